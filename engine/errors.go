@@ -1,0 +1,35 @@
+package engine
+
+import (
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// Errors wrap one of these where it applies; test with errors.Is.
+var (
+	// ErrInvalid means that an option, a name or a message is not allowed.
+	ErrInvalid = store.ErrInvalid
+	// ErrTooLarge means that a message or an append is over its limit.
+	ErrTooLarge = flush.ErrTooLarge
+	// ErrNotFound means that there is no such topic, queue or message.
+	ErrNotFound = store.ErrNotFound
+	// ErrOutOfRange means that an offset has expired, or is beyond its queue's end.
+	ErrOutOfRange = store.ErrOutOfRange
+	// ErrFull means that the disk has no room, and nothing was stored. Appends
+	// succeed again soon after space returns.
+	ErrFull = segment.ErrFull
+	// ErrFailed means that a write or a sync failed. The store serves what is
+	// durable, and takes no appends until it is opened again.
+	ErrFailed = flush.ErrFailed
+	// ErrClosed means that the store has been closed.
+	ErrClosed = flush.ErrClosed
+	// ErrLocked means that another process holds the store.
+	ErrLocked = disk.ErrLocked
+	// ErrCorrupt means that a part of the log is missing. Open has changed nothing.
+	ErrCorrupt = segment.ErrCorrupt
+	// ErrIncompatible means that a file is of a newer format or from another
+	// store. Open has not changed the log.
+	ErrIncompatible = segment.ErrIncompatible
+)

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/record"
+)
+
+// A Message is what is appended. Its tag, keys and properties together have at
+// most 32 KiB, and none of them may contain the bytes 0x01 or 0x02.
+type Message struct {
+	// Body has at most 4 MiB.
+	Body []byte
+	// Tag is what ReadOptions.Tags selects by.
+	Tag string
+	// Keys are what Topic.Query finds by. A key is not empty and has no spaces.
+	Keys []string
+	// Properties are the application's own. The names TAGS and KEYS are taken.
+	Properties []Property
+}
+
+// A Property is a named value of a message.
+type Property struct{ Name, Value string }
+
+// A drafter turns messages into the store's form, in memory that is reused.
+type drafter struct {
+	drafts     []record.Draft
+	properties record.Properties
+}
+
+var drafters = sync.Pool{New: func() any { return new(drafter) }}
+
+func (d *drafter) recycle() {
+	clear(d.drafts)
+	d.drafts, d.properties = d.drafts[:0], d.properties[:0]
+	drafters.Put(d)
+}
+
+func (d *drafter) draft(messages []Message) error {
+	for i := range messages {
+		m := &messages[i]
+		if err := m.check(); err != nil {
+			return err
+		}
+		start := len(d.properties)
+		if m.Tag != "" {
+			d.properties = record.AppendProperty(d.properties, record.PropertyTag, m.Tag)
+		}
+		for i, key := range m.Keys {
+			if i == 0 {
+				d.properties = record.AppendProperty(d.properties, record.PropertyKeys, key)
+			} else {
+				d.properties[len(d.properties)-1] = ' '
+				d.properties = append(append(d.properties, key...), record.ValueEnd)
+			}
+		}
+		for _, p := range m.Properties {
+			d.properties = record.AppendProperty(d.properties, p.Name, p.Value)
+		}
+		d.drafts = append(d.drafts, record.Draft{Body: m.Body, Properties: d.properties[start:]})
+	}
+	return nil
+}
+
+func (m *Message) check() error {
+	if record.HasSeparator(m.Tag) {
+		return fmt.Errorf("%w: the tag %q contains byte 0x01 or 0x02", ErrInvalid, m.Tag)
+	}
+	for _, key := range m.Keys {
+		if key == "" || strings.Contains(key, " ") || record.HasSeparator(key) {
+			return fmt.Errorf("%w: the key %q is empty, or contains a space or byte 0x01 or 0x02", ErrInvalid, key)
+		}
+	}
+	for _, p := range m.Properties {
+		switch {
+		case p.Name == "" || p.Name == record.PropertyTag || p.Name == record.PropertyKeys:
+			return fmt.Errorf("%w: a property cannot be named %q", ErrInvalid, p.Name)
+		case record.HasSeparator(p.Name) || record.HasSeparator(p.Value):
+			return fmt.Errorf("%w: the property %q contains byte 0x01 or 0x02", ErrInvalid, p.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// FlushMode says when an append is acknowledged.
+type FlushMode string
+
+const (
+	// FlushSync acknowledges what is durable. No crash loses any of it.
+	FlushSync FlushMode = "sync"
+	// FlushAsync acknowledges what is written. A killed process loses nothing,
+	// a power cut up to one FlushInterval.
+	FlushAsync FlushMode = "async"
+	// FlushMemory acknowledges what is copied into the buffer. A killed process
+	// loses the buffer, a power cut also up to one FlushInterval.
+	FlushMemory FlushMode = "memory"
+)
+
+// Backend is a way of doing I/O. All give the same guarantees.
+type Backend string
+
+const (
+	// BackendAuto takes the first of the others that the host allows.
+	BackendAuto Backend = "auto"
+	// BackendUring is O_DIRECT through io_uring.
+	BackendUring Backend = "uring"
+	// BackendDirect is O_DIRECT through plain system calls.
+	BackendDirect Backend = "direct"
+	// BackendPageCache is plain system calls through the page cache.
+	BackendPageCache Backend = "pagecache"
+)
+
+// Options configure a Store. The zero value of each is its default, and any of
+// them may change between one Open and the next.
+type Options struct {
+	// Flush is FlushSync by default.
+	Flush FlushMode
+	// FlushInterval is how often FlushAsync and FlushMemory sync: 200 ms by default.
+	FlushInterval time.Duration
+	// IO is BackendAuto by default. If the host does not allow a backend that is
+	// asked for by name, Open fails.
+	IO Backend
+	// SegmentSize is the size of each file of the log: 1 GiB by default. It is a
+	// multiple of 4 KiB from 64 KiB to 64 GiB. One append must fit in a little
+	// under half a segment, and under 8 MiB.
+	SegmentSize int64
+	// BufferSize is the memory for messages on their way to disk, which then
+	// serves readers of the tail: 64 MiB by default, and at least four times the
+	// largest append. While it is full of unwritten messages, appends wait.
+	BufferSize int64
+	// RetentionAge is how long messages are kept at least: 72 hours by default,
+	// and for ever if negative. Only full segments expire.
+	RetentionAge time.Duration
+	// RetentionSize bounds the log's files, at the cost of the oldest messages,
+	// however young. It is at least three segments. By default there is no bound.
+	RetentionSize int64
+	// Logger hears of damage, repairs and failures in the background. By default nobody does.
+	Logger *slog.Logger
+}
+
+func (o Options) internal() store.Options {
+	return store.Options{
+		Flush: flush.Mode(o.Flush), FlushInterval: o.FlushInterval, IO: disk.Backend(o.IO),
+		SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
+		RetentionAge: o.RetentionAge, RetentionSize: o.RetentionSize, Logger: o.Logger,
+	}
+}

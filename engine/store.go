@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// A Store is a directory of messages.
+type Store struct{ inner *store.Store }
+
+// Open opens the store in dir, making it if need be. After a crash it first
+// replays the log since the last checkpoint; Recovery says what it found.
+func Open(dir string, options Options) (*Store, error) {
+	inner, err := store.Open(dir, options.internal())
+	if err != nil {
+		return nil, err
+	}
+	return &Store{inner}, nil
+}
+
+// Close makes everything that was submitted durable, and frees the store.
+// Records that are not released yet stay valid.
+func (s *Store) Close() error { return s.inner.Close() }
+
+// CreateTopic durably makes a topic with queues numbered from 0. If the topic
+// exists it keeps its messages, and gains queues if it has fewer. A name has 1
+// to 127 letters, digits and the characters %|_-.
+func (s *Store) CreateTopic(ctx context.Context, name string, queues int) (*Topic, error) {
+	t, err := s.inner.CreateTopic(ctx, name, queues, nil)
+	if err == nil && len(t.Queues()) < queues {
+		t, err = s.inner.PutTopic(ctx, name, queues, t.Settings())
+	}
+	return wrapTopic(t, err)
+}
+
+// Topic returns the named topic.
+func (s *Store) Topic(name string) (*Topic, error) { return wrapTopic(s.inner.Topic(name)) }
+
+// Topics returns all the topics, by name.
+func (s *Store) Topics() []*Topic {
+	var topics []*Topic
+	for _, t := range s.inner.Topics() {
+		topics = append(topics, &Topic{t})
+	}
+	return topics
+}
+
+// DeleteTopic durably deletes a topic and its messages. Its handles fail with
+// ErrNotFound from then on, even if the name is used again.
+func (s *Store) DeleteTopic(ctx context.Context, name string) error {
+	return s.inner.DeleteTopic(ctx, name)
+}
+
+// Await returns nil once the ticket's messages, and all that were submitted to
+// the store before them, are acknowledged. After an error they may or may not
+// turn out to be stored.
+func (s *Store) Await(ctx context.Context, t Ticket) error { return s.inner.Await(ctx, t.inner) }
+
+// Sync returns once all that was submitted before it is durable, in any FlushMode.
+func (s *Store) Sync(ctx context.Context) error { return s.inner.Sync(ctx) }
+
+// ReadAt reads the one message whose LogOffset is given. Any other number gives ErrNotFound.
+func (s *Store) ReadAt(ctx context.Context, logOffset int64, out *Records) error {
+	return s.inner.ReadAt(ctx, logOffset, &out.inner)
+}
+
+// Stats are a store's present figures, and its totals since Open.
+type Stats struct {
+	// Backend is the one in use. If BackendAuto had to step down from io_uring,
+	// BackendNote gives the cause and its remedy.
+	Backend     Backend
+	BackendNote string
+	// Messages have been written, in Writes of BytesWritten altogether, and made durable by Syncs.
+	Messages, Writes, BytesWritten, Syncs int64
+	// UnsyncedBytes have been submitted but are not durable yet.
+	UnsyncedBytes int64
+	// LogBytes is the size of the durable log that is kept.
+	LogBytes int64
+	// TailReads, MappedReads and DirectReads count the records that were read
+	// from the write buffers, from the page cache, and from the device.
+	TailReads, MappedReads, DirectReads int64
+}
+
+// Stats returns the figures.
+func (s *Store) Stats() Stats {
+	stats := s.inner.Stats()
+	backend, note := s.inner.Backend()
+	return Stats{
+		Backend: Backend(backend), BackendNote: note,
+		Messages: stats.Messages, Writes: stats.Batches, BytesWritten: stats.BytesWritten, Syncs: stats.Syncs,
+		UnsyncedBytes: stats.UnsyncedBytes, LogBytes: stats.LogEnd - stats.LogStart,
+		TailReads: stats.TailReads, MappedReads: stats.MappedReads, DirectReads: stats.DirectReads,
+	}
+}
+
+// Damage is a stretch of a file that fails its checksum.
+type Damage struct {
+	File string
+	// Offset and Length are in bytes of the file.
+	Offset, Length int64
+}
+
+func wrapDamage(list []segment.Damage) (damage []Damage) {
+	for _, d := range list {
+		damage = append(damage, Damage{File: d.File, Offset: d.Position, Length: d.Length})
+	}
+	return damage
+}
+
+// Recovery is what Open found and did.
+type Recovery struct {
+	// ReplayedBytes is how much of the log was read. It is 0 after a clean Close.
+	ReplayedBytes int64
+	// TornBytes were cut from the log's end. They had never been durable.
+	TornBytes int64
+	// Rebuilt says that the queues and the index were made anew from the whole log.
+	Rebuilt bool
+	// Damage is the durable data that the replay had to step over.
+	Damage   []Damage
+	Duration time.Duration
+}
+
+// Recovery says what Open found.
+func (s *Store) Recovery() Recovery {
+	r := s.inner.Recovery()
+	return Recovery{ReplayedBytes: r.ReplayedBytes, TornBytes: r.Torn, Rebuilt: r.Rebuilt, Damage: wrapDamage(r.Damage), Duration: r.Duration}
+}

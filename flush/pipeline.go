@@ -1,0 +1,258 @@
+// Package flush is the group commit: it gathers bytes from many goroutines
+// into batches, writes them to the log, and tells each when its bytes are safe.
+// It is part of package engine's machinery and not an API of its own.
+//
+// Three log offsets only ever rise, and never pass one another:
+//
+//	assigned   Reserve has handed out the space           any goroutine, under the lock
+//	applied    written, and shown to the Sink             the writer
+//	durable    synced, and published through the Sink     the writer in Sync mode, else the syncer
+//
+// Sync mode acknowledges at durable, Async at applied and Memory at assigned.
+// In every mode readers are shown only what is durable.
+//
+// The lock is held just to hand out space: callers copy and checksum outside
+// it. One batch is in flight at a time and the next gathers meanwhile, so the
+// disk's own pace sets the batch size and no timer is needed. The writer starts
+// the next write before it dispatches the last one, to keep the device busy.
+//
+// The first failed write or sync is final. Nothing that was not durable by
+// then is acknowledged afterwards.
+package flush
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// Mode says when an append is acknowledged.
+type Mode string
+
+// The modes.
+const (
+	Sync   Mode = "sync"
+	Async  Mode = "async"
+	Memory Mode = "memory"
+)
+
+// Modes lists the modes, safest first.
+var Modes = []Mode{Sync, Async, Memory}
+
+// ParseMode reads a mode's name, in any letter case.
+func ParseMode(name string) (Mode, error) {
+	for _, mode := range Modes {
+		if strings.EqualFold(strings.TrimSpace(name), string(mode)) {
+			return mode, nil
+		}
+	}
+	return "", fmt.Errorf("unknown flush mode %q: use sync, async or memory", name)
+}
+
+var (
+	// ErrClosed means that the pipeline has been closed.
+	ErrClosed = errors.New("the store is closed")
+	// ErrFailed wraps the failed write or sync that stopped the pipeline.
+	ErrFailed = errors.New("the store has stopped writing")
+)
+
+// A Sink builds views of the log. Its methods are never called concurrently,
+// except that Apply may run between Stage and Publish.
+type Sink interface {
+	// Apply receives each batch once it is written. It reports whether a reader
+	// is waiting for any of it, which brings the next sync forward.
+	Apply(frames []byte, offset int64) (awaited bool)
+	// Stage notes what has been applied so far.
+	Stage()
+	// Publish says that what Stage noted is durable.
+	Publish()
+}
+
+// Config tunes a Pipeline.
+type Config struct {
+	Mode Mode
+	// Interval is the longest that written data waits for a sync.
+	Interval time.Duration
+	// BufferSize is the memory for unwritten data and the tail cache together.
+	BufferSize int
+}
+
+// A Pipeline appends to one log.
+type Pipeline struct {
+	config Config
+	log    *segment.Log
+	writer *segment.Writer
+	sink   Sink
+	tail   *tailCache
+
+	mu         sync.Mutex
+	assigned   int64 // with stamps and padding
+	claimed    int64
+	segmentEnd int64
+	chunk      *chunk
+	open       *batch   // still growing
+	closed     []*batch // waiting for the writer
+	idle       []*batch
+	refusal    error
+
+	// applyMu keeps the sink in step with applied.
+	applyMu          sync.Mutex
+	applied, durable watermark.Mark
+	// wanted is the offset up to which somebody needs a sync now.
+	wanted  watermark.Mark
+	failure atomic.Pointer[error]
+
+	work, syncWanted      watermark.Signal
+	writerDone, syncsDone chan struct{}
+	batches, syncs, bytes atomic.Int64
+}
+
+// Start resumes the log at tail and runs the pipeline until Close.
+func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipeline, error) {
+	writer, partial, err := log.Resume(tail)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := newTailCache(config.BufferSize, segment.BatchLimit(log.SegmentSize()))
+	if err != nil {
+		return nil, errors.Join(err, writer.Close())
+	}
+	p := &Pipeline{
+		config: config, log: log, writer: writer, sink: sink, tail: cache,
+		assigned: tail.End, claimed: tail.End, segmentEnd: tail.End,
+		work: watermark.NewSignal(), syncWanted: watermark.NewSignal(),
+		writerDone: make(chan struct{}), syncsDone: make(chan struct{}),
+	}
+	if start, end, ok := log.Bounds(tail.End); ok && tail.End > start {
+		p.segmentEnd = end
+	}
+	p.chunk, _ = cache.next(tail.End, tail.End)
+	copy(p.chunk.bytes, partial)
+	p.applied.Advance(tail.End)
+	p.durable.Advance(tail.End)
+	go p.runWriter()
+	go p.runSyncer()
+	return p, nil
+}
+
+// Await returns once the bytes below offset are acknowledged under the mode.
+func (p *Pipeline) Await(ctx context.Context, offset int64) error {
+	switch {
+	case p.config.Mode == Sync || p.Err() != nil:
+		return p.durable.Wait(ctx, offset)
+	case p.config.Mode == Async:
+		return p.applied.Wait(ctx, offset)
+	default:
+		return nil
+	}
+}
+
+// Acknowledged reports whether Await would succeed at once.
+func (p *Pipeline) Acknowledged(offset int64) bool {
+	switch {
+	case p.config.Mode == Sync || p.Err() != nil:
+		return p.durable.Load() >= offset
+	case p.config.Mode == Async:
+		return p.applied.Load() >= offset
+	default:
+		return true
+	}
+}
+
+// RequestSync has the bytes below offset synced as soon as they are written.
+func (p *Pipeline) RequestSync(offset int64) {
+	if p.config.Mode != Sync && offset > p.durable.Load() {
+		p.wanted.Advance(offset)
+		p.syncWanted.Raise()
+	}
+}
+
+// Sync returns once the bytes below offset are durable, whatever the mode.
+func (p *Pipeline) Sync(ctx context.Context, offset int64) error {
+	p.RequestSync(offset)
+	return p.durable.Wait(ctx, offset)
+}
+
+// Claimed is the end of the last claim.
+func (p *Pipeline) Claimed() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.claimed
+}
+
+// Applied is the end of what the sink has seen.
+func (p *Pipeline) Applied() int64 { return p.applied.Load() }
+
+// Durable is the end of what is durable and published.
+func (p *Pipeline) Durable() int64 { return p.durable.Load() }
+
+// Frozen runs look while the sink has seen exactly the log below applied.
+func (p *Pipeline) Frozen(look func(applied int64)) {
+	p.applyMu.Lock()
+	defer p.applyMu.Unlock()
+	look(p.applied.Load())
+}
+
+// Counters are totals since Start.
+type Counters struct{ Batches, Syncs, BytesWritten int64 }
+
+// Counters returns the totals so far.
+func (p *Pipeline) Counters() Counters {
+	return Counters{Batches: p.batches.Load(), Syncs: p.syncs.Load(), BytesWritten: p.bytes.Load()}
+}
+
+// Err returns the failure that stopped the pipeline, if one has.
+func (p *Pipeline) Err() error {
+	if err := p.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (p *Pipeline) fail(cause error) {
+	err := fmt.Errorf("%w: %w", ErrFailed, cause)
+	if p.failure.CompareAndSwap(nil, &err) {
+		p.refuse(err)
+		p.durable.Fail(err)
+		p.applied.Fail(err)
+	}
+}
+
+func (p *Pipeline) refuse(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusal = err
+	p.work.Raise()
+}
+
+// Drain refuses further appends, and writes and syncs those that were accepted.
+func (p *Pipeline) Drain() error {
+	p.refuse(ErrClosed)
+	<-p.syncsDone
+	if err := p.Err(); err != nil {
+		return err
+	}
+	p.durable.Fail(ErrClosed)
+	p.applied.Fail(ErrClosed)
+	return nil
+}
+
+// Close follows Drain. Views of the tail stay valid until they are released.
+func (p *Pipeline) Close() error {
+	// After a failure, callers may still be copying into batches that will never be written.
+	if p.open != nil {
+		p.closed = append(p.closed, p.open)
+	}
+	for _, b := range p.closed {
+		b.filling.Wait()
+	}
+	p.tail.close()
+	return p.writer.Close()
+}

@@ -1,0 +1,196 @@
+package flush
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// fullBatch is the size at which a batch stops growing: larger writes are no
+// faster, and everyone in a batch waits for all of it.
+const fullBatch = 4 << 20
+
+// maxReserve bounds the prepared room that messages may not use.
+const maxReserve = 16 << 20
+
+// A Class says how far into the reserve at the end of the prepared segments an
+// append may go. The reserve keeps a store working when its disk is full.
+type Class int
+
+// The classes, as halves of the reserve that each must leave.
+const (
+	// Vital appends are those that let retention free space.
+	Vital Class = iota
+	// Control appends are topics and consumers' offsets.
+	Control
+	// Message appends stay out of the reserve.
+	Message
+)
+
+// ErrTooLarge means that an append can never fit in one batch.
+var ErrTooLarge = errors.New("too large")
+
+// A NoRoomError is what a Vital or Control append gets instead of waiting for
+// a segment, since its caller may hold up the very goroutine that makes them.
+type NoRoomError struct {
+	// Limit is how far segments must reach for the append to fit.
+	Limit int64
+}
+
+func (e *NoRoomError) Error() string {
+	return fmt.Sprintf("no segment reaches log offset %d yet", e.Limit)
+}
+
+type batch struct {
+	segment.Batch
+	// filling counts the callers that are still copying into the batch.
+	filling sync.WaitGroup
+}
+
+// A Claim is space in the log. Its holder fills Bytes with sealed frames and
+// calls Done at once: the whole batch waits for it.
+type Claim struct {
+	Offset int64
+	Bytes  []byte
+	batch  *batch
+}
+
+// End is the offset to wait for.
+func (c Claim) End() int64 { return c.Offset + int64(len(c.Bytes)) }
+
+// Done hands the bytes over.
+func (c Claim) Done() { c.batch.filling.Done() }
+
+// MaxAppend is the most that one Reserve can ask for.
+func (p *Pipeline) MaxAppend() int { return p.tail.chunkSize - 2*disk.BlockSize }
+
+// Reserve claims size bytes within one batch, so that a crash keeps all of them
+// or none. It waits while the buffer is full. Just before the claim is made it
+// calls order, under the lock, with the offset that the claim will end at; an
+// error from order cancels the claim.
+func (p *Pipeline) Reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Claim, error) {
+	if size > p.MaxAppend() {
+		return Claim{}, fmt.Errorf("%w: %d bytes in one append, but this segment size allows %d", ErrTooLarge, size, p.MaxAppend())
+	}
+	for {
+		p.mu.Lock()
+		if err := p.refusal; err != nil {
+			p.mu.Unlock()
+			return Claim{}, err
+		}
+		lack := p.makeRoom(int64(size), class)
+		if lack == (shortage{}) {
+			claim, err := p.claim(size, order)
+			p.mu.Unlock()
+			return claim, err
+		}
+		p.mu.Unlock()
+
+		var err error
+		switch {
+		case lack.limit == 0:
+			err = p.applied.Wait(ctx, lack.applied)
+		case class == Message:
+			err = p.log.AwaitLimit(ctx, lack.limit)
+		default:
+			err = &NoRoomError{Limit: lack.limit}
+		}
+		if err != nil {
+			return Claim{}, err
+		}
+	}
+}
+
+// A shortage is what has to advance, and how far, before an append fits.
+type shortage struct{ limit, applied int64 }
+
+// makeRoom moves on to the next chunk or segment until size bytes fit. It
+// always leaves room for one more stamp, whose batch can pad out either.
+func (p *Pipeline) makeRoom(size int64, class Class) shortage {
+	reserve := min(p.log.SegmentSize()/4, maxReserve) / 2 * int64(class)
+	for {
+		start, end := p.assigned, p.assigned+size+segment.StampSize
+		if p.open == nil {
+			end += segment.StampSize
+		}
+		fits := end <= p.segmentEnd
+		if !fits {
+			start = p.segmentEnd + segment.HeaderSize
+			end = start + size + 2*segment.StampSize
+		}
+		switch {
+		case end+reserve > p.log.Limit():
+			return shortage{limit: end + reserve}
+		case p.assigned == p.segmentEnd:
+			_, p.segmentEnd, _ = p.log.Bounds(start)
+			p.assigned = start
+		case fits && end <= p.chunk.end():
+			return shortage{}
+		case !fits && p.segmentEnd <= p.chunk.end():
+			p.closeBatch(p.segmentEnd)
+		default:
+			if p.open != nil || p.assigned%disk.BlockSize != 0 {
+				p.padBatch()
+				continue
+			}
+			next, needApplied := p.tail.next(p.assigned, p.applied.Load())
+			if next == nil {
+				return shortage{applied: needApplied}
+			}
+			p.chunk = next
+		}
+	}
+}
+
+func (p *Pipeline) claim(size int, order func(end int64) error) (Claim, error) {
+	offset := p.assigned
+	if p.open == nil {
+		offset += segment.StampSize
+	}
+	if err := order(offset + int64(size)); err != nil {
+		return Claim{}, err
+	}
+	b := p.openBatch()
+	b.filling.Add(1)
+	b.Length += size
+	p.assigned += int64(size)
+	p.claimed = p.assigned
+	claim := Claim{Offset: offset, Bytes: p.chunk.slice(offset, p.assigned), batch: b}
+	if b.Length >= fullBatch {
+		p.padBatch()
+	}
+	return claim, nil
+}
+
+func (p *Pipeline) openBatch() *batch {
+	if p.open != nil {
+		return p.open
+	}
+	if n := len(p.idle); n > 0 {
+		p.open, p.idle = p.idle[n-1], p.idle[:n-1]
+	} else {
+		p.open = new(batch)
+	}
+	p.open.Batch = segment.Batch{Offset: p.assigned}
+	p.assigned += segment.StampSize
+	p.work.Raise()
+	return p.open
+}
+
+// padBatch ends the open batch, or an empty one, at a block's end.
+func (p *Pipeline) padBatch() {
+	p.openBatch()
+	p.closeBatch(disk.AlignUp(p.assigned))
+}
+
+// closeBatch ends the open batch, or an empty one, with padding up to end.
+func (p *Pipeline) closeBatch(end int64) {
+	b := p.openBatch()
+	b.Blocks = p.chunk.slice(disk.AlignDown(b.Offset), end)
+	p.assigned, p.chunk.used = end, end
+	p.open, p.closed = nil, append(p.closed, b)
+}

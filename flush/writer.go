@@ -1,0 +1,159 @@
+package flush
+
+import (
+	"slices"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// witnessDelay is how long the log idles before an empty batch records that
+// the last one is durable. Until then, damage to it would look like a torn write.
+const witnessDelay = 100 * time.Millisecond
+
+func (p *Pipeline) runWriter() {
+	defer close(p.writerDone)
+	idle := time.NewTimer(witnessDelay)
+	defer idle.Stop()
+	var written, spent *batch
+	var unwitnessed int64 // the end of the last batch with frames, until it has a witness
+	for p.Err() == nil {
+		next, stopping := p.take(spent)
+		spent = nil
+		if next == nil && written == nil {
+			if stopping {
+				return
+			}
+			if p.rest(idle, unwitnessed) {
+				unwitnessed = 0
+			}
+			continue
+		}
+		var err error
+		if next != nil {
+			next.filling.Wait()
+			err = p.writer.Start(&next.Batch, p.config.Mode == Sync)
+		}
+		if written != nil {
+			if p.dispatch(written); written.Length > 0 {
+				unwitnessed = written.End()
+			}
+		}
+		if next != nil && err == nil {
+			err = p.writer.Wait()
+		}
+		if err != nil {
+			p.fail(err)
+		}
+		written, spent = next, written
+	}
+}
+
+// take recycles a batch that is done with, and returns the next to write.
+func (p *Pipeline) take(spent *batch) (next *batch, stopping bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if spent != nil {
+		p.idle = append(p.idle, spent)
+	}
+	if len(p.closed) == 0 && p.open != nil {
+		if p.open.Length+segment.StampSize >= segment.PadFrom {
+			p.padBatch()
+		} else {
+			p.closeBatch(p.assigned)
+		}
+	}
+	if len(p.closed) > 0 {
+		next = p.closed[0]
+		p.closed = slices.Delete(p.closed, 0, 1)
+	}
+	return next, p.refusal != nil
+}
+
+// rest waits for work, and reports whether it queued a witness instead.
+func (p *Pipeline) rest(idle *time.Timer, unwitnessed int64) bool {
+	if unwitnessed == 0 {
+		<-p.work
+		return false
+	}
+	idle.Reset(witnessDelay)
+	select {
+	case <-p.work:
+		return false
+	case <-idle.C:
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.refusal != nil || p.durable.Load() < unwitnessed || p.makeRoom(0, Control) != (shortage{}) {
+		return false
+	}
+	p.openBatch()
+	return true
+}
+
+// dispatch shows a written batch to the sink, and then acknowledges it.
+func (p *Pipeline) dispatch(b *batch) {
+	p.batches.Add(1)
+	p.bytes.Add(disk.AlignUp(int64(len(b.Blocks))))
+	p.applyMu.Lock()
+	defer p.applyMu.Unlock()
+	awaited := p.sink.Apply(b.Frames())
+	p.applied.Advance(b.End())
+	if p.config.Mode == Sync {
+		p.syncs.Add(1)
+		p.sink.Stage()
+		p.sink.Publish()
+		p.durable.Advance(b.End())
+		return
+	}
+	if awaited {
+		p.wanted.Advance(b.End())
+	}
+	if p.wanted.Load() > p.durable.Load() {
+		p.syncWanted.Raise()
+	}
+}
+
+// runSyncer syncs beside the writer, so that a slow sync holds up no write.
+func (p *Pipeline) runSyncer() {
+	defer close(p.syncsDone)
+	if p.config.Mode == Sync {
+		<-p.writerDone
+		return
+	}
+	tick := time.NewTicker(p.config.Interval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			p.syncApplied()
+		case <-p.syncWanted:
+			if p.wanted.Load() > p.durable.Load() {
+				p.syncApplied()
+			}
+		case <-p.writerDone:
+			p.syncApplied()
+			return
+		}
+	}
+}
+
+func (p *Pipeline) syncApplied() {
+	// This goes on after a failed write, for the sake of what was acknowledged before it.
+	if p.applied.Load() == p.durable.Load() {
+		return
+	}
+	var offset int64
+	p.Frozen(func(applied int64) {
+		offset = applied
+		p.sink.Stage()
+	})
+	if err := p.writer.Sync(offset); err != nil {
+		p.fail(err)
+		return
+	}
+	p.syncs.Add(1)
+	p.sink.Publish()
+	p.durable.Advance(offset)
+}

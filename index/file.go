@@ -1,0 +1,140 @@
+package index
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/uringmq/uringmq/internal/disk"
+)
+
+const (
+	magic       = "URMQINDX"
+	version     = 1
+	headerSize  = 56
+	slotSize    = 12
+	entrySize   = 20
+	keysPerSlot = 32
+)
+
+var (
+	be         = binary.BigEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+// A DamagedError names a run whose file has to be repaired.
+type DamagedError struct{ File FileState }
+
+func (*DamagedError) Error() string { return "an index file is damaged" }
+
+func (e entry) encode(b []byte) {
+	be.PutUint32(b, e.hash)
+	be.PutUint32(b[4:], e.size)
+	be.PutUint64(b[8:], uint64(e.logOffset))
+	be.PutUint32(b[16:], e.delay)
+}
+
+func decodeEntry(b []byte) entry {
+	return entry{be.Uint32(b), be.Uint32(b[4:]), int64(be.Uint64(b[8:])), be.Uint32(b[16:])}
+}
+
+func (f FileState) slots() int           { return f.Keys/keysPerSlot + 1 }
+func (f FileState) slot(hash uint32) int { return int(uint64(hash) * uint64(f.slots()) >> 32) }
+func (f FileState) entriesAt() int       { return headerSize + f.slots()*slotSize }
+func (f FileState) size() int            { return f.entriesAt() + f.Keys*entrySize }
+
+func (f FileState) header() []byte {
+	b := be.AppendUint32([]byte(magic), version)
+	b = be.AppendUint32(b, uint32(f.slots()))
+	for _, v := range []int64{int64(f.Keys), f.FirstOffset, f.LastOffset, f.FirstTime, f.LastTime} {
+		b = be.AppendUint64(b, uint64(v))
+	}
+	return b
+}
+
+// slotSum covers a slot's bounds and entries, and differs for every store, run and slot.
+func (x *Index) slotSum(f FileState, slot int, bounds, entries []byte) uint32 {
+	seed := uint32(x.seed>>32) ^ uint32(f.FirstOffset) ^ uint32(f.Keys)<<12 + uint32(slot)
+	return crc32.Update(crc32.Update(seed, castagnoli, bounds[:8]), castagnoli, entries)
+}
+
+// write sorts a run into its slots, keeping log order within each.
+func (x *Index) write(r *run) error {
+	x.image = slices.Grow(x.image[:0], r.size())[:r.size()]
+	copy(x.image, r.header())
+	next := make([]uint32, r.slots()+1)
+	for i := range r.entries {
+		next[r.slot(r.entries[i].hash)+1]++
+	}
+	for slot := range r.slots() {
+		next[slot+1] += next[slot]
+	}
+	entries := x.image[r.entriesAt():]
+	for _, e := range r.entries {
+		slot := r.slot(e.hash)
+		e.encode(entries[next[slot]*entrySize:])
+		next[slot]++
+	}
+	for slot, first := 0, uint32(0); slot < r.slots(); slot, first = slot+1, next[slot] {
+		b := x.image[headerSize+slot*slotSize:]
+		be.PutUint32(b, first)
+		be.PutUint32(b[4:], next[slot])
+		be.PutUint32(b[8:], x.slotSum(r.FileState, slot, b, entries[first*entrySize:next[slot]*entrySize]))
+	}
+	if err := x.fs.MkdirAll(x.dir); err != nil {
+		return err
+	}
+	return disk.ReplaceWith(x.fs, x.Path(r.FileState), x.image)
+}
+
+// readSlot returns the entries in one slot, once they have passed their checksum.
+func (x *Index) readSlot(file io.ReaderAt, f FileState, slot int) ([]byte, error) {
+	b := make([]byte, slotSize)
+	if _, err := file.ReadAt(b, int64(headerSize+slot*slotSize)); err != nil {
+		return nil, err
+	}
+	first, end := int(be.Uint32(b)), int(be.Uint32(b[4:]))
+	if first > end || end > f.Keys {
+		return nil, &DamagedError{f}
+	}
+	entries := make([]byte, (end-first)*entrySize)
+	if _, err := file.ReadAt(entries, int64(f.entriesAt()+first*entrySize)); err != nil && len(entries) > 0 {
+		return nil, err
+	}
+	if x.slotSum(f, slot, b, entries) != be.Uint32(b[8:]) {
+		return nil, &DamagedError{f}
+	}
+	return entries, nil
+}
+
+// withFile counts a file that is missing or short as damaged.
+func (x *Index) withFile(f FileState, use func(disk.File) error) error {
+	err := disk.With(x.fs, x.Path(f), 0, use)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		return &DamagedError{f}
+	}
+	return err
+}
+
+// Check reads a run's whole file, and returns a DamagedError if any of it is wrong.
+func (x *Index) Check(f FileState) error {
+	return x.withFile(f, func(file disk.File) error {
+		image := make([]byte, f.size())
+		if _, err := file.ReadAt(image, 0); err != nil {
+			return err
+		}
+		if !bytes.HasPrefix(image, f.header()) {
+			return &DamagedError{f}
+		}
+		for slot := range f.slots() {
+			if _, err := x.readSlot(bytes.NewReader(image), f, slot); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,247 @@
+// Package index finds records by key. It is part of package engine's machinery
+// and not an API of its own.
+//
+// Keys are appended to a run in memory, which costs no random access on the
+// write path. A full run is sorted into hash slots and written once, as an
+// immutable file in which every slot has its own checksum. The index yields
+// candidates by hash; the caller confirms each on its record.
+package index
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/watermark"
+)
+
+// DirName is the directory of the index, inside the store's.
+const DirName = "index"
+
+// DefaultRunKeys makes files of 5 MiB.
+const DefaultRunKeys = 256 << 10
+
+// maxWaitingRuns is how many full runs may wait before the index is Overloaded.
+const maxWaitingRuns = 3
+
+// A Location is a record that may have the key.
+type Location struct {
+	LogOffset int64
+	Size      int
+}
+
+// FileState describes one run.
+type FileState struct {
+	// FirstOffset and LastOffset are the log offsets of its first and last record.
+	FirstOffset, LastOffset int64
+	FirstTime, LastTime     int64
+	Keys                    int
+}
+
+type entry struct {
+	hash, size uint32
+	logOffset  int64
+	// delay is the record's store time less the run's first, in milliseconds.
+	delay uint32
+}
+
+type run struct {
+	FileState
+	entries []entry
+}
+
+func (r *run) add(x *Index, topic uint32, labels *record.Labels, at Location, storeTime int64) {
+	for key := range labels.Keys() {
+		if r.FirstOffset == 0 {
+			r.FirstOffset, r.FirstTime = at.LogOffset, storeTime
+		}
+		r.LastOffset, r.LastTime = max(r.LastOffset, at.LogOffset), max(r.LastTime, storeTime)
+		r.entries = append(r.entries, entry{x.hash(topic, key), uint32(at.Size), at.LogOffset, uint32(storeTime - r.FirstTime)})
+		r.Keys++
+	}
+}
+
+// An Index is the key index of one store. Add is for one goroutine, and the
+// methods that change files for another, the worker.
+type Index struct {
+	fs      disk.FS
+	dir     string
+	seed    uint64
+	runKeys int
+	wake    watermark.Signal
+
+	mu      sync.Mutex
+	open    run
+	full    []run
+	files   []FileState
+	waiting atomic.Int32 // len(full)
+	// reusable is the array of a run that has been written.
+	reusable []entry
+
+	// scanMu keeps a run's array from being reused while a search reads it.
+	scanMu sync.RWMutex
+	// filesMu orders the worker's changes and repairs, and guards image.
+	filesMu sync.Mutex
+	image   []byte
+}
+
+// State is what a checkpoint keeps of the index.
+type State struct {
+	Files       []FileState
+	Open        FileState
+	OpenEntries []byte
+}
+
+// New returns an empty index, which raises wake when Spill has work. The seed
+// is a secret, so that nobody can choose keys that collide.
+func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake watermark.Signal) *Index {
+	return &Index{fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runKeys: runKeys, wake: wake}
+}
+
+// Restore starts an empty index from state. It touches no file.
+func (x *Index) Restore(state State) {
+	x.files, x.open.FileState = state.Files, state.Open
+	for b := range slices.Chunk(state.OpenEntries, entrySize) {
+		x.open.entries = append(x.open.entries, decodeEntry(b))
+	}
+}
+
+func (x *Index) hash(topic uint32, key []byte) uint32 {
+	return uint32(xxh3.HashSeed(key, x.seed+uint64(topic)))
+}
+
+// Add indexes a record. Records come in log order, and store time never goes back.
+func (x *Index) Add(topic uint32, labels *record.Labels, at Location, storeTime int64) {
+	if len(labels.UniqueKey)+len(labels.SpacedKeys) == 0 {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.open.Keys >= x.runKeys || storeTime-x.open.FirstTime > math.MaxUint32 {
+		x.closeRun()
+	}
+	x.open.add(x, topic, labels, at, storeTime)
+}
+
+func (x *Index) closeRun() {
+	if x.open.Keys > 0 {
+		x.full = append(x.full, x.open)
+		x.open, x.reusable = run{entries: x.reusable}, nil
+		x.waiting.Add(1)
+		x.wake.Raise()
+	}
+}
+
+// Overloaded reports whether appends should wait for the worker.
+func (x *Index) Overloaded() bool { return x.waiting.Load() > maxWaitingRuns }
+
+// Spill writes out the full runs.
+func (x *Index) Spill() error {
+	x.filesMu.Lock()
+	defer x.filesMu.Unlock()
+	for n := x.waiting.Load(); n > 0; n-- {
+		x.mu.Lock()
+		r := x.full[0]
+		x.mu.Unlock()
+		if err := x.write(&r); err != nil {
+			return err
+		}
+		x.scanMu.Lock()
+		x.mu.Lock()
+		x.files, x.full, x.reusable = append(x.files, r.FileState), slices.Delete(x.full, 0, 1), r.entries[:0]
+		x.waiting.Add(-1)
+		x.mu.Unlock()
+		x.scanMu.Unlock()
+	}
+	return nil
+}
+
+// A Cut is the index at one moment.
+type Cut struct {
+	open       run
+	lastOffset int64
+}
+
+// Cut marks the present moment, which is below the log offset applied. An open
+// run that is large, or with all any, gets a file; a small one goes in the State.
+func (x *Index) Cut(applied int64, all bool) Cut {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if all || x.open.Keys >= x.runKeys/4 {
+		x.closeRun()
+	}
+	return Cut{open: x.open, lastOffset: applied}
+}
+
+// State makes the files of a cut durable and describes it. No Spill may come between the two.
+func (x *Index) State(cut Cut) (State, error) {
+	state := State{Open: cut.open.FileState, OpenEntries: make([]byte, len(cut.open.entries)*entrySize)}
+	for i, e := range cut.open.entries {
+		e.encode(state.OpenEntries[i*entrySize:])
+	}
+	if err := x.Spill(); err != nil {
+		return State{}, err
+	}
+	state.Files = slices.DeleteFunc(x.Files(), func(f FileState) bool { return f.LastOffset >= cut.lastOffset })
+	return state, nil
+}
+
+// Files describes the runs that have been written, oldest first.
+func (x *Index) Files() []FileState {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.Clone(x.files)
+}
+
+// Path is where the run's file is.
+func (x *Index) Path(f FileState) string {
+	return filepath.Join(x.dir, disk.NumberedName(f.FirstOffset))
+}
+
+// Trim removes the files whose records are all below logStart.
+func (x *Index) Trim(logStart int64) error {
+	x.filesMu.Lock()
+	defer x.filesMu.Unlock()
+	for _, f := range x.Files() {
+		if f.LastOffset >= logStart {
+			break
+		}
+		x.mu.Lock()
+		x.files = x.files[1:]
+		x.mu.Unlock()
+		if err := x.fs.RemoveAll(x.Path(f)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Tidy removes the files that the index does not know, and returns the runs whose files are missing.
+func (x *Index) Tidy() (missing []FileState, err error) {
+	names, err := x.fs.List(x.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = x.fs.MkdirAll(x.dir)
+	}
+	known := map[string]bool{}
+	for _, f := range x.files {
+		name := disk.NumberedName(f.FirstOffset)
+		known[name] = true
+		if _, found := slices.BinarySearch(names, name); !found {
+			missing = append(missing, f)
+		}
+	}
+	for _, name := range names {
+		if !known[name] {
+			err = errors.Join(err, x.fs.RemoveAll(filepath.Join(x.dir, name)))
+		}
+	}
+	return missing, err
+}

@@ -1,0 +1,122 @@
+package index
+
+import (
+	"slices"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/record"
+)
+
+// A Query asks for a key within a span of store time.
+type Query struct {
+	Topic uint32
+	Key   []byte
+	// From and To are Unix milliseconds, both included.
+	From, To int64
+	// LogStart and LogEnd enclose the records that can be read.
+	LogStart, LogEnd int64
+}
+
+func (q *Query) overlaps(f FileState) bool {
+	return f.Keys > 0 && f.FirstTime <= q.To && f.LastTime >= q.From && f.LastOffset >= q.LogStart
+}
+
+// collect adds e to found if it is in range, once for each record.
+func (q *Query) collect(found []Location, f FileState, e entry) []Location {
+	at := f.FirstTime + int64(e.delay)
+	if at < q.From || at > q.To || e.logOffset < q.LogStart || e.logOffset >= q.LogEnd ||
+		len(found) > 0 && found[len(found)-1].LogOffset == e.logOffset {
+		return found
+	}
+	return append(found, Location{LogOffset: e.logOffset, Size: int(e.size)})
+}
+
+// Search visits the candidates for q, newest first, until visit returns false.
+func (x *Index) Search(q Query, visit func(Location) bool) error {
+	hash := x.hash(q.Topic, q.Key)
+	found, files := x.searchMemory(&q, hash)
+	for {
+		for _, at := range slices.Backward(found) {
+			if !visit(at) {
+				return nil
+			}
+		}
+		if len(files) == 0 {
+			return nil
+		}
+		f := files[len(files)-1]
+		found, files = found[:0], files[:len(files)-1]
+		err := x.withFile(f, func(file disk.File) error {
+			entries, err := x.readSlot(file, f, f.slot(hash))
+			for b := range slices.Chunk(entries, entrySize) {
+				if e := decodeEntry(b); e.hash == hash {
+					found = q.collect(found, f, e)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// searchMemory also returns the files that the search has yet to read.
+func (x *Index) searchMemory(q *Query, hash uint32) (found []Location, files []FileState) {
+	x.scanMu.RLock()
+	defer x.scanMu.RUnlock()
+	x.mu.Lock()
+	runs := append(slices.Clone(x.full), x.open)
+	for _, f := range x.files {
+		if q.overlaps(f) {
+			files = append(files, f)
+		}
+	}
+	x.mu.Unlock()
+	for _, r := range runs {
+		if !q.overlaps(r.FileState) {
+			continue
+		}
+		for i := range r.entries {
+			if r.entries[i].hash == hash {
+				found = q.collect(found, r.FileState, r.entries[i])
+			}
+		}
+	}
+	return found, files
+}
+
+// A Repair makes one run's file again, from the records that it is given.
+type Repair struct {
+	index *Index
+	run   run
+}
+
+// Repair starts on the run f.
+func (x *Index) Repair(f FileState) *Repair {
+	f.Keys = 0
+	return &Repair{index: x, run: run{FileState: f}}
+}
+
+// Add is Index.Add for the records between the run's first and last offset.
+func (r *Repair) Add(topic uint32, labels *record.Labels, at Location, storeTime int64) {
+	r.run.add(r.index, topic, labels, at, storeTime)
+}
+
+// Commit replaces the file, unless the run has expired meanwhile.
+func (r *Repair) Commit() error {
+	x := r.index
+	x.filesMu.Lock()
+	defer x.filesMu.Unlock()
+	i := slices.IndexFunc(x.Files(), func(f FileState) bool { return f.FirstOffset == r.run.FirstOffset })
+	if i < 0 {
+		return nil
+	}
+	if err := x.write(&r.run); err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.files[i] = r.run.FileState
+	return nil
+}

@@ -1,0 +1,78 @@
+package disk
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/uring"
+)
+
+// ringDriver runs operations concurrently through io_uring.
+type ringDriver struct {
+	ring        *uring.Ring
+	completions []uring.Completion
+}
+
+func (d *ringDriver) Add(op Op, tag int) error {
+	fd := op.File.(*osFile).fd
+	switch op.Kind {
+	case Read:
+		return d.ring.Read(fd, op.Buf, op.Offset, uint64(tag))
+	case Write:
+		return d.ring.Write(fd, op.Buf, op.Offset, 0, uint64(tag))
+	case WriteDurable:
+		return d.ring.Write(fd, op.Buf, op.Offset, uring.DataSync, uint64(tag))
+	default:
+		return d.ring.Fsync(fd, true, uint64(tag))
+	}
+}
+
+func (d *ringDriver) Start() error { return d.ring.Submit() }
+
+func (d *ringDriver) Finish(results []Result) ([]Result, error) {
+	n, err := d.ring.Wait(d.completions, d.ring.Pending())
+	for _, c := range d.completions[:n] {
+		results = append(results, Result{Tag: int(c.Tag), N: c.N, Err: c.Err})
+	}
+	return results, err
+}
+
+func (d *ringDriver) Close() error { return d.ring.Close() }
+
+// syscallDriver runs operations one after another, when it is asked to finish.
+type syscallDriver struct {
+	ops  []Op
+	tags []int
+}
+
+func (d *syscallDriver) Add(op Op, tag int) error {
+	d.ops, d.tags = append(d.ops, op), append(d.tags, tag)
+	return nil
+}
+
+func (*syscallDriver) Start() error { return nil }
+
+func (d *syscallDriver) Finish(results []Result) ([]Result, error) {
+	for i, op := range d.ops {
+		n, err := attempt(op)
+		results = append(results, Result{Tag: d.tags[i], N: max(n, 0), Err: err})
+	}
+	clear(d.ops)
+	d.ops, d.tags = d.ops[:0], d.tags[:0]
+	return results, nil
+}
+
+func (*syscallDriver) Close() error { return nil }
+
+func attempt(op Op) (int, error) {
+	fd := op.File.(*osFile).fd
+	switch op.Kind {
+	case Read:
+		return unix.Pread(fd, op.Buf, op.Offset)
+	case Write:
+		return unix.Pwrite(fd, op.Buf, op.Offset)
+	case WriteDurable:
+		return unix.Pwritev2(fd, [][]byte{op.Buf}, op.Offset, unix.RWF_DSYNC)
+	default:
+		return 0, unix.Fdatasync(fd)
+	}
+}

@@ -1,0 +1,172 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/uring"
+)
+
+// osFS is the real file system under one backend.
+type osFS struct{ backend Backend }
+
+func (o osFS) Open(path string, mode OpenMode) (File, error) { return o.open(path, mode) }
+
+func (o osFS) open(path string, mode OpenMode) (*osFile, error) {
+	flags := unix.O_RDONLY | unix.O_CLOEXEC
+	if mode&(Writable|Create) != 0 {
+		flags |= unix.O_RDWR
+	}
+	if mode&Create != 0 {
+		flags |= unix.O_CREAT | unix.O_TRUNC
+	}
+	if mode&Direct != 0 && o.backend != PageCache {
+		flags |= unix.O_DIRECT
+	}
+	// os.OpenFile would spend five more system calls on finding that files cannot be polled.
+	var fd int
+	err := call("open", path, func() (err error) {
+		fd, err = unix.Open(path, flags, 0o640)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &osFile{File: os.NewFile(uintptr(fd), path), fd: fd}, nil
+}
+
+func (osFS) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+func (osFS) MkdirAll(dir string) error    { return os.MkdirAll(dir, 0o750) }
+func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
+func (osFS) RemoveAll(path string) error  { return os.RemoveAll(path) }
+func (o osFS) SyncDir(dir string) error   { return o.callOn(dir, "fsync", unix.Fsync) }
+func (o osFS) SyncAll(dir string) error   { return o.callOn(dir, "syncfs", unix.Syncfs) }
+
+func (o osFS) callOn(path, name string, syscall func(fd int) error) error {
+	f, err := o.open(path, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(call(name, path, func() error { return syscall(f.fd) }), f.Close())
+}
+
+func (o osFS) Lock(path string) (io.Closer, error) {
+	f, err := o.open(path, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Lock(); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func (o osFS) NewDriver(depth int) (Driver, error) {
+	if o.backend != Uring {
+		return &syscallDriver{}, nil
+	}
+	ring, err := uring.New(depth)
+	if err != nil {
+		return nil, err
+	}
+	return &ringDriver{ring: ring, completions: make([]uring.Completion, depth)}, nil
+}
+
+// call repeats a system call that a signal interrupts, and names it in its error.
+func call(name, path string, syscall func() error) error {
+	for {
+		switch err := syscall(); {
+		case err == nil:
+			return nil
+		case !errors.Is(err, unix.EINTR):
+			return &fs.PathError{Op: name, Path: path, Err: err}
+		}
+	}
+}
+
+type osFile struct {
+	*os.File
+	fd int
+}
+
+func (f *osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f *osFile) Allocate(size int64) error {
+	err := call("fallocate", f.Name(), func() error { return unix.Fallocate(f.fd, 0, 0, size) })
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		return f.Truncate(size)
+	}
+	return err
+}
+
+const (
+	lockPatience = time.Second
+	lockRetry    = 10 * time.Millisecond
+)
+
+func (f *osFile) Lock() error {
+	for waited := time.Duration(0); waited < lockPatience; waited += lockRetry {
+		err := call("flock", f.Name(), func() error { return unix.Flock(f.fd, unix.LOCK_EX|unix.LOCK_NB) })
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		time.Sleep(lockRetry)
+	}
+	return &fs.PathError{Op: "lock", Path: f.Name(), Err: ErrLocked}
+}
+
+func (f *osFile) DropCache() error {
+	return call("fadvise", f.Name(), func() error { return unix.Fadvise(f.fd, 0, 0, unix.FADV_DONTNEED) })
+}
+
+func (f *osFile) Map(length int) (Region, error) {
+	b, err := unix.Mmap(f.fd, 0, length, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, &fs.PathError{Op: "mmap", Path: f.Name(), Err: err}
+	}
+	return osRegion(b), nil
+}
+
+type osRegion []byte
+
+func (r osRegion) Bytes() []byte { return r }
+func (r osRegion) Close() error  { return unix.Munmap(r) }
+
+func (r osRegion) pages(offset, length int) []byte {
+	return r[offset&^(os.Getpagesize()-1) : offset+length]
+}
+
+func (r osRegion) Prefault(offset, length int) error {
+	err := call("madvise", "mapping", func() error { return unix.Madvise(r.pages(offset, length), unix.MADV_POPULATE_READ) })
+	if errors.Is(err, unix.EINVAL) {
+		return nil // Before Linux 5.14 the pages come in as they are touched.
+	}
+	return err
+}
+
+func (r osRegion) ReadAhead(offset, length int) {
+	// The kernel cuts each request down to the device's read-ahead size, which may be this small.
+	const step = 128 << 10
+	for end := offset + length; offset < end; offset += step {
+		_ = unix.Madvise(r.pages(offset, min(step, end-offset)), unix.MADV_WILLNEED) // only a hint
+	}
+}

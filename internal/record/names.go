@@ -1,0 +1,69 @@
+package record
+
+import (
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// The prefixes of the topics that belong to a consumer group.
+const (
+	RetryPrefix      = "%RETRY%"
+	DeadLetterPrefix = "%DLQ%"
+)
+
+// MaxNameLength bounds the name of a group, and of a group's topics.
+const MaxNameLength = 255
+
+// CheckTopic applies RocketMQ's rules for a topic's name, which also make it
+// safe as a directory's name.
+func CheckTopic(name string) error {
+	if strings.HasPrefix(name, RetryPrefix) || strings.HasPrefix(name, DeadLetterPrefix) {
+		return checkName("topic", name, MaxNameLength)
+	}
+	return checkName("topic", name, maxShortTopic)
+}
+
+// CheckGroup applies RocketMQ's rules for a group's name.
+func CheckGroup(name string) error { return checkName("group", name, MaxNameLength) }
+
+func checkName(kind, name string, limit int) error {
+	if name == "" {
+		return fmt.Errorf("the %s name is empty", kind)
+	}
+	if len(name) > limit {
+		return fmt.Errorf("the %s name has %d bytes, more than the limit of %d", kind, len(name), limit)
+	}
+	for _, r := range name {
+		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+		if !alphanumeric && !strings.ContainsRune("%|_-", r) {
+			return fmt.Errorf("the %s name %q has the illegal character %q: use letters, digits, %%, |, _ and -", kind, name, r)
+		}
+	}
+	return nil
+}
+
+// AppendOffsetID appends the id by which clients name the record at logOffset.
+func AppendOffsetID(dst []byte, storeHost netip.AddrPort, logOffset int64) []byte {
+	var raw [28]byte
+	return AppendUpperHex(dst, be.AppendUint64(appendHost(raw[:0], storeHost), uint64(logOffset)))
+}
+
+// AppendUpperHex appends raw in the spelling of message ids.
+func AppendUpperHex(dst, raw []byte) []byte {
+	const digits = "0123456789ABCDEF"
+	for _, b := range raw {
+		dst = append(dst, digits[b>>4], digits[b&15])
+	}
+	return dst
+}
+
+// ParseOffsetID returns the log offset in an id that AppendOffsetID made.
+func ParseOffsetID(id string) (int64, error) {
+	raw, err := hex.DecodeString(id)
+	if err != nil || len(raw) != 16 && len(raw) != 28 {
+		return 0, fmt.Errorf("%q is not an offset message id", id)
+	}
+	return int64(be.Uint64(raw[len(raw)-8:])), nil
+}

@@ -1,0 +1,120 @@
+package record
+
+import (
+	"bytes"
+	"iter"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// The properties that the store itself reads.
+const (
+	PropertyTag       = "TAGS"
+	PropertyKeys      = "KEYS"
+	PropertyUniqueKey = "UNIQ_KEY"
+)
+
+// The separators of Properties. They cannot be escaped.
+const (
+	NameEnd  = '\x01'
+	ValueEnd = '\x02'
+)
+
+// Properties is name, NameEnd, value, ValueEnd, repeated. The last ValueEnd is optional.
+type Properties []byte
+
+// All yields each name and value.
+func (p Properties) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for rest := []byte(p); len(rest) > 0; {
+			pair := rest
+			if end := bytes.IndexByte(rest, ValueEnd); end >= 0 {
+				pair, rest = rest[:end], rest[end+1:]
+			} else {
+				rest = nil
+			}
+			if at := bytes.IndexByte(pair, NameEnd); at > 0 && !yield(pair[:at], pair[at+1:]) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the value of name, or nil. As in the clients, the last one wins.
+func (p Properties) Get(name string) (found []byte) {
+	for n, value := range p.All() {
+		if string(n) == name {
+			found = value
+		}
+	}
+	return found
+}
+
+// HasSeparator reports whether text is unfit to be a name or a value.
+func HasSeparator(text string) bool {
+	return strings.IndexByte(text, NameEnd) >= 0 || strings.IndexByte(text, ValueEnd) >= 0
+}
+
+// AppendProperty adds one property to p.
+func AppendProperty[T string | []byte](p Properties, name string, value T) Properties {
+	if len(p) > 0 && p[len(p)-1] != ValueEnd {
+		p = append(p, ValueEnd)
+	}
+	return append(append(append(append(p, name...), NameEnd), value...), ValueEnd)
+}
+
+// Labels are the properties by which a record is filtered and found.
+type Labels struct {
+	Tag, UniqueKey []byte
+	// SpacedKeys holds the application's keys, with spaces between them.
+	SpacedKeys []byte
+}
+
+// Labels finds them all in one pass.
+func (p Properties) Labels() (l Labels) {
+	for name, value := range p.All() {
+		switch string(name) {
+		case PropertyTag:
+			l.Tag = value
+		case PropertyKeys:
+			l.SpacedKeys = value
+		case PropertyUniqueKey:
+			l.UniqueKey = value
+		}
+	}
+	return l
+}
+
+// Keys yields the unique key and each of the application's keys.
+func (l *Labels) Keys() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if len(l.UniqueKey) > 0 && !yield(l.UniqueKey) {
+			return
+		}
+		for rest := l.SpacedKeys; len(rest) > 0; {
+			var key []byte
+			key, rest, _ = bytes.Cut(rest, []byte{' '})
+			if len(key) > 0 && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// TagCode is Java's hash of a string, which runs over UTF-16 code units.
+func TagCode(tag []byte) int32 {
+	var code int32
+	for len(tag) > 0 {
+		r, size := rune(tag[0]), 1
+		if r >= utf8.RuneSelf {
+			r, size = utf8.DecodeRune(tag)
+		}
+		if r > 0xFFFF {
+			high, low := utf16.EncodeRune(r)
+			code, r = 31*code+high, low
+		}
+		code, tag = 31*code+r, tag[size:]
+	}
+	return code
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// A Ticket stands for an append that may not be acknowledged yet.
+type Ticket struct {
+	// QueueOffset and LogOffset are those of the first message.
+	QueueOffset, LogOffset int64
+	end                    int64
+}
+
+// NextLogOffset is the log offset of the record that follows, in one append,
+// a record of the given size at logOffset.
+func NextLogOffset(logOffset int64, size int) int64 {
+	return logOffset + int64(size) + segment.FrameHeaderSize
+}
+
+// Submit gives the messages consecutive offsets and copies them into the write
+// buffer, waiting only for room there. A crash keeps all of them or none.
+func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, error) {
+	t, s := q.topic, q.topic.store
+	size, err := sizeOf(drafts, t.name)
+	if err != nil {
+		return Ticket{}, err
+	}
+	if err := s.awaitFiler(ctx); err != nil {
+		return Ticket{}, err
+	}
+	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: time.Now().UnixMilli()}
+	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(end int64) error {
+		if err := t.Err(); err != nil {
+			return err
+		}
+		s.clock = max(s.clock, place.StoreTime)
+		place.QueueOffset, place.StoreTime = q.next, s.clock
+		q.next += int64(len(drafts))
+		q.claimedEnd.Store(end)
+		return nil
+	})
+	if err != nil {
+		return Ticket{}, err
+	}
+	defer claim.Done()
+	ticket := Ticket{QueueOffset: place.QueueOffset, LogOffset: claim.Offset + segment.FrameHeaderSize, end: claim.End()}
+	place.LogOffset = ticket.LogOffset
+	secrets, space := s.log.Secrets(), claim.Bytes
+	for i := range drafts {
+		size := drafts[i].Size(t.name)
+		f := segment.Frame(space[:segment.FrameHeaderSize+size])
+		drafts[i].Encode(f.Payload(), &place)
+		secrets.Seal(f, place.LogOffset-segment.FrameHeaderSize, kindMessage, t.id)
+		space, place.LogOffset = space[len(f):], NextLogOffset(place.LogOffset, size)
+		place.QueueOffset++
+	}
+	return ticket, nil
+}
+
+func sizeOf(drafts []record.Draft, topic string) (size int, err error) {
+	if len(drafts) == 0 {
+		return 0, invalid("an append needs at least one message")
+	}
+	for i := range drafts {
+		d := &drafts[i]
+		if len(d.Body) > record.MaxBodySize {
+			return 0, fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", flush.ErrTooLarge, len(d.Body), record.MaxBodySize)
+		}
+		if len(d.Properties) > record.MaxPropertiesSize {
+			return 0, fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d",
+				flush.ErrTooLarge, len(d.Properties), record.MaxPropertiesSize)
+		}
+		size += segment.FrameHeaderSize + d.Size(topic)
+	}
+	return size, nil
+}
+
+// Await returns once the ticket, and every earlier one, is acknowledged.
+func (s *Store) Await(ctx context.Context, t Ticket) error { return s.pipeline.Await(ctx, t.end) }
+
+// Acknowledged reports whether Await would succeed at once.
+func (s *Store) Acknowledged(t Ticket) bool { return s.pipeline.Acknowledged(t.end) }
+
+// Sync returns once all that was submitted before it is durable.
+func (s *Store) Sync(ctx context.Context) error { return s.pipeline.Sync(ctx, s.pipeline.Claimed()) }

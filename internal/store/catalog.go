@@ -1,0 +1,244 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/queue"
+)
+
+// The limits of a store's catalog.
+const (
+	MaxTopicQueues = 1 << 17
+	MaxQueues      = 1 << 19
+	// MaxSettingsSize bounds a topic's settings, and a key and value of state together.
+	MaxSettingsSize = 8 << 10
+	MaxStateKeys    = 1 << 20
+)
+
+// catalog is the view of the topics and of the broker's state. Only the
+// goroutine that applies frames changes it.
+type catalog struct {
+	mu     sync.RWMutex
+	byName map[string]*Topic
+	byID   map[uint32]*Topic
+	// state is keyed by the id of the topic that it goes with, or 0.
+	state map[uint32]map[string]string
+	// lastID only rises, so what a deleted topic held cannot return under its name.
+	lastID            uint32
+	queues, stateKeys int
+}
+
+func newCatalog() catalog {
+	return catalog{byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: map[uint32]map[string]string{}}
+}
+
+// A Topic is a handle that stays valid until the topic is deleted.
+type Topic struct {
+	store    *Store
+	id       uint32
+	name     string
+	settings atomic.Pointer[[]byte]
+	queues   atomic.Pointer[[]*Queue]
+	// deleted is set under the pipeline's lock, so that no frame follows the topic's last.
+	deleted atomic.Bool
+}
+
+// A Queue is a handle to one queue of a topic.
+type Queue struct {
+	topic   *Topic
+	id      int
+	entries *queue.Queue
+
+	next    int64
+	applied int64
+	visible watermark.Mark
+	// claimedEnd is the log offset at which the last append ends.
+	claimedEnd atomic.Int64
+	parked     atomic.Int32
+	unstaged   bool
+}
+
+// Name is the topic's name.
+func (t *Topic) Name() string { return t.name }
+
+// Store is the topic's store.
+func (t *Topic) Store() *Store { return t.store }
+
+// Settings are the broker's own bytes about the topic. The caller must not change them.
+func (t *Topic) Settings() []byte { return *t.settings.Load() }
+
+// Queues returns the queues, by id. The caller must not change the slice.
+func (t *Topic) Queues() []*Queue { return *t.queues.Load() }
+
+// Err is nil until the topic is deleted.
+func (t *Topic) Err() error {
+	if t.deleted.Load() {
+		return fmt.Errorf("%w: topic %s has been deleted", ErrNotFound, t.name)
+	}
+	return nil
+}
+
+// Queue returns the queue with the given id.
+func (t *Topic) Queue(id int) (*Queue, error) {
+	queues := t.Queues()
+	if id < 0 || id >= len(queues) {
+		return nil, fmt.Errorf("%w: topic %s has queues 0 to %d, not %d", ErrNotFound, t.name, len(queues)-1, id)
+	}
+	return queues[id], nil
+}
+
+// ID is the queue's number in its topic.
+func (q *Queue) ID() int { return q.id }
+
+// Topic is the queue's topic.
+func (q *Queue) Topic() *Topic { return q.topic }
+
+func (t *Topic) failWaits(err error) {
+	for _, q := range t.Queues() {
+		q.visible.Fail(err)
+	}
+}
+
+// Topic returns the named topic.
+func (s *Store) Topic(name string) (*Topic, error) {
+	s.catalog.mu.RLock()
+	defer s.catalog.mu.RUnlock()
+	if t := s.catalog.byName[name]; t != nil {
+		return t, nil
+	}
+	return nil, fmt.Errorf("%w: topic %q", ErrNotFound, name)
+}
+
+// Topics returns all the topics, by name.
+func (s *Store) Topics() []*Topic {
+	s.catalog.mu.RLock()
+	topics := slices.Collect(maps.Values(s.catalog.byName))
+	s.catalog.mu.RUnlock()
+	slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.name, b.name) })
+	return topics
+}
+
+func (s *Store) topicByID(id uint32) *Topic {
+	s.catalog.mu.RLock()
+	defer s.catalog.mu.RUnlock()
+	return s.catalog.byID[id]
+}
+
+// State returns a copy of the broker's state that goes with a topic or, given nil, with none.
+func (s *Store) State(t *Topic) map[string]string {
+	s.catalog.mu.RLock()
+	defer s.catalog.mu.RUnlock()
+	return maps.Clone(s.catalog.state[t.idOrZero()])
+}
+
+func (t *Topic) idOrZero() uint32 {
+	if t == nil {
+		return 0
+	}
+	return t.id
+}
+
+// putTopic makes or updates a topic. Queues are only ever added; a new one
+// starts from its element of restored, if it has one.
+func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Topic {
+	c := &s.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.byID[id]
+	if t == nil {
+		if older := c.byName[spec.name]; older != nil { // the frame that deleted it was lost
+			c.remove(older.id)
+		}
+		t = &Topic{store: s, id: id, name: spec.name}
+		t.queues.Store(new([]*Queue))
+		c.byID[id], c.byName[spec.name], c.lastID = t, t, max(c.lastID, id)
+	}
+	queues := t.Queues()
+	for i := len(queues); i < spec.queues; i++ {
+		var state queue.State
+		if i < len(restored) {
+			state = restored[i]
+		}
+		queues = append(queues, &Queue{topic: t, id: i, entries: s.queues.Add(t.name, i, state), applied: state.Next()})
+		c.queues++
+	}
+	t.queues.Store(&queues)
+	t.settings.Store(&spec.settings)
+	return t
+}
+
+func (c *catalog) remove(id uint32) {
+	c.stateKeys -= len(c.state[id])
+	delete(c.state, id)
+	c.lastID = max(c.lastID, id)
+	if t := c.byID[id]; t != nil {
+		delete(c.byID, id)
+		delete(c.byName, t.name)
+		c.queues -= len(t.Queues())
+		t.deleted.Store(true)
+		t.failWaits(t.Err())
+		var entries []*queue.Queue
+		for _, q := range t.Queues() {
+			entries = append(entries, q.entries)
+		}
+		t.store.queues.Retire(t.name, entries)
+	}
+}
+
+func (c *catalog) change(topic uint32, change Change) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state[topic] == nil {
+		c.state[topic] = map[string]string{}
+	}
+	state := c.state[topic]
+	before := len(state)
+	if change.Delete {
+		delete(state, change.Key)
+	} else {
+		state[change.Key] = change.Value
+	}
+	c.stateKeys += len(state) - before
+}
+
+// A catalogCopy is the catalog and the queues' ends at one log offset.
+type catalogCopy struct {
+	topics    []topicCopy
+	state     map[uint32]map[string]string
+	lastID    uint32
+	storeTime int64
+}
+
+type topicCopy struct {
+	*Topic
+	spec topicSpec
+	ends []int64
+}
+
+// copyCatalog must run while the pipeline is frozen.
+func (s *Store) copyCatalog() catalogCopy {
+	c := catalogCopy{state: map[uint32]map[string]string{}, lastID: s.catalog.lastID, storeTime: s.views.storeTime}
+	for id, state := range s.catalog.state {
+		c.state[id] = maps.Clone(state)
+	}
+	for _, t := range s.catalog.byID {
+		ends := make([]int64, len(t.Queues()))
+		for i, q := range t.Queues() {
+			ends[i] = q.applied
+		}
+		c.topics = append(c.topics, topicCopy{t, topicSpec{t.name, len(ends), t.Settings()}, ends})
+	}
+	return c
+}
+
+// inOrder returns the topics by id, so that what is written of them is reproducible.
+func (c *catalogCopy) inOrder() []topicCopy {
+	slices.SortFunc(c.topics, func(a, b topicCopy) int { return cmp.Compare(a.id, b.id) })
+	return c.topics
+}

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/segment"
+)
+
+const (
+	// roundInterval is how often the background goroutines look for work
+	// unasked, and how long they rest after a failure.
+	roundInterval = time.Second
+	// checkpointAge is the longest that a slowly growing log goes without a checkpoint.
+	checkpointAge = 30 * time.Second
+	// checkpointShare keeps checkpoints below this fraction of the bytes written.
+	checkpointShare = 16
+)
+
+// filer is the state of the goroutine that writes the views' files.
+type filer struct {
+	wake watermark.Signal
+	// rounds counts its successful rounds, and fails while they do.
+	rounds watermark.Mark
+	// checkpointDue is the log offset that brings the next checkpoint about.
+	checkpointDue atomic.Int64
+
+	checkpointed   int64
+	checkpointTime time.Time
+	trimmed        int64
+}
+
+// A trouble logs when a repeated job starts to fail, and when it works again.
+type trouble struct {
+	logger  *slog.Logger
+	job     string
+	failing bool
+}
+
+func (t *trouble) note(err error) {
+	if err != nil && !t.failing {
+		t.logger.Error("cannot "+t.job+"; trying again every second", "error", err)
+	} else if err == nil && t.failing {
+		t.logger.Info("can " + t.job + " again")
+	}
+	t.failing = err != nil
+}
+
+// rest waits for wake or the end of pause, and reports whether the store is still open.
+func (s *Store) rest(wake <-chan struct{}, pause time.Duration) bool {
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	select {
+	case <-wake:
+	case <-timer.C:
+	case <-s.background.Done():
+	}
+	return s.background.Err() == nil
+}
+
+func (s *Store) runFiler() {
+	f := &s.filer
+	f.checkpointTime = time.Now()
+	f.checkpointDue.Store(f.checkpointed + s.options.CheckpointBytes)
+	problem := trouble{logger: s.logger, job: "write the queue, index and checkpoint files"}
+	for wake := f.wake; s.rest(wake, roundInterval); {
+		err := s.file(false)
+		if s.background.Err() != nil {
+			return
+		}
+		problem.note(err)
+		if disk.IsFull(err) {
+			err = fmt.Errorf("%w: no room for the queues and the index: %w", segment.ErrFull, err)
+		}
+		if f.rounds.Fail(err); err != nil {
+			wake = nil
+		} else {
+			wake = f.wake
+			f.rounds.Advance(f.rounds.Load() + 1)
+		}
+	}
+}
+
+// awaitFiler holds an append back while the views take too much memory.
+func (s *Store) awaitFiler(ctx context.Context) error {
+	for s.queues.Overloaded() || s.index.Overloaded() {
+		next := s.filer.rounds.Load() + 1
+		s.filer.wake.Raise()
+		if err := s.filer.rounds.Wait(ctx, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// file is one round of the filer. The last leaves nothing to replay.
+func (s *Store) file(last bool) error {
+	f := &s.filer
+	if start := s.log.Start(); start > f.trimmed {
+		if err := errors.Join(s.queues.Trim(start), s.index.Trim(start)); err != nil {
+			return err
+		}
+		f.trimmed = start
+	}
+	if err := s.spill(); err != nil {
+		return err
+	}
+	applied := s.pipeline.Applied()
+	due := last || applied >= f.checkpointDue.Load() || time.Since(f.checkpointTime) >= checkpointAge
+	if !due || applied == f.checkpointed && !last || s.pipeline.Err() != nil {
+		return nil
+	}
+	if err := s.queues.SpillFew(); err != nil {
+		return err
+	}
+	offset, size, err := s.checkpoint(last)
+	if err != nil {
+		return err
+	}
+	f.checkpointed, f.checkpointTime = offset, time.Now()
+	f.checkpointDue.Store(offset + max(s.options.CheckpointBytes, checkpointShare*size))
+	return nil
+}
+
+// spill moves from memory to files what is due.
+func (s *Store) spill() error { return errors.Join(s.queues.Spill(), s.index.Spill()) }

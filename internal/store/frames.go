@@ -1,0 +1,102 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/uringmq/uringmq/segment"
+)
+
+// The kinds of frame, after the stamp. docs/formats.md gives their payloads.
+const (
+	kindMessage segment.Kind = 2 + iota
+	kindTopic
+	kindTopicDeleted
+	kindState
+	kindQueueEnds
+	kindCounters
+)
+
+var be = binary.BigEndian
+
+var (
+	errShortPayload = errors.New("its payload is cut short")
+	errUnknownKind  = errors.New("this build does not know that kind")
+)
+
+// A control is a frame other than a message, before it has a place in the log.
+type control struct {
+	kind    segment.Kind
+	topic   uint32
+	payload []byte
+}
+
+type topicSpec struct {
+	name     string
+	queues   int
+	settings []byte
+}
+
+func (t topicSpec) frame(id uint32) control {
+	b := append(be.AppendUint32(nil, uint32(t.queues)), byte(len(t.name)))
+	return control{kindTopic, id, append(append(b, t.name...), t.settings...)}
+}
+
+func parseTopic(b []byte) (topicSpec, error) {
+	if len(b) < 5 || len(b) < 5+int(b[4]) {
+		return topicSpec{}, errShortPayload
+	}
+	end := 5 + int(b[4])
+	return topicSpec{name: string(b[5:end]), queues: int(be.Uint32(b)), settings: append([]byte(nil), b[end:]...)}, nil
+}
+
+// A Change sets one key of the broker's state.
+type Change struct {
+	Key, Value string
+	Delete     bool
+}
+
+const deletedValue = math.MaxUint16
+
+func (c Change) appendTo(b []byte) []byte {
+	b = be.AppendUint16(b, uint16(len(c.Key)))
+	if c.Delete {
+		return append(be.AppendUint16(b, deletedValue), c.Key...)
+	}
+	return append(append(be.AppendUint16(b, uint16(len(c.Value))), c.Key...), c.Value...)
+}
+
+func parseChange(b []byte) (c Change, rest []byte, err error) {
+	if len(b) < 4 {
+		return c, nil, errShortPayload
+	}
+	keyEnd, valueSize := 4+int(be.Uint16(b)), int(be.Uint16(b[2:]))
+	if valueSize == deletedValue {
+		c.Delete, valueSize = true, 0
+	}
+	if len(b) < keyEnd+valueSize {
+		return c, nil, errShortPayload
+	}
+	c.Key, c.Value = string(b[4:keyEnd]), string(b[keyEnd:keyEnd+valueSize])
+	return c, b[keyEnd+valueSize:], nil
+}
+
+const (
+	queueEndSize = 12
+	countersSize = 12
+)
+
+func appendQueueEnd(b []byte, id int, next int64) []byte {
+	return be.AppendUint64(be.AppendUint32(b, uint32(id)), uint64(next))
+}
+
+func parseQueueEnd(b []byte) (id int, next int64) { return int(be.Uint32(b)), int64(be.Uint64(b[4:])) }
+
+func countersFrame(lastTopicID uint32, storeTime int64) control {
+	return control{kind: kindCounters, payload: be.AppendUint64(be.AppendUint32(nil, lastTopicID), uint64(storeTime))}
+}
+
+func parseCounters(b []byte) (lastTopicID uint32, storeTime int64) {
+	return be.Uint32(b), int64(be.Uint64(b[4:]))
+}

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"github.com/uringmq/uringmq/flush"
+)
+
+const (
+	// shedPause paces the freeing of expired files.
+	shedPause = 50 * time.Millisecond
+	// earlyExpiryLogInterval keeps a busy store at its size limit from flooding the log.
+	earlyExpiryLogInterval = time.Minute
+)
+
+// keeper is the state of the goroutine that prepares and expires segments.
+type keeper struct {
+	// snapshotCovers is the offset below which the log is repeated by a durable snapshot.
+	snapshotCovers int64
+
+	expiredEarly int64
+	loggedAt     time.Time
+}
+
+func (s *Store) runKeeper() {
+	expiring := trouble{logger: s.logger, job: "expire old segments"}
+	preparing := trouble{logger: s.logger, job: "prepare the next segment"}
+	shedding := trouble{logger: s.logger, job: "free expired segments"}
+	var shedAt time.Time
+	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
+		wake, pause = s.log.Demanded(), roundInterval
+		// Deciding once keeps a segment from being added with no room made for it.
+		needed := s.log.NeedsSegment()
+		if s.pipeline.Err() == nil {
+			expiring.note(s.expire(needed))
+		}
+		if needed && s.log.NeedsSegment() {
+			if preparing.note(s.log.Prepare()); preparing.failing {
+				wake = nil
+			} else {
+				pause = 0
+			}
+		}
+		if time.Since(shedAt) < shedPause {
+			pause = min(pause, shedPause)
+			continue
+		}
+		more, err := s.log.Shed(!s.overSize(s.log.Start(), s.options.SegmentSize))
+		if shedding.note(err); more && err == nil {
+			shedAt, pause = time.Now(), min(pause, shedPause)
+		}
+	}
+}
+
+// overSize reports whether a log from start on would, with extra bytes, pass the size limit.
+func (s *Store) overSize(start, extra int64) bool {
+	return s.options.RetentionSize > 0 && s.log.Limit()+extra-start > s.options.RetentionSize
+}
+
+// expire drops the full segments that are too old, and as many more as the
+// size limit demands, with another segment if one is about to be added.
+func (s *Store) expire(adding bool) error {
+	var extra, written int64
+	if adding {
+		extra = s.options.SegmentSize
+	}
+	start := s.log.Start()
+	unexpired := start // the oldest segment with a message that is still young
+	s.pipeline.Frozen(func(applied int64) {
+		written = applied
+		s.views.newest = slices.DeleteFunc(s.views.newest, func(t segmentTime) bool { return t.Start < start })
+		if age := s.options.RetentionAge; age > 0 {
+			oldest := time.Now().Add(-age).UnixMilli()
+			unexpired = applied
+			if i := slices.IndexFunc(s.views.newest, func(t segmentTime) bool { return t.StoreTime >= oldest }); i >= 0 {
+				unexpired = s.views.newest[i].Start
+			}
+		}
+	})
+	cut := start
+	for {
+		_, end, ok := s.log.Bounds(cut)
+		if !ok || end > written || end > unexpired && !s.overSize(cut, extra) {
+			break
+		}
+		cut = end
+	}
+	if cut == start {
+		return nil
+	}
+	if s.keeper.snapshotCovers < cut {
+		if err := s.snapshot(flush.Vital); err != nil {
+			return err
+		}
+	}
+	if err := s.log.Expire(cut); err != nil {
+		return err
+	}
+	s.filer.wake.Raise()
+	s.logEarlyExpiry(cut - unexpired)
+	return nil
+}
+
+func (s *Store) logEarlyExpiry(bytes int64) {
+	k := &s.keeper
+	if k.expiredEarly += max(bytes, 0); k.expiredEarly > 0 && time.Since(k.loggedAt) >= earlyExpiryLogInterval {
+		s.logger.Warn("deleted messages before their retention age, to stay within the retention size",
+			"bytes", k.expiredEarly, "retention_size", s.options.RetentionSize)
+		k.expiredEarly, k.loggedAt = 0, time.Now()
+	}
+}

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// readableEnd has all that is acknowledged synced, and returns where it ends.
+func (s *Store) readableEnd(ctx context.Context) (int64, error) {
+	if s.options.Flush != flush.Sync {
+		if err := s.Sync(ctx); err != nil && !errors.Is(err, flush.ErrFailed) {
+			return 0, err
+		}
+	}
+	return s.pipeline.Durable(), nil
+}
+
+// ReadAt returns the message at a log offset. The offset may be anything that
+// a client sent: only a frame's checksum makes it a message.
+func (s *Store) ReadAt(ctx context.Context, logOffset int64, out *Records) (err error) {
+	out.Release()
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	end := s.pipeline.Durable()
+	if logOffset >= end {
+		if end, err = s.readableEnd(ctx); err != nil {
+			return err
+		}
+	}
+	slot := []segment.Slot{{Offset: logOffset - segment.FrameHeaderSize}}
+	if logOffset >= 0 && logOffset < end {
+		if slot[0].Size, err = s.log.SizeAt(slot[0].Offset, &out.lease); err == nil {
+			_, err = s.log.Fill(slot, &out.lease)
+		}
+	}
+	if f := slot[0].Frame; f != nil && s.topicByID(f.Topic()) != nil {
+		if r := recordOf(&slot[0], f.Topic()); r != nil {
+			out.List = append(out.List, r)
+			return nil
+		}
+	}
+	if out.Release(); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: no message starts at log offset %d", ErrNotFound, logOffset)
+}
+
+// A KeyQuery asks for the messages with one key.
+type KeyQuery struct {
+	Key string
+	// From and To bound the store time, in Unix milliseconds, both included.
+	From, To int64
+	ReadLimits
+}
+
+// Query returns the messages whose unique key, or one of whose keys, is exactly
+// the key asked for, newest first.
+func (t *Topic) Query(ctx context.Context, query KeyQuery, out *Records) error {
+	s := t.store
+	out.Release()
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	end, err := s.readableEnd(ctx)
+	if err != nil {
+		return err
+	}
+	lookup := lookup{topic: t, key: []byte(query.Key), limits: query.complete(), out: out, before: end}
+	for repaired, attempts := int64(-1), 0; attempts < maxAttempts; attempts++ {
+		err = lookup.search(ctx, query)
+		damaged, ok := errors.AsType[*index.DamagedError](err)
+		if !ok {
+			break
+		}
+		if damaged.File.FirstOffset != repaired {
+			repaired, attempts = damaged.File.FirstOffset, 0
+		}
+		if err := s.repairRun(damaged.File); err != nil {
+			out.Release()
+			return fmt.Errorf("repair %s: %w", s.index.Path(damaged.File), err)
+		}
+	}
+	if err = errors.Join(err, t.Err()); err != nil {
+		out.Release()
+	}
+	return err
+}
+
+// A lookup confirms the index's candidates on their records, a batch at a time.
+type lookup struct {
+	topic  *Topic
+	key    []byte
+	limits ReadLimits
+	out    *Records
+	// before is the last candidate taken, from which a repeated search goes on.
+	before int64
+	// bytes counts the records found and the candidates not yet confirmed.
+	bytes int
+}
+
+func (l *lookup) search(ctx context.Context, query KeyQuery) error {
+	s, out := l.topic.store, l.out
+	var failure error
+	err := s.index.Search(index.Query{
+		Topic: l.topic.id, Key: l.key, From: query.From, To: query.To, LogStart: s.log.Start(), LogEnd: l.before,
+	}, func(at index.Location) bool {
+		if !l.fits(at) {
+			if failure = errors.Join(l.confirm(), ctx.Err()); failure != nil || !l.fits(at) {
+				return false
+			}
+		}
+		out.want(at.LogOffset, at.Size)
+		l.before, l.bytes = at.LogOffset, l.bytes+at.Size
+		return true
+	})
+	return errors.Join(err, failure, l.confirm())
+}
+
+func (l *lookup) fits(at index.Location) bool {
+	taken := len(l.out.List) + len(l.out.slots)
+	return taken == 0 || taken < l.limits.Count && l.bytes+at.Size <= l.limits.Bytes
+}
+
+func (l *lookup) confirm() error {
+	s, out := l.topic.store, l.out
+	slices.Reverse(out.slots)
+	if err := s.fetch(out); err != nil {
+		return err
+	}
+	for _, slot := range slices.Backward(out.slots) {
+		if r := recordOf(&slot, l.topic.id); r != nil && hasKey(r, l.key) {
+			out.List = append(out.List, r)
+			continue
+		}
+		l.bytes -= slot.Size - segment.FrameHeaderSize
+		if slot.Frame == nil && slot.Offset >= s.log.Start() {
+			s.reportDamage(s.log.Locate(slot.Offset, int64(slot.Size)))
+		}
+	}
+	clear(out.slots)
+	out.slots = out.slots[:0]
+	return nil
+}
+
+func hasKey(r record.Record, key []byte) bool {
+	labels := r.Properties().Labels()
+	for candidate := range labels.Keys() {
+		if bytes.Equal(candidate, key) {
+			return true
+		}
+	}
+	return false
+}

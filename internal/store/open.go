@@ -1,0 +1,217 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// Recovery is what Open found and did.
+type Recovery struct {
+	segment.Tail
+	// ReplayedBytes is the log that was read because no checkpoint covered it.
+	ReplayedBytes int64
+	// Rebuilt says that there was no usable checkpoint, so all views were made anew.
+	Rebuilt bool
+	// TornCopy is the file that keeps the torn bytes, if there were any.
+	TornCopy string
+	// Damage lists the first of the damaged stretches that were stepped over.
+	Damage   []segment.Damage
+	Duration time.Duration
+}
+
+// Open opens the store in dir, or makes one, and recovers it.
+func Open(dir string, options Options) (*Store, error) { return open(dir, options, nil) }
+
+// Rebuild opens the store in dir without its checkpoint, which makes all views
+// anew from the log, and closes it again. It expires nothing.
+func Rebuild(dir string, options Options, progress Progress) (Recovery, error) {
+	options.RetentionAge, options.RetentionSize = -1, 0
+	s, err := open(dir, options, progress.orNone())
+	if err != nil {
+		return Recovery{}, err
+	}
+	return s.recovery, s.Close()
+}
+
+func open(dir string, options Options, rebuilding Progress) (*Store, error) {
+	began := time.Now()
+	options, err := options.complete()
+	if err != nil {
+		return nil, err
+	}
+	s := newStore(dir, options)
+	if err = s.attach(rebuilding == nil); err == nil {
+		err = s.recover(rebuilding)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), s.release())
+	}
+	s.recovery.Duration = time.Since(began)
+	s.workers.Go(s.runKeeper)
+	s.workers.Go(s.runFiler)
+	return s, nil
+}
+
+// attach locks the directory and opens the log. Without create it changes nothing.
+func (s *Store) attach(create bool) (err error) {
+	if s.disk = s.options.Disk; s.disk == nil {
+		if create {
+			err = makeDurableDir(s.dir)
+		}
+		if err != nil {
+			return err
+		}
+		if s.disk, s.stepDown, err = disk.Open(s.dir, s.options.IO); err != nil {
+			return err
+		}
+	}
+	if s.lock, err = s.disk.Lock(s.dir); err != nil {
+		return err
+	}
+	if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, create); err != nil {
+		return err
+	}
+	id := s.log.StoreID()
+	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)
+	s.index = index.New(s.disk, s.dir, binary.BigEndian.Uint64(id[:])^uint64(s.log.Secrets().Seed), s.options.IndexRunKeys, s.filer.wake)
+	return nil
+}
+
+// makeDurableDir syncs the parent of each directory that it makes: a power cut
+// that took the store's own name would take every message with it.
+func makeDurableDir(dir string) error {
+	dir = filepath.Clean(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := makeDurableDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	f, err := os.Open(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// recover brings the views level with the log, and starts the pipeline.
+func (s *Store) recover(rebuilding Progress) error {
+	if err := s.log.Settle(); err != nil {
+		return err
+	}
+	for _, d := range s.log.HeaderDamage() {
+		s.reportDamage(d)
+	}
+	from, err := s.log.Start(), errRebuildWanted
+	if rebuilding == nil {
+		from, err = s.loadCheckpoint()
+	}
+	if err != nil {
+		from, s.recovery.Rebuilt = s.log.Start(), s.log.Limit() > 0
+		if s.recovery.Rebuilt && !errors.Is(err, fs.ErrNotExist) && rebuilding == nil {
+			s.logger.Warn("rebuilding the queues and the index from the log", "cause", err)
+		}
+		if err := s.disk.RemoveAll(s.checkpointPath()); err != nil {
+			return err
+		}
+	}
+	s.filer.checkpointed = from
+	queuesMissing, runsMissing := s.tidyViews()
+
+	s.views.headless = s.recovery.Rebuilt && from > 0
+	tail, err := s.log.Replay(s.background, from, &replayer{store: s, from: from, progress: rebuilding})
+	if err != nil {
+		return err
+	}
+	s.views.finishReplay()
+	s.recovery.Tail, s.recovery.ReplayedBytes, s.recovery.Damage = tail, tail.End-from, s.damage.list()
+	if tail.Torn > 0 {
+		path, err := s.log.KeepTorn(tail)
+		if err != nil {
+			s.logger.Warn("could not keep a copy of the torn tail", "error", err)
+		} else {
+			s.recovery.TornCopy = path
+		}
+	}
+	config := flush.Config{Mode: s.options.Flush, Interval: s.options.FlushInterval, BufferSize: int(s.options.BufferSize)}
+	if s.pipeline, err = flush.Start(s.log, tail, config, &s.views); err != nil {
+		return err
+	}
+	if s.log.Limit() == 0 {
+		if err := s.log.Prepare(); err != nil {
+			return errors.Join(err, s.pipeline.Drain(), s.pipeline.Close())
+		}
+	}
+	s.repairMissing(queuesMissing, runsMissing)
+	return nil
+}
+
+var errRebuildWanted = errors.New("a rebuild was asked for")
+
+// tidyViews removes the views' files that the checkpoint does not know, and
+// says which known ones are gone. Views never keep a store from opening.
+func (s *Store) tidyViews() (queuesMissing bool, runsMissing []index.FileState) {
+	err := errors.Join(s.queues.Trim(s.log.Start()), s.index.Trim(s.log.Start()))
+	queuesMissing, queuesErr := s.queues.Tidy()
+	runsMissing, indexErr := s.index.Tidy()
+	if err := errors.Join(err, queuesErr, indexErr); err != nil {
+		s.logger.Warn("could not tidy the queue and index files", "error", err)
+	}
+	return queuesMissing, runsMissing
+}
+
+// Progress is told how many bytes of the log have been read, of about how many.
+type Progress func(done, total int64)
+
+func (p Progress) orNone() Progress {
+	if p == nil {
+		return func(int64, int64) {}
+	}
+	return p
+}
+
+// A replayer applies the log to the views at start-up.
+type replayer struct {
+	store    *Store
+	from     int64
+	progress Progress
+	// paused is the offset up to which filing is not tried again after a failure.
+	paused int64
+}
+
+func (r *replayer) Frame(offset int64, f segment.Frame) error {
+	s := r.store
+	if err := s.views.apply(offset, f); err != nil {
+		return err
+	}
+	if r.progress != nil {
+		r.progress(offset-r.from, s.log.Witnessed()-r.from)
+	}
+	if offset >= r.paused && len(s.filer.wake) > 0 {
+		<-s.filer.wake
+		if s.spill() != nil { // the filer will report it; until then the entries stay in memory
+			r.paused = offset + s.options.CheckpointBytes
+		}
+	}
+	return nil
+}
+
+func (r *replayer) Damage(d segment.Damage, offset int64, remains []byte) {
+	r.store.reportDamage(d)
+	r.store.views.salvage(offset, remains)
+}

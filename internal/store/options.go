@@ -1,0 +1,85 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// The defaults of Options.
+const (
+	DefaultFlushInterval = 200 * time.Millisecond
+	DefaultSegmentSize   = 1 << 30
+	DefaultBufferSize    = 64 << 20
+	DefaultRetentionAge  = 72 * time.Hour
+)
+
+const (
+	// defaultCheckpointBytes bounds what a restart replays to a fraction of a second's reading.
+	defaultCheckpointBytes = 256 << 20
+	// minRetainedSegments are the one being written, the one prepared and one to read.
+	minRetainedSegments = 3
+)
+
+// Options are engine.Options, which documents them, and some for tests.
+type Options struct {
+	Flush         flush.Mode
+	FlushInterval time.Duration
+	IO            disk.Backend
+	SegmentSize   int64
+	BufferSize    int64
+	RetentionAge  time.Duration
+	RetentionSize int64
+	Logger        *slog.Logger
+
+	// Disk replaces the real one. The store closes it.
+	Disk *disk.Disk
+	// These shrink the views, so that a short test reaches their every path.
+	QueueLimits     queue.Limits
+	IndexRunKeys    int
+	CheckpointBytes int64
+}
+
+// complete fills in the defaults and checks the result.
+func (o Options) complete() (_ Options, err error) {
+	o.FlushInterval = cmp.Or(o.FlushInterval, DefaultFlushInterval)
+	o.SegmentSize = cmp.Or(o.SegmentSize, DefaultSegmentSize)
+	o.BufferSize = cmp.Or(o.BufferSize, DefaultBufferSize)
+	o.RetentionAge = cmp.Or(o.RetentionAge, DefaultRetentionAge)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.QueueLimits = cmp.Or(o.QueueLimits, queue.DefaultLimits)
+	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, index.DefaultRunKeys)
+	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
+	if o.Flush, err = flush.ParseMode(string(cmp.Or(o.Flush, flush.Sync))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if o.IO, err = disk.ParseBackend(string(cmp.Or(o.IO, disk.Auto))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	switch {
+	case o.FlushInterval < 0:
+		return o, invalid("the flush interval %v is negative", o.FlushInterval)
+	case o.SegmentSize < segment.MinSize || o.SegmentSize > segment.MaxSize || o.SegmentSize%disk.BlockSize != 0:
+		return o, invalid("the segment size of %d bytes is not a multiple of 4 KiB between %s and %s",
+			o.SegmentSize, humanize.IBytes(segment.MinSize), humanize.IBytes(segment.MaxSize))
+	case o.BufferSize < 0:
+		return o, invalid("the buffer size %d is negative", o.BufferSize)
+	case o.RetentionSize != 0 && o.RetentionSize < minRetainedSegments*o.SegmentSize:
+		return o, invalid("the retention size of %d bytes is less than %d segments of %s: raise it, or lower the segment size",
+			o.RetentionSize, minRetainedSegments, humanize.IBytes(uint64(o.SegmentSize)))
+	}
+	return o, nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,189 @@
+package store
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+const (
+	// maxRepairEntries bounds the memory of one pass over the log, to 40 MiB.
+	maxRepairEntries = 2 << 20
+	// maxRememberedDamage bounds the damage that is listed, and not logged twice.
+	maxRememberedDamage = 4096
+)
+
+// damageLog remembers what has been reported.
+type damageLog struct {
+	mu    sync.Mutex
+	known []segment.Damage
+	total int
+}
+
+func (l *damageLog) has(d segment.Damage) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.known, func(known segment.Damage) bool {
+		return known.File == d.File && known.Position <= d.Position && d.Position < known.Position+known.Length
+	})
+}
+
+func (l *damageLog) add(d segment.Damage) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.total++; len(l.known) < maxRememberedDamage {
+		l.known = append(l.known, d)
+	}
+}
+
+func (l *damageLog) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.total
+}
+
+func (l *damageLog) list() []segment.Damage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.known)
+}
+
+func (s *Store) reportDamage(d segment.Damage) {
+	if !s.damage.has(d) {
+		s.damage.add(d)
+		s.logger.Error("damaged data is stepped over", "file", d.File, "offset", d.Position, "bytes", d.Length)
+	}
+}
+
+// messageVisitor shows a function the messages of a scan.
+type messageVisitor struct {
+	store *Store
+	visit func(topic uint32, r record.Record) error
+}
+
+func (v messageVisitor) Frame(_ int64, f segment.Frame) error {
+	if f.Kind() != kindMessage {
+		return nil
+	}
+	return v.visit(f.Topic(), f.Payload())
+}
+
+func (v messageVisitor) Damage(d segment.Damage, _ int64, _ []byte) { v.store.reportDamage(d) }
+
+// scanRecords visits the kept records whose log offsets are in [first, last].
+func (s *Store) scanRecords(first, last int64, visit func(topic uint32, r record.Record, labels *record.Labels)) error {
+	from := first - segment.FrameHeaderSize
+	for {
+		err := s.log.Scan(s.background, max(from, s.log.Start()), last, messageVisitor{s, func(topic uint32, r record.Record) error {
+			labels := r.Properties().Labels()
+			visit(topic, r, &labels)
+			from = r.LogOffset() + int64(len(r))
+			return nil
+		}})
+		if !errors.Is(err, segment.ErrExpired) {
+			return err
+		}
+	}
+}
+
+// repairQueues makes every damaged queue file again. One is rarely damaged
+// alone, and one pass over the log serves many.
+func (s *Store) repairQueues() error {
+	s.repairMu.Lock()
+	defer s.repairMu.Unlock()
+	pass := repairPass{store: s}
+	for _, t := range s.Topics() {
+		for _, q := range t.Queues() {
+			repairs, err := q.entries.Audit(s.log.Start())
+			if err != nil {
+				return err
+			}
+			for _, r := range repairs {
+				if err := pass.add(q, r); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return pass.run()
+}
+
+type queueKey struct {
+	topic uint32
+	id    int
+}
+
+type repairPass struct {
+	store       *Store
+	all         []*queue.Repair
+	byQueue     map[queueKey][]*queue.Repair
+	entries     int64
+	first, last int64
+}
+
+func (p *repairPass) add(q *Queue, r *queue.Repair) error {
+	if len(p.all) == 0 {
+		p.byQueue, p.first = map[queueKey][]*queue.Repair{}, r.FirstLogOffset
+	}
+	key := queueKey{q.topic.id, q.id}
+	p.all, p.byQueue[key] = append(p.all, r), append(p.byQueue[key], r)
+	p.first, p.last = min(p.first, r.FirstLogOffset), max(p.last, r.LastLogOffset)
+	if p.entries += r.Count; p.entries >= maxRepairEntries {
+		return p.run()
+	}
+	return nil
+}
+
+func (p *repairPass) run() error {
+	if len(p.all) == 0 {
+		return nil
+	}
+	p.store.logger.Warn("rebuilding damaged queue files from the log", "files", len(p.all), "first", p.all[0].Path)
+	err := p.store.scanRecords(p.first, p.last, func(topic uint32, r record.Record, labels *record.Labels) {
+		for _, repair := range p.byQueue[queueKey{topic, int(r.QueueID())}] {
+			repair.Put(r.QueueOffset(), entryOf(r, labels))
+		}
+	})
+	for i := 0; err == nil && i < len(p.all); i++ {
+		err = p.all[i].Commit()
+	}
+	*p = repairPass{store: p.store}
+	return err
+}
+
+// repairRun makes one file of the index again.
+func (s *Store) repairRun(f index.FileState) error {
+	s.repairMu.Lock()
+	defer s.repairMu.Unlock()
+	if f.LastOffset < s.log.Start() || s.index.Check(f) == nil {
+		return nil // it expired, or another query had it repaired
+	}
+	s.logger.Warn("rebuilding a damaged index file from the log", "file", s.index.Path(f))
+	repair := s.index.Repair(f)
+	err := s.scanRecords(f.FirstOffset, f.LastOffset, func(topic uint32, r record.Record, labels *record.Labels) {
+		repair.Add(topic, labels, index.Location{LogOffset: r.LogOffset(), Size: len(r)}, r.StoreTime())
+	})
+	if err != nil {
+		return err
+	}
+	return repair.Commit()
+}
+
+// repairMissing spares the first readers the wait for what Open knows is gone.
+func (s *Store) repairMissing(queues bool, runs []index.FileState) {
+	var err error
+	if queues {
+		err = s.repairQueues()
+	}
+	for i := 0; err == nil && i < len(runs); i++ {
+		err = s.repairRun(runs[i])
+	}
+	if err != nil {
+		s.logger.Warn("could not rebuild missing queue or index files; the first read will try again", "error", err)
+	}
+}

@@ -1,0 +1,187 @@
+// Package store is the message store: it joins the log, the group commit, the
+// queues and the key index. Package engine is its public face; the broker uses
+// it directly, for the parts that are not offered.
+//
+// The log is the only truth. Messages, topics and the broker's state are all
+// frames in it, and everything else is a view that applying those frames, in
+// order, builds. The same code applies a batch that was just written and one
+// that recovery reads, so the two cannot disagree.
+//
+// A queue has three counts, which never pass one another:
+//
+//	next      offsets handed out      Submit, under the pipeline's lock
+//	applied   entries added           the pipeline's writer
+//	visible   entries now durable     whichever goroutine made them durable
+//
+// Readers see only visible entries, so no crash takes back an offset that one
+// of them has seen. A reader that wants acknowledged entries beyond those has
+// them synced first.
+//
+// Two goroutines work in the background. The keeper prepares and expires
+// segments. The filer moves the views from memory to files and checkpoints
+// them. If either falls behind, appends wait; if it fails, they are refused.
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// The store's own errors. Others come from the packages below it.
+var (
+	ErrNotFound   = errors.New("not found")
+	ErrInvalid    = errors.New("invalid argument")
+	ErrOutOfRange = errors.New("the offset is outside the queue")
+)
+
+// A Store is safe for concurrent use.
+type Store struct {
+	dir      string
+	options  Options
+	logger   *slog.Logger
+	disk     *disk.Disk
+	stepDown string
+	lock     io.Closer
+	log      *segment.Log
+	pipeline *flush.Pipeline
+	queues   *queue.Set
+	index    *index.Index
+	catalog  catalog
+	views    views
+	recovery Recovery
+
+	// clock is the last store time handed out, under the pipeline's lock.
+	clock int64
+	// controlMu is shared by changes of state, and held alone by changes of
+	// topics and by snapshots.
+	controlMu sync.RWMutex
+	repairMu  sync.Mutex
+	damage    damageLog
+
+	filer  filer
+	keeper keeper
+	// background ends when the store starts to close.
+	background context.Context
+	stop       context.CancelFunc
+	workers    sync.WaitGroup
+	// readers is shared by the calls that need the disk, so Close can wait for them.
+	readers sync.RWMutex
+	closed  bool
+	closing atomic.Bool
+
+	tailReads, mappedReads, directReads atomic.Int64
+}
+
+func newStore(dir string, options Options) *Store {
+	s := &Store{dir: dir, options: options, logger: options.Logger, catalog: newCatalog()}
+	s.views.store, s.filer.wake = s, watermark.NewSignal()
+	s.background, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Backend says how the store does its I/O and, if that is not the best way, why.
+func (s *Store) Backend() (backend disk.Backend, stepDown string) {
+	return s.disk.Backend(), s.stepDown
+}
+
+// Recovery says what Open found.
+func (s *Store) Recovery() Recovery { return s.recovery }
+
+// Err returns the failed write or sync that stopped appends, if one has.
+func (s *Store) Err() error { return s.pipeline.Err() }
+
+// Stats are a store's present figures, and its totals since Open.
+type Stats struct {
+	flush.Counters
+	// LogStart and LogEnd enclose the durable log.
+	LogStart, LogEnd int64
+	// UnsyncedBytes have been accepted but are not durable yet.
+	UnsyncedBytes int64
+	Messages      int64
+	// The number of records that each read path has served.
+	TailReads, MappedReads, DirectReads int64
+	// Damaged counts the stretches of the log that were found damaged.
+	Damaged int
+}
+
+// Stats returns the figures.
+func (s *Store) Stats() Stats {
+	durable := s.pipeline.Durable()
+	return Stats{
+		Counters: s.pipeline.Counters(),
+		LogStart: s.log.Start(), LogEnd: durable,
+		UnsyncedBytes: max(0, s.pipeline.Claimed()-durable),
+		Messages:      s.views.messages.Load(),
+		TailReads:     s.tailReads.Load(), MappedReads: s.mappedReads.Load(), DirectReads: s.directReads.Load(),
+		Damaged: s.damage.count(),
+	}
+}
+
+// enter admits a call that reads the disk. On success the caller calls leave.
+func (s *Store) enter() error {
+	if s.readers.RLock(); s.closed {
+		s.readers.RUnlock()
+		return flush.ErrClosed
+	}
+	return nil
+}
+
+func (s *Store) leave() { s.readers.RUnlock() }
+
+// Close makes all that was accepted durable and frees the store. It returns
+// nil only if that succeeded.
+func (s *Store) Close() error {
+	if s.closing.Swap(true) {
+		return flush.ErrClosed
+	}
+	s.stop()
+	s.workers.Wait()
+	s.log.RefuseWaits(flush.ErrClosed)
+	s.filer.rounds.Fail(flush.ErrClosed)
+	// A last snapshot gives every topic and queue end a second copy. Nothing depends on it.
+	if s.pipeline.Claimed() > s.recovery.End {
+		_ = s.snapshot(flush.Control)
+	}
+	err := s.pipeline.Drain()
+	for _, t := range s.Topics() {
+		t.failWaits(flush.ErrClosed)
+	}
+	s.readers.Lock()
+	defer s.readers.Unlock()
+	s.closed = true
+	if err == nil {
+		// The log is whole without these; the next start would only replay more of it.
+		if err := errors.Join(s.log.Witness(s.pipeline.Durable()), s.file(true)); err != nil {
+			s.logger.Warn("the last checkpoint failed; the next start will replay the log", "error", err)
+		}
+	}
+	return errors.Join(err, s.pipeline.Close(), s.release())
+}
+
+// release frees whatever has been opened so far.
+func (s *Store) release() error {
+	s.stop()
+	var err error
+	if s.log != nil {
+		s.queues.Close()
+		s.log.Close()
+	}
+	if s.disk != nil {
+		err = s.disk.Close()
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}

@@ -1,0 +1,217 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// views applies frames to the catalog, the queues and the index. It is the
+// pipeline's flush.Sink, and touches only memory.
+type views struct {
+	store *Store
+	// headless is set while rebuilding from a log whose start has expired. A
+	// queue then begins wherever it is first seen.
+	headless  bool
+	lastTopic *Topic
+	storeTime int64
+	// newest holds the last store time in each segment that has messages.
+	newest     []segmentTime
+	segmentEnd int64
+	messages   atomic.Int64
+
+	unstaged []*Queue
+	staged   []stagedEnd
+	awaited  bool
+}
+
+type segmentTime struct{ Start, StoreTime int64 }
+
+type stagedEnd struct {
+	queue *Queue
+	end   int64
+}
+
+func (v *views) Apply(frames []byte, offset int64) (awaited bool) {
+	v.awaited = false
+	messages := 0
+	for at, f := range segment.Frames(frames, offset) {
+		if err := v.apply(at, f); err != nil {
+			panic(err) // this process made the frame
+		}
+		if f.Kind() == kindMessage {
+			messages++
+		}
+	}
+	v.messages.Add(int64(messages))
+	if filer := &v.store.filer; offset >= filer.checkpointDue.Load() {
+		filer.wake.Raise()
+	}
+	return v.awaited
+}
+
+func (v *views) Stage() {
+	for _, q := range v.unstaged {
+		q.unstaged = false
+		v.staged = append(v.staged, stagedEnd{q, q.applied})
+	}
+	clear(v.unstaged)
+	v.unstaged = v.unstaged[:0]
+}
+
+func (v *views) Publish() {
+	for _, staged := range v.staged {
+		staged.queue.visible.Advance(staged.end)
+	}
+	clear(v.staged)
+	v.staged = v.staged[:0]
+}
+
+// finishReplay opens the queues at the ends that the log gave them.
+func (v *views) finishReplay() {
+	v.headless, v.store.clock = false, v.storeTime
+	v.Stage()
+	v.Publish()
+	for _, t := range v.store.Topics() {
+		for _, q := range t.Queues() {
+			q.next = q.applied
+			q.visible.Advance(q.applied)
+		}
+	}
+}
+
+func (v *views) apply(offset int64, f segment.Frame) error {
+	if f.Kind() == kindMessage {
+		v.applyMessage(offset, f)
+	} else if err := v.applyControl(offset, f); err != nil {
+		return fmt.Errorf("%w: the frame of kind %d at log offset %d: %w", segment.ErrIncompatible, f.Kind(), offset, err)
+	}
+	return nil
+}
+
+func (v *views) applyMessage(offset int64, f segment.Frame) {
+	r := record.Record(f.Payload())
+	t := v.lastTopic
+	if t == nil || t.id != f.Topic() {
+		if t = v.store.topicByID(f.Topic()); t == nil {
+			// The topic's own frame has expired, and a snapshot further on repeats it.
+			t = v.store.putTopic(f.Topic(), topicSpec{name: string(r.Topic())}, nil)
+		}
+		v.lastTopic = t
+	}
+	q := v.queue(t, int(r.QueueID()))
+	labels := r.Properties().Labels()
+	entry := entryOf(r, &labels)
+	if v.skipTo(q, r.QueueOffset(), entry.LogOffset); r.QueueOffset() == q.applied {
+		q.entries.Append(entry)
+		q.applied++
+	}
+	if !q.unstaged {
+		q.unstaged, v.unstaged = true, append(v.unstaged, q)
+	}
+	v.awaited = v.awaited || q.parked.Load() > 0
+
+	v.storeTime = max(v.storeTime, r.StoreTime())
+	v.store.index.Add(t.id, &labels, index.Location{LogOffset: entry.LogOffset, Size: len(r)}, r.StoreTime())
+	if offset >= v.segmentEnd {
+		var start int64
+		if start, v.segmentEnd, _ = v.store.log.Bounds(offset); len(v.newest) == 0 || v.newest[len(v.newest)-1].Start != start {
+			v.newest = append(v.newest, segmentTime{Start: start})
+		}
+	}
+	v.newest[len(v.newest)-1].StoreTime = v.storeTime
+}
+
+func entryOf(r record.Record, labels *record.Labels) queue.Entry {
+	return queue.Entry{LogOffset: r.LogOffset(), Size: int32(len(r)), TagCode: record.TagCode(labels.Tag)}
+}
+
+// queue adds queues to a topic whose frame about them was not seen.
+func (v *views) queue(t *Topic, id int) *Queue {
+	if id >= len(t.Queues()) {
+		v.store.putTopic(t.id, topicSpec{t.name, id + 1, t.Settings()}, nil)
+	}
+	return t.Queues()[id]
+}
+
+// skipTo raises a queue's end to next. Entries are placed by the offsets in
+// the log, never by counting, so a lost record leaves a gap and moves nothing.
+func (v *views) skipTo(q *Queue, next, logOffset int64) {
+	if next > q.applied && q.applied == 0 && v.headless {
+		q.entries.StartAt(next)
+		q.applied = next
+	}
+	if next > q.applied {
+		v.store.logger.Error("messages were lost to damage", "topic", q.topic.name, "queue", q.id, "from", q.applied, "to", next-1)
+	}
+	for ; q.applied < next; q.applied++ {
+		q.entries.Append(queue.Gap(logOffset))
+	}
+}
+
+// salvage keeps the offset of a damaged message from being given out again,
+// should it be the last of its queue. The remains prove nothing, so they count
+// only where they name exactly the offset that their queue expects next.
+func (v *views) salvage(offset int64, remains []byte) {
+	if len(remains) < segment.FrameHeaderSize+record.MinSize {
+		return
+	}
+	f := segment.Frame(remains)
+	r := record.Record(f.Payload())
+	if t := v.store.topicByID(f.Topic()); t != nil && r.LogOffset() == offset+segment.FrameHeaderSize {
+		if q, err := t.Queue(int(r.QueueID())); err == nil && q.applied == r.QueueOffset() {
+			v.skipTo(q, q.applied+1, r.LogOffset())
+		}
+	}
+}
+
+func (v *views) applyControl(offset int64, f segment.Frame) error {
+	c, payload := &v.store.catalog, f.Payload()
+	switch f.Kind() {
+	case kindTopic:
+		spec, err := parseTopic(payload)
+		if err != nil {
+			return err
+		}
+		v.store.putTopic(f.Topic(), spec, nil)
+	case kindTopicDeleted:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.remove(f.Topic())
+	case kindState:
+		for len(payload) > 0 {
+			change, rest, err := parseChange(payload)
+			if err != nil {
+				return err
+			}
+			c.change(f.Topic(), change)
+			payload = rest
+		}
+	case kindQueueEnds:
+		if len(payload)%queueEndSize != 0 {
+			return errShortPayload
+		}
+		if t := v.store.topicByID(f.Topic()); t != nil {
+			for b := range slices.Chunk(payload, queueEndSize) {
+				id, next := parseQueueEnd(b)
+				v.skipTo(v.queue(t, id), next, offset)
+			}
+		}
+	case kindCounters:
+		if len(payload) < countersSize {
+			return errShortPayload
+		}
+		lastID, storeTime := parseCounters(payload)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.lastID, v.storeTime = max(c.lastID, lastID), max(v.storeTime, storeTime)
+	default:
+		return errUnknownKind
+	}
+	return nil
+}

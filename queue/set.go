@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/watermark"
+)
+
+// DirName is the directory of the queues, inside the store's.
+const DirName = "consumequeue"
+
+// maxMappings stays well below the kernel's default limit of 65,530.
+const maxMappings = 16384
+
+// Limits size a Set.
+type Limits struct {
+	// FileEntries is the most entries in one file.
+	FileEntries int64
+	// SpillSize is the size at which a queue's tail is due for its file.
+	SpillSize int
+	// Memory is what all tails may take before the largest are spilled early.
+	// At twice as much the set is Overloaded.
+	Memory int64
+}
+
+// DefaultLimits give files of the same size as RocketMQ's.
+var DefaultLimits = Limits{FileEntries: 300_000, SpillSize: 64 << 10, Memory: 24 << 20}
+
+// A Set is all the queues of a store. It keeps no descriptors open.
+// The methods that change files are for one goroutine, the worker.
+type Set struct {
+	fs       disk.FS
+	dir      string
+	limits   Limits
+	mappings *mapped.Cache
+	wake     watermark.Signal
+	memory   atomic.Int64
+
+	mu      sync.Mutex
+	all     []*Queue
+	ready   []*Queue
+	retired []retiredTopic
+
+	// filesMu orders the worker's changes and repairs.
+	filesMu                     sync.Mutex
+	unsyncedFiles, unsyncedDirs map[string]bool
+}
+
+// NewSet returns an empty set, which raises wake when Spill has work.
+func NewSet(fs disk.FS, storeDir string, limits Limits, wake watermark.Signal) *Set {
+	return &Set{
+		fs: fs, dir: filepath.Join(storeDir, DirName), limits: limits, wake: wake,
+		mappings:      mapped.NewCache(fs, maxMappings),
+		unsyncedFiles: map[string]bool{}, unsyncedDirs: map[string]bool{},
+	}
+}
+
+// State is what a checkpoint keeps of a queue.
+type State struct {
+	Files     []FileState
+	TailFirst int64
+	Tail      []byte
+}
+
+// Next is the queue offset after the last entry.
+func (s *State) Next() int64 { return s.TailFirst + int64(len(s.Tail)/EntrySize) }
+
+// Add returns a queue that starts from state. It touches no file.
+func (s *Set) Add(topic string, id int, state State) *Queue {
+	q := &Queue{set: s, topic: topic, id: id, tailFirst: state.TailFirst}
+	q.resizeTail(state.Tail, len(state.Tail))
+	for _, f := range state.Files {
+		q.files = append(q.files, q.newFile(f))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = append(s.all, q)
+	return q
+}
+
+// State describes the entries below next. It is for the worker, which must
+// not have spilled since next was current, and is valid until it spills again.
+func (q *Queue) State(next int64) State {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	state := State{TailFirst: q.tailFirst, Tail: q.tail[:(next-q.tailFirst)*EntrySize]}
+	for _, f := range q.files {
+		state.Files = append(state.Files, f.FileState)
+	}
+	return state
+}
+
+func (s *Set) account(bytes int) {
+	if s.memory.Add(int64(bytes)) > s.limits.Memory && bytes > 0 {
+		s.wake.Raise()
+	}
+}
+
+func (s *Set) markReady(q *Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ready = append(s.ready, q)
+	s.wake.Raise()
+}
+
+func (s *Set) queues() []*Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all
+}
+
+// Overloaded reports whether appends should wait for the worker.
+func (s *Set) Overloaded() bool { return s.memory.Load() > 2*s.limits.Memory }
+
+// Retire ends the queues of a deleted topic. It touches no file: the worker
+// removes them before it next writes any, since a later topic with the same
+// name will use the same directory.
+func (s *Set) Retire(topic string, queues []*Queue) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired = append(s.retired, retiredTopic{topic, queues})
+	s.wake.Raise()
+}
+
+type retiredTopic struct {
+	name   string
+	queues []*Queue
+}
+
+// dropRetired runs under filesMu.
+func (s *Set) dropRetired() error {
+	for {
+		s.mu.Lock()
+		retired := s.retired
+		s.mu.Unlock()
+		if len(retired) == 0 {
+			return nil
+		}
+		for _, t := range retired {
+			for _, q := range t.queues {
+				q.drop()
+			}
+			if err := s.fs.RemoveAll(filepath.Join(s.dir, t.name)); err != nil {
+				return err
+			}
+		}
+		s.mu.Lock()
+		s.all = slices.DeleteFunc(slices.Clone(s.all), func(q *Queue) bool { return q.dropped })
+		s.retired = s.retired[len(retired):]
+		s.mu.Unlock()
+	}
+}
+
+func (q *Queue) drop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, f := range q.files {
+		q.set.mappings.Forget(f.path)
+	}
+	q.files, q.dropped = nil, true
+	q.resizeTail(nil, 0)
+}
+
+// Trim removes the files, and the tails, whose records are all below logStart.
+func (s *Set) Trim(logStart int64) error {
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
+	var err error
+	for _, q := range s.queues() {
+		for _, f := range q.trim(logStart) {
+			err = errors.Join(err, s.fs.RemoveAll(f.path))
+			s.mappings.Forget(f.path)
+		}
+	}
+	return err
+}
+
+func (q *Queue) trim(logStart int64) (expired []*file) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.files) > 0 && q.files[0].LastLogOffset < logStart {
+		expired, q.files = append(expired, q.files[0]), q.files[1:]
+	}
+	if n := len(q.tail); len(q.files) == 0 && n > 0 && decode(q.tail[n-EntrySize:]).LogOffset < logStart {
+		q.tailFirst += int64(n / EntrySize)
+		q.resizeTail(nil, 0)
+	}
+	return expired
+}
+
+// Tidy removes the directories of topics that have no files in the set, and
+// reports whether a topic that has files lacks its directory.
+func (s *Set) Tidy() (incomplete bool, err error) {
+	filed := map[string]bool{}
+	for _, q := range s.queues() {
+		if len(q.files) > 0 {
+			filed[q.topic] = true
+		}
+	}
+	names, err := s.fs.List(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = s.fs.MkdirAll(s.dir)
+	}
+	for _, name := range names {
+		if !filed[name] {
+			err = errors.Join(err, s.fs.RemoveAll(filepath.Join(s.dir, name)))
+		}
+		delete(filed, name)
+	}
+	return len(filed) > 0, err
+}
+
+// Close lets go of the mappings.
+func (s *Set) Close() { s.mappings.Close() }

@@ -1,0 +1,199 @@
+package queue
+
+import (
+	"errors"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/uringmq/uringmq/internal/disk"
+)
+
+const (
+	// fewQueues is how many tails SpillFew will write.
+	fewQueues = 256
+	// maxSingleSyncs is how many files and directories are worth syncing one by
+	// one. Beyond that, one sync of the whole file system is cheaper.
+	maxSingleSyncs = 256
+)
+
+// Spill writes out the tails that are due, and the largest if memory is short.
+func (s *Set) Spill() error {
+	s.filesMu.Lock()
+	err := s.dropRetired()
+	s.filesMu.Unlock()
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	ready := s.ready
+	s.ready = nil
+	s.mu.Unlock()
+	for i, q := range ready {
+		if err := q.spill(true); err != nil {
+			s.mu.Lock()
+			s.ready = append(s.ready, ready[i:]...)
+			s.mu.Unlock()
+			return err
+		}
+	}
+	if s.memory.Load() <= s.limits.Memory {
+		return nil
+	}
+	holding := s.holding()
+	mean := s.memory.Load() / int64(max(len(holding), 1))
+	for _, q := range holding {
+		if s.memory.Load() <= s.limits.Memory/2 {
+			break
+		}
+		if _, capacity := q.tailSize(); 2*int64(capacity) >= mean {
+			if err := q.spill(false); err != nil {
+				return err
+			}
+			runtime.Gosched()
+		}
+	}
+	return nil
+}
+
+// SpillFew writes out all the tails, unless there are so many that one
+// checkpoint file holds them more cheaply.
+func (s *Set) SpillFew() error {
+	if holding := s.holding(); len(holding) <= fewQueues {
+		for _, q := range holding {
+			size, _ := q.tailSize()
+			if err := q.spill(size > 0); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Set) holding() []*Queue {
+	return slices.DeleteFunc(slices.Clone(s.queues()), func(q *Queue) bool {
+		_, capacity := q.tailSize()
+		return capacity == 0
+	})
+}
+
+func (q *Queue) tailSize() (size, capacity int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.tail), cap(q.tail)
+}
+
+// spill moves the tail to files. A busy queue keeps its buffer.
+func (q *Queue) spill(busy bool) error {
+	q.set.filesMu.Lock()
+	defer q.set.filesMu.Unlock()
+	if err := q.set.dropRetired(); err != nil {
+		return err
+	}
+	for left, _ := q.tailSize(); left > 0; {
+		n, err := q.spillToOneFile(left)
+		if err != nil {
+			return err
+		}
+		left -= n
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.listed = false; !busy || cap(q.tail) > 8*q.set.limits.SpillSize {
+		q.resizeTail(q.tail, len(q.tail))
+	}
+	return nil
+}
+
+// spillToOneFile writes without the queue's lock. Appends only add to the tail
+// or copy it, so the bytes being written do not change meanwhile.
+func (q *Queue) spillToOneFile(most int) (int, error) {
+	s := q.set
+	q.mu.Lock()
+	f := q.newFile(FileState{First: q.tailFirst, FirstLogOffset: decode(q.tail).LogOffset})
+	if n := len(q.files); n > 0 && q.files[n-1].Count < s.limits.FileEntries && q.files[n-1].health != damaged {
+		f = q.files[n-1]
+	}
+	entries := q.tail[:min(most, int(s.limits.FileEntries-f.Count)*EntrySize)]
+	q.mu.Unlock()
+
+	mode := disk.Writable
+	if f.Count == 0 {
+		if err := q.prepareDir(); err != nil {
+			return 0, err
+		}
+		mode = disk.Create
+	}
+	err := disk.With(s.fs, f.path, mode, func(file disk.File) error {
+		_, err := file.WriteAt(entries, f.Count*EntrySize)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) && f.Count > 0 {
+		_ = q.setHealth(f, damaged) // a reader will have it repaired; a new file takes over
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	s.unsyncedFiles[f.path] = true
+	sum := crc32.Update(f.Sum, castagnoli, entries)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if f.Count == 0 {
+		q.files = append(q.files, f)
+	}
+	count := int64(len(entries) / EntrySize)
+	f.Count, f.Sum, f.LastLogOffset = f.Count+count, sum, decode(entries[len(entries)-EntrySize:]).LogOffset
+	q.tail, q.tailFirst = q.tail[:copy(q.tail, q.tail[len(entries):])], q.tailFirst+count
+	return len(entries), nil
+}
+
+// prepareDir makes the queue's directory, free of files that a crash left behind.
+func (q *Queue) prepareDir() error {
+	s, dir := q.set, q.dir()
+	s.unsyncedDirs[dir] = true
+	names, err := s.fs.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.unsyncedDirs[filepath.Dir(dir)], s.unsyncedDirs[s.dir] = true, true
+		return s.fs.MkdirAll(dir)
+	}
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if !slices.ContainsFunc(q.files, func(f *file) bool { return f.path == path }) {
+			err = errors.Join(err, s.fs.RemoveAll(path))
+		}
+	}
+	return err
+}
+
+// Sync makes all that was spilled durable.
+func (s *Set) Sync() error {
+	s.filesMu.Lock()
+	defer s.filesMu.Unlock()
+	if err := s.syncChanged(); err != nil {
+		return err
+	}
+	clear(s.unsyncedFiles)
+	clear(s.unsyncedDirs)
+	return nil
+}
+
+func (s *Set) syncChanged() error {
+	if len(s.unsyncedFiles)+len(s.unsyncedDirs) > maxSingleSyncs {
+		return s.fs.SyncAll(s.dir)
+	}
+	for _, path := range slices.Sorted(maps.Keys(s.unsyncedFiles)) {
+		if err := disk.With(s.fs, path, disk.Writable, disk.File.Sync); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(s.unsyncedDirs)) {
+		if err := s.fs.SyncDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

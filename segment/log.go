@@ -1,0 +1,244 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/watermark"
+)
+
+// The bounds of a segment's size, which is also a multiple of disk.BlockSize.
+const (
+	MinSize = 64 << 10
+	MaxSize = 64 << 30
+)
+
+// DirName is the directory of the segments, inside the store's.
+const DirName = "commitlog"
+
+// maxMappings bounds the page tables that readers of a backlog keep alive.
+const maxMappings = 32
+
+// ErrNoStore means that a directory holds no store.
+var ErrNoStore = errors.New("no uringmq store")
+
+// A file is one segment.
+type file struct {
+	start, end int64
+	path       string
+
+	// readers counts views into the mapped file. It is reused or cut only once
+	// it has expired and has none.
+	readers atomic.Int32
+	expired atomic.Bool
+	// readAhead holds, for each stretch, the second when it was last asked for.
+	readAhead []atomic.Int64
+}
+
+// A Log is the segments of one store. Reading is safe from any goroutine.
+// Prepare, Expire and Shed are for one goroutine, and a Writer for another.
+type Log struct {
+	disk         *disk.Disk
+	dir          string
+	segmentSize  int64
+	id           identity
+	mappings     *mapped.Cache
+	headerDamage []Damage
+
+	manifestPath string
+	manifestMu   sync.Mutex
+	manifest     manifest
+
+	files atomic.Pointer[[]*file]
+	// limit is the end of the last prepared segment.
+	limit watermark.Mark
+	// demand is the offset up to which segments are wanted.
+	demand   watermark.Mark
+	demanded watermark.Signal
+	// durable is how far the writer has synced; segments below it are sealed.
+	durable atomic.Int64
+	spares  []*spare
+	strays  []string
+}
+
+// Open reads the manifest and checks every segment's header. It changes
+// nothing, except that with create it starts a log in a directory that has
+// none. New segments will have segmentSize bytes.
+func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, error) {
+	l := &Log{
+		disk:         d,
+		dir:          filepath.Join(storeDir, DirName),
+		manifestPath: filepath.Join(storeDir, ManifestName),
+		segmentSize:  segmentSize,
+		mappings:     mapped.NewCache(d, maxMappings),
+		demanded:     watermark.NewSignal(),
+	}
+	names, err := d.List(l.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	l.manifest, l.headerDamage, err = readManifest(d, l.manifestPath)
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+	case len(names) > 0:
+		err = fmt.Errorf("%w: %s has files, but %s is missing: this is another program's store, or one that lost its manifest",
+			ErrIncompatible, l.dir, l.manifestPath)
+	case !create:
+		err = fmt.Errorf("%w in %s", ErrNoStore, storeDir)
+	default:
+		l.manifest, err = createManifest(d, l.manifestPath)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.id = l.manifest.Identity
+	if err := l.load(names); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// load finds the unbroken row of segments that the manifest promises.
+func (l *Log) load(names []string) error {
+	var starts []int64
+	for _, name := range names {
+		if start, ok := disk.ParseNumberedName(name); ok && l.manifest.Start <= start && start < l.manifest.Limit {
+			starts = append(starts, start)
+		} else {
+			l.strays = append(l.strays, name)
+		}
+	}
+	var files []*file
+	for next := l.manifest.Start; next < l.manifest.Limit; {
+		i := len(files)
+		if i == len(starts) || starts[i] != next {
+			return fmt.Errorf("%w: segment %s is missing", ErrCorrupt, l.path(next))
+		}
+		room := l.manifest.Limit - next
+		if i+1 < len(starts) {
+			room = starts[i+1] - next
+		}
+		size, err := l.checkSegment(next, room)
+		if err != nil {
+			return err
+		}
+		files = append(files, l.newFile(next, size))
+		next += size
+	}
+	l.files.Store(&files)
+	l.limit.Advance(l.manifest.Limit)
+	l.durable.Store(l.manifest.Durable)
+	return nil
+}
+
+// checkSegment returns the size of the segment at start, which has room bytes before the next.
+func (l *Log) checkSegment(start, room int64) (size int64, err error) {
+	path := l.path(start)
+	err = disk.With(l.disk, path, 0, func(f disk.File) (err error) {
+		size, err = f.Size()
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	block := disk.Aligned(HeaderSize)
+	if size >= HeaderSize {
+		if err := l.disk.ReadBatch(path, []disk.Op{{Buf: block}}); err != nil {
+			return 0, err
+		}
+	}
+	header, err := decodeSheet[segmentHeader](block, segmentMagic)
+	switch {
+	case errors.Is(err, errBadSheet):
+		// The frames still prove whose they are, by their checksums.
+		l.headerDamage = append(l.headerDamage, Damage{File: path, Length: sheetSize})
+		header.Size = room
+	case err != nil:
+		return 0, fmt.Errorf("%s: %w", path, err)
+	case header.Identity.StoreID != l.id.StoreID:
+		return 0, fmt.Errorf("%w: %s belongs to another store", ErrIncompatible, path)
+	case header.Start != start || header.Size > room || header.Span != header.Size:
+		return 0, fmt.Errorf("%w: %s holds the segment of %d bytes at %d", ErrCorrupt, path, header.Size, header.Start)
+	}
+	if size != header.Size || size < MinSize || size%disk.BlockSize != 0 {
+		return 0, fmt.Errorf("%w: %s has %d bytes instead of %d", ErrCorrupt, path, size, header.Size)
+	}
+	return size, nil
+}
+
+func (l *Log) path(start int64) string { return filepath.Join(l.dir, disk.NumberedName(start)) }
+
+func (l *Log) newFile(start, size int64) *file {
+	return &file{start: start, end: start + size, path: l.path(start), readAhead: make([]atomic.Int64, size/readAheadStretch+1)}
+}
+
+// find returns the segment that holds offset, or nil.
+func (l *Log) find(offset int64) *file {
+	files := *l.files.Load()
+	i := sort.Search(len(files), func(i int) bool { return files[i].end > offset })
+	if i == len(files) || offset < files[i].start {
+		return nil
+	}
+	return files[i]
+}
+
+// StoreID is the random number that tells this store from every other.
+func (l *Log) StoreID() [16]byte { return l.id.StoreID }
+
+// Secrets seal this log's frames.
+func (l *Log) Secrets() Secrets { return l.id.Secrets }
+
+// SegmentSize is the size of new segments.
+func (l *Log) SegmentSize() int64 { return l.segmentSize }
+
+// Start is the offset of the oldest segment.
+func (l *Log) Start() int64 {
+	if files := *l.files.Load(); len(files) > 0 {
+		return files[0].start
+	}
+	return l.Limit()
+}
+
+// Limit is the end of the last prepared segment.
+func (l *Log) Limit() int64 { return l.limit.Load() }
+
+// Bounds returns the log offsets that enclose the segment holding offset.
+func (l *Log) Bounds(offset int64) (start, end int64, ok bool) {
+	if f := l.find(offset); f != nil {
+		return f.start, f.end, true
+	}
+	return 0, 0, false
+}
+
+// HeaderDamage lists the segment headers and manifest copies that Open found damaged.
+func (l *Log) HeaderDamage() []Damage { return slices.Clone(l.headerDamage) }
+
+// Close lets go of the mappings. Views in use stay valid until released.
+func (l *Log) Close() { l.mappings.Close() }
+
+// Damage is a stretch of a file that fails its checksum.
+type Damage struct {
+	File string
+	// Position and Length are in bytes of the file.
+	Position, Length int64
+}
+
+func (d Damage) String() string {
+	return fmt.Sprintf("%s: %d bytes at offset %d", d.File, d.Length, d.Position)
+}
+
+// Locate describes the length bytes at a log offset as Damage.
+func (l *Log) Locate(offset, length int64) Damage {
+	if f := l.find(offset); f != nil {
+		return Damage{File: f.path, Position: offset - f.start, Length: length}
+	}
+	return Damage{File: l.dir, Position: offset, Length: length}
+}

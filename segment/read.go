@@ -1,0 +1,213 @@
+package segment
+
+import (
+	"slices"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/mapped"
+)
+
+const (
+	// denseGap is the widest mean distance between frames at which reading
+	// everything between them, for the other queues' readers, pays.
+	denseGap = 64 << 10
+	// mergeGap is the widest gap that one direct read spans.
+	mergeGap = disk.BlockSize
+
+	readAheadStretch   = 2 << 20
+	readAheadStretches = 4
+	// readAheadSeconds is how long a stretch is assumed to stay in the page cache.
+	readAheadSeconds = 10
+)
+
+// A Slot asks for one frame.
+type Slot struct {
+	Offset int64
+	Size   int
+	// Frame is nil until the frame is found.
+	Frame Frame
+}
+
+func (s *Slot) end() int64 { return s.Offset + int64(s.Size) }
+
+// A Lease keeps the frames that Fill found valid. The zero value is ready, and
+// reusing one saves allocations.
+type Lease struct {
+	views   []view
+	scratch []byte
+	used    int
+	reads   []disk.Op
+}
+
+type view struct {
+	file    *file
+	mapping *mapped.File
+}
+
+// maxKeptScratch bounds the memory that a released Lease holds on to.
+const maxKeptScratch = 1 << 20
+
+// Release invalidates the frames.
+func (l *Lease) Release() {
+	for _, v := range l.views {
+		v.mapping.Release()
+		v.file.readers.Add(-1)
+	}
+	clear(l.views)
+	l.views, l.used = l.views[:0], 0
+	if len(l.scratch) > maxKeptScratch {
+		l.scratch = nil
+	}
+}
+
+// Scratch returns size bytes, aligned for direct I/O, that last until Release.
+func (l *Lease) Scratch(size int) []byte {
+	whole := int(disk.AlignUp(int64(size)))
+	if l.used+whole > len(l.scratch) {
+		l.scratch, l.used = disk.Aligned(max(whole, min(2*len(l.scratch), maxKeptScratch))), 0
+	}
+	l.used += whole
+	return l.scratch[l.used-whole:][:size]
+}
+
+// ReadCounts says how many frames each path served.
+type ReadCounts struct{ Mapped, Direct int }
+
+// Fill reads the frames of slots, which are in log order and were written in
+// full. It leaves nil those that have expired or fail their checksum.
+//
+// Frames that lie close together in a sealed segment are views of the page
+// cache. The rest are read from the device in one batch for each segment: the
+// active one is written around the page cache, so it is never read through it.
+func (l *Log) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
+	for len(slots) > 0 {
+		f := l.find(slots[0].Offset)
+		n := 0
+		for f != nil && n < len(slots) && f.holds(&slots[n]) && (n == 0 || slots[n].Offset >= slots[n-1].end()) {
+			n++
+		}
+		if n == 0 {
+			slots = slots[1:]
+			continue
+		}
+		run := slots[:n]
+		if f.end <= l.durable.Load() && f.worthMapping(run) {
+			counts.Mapped += l.fillMapped(f, run, lease)
+		}
+		// What failed through the mapping gets a second opinion from the device.
+		direct, err := l.fillDirect(f, run, lease)
+		if err != nil && !f.expired.Load() {
+			return counts, err
+		}
+		counts.Direct += direct
+		slots = slots[n:]
+	}
+	return counts, nil
+}
+
+func (f *file) holds(s *Slot) bool {
+	return s.Size >= FrameHeaderSize && s.Size <= MaxBatchSize && s.end() <= f.end
+}
+
+func (f *file) worthMapping(run []Slot) bool {
+	if len(run) == 1 {
+		return isRecent(f.readAhead[(run[0].Offset-f.start)/readAheadStretch].Load(), time.Now().Unix())
+	}
+	gaps := int64(0)
+	for i := 1; i < len(run); i++ {
+		gaps += run[i].Offset - run[i-1].end()
+	}
+	return gaps <= denseGap*int64(len(run)-1)
+}
+
+func isRecent(then, now int64) bool { return now-then < readAheadSeconds }
+
+func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int) {
+	f.readers.Add(1)
+	mapping, err := l.mappings.Acquire(f.path, int(f.end-f.start))
+	if err != nil {
+		f.readers.Add(-1)
+		return 0
+	}
+	lease.views = append(lease.views, view{f, mapping})
+	if f.expired.Load() {
+		l.mappings.Forget(f.path)
+		return 0
+	}
+	from, to := int(run[0].Offset-f.start), int(run[len(run)-1].end()-f.start)
+	if len(run) > 1 {
+		f.keepAhead(mapping, from, to)
+	}
+	if mapping.Prefault(from, to-from) != nil {
+		return 0
+	}
+	_ = mapped.Guard(func() { // after a fault the remaining slots stay nil
+		for i := range run {
+			s := &run[i]
+			if b := mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size]; l.id.Secrets.valid(b, s.Offset) {
+				s.Frame = b
+				found++
+			}
+		}
+	})
+	return found
+}
+
+// keepAhead has the kernel read what follows, once for all the readers of a backlog.
+func (f *file) keepAhead(region disk.Region, from, to int) {
+	now, size := time.Now().Unix(), len(region.Bytes())
+	for i := from / readAheadStretch; i < to/readAheadStretch+readAheadStretches && i*readAheadStretch < size; i++ {
+		if then := f.readAhead[i].Load(); !isRecent(then, now) && f.readAhead[i].CompareAndSwap(then, now) {
+			region.ReadAhead(i*readAheadStretch, min(readAheadStretch, size-i*readAheadStretch))
+		}
+	}
+}
+
+func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err error) {
+	if !slices.ContainsFunc(run, func(s Slot) bool { return s.Frame == nil }) {
+		return 0, nil
+	}
+	reads := lease.reads[:0]
+	for first := 0; first < len(run); {
+		from, last := disk.AlignDown(run[first].Offset), first
+		for last+1 < len(run) && run[last+1].Offset-run[last].end() <= mergeGap {
+			last++
+		}
+		blocks := lease.Scratch(int(disk.AlignUp(run[last].end()) - from))
+		reads = append(reads, disk.Op{Buf: blocks, Offset: from - f.start})
+		for ; first <= last; first++ {
+			s := &run[first]
+			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
+		}
+	}
+	err = l.disk.ReadBatch(f.path, reads)
+	clear(reads)
+	lease.reads = reads
+	for i := range run {
+		if s := &run[i]; err == nil && l.id.Secrets.valid(s.Frame, s.Offset) {
+			found++
+		} else {
+			s.Frame = nil
+		}
+	}
+	return found, err
+}
+
+// SizeAt returns the size that the frame at offset announces, or 0 if no frame
+// seems to start there. Only Fill can confirm it.
+func (l *Log) SizeAt(offset int64, lease *Lease) (int, error) {
+	f := l.find(offset)
+	if f == nil || offset+FrameHeaderSize > f.end {
+		return 0, nil
+	}
+	from := disk.AlignDown(offset)
+	blocks := lease.Scratch(int(disk.AlignUp(offset+FrameHeaderSize) - from))
+	if err := l.disk.ReadBatch(f.path, []disk.Op{{Buf: blocks, Offset: from - f.start}}); err != nil && !f.expired.Load() {
+		return 0, err
+	}
+	if header := blocks[offset-from:]; l.id.Secrets.marks(header) {
+		return frameSize(header), nil
+	}
+	return 0, nil
+}

@@ -1,0 +1,72 @@
+package segment
+
+import "hash/crc32"
+
+const (
+	// StampSize is the size of the frame that opens each batch.
+	StampSize = FrameHeaderSize + 60
+	// MaxBatchSize bounds a batch, with its stamp and its padding.
+	MaxBatchSize = 8 << 20
+)
+
+// BatchLimit bounds the batches of a log with the given segment size.
+func BatchLimit(segmentSize int64) int {
+	return int(min(MaxBatchSize, segmentSize/2&^(HeaderSize-1)))
+}
+
+// A stamp describes the batch that it opens.
+type stamp struct {
+	offset  int64
+	length  int // of the frames after the stamp
+	padding int // zeros after the frames
+	// framesSum ties the frames to this stamp, so that a torn batch cannot be
+	// completed by frames from an earlier attempt at the same offset.
+	framesSum uint32
+	epoch     uint64
+	durable   int64
+}
+
+func (s stamp) framesEnd() int64 { return s.offset + StampSize + int64(s.length) }
+func (s stamp) next() int64      { return s.framesEnd() + int64(s.padding) }
+
+func (s stamp) seal(f Frame, secrets Secrets) {
+	b := be.AppendUint64(f[:FrameHeaderSize], uint64(s.offset))
+	b = be.AppendUint32(b, uint32(s.length))
+	b = be.AppendUint32(b, uint32(s.length)) // stored length
+	b = be.AppendUint32(b, uint32(s.padding))
+	b = be.AppendUint32(b, 0) // codec
+	b = be.AppendUint32(b, s.framesSum)
+	b = be.AppendUint64(b, s.epoch)
+	b = be.AppendUint64(b, 0) // replication term
+	b = be.AppendUint64(b, uint64(s.durable))
+	b = be.AppendUint64(b, uint64(s.durable)) // committed
+	secrets.Seal(b, s.offset, KindStamp, 0)
+}
+
+// parseStamp reads a frame that has passed its checksum.
+func parseStamp(f Frame) (stamp, bool) {
+	if len(f) != StampSize || f.Kind() != KindStamp {
+		return stamp{}, false
+	}
+	b := f.Payload()
+	s := stamp{
+		offset:    int64(be.Uint64(b)),
+		length:    int(be.Uint32(b[8:])),
+		padding:   int(be.Uint32(b[16:])),
+		framesSum: be.Uint32(b[24:]),
+		epoch:     be.Uint64(b[28:]),
+		durable:   int64(be.Uint64(b[44:])),
+	}
+	return s, StampSize+s.length+s.padding <= MaxBatchSize && s.durable <= s.offset
+}
+
+// frameSummer computes a checksum over the checksums of a batch's frames.
+type frameSummer struct{ sums []byte }
+
+func (s *frameSummer) sum(frames []byte) uint32 {
+	s.sums = s.sums[:0]
+	for _, f := range Frames(frames, 0) {
+		s.sums = append(s.sums, f[:atMark]...)
+	}
+	return crc32.Checksum(s.sums, castagnoli)
+}

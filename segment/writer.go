@@ -1,0 +1,179 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/disk"
+)
+
+// PadFrom is the size from which a batch must be padded to a whole block. A
+// smaller one may end anywhere, and is copied before it is written.
+const PadFrom = 256 << 10
+
+// maxUnsyncedFiles bounds the descriptors that wait for a sync.
+const maxUnsyncedFiles = 16
+
+// A Batch is one write to the log.
+type Batch struct {
+	// Offset is the log offset of the stamp.
+	Offset int64
+	// Blocks starts at the block that holds Offset, with the bytes that are
+	// already there. Room for the stamp, the frames and the padding follow.
+	Blocks []byte
+	// Length counts the bytes of the frames.
+	Length int
+}
+
+func (b *Batch) stampAt() int { return int(b.Offset % disk.BlockSize) }
+
+// Frames returns the batch's frames and the log offset of the first.
+func (b *Batch) Frames() ([]byte, int64) {
+	return b.Blocks[b.stampAt()+StampSize:][:b.Length], b.Offset + StampSize
+}
+
+// End is the log offset after the padding.
+func (b *Batch) End() int64 { return disk.AlignDown(b.Offset) + int64(len(b.Blocks)) }
+
+// A Writer appends batches, one at a time. Sync may run beside Start and Wait.
+type Writer struct {
+	log     *Log
+	epoch   uint64
+	staging *disk.Buffer
+	summer  frameSummer
+	op      [1]disk.Op
+	end     int64
+	current *file
+	handle  disk.File
+
+	mu sync.Mutex
+	// open ends with handle. The files before it still have to be synced.
+	open []disk.File
+
+	syncMu  sync.Mutex
+	syncErr error
+}
+
+// Start stamps b and begins to write it. With durable, the write completes
+// only once it is durable; all the batches before it must be durable already.
+func (w *Writer) Start(b *Batch, durable bool) error {
+	if w.current == nil || b.Offset >= w.current.end {
+		if err := w.roll(b.Offset); err != nil {
+			return err
+		}
+	}
+	frames, _ := b.Frames()
+	padding := b.Blocks[b.stampAt()+StampSize+b.Length:]
+	clear(padding)
+	stamp{
+		offset:    b.Offset,
+		length:    b.Length,
+		padding:   len(padding),
+		framesSum: w.summer.sum(frames),
+		epoch:     w.epoch,
+		durable:   w.log.durable.Load(),
+	}.seal(b.Blocks[b.stampAt():], w.log.id.Secrets)
+
+	blocks := b.Blocks
+	if len(blocks)%disk.BlockSize != 0 {
+		// The next batch is already growing in the rest of the last block, and
+		// memory that the kernel holds must not change.
+		blocks = w.staging.Bytes[:disk.AlignUp(int64(len(blocks)))]
+		clear(blocks[copy(blocks, b.Blocks):])
+	}
+	w.op[0] = disk.Op{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: disk.AlignDown(b.Offset) - w.current.start}
+	if durable {
+		w.op[0].Kind = disk.WriteDurable
+	}
+	w.end = b.End()
+	w.log.disk.Writes.Start(w.op[:])
+	w.log.Demand(w.end)
+	return nil
+}
+
+// Wait returns once the batch that Start began is written.
+func (w *Writer) Wait() error {
+	if err := w.log.disk.Writes.Wait(); err != nil {
+		return err
+	}
+	if w.op[0].Kind == disk.WriteDurable {
+		w.log.durable.Store(w.end)
+		w.closeSynced(w.handle)
+	}
+	return nil
+}
+
+func (w *Writer) roll(offset int64) error {
+	if len(w.openFiles()) >= maxUnsyncedFiles {
+		if err := w.Sync(0); err != nil {
+			return err
+		}
+	}
+	next := w.log.find(offset)
+	if next == nil {
+		return fmt.Errorf("no segment is prepared for log offset %d", offset)
+	}
+	handle, err := w.log.disk.Open(next.path, disk.Writable|disk.Direct)
+	if err != nil {
+		return err
+	}
+	// A write in flight outlives a killed process, and so does this lock.
+	if err := handle.Lock(); err != nil {
+		return errors.Join(err, handle.Close())
+	}
+	w.current, w.handle = next, handle
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.open = append(w.open, handle)
+	return nil
+}
+
+func (w *Writer) openFiles() []disk.File {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.open)
+}
+
+// closeSynced closes the files before last, which are synced and full.
+func (w *Writer) closeSynced(last disk.File) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.open[0] != last {
+		_ = w.open[0].Close() // its data is durable
+		w.open = w.open[1:]
+	}
+}
+
+// Sync makes the completed writes durable. They reach at least to offset.
+// After one failure it fails for good: the kernel may have dropped the data,
+// and would report success the next time.
+func (w *Writer) Sync(offset int64) error {
+	w.syncMu.Lock()
+	defer w.syncMu.Unlock()
+	files := w.openFiles()
+	if w.syncErr != nil || len(files) == 0 {
+		return w.syncErr
+	}
+	ops := make([]disk.Op, len(files))
+	for i, f := range files {
+		ops[i] = disk.Op{Kind: disk.Sync, File: f}
+	}
+	if w.syncErr = w.log.disk.Syncs.Do(ops); w.syncErr != nil {
+		return w.syncErr
+	}
+	w.log.durable.Store(max(offset, w.log.durable.Load()))
+	w.closeSynced(files[len(files)-1])
+	return nil
+}
+
+// Close frees the writer. It does not sync.
+func (w *Writer) Close() error {
+	var err error
+	for _, f := range w.open {
+		err = errors.Join(err, f.Close())
+	}
+	w.staging.Free()
+	return err
+}

@@ -1,0 +1,56 @@
+package uring
+
+// The kernel's side of the interface, from <linux/io_uring.h>.
+
+const (
+	opFsync = 3
+	opRead  = 22
+	opWrite = 23
+
+	fsyncDataOnly  = 1 << 0
+	enterGetEvents = 1 << 0
+
+	featureSingleMmap = 1 << 0
+	// featureCurrentPosition arrived in Linux 5.6, together with opRead and opWrite.
+	featureCurrentPosition = 1 << 3
+
+	mapRings   = 0
+	mapEntries = 0x10000000
+)
+
+type setupParams struct {
+	sqEntries, cqEntries uint32
+	_                    [3]uint32
+	features             uint32
+	_                    [4]uint32
+	sq                   struct {
+		head, tail, mask uint32
+		_                [3]uint32
+		array            uint32
+		_                [3]uint32
+	}
+	cq struct {
+		head, tail, mask uint32
+		_                [2]uint32
+		entries          uint32
+		_                [4]uint32
+	}
+}
+
+type submission struct {
+	opcode   uint8
+	_        [3]uint8
+	fd       int32
+	offset   uint64
+	address  uint64
+	length   uint32
+	flags    uint32
+	userData uint64
+	_        [3]uint64
+}
+
+type completion struct {
+	userData uint64
+	result   int32
+	_        uint32
+}
