@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -12,7 +13,7 @@ var (
 	// ErrInvalid means that an option, a name or a message is not allowed.
 	ErrInvalid = store.ErrInvalid
 	// ErrTooLarge means that a message or an append is over its limit.
-	ErrTooLarge = flush.ErrTooLarge
+	ErrTooLarge = record.ErrTooLarge
 	// ErrNotFound means that there is no such topic, queue or message.
 	ErrNotFound = store.ErrNotFound
 	// ErrOutOfRange means that an offset has expired, or is beyond its queue's end.

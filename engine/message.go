@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/record"
@@ -45,17 +44,7 @@ func (d *drafter) draft(messages []Message) error {
 			return err
 		}
 		start := len(d.properties)
-		if m.Tag != "" {
-			d.properties = record.AppendProperty(d.properties, record.PropertyTag, m.Tag)
-		}
-		for i, key := range m.Keys {
-			if i == 0 {
-				d.properties = record.AppendProperty(d.properties, record.PropertyKeys, key)
-			} else {
-				d.properties[len(d.properties)-1] = ' '
-				d.properties = append(append(d.properties, key...), record.ValueEnd)
-			}
-		}
+		d.properties = record.AppendLabels(d.properties, m.Tag, m.Keys)
 		for _, p := range m.Properties {
 			d.properties = record.AppendProperty(d.properties, p.Name, p.Value)
 		}
@@ -65,13 +54,8 @@ func (d *drafter) draft(messages []Message) error {
 }
 
 func (m *Message) check() error {
-	if record.HasSeparator(m.Tag) {
-		return fmt.Errorf("%w: the tag %q contains byte 0x01 or 0x02", ErrInvalid, m.Tag)
-	}
-	for _, key := range m.Keys {
-		if key == "" || strings.Contains(key, " ") || record.HasSeparator(key) {
-			return fmt.Errorf("%w: the key %q is empty, or contains a space or byte 0x01 or 0x02", ErrInvalid, key)
-		}
+	if err := record.CheckLabels(m.Tag, m.Keys); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	for _, p := range m.Properties {
 		switch {

@@ -59,6 +59,9 @@ func (s *Store) DeleteTopic(ctx context.Context, name string) error {
 // turn out to be stored.
 func (s *Store) Await(ctx context.Context, t Ticket) error { return s.inner.Await(ctx, t.inner) }
 
+// Acknowledged reports, without waiting, whether Await would return nil at once.
+func (s *Store) Acknowledged(t Ticket) bool { return s.inner.Acknowledged(t.inner) }
+
 // Sync returns once all that was submitted before it is durable, in any FlushMode.
 func (s *Store) Sync(ctx context.Context) error { return s.inner.Sync(ctx) }
 

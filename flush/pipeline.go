@@ -109,9 +109,9 @@ type Pipeline struct {
 	wanted  watermark.Mark
 	failure atomic.Pointer[error]
 
-	work, syncWanted      watermark.Signal
-	writerDone, syncsDone chan struct{}
-	batches, syncs, bytes atomic.Int64
+	work, syncWanted              watermark.Signal
+	writerDone, syncsDone, failed chan struct{}
+	batches, syncs, bytes         atomic.Int64
 }
 
 // Start resumes the log at tail and runs the pipeline until Close.
@@ -128,7 +128,7 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 		config: config, log: log, writer: writer, sink: sink, tail: cache,
 		assigned: tail.End, claimed: tail.End, segmentEnd: tail.End,
 		work: watermark.NewSignal(), syncWanted: watermark.NewSignal(),
-		writerDone: make(chan struct{}), syncsDone: make(chan struct{}),
+		writerDone: make(chan struct{}), syncsDone: make(chan struct{}), failed: make(chan struct{}),
 	}
 	if start, end, ok := log.Bounds(tail.End); ok && tail.End > start {
 		p.segmentEnd = end
@@ -222,8 +222,12 @@ func (p *Pipeline) fail(cause error) {
 		p.refuse(err)
 		p.durable.Fail(err)
 		p.applied.Fail(err)
+		close(p.failed)
 	}
 }
+
+// Failed is closed once Err is not nil.
+func (p *Pipeline) Failed() <-chan struct{} { return p.failed }
 
 func (p *Pipeline) refuse(err error) {
 	p.mu.Lock()

@@ -2,7 +2,6 @@ package flush
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -10,9 +9,9 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// fullBatch is the size at which a batch stops growing: larger writes are no
+// FullBatch is the size at which a batch stops growing: larger writes are no
 // faster, and everyone in a batch waits for all of it.
-const fullBatch = 4 << 20
+const FullBatch = 4 << 20
 
 // maxReserve bounds the prepared room that messages may not use.
 const maxReserve = 16 << 20
@@ -30,9 +29,6 @@ const (
 	// Message appends stay out of the reserve.
 	Message
 )
-
-// ErrTooLarge means that an append can never fit in one batch.
-var ErrTooLarge = errors.New("too large")
 
 // A NoRoomError is what a Vital or Control append gets instead of waiting for
 // a segment, since its caller may hold up the very goroutine that makes them.
@@ -74,7 +70,7 @@ func (p *Pipeline) MaxAppend() int { return p.tail.chunkSize - 2*disk.BlockSize 
 // error from order cancels the claim.
 func (p *Pipeline) Reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Claim, error) {
 	if size > p.MaxAppend() {
-		return Claim{}, fmt.Errorf("%w: %d bytes in one append, but this segment size allows %d", ErrTooLarge, size, p.MaxAppend())
+		return Claim{}, fmt.Errorf("a claim of %d bytes can never fit in a batch", size)
 	}
 	for {
 		p.mu.Lock()
@@ -160,7 +156,7 @@ func (p *Pipeline) claim(size int, order func(end int64) error) (Claim, error) {
 	p.assigned += int64(size)
 	p.claimed = p.assigned
 	claim := Claim{Offset: offset, Bytes: p.chunk.slice(offset, p.assigned), batch: b}
-	if b.Length >= fullBatch {
+	if b.Length >= FullBatch {
 		p.padBatch()
 	}
 	return claim, nil

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"fmt"
 	"iter"
 	"strings"
 	"unicode/utf16"
@@ -62,6 +63,35 @@ func AppendProperty[T string | []byte](p Properties, name string, value T) Prope
 		p = append(p, ValueEnd)
 	}
 	return append(append(append(append(p, name...), NameEnd), value...), ValueEnd)
+}
+
+// CheckLabels reports a tag or a key that AppendLabels could not keep apart from its neighbours.
+func CheckLabels(tag string, keys []string) error {
+	if HasSeparator(tag) {
+		return fmt.Errorf("the tag %q contains byte 0x01 or 0x02", tag)
+	}
+	for _, key := range keys {
+		if key == "" || strings.Contains(key, " ") || HasSeparator(key) {
+			return fmt.Errorf("the key %q is empty, or contains a space or byte 0x01 or 0x02", key)
+		}
+	}
+	return nil
+}
+
+// AppendLabels adds a tag and keys to p, where there are any.
+func AppendLabels(p Properties, tag string, keys []string) Properties {
+	if tag != "" {
+		p = AppendProperty(p, PropertyTag, tag)
+	}
+	for i, key := range keys {
+		if i == 0 {
+			p = AppendProperty(p, PropertyKeys, key)
+		} else {
+			p[len(p)-1] = ' '
+			p = append(append(p, key...), ValueEnd)
+		}
+	}
+	return p
 }
 
 // Labels are the properties by which a record is filtered and found.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"math"
 	"net/netip"
@@ -21,10 +22,11 @@ const (
 
 // Bits of a record's system flags.
 const (
-	FlagCompressed  = 0x1
-	FlagTransaction = 0xC
-	FlagInnerBatch  = 0xC0
-	FlagCodec       = 0x700
+	FlagCompressed   = 0x1
+	FlagMultipleTags = 0x2
+	FlagTransaction  = 0xC
+	FlagPrepared     = 0x4
+	FlagCodec        = 0x700
 
 	flagBornIPv6  = 0x10
 	flagStoreIPv6 = 0x20
@@ -66,6 +68,20 @@ type Place struct {
 	QueueOffset int64
 	LogOffset   int64
 	StoreTime   int64
+}
+
+// ErrTooLarge means that a message, or an append, is over its limit.
+var ErrTooLarge = errors.New("too large")
+
+// Check reports a draft that is over a record's limits.
+func (d *Draft) Check() error {
+	if len(d.Body) > MaxBodySize {
+		return fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", ErrTooLarge, len(d.Body), MaxBodySize)
+	}
+	if len(d.Properties) > MaxPropertiesSize {
+		return fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d", ErrTooLarge, len(d.Properties), MaxPropertiesSize)
+	}
+	return nil
 }
 
 // Size is the length of the draft's record in the named topic.
@@ -148,6 +164,18 @@ func Parse(b []byte) (r Record, rest []byte, err error) {
 		return nil, nil, ErrMalformed
 	}
 	return r, b[size:], nil
+}
+
+// ParseAll splits b into records.
+func ParseAll(b []byte) (records []Record, err error) {
+	for len(b) > 0 {
+		var r Record
+		if r, b, err = Parse(b); err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, nil
 }
 
 func (r Record) hostSize(ipv6Flag int32) int {

@@ -31,6 +31,10 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 	if err != nil {
 		return Ticket{}, err
 	}
+	if limit := s.pipeline.MaxAppend(); size > limit {
+		return Ticket{}, fmt.Errorf("%w: the messages take %d bytes when stored, but with this segment size one append holds %d",
+			record.ErrTooLarge, size, limit)
+	}
 	if err := s.awaitFiler(ctx); err != nil {
 		return Ticket{}, err
 	}
@@ -69,12 +73,8 @@ func sizeOf(drafts []record.Draft, topic string) (size int, err error) {
 	}
 	for i := range drafts {
 		d := &drafts[i]
-		if len(d.Body) > record.MaxBodySize {
-			return 0, fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", flush.ErrTooLarge, len(d.Body), record.MaxBodySize)
-		}
-		if len(d.Properties) > record.MaxPropertiesSize {
-			return 0, fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d",
-				flush.ErrTooLarge, len(d.Properties), record.MaxPropertiesSize)
+		if err := d.Check(); err != nil {
+			return 0, err
 		}
 		size += segment.FrameHeaderSize + d.Size(topic)
 	}

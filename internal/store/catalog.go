@@ -96,6 +96,9 @@ func (t *Topic) Queue(id int) (*Queue, error) {
 // ID is the queue's number in its topic.
 func (q *Queue) ID() int { return q.id }
 
+// Visible is the offset after the queue's last durable message.
+func (q *Queue) Visible() int64 { return q.visible.Load() }
+
 // Topic is the queue's topic.
 func (q *Queue) Topic() *Topic { return q.topic }
 

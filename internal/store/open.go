@@ -36,7 +36,7 @@ func Open(dir string, options Options) (*Store, error) { return open(dir, option
 // Rebuild opens the store in dir without its checkpoint, which makes all views
 // anew from the log, and closes it again. It expires nothing.
 func Rebuild(dir string, options Options, progress Progress) (Recovery, error) {
-	options.RetentionAge, options.RetentionSize = -1, 0
+	options.RetentionAge, options.RetentionSize = KeepForever, 0
 	s, err := open(dir, options, progress.orNone())
 	if err != nil {
 		return Recovery{}, err
@@ -52,12 +52,16 @@ func open(dir string, options Options, rebuilding Progress) (*Store, error) {
 	}
 	s := newStore(dir, options)
 	if err = s.attach(rebuilding == nil); err == nil {
+		s.announce()
 		err = s.recover(rebuilding)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), s.release())
 	}
-	s.recovery.Duration = time.Since(began)
+	r := &s.recovery
+	if r.Duration = time.Since(began); r.ReplayedBytes > 0 || r.Torn > 0 {
+		s.logger.Info("recovered", "replayed_bytes", r.ReplayedBytes, "torn_bytes", r.Torn, "rebuilt", r.Rebuilt, "took", r.Duration)
+	}
 	s.workers.Go(s.runKeeper)
 	s.workers.Go(s.runFiler)
 	return s, nil
@@ -86,6 +90,15 @@ func (s *Store) attach(create bool) (err error) {
 	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)
 	s.index = index.New(s.disk, s.dir, binary.BigEndian.Uint64(id[:])^uint64(s.log.Secrets().Seed), s.options.IndexRunKeys, s.filer.wake)
 	return nil
+}
+
+func (s *Store) announce() {
+	logger := s.logger.With("backend", s.disk.Backend(), "flush", s.options.Flush, "dir", s.dir)
+	if s.stepDown == "" {
+		logger.Info("opening the store")
+	} else {
+		logger.Warn("opening the store on a fallback backend", "cause", s.stepDown)
+	}
 }
 
 // makeDurableDir syncs the parent of each directory that it makes: a power cut

@@ -23,6 +23,9 @@ const (
 	DefaultRetentionAge  = 72 * time.Hour
 )
 
+// KeepForever is the RetentionAge at which nothing expires by age.
+const KeepForever time.Duration = -1
+
 const (
 	// defaultCheckpointBytes bounds what a restart replays to a fraction of a second's reading.
 	defaultCheckpointBytes = 256 << 20

@@ -101,6 +101,15 @@ func (s *Store) Recovery() Recovery { return s.recovery }
 // Err returns the failed write or sync that stopped appends, if one has.
 func (s *Store) Err() error { return s.pipeline.Err() }
 
+// Failed is closed once Err is not nil.
+func (s *Store) Failed() <-chan struct{} { return s.pipeline.Failed() }
+
+// LastStoreTime is the store time of the newest message that has been written.
+func (s *Store) LastStoreTime() (storeTime int64) {
+	s.pipeline.Frozen(func(int64) { storeTime = s.views.storeTime })
+	return storeTime
+}
+
 // Stats are a store's present figures, and its totals since Open.
 type Stats struct {
 	flush.Counters

@@ -1,0 +1,35 @@
+// Command uringmq is a message broker for RocketMQ's clients, and a benchmark of the host that it runs on.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "uringmq:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "uringmq",
+		Short:         "A message store on io_uring and O_DIRECT that speaks RocketMQ's protocol",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nRun '%s --help' for its flags", err, cmd.CommandPath())
+	})
+	root.AddCommand(serveCommand(), sendCommand(), tailCommand(), benchCommand())
+	return root
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+const progressSteps = 1000
+
+// A progress is a bar on a terminal. Elsewhere, as in a log, it is a line for
+// each phase and each tenth of the job.
+type progress struct {
+	out   io.Writer
+	bar   *progressbar.ProgressBar
+	doing string
+	step  int
+}
+
+func newProgress(out io.Writer) *progress {
+	p := &progress{out: out}
+	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		p.bar = progressbar.NewOptions(progressSteps,
+			progressbar.OptionSetWriter(out), progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish())
+	}
+	return p
+}
+
+// show ignores errors: a job goes on when nobody can watch it.
+func (p *progress) show(doing string, fraction float64) {
+	step := min(int(fraction*progressSteps), progressSteps-1)
+	switch tenth := progressSteps / 10; {
+	case doing == p.doing && step == p.step:
+	case p.bar != nil:
+		if doing != p.doing {
+			p.bar.Describe(fmt.Sprintf("%-21s", doing))
+		}
+		_ = p.bar.Set(step)
+	case doing != p.doing || step/tenth != p.step/tenth:
+		_, _ = fmt.Fprintf(p.out, "%3d%% %s\n", 100*step/progressSteps, doing)
+	}
+	p.doing, p.step = doing, step
+}
+
+func (p *progress) finish() {
+	if p.bar != nil {
+		_ = p.bar.Finish()
+	}
+}

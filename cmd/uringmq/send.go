@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/record"
+)
+
+func sendCommand() *cobra.Command {
+	var namesrv, tag string
+	var keys []string
+	var queue int
+	cmd := &cobra.Command{
+		Use:   "send TOPIC [MESSAGE...]",
+		Short: "Send messages to a topic",
+		Long: `Send each argument as a message or, without any, each line of standard input that is not empty.
+The topic is made if it does not exist. All the messages go to one queue, so they keep their order.`,
+		Example: `  uringmq send orders 'hello, world'
+  uringmq send orders --tag paid --key order-17 < orders.jsonl`,
+		Args: func(_ *cobra.Command, args []string) error { return needsTopic(args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := record.CheckLabels(tag, keys); err != nil {
+				return err
+			}
+			properties := record.AppendLabels(nil, tag, keys)
+			conn, err := client.DialWriter(cmd.Context(), namesrv, args[0])
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			send := func(body []byte) error {
+				sent, err := conn.Send(cmd.Context(), client.Queue{Topic: args[0], ID: queue}, properties, body)
+				if err == nil {
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, sent.ID)
+				}
+				return err
+			}
+			if len(args) == 1 {
+				return untilDone(cmd.Context(), func() error { return eachLine(cmd.InOrStdin(), send) })
+			}
+			for _, message := range args[1:] {
+				if err := send([]byte(message)); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&namesrv, "namesrv", node.DefaultNamesrvListen, "the name server's address")
+	flags.StringVar(&tag, "tag", "", "the messages' tag")
+	flags.StringArrayVar(&keys, "key", nil, "a key to find the messages by; may be repeated")
+	flags.IntVar(&queue, "queue", 0, "the queue to send to")
+	return cmd
+}
+
+// untilDone lets Ctrl-C end a job that is blocked on standard input.
+func untilDone(ctx context.Context, job func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- job() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return errInterrupted
+	}
+}
+
+func eachLine(input io.Reader, use func([]byte) error) error {
+	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, record.MaxBodySize+len("\r\n"))
+	number := 1
+	for ; lines.Scan(); number++ {
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		if err := use(lines.Bytes()); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is longer than a message's limit of 4 MiB", number)
+	}
+	return lines.Err()
+}

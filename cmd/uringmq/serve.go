@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+func serveCommand() *cobra.Command {
+	config := node.Config{Cluster: node.DefaultCluster, BrokerName: node.DefaultBrokerName}
+	options := &config.Store
+	options.SegmentSize = store.DefaultSegmentSize
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker and its name server",
+		Long: `Run a broker and its name server. Point RocketMQ clients at the name server's address.
+On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets and exits.`,
+		Example: `  uringmq serve
+  uringmq serve --dir /var/lib/uringmq --flush async --retention-size 100GiB`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case options.FlushInterval <= 0:
+				return fmt.Errorf("--flush-interval is %v: it must be positive", options.FlushInterval)
+			case options.SegmentSize == 0:
+				return errors.New("--segment-size cannot be 0")
+			case options.RetentionAge < 0:
+				return fmt.Errorf("--retention-age is %v: give 0 to keep messages for ever", options.RetentionAge)
+			case options.RetentionAge == 0:
+				options.RetentionAge = store.KeepForever
+			}
+			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return node.Run(cmd.Context(), config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Dir, "dir", node.DefaultDir, "the store's directory")
+	addFlushFlag(flags, &options.Flush)
+	flags.DurationVar(&options.FlushInterval, "flush-interval", store.DefaultFlushInterval, "how often async and memory sync")
+	addIOFlag(flags, &options.IO)
+	flags.Var(sizeFlag(&options.SegmentSize), "segment-size", "the size of each file of the log")
+	flags.DurationVar(&options.RetentionAge, "retention-age", store.DefaultRetentionAge, "keep messages at least this long; 0 is for ever")
+	flags.Var(sizeFlag(&options.RetentionSize), "retention-size", "keep the log within this size by deleting its oldest messages, however young (default no limit)")
+	flags.StringVar(&config.Listen, "listen", node.DefaultListen, "the broker's address")
+	flags.StringVar(&config.NamesrvListen, "namesrv-listen", node.DefaultNamesrvListen, "the name server's address")
+	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /healthz")
+	return cmd
+}

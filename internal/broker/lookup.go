@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// maxQueryCount is RocketMQ's limit on the results of a look-up by key.
+const maxQueryCount = 64
+
+func (s *session) queryMessage(request *remoting.Command) error {
+	args, header := remoting.Args{Command: request}, request.Header
+	query := store.KeyQuery{
+		Key: args.Text("key"), From: args.IntOr("beginTimestamp", 64, 0), To: args.IntOr("endTimestamp", 64, math.MaxInt64),
+		ReadLimits: store.ReadLimits{Count: int(min(args.IntOr("maxNum", 32, 0), maxQueryCount)), Bytes: store.MaxReadBytes},
+	}
+	if args.Err != nil {
+		return args.Err
+	}
+	t, err := s.topic(request)
+	if err != nil {
+		return err
+	}
+	return s.later(header, func() error {
+		return s.withResult(func(r *result) error {
+			if err := t.Query(context.Background(), query, &r.Records); err != nil {
+				return err
+			}
+			code, remark := remoting.Success, ""
+			if len(r.List) == 0 {
+				code, remark = remoting.NotFound, "no message has that key in that span of time"
+			}
+			w := r.begin(header, code, remark)
+			// The index is never behind the log.
+			w.Int("indexLastUpdateTimestamp", s.store.LastStoreTime())
+			w.Int("indexLastUpdatePhyoffset", s.store.Stats().LogEnd)
+			s.writeResult(&w, r)
+			return nil
+		})
+	})
+}
+
+func (s *session) viewMessage(request *remoting.Command) error {
+	args, header := remoting.Args{Command: request}, request.Header
+	logOffset := args.Int("offset", 64)
+	if args.Err != nil {
+		return args.Err
+	}
+	return s.later(header, func() error {
+		return s.withResult(func(r *result) error {
+			if err := s.store.ReadAt(context.Background(), logOffset, &r.Records); errors.Is(err, store.ErrNotFound) {
+				return remoting.Errorf(remoting.SystemError, "%v", err)
+			} else if err != nil {
+				return err
+			}
+			w := r.begin(header, remoting.Success, "")
+			s.writeResult(&w, r)
+			return nil
+		})
+	})
+}

@@ -1,0 +1,129 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// youngQueueBytes is how far back in the log a queue may begin for a new group
+// to start at its first message, whatever the group asked for. RocketMQ does so
+// while that message is likely in memory, and send-then-subscribe programs rely on it.
+const youngQueueBytes = 4 << 30
+
+func (s *session) updateConsumerOffset(request *remoting.Command) error {
+	args := remoting.Args{Command: request}
+	group, position := groupOf(&args), args.Int("commitOffset", 64)
+	_, q, err := s.queue(&args)
+	if err != nil {
+		return err
+	}
+	if position < 0 {
+		return remoting.Errorf(remoting.BadParameter, "commitOffset is %d: it cannot be negative", position)
+	}
+	if err := s.offsets.Set(group, q, position); err != nil {
+		return err
+	}
+	ticket, err := s.offsets.Save(&s.patience)
+	if err == nil && !request.IsOneWay() {
+		w := s.acks.begin(request.Header)
+		s.acks.add(&w, ticket, s.patience.due())
+	}
+	return err
+}
+
+func (s *session) queryConsumerOffset(request *remoting.Command) error {
+	args := remoting.Args{Command: request}
+	group := groupOf(&args)
+	_, q, err := s.queue(&args)
+	if err != nil {
+		return err
+	}
+	header, mayBeZero := request.Header, !bytes.EqualFold(request.Field("setZeroIfNotFound"), []byte("false"))
+	position, known := s.offsets.Get(group, q)
+	return s.later(header, func() error {
+		if !known && mayBeZero {
+			if known, err = s.isYoung(q); err != nil {
+				// Java 4 clients take any failure for "no offset", and skip to the queue's end.
+				s.logger.Error("closing a connection: cannot tell where a new group starts", "group", group, "error", err)
+				s.conn.Hangup()
+				return nil
+			}
+		}
+		if !known {
+			return remoting.Errorf(remoting.NotFound, "group %s has no offset in this queue", group)
+		}
+		s.writeNumber(header, "offset", position)
+		return nil
+	})
+}
+
+func (s *session) isYoung(q *store.Queue) (young bool, err error) {
+	err = s.withResult(func(r *result) error {
+		err := q.Read(context.Background(), 0, store.ReadLimits{Count: 1}, nil, &r.Records)
+		if errors.Is(err, store.ErrOutOfRange) {
+			return nil
+		}
+		young = len(r.List) == 0 || s.store.Stats().LogEnd-r.List[0].LogOffset() <= youngQueueBytes
+		return err
+	})
+	return young, err
+}
+
+func (s *session) writeNumber(request remoting.Header, name string, value int64) {
+	w := remoting.Begin(nil, request.Response(remoting.Success), "")
+	w.Int(name, value)
+	s.conn.Write(w.End(0))
+}
+
+// describeQueue answers the requests for one figure of a queue.
+func (s *session) describeQueue(request *remoting.Command) error {
+	args, header := remoting.Args{Command: request}, request.Header
+	var at int64
+	if header.Code == remoting.SearchOffsetByTime {
+		at = args.Int("timestamp", 64)
+	}
+	upper := bytes.EqualFold(request.Field("boundaryType"), []byte("UPPER"))
+	_, q, err := s.queue(&args)
+	if err != nil {
+		return err
+	}
+	return s.later(header, func() error {
+		ctx := context.Background()
+		oldest, end, err := q.Bounds(ctx)
+		name, value := "offset", end
+		switch {
+		case err != nil:
+		case header.Code == remoting.GetMinOffset:
+			value = oldest
+		case header.Code == remoting.GetEarliestStoreTime:
+			name = "timestamp"
+			value, err = s.firstStoreTime(q, oldest)
+		case header.Code == remoting.SearchOffsetByTime && upper:
+			value, err = q.Search(ctx, min(at, 1<<62)+1)
+			value = max(value-1, oldest)
+		case header.Code == remoting.SearchOffsetByTime:
+			value, err = q.Search(ctx, at)
+		}
+		if err == nil {
+			s.writeNumber(header, name, value)
+		}
+		return err
+	})
+}
+
+// firstStoreTime is -1 for a queue with no messages, as in RocketMQ.
+func (s *session) firstStoreTime(q *store.Queue, oldest int64) (int64, error) {
+	storeTime := int64(-1)
+	err := s.withResult(func(r *result) error {
+		err := q.Read(context.Background(), oldest, store.ReadLimits{Count: 1}, nil, &r.Records)
+		if len(r.List) > 0 {
+			storeTime = r.List[0].StoreTime()
+		}
+		return err
+	})
+	return storeTime, err
+}

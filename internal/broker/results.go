@@ -1,0 +1,47 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// A result is records on their way from the store to a client.
+type result struct {
+	store.Records
+	header []byte
+	views  [][]byte
+}
+
+var results = sync.Pool{New: func() any { return new(result) }}
+
+// withResult lends use one of the connection's few results, so that a client
+// that does not read its answers stops causing reads.
+func (s *session) withResult(use func(*result) error) error {
+	s.reads <- struct{}{}
+	r := results.Get().(*result)
+	defer func() {
+		r.Release()
+		results.Put(r)
+		<-s.reads
+	}()
+	return use(r)
+}
+
+func (r *result) begin(request remoting.Header, code int, remark string) remoting.Builder {
+	return remoting.Begin(r.header[:0], request.Response(code), remark)
+}
+
+// writeResult finishes an answer with the records as its body, exactly as they are stored.
+func (s *session) writeResult(w *remoting.Builder, r *result) {
+	size := 0
+	r.views = append(r.views[:0], nil)
+	for _, record := range r.List {
+		r.views, size = append(r.views, record), size+len(record)
+	}
+	r.header = w.End(size)
+	r.views[0] = r.header
+	s.conn.WriteViews(r.views, r.Release)
+	clear(r.views)
+}

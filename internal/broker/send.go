@@ -1,0 +1,206 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/topics"
+)
+
+// maxBatchMessages bounds a batch, and with it the list of ids in its answer.
+const maxBatchMessages = 16 << 10
+
+// keptSysFlags are the system flags that a producer decides.
+const keptSysFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
+
+var be = binary.BigEndian
+
+// sendScratch is memory that one connection's sends reuse.
+type sendScratch struct {
+	drafts     []record.Draft
+	properties record.Properties
+	ids        []byte
+	// uniqueKey is random, and counts up for each message that came without one.
+	uniqueKey [16]byte
+	nextQueue int
+}
+
+type sendRequest struct {
+	topic, template []byte
+	templateQueues  int64
+	queueID         int64
+	isBatch         bool
+	draft           record.Draft
+}
+
+// parseSend reads the long field names of the first version, and the letters of the second.
+func parseSend(request *remoting.Command, r *sendRequest) error {
+	args := remoting.Args{Command: request}
+	r.queueID, r.isBatch, r.draft.Body = -1, request.Code == remoting.SendBatch, request.Body
+	for i := range request.Fields {
+		switch value := request.Fields[i].Value; string(request.Fields[i].Name) {
+		case "b", "topic":
+			r.topic = value
+		case "c", "defaultTopic":
+			r.template = value
+		case "d", "defaultTopicQueueNums":
+			r.templateQueues = args.Parse("defaultTopicQueueNums", value, 32)
+		case "e", "queueId":
+			r.queueID = args.Parse("queueId", value, 32)
+		case "f", "sysFlag":
+			r.draft.SysFlag = int32(args.Parse("sysFlag", value, 32))
+		case "g", "bornTimestamp":
+			r.draft.BornTime = args.Parse("bornTimestamp", value, 64)
+		case "h", "flag":
+			r.draft.Flag = int32(args.Parse("flag", value, 32))
+		case "i", "properties":
+			r.draft.Properties = value
+		case "j", "reconsumeTimes":
+			r.draft.Reconsumed = int32(args.Parse("reconsumeTimes", value, 32))
+		case "m", "batch":
+			r.isBatch = bytes.EqualFold(value, []byte("true"))
+		}
+	}
+	switch size := len(request.Body); {
+	case args.Err != nil:
+		return args.Err
+	case size == 0:
+		return remoting.Errorf(remoting.IllegalMessage, "the body is empty")
+	case size > record.MaxBodySize:
+		return remoting.Errorf(remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d", size, record.MaxBodySize)
+	case r.draft.SysFlag&record.FlagTransaction == record.FlagPrepared:
+		return errNoTransactions
+	}
+	r.draft.SysFlag &= keptSysFlags
+	return nil
+}
+
+func (s *session) send(request *remoting.Command) error {
+	due := s.patience.due()
+	var r sendRequest
+	if err := parseSend(request, &r); err != nil {
+		return err
+	}
+	r.draft.BornHost, r.draft.StoreHost = s.conn.Remote, s.conn.Local
+	uniqueKey, err := s.draft(&r)
+	defer clear(s.scratch.drafts)
+	if err != nil {
+		return err
+	}
+	q, err := s.queueToWrite(&r)
+	if err != nil {
+		return err
+	}
+	ticket, err := q.Submit(&s.patience, s.scratch.drafts)
+	if err != nil || request.IsOneWay() {
+		return err
+	}
+
+	ids, logOffset := s.scratch.ids[:0], ticket.LogOffset
+	for i := range s.scratch.drafts {
+		ids = append(record.AppendOffsetID(ids, s.conn.Local, logOffset), ',')
+		logOffset = store.NextLogOffset(logOffset, s.scratch.drafts[i].Size(q.Topic().Name()))
+	}
+	s.scratch.ids = ids
+	w := s.acks.begin(request.Header)
+	w.Bytes("msgId", ids[:len(ids)-1])
+	w.Int("queueId", int64(q.ID()))
+	w.Int("queueOffset", ticket.QueueOffset)
+	if len(uniqueKey) > 0 {
+		w.Bytes("transactionId", uniqueKey)
+	}
+	w.Text("MSG_REGION", "DefaultRegion")
+	w.Text("TRACE_ON", "true")
+	s.acks.add(&w, ticket, due)
+	return nil
+}
+
+// draft puts the request's messages in the scratch.
+func (s *session) draft(r *sendRequest) (uniqueKey []byte, err error) {
+	scratch := &s.scratch
+	scratch.drafts = scratch.drafts[:0]
+	seen, err := inspect(r.draft.Properties)
+	if err != nil {
+		return nil, err
+	}
+	if r.isBatch {
+		return seen.uniqueKey, scratch.splitBatch(r.draft)
+	}
+	properties := scratch.properties[:0]
+	if seen.hasOurs {
+		for name, value := range r.draft.Properties.All() {
+			if !isOurs(name) {
+				properties = record.AppendProperty(properties, string(name), value)
+			}
+		}
+	} else {
+		properties = append(properties, r.draft.Properties...)
+	}
+	if properties = record.AppendProperty(properties, propertyCluster, s.cluster); len(seen.uniqueKey) == 0 {
+		be.PutUint64(scratch.uniqueKey[8:], be.Uint64(scratch.uniqueKey[8:])+1)
+		var spelled [32]byte
+		properties = record.AppendProperty(properties, record.PropertyUniqueKey, record.AppendUpperHex(spelled[:0], scratch.uniqueKey[:]))
+		seen.uniqueKey = properties[len(properties)-1-len(spelled) : len(properties)-1]
+	}
+	scratch.properties, r.draft.Properties = properties, properties
+	scratch.drafts = append(scratch.drafts, r.draft)
+	return seen.uniqueKey, r.draft.Check()
+}
+
+// splitBatch makes a draft of each entry in the body of batch.
+func (s *sendScratch) splitBatch(batch record.Draft) error {
+	const atFlag, atBodySize, atBody, overhead = 12, 16, 20, 22
+	for rest := batch.Body; len(rest) > 0; {
+		if len(s.drafts) == maxBatchMessages {
+			return remoting.Errorf(remoting.IllegalMessage, "the batch has more than the limit of %d messages", maxBatchMessages)
+		}
+		size, bodySize := 0, 0
+		if len(rest) >= overhead {
+			size, bodySize = int(be.Uint32(rest)), int(be.Uint32(rest[atBodySize:]))
+		}
+		if size > len(rest) || overhead+bodySize > size || overhead+bodySize+int(be.Uint16(rest[atBody+bodySize:])) != size {
+			return remoting.Errorf(remoting.IllegalMessage, "message %d of the batch is cut short, or its lengths disagree", len(s.drafts)+1)
+		}
+		d := batch
+		d.Flag, d.Body, d.Properties = int32(be.Uint32(rest[atFlag:])), rest[atBody:][:bodySize], rest[overhead+bodySize:size]
+		if _, err := inspect(d.Properties); err != nil {
+			return err
+		}
+		if err := d.Check(); err != nil {
+			return err
+		}
+		s.drafts, rest = append(s.drafts, d), rest[size:]
+	}
+	return nil
+}
+
+// queueToWrite makes the topic on its first send, but only for a send that is otherwise good.
+func (s *session) queueToWrite(r *sendRequest) (*store.Queue, error) {
+	t := s.topics.Find(r.topic)
+	if t == nil {
+		name, queues := string(r.topic), int(min(max(r.templateQueues, 1), topics.MaxAutoQueues))
+		err := record.CheckTopic(name)
+		switch {
+		case err != nil:
+			return nil, remoting.Errorf(remoting.BadParameter, "%v", err)
+		case string(r.template) != remoting.AutoCreateTopic:
+			return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist", name)
+		case r.queueID >= int64(queues):
+			return nil, topics.UnknownQueue(name, r.queueID, queues)
+		}
+		if t, err = s.topics.Ensure(&s.patience, name, topics.Plain(queues)); err != nil {
+			return nil, err
+		}
+	}
+	if t.Perm&topics.PermWrite == 0 || t.WriteQueues == 0 {
+		return nil, remoting.Errorf(remoting.NoPermission, "topic %s is not writable", t.Name())
+	}
+	if r.queueID < 0 {
+		s.scratch.nextQueue++
+		r.queueID = int64(s.scratch.nextQueue % t.WriteQueues)
+	}
+	return t.Queue(r.queueID)
+}

@@ -1,0 +1,146 @@
+// Package child runs `uringmq serve` as a child process, for the benchmark and for tests.
+package child
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// patience is how long a broker may take to start or to stop.
+	patience = 60 * time.Second
+	// maxLog is how much of a broker's output is kept.
+	maxLog = 1 << 20
+)
+
+// Command returns the command for a broker on dir, with free ports on loopback.
+func Command(executable, dir string, flags ...string) *exec.Cmd {
+	const anyPort = "127.0.0.1:0"
+	args := []string{"serve", "--dir", dir, "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}
+	return exec.Command(executable, append(args, flags...)...)
+}
+
+// A Process is a running broker.
+type Process struct {
+	// The addresses that it listens on.
+	Broker, Namesrv, HTTP string
+
+	command *exec.Cmd
+	output  output
+	exited  chan struct{}
+	exitErr error
+}
+
+var readyLine = regexp.MustCompile(`msg=ready broker=(\S+) namesrv=(\S+) http=(\S+)\n`)
+
+// Start runs command and returns once the broker is ready.
+func Start(ctx context.Context, command *exec.Cmd) (*Process, error) {
+	p := &Process{command: command, exited: make(chan struct{})}
+	p.output.ready = make(chan []string, 1)
+	command.Stderr = &p.output
+	// In a group of its own it does not see the terminal's Ctrl-C, and it never outlives this process.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		p.exitErr = command.Wait()
+		close(p.exited)
+	}()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case match := <-p.output.ready:
+		p.Broker, p.Namesrv, p.HTTP = match[1], match[2], match[3]
+		return p, nil
+	case <-p.exited:
+		return nil, fmt.Errorf("the broker did not start (%w): %s", p.exitErr, p.Log())
+	case <-ctx.Done():
+		p.Kill()
+		return nil, fmt.Errorf("the broker did not get ready (%w): %s", ctx.Err(), p.Log())
+	}
+}
+
+// Pid is the process's id.
+func (p *Process) Pid() int { return p.command.Process.Pid }
+
+// Stop sends SIGTERM, and returns nil if the broker then exits with status 0.
+func (p *Process) Stop() error {
+	_ = p.command.Process.Signal(syscall.SIGTERM) // if it is gone, exitErr says how
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.Kill()
+	}
+	if p.exitErr != nil {
+		return fmt.Errorf("the broker did not stop cleanly (%w): %s", p.exitErr, p.Log())
+	}
+	return nil
+}
+
+// Kill is kill -9.
+func (p *Process) Kill() {
+	_ = p.command.Process.Kill() // fails only if it is gone
+	<-p.exited
+}
+
+// Log is what the broker has logged so far.
+func (p *Process) Log() string {
+	p.output.mu.Lock()
+	defer p.output.mu.Unlock()
+	return string(p.output.text)
+}
+
+type output struct {
+	mu       sync.Mutex
+	text     []byte
+	ready    chan []string
+	wasReady bool
+}
+
+func (o *output) Write(b []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.text = append(o.text, b[:min(len(b), maxLog-len(o.text))]...); !o.wasReady {
+		if match := readyLine.FindStringSubmatch(string(o.text)); match != nil {
+			o.wasReady = true
+			o.ready <- match
+		}
+	}
+	return len(b), nil
+}
+
+var anonymousMemory = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
+
+// WatchMemory samples the broker's resident memory, without the page cache,
+// until the returned function is called for the peak.
+func (p *Process) WatchMemory() (peak func() int64) {
+	stop, result := make(chan struct{}), make(chan int64)
+	go func() {
+		for highest := int64(0); ; {
+			// A process that is gone has no status, and its failure shows elsewhere.
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+			if match := anonymousMemory.FindSubmatch(status); match != nil {
+				kib, _ := strconv.ParseInt(string(match[1]), 10, 64)
+				highest = max(highest, kib<<10)
+			}
+			select {
+			case <-stop:
+				result <- highest
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	}()
+	return func() int64 {
+		close(stop)
+		return <-result
+	}
+}

@@ -1,0 +1,144 @@
+// Package client is a small Remoting client, for the command line, the benchmark and tests.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+const (
+	// callTimeout is added to the time that a request asks the broker to wait.
+	callTimeout = 10 * time.Second
+	// maxNotices bounds the server's own requests that nobody has taken yet.
+	maxNotices = 64
+)
+
+// Fields are a request's extFields.
+type Fields map[string]string
+
+// A Request is one call.
+type Request struct {
+	remoting.Header
+	Fields Fields
+	Body   []byte
+	// Wait is how long the server may hold the request.
+	Wait time.Duration
+}
+
+// Encode appends the request's frame to dst.
+func (r Request) Encode(dst []byte) []byte {
+	w := remoting.Begin(dst, r.Header, "")
+	for _, name := range slices.Sorted(maps.Keys(r.Fields)) {
+		w.Text(name, r.Fields[name])
+	}
+	return w.EndWith(r.Body)
+}
+
+// A Conn is one connection, on which any number of calls can be in progress.
+type Conn struct {
+	// Notices receives the requests that the server sends. Those it has no room for are dropped.
+	Notices <-chan *remoting.Command
+
+	socket net.Conn
+	done   chan struct{}
+	err    error // set before done is closed
+
+	mu      sync.Mutex
+	opaque  int32
+	waiting map[int32]chan *remoting.Command
+}
+
+// Dial connects to a broker or a name server.
+func Dial(ctx context.Context, address string) (*Conn, error) {
+	socket, err := (&net.Dialer{Timeout: callTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	notices := make(chan *remoting.Command, maxNotices)
+	c := &Conn{Notices: notices, socket: socket, done: make(chan struct{}), waiting: map[int32]chan *remoting.Command{}}
+	go c.read(notices)
+	return c, nil
+}
+
+func (c *Conn) read(notices chan *remoting.Command) {
+	defer close(c.done)
+	reader := remoting.NewReader(c.socket)
+	for {
+		var frame remoting.Command
+		if err := reader.Read(&frame); err != nil {
+			c.err = fmt.Errorf("the connection to %s has ended: %w", c.socket.RemoteAddr(), err)
+			return
+		}
+		receiver := notices
+		if frame.IsResponse() {
+			c.mu.Lock()
+			receiver = c.waiting[frame.Opaque]
+			c.mu.Unlock()
+		}
+		select {
+		case receiver <- frame.Clone():
+		default:
+		}
+	}
+}
+
+// Close ends the connection, and the calls in progress.
+func (c *Conn) Close() {
+	_ = c.socket.Close() // every answer that matters has been read
+	<-c.done
+}
+
+// Call returns the server's answer, whatever its code. A one-way request has none.
+func (c *Conn) Call(ctx context.Context, request Request) (*remoting.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, request.Wait+callTimeout)
+	defer cancel()
+	answer := make(chan *remoting.Command, 1)
+	c.mu.Lock()
+	c.opaque++
+	request.Opaque, c.waiting[c.opaque] = c.opaque, answer
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.waiting, request.Opaque)
+	}()
+
+	_ = c.socket.SetWriteDeadline(time.Now().Add(callTimeout))
+	if _, err := c.socket.Write(request.Encode(nil)); err != nil || request.IsOneWay() {
+		return nil, err
+	}
+	select {
+	case response := <-answer:
+		return response, nil
+	case <-c.done:
+		if len(answer) > 0 {
+			return <-answer, nil
+		}
+		return nil, c.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("no answer from %s: %w", c.socket.RemoteAddr(), ctx.Err())
+	}
+}
+
+// Do is Call with any code but success, and those in also, as a *remoting.Error.
+func (c *Conn) Do(ctx context.Context, request Request, also ...int) (*remoting.Command, error) {
+	response, err := c.Call(ctx, request)
+	if err == nil && response != nil && response.Code != remoting.Success && !slices.Contains(also, response.Code) {
+		return nil, &remoting.Error{Code: response.Code, Remark: string(response.Remark)}
+	}
+	return response, err
+}
+
+// HasCode reports whether err is an answer with the given code.
+func HasCode(err error, code int) bool {
+	failure, ok := errors.AsType[*remoting.Error](err)
+	return ok && failure.Code == code
+}

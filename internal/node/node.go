@@ -1,0 +1,189 @@
+// Package node runs a store, its broker, the built-in name server and the HTTP
+// endpoint as one process.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/namesrv"
+	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// The defaults of Config.
+const (
+	DefaultDir           = "./uringmq-data"
+	DefaultListen        = "127.0.0.1:10911"
+	DefaultNamesrvListen = "127.0.0.1:9876"
+	DefaultHTTPListen    = "127.0.0.1:5557"
+	DefaultCluster       = "DefaultCluster"
+	DefaultBrokerName    = "broker-a"
+)
+
+const (
+	// reopenPause is how long a store that ran out of space serves reads alone
+	// before it is opened again.
+	reopenPause = 2 * time.Second
+	httpTimeout = 10 * time.Second
+)
+
+// Config says what to run, and where.
+type Config struct {
+	Dir                               string
+	Store                             store.Options
+	Listen, NamesrvListen, HTTPListen string
+	Cluster, BrokerName               string
+	Logger                            *slog.Logger
+	// Ready, if set, is called once the node answers clients.
+	Ready func(Addresses)
+}
+
+// Addresses are where a node listens.
+type Addresses struct{ Broker, Namesrv, HTTP netip.AddrPort }
+
+type node struct {
+	Config
+	broker, namesrv, http *net.TCPListener
+	store                 atomic.Pointer[store.Store]
+}
+
+// Run serves until ctx ends. It then answers what it has accepted, saves the
+// consumers' offsets and closes the store.
+func Run(ctx context.Context, config Config) error {
+	n := &node{Config: config}
+	n.Store.Logger = n.Logger
+	// Listening comes first: a taken port then leaves no store behind, and early
+	// clients wait in the backlog instead of being told something untrue.
+	for _, l := range []struct {
+		listener      **net.TCPListener
+		name, address string
+	}{{&n.broker, "broker", n.Listen}, {&n.namesrv, "name server", n.NamesrvListen}, {&n.http, "HTTP endpoint", n.HTTPListen}} {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", l.address)
+		if err != nil {
+			return fmt.Errorf("the %s cannot listen on %q: %w", l.name, l.address, err)
+		}
+		defer func() { _ = listener.Close() }()
+		*l.listener = listener.(*net.TCPListener)
+	}
+	s, err := store.Open(n.Dir, n.Store)
+	if err != nil {
+		return err
+	}
+	n.store.Store(s)
+	defer n.serveHTTP()()
+	for {
+		err := n.serve(ctx, s)
+		if ctx.Err() != nil || !disk.IsFull(s.Err()) {
+			return err
+		}
+		if s, err = n.reopen(ctx); s == nil {
+			return err
+		}
+		n.store.Store(s)
+	}
+}
+
+func (n *node) addresses() Addresses {
+	of := func(l *net.TCPListener) netip.AddrPort {
+		address := l.Addr().(*net.TCPAddr).AddrPort()
+		return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+	}
+	return Addresses{Broker: of(n.broker), Namesrv: of(n.namesrv), HTTP: of(n.http)}
+}
+
+// serve runs until ctx ends or a write runs out of space, and closes s.
+func (n *node) serve(ctx context.Context, s *store.Store) error {
+	b, err := broker.New(ctx, s, n.Cluster, n.Logger)
+	if err != nil {
+		return errors.Join(err, s.Close())
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	at := n.addresses()
+	names := &namesrv.Server{Cluster: n.Cluster, BrokerName: n.BrokerName, BrokerAddress: at.Broker, Topics: b.Topics()}
+	var others sync.WaitGroup
+	others.Go(func() { server.Serve(ctx, n.namesrv, n.Logger, names.Open) })
+	others.Go(func() { n.watch(ctx, s, stop) })
+	if n.Logger.Info("ready", "broker", at.Broker, "namesrv", at.Namesrv, "http", at.HTTP); n.Ready != nil {
+		n.Ready(at)
+		n.Ready = nil
+	}
+	offsetsErr := b.Serve(ctx, n.broker)
+	stop()
+	others.Wait()
+	if err := s.Close(); err != nil {
+		return err
+	}
+	if offsetsErr != nil {
+		return fmt.Errorf("save the consumers' offsets: %w", offsetsErr)
+	}
+	return nil
+}
+
+// watch reports a store that has stopped writing. Lack of space can pass, so
+// then it has the store opened again; any other failure needs an operator.
+func (n *node) watch(ctx context.Context, s *store.Store, reopen func()) {
+	select {
+	case <-ctx.Done():
+	case <-s.Failed():
+		n.Logger.Error("refusing sends, and still serving pulls", "error", s.Err())
+		if disk.IsFull(s.Err()) && pause(ctx) {
+			reopen()
+		}
+	}
+}
+
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(reopenPause):
+		return true
+	}
+}
+
+func (n *node) reopen(ctx context.Context) (*store.Store, error) {
+	for {
+		s, err := store.Open(n.Dir, n.Store)
+		if !disk.IsFull(err) {
+			return s, err
+		}
+		if n.Logger.Error("cannot open the store again yet", "error", err); !pause(ctx) {
+			return nil, err
+		}
+	}
+}
+
+func (n *node) serveHTTP() (stop func()) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := n.store.Load().Err(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n") // the client may be gone
+	})
+	httpServer := &http.Server{Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout}
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := httpServer.Serve(n.http); !errors.Is(err, http.ErrServerClosed) {
+			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
+		}
+	})
+	return func() {
+		_ = httpServer.Close()
+		serving.Wait()
+	}
+}

@@ -1,0 +1,121 @@
+// Package offsets keeps each consumer group's position in each queue, as state in the store's log.
+package offsets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// MaxPositions bounds the pairs of group and queue, leaving the store room for other state.
+const MaxPositions = store.MaxStateKeys / 2
+
+// keyPrefix starts the keys "offset/<group>/<queue id>", whose values are decimal.
+const keyPrefix = "offset/"
+
+type key struct {
+	group string
+	queue *store.Queue
+}
+
+func (k key) String() string { return keyPrefix + k.group + "/" + strconv.Itoa(k.queue.ID()) }
+
+// A Table is the positions. Changes are in memory at once, and in the log after Save.
+type Table struct {
+	store *store.Store
+
+	mu        sync.Mutex
+	positions map[key]int64
+	unsaved   map[key]bool
+
+	// saveMu makes the log's order of changes the table's.
+	saveMu    sync.Mutex
+	lastSaved store.Ticket
+}
+
+// Load reads the positions from s. One beyond its queue's end is moved back to
+// it, or its group would skip the messages that get those offsets next.
+func Load(ctx context.Context, s *store.Store) (*Table, error) {
+	t := &Table{store: s, positions: map[key]int64{}, unsaved: map[key]bool{}}
+	for _, topic := range s.Topics() {
+		for name, value := range s.State(topic) {
+			rest, ours := strings.CutPrefix(name, keyPrefix)
+			if !ours {
+				continue
+			}
+			group, queueID, _ := strings.Cut(rest, "/")
+			id, idErr := strconv.Atoi(queueID)
+			position, positionErr := strconv.ParseInt(value, 10, 64)
+			if err := errors.Join(idErr, positionErr); err != nil {
+				return nil, fmt.Errorf("the consumer offset %q of topic %s: %w", name, topic.Name(), err)
+			}
+			if q, err := topic.Queue(id); err == nil {
+				k := key{group, q}
+				if t.positions[k] = min(position, q.Visible()); position > q.Visible() {
+					t.unsaved[k] = true
+				}
+			}
+		}
+	}
+	_, _ = t.Save(ctx) // what fails stays unsaved, and a full disk must not prevent a start
+	return t, nil
+}
+
+// Get returns the next offset that the group will consume from q.
+func (t *Table) Get(group string, q *store.Queue) (position int64, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	position, ok = t.positions[key{group, q}]
+	return position, ok
+}
+
+// Set moves a group's position, forwards or back.
+func (t *Table) Set(group string, q *store.Queue, position int64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	k := key{group, q}
+	old, known := t.positions[k]
+	if !known && len(t.positions) >= MaxPositions {
+		return remoting.Errorf(remoting.SystemError, "the broker holds %d consumer offsets, which is the limit", MaxPositions)
+	}
+	if !known || old != position {
+		t.positions[k], t.unsaved[k] = position, true
+	}
+	return nil
+}
+
+// Save submits the changes to the log. The ticket covers every Set before the call.
+func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
+	t.saveMu.Lock()
+	defer t.saveMu.Unlock()
+	t.mu.Lock()
+	taken := t.unsaved
+	changes := map[*store.Topic][]store.Change{}
+	for k := range taken {
+		topic := k.queue.Topic()
+		changes[topic] = append(changes[topic], store.Change{Key: k.String(), Value: strconv.FormatInt(t.positions[k], 10)})
+	}
+	t.unsaved = map[key]bool{}
+	t.mu.Unlock()
+
+	for topic, list := range changes {
+		ticket, err := t.store.ChangeState(ctx, topic, list...)
+		if err == nil {
+			t.lastSaved = ticket
+		} else if topic.Err() == nil {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			for k := range taken {
+				t.unsaved[k] = true
+			}
+			return store.Ticket{}, err
+		}
+	}
+	return t.lastSaved, nil
+}

@@ -1,0 +1,156 @@
+package server
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/valyala/bytebufferpool"
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+const (
+	// writeTimeout is how long a client may leave an answer unread, and
+	// lastWriteTimeout how long once the server is stopping.
+	writeTimeout     = 30 * time.Second
+	lastWriteTimeout = 3 * time.Second
+	// maxVectors is the kernel's limit for one writev.
+	maxVectors = 1024
+	// minVectorSize is the mean size below which one copy beats a writev.
+	minVectorSize = 1024
+	// maxRemark keeps an error from repeating a huge input.
+	maxRemark = 1024
+)
+
+// A Conn is a client's connection. Any goroutine may write whole frames to it.
+// After a failed write it drops all output, and the client sees it close.
+type Conn struct {
+	Local, Remote netip.AddrPort
+
+	socket   *net.TCPConn
+	raw      syscall.RawConn
+	stopping atomic.Bool
+
+	mu     sync.Mutex
+	broken bool
+}
+
+func newConn(socket *net.TCPConn) (*Conn, error) {
+	plain := func(a net.Addr) netip.AddrPort {
+		address := a.(*net.TCPAddr).AddrPort()
+		return netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())
+	}
+	raw, err := socket.SyscallConn()
+	return &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), socket: socket, raw: raw}, err
+}
+
+// hurry stops reading, and cuts short the patience with a client that does not read.
+func (c *Conn) hurry() {
+	c.stopping.Store(true)
+	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
+	_ = c.socket.SetWriteDeadline(time.Now().Add(lastWriteTimeout))
+}
+
+// Hangup ends the connection, for when any answer would mislead the client.
+func (c *Conn) Hangup() { c.hurry() }
+
+// Write sends frames.
+func (c *Conn) Write(frames []byte) {
+	if len(frames) > 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.write(frames)
+	}
+}
+
+func (c *Conn) write(b []byte) {
+	if c.broken {
+		return
+	}
+	c.renewDeadline()
+	if _, err := c.socket.Write(b); err != nil {
+		c.breakOff()
+	}
+}
+
+func (c *Conn) renewDeadline() {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if c.stopping.Load() {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(lastWriteTimeout))
+	}
+}
+
+// breakOff lets the reading side finish what was received, and then see the end.
+func (c *Conn) breakOff() {
+	c.broken = true
+	_ = c.socket.CloseWrite()
+	_ = c.socket.CloseRead()
+}
+
+var copies bytebufferpool.Pool
+
+// WriteViews sends one frame that is made of views of the store, and calls
+// release as soon as it needs them no more. What the socket does not take at
+// once is copied, so a slow client holds on to none of the store's memory.
+func (c *Conn) WriteViews(views [][]byte, release func()) {
+	size := 0
+	for _, view := range views {
+		size += len(view)
+	}
+	locked := len(views) <= maxVectors && size >= minVectorSize*len(views) && c.mu.TryLock()
+	sent := 0
+	if locked {
+		sent = c.writeWithoutWaiting(views)
+	}
+	rest := copies.Get()
+	defer copies.Put(rest)
+	fault := mapped.Guard(func() {
+		for _, view := range views {
+			skip := min(sent, len(view))
+			rest.B, sent = append(rest.B, view[skip:]...), sent-skip
+		}
+	})
+	if release(); !locked {
+		c.mu.Lock()
+	}
+	defer c.mu.Unlock()
+	if fault != nil {
+		c.breakOff()
+	} else if rest.Len() > 0 {
+		c.write(rest.B)
+	}
+}
+
+// writeWithoutWaiting returns how much the socket took. An error is left for
+// the write of the rest to find.
+func (c *Conn) writeWithoutWaiting(views [][]byte) (sent int) {
+	if !c.broken {
+		c.renewDeadline()
+		_ = c.raw.Write(func(fd uintptr) bool {
+			sent, _ = unix.Writev(int(fd), views)
+			return true
+		})
+	}
+	return max(sent, 0)
+}
+
+// AppendError appends the answer to a failed request, if it wants one. An error
+// that is not a *remoting.Error is a system error.
+func AppendError(dst []byte, request remoting.Header, err error) []byte {
+	if request.IsOneWay() {
+		return dst
+	}
+	failure, ok := errors.AsType[*remoting.Error](err)
+	if !ok {
+		failure = &remoting.Error{Code: remoting.SystemError, Remark: err.Error()}
+	}
+	w := remoting.Begin(dst, request.Response(failure.Code), failure.Remark[:min(len(failure.Remark), maxRemark)])
+	return w.End(0)
+}

@@ -1,0 +1,119 @@
+// Package server accepts Remoting connections and feeds their frames to a handler.
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+const (
+	// MaxConnections is how many connections one listener serves. More are closed at once.
+	MaxConnections = 10_000
+	// idleTimeout is RocketMQ's. Clients send a heartbeat every 30 s.
+	idleTimeout = 120 * time.Second
+	// lingerTime is how long a closing connection gives its client to read the last answers.
+	lingerTime  = 500 * time.Millisecond
+	acceptPause = 50 * time.Millisecond
+)
+
+// A Session serves one connection. Its methods are called from that connection's goroutine.
+type Session interface {
+	// Handle takes a request, whose bytes are valid only during the call.
+	Handle(request *remoting.Command)
+	// Drained says that every request that has arrived so far has been handled.
+	Drained()
+	// Close returns once everything that was accepted has been answered.
+	Close()
+}
+
+// Serve runs a session for each connection until ctx ends. It then stops
+// reading, and returns when all sessions have closed. The listener stays open.
+func Serve(ctx context.Context, listener *net.TCPListener, logger *slog.Logger, open func(*Conn) Session) {
+	// Deadlines fail only on a closed socket, which the next call on it reports.
+	_ = listener.SetDeadline(time.Time{})
+	defer context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Unix(1, 0)) })()
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	slots := make(chan struct{}, MaxConnections)
+	for refusing := false; ctx.Err() == nil; {
+		conn, err := accept(listener, slots)
+		switch {
+		case err == nil:
+			sessions.Go(func() {
+				defer func() { <-slots }()
+				conn.serve(ctx, logger, open(conn))
+			})
+		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
+			return
+		default:
+			if !refusing {
+				logger.Warn("refusing connections", "address", listener.Addr(), "error", err)
+			}
+			time.Sleep(acceptPause)
+		}
+		refusing = err != nil
+	}
+}
+
+var errTooManyConnections = errors.New("the limit of 10,000 connections is reached")
+
+func accept(listener *net.TCPListener, slots chan struct{}) (*Conn, error) {
+	socket, err := listener.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := newConn(socket)
+	if err == nil {
+		select {
+		case slots <- struct{}{}:
+			return conn, nil
+		default:
+			err = errTooManyConnections
+		}
+	}
+	return nil, errors.Join(err, socket.Close())
+}
+
+func (c *Conn) serve(ctx context.Context, logger *slog.Logger, session Session) {
+	stop := context.AfterFunc(ctx, c.hurry)
+	err := c.read(session)
+	if errors.Is(err, remoting.ErrMalformed) {
+		logger.Warn("closing a connection", "client", c.Remote, "error", err)
+	}
+	session.Close()
+	stop()
+	// Closing with unread input resets the connection, and can destroy answers on their way.
+	if !errors.Is(err, io.EOF) && c.socket.CloseWrite() == nil && c.socket.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+	_ = c.socket.Close()
+}
+
+// read handles all that was received before it acts on an error: Apache's Go
+// client writes its last offsets and closes without waiting.
+func (c *Conn) read(session Session) error {
+	reader := remoting.NewReader(c.socket)
+	var request remoting.Command
+	for {
+		_ = c.socket.SetReadDeadline(time.Now().Add(idleTimeout))
+		if c.stopping.Load() {
+			return net.ErrClosed
+		}
+		err := reader.Fill()
+		for ok := err == nil; ok && err == nil; {
+			if ok, err = reader.Next(&request); ok && err == nil && !request.IsResponse() {
+				session.Handle(&request)
+			}
+		}
+		if session.Drained(); err != nil {
+			return err
+		}
+	}
+}
