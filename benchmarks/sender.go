@@ -86,13 +86,12 @@ func (s *sender) exchange(began time.Time) error {
 		}
 	}
 	reader := remoting.NewReader(s.socket)
-	var answer remoting.Command
 	for now := time.Duration(0); s.acked.count < s.sent; {
-		ok, err := reader.Next(&answer)
+		answer, err := reader.NextFrame()
 		switch {
 		case err != nil:
-		case ok:
-			err = s.settle(&answer, now)
+		case answer != nil:
+			err = s.settle(answer, now)
 		default:
 			if err = s.write(); err == nil {
 				err = reader.Fill()
@@ -107,18 +106,34 @@ func (s *sender) exchange(began time.Time) error {
 }
 
 // settle enters an answer, and uses its slot for the next send.
-func (s *sender) settle(answer *remoting.Command, now time.Duration) error {
-	args, slot := remoting.Args{Command: answer}, int(answer.Opaque)-firstOpaque
-	if answer.Code != remoting.Success || slot < 0 || slot >= len(s.window) {
-		return fmt.Errorf("a send was not acknowledged: %w", &remoting.Error{Code: answer.Code, Remark: string(answer.Remark)})
+func (s *sender) settle(answer []byte, now time.Duration) error {
+	slot, offset := numberAfter(answer, `"opaque":`)-firstOpaque, numberAfter(answer, `"queueOffset":"`)
+	if numberAfter(answer, `"code":`) != remoting.Success || offset < 0 || slot < 0 || slot >= int64(len(s.window)) {
+		var refusal remoting.Command
+		err := remoting.Decode(answer, &refusal)
+		return fmt.Errorf("a send was not acknowledged: %w", cmp.Or[error](err, &remoting.Error{Code: refusal.Code, Remark: string(refusal.Remark)}))
 	}
 	sent := s.window[slot]
-	s.acked.add(sent.queue, args.Int("queueOffset", 64), sent.sequence)
+	s.acked.add(sent.queue, offset, sent.sequence)
 	s.latency.record(now - sent.sentAt)
-	if args.Err != nil || now >= s.Duration || s.sent*s.stride >= s.maxMessages {
-		return args.Err
+	if now >= s.Duration || s.sent*s.stride >= s.maxMessages {
+		return nil
 	}
-	return s.send(slot, now)
+	return s.send(int(slot), now)
+}
+
+// numberAfter returns the digits that follow label in a JSON header, or -1. The
+// generator shares its cores with the broker, and a full decode would cost it twice as much.
+func numberAfter(header []byte, label string) (n int64) {
+	// The search is quickest from a rare byte, which the opening quote is not.
+	_, digits, found := bytes.Cut(header, []byte(label[1:]))
+	if !found || len(digits) == 0 || digits[0]-'0' > 9 {
+		return -1
+	}
+	for i := 0; i < len(digits) && digits[i]-'0' <= 9; i++ {
+		n = n*10 + int64(digits[i]-'0')
+	}
+	return n
 }
 
 func (s *sender) send(slot int, now time.Duration) error {

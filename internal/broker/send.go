@@ -106,14 +106,14 @@ func (s *session) send(request *remoting.Command) error {
 	}
 	s.scratch.ids = ids
 	w := s.acks.begin(request.Header)
-	w.Bytes("msgId", ids[:len(ids)-1])
+	w.Plain("msgId", ids[:len(ids)-1])
 	w.Int("queueId", int64(q.ID()))
 	w.Int("queueOffset", ticket.QueueOffset)
 	if len(uniqueKey) > 0 {
 		w.Bytes("transactionId", uniqueKey)
 	}
-	w.Text("MSG_REGION", "DefaultRegion")
-	w.Text("TRACE_ON", "true")
+	w.Plain("MSG_REGION", []byte("DefaultRegion"))
+	w.Plain("TRACE_ON", []byte("true"))
 	s.acks.add(&w, ticket, due)
 	return nil
 }

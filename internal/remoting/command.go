@@ -34,8 +34,9 @@ const (
 
 const (
 	// version is RocketMQ 5.3.3's. Clients turn features off for lower ones.
-	version    = 479
-	languageGo = 9
+	version     = 479
+	versionText = "479"
+	languageGo  = 9
 )
 
 var be = binary.BigEndian
@@ -147,9 +148,22 @@ func (a *Args) Parse(name string, value []byte, bits int) int64 {
 	if len(value) == 0 {
 		return 0
 	}
-	n, err := strconv.ParseInt(string(value), 10, bits)
-	if err != nil && a.Err == nil {
+	n, ok := parseInt(value, bits)
+	if !ok && a.Err == nil {
 		a.Err = Errorf(BadParameter, "the field %s is %.40q, not a %d-bit integer", name, value, bits)
 	}
 	return n
+}
+
+// parseInt is strconv.ParseInt, with a short cut for plain digits that cannot overflow.
+func parseInt(text []byte, bits int) (int64, bool) {
+	n, plain := int64(0), len(text) > 0 && len(text) <= 18
+	for _, c := range text {
+		n, plain = n*10+int64(c-'0'), plain && c-'0' <= 9
+	}
+	if plain {
+		return n, n>>(bits-1) == 0
+	}
+	n, err := strconv.ParseInt(string(text), 10, bits)
+	return n, err == nil
 }

@@ -36,8 +36,7 @@ func Decode(frame []byte, c *Command) error {
 	*c = Command{Header: Header{Encoding: Encoding(frame[4])}, Fields: c.Fields[:0], Body: frame[end:]}
 	var ok bool
 	if c.Encoding == JSON {
-		scanner := jsonScanner{b: frame[prefixSize:end]}
-		ok = scanner.header(c)
+		ok = decodeJSON(frame[prefixSize:end], c)
 	} else {
 		ok = decodeBinary(frame[prefixSize:end], c)
 	}

@@ -19,11 +19,10 @@ func Begin(dst []byte, h Header, remark string) Builder {
 		b = be.AppendUint32(append(be.AppendUint32(b, uint32(len(remark))), remark...), 0)
 	} else {
 		b = strconv.AppendInt(append(b, `{"code":`...), int64(h.Code), 10)
-		b = strconv.AppendInt(append(b, `,"language":"GO","version":`...), version, 10)
-		b = strconv.AppendInt(append(b, `,"opaque":`...), int64(h.Opaque), 10)
+		b = strconv.AppendInt(append(b, `,"language":"GO","version":`+versionText+`,"opaque":`...), int64(h.Opaque), 10)
 		b = strconv.AppendInt(append(b, `,"flag":`...), int64(h.Flag), 10)
 		if remark != "" {
-			b = appendQuoted(append(b, `,"remark":`...), remark)
+			b = appendQuoted(append(b, `,"remark":`...), []byte(remark))
 		}
 		b = append(b, `,"extFields":{`...)
 	}
@@ -31,35 +30,47 @@ func Begin(dst []byte, h Header, remark string) Builder {
 }
 
 // Text adds a field. Its name must need no escaping.
-func (w *Builder) Text(name, value string) { addField(w, name, value) }
+func (w *Builder) Text(name, value string) { w.Bytes(name, []byte(value)) }
 
 // Bytes is Text for a value held as bytes.
-func (w *Builder) Bytes(name string, value []byte) { addField(w, name, value) }
+func (w *Builder) Bytes(name string, value []byte) {
+	if w.encoding == Binary {
+		w.Plain(name, value)
+	} else {
+		w.b = appendQuoted(w.jsonName(name), value)
+	}
+}
 
 // Int adds a number, which on the wire is text too.
 func (w *Builder) Int(name string, value int64) {
 	var digits [20]byte
-	addField(w, name, strconv.AppendInt(digits[:0], value, 10))
+	w.Plain(name, strconv.AppendInt(digits[:0], value, 10))
 }
 
-func addField[T string | []byte](w *Builder, name string, value T) {
+// Plain is Bytes for a value that is known to need no escaping.
+func (w *Builder) Plain(name string, value []byte) {
 	if w.encoding == Binary {
-		w.b = append(be.AppendUint16(w.b, uint16(len(name))), name...)
-		w.b = append(be.AppendUint32(w.b, uint32(len(value))), value...)
-		return
+		b := append(be.AppendUint16(w.b, uint16(len(name))), name...)
+		w.b = append(be.AppendUint32(b, uint32(len(value))), value...)
+	} else {
+		w.b = append(append(append(w.jsonName(name), '"'), value...), '"')
 	}
-	if len(w.b) > w.fieldsAt {
-		w.b = append(w.b, ',')
-	}
-	w.b = appendQuoted(append(append(append(w.b, '"'), name...), `":`...), value)
 }
 
-func appendQuoted[T string | []byte](b []byte, text T) []byte {
+func (w *Builder) jsonName(name string) []byte {
+	b := w.b
+	if len(b) > w.fieldsAt {
+		b = append(b, ',')
+	}
+	return append(append(append(b, '"'), name...), '"', ':')
+}
+
+func appendQuoted(b, text []byte) []byte {
 	const digits = "0123456789abcdef"
 	b = append(b, '"')
 	plain := 0
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
+	for i, c := range text {
+		if c < ' ' || c == '"' || c == '\\' {
 			b = append(append(b, text[plain:i]...), '\\', 'u', '0', '0', digits[c>>4], digits[c&15])
 			plain = i + 1
 		}

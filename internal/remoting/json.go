@@ -2,159 +2,191 @@ package remoting
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
-	"strconv"
+	"math"
+	"math/bits"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// A jsonScanner reads a JSON header in one pass, and unescapes its strings in
-// place. Decoding headers is the largest cost of a send from a stock client.
-type jsonScanner struct {
-	b  []byte
-	at int
-}
+// Decoding a JSON header is the largest cost of a send from a stock client, so
+// it is done by hand, in one pass that unescapes strings in place. Each function
+// takes the index to read from and returns the index after what it read, which
+// keeps the position in a register. After an error that index is failed.
 
-func (s *jsonScanner) header(c *Command) bool {
-	hasCode := false
-	ok := s.object(func(name []byte) bool {
-		if string(name) == "extFields" && s.peek() == '{' {
-			return s.object(func(name []byte) bool {
-				value, ok := s.value()
-				return ok && (value == nil || c.addField(name, value))
-			})
+const failed = math.MaxInt32
+
+func decodeJSON(b []byte, c *Command) bool {
+	hasCode, ok := false, true
+	at, more := openObject(b, 0)
+	for ; more && ok; at, more = nextMember(b, at) {
+		var name, value []byte
+		if name, at = readName(b, at); string(name) == "extFields" && at < len(b) && b[at] == '{' {
+			at = readFields(b, at, c)
+			continue
 		}
-		value, ok := s.value()
 		var n int64
-		var err error
-		switch string(name) {
+		switch value, at = readValue(b, at); string(name) {
 		case "code":
-			n, err = strconv.ParseInt(string(value), 10, 32)
+			n, ok = parseInt(value, 32)
 			c.Code, hasCode = int(n), true
 		case "opaque":
-			n, err = strconv.ParseInt(string(value), 10, 32)
+			n, ok = parseInt(value, 32)
 			c.Opaque = int32(n)
 		case "flag":
-			n, err = strconv.ParseInt(string(value), 10, 32)
+			n, ok = parseInt(value, 32)
 			c.Flag = int32(n)
 		case "language":
 			c.FromGo = string(value) == "GO"
 		case "remark":
 			c.Remark = value
 		}
-		return ok && err == nil
-	})
-	s.peek()
-	return ok && hasCode && s.at == len(s.b)
+	}
+	return ok && hasCode && skipSpace(b, at) == len(b)
 }
 
-// peek passes white space and returns the next byte, or 0 at the end.
-func (s *jsonScanner) peek() byte {
-	for ; s.at < len(s.b); s.at++ {
-		if c := s.b[s.at]; c > ' ' || c != ' ' && c != '\t' && c != '\n' && c != '\r' {
-			return c
+func readFields(b []byte, at int, c *Command) int {
+	more := false
+	for at, more = openObject(b, at); more; at, more = nextMember(b, at) {
+		var name, value []byte
+		name, at = readName(b, at)
+		if value, at = readValue(b, at); value != nil && !c.addField(name, value) {
+			return failed
 		}
 	}
-	return 0
+	return at
 }
 
-func (s *jsonScanner) take(c byte) bool {
-	if s.peek() != c {
-		return false
+func skipSpace(b []byte, at int) int {
+	for at < len(b) && b[at] <= ' ' {
+		at++
 	}
-	s.at++
-	return true
+	return at
 }
 
-// object calls member for each name, with the scanner at its value.
-func (s *jsonScanner) object(member func(name []byte) bool) bool {
-	if !s.take('{') {
-		return false
+// openObject enters an object, and reports whether it has members.
+func openObject(b []byte, at int) (int, bool) {
+	if at = skipSpace(b, at); at >= len(b) || b[at] != '{' {
+		return failed, false
 	}
-	if s.take('}') {
-		return true
+	if at = skipSpace(b, at+1); at < len(b) && b[at] == '}' {
+		return at + 1, false
 	}
-	for {
-		name, ok := s.text()
-		if !ok || !s.take(':') || !member(name) {
-			return false
+	return at, true
+}
+
+// nextMember reports whether the object has another member.
+func nextMember(b []byte, at int) (int, bool) {
+	if at = skipSpace(b, at); at >= len(b) || b[at] != ',' && b[at] != '}' {
+		return failed, false
+	}
+	return at + 1, b[at] == ','
+}
+
+// readName reads up to the member's value.
+func readName(b []byte, at int) (name []byte, next int) {
+	if at = skipSpace(b, at); at >= len(b) || b[at] != '"' {
+		return nil, failed
+	}
+	if end := plainEnd(b, at+1); end < len(b) && b[end] == '"' {
+		name, at = b[at+1:end], end+1
+	} else {
+		name, at = readEscaped(b, at+1, end)
+	}
+	if at = skipSpace(b, at); at >= len(b) || b[at] != ':' {
+		return nil, failed
+	}
+	return name, skipSpace(b, at+1)
+}
+
+// readValue returns the text of a string, a number or a boolean, and nil for the rest.
+func readValue(b []byte, at int) (value []byte, next int) {
+	switch {
+	case at >= len(b):
+		return nil, failed
+	case b[at] == '"':
+		end := plainEnd(b, at+1)
+		if end < len(b) && b[end] == '"' {
+			return b[at+1 : end : end], end + 1
 		}
-		if !s.take(',') {
-			return s.take('}')
-		}
+		return readEscaped(b, at+1, end)
+	case b[at] == '{' || b[at] == '[':
+		return nil, skipNested(b, at)
 	}
+	end := at
+	for end < len(b) && b[end] > ' ' && b[end] != ',' && b[end] != '}' {
+		end++
+	}
+	if end == at {
+		return nil, failed
+	}
+	if string(b[at:end]) == "null" {
+		return nil, end
+	}
+	return b[at:end:end], end
 }
 
-// value returns the text of a string, a number or a boolean, and nil for the rest.
-func (s *jsonScanner) value() ([]byte, bool) {
-	switch s.peek() {
-	case '"':
-		return s.text()
-	case '{', '[':
-		return nil, s.skipNested()
-	}
-	start := s.at
-	for s.at < len(s.b) && s.b[s.at] > ' ' && s.b[s.at] != ',' && s.b[s.at] != '}' {
-		s.at++
-	}
-	if string(s.b[start:s.at]) == "null" {
-		return nil, true
-	}
-	return s.b[start:s.at], s.at > start
-}
-
-func (s *jsonScanner) skipNested() bool {
-	for depth := 0; s.at < len(s.b); {
-		switch s.b[s.at] {
+func skipNested(b []byte, at int) int {
+	for depth := 0; at < len(b); {
+		switch b[at] {
 		case '"':
-			if _, ok := s.text(); !ok {
-				return false
-			}
+			_, at = readValue(b, at)
 			continue
 		case '{', '[':
 			depth++
 		case '}', ']':
 			depth--
 		}
-		if s.at++; depth == 0 {
-			return true
+		if at++; depth == 0 {
+			return at
 		}
 	}
-	return false
+	return failed
 }
 
-// text reads a string. An escape is never shorter than what it stands for, so
-// the result fits where the string was.
-func (s *jsonScanner) text() ([]byte, bool) {
-	if !s.take('"') {
-		return nil, false
-	}
-	b, start := s.b, s.at
-	for read, write := start, start; ; {
-		from := read
-		for read < len(b) && b[read] != '"' && b[read] != '\\' {
-			read++
-		}
-		if write != from {
-			copy(b[write:], b[from:read])
-		}
-		if write += read - from; read == len(b) {
-			return nil, false
-		}
-		if b[read] == '"' {
-			s.at = read + 1
-			return b[start:write:write], true
-		}
+// readEscaped finishes a string that is plain from start to read. An escape is
+// never shorter than what it stands for, so the result fits where the string was.
+func readEscaped(b []byte, start, read int) (text []byte, next int) {
+	write := read
+	for read < len(b) && b[read] == '\\' {
 		r, size := unescape(b[read:])
 		if size == 0 {
-			return nil, false
+			break
 		}
-		read, write = read+size, write+utf8.EncodeRune(b[write:], r)
+		write += utf8.EncodeRune(b[write:], r)
+		from := read + size
+		read = plainEnd(b, from)
+		write += copy(b[write:], b[from:read])
 	}
+	if read == len(b) || b[read] != '"' {
+		return nil, failed
+	}
+	return b[start:write:write], read + 1
+}
+
+// plainEnd returns the index of the next quote or backslash, or len(b). It
+// tests eight bytes at a time: x-ones &^ x sets the top bit of x's first zero byte.
+func plainEnd(b []byte, at int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; at+8 <= len(b); at += 8 {
+		word := binary.LittleEndian.Uint64(b[at:])
+		quotes, backslashes := word^'"'*ones, word^'\\'*ones
+		if found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & tops; found != 0 {
+			return at + bits.TrailingZeros64(found)/8
+		}
+	}
+	for at < len(b) && b[at] != '"' && b[at] != '\\' {
+		at++
+	}
+	return at
 }
 
 // unescape returns what the escape that starts b stands for, and its size, or 0.
 func unescape(b []byte) (rune, int) {
+	if len(b) >= 6 && string(b[:5]) == `\u000` && b[5]-'0' <= 9 { // the separators of properties
+		return rune(b[5] - '0'), 6
+	}
 	if r, ok := codeUnit(b); ok {
 		if utf16.IsSurrogate(r) {
 			low, _ := codeUnit(b[6:])

@@ -26,15 +26,24 @@ func NewReader(source io.Reader) *Reader {
 // Next decodes the next frame that has arrived, and reports whether there was
 // one. The command is valid until Fill.
 func (r *Reader) Next(c *Command) (ok bool, err error) {
-	unread := r.buffer[r.start:r.end]
-	if len(unread) < prefixSize {
-		return false, nil
-	}
-	if r.lastSize, err = frameSize(unread); err != nil || r.lastSize > len(unread) {
+	frame, err := r.NextFrame()
+	if frame == nil {
 		return false, err
 	}
+	return true, Decode(frame, c)
+}
+
+// NextFrame is Next without the decoding. It returns nil if no whole frame has arrived.
+func (r *Reader) NextFrame() (frame []byte, err error) {
+	unread := r.buffer[r.start:r.end]
+	if len(unread) < prefixSize {
+		return nil, nil
+	}
+	if r.lastSize, err = frameSize(unread); err != nil || r.lastSize > len(unread) {
+		return nil, err
+	}
 	r.start += r.lastSize
-	return true, Decode(unread[:r.lastSize:r.lastSize], c)
+	return unread[:r.lastSize:r.lastSize], nil
 }
 
 // Fill waits for more bytes. It is called once Next has found no frame.
