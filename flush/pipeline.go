@@ -29,7 +29,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -104,12 +104,12 @@ type Pipeline struct {
 
 	// applyMu keeps the sink in step with applied.
 	applyMu          sync.Mutex
-	applied, durable watermark.Mark
+	applied, durable wait.Mark
 	// wanted is the offset up to which somebody needs a sync now.
-	wanted  watermark.Mark
+	wanted  wait.Mark
 	failure atomic.Pointer[error]
 
-	work, syncWanted              watermark.Signal
+	work, syncWanted              wait.Signal
 	writerDone, syncsDone, failed chan struct{}
 	batches, syncs, bytes         atomic.Int64
 }
@@ -127,7 +127,7 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	p := &Pipeline{
 		config: config, log: log, writer: writer, sink: sink, tail: cache,
 		assigned: tail.End, claimed: tail.End, segmentEnd: tail.End,
-		work: watermark.NewSignal(), syncWanted: watermark.NewSignal(),
+		work: wait.NewSignal(), syncWanted: wait.NewSignal(),
 		writerDone: make(chan struct{}), syncsDone: make(chan struct{}), failed: make(chan struct{}),
 	}
 	if start, end, ok := log.Bounds(tail.End); ok && tail.End > start {

@@ -45,7 +45,9 @@ func decodeEntry(b []byte) entry {
 func (f FileState) slots() int           { return f.Keys/keysPerSlot + 1 }
 func (f FileState) slot(hash uint32) int { return int(uint64(hash) * uint64(f.slots()) >> 32) }
 func (f FileState) entriesAt() int       { return headerSize + f.slots()*slotSize }
-func (f FileState) size() int            { return f.entriesAt() + f.Keys*entrySize }
+
+// Size is the size of the run's file.
+func (f FileState) Size() int { return f.entriesAt() + f.Keys*entrySize }
 
 func (f FileState) header() []byte {
 	b := be.AppendUint32([]byte(magic), version)
@@ -64,7 +66,7 @@ func (x *Index) slotSum(f FileState, slot int, bounds, entries []byte) uint32 {
 
 // write sorts a run into its slots, keeping log order within each.
 func (x *Index) write(r *run) error {
-	x.image = slices.Grow(x.image[:0], r.size())[:r.size()]
+	x.image = slices.Grow(x.image[:0], r.Size())[:r.Size()]
 	copy(x.image, r.header())
 	next := make([]uint32, r.slots()+1)
 	for i := range r.entries {
@@ -123,7 +125,7 @@ func (x *Index) withFile(f FileState, use func(disk.File) error) error {
 // Check reads a run's whole file, and returns a DamagedError if any of it is wrong.
 func (x *Index) Check(f FileState) error {
 	return x.withFile(f, func(file disk.File) error {
-		image := make([]byte, f.size())
+		image := make([]byte, f.Size())
 		if _, err := file.ReadAt(image, 0); err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // DirName is the directory of the index, inside the store's.
@@ -76,7 +76,7 @@ type Index struct {
 	dir     string
 	seed    uint64
 	runKeys int
-	wake    watermark.Signal
+	wake    wait.Signal
 
 	mu      sync.Mutex
 	open    run
@@ -89,7 +89,7 @@ type Index struct {
 	// scanMu keeps a run's array from being reused while a search reads it.
 	scanMu sync.RWMutex
 	// filesMu orders the worker's changes and repairs, and guards image.
-	filesMu sync.Mutex
+	filesMu wait.SlowLock
 	image   []byte
 }
 
@@ -102,7 +102,7 @@ type State struct {
 
 // New returns an empty index, which raises wake when Spill has work. The seed
 // is a secret, so that nobody can choose keys that collide.
-func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake watermark.Signal) *Index {
+func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake wait.Signal) *Index {
 	return &Index{fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runKeys: runKeys, wake: wake}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // DirName is the directory of the queues, inside the store's.
@@ -40,7 +40,7 @@ type Set struct {
 	dir      string
 	limits   Limits
 	mappings *mapped.Cache
-	wake     watermark.Signal
+	wake     wait.Signal
 	memory   atomic.Int64
 
 	mu      sync.Mutex
@@ -49,12 +49,12 @@ type Set struct {
 	retired []retiredTopic
 
 	// filesMu orders the worker's changes and repairs.
-	filesMu                     sync.Mutex
+	filesMu                     wait.SlowLock
 	unsyncedFiles, unsyncedDirs map[string]bool
 }
 
 // NewSet returns an empty set, which raises wake when Spill has work.
-func NewSet(fs disk.FS, storeDir string, limits Limits, wake watermark.Signal) *Set {
+func NewSet(fs disk.FS, storeDir string, limits Limits, wake wait.Signal) *Set {
 	return &Set{
 		fs: fs, dir: filepath.Join(storeDir, DirName), limits: limits, wake: wake,
 		mappings:      mapped.NewCache(fs, maxMappings),

@@ -7,12 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
-	"sync"
 	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // The bounds of a segment's size, which is also a multiple of disk.BlockSize.
@@ -54,15 +53,15 @@ type Log struct {
 	headerDamage []Damage
 
 	manifestPath string
-	manifestMu   sync.Mutex
+	manifestMu   wait.SlowLock
 	manifest     manifest
 
 	files atomic.Pointer[[]*file]
 	// limit is the end of the last prepared segment.
-	limit watermark.Mark
+	limit wait.Mark
 	// demand is the offset up to which segments are wanted.
-	demand   watermark.Mark
-	demanded watermark.Signal
+	demand   wait.Mark
+	demanded wait.Signal
 	// durable is how far the writer has synced; segments below it are sealed.
 	durable atomic.Int64
 	spares  []*spare
@@ -73,14 +72,7 @@ type Log struct {
 // nothing, except that with create it starts a log in a directory that has
 // none. New segments will have segmentSize bytes.
 func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, error) {
-	l := &Log{
-		disk:         d,
-		dir:          filepath.Join(storeDir, DirName),
-		manifestPath: filepath.Join(storeDir, ManifestName),
-		segmentSize:  segmentSize,
-		mappings:     mapped.NewCache(d, maxMappings),
-		demanded:     watermark.NewSignal(),
-	}
+	l := newLog(d, storeDir, segmentSize)
 	names, err := d.List(l.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -89,7 +81,7 @@ func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, 
 	switch {
 	case !errors.Is(err, fs.ErrNotExist):
 	case len(names) > 0:
-		err = fmt.Errorf("%w: %s has files, but %s is missing: this is another program's store, or one that lost its manifest",
+		err = fmt.Errorf("%w: %s has files, but %s is missing: this is another program's store, or one that lost its manifest and needs `uringmq rebuild`",
 			ErrIncompatible, l.dir, l.manifestPath)
 	case !create:
 		err = fmt.Errorf("%w in %s", ErrNoStore, storeDir)
@@ -104,6 +96,17 @@ func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, 
 		return nil, err
 	}
 	return l, nil
+}
+
+func newLog(d *disk.Disk, storeDir string, segmentSize int64) *Log {
+	return &Log{
+		disk:         d,
+		dir:          filepath.Join(storeDir, DirName),
+		manifestPath: filepath.Join(storeDir, ManifestName),
+		segmentSize:  segmentSize,
+		mappings:     mapped.NewCache(d, maxMappings),
+		demanded:     wait.NewSignal(),
+	}
 }
 
 // load finds the unbroken row of segments that the manifest promises.
@@ -139,21 +142,24 @@ func (l *Log) load(names []string) error {
 	return nil
 }
 
-// checkSegment returns the size of the segment at start, which has room bytes before the next.
-func (l *Log) checkSegment(start, room int64) (size int64, err error) {
-	path := l.path(start)
-	err = disk.With(l.disk, path, 0, func(f disk.File) (err error) {
+// readHeader returns the size of the segment's file, and its first block.
+func (l *Log) readHeader(start int64) (size int64, block []byte, err error) {
+	err = disk.With(l.disk, l.path(start), 0, func(f disk.File) (err error) {
 		size, err = f.Size()
 		return err
 	})
+	if block = disk.Aligned(HeaderSize); err == nil && size >= HeaderSize {
+		err = l.disk.ReadBatch(l.path(start), []disk.Op{{Buf: block}})
+	}
+	return size, block, err
+}
+
+// checkSegment returns the size of the segment at start, which has room bytes before the next.
+func (l *Log) checkSegment(start, room int64) (int64, error) {
+	path := l.path(start)
+	size, block, err := l.readHeader(start)
 	if err != nil {
 		return 0, err
-	}
-	block := disk.Aligned(HeaderSize)
-	if size >= HeaderSize {
-		if err := l.disk.ReadBatch(path, []disk.Op{{Buf: block}}); err != nil {
-			return 0, err
-		}
 	}
 	header, err := decodeSheet[segmentHeader](block, segmentMagic)
 	switch {
@@ -232,6 +238,9 @@ type Damage struct {
 }
 
 func (d Damage) String() string {
+	if d.Length == 0 {
+		return d.File + ": the whole file, from offset 0"
+	}
 	return fmt.Sprintf("%s: %d bytes at offset %d", d.File, d.Length, d.Position)
 }
 

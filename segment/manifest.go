@@ -58,7 +58,7 @@ func readManifest(fs disk.FS, path string) (m manifest, damage []Damage, err err
 		}
 	}
 	if len(damage) == 2 {
-		return m, nil, fmt.Errorf("%w: both copies in %s are damaged", ErrCorrupt, path)
+		return m, nil, fmt.Errorf("%w: both copies in %s are damaged; `uringmq rebuild` makes it anew", ErrCorrupt, path)
 	}
 	return m, damage, nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // PadFrom is the size from which a batch must be padded to a whole block. A
@@ -52,7 +53,7 @@ type Writer struct {
 	// open ends with handle. The files before it still have to be synced.
 	open []disk.File
 
-	syncMu  sync.Mutex
+	syncMu  wait.SlowLock
 	syncErr error
 }
 

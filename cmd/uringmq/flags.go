@@ -10,6 +10,7 @@ import (
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/record"
 )
 
@@ -54,6 +55,10 @@ func addFlushFlag(flags *pflag.FlagSet, mode *flush.Mode) {
 	*mode = flush.Sync
 	flags.Var(nameFlag(mode, "mode", flush.ParseMode), "flush",
 		"acknowledge a message once it is durable (sync), written (async) or buffered (memory)")
+}
+
+func addDirFlag(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "dir", node.DefaultDir, "the store's directory")
 }
 
 func addIOFlag(flags *pflag.FlagSet, backend *disk.Backend) {

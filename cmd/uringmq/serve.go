@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -34,13 +33,13 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 			case options.RetentionAge == 0:
 				options.RetentionAge = store.KeepForever
 			}
-			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			config.Logger = newLogger(cmd)
 			return node.Run(cmd.Context(), config)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&config.Dir, "dir", node.DefaultDir, "the store's directory")
+	addDirFlag(flags, &config.Dir)
 	addFlushFlag(flags, &options.Flush)
 	flags.DurationVar(&options.FlushInterval, "flush-interval", store.DefaultFlushInterval, "how often async and memory sync")
 	addIOFlag(flags, &options.IO)

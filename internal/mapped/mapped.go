@@ -6,9 +6,9 @@ import (
 	"container/list"
 	"errors"
 	"runtime/debug"
-	"sync"
 
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // ErrFault means that a mapped file was cut short or could not be read.
@@ -35,7 +35,7 @@ type Cache struct {
 	fs    disk.FS
 	limit int
 
-	mu     sync.Mutex
+	mu     wait.SlowLock
 	byPath map[string]*File
 	recent list.List // of *File, newest first
 }

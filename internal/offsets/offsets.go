@@ -11,6 +11,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // MaxPositions bounds the pairs of group and queue, leaving the store room for other state.
@@ -35,7 +36,7 @@ type Table struct {
 	unsaved   map[key]bool
 
 	// saveMu makes the log's order of changes the table's.
-	saveMu    sync.Mutex
+	saveMu    wait.SlowLock
 	lastSaved store.Ticket
 }
 
@@ -92,7 +93,9 @@ func (t *Table) Set(group string, q *store.Queue, position int64) error {
 
 // Save submits the changes to the log. The ticket covers every Set before the call.
 func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
-	t.saveMu.Lock()
+	if err := t.saveMu.LockContext(ctx); err != nil {
+		return store.Ticket{}, err
+	}
 	defer t.saveMu.Unlock()
 	t.mu.Lock()
 	taken := t.unsaved

@@ -132,6 +132,17 @@ func (l *Labels) Keys() iter.Seq[[]byte] {
 	}
 }
 
+// HasKey reports whether key is one of those that Labels.Keys yields.
+func (r Record) HasKey(key string) bool {
+	labels := r.Properties().Labels()
+	for candidate := range labels.Keys() {
+		if string(candidate) == key {
+			return true
+		}
+	}
+	return false
+}
+
 // TagCode is Java's hash of a string, which runs over UTF-16 code units.
 func TagCode(tag []byte) int32 {
 	var code int32

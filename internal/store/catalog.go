@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/queue"
 )
 
@@ -57,7 +57,7 @@ type Queue struct {
 
 	next    int64
 	applied int64
-	visible watermark.Mark
+	visible wait.Mark
 	// claimedEnd is the log offset at which the last append ends.
 	claimedEnd atomic.Int64
 	parked     atomic.Int32

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/record"
@@ -39,7 +38,7 @@ func (s *Store) changeTopic(ctx context.Context, spec topicSpec, outdated func(*
 	case len(spec.settings) > MaxSettingsSize:
 		return nil, invalid("the topic's settings have %d bytes, more than the limit of %d", len(spec.settings), MaxSettingsSize)
 	}
-	err = s.withControl(ctx, &s.controlMu, func() error {
+	err = s.withControl(ctx, func() error {
 		s.catalog.mu.RLock()
 		id, total := s.catalog.lastID+1, s.catalog.queues+spec.queues
 		t = s.catalog.byName[spec.name]
@@ -65,7 +64,7 @@ func (s *Store) changeTopic(ctx context.Context, spec topicSpec, outdated func(*
 
 // DeleteTopic durably deletes a topic with its messages and its state.
 func (s *Store) DeleteTopic(ctx context.Context, name string) error {
-	return s.withControl(ctx, &s.controlMu, func() error {
+	return s.withControl(ctx, func() error {
 		t, err := s.Topic(name)
 		if err != nil {
 			return err
@@ -89,7 +88,7 @@ func (s *Store) ChangeState(ctx context.Context, t *Topic, changes ...Change) (t
 		return Ticket{}, err
 	}
 	for _, frame := range stateFrames(t.idOrZero(), changes) {
-		err = s.withControl(ctx, s.controlMu.RLocker(), func() (err error) {
+		err = s.withControl(ctx, func() (err error) {
 			ticket.end, err = s.appendControl(ctx, flush.Control, frame, func(int64) error {
 				if t == nil {
 					return nil
@@ -135,13 +134,15 @@ func extend(frames []control, kind segment.Kind, topic uint32, appendItem func([
 	return frames
 }
 
-// withControl runs change under lock. It waits for segments without the lock,
-// which the keeper may need in order to make them.
-func (s *Store) withControl(ctx context.Context, lock sync.Locker, change func() error) error {
+// withControl runs change under controlMu. It waits for segments without the
+// lock, which the keeper may need in order to make them.
+func (s *Store) withControl(ctx context.Context, change func() error) error {
 	for {
-		lock.Lock()
+		if err := s.controlMu.LockContext(ctx); err != nil {
+			return err
+		}
 		err := change()
-		lock.Unlock()
+		s.controlMu.Unlock()
 		noRoom, ok := errors.AsType[*flush.NoRoomError](err)
 		if !ok {
 			return err

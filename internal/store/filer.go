@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -25,9 +25,9 @@ const (
 
 // filer is the state of the goroutine that writes the views' files.
 type filer struct {
-	wake watermark.Signal
+	wake wait.Signal
 	// rounds counts its successful rounds, and fails while they do.
-	rounds watermark.Mark
+	rounds wait.Mark
 	// checkpointDue is the log offset that brings the next checkpoint about.
 	checkpointDue atomic.Int64
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -88,6 +89,10 @@ func (s *Store) expire(adding bool) error {
 	}
 	if cut == start {
 		return nil
+	}
+	// Old messages must not make way for new ones that a power cut could still take back.
+	if err := s.pipeline.Sync(context.Background(), written); err != nil {
+		return err
 	}
 	if s.keeper.snapshotCovers < cut {
 		if err := s.snapshot(flush.Vital); err != nil {

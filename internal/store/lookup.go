@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/index"
-	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -76,7 +74,7 @@ func (t *Topic) Query(ctx context.Context, query KeyQuery, out *Records) error {
 	if err != nil {
 		return err
 	}
-	lookup := lookup{topic: t, key: []byte(query.Key), limits: query.complete(), out: out, before: end}
+	lookup := lookup{topic: t, key: query.Key, limits: query.complete(), out: out, before: end}
 	for repaired, attempts := int64(-1), 0; attempts < maxAttempts; attempts++ {
 		err = lookup.search(ctx, query)
 		damaged, ok := errors.AsType[*index.DamagedError](err)
@@ -100,7 +98,7 @@ func (t *Topic) Query(ctx context.Context, query KeyQuery, out *Records) error {
 // A lookup confirms the index's candidates on their records, a batch at a time.
 type lookup struct {
 	topic  *Topic
-	key    []byte
+	key    string
 	limits ReadLimits
 	out    *Records
 	// before is the last candidate taken, from which a repeated search goes on.
@@ -113,7 +111,7 @@ func (l *lookup) search(ctx context.Context, query KeyQuery) error {
 	s, out := l.topic.store, l.out
 	var failure error
 	err := s.index.Search(index.Query{
-		Topic: l.topic.id, Key: l.key, From: query.From, To: query.To, LogStart: s.log.Start(), LogEnd: l.before,
+		Topic: l.topic.id, Key: []byte(l.key), From: query.From, To: query.To, LogStart: s.log.Start(), LogEnd: l.before,
 	}, func(at index.Location) bool {
 		if !l.fits(at) {
 			if failure = errors.Join(l.confirm(), ctx.Err()); failure != nil || !l.fits(at) {
@@ -139,7 +137,7 @@ func (l *lookup) confirm() error {
 		return err
 	}
 	for _, slot := range slices.Backward(out.slots) {
-		if r := recordOf(&slot, l.topic.id); r != nil && hasKey(r, l.key) {
+		if r := recordOf(&slot, l.topic.id); r != nil && r.HasKey(l.key) {
 			out.List = append(out.List, r)
 			continue
 		}
@@ -151,14 +149,4 @@ func (l *lookup) confirm() error {
 	clear(out.slots)
 	out.slots = out.slots[:0]
 	return nil
-}
-
-func hasKey(r record.Record, key []byte) bool {
-	labels := r.Properties().Labels()
-	for candidate := range labels.Keys() {
-		if bytes.Equal(candidate, key) {
-			return true
-		}
-	}
-	return false
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,29 +32,37 @@ type Recovery struct {
 }
 
 // Open opens the store in dir, or makes one, and recovers it.
-func Open(dir string, options Options) (*Store, error) { return open(dir, options, nil) }
+func Open(dir string, options Options) (*Store, error) {
+	s, err := open(context.Background(), dir, options, serving, nil)
+	if err == nil {
+		s.workers.Go(s.runKeeper)
+		s.workers.Go(s.runFiler)
+	}
+	return s, err
+}
 
-// Rebuild opens the store in dir without its checkpoint, which makes all views
-// anew from the log, and closes it again. It expires nothing.
-func Rebuild(dir string, options Options, progress Progress) (Recovery, error) {
-	options.RetentionAge, options.RetentionSize = KeepForever, 0
-	s, err := open(dir, options, progress.orNone())
+// Rebuild makes all views anew from the log, and the manifest too if it is
+// lost. It adds no segment and expires none.
+func Rebuild(ctx context.Context, dir string, options Options, progress Progress) (Recovery, error) {
+	s, err := open(ctx, dir, options, rebuilding, progress)
 	if err != nil {
 		return Recovery{}, err
 	}
-	return s.recovery, s.Close()
+	// Here the views are the point, so a failure to write them is an error.
+	err = s.file(true)
+	return s.recovery, errors.Join(err, s.Close())
 }
 
-func open(dir string, options Options, rebuilding Progress) (*Store, error) {
+func open(ctx context.Context, dir string, options Options, mode purpose, progress Progress) (*Store, error) {
 	began := time.Now()
 	options, err := options.complete()
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(dir, options)
-	if err = s.attach(rebuilding == nil); err == nil {
+	s := newStore(ctx, dir, options)
+	if err = s.attach(mode); err == nil {
 		s.announce()
-		err = s.recover(rebuilding)
+		err = s.recover(mode, progress)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), s.release())
@@ -62,15 +71,22 @@ func open(dir string, options Options, rebuilding Progress) (*Store, error) {
 	if r.Duration = time.Since(began); r.ReplayedBytes > 0 || r.Torn > 0 {
 		s.logger.Info("recovered", "replayed_bytes", r.ReplayedBytes, "torn_bytes", r.Torn, "rebuilt", r.Rebuilt, "took", r.Duration)
 	}
-	s.workers.Go(s.runKeeper)
-	s.workers.Go(s.runFiler)
 	return s, nil
 }
 
-// attach locks the directory and opens the log. Without create it changes nothing.
-func (s *Store) attach(create bool) (err error) {
+// A purpose is what a store is attached for.
+type purpose int
+
+const (
+	serving purpose = iota // which makes the store if there is none
+	rebuilding
+	inspecting // which changes nothing
+)
+
+// attach locks the directory and opens the log.
+func (s *Store) attach(mode purpose) (err error) {
 	if s.disk = s.options.Disk; s.disk == nil {
-		if create {
+		if mode == serving {
 			err = makeDurableDir(s.dir)
 		}
 		if err != nil {
@@ -83,7 +99,15 @@ func (s *Store) attach(create bool) (err error) {
 	if s.lock, err = s.disk.Lock(s.dir); err != nil {
 		return err
 	}
-	if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, create); err != nil {
+	if mode == rebuilding {
+		restored, err := segment.RestoreManifest(s.background, s.disk, s.dir)
+		if err != nil {
+			return err
+		} else if restored {
+			s.logger.Warn("made the manifest anew from the segments")
+		}
+	}
+	if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, mode == serving); err != nil {
 		return err
 	}
 	id := s.log.StoreID()
@@ -123,7 +147,7 @@ func makeDurableDir(dir string) error {
 }
 
 // recover brings the views level with the log, and starts the pipeline.
-func (s *Store) recover(rebuilding Progress) error {
+func (s *Store) recover(mode purpose, progress Progress) error {
 	if err := s.log.Settle(); err != nil {
 		return err
 	}
@@ -131,12 +155,12 @@ func (s *Store) recover(rebuilding Progress) error {
 		s.reportDamage(d)
 	}
 	from, err := s.log.Start(), errRebuildWanted
-	if rebuilding == nil {
+	if mode == serving {
 		from, err = s.loadCheckpoint()
 	}
 	if err != nil {
 		from, s.recovery.Rebuilt = s.log.Start(), s.log.Limit() > 0
-		if s.recovery.Rebuilt && !errors.Is(err, fs.ErrNotExist) && rebuilding == nil {
+		if s.recovery.Rebuilt && !errors.Is(err, fs.ErrNotExist) && mode == serving {
 			s.logger.Warn("rebuilding the queues and the index from the log", "cause", err)
 		}
 		if err := s.disk.RemoveAll(s.checkpointPath()); err != nil {
@@ -147,7 +171,7 @@ func (s *Store) recover(rebuilding Progress) error {
 	queuesMissing, runsMissing := s.tidyViews()
 
 	s.views.headless = s.recovery.Rebuilt && from > 0
-	tail, err := s.log.Replay(s.background, from, &replayer{store: s, from: from, progress: rebuilding})
+	tail, err := s.log.Replay(s.background, from, &replayer{store: s, progress: progress.from(from, s.log)})
 	if err != nil {
 		return err
 	}
@@ -165,7 +189,7 @@ func (s *Store) recover(rebuilding Progress) error {
 	if s.pipeline, err = flush.Start(s.log, tail, config, &s.views); err != nil {
 		return err
 	}
-	if s.log.Limit() == 0 {
+	if s.log.Limit() == 0 && mode == serving {
 		if err := s.log.Prepare(); err != nil {
 			return errors.Join(err, s.pipeline.Drain(), s.pipeline.Close())
 		}
@@ -188,21 +212,25 @@ func (s *Store) tidyViews() (queuesMissing bool, runsMissing []index.FileState) 
 	return queuesMissing, runsMissing
 }
 
-// Progress is told how many bytes of the log have been read, of about how many.
-type Progress func(done, total int64)
+// Progress is told what fraction of the log has been read. It may be nil.
+type Progress func(fraction float64)
 
-func (p Progress) orNone() Progress {
-	if p == nil {
-		return func(int64, int64) {}
+// from returns a function to call with the offset that a scan from start has reached.
+func (p Progress) from(start int64, log *segment.Log) func(offset int64) {
+	// After a crash the log goes on a little beyond what the manifest knows.
+	total, next := max(log.Witnessed()-start, 1), start
+	return func(offset int64) {
+		if p != nil && offset >= next {
+			p(min(float64(offset-start)/float64(total), 1))
+			next = offset + total/1000
+		}
 	}
-	return p
 }
 
 // A replayer applies the log to the views at start-up.
 type replayer struct {
 	store    *Store
-	from     int64
-	progress Progress
+	progress func(offset int64)
 	// paused is the offset up to which filing is not tried again after a failure.
 	paused int64
 }
@@ -212,9 +240,7 @@ func (r *replayer) Frame(offset int64, f segment.Frame) error {
 	if err := s.views.apply(offset, f); err != nil {
 		return err
 	}
-	if r.progress != nil {
-		r.progress(offset-r.from, s.log.Witnessed()-r.from)
-	}
+	r.progress(offset)
 	if offset >= r.paused && len(s.filer.wake) > 0 {
 		<-s.filer.wake
 		if s.spill() != nil { // the filer will report it; until then the entries stay in memory

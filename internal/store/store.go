@@ -33,7 +33,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/watermark"
+	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -63,10 +63,9 @@ type Store struct {
 
 	// clock is the last store time handed out, under the pipeline's lock.
 	clock int64
-	// controlMu is shared by changes of state, and held alone by changes of
-	// topics and by snapshots.
-	controlMu sync.RWMutex
-	repairMu  sync.Mutex
+	// controlMu orders changes of topics and of state, and snapshots.
+	controlMu wait.SlowLock
+	repairMu  wait.SlowLock
 	damage    damageLog
 
 	filer  filer
@@ -83,10 +82,10 @@ type Store struct {
 	tailReads, mappedReads, directReads atomic.Int64
 }
 
-func newStore(dir string, options Options) *Store {
+func newStore(ctx context.Context, dir string, options Options) *Store {
 	s := &Store{dir: dir, options: options, logger: options.Logger, catalog: newCatalog()}
-	s.views.store, s.filer.wake = s, watermark.NewSignal()
-	s.background, s.stop = context.WithCancel(context.Background())
+	s.views.store, s.filer.wake = s, wait.NewSignal()
+	s.background, s.stop = context.WithCancel(ctx)
 	return s
 }
 

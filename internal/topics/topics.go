@@ -9,6 +9,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // The bits of Config.Perm.
@@ -60,7 +61,7 @@ func UnknownQueue(topic string, id int64, count int) error {
 type Registry struct {
 	store *store.Store
 	// changeMu makes the store's order of changes the registry's.
-	changeMu sync.Mutex
+	changeMu wait.SlowLock
 
 	mu     sync.RWMutex
 	byName map[string]*Topic
@@ -105,7 +106,9 @@ func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Top
 	if t := r.Find([]byte(name)); t != nil {
 		return t, nil
 	}
-	r.changeMu.Lock()
+	if err := r.changeMu.LockContext(ctx); err != nil {
+		return nil, err
+	}
 	defer r.changeMu.Unlock()
 	if t := r.Find([]byte(name)); t != nil {
 		return t, nil
@@ -116,7 +119,9 @@ func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Top
 // Put durably makes the named topic, or changes its settings. Queues beyond a
 // lowered count are hidden, not deleted.
 func (r *Registry) Put(ctx context.Context, name string, config Config) (*Topic, error) {
-	r.changeMu.Lock()
+	if err := r.changeMu.LockContext(ctx); err != nil {
+		return nil, err
+	}
 	defer r.changeMu.Unlock()
 	return r.put(ctx, name, config)
 }

@@ -1,5 +1,5 @@
-// Package watermark provides a number that only rises and can be waited for.
-package watermark
+// Package wait holds what the store's goroutines wait on.
+package wait
 
 import (
 	"context"
@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// A Mark is ready to use at zero. Waiting allocates only while the number of
+// A Mark is a number that only rises, from zero, and can be waited for.
+// Waiting allocates only while the number of
 // concurrent waiters reaches a new peak.
 type Mark struct {
 	value atomic.Int64

@@ -1,4 +1,4 @@
-package watermark
+package wait
 
 // A Signal wakes one goroutine. Raising it never blocks, and raises that
 // arrive while the goroutine is busy count as one.

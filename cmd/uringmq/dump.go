@@ -1,0 +1,97 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/uringmq/uringmq/internal/dump"
+	"github.com/uringmq/uringmq/internal/inflate"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+func dumpCommand() *cobra.Command {
+	var dir string
+	var filter dump.Filter
+	var count int
+	maxBody := int64(inflate.DefaultLimit)
+	cmd := &cobra.Command{
+		Use:   "dump",
+		Short: "Print a stopped store's messages as JSON lines",
+		Long: `Print a stopped store's messages in the order they were stored, one JSON object on each line.
+It reads the log itself, so it works whatever has happened to the queues and the index.
+Compressed bodies are inflated. A body is in "body" if it is UTF-8, and otherwise in "body_base64".
+Damage is named on standard error, and makes the exit status 1.`,
+		Example: `  uringmq dump --topic orders --queue 2 --offset 1500 --count 10
+  uringmq dump --key order-17 --from 2026-01-31T09:00:00Z --to 2026-01-31T10:00:00Z`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if count < 0 || filter.Offset < 0 || filter.Queue < dump.AnyQueue {
+				return errors.New("--count, --offset and --queue cannot be negative")
+			}
+			out := bufio.NewWriter(cmd.OutOrStdout())
+			lines, printed := json.NewEncoder(out), 0
+			lines.SetEscapeHTML(false)
+			damage, err := store.Walk(cmd.Context(), dir, store.Options{}, func(r record.Record) error {
+				if !filter.Selects(r) {
+					return nil
+				}
+				if err := lines.Encode(dump.Describe(r, maxBody)); err != nil {
+					return err
+				}
+				if printed++; printed == count {
+					return errEnough
+				}
+				return nil
+			})
+			if errors.Is(err, errEnough) {
+				err = nil
+			}
+			if len(damage) > 0 {
+				cmd.PrintErr(listDamage("stepped over", damage))
+				err = errors.Join(err, errors.New("the log is damaged, so messages may be missing"))
+			}
+			return errors.Join(err, out.Flush())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	addDirFlag(flags, &dir)
+	flags.StringVar(&filter.Topic, "topic", "", "only this topic")
+	flags.IntVar(&filter.Queue, "queue", dump.AnyQueue, "only this queue; -1 is all")
+	flags.Int64Var(&filter.Offset, "offset", 0, "only from this queue offset on")
+	flags.Var(timeFlag(&filter.From), "from", "only messages stored at or after this time")
+	flags.Var(timeFlag(&filter.To), "to", "only messages stored at or before this time")
+	flags.StringVar(&filter.Key, "key", "", "only messages with this key or unique key")
+	flags.IntVarP(&count, "count", "n", 0, "stop after this many messages")
+	flags.Var(sizeFlag(&maxBody), "max-body", "inflate a body only up to this size; a larger one is printed compressed")
+	return cmd
+}
+
+func timeFlag(value *time.Time) pflag.Value {
+	parse := func(text string) (time.Time, error) {
+		text = strings.ToUpper(strings.TrimSpace(text))
+		// A shorter number is more likely seconds, or a date, than a time before 1973.
+		if millis, err := strconv.ParseInt(text, 10, 64); err == nil && len(text) >= 12 {
+			return time.UnixMilli(millis), nil
+		}
+		t, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return t, errors.New("give a time with its zone, like 2026-01-31T09:00:00Z, or Unix milliseconds")
+		}
+		return t, nil
+	}
+	return parsedFlag[time.Time]{value, "time", parse, func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return t.Format(time.RFC3339Nano)
+	}}
+}

@@ -1,0 +1,61 @@
+//go:build system
+
+package crashtest
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// TestSabotage shows that TestCrashes can fail: it takes one safeguard at a
+// time out of the store, through a build overlay, and expects a seed that tells.
+func TestSabotage(t *testing.T) {
+	for _, sabotage := range []struct{ name, file, safeguard, without string }{
+		{"no sync in a durable write", "segment/writer.go", "w.log.disk.Writes.Start(w.op[:])",
+			"w.log.disk.Writes.Start([]disk.Op{{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: w.op[0].Offset}})"},
+		{"no periodic sync", "segment/writer.go", "w.log.disk.Syncs.Do(ops)", "w.log.disk.Syncs.Do(ops[:0])"},
+		{"no epoch check", "segment/replay.go", " && s.epoch == m.Epoch", ""},
+		{"no directory sync", "segment/prepare.go", "return l.disk.SyncDir(l.dir)", "return nil"},
+		{"no sync of what survived a kill", "segment/resume.go", "if err := file.Sync(); err != nil", "if err := error(nil); err != nil"},
+		{"no snapshot before expiry", "internal/store/keeper.go", "s.keeper.snapshotCovers < cut", "false"},
+		{"readers see unsynced messages", "internal/store/views.go", "return v.awaited",
+			"for _, q := range v.unstaged { q.visible.Advance(q.applied) }; return v.awaited"},
+	} {
+		t.Run(sabotage.name, func(t *testing.T) {
+			t.Parallel()
+			overlay := overlayFor(t, sabotage.file, sabotage.safeguard, sabotage.without)
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-run", "TestCrashes", ".", "-crashes", "10000").CombinedOutput()
+			verdict := regexp.MustCompile(`(?s)_test.go:\d+: ([^\n]*).*-seed (\d+)`).FindSubmatch(output)
+			if err == nil || verdict == nil {
+				t.Fatalf("the simulation did not notice:\n%s", output)
+			}
+			t.Logf("seed %s: %s", verdict[2], verdict[1])
+		})
+	}
+}
+
+func overlayFor(t *testing.T, file, old, replacement string) string {
+	path, err := filepath.Abs(filepath.Join("../..", file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if err != nil || strings.Count(string(source), old) != 1 {
+		t.Fatalf("%s must contain %q exactly once (%v)", file, old, err)
+	}
+	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
+	description, err := json.Marshal(map[string]map[string]string{"Replace": {path: changed}})
+	if err = errors.Join(err,
+		os.WriteFile(changed, []byte(strings.Replace(string(source), old, replacement, 1)), 0o600),
+		os.WriteFile(overlay, description, 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	return overlay
+}
