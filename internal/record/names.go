@@ -1,7 +1,6 @@
 package record
 
 import (
-	"encoding/hex"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -57,13 +56,4 @@ func AppendUpperHex(dst, raw []byte) []byte {
 		dst = append(dst, digits[b>>4], digits[b&15])
 	}
 	return dst
-}
-
-// ParseOffsetID returns the log offset in an id that AppendOffsetID made.
-func ParseOffsetID(id string) (int64, error) {
-	raw, err := hex.DecodeString(id)
-	if err != nil || len(raw) != 16 && len(raw) != 28 {
-		return 0, fmt.Errorf("%q is not an offset message id", id)
-	}
-	return int64(be.Uint64(raw[len(raw)-8:])), nil
 }
