@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
 )
@@ -48,7 +49,11 @@ func Files(t testing.TB, dir string) map[string]string {
 			return err
 		}
 		data, err := os.ReadFile(path)
-		files[path] = string(data)
+		if err == nil {
+			files[path] = string(data)
+		} else if os.IsNotExist(err) { // a running store renamed it
+			return nil
+		}
 		return err
 	}))
 	return files
@@ -61,4 +66,14 @@ func Patch(t testing.TB, path string, offset int64, data []byte) {
 	Must(t, err)
 	_, err = f.WriteAt(data, offset)
 	Must(t, errors.Join(err, f.Close()))
+}
+
+// Eventually waits for a condition. Its deadline only keeps a broken test from hanging.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
 }

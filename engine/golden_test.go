@@ -1,0 +1,49 @@
+package engine_test
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/uringmq/uringmq/engine"
+)
+
+var writeGolden = flag.String("write-golden", "", "write a golden store of the current format to this new directory")
+
+const goldenMessages = 40
+
+var goldenOptions = engine.Options{SegmentSize: 64 << 10, RetentionAge: -1}
+
+// Each directory under testdata is a store that an earlier build wrote. None may ever be changed.
+func TestGoldenStoresOpenWhole(t *testing.T) {
+	if *writeGolden != "" {
+		f := newFixture(t, goldenOptions)
+		_, err := f.CreateTopic(t.Context(), "deleted", 1)
+		must(t, err)
+		f.fill(0, goldenMessages)
+		must(t, f.DeleteTopic(t.Context(), "deleted"))
+		f.close()
+		must(t, os.CopyFS(*writeGolden, os.DirFS(f.dir)))
+	}
+	stores, err := filepath.Glob("testdata/format-*")
+	if must(t, err); len(stores) == 0 {
+		t.Fatal("there is no golden store")
+	}
+	for _, golden := range stores {
+		for _, withViews := range []bool{true, false} {
+			f := &fixture{t: t, dir: t.TempDir(), options: goldenOptions}
+			if must(t, os.CopyFS(f.dir, os.DirFS(golden))); !withViews {
+				f.forgetViews()
+			}
+			if report := f.verify(); report.Messages != fixtureQueues*goldenMessages || len(report.Damage) > 0 {
+				t.Errorf("%s: %+v", golden, report)
+			}
+			f.open().expectAll(goldenMessages)
+			if f.fill(goldenMessages, goldenMessages+1); len(f.Topics()) != 1 {
+				t.Errorf("%s has %d topics", golden, len(f.Topics()))
+			}
+			f.close()
+		}
+	}
+}

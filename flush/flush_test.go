@@ -1,0 +1,167 @@
+package flush
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/segment"
+)
+
+var must = testhost.Must
+
+const interval = time.Second
+
+type noSink struct{}
+
+func (noSink) Apply([]byte, int64) bool { return false }
+func (noSink) Stage()                   {}
+func (noSink) Publish()                 {}
+
+// A rig is a pipeline with 128 KiB of buffer, on a simulated device and clock.
+type rig struct {
+	*Pipeline
+	t      *testing.T
+	device *simdisk.Device
+}
+
+func eachMode(t *testing.T, test func(*testing.T, *rig)) {
+	for _, mode := range Modes {
+		t.Run(string(mode), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				device := simdisk.New(1)
+				log, err := segment.Open(device.Boot().Disk(), "/", segment.MinSize, true)
+				must(t, err)
+				p, err := Start(log, segment.Tail{}, Config{Mode: mode, Interval: interval}, noSink{})
+				must(t, err)
+				defer func() { _, _ = p.Drain(), p.Close() }()
+				for range 8 {
+					must(t, log.Prepare())
+				}
+				test(t, &rig{p, t, device})
+			})
+		})
+	}
+}
+
+func (r *rig) append(ctx context.Context, class Class) (end int64, err error) {
+	claim, err := r.Reserve(ctx, 1000, class, func(int64) error { return nil })
+	if err == nil {
+		r.log.Secrets().Seal(claim.Bytes, claim.Offset, 2, 0)
+		claim.Done()
+	}
+	return claim.End(), err
+}
+
+func (r *rig) mustAppend() int64 {
+	end, err := r.append(r.t.Context(), Message)
+	must(r.t, err)
+	return end
+}
+
+// onLog runs hook in each call that writes or syncs the log.
+func (r *rig) onLog(hook func(op string) error) {
+	r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
+		if strings.Contains(c.Path, segment.DirName) && (c.Op == "write" || c.Op == "sync") {
+			return hook(c.Op)
+		}
+		return nil
+	}})
+}
+
+func TestEachModeAcknowledgesAtItsOwnStage(t *testing.T) {
+	eachMode(t, func(t *testing.T, r *rig) {
+		r.onLog(func(string) error { time.Sleep(time.Millisecond); return nil })
+		began, end := time.Now(), r.mustAppend()
+		must(t, r.Await(t.Context(), end))
+		type stage struct {
+			waited  time.Duration
+			durable bool
+		}
+		want := map[Mode]stage{Sync: {time.Millisecond, true}, Async: {time.Millisecond, false}, Memory: {0, false}}[r.config.Mode]
+		if got := (stage{time.Since(began), r.Durable() >= end}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+		if time.Sleep(interval + 2*time.Millisecond); r.Durable() < end {
+			t.Error("it is not durable after one interval")
+		}
+		if time.Sleep(10 * interval); r.Counters().Batches != 2 {
+			t.Errorf("an idle log must get one witness and no more: %+v", r.Counters())
+		}
+	})
+}
+
+func TestAStalledDiskPushesBackAndThenSharesWrites(t *testing.T) {
+	eachMode(t, func(t *testing.T, r *rig) {
+		resume := make(chan struct{})
+		r.onLog(func(string) error { <-resume; return nil })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		accepted := 0
+		_, err := r.append(ctx, Message)
+		for ; err == nil; accepted++ {
+			_, err = r.append(ctx, Message)
+		}
+		if !errors.Is(err, context.DeadlineExceeded) || accepted < 100 || accepted > 131 {
+			t.Errorf("the buffer took %d appends, and then: %v", accepted, err)
+		}
+		close(resume)
+		if must(t, r.Sync(t.Context(), r.mustAppend())); r.Counters().Batches > 10 {
+			t.Errorf("%d appends took %+v", accepted, r.Counters())
+		}
+	})
+}
+
+func TestNothingIsAcknowledgedAfterAFailure(t *testing.T) {
+	eachMode(t, func(t *testing.T, r *rig) {
+		safe := r.mustAppend()
+		must(t, r.Sync(t.Context(), safe))
+		var failed atomic.Bool
+		r.onLog(func(op string) error {
+			if (op == "sync" || r.config.Mode == Sync) && !failed.Swap(true) { // only once
+				return syscall.EIO
+			}
+			return nil
+		})
+		doomed := r.mustAppend()
+		time.Sleep(3 * interval)
+		_, refusal := r.append(t.Context(), Vital)
+		for _, err := range []error{r.Await(t.Context(), doomed), r.Sync(t.Context(), doomed), refusal, r.Drain()} {
+			if !errors.Is(err, ErrFailed) || !errors.Is(err, syscall.EIO) {
+				t.Errorf("got %v", err)
+			}
+		}
+		if r.Acknowledged(doomed) || r.Await(t.Context(), safe) != nil {
+			t.Error("exactly what was durable before the failure must stay acknowledged")
+		}
+	})
+}
+
+func TestAFullDiskLeavesAReserveForEachClass(t *testing.T) {
+	eachMode(t, func(t *testing.T, r *rig) {
+		r.device.SetFaults(simdisk.Faults{Full: true})
+		if err := r.log.Prepare(); !errors.Is(err, segment.ErrFull) {
+			t.Fatalf("got %v", err)
+		}
+		for _, class := range []Class{Message, Control, Vital} {
+			accepted := 0
+			_, err := r.append(t.Context(), class)
+			for ; err == nil; accepted++ {
+				_, err = r.append(t.Context(), class)
+			}
+			if accepted < 4 || errors.Is(err, segment.ErrFull) != (class == Message) {
+				t.Errorf("class %d took %d appends, and then: %v", class, accepted, err)
+			}
+		}
+		r.device.SetFaults(simdisk.Faults{})
+		must(t, r.log.Prepare())
+		must(t, r.Sync(t.Context(), r.mustAppend()))
+	})
+}

@@ -1,0 +1,85 @@
+package index
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/wait"
+)
+
+var must = testhost.Must
+
+func key(n int64) []byte { return []byte(strconv.FormatInt(n%37, 10)) }
+
+// filled indexes records 1 to 1000, each at its number as log offset and time.
+// They end up in files, in full runs and in the open one.
+func filled(t *testing.T) *Index {
+	x := New(simdisk.New(1).Boot(), "/", 1, 90, wait.NewSignal())
+	for n := int64(1); n <= 1000; n++ {
+		if x.Add(uint32(n%2), &record.Labels{SpacedKeys: key(n)}, Location{n, 91}, n); n == 800 {
+			must(t, x.Spill())
+		}
+	}
+	return x
+}
+
+func search(x *Index, q Query) (found []int64, err error) {
+	err = x.Search(q, func(at Location) bool {
+		found = append(found, at.LogOffset)
+		return true
+	})
+	return found, err
+}
+
+func TestSearchAgreesWithAScan(t *testing.T) {
+	x, random := filled(t), rand.New(rand.NewPCG(1, 1))
+	state, err := x.State(x.Cut(1001, false))
+	must(t, err)
+	restored := New(x.fs, "/", 1, 90, wait.NewSignal())
+	restored.Restore(state)
+	for _, x := range []*Index{filled(t), restored} {
+		for range 300 {
+			q := Query{uint32(random.IntN(2)), key(random.Int64N(37)), random.Int64N(500), random.Int64N(1100), random.Int64N(300), 700 + random.Int64N(400)}
+			var want []int64
+			for n := min(1000, q.To, q.LogEnd-1); n >= max(1, q.From, q.LogStart); n-- {
+				if uint32(n%2) == q.Topic && slices.Equal(key(n), q.Key) {
+					want = append(want, n)
+				}
+			}
+			if got, err := search(x, q); err != nil || !slices.Equal(got, want) {
+				t.Fatalf("%+v: got %v, %v; want %v", q, got, err, want)
+			}
+		}
+	}
+}
+
+func TestEveryByteOfAFileIsChecked(t *testing.T) {
+	x := filled(t)
+	f := x.Files()[0]
+	image, err := disk.ReadFile(x.fs, x.Path(f), 1<<20)
+	must(t, errors.Join(err, x.Check(f)))
+	for i := range image {
+		image[i]++
+		if must(t, disk.ReplaceWith(x.fs, x.Path(f), image)); !errors.As(x.Check(f), new(*DamagedError)) {
+			t.Fatalf("a change of byte %d went unnoticed", i)
+		}
+		image[i]--
+	}
+}
+
+func TestTimesTooFarApartForOneRun(t *testing.T) {
+	x := New(simdisk.New(1).Boot(), "/", 1, 90, wait.NewSignal())
+	const later = 1 << 33
+	x.Add(1, &record.Labels{UniqueKey: []byte("k")}, Location{1, 91}, 5)
+	x.Add(1, &record.Labels{UniqueKey: []byte("k")}, Location{2, 91}, 5+later)
+	if got, err := search(x, Query{1, []byte("k"), later, 2 * later, 0, 3}); err != nil || !slices.Equal(got, []int64{2}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -1,0 +1,116 @@
+package queue
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/wait"
+)
+
+var must = testhost.Must
+
+func newSet() *Set {
+	return NewSet(simdisk.New(1).Boot(), "/", Limits{FileEntries: 10, SpillSize: 5 * EntrySize, Memory: 4 << 10}, wait.NewSignal())
+}
+
+func entryAt(offset int64) Entry {
+	return Entry{LogOffset: 100 * offset, Size: 91, TagCode: -int32(offset)}
+}
+
+// filled returns a queue of 27 entries: in three files, and a tail of 2.
+func filled(t *testing.T, s *Set) *Queue {
+	q := s.Add("t", 0, State{})
+	for offset := range int64(27) {
+		q.Append(entryAt(offset))
+		must(t, s.Spill())
+	}
+	return q
+}
+
+func scanAll(t *testing.T, q *Queue, from, to int64) (gaps int, err error) {
+	next := from
+	err = q.Scan(from, to, func(offset int64, e Entry) bool {
+		if e.IsGap() {
+			gaps++
+		} else if e != entryAt(next) || offset != next {
+			t.Errorf("at %d: got %d, %+v", next, offset, e)
+		}
+		next++
+		return true
+	})
+	if err == nil && next != to {
+		t.Errorf("the scan ended at %d", next)
+	}
+	return gaps, err
+}
+
+func TestFilesHoldRocketMQsEntries(t *testing.T) {
+	s := newSet()
+	filled(t, s)
+	data, err := disk.ReadFile(s.fs, "/consumequeue/t/0/00000000000000000200", 200)
+	if want := "\x00\x00\x00\x00\x00\x00\x03\xe8\x00\x00\x00\x5b\xff\xff\xff\xff\xff\xff\xff\xf6"; err != nil || string(data[:EntrySize]) != want {
+		t.Errorf("got %x, %v", data, err)
+	}
+}
+
+func TestOldestFollowsTheLogsStart(t *testing.T) {
+	s := newSet()
+	q := filled(t, s)
+	for _, c := range [][2]int64{{0, 0}, {1, 1}, {1000, 10}, {1450, 15}, {2600, 26}, {9999, 27}} {
+		must(t, s.Trim(c[0]))
+		if oldest, err := q.Oldest(c[0]); err != nil || oldest != c[1] {
+			t.Fatalf("with the log from %d: got %d, %v", c[0], oldest, err)
+		}
+		_, err := scanAll(t, q, c[1], 27)
+		must(t, err)
+	}
+	if names, _ := s.fs.List(q.dir()); len(names) > 0 || !errors.Is(q.Scan(0, 1, nil), ErrTrimmed) {
+		t.Errorf("the files %v are left", names)
+	}
+}
+
+func TestARepairLeavesGapsForLostRecords(t *testing.T) {
+	s := newSet()
+	q := filled(t, s)
+	must(t, s.fs.RemoveAll(q.files[1].path))
+	if _, err := scanAll(t, q, 0, 27); !errors.Is(err, ErrDamaged) {
+		t.Fatalf("got %v", err)
+	}
+	repairs, err := q.Audit(0)
+	if must(t, err); len(repairs) != 1 {
+		t.Fatalf("%d files need repair", len(repairs))
+	}
+	for offset := range int64(27) {
+		if offset != 13 && offset != 19 {
+			repairs[0].Put(offset, entryAt(offset))
+		}
+	}
+	must(t, repairs[0].Commit())
+	if gaps, err := scanAll(t, q, 0, 27); gaps != 2 || err != nil {
+		t.Errorf("got %d gaps, %v", gaps, err)
+	}
+}
+
+func TestMemoryIsBoundedAcrossQueues(t *testing.T) {
+	s := newSet()
+	var queues []*Queue
+	for id := range 500 {
+		queues = append(queues, s.Add("t", id, State{}))
+	}
+	for offset := range int64(3) {
+		for _, q := range queues {
+			q.Append(entryAt(offset))
+		}
+		overloaded := s.Overloaded()
+		if must(t, s.Spill()); !overloaded || s.memory.Load() > s.limits.Memory {
+			t.Fatalf("overloaded before the spill: %v; bytes after it: %d", overloaded, s.memory.Load())
+		}
+	}
+	for _, q := range queues {
+		_, err := scanAll(t, q, 0, 3)
+		must(t, err)
+	}
+}
