@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/uringmq/uringmq/benchmarks"
+	"github.com/uringmq/uringmq/internal/child"
+	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/testhost"
+)
+
+var must = testhost.Must
+
+// programs are what the test binary can stand in for, on PATH, under these names.
+var programs = map[string]func(){"uringmq": main}
+
+func TestMain(m *testing.M) { testscript.Main(m, programs) }
+
+// serveCommandOn returns the command for a broker with small segments.
+func serveCommandOn(dir string, flags ...string) *exec.Cmd {
+	return child.Command("uringmq", dir, append([]string{"--segment-size", "16MiB"}, flags...)...)
+}
+
+func start(t testing.TB, command *exec.Cmd) *child.Process {
+	t.Helper()
+	process, err := child.Start(t.Context(), command)
+	must(t, err)
+	t.Cleanup(process.Kill)
+	return process
+}
+
+func dial(t testing.TB, address string) *client.Conn {
+	conn, err := client.Dial(t.Context(), address)
+	must(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// TestScripts runs the sessions in testdata, which have these commands beside testscript's own:
+//
+//	serve [FLAG...]   start a broker on the directory data, and set $NAMESRV and $BROKER
+//	term              stop it with SIGTERM, and expect status 0
+//	spoil FILE TEXT   change the first byte of TEXT where it is in FILE
+func TestScripts(t *testing.T) {
+	type broker struct{}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Values[broker{}] = new(*child.Process)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve": func(ts *testscript.TestScript, _ bool, flags []string) {
+				process, err := child.Start(context.Background(), serveCommandOn(ts.MkAbs("data"), flags...))
+				ts.Check(err)
+				ts.Defer(process.Kill)
+				ts.Setenv("NAMESRV", process.Namesrv)
+				ts.Setenv("BROKER", process.Broker)
+				*ts.Value(broker{}).(**child.Process) = process
+			},
+			"term": func(ts *testscript.TestScript, _ bool, _ []string) {
+				process := *ts.Value(broker{}).(**child.Process)
+				ts.Check(process.Stop())
+				_, err := fmt.Fprint(ts.Stderr(), process.Log())
+				ts.Check(err)
+			},
+			"spoil": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Replace(ts.ReadFile(args[0]), args[1], "?"+args[1][1:], 1)), 0o600))
+			},
+		},
+	})
+}
+
+func TestBenchMeasuresEveryLayerAndRemovesOnlyItsOwnFolder(t *testing.T) {
+	for _, flags := range []string{"--flush sync --inflight 64", "--flush async --inflight 3 --size 10", "--flush memory --inflight 1 --size 100KiB"} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "mine"), nil, 0o600))
+		jsonPath := filepath.Join(t.TempDir(), "result.json")
+		table, err := exec.Command("uringmq", append([]string{"bench", "--dir", dir, "--duration", "100ms", "--json", jsonPath}, strings.Fields(flags)...)...).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, table)
+		}
+		var report benchmarks.Report
+		must(t, json.Unmarshal([]byte(testhost.Files(t, jsonPath)[jsonPath]), &report))
+		if left, _ := os.ReadDir(dir); len(left) != 1 || len(report.Results) != 3 || report.Host.FileSystem == "" || !strings.Contains(string(table), report.Host.FileSystem) {
+			t.Fatalf("%s left %v, and reported %+v", flags, left, report)
+		}
+		for i, r := range report.Results {
+			if r.Layer != benchmarks.Layers[i] || r.Messages == 0 || r.Lost != 0 || r.DiskBytesPerSec <= r.PayloadBytesPerSec ||
+				r.P50Millis > r.P999Millis || r.DeviceShare == 0 || r.Flush == "sync" && r.MessagesPerSync > 64 {
+				t.Errorf("%s: %+v", flags, r)
+			}
+		}
+	}
+}
+
+func TestAnInterruptedBenchLeavesNothing(t *testing.T) {
+	dir := t.TempDir()
+	bench := exec.Command("uringmq", "bench", "--dir", dir, "--layer", "broker", "--inflight", "1", "--duration", "1m")
+	var output strings.Builder
+	bench.Stderr = &output
+	must(t, bench.Start())
+	testhost.Eventually(t, "the broker has a log", func() bool {
+		segments, _ := filepath.Glob(dir + "/*/broker/commitlog/*")
+		return len(segments) > 0
+	})
+	must(t, bench.Process.Signal(os.Interrupt))
+	err := bench.Wait()
+	if left, _ := os.ReadDir(dir); err == nil || len(left) > 0 || !strings.Contains(output.String(), "interrupted") {
+		t.Errorf("%v, left %v: %s", err, left, &output)
+	}
+}
+
+func TestLinesAsUsersSaveThem(t *testing.T) {
+	for _, input := range []string{"a\n 中 \n", "\ufeffa\r\n\r\n 中 ", "\xff\xfea\x00\r\x00\n\x00 \x00\x2d\x4e \x00"} {
+		var lines []string
+		err := eachLine(strings.NewReader(input), func(line []byte) error {
+			lines = append(lines, string(line))
+			return nil
+		})
+		if got := strings.Join(lines, "|"); err != nil || got != "a| 中 " {
+			t.Errorf("%q: got %q, %v", input, got, err)
+		}
+	}
+	if err := eachLine(strings.NewReader("\n"+strings.Repeat("x", 5<<20)), nil); err == nil || !strings.Contains(err.Error(), "line 2") {
+		t.Errorf("an overlong line gave %v", err)
+	}
+}
+
+func TestBodiesCannotCommandATerminal(t *testing.T) {
+	for body, want := range map[string]string{`say "你好"`: `say "你好"`, "a\nb": `"a\nb"`, "\x1b[2J": `"\x1b[2J"`, "\xff": `"\xff"`} {
+		if got := asText(body); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
