@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/engine"
+	"github.com/uringmq/uringmq/internal/child"
+	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+// The benchmarks here each measure one scenario once. Run them with -benchtime 1x.
+
+func init() {
+	programs["fill-and-die"] = func() { panic(fillAndDie(os.Args[1], os.Args[2])) }
+	programs["uringmq-with-1024-files"] = func() {
+		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}); err != nil {
+			panic(err)
+		}
+		main()
+	}
+}
+
+// fillAndDie writes 1 KiB messages with keys to 10,000 queues until the log has a size, and kills itself.
+func fillAndDie(dir, size string) error {
+	ctx := context.Background()
+	goal, sizeErr := parseSize(size)
+	s, err := engine.Open(dir, engine.Options{})
+	if err := errors.Join(err, sizeErr); err != nil {
+		return err
+	}
+	topic, err := s.CreateTopic(ctx, "t", 10_000)
+	body := make([]byte, 1024)
+	for n := 0; err == nil && (n%1000 > 0 || s.Stats().LogBytes < goal); n++ {
+		q, _ := topic.Queue(n % topic.Queues())
+		_, err = q.Submit(ctx, engine.Message{Body: body, Keys: []string{strconv.Itoa(n)}})
+	}
+	if err != nil {
+		return err
+	}
+	return syscall.Kill(os.Getpid(), syscall.SIGKILL)
+}
+
+// evict drops a store's files from the page cache, as a reboot would.
+func evict(b *testing.B, dir string) {
+	must(b, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
+	}))
+}
+
+func BenchmarkRestartAfterKill(b *testing.B) {
+	dir := b.TempDir()
+	for _, size := range []string{"1GB", "5GB", "10GB", "10.2GB"} {
+		b.Run(size, func(b *testing.B) {
+			if output, _ := exec.Command("fill-and-die", dir, size).CombinedOutput(); len(output) > 0 {
+				b.Fatalf("%s", output)
+			}
+			evict(b, dir)
+			began := time.Now()
+			broker := start(b, child.Command("uringmq", dir))
+			_, err := dial(b, broker.Broker).Send(b.Context(), client.Queue{Topic: "t", ID: 9999}, nil, []byte("b"))
+			must(b, err)
+			b.ReportMetric(time.Since(began).Seconds(), "s-to-first-ack")
+			var replayed float64
+			if _, figures, ok := strings.Cut(broker.Log(), "replayed_bytes="); ok {
+				_, _ = fmt.Sscan(figures, &replayed)
+			}
+			b.ReportMetric(replayed/1e6, "MB-replayed")
+		})
+	}
+}
+
+func BenchmarkManyQueues(b *testing.B) {
+	const topics, queuesEach, rounds, workers = 10_000, 10, 20, 256
+	broker := start(b, child.Command("uringmq-with-1024-files", b.TempDir()))
+	ctx, conn, peakMemory := b.Context(), dial(b, broker.Broker), broker.WatchMemory()
+	var creations [topics]time.Duration
+	for i := range creations {
+		began := time.Now()
+		must(b, conn.CreateTopic(ctx, "t"+strconv.Itoa(i), queuesEach))
+		creations[i] = time.Since(began)
+	}
+	median := func(d []time.Duration) float64 {
+		return float64(slices.Sorted(slices.Values(d))[len(d)/2].Microseconds())
+	}
+	b.ReportMetric(median(creations[:500]), "µs/first-topics")
+	b.ReportMetric(median(creations[topics-500:]), "µs/last-topics")
+
+	eachQueue := func(do func(client.Queue) error) {
+		var group errgroup.Group
+		for worker := range workers {
+			group.Go(func() (err error) {
+				for n := worker; n < topics*queuesEach && err == nil; n += workers {
+					err = do(client.Queue{Topic: "t" + strconv.Itoa(n/queuesEach), ID: n % queuesEach})
+				}
+				return err
+			})
+		}
+		must(b, group.Wait())
+	}
+	for range rounds { // more entries than stay in memory, so that every queue gets a file
+		eachQueue(func(q client.Queue) error {
+			_, err := conn.Send(ctx, q, nil, make([]byte, 128))
+			return err
+		})
+	}
+	eachQueue(func(q client.Queue) error {
+		pulled, err := conn.Pull(ctx, q.PullRequest(0, 32, "*", 0))
+		if err == nil && (pulled.Code != remoting.Success || len(pulled.Records) != rounds) {
+			err = fmt.Errorf("%+v has %d messages", q, len(pulled.Records))
+		}
+		return err
+	})
+	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", broker.Pid()))
+	must(b, errors.Join(err, broker.Stop()))
+	b.ReportMetric(float64(len(descriptors)), "descriptors")
+	b.ReportMetric(float64(peakMemory()>>20), "peak-MiB")
+}
+
+func BenchmarkStart(b *testing.B) {
+	for b.Loop() {
+		broker := start(b, child.Command("uringmq", b.TempDir()))
+		b.StopTimer()
+		must(b, broker.Stop())
+		b.StartTimer()
+	}
+}
