@@ -22,7 +22,7 @@ func Open(dir string, options Options) (*Store, error) {
 }
 
 // Close makes everything that was submitted durable, and frees the store.
-// Records that are not released yet stay valid.
+// Records that are not released yet stay valid until it is opened again.
 func (s *Store) Close() error { return s.inner.Close() }
 
 // CreateTopic durably makes a topic with queues numbered from 0. If the topic

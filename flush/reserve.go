@@ -20,7 +20,8 @@ const maxReserve = 16 << 20
 // append may go. The reserve keeps a store working when its disk is full.
 type Class int
 
-// The classes, as halves of the reserve that each must leave.
+// The classes, as halves of the reserve that each must leave. All but Vital
+// also leave what the log holds back.
 const (
 	// Vital appends are those that let retention free space.
 	Vital Class = iota
@@ -108,6 +109,9 @@ type shortage struct{ limit, applied int64 }
 // always leaves room for one more stamp, whose batch can pad out either.
 func (p *Pipeline) makeRoom(size int64, class Class) shortage {
 	reserve := min(p.log.SegmentSize()/4, maxReserve) / 2 * int64(class)
+	if class != Vital {
+		reserve += p.log.HeldBack()
+	}
 	for {
 		start, end := p.assigned, p.assigned+size+segment.StampSize
 		if p.open == nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/uringmq/uringmq/internal/disk"
 )
@@ -113,10 +114,12 @@ func (x *Index) readSlot(file io.ReaderAt, f FileState, slot int) ([]byte, error
 	return entries, nil
 }
 
-// withFile counts a file that is missing or short as damaged.
+// withFile counts a file that is missing, short or unreadable as damaged.
 func (x *Index) withFile(f FileState, use func(disk.File) error) error {
+	x.descriptors <- struct{}{}
+	defer func() { <-x.descriptors }()
 	err := disk.With(x.fs, x.Path(f), 0, use)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO) {
 		return &DamagedError{f}
 	}
 	return err

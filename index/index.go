@@ -32,6 +32,9 @@ const DefaultRunKeys = 256 << 10
 // maxWaitingRuns is how many full runs may wait before the index is Overloaded.
 const maxWaitingRuns = 3
 
+// maxOpenFiles bounds the descriptors that searches hold.
+const maxOpenFiles = 8
+
 // A Location is a record that may have the key.
 type Location struct {
 	LogOffset int64
@@ -72,11 +75,12 @@ func (r *run) add(x *Index, topic uint32, labels *record.Labels, at Location, st
 // An Index is the key index of one store. Add is for one goroutine, and the
 // methods that change files for another, the worker.
 type Index struct {
-	fs      disk.FS
-	dir     string
-	seed    uint64
-	runKeys int
-	wake    wait.Signal
+	fs          disk.FS
+	dir         string
+	seed        uint64
+	runKeys     int
+	wake        wait.Signal
+	descriptors chan struct{}
 
 	mu      sync.Mutex
 	open    run
@@ -103,7 +107,7 @@ type State struct {
 // New returns an empty index, which raises wake when Spill has work. The seed
 // is a secret, so that nobody can choose keys that collide.
 func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake wait.Signal) *Index {
-	return &Index{fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runKeys: runKeys, wake: wake}
+	return &Index{fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runKeys: runKeys, wake: wake, descriptors: make(chan struct{}, maxOpenFiles)}
 }
 
 // Restore starts an empty index from state. It touches no file.

@@ -196,16 +196,17 @@ func (q *Queue) setHealth(f *file, h health) error {
 }
 
 // Recheck verifies anew the file that holds offset, for a caller that found
-// its entry leading nowhere.
-func (q *Queue) Recheck(offset int64) error {
+// its entry leading nowhere. It returns the offset after that file.
+func (q *Queue) Recheck(offset int64) (end int64, err error) {
 	q.mu.Lock()
 	if offset >= q.first() && offset < q.tailFirst {
-		if f := q.fileAt(offset); f.health == sound {
+		f := q.fileAt(offset)
+		if end = f.First + f.Count; f.health == sound {
 			f.health = unchecked
 		}
 	}
 	q.mu.Unlock()
-	return q.Scan(offset, offset+1, func(int64, Entry) bool { return false })
+	return end, q.Scan(offset, offset+1, func(int64, Entry) bool { return false })
 }
 
 // Oldest returns the first queue offset whose record is at or after logStart.

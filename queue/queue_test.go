@@ -85,7 +85,7 @@ func TestARepairLeavesGapsForLostRecords(t *testing.T) {
 	}
 	for offset := range int64(27) {
 		if offset != 13 && offset != 19 {
-			repairs[0].Put(offset, entryAt(offset))
+			must(t, repairs[0].Put(offset, entryAt(offset)))
 		}
 	}
 	must(t, repairs[0].Commit())

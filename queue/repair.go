@@ -13,9 +13,11 @@ type Repair struct {
 	FileState
 	Path string
 
-	queue   *Queue
-	file    *file
-	entries []byte
+	queue                 *Queue
+	file                  *file
+	buffer                []byte
+	placed, lastLogOffset int64
+	sum                   uint32
 }
 
 // Audit checks the files that have not been read yet, and returns a Repair for
@@ -45,49 +47,83 @@ func (q *Queue) Audit(logStart int64) ([]*Repair, error) {
 	return repairs, nil
 }
 
+// repairBufferEntries is how many entries a Repair gathers before it writes them.
+const repairBufferEntries = 1024
+
+// Memory is the most that the repair holds.
+func (r *Repair) Memory() int64 { return min(r.Count, repairBufferEntries) * EntrySize }
+
 // Put places a record's entry, if it belongs in the file. Records come in order.
-func (r *Repair) Put(offset int64, e Entry) {
-	if offset >= r.First+int64(len(r.entries)/EntrySize) && offset < r.First+r.Count {
-		r.fillGapsTo(offset)
-		r.add(e)
-	}
-}
-
-func (r *Repair) add(e Entry) {
-	n := len(r.entries)
-	r.entries = slices.Grow(r.entries, int(r.Count)*EntrySize-n)[:n+EntrySize]
-	e.encode(r.entries[n:])
-}
-
-func (r *Repair) fillGapsTo(offset int64) {
-	gap := Gap(r.FirstLogOffset)
-	if n := len(r.entries); n > 0 {
-		gap = Gap(decode(r.entries[n-EntrySize:]).LogOffset)
-	}
-	for r.First+int64(len(r.entries)/EntrySize) < offset {
-		r.add(gap)
-	}
-}
-
-// Commit replaces the file. Offsets that got no record become gaps.
-func (r *Repair) Commit() error {
-	r.fillGapsTo(r.First + r.Count)
-	q, s := r.queue, r.queue.set
-	s.filesMu.Lock()
-	defer s.filesMu.Unlock()
-	if !slices.Contains(q.files, r.file) {
+func (r *Repair) Put(offset int64, e Entry) error {
+	if offset < r.First+r.placed || offset >= r.First+r.Count {
 		return nil
 	}
-	if err := q.prepareDir(); err != nil {
+	if err := r.fillGapsTo(offset); err != nil {
 		return err
 	}
-	if err := disk.ReplaceWith(s.fs, r.Path, r.entries); err != nil {
+	return r.add(e)
+}
+
+func (r *Repair) fillGapsTo(offset int64) (err error) {
+	for err == nil && r.First+r.placed < offset {
+		err = r.add(Gap(max(r.lastLogOffset, r.FirstLogOffset)))
+	}
+	return err
+}
+
+func (r *Repair) add(e Entry) error {
+	n := len(r.buffer)
+	r.buffer = slices.Grow(r.buffer, int(r.Memory())-n)[:n+EntrySize]
+	e.encode(r.buffer[n:])
+	if r.placed, r.lastLogOffset = r.placed+1, e.LogOffset; r.placed%repairBufferEntries != 0 && r.placed < r.Count {
+		return nil
+	}
+	return r.whileWanted(r.writeBuffer)
+}
+
+// whileWanted changes files, unless the damaged one has expired or its topic is gone.
+func (r *Repair) whileWanted(change func() error) error {
+	r.queue.set.filesMu.Lock()
+	defer r.queue.set.filesMu.Unlock()
+	if !slices.Contains(r.queue.files, r.file) {
+		r.buffer = r.buffer[:0]
+		return nil
+	}
+	return change()
+}
+
+func (r *Repair) writeBuffer() error {
+	entries, mode := r.buffer, disk.Writable
+	at := r.placed*EntrySize - int64(len(entries))
+	if at == 0 {
+		if err := r.queue.prepareDir(); err != nil {
+			return err
+		}
+		mode = disk.Create
+	}
+	r.buffer, r.sum = r.buffer[:0], crc32.Update(r.sum, castagnoli, entries)
+	return disk.With(r.queue.set.fs, r.Path+disk.TempSuffix, mode, func(f disk.File) error {
+		_, err := f.WriteAt(entries, at)
+		return err
+	})
+}
+
+// Commit replaces the file. Offsets that got no record become gaps. Like a
+// spill, it becomes durable with the next checkpoint.
+func (r *Repair) Commit() error {
+	if err := r.fillGapsTo(r.First + r.Count); err != nil {
 		return err
 	}
-	s.mappings.Forget(r.Path)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	r.file.Sum, r.file.health = crc32.Checksum(r.entries, castagnoli), sound
-	r.entries = nil
-	return nil
+	return r.whileWanted(func() error {
+		q, s := r.queue, r.queue.set
+		if err := s.fs.Rename(r.Path+disk.TempSuffix, r.Path); err != nil {
+			return err
+		}
+		s.unsyncedFiles[r.Path], s.unsyncedDirs[q.dir()] = true, true
+		s.mappings.Forget(r.Path)
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		r.file.Sum, r.file.health = r.sum, sound
+		return nil
+	})
 }

@@ -196,8 +196,8 @@ func (q *Queue) trim(logStart int64) (expired []*file) {
 }
 
 // Tidy removes the directories of topics that have no files in the set, and
-// reports whether a topic that has files lacks its directory.
-func (s *Set) Tidy() (incomplete bool, err error) {
+// returns the topics that have files but lack their directory.
+func (s *Set) Tidy() (missing map[string]bool, err error) {
 	filed := map[string]bool{}
 	for _, q := range s.queues() {
 		if len(q.files) > 0 {
@@ -214,7 +214,7 @@ func (s *Set) Tidy() (incomplete bool, err error) {
 		}
 		delete(filed, name)
 	}
-	return len(filed) > 0, err
+	return filed, err
 }
 
 // Close lets go of the mappings.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/uringmq/uringmq/internal/disk"
 )
@@ -131,7 +133,7 @@ func (q *Queue) spillToOneFile(most int) (int, error) {
 		_, err := file.WriteAt(entries, f.Count*EntrySize)
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) && f.Count > 0 {
+	if f.Count > 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)) {
 		_ = q.setHealth(f, damaged) // a reader will have it repaired; a new file takes over
 		return 0, nil
 	} else if err != nil {
@@ -162,7 +164,7 @@ func (q *Queue) prepareDir() error {
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if !slices.ContainsFunc(q.files, func(f *file) bool { return f.path == path }) {
+		if !slices.ContainsFunc(q.files, func(f *file) bool { return f.path == strings.TrimSuffix(path, disk.TempSuffix) }) {
 			err = errors.Join(err, s.fs.RemoveAll(path))
 		}
 	}

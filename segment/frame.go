@@ -36,6 +36,9 @@ func (f Frame) Kind() Kind { return Kind(f[atKind]) }
 // Topic is the id of the topic that the frame belongs to, or 0.
 func (f Frame) Topic() uint32 { return be.Uint32(f[atTopic:]) }
 
+// Size is the size that the header announces.
+func (f Frame) Size() int { return frameSize(f) }
+
 // Payload is all that follows the header.
 func (f Frame) Payload() []byte { return f[FrameHeaderSize:] }
 

@@ -45,6 +45,9 @@ type file struct {
 // A Log is the segments of one store. Reading is safe from any goroutine.
 // Prepare, Expire and Shed are for one goroutine, and a Writer for another.
 type Log struct {
+	// SearchToLimit makes Replay search all the prepared space for a witness, however wide the gap.
+	SearchToLimit bool
+
 	disk         *disk.Disk
 	dir          string
 	segmentSize  int64
@@ -62,6 +65,7 @@ type Log struct {
 	// demand is the offset up to which segments are wanted.
 	demand   wait.Mark
 	demanded wait.Signal
+	heldBack atomic.Int64
 	// durable is how far the writer has synced; segments below it are sealed.
 	durable atomic.Int64
 	spares  []*spare

@@ -16,9 +16,15 @@ const maxLead = 512 << 20
 // ErrFull means that the disk has no room for another segment.
 var ErrFull = errors.New("the disk is full")
 
+// HoldBack sets how much room, beyond the usual, is kept prepared for a snapshot.
+func (l *Log) HoldBack(bytes int64) { l.heldBack.Store(bytes) }
+
+// HeldBack is what HoldBack set.
+func (l *Log) HeldBack() int64 { return l.heldBack.Load() }
+
 // Demand asks for segments up to offset, and well beyond.
 func (l *Log) Demand(offset int64) {
-	if offset += min(l.segmentSize, maxLead); offset > l.Limit() {
+	if offset += max(min(l.segmentSize, maxLead), 2*l.HeldBack()); offset > l.Limit() {
 		l.demand.Advance(offset)
 		l.demanded.Raise()
 	}

@@ -84,6 +84,9 @@ func (s *scanner) batch(offset int64, m *manifest) (stamp, []byte, bool) {
 	return batch, frames, s.summer.sum(frames) == batch.framesSum && isZero(b[StampSize+batch.length:])
 }
 
+// WidestGap is how far a replay searches for a frame, beyond what the manifest has witnessed.
+func WidestGap(segmentSize int64) int64 { return 2*int64(BatchLimit(segmentSize)) + HeaderSize }
+
 // lookAhead searches beyond an unsound batch for a stamp that claims it was
 // durable. If there is none, it says where the leftover frames end.
 //
@@ -97,18 +100,25 @@ func (s *scanner) lookAhead(from int64, m *manifest) (witness, leftoversEnd int6
 		}
 		return 0
 	}
-	for leftoversEnd = from; witness <= from; {
-		start, end, ok := s.log.Bounds(leftoversEnd)
+	leftoversEnd = from
+	for at := from; witness <= from; {
+		start, end, ok := s.log.Bounds(at)
 		if !ok {
 			break
 		}
-		giveUp := leftoversEnd + 2*int64(BatchLimit(end-start)) + HeaderSize
-		at := s.search(leftoversEnd, giveUp)
-		if at == giveUp {
+		near := leftoversEnd + WidestGap(end-start)
+		giveUp := near
+		if s.log.SearchToLimit {
+			giveUp = s.log.Limit()
+		}
+		found := s.search(at, giveUp)
+		if found == giveUp {
 			break
 		}
-		f := s.frame(at)
-		witness, leftoversEnd = claim(f, at), at+int64(len(f))
+		f := s.frame(found)
+		if witness, at = claim(f, found), found+int64(len(f)); found < near {
+			leftoversEnd = at
+		}
 	}
 	block := disk.Aligned(disk.BlockSize)
 	for _, f := range *s.log.files.Load() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/wait"
@@ -16,6 +17,12 @@ const PadFrom = 256 << 10
 
 // maxUnsyncedFiles bounds the descriptors that wait for a sync.
 const maxUnsyncedFiles = 16
+
+// A process that is out of descriptors for a moment stalls; it need not fail for good.
+const (
+	shortagePatience = time.Minute
+	shortageRetry    = 10 * time.Millisecond
+)
 
 // A Batch is one write to the log.
 type Batch struct {
@@ -117,6 +124,10 @@ func (w *Writer) roll(offset int64) error {
 		return fmt.Errorf("no segment is prepared for log offset %d", offset)
 	}
 	handle, err := w.log.disk.Open(next.path, disk.Writable|disk.Direct)
+	for waited := time.Duration(0); disk.IsShortage(err) && waited < shortagePatience; waited += shortageRetry {
+		time.Sleep(shortageRetry)
+		handle, err = w.log.disk.Open(next.path, disk.Writable|disk.Direct)
+	}
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type witness struct {
 	// acked and seen map places to the labels of their messages.
 	acked, seen map[place]string
 	rounds      int
+	// deaf ignores what a broker says, from a moment when it should no longer exist.
+	deaf bool
 }
 
 func newWitness(t *testing.T) *witness {
@@ -56,6 +58,9 @@ func labelOf(r record.Record) string {
 func (w *witness) note(list map[place]string, at place, label string) (size int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.deaf {
+		return -1
+	}
 	list[at] = label
 	return len(list)
 }

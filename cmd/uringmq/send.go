@@ -29,6 +29,9 @@ The topic is made if it does not exist. All the messages go to one queue, so the
   uringmq send orders --tag paid --key order-17 < orders.jsonl`,
 		Args: func(_ *cobra.Command, args []string) error { return needsTopic(args) },
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if queue < 0 {
+				return errors.New("--queue cannot be negative")
+			}
 			if err := record.CheckLabels(tag, keys); err != nil {
 				return err
 			}

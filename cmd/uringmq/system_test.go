@@ -76,7 +76,7 @@ func (v *volume) cutOff() error {
 	return unix.IoctlSetPointerInt(fd, shutdown, noLogFlush)
 }
 
-func TestPowerCutsOnRealFileSystems(t *testing.T) {
+func TestSystemPowerCutsOnRealFileSystems(t *testing.T) {
 	for _, mode := range []string{"sync", "async"} {
 		t.Run(mode, func(t *testing.T) {
 			testhost.EachBackend(t, func(t *testing.T, backend disk.Backend) {
@@ -88,8 +88,15 @@ func TestPowerCutsOnRealFileSystems(t *testing.T) {
 					broker := serve()
 					for round := range 4 {
 						var err error
-						// The broker lives on, so it must itself acknowledge nothing after the cut.
-						w.load(broker, 2000+round*337, func() { err = v.cutOff() })
+						// Unlike a power cut, the ioctl leaves the broker running, and ext4
+						// can report success for a sync that the ioctl is destroying.
+						w.load(broker, 2000+round*337, func() {
+							w.mu.Lock()
+							w.deaf = true
+							w.mu.Unlock()
+							err = v.cutOff()
+						})
+						w.deaf = false
 						must(t, err)
 						broker.Kill()
 						v.unmount()
@@ -113,23 +120,24 @@ func (v *volume) fill(name string) (path string) {
 		return path
 	}
 	must(v.t, err)
-	for size := 1 << 20; size >= 512; size /= 2 {
-		for err = nil; err == nil; {
-			_, err = f.Write(make([]byte, size))
+	for size, end := int64(16<<20), int64(0); size >= 512; size /= 2 {
+		for err = nil; err == nil; end += size {
+			if err = unix.Fallocate(int(f.Fd()), 0, end, size); err != nil {
+				end -= size
+			}
 		}
-		_ = f.Sync() // it may fail for lack of space, which is the aim
 	}
 	_ = f.Close()
 	return path
 }
 
-func TestAFullFileSystem(t *testing.T) {
+func TestSystemAFullFileSystem(t *testing.T) {
 	test := func(t *testing.T, v *volume) {
 		ctx, dir, q := t.Context(), filepath.Join(v.dir, "store"), client.Queue{Topic: "t"}
 		broker := start(t, serveCommandOn(dir))
 		conn, stored := dial(t, broker.Broker), 0
 		send := func() error {
-			_, err := conn.Send(ctx, q, nil, make([]byte, 4000))
+			_, err := conn.Send(ctx, q, nil, make([]byte, 40_000))
 			if err == nil {
 				stored++
 			}
@@ -189,7 +197,7 @@ func expectRefusal(t *testing.T, program, dir, backend, words string) {
 	}
 }
 
-func TestFileSystemsInMemory(t *testing.T) {
+func TestSystemFileSystemsInMemory(t *testing.T) {
 	t.Run("tmpfs", func(t *testing.T) {
 		survivesKill(t, "uringmq", mount(t, "-t", "tmpfs", "-o", "size=128m", "tmpfs").dir)
 	})
@@ -238,7 +246,7 @@ func limitLockedMemory(bytes uint64) error {
 	return errors.Join(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: bytes, Max: bytes}), syscall.Setuid(nobody))
 }
 
-func TestIOUringDeniedBySeccomp(t *testing.T) {
+func TestSystemIOUringDeniedBySeccomp(t *testing.T) {
 	dir := t.TempDir()
 	if first := survivesKill(t, "uringmq-under-seccomp", dir); !strings.Contains(first, "backend=direct") || !strings.Contains(first, "seccomp") {
 		t.Error("the first line must name the backend and the cause")
@@ -247,7 +255,7 @@ func TestIOUringDeniedBySeccomp(t *testing.T) {
 }
 
 // Whether rings count as locked memory depends on the kernel, so either backend is right.
-func TestLittleLockedMemory(t *testing.T) {
+func TestSystemLittleLockedMemory(t *testing.T) {
 	for _, program := range []string{"uringmq-with-64KiB-locked", "uringmq-with-8KiB-locked"} {
 		dir := t.TempDir()
 		must(t, errors.Join(os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777)))

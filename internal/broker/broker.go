@@ -103,7 +103,7 @@ func refusal(err error) error {
 	case errors.As(err, new(*remoting.Error)):
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
-		return remoting.Errorf(remoting.Unavailable, "the disk is not keeping up, and the request waited %v in vain; nothing was stored", storeTimeout)
+		return remoting.Errorf(remoting.Unavailable, "the disk is not keeping up, and the write buffer stayed full; the request was not stored")
 	case errors.Is(err, record.ErrTooLarge):
 		code = remoting.IllegalMessage
 	case errors.Is(err, store.ErrInvalid):

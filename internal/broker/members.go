@@ -34,6 +34,9 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		if err := record.CheckGroup(c.Group); err != nil {
 			return remoting.Errorf(remoting.BadParameter, "%v", err)
 		}
+		if err := record.CheckTopic(record.RetryPrefix + c.Group); err != nil {
+			return remoting.Errorf(remoting.BadParameter, "group %s cannot have a retry topic: %v", c.Group, err)
+		}
 	}
 	if beat.WithoutSubscriptions {
 		w := remoting.Begin(s.replies, request.Response(remoting.Success), "")

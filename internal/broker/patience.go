@@ -19,24 +19,24 @@ type patience struct {
 	deadline time.Time
 	timed    context.Context
 	cancel   context.CancelFunc
-	stalled  bool
+	// stalledAt is when earlier requests last ran out of time.
+	stalledAt time.Time
 }
 
 // due is when the requests' time is up.
 func (p *patience) due() time.Time {
 	if p.deadline.IsZero() {
-		p.deadline = time.Now().Add(storeTimeout)
+		now := time.Now()
+		if p.deadline = now.Add(storeTimeout); now.Sub(p.stalledAt) < stalledTimeout {
+			p.deadline = now.Add(stalledTimeout)
+		}
 	}
 	return p.deadline
 }
 
 func (p *patience) context() context.Context {
 	if p.timed == nil {
-		deadline := p.due()
-		if p.stalled {
-			deadline = time.Now().Add(stalledTimeout)
-		}
-		p.timed, p.cancel = context.WithDeadline(context.Background(), deadline)
+		p.timed, p.cancel = context.WithDeadline(context.Background(), p.due())
 	}
 	return p.timed
 }
@@ -48,9 +48,12 @@ func (*patience) Value(any) any                 { return nil }
 
 // reset starts on the next arrivals.
 func (p *patience) reset() {
-	stalled := p.timed != nil && p.timed.Err() != nil
-	if p.cancel != nil {
+	next := patience{}
+	if p.timed != nil {
+		if p.timed.Err() != nil {
+			next.stalledAt = time.Now()
+		}
 		p.cancel()
 	}
-	*p = patience{stalled: stalled}
+	*p = next
 }

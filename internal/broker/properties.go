@@ -2,6 +2,8 @@ package broker
 
 import (
 	"bytes"
+	"strconv"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -34,7 +36,11 @@ func inspect(properties record.Properties) (seen inspected, err error) {
 				err = errNoTransactions
 			}
 		case "DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS":
-			if len(value) > 0 && string(value) != "0" {
+			var now int64
+			if string(name) == "TIMER_DELIVER_MS" {
+				now = time.Now().UnixMilli()
+			}
+			if due, bad := strconv.ParseInt(string(value), 10, 64); len(value) > 0 && (bad != nil || due > now) {
 				err = errNoDelays
 			}
 		default:

@@ -202,5 +202,8 @@ func (s *session) queueToWrite(r *sendRequest) (*store.Queue, error) {
 		s.scratch.nextQueue++
 		r.queueID = int64(s.scratch.nextQueue % t.WriteQueues)
 	}
+	if count := max(t.ReadQueues, t.WriteQueues); r.queueID >= int64(count) {
+		return nil, topics.UnknownQueue(t.Name(), r.queueID, count)
+	}
 	return t.Queue(r.queueID)
 }

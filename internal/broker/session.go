@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/record"
@@ -34,6 +36,7 @@ type session struct {
 	replies  []byte
 	patience patience
 	scratch  sendScratch
+	warnedOf []int
 
 	acks     *acks
 	notices  notices
@@ -86,14 +89,30 @@ func (s *session) dispatch(request *remoting.Command) error {
 		return s.createTopic(request)
 	case remoting.GetRuntimeInfo:
 		return s.runtimeInfo(request)
-	case remoting.SendMessageBack:
-		if request.FromGo {
-			// Apache's Go client up to v2.1.2 takes any answer for success, and drops
-			// the message. Left to time out, it delivers the message again itself.
-			return nil
+	}
+	return s.unsupported(request)
+}
+
+// missingFeatures name the requests whose refusal clients hide from their applications.
+var missingFeatures = map[int]string{
+	remoting.SendMessageBack: "retries through the broker",
+	remoting.LockQueues:      "queue locks, which orderly consumers need",
+}
+
+func (s *session) unsupported(request *remoting.Command) error {
+	remark := fmt.Sprintf("the broker does not support request code %d", request.Code)
+	if feature, ok := missingFeatures[request.Code]; ok {
+		if remark += ": " + feature; !slices.Contains(s.warnedOf, request.Code) {
+			s.warnedOf = append(s.warnedOf, request.Code)
+			s.logger.Warn(remark, "client", s.conn.Remote)
 		}
 	}
-	return remoting.Errorf(remoting.UnknownRequest, "the broker does not support request code %d", request.Code)
+	if request.Code == remoting.SendMessageBack && request.FromGo {
+		// Apache's Go client up to v2.1.2 takes any answer for success, and drops
+		// the message. Left to time out, it delivers the message again itself.
+		return nil
+	}
+	return &remoting.Error{Code: remoting.UnknownRequest, Remark: remark}
 }
 
 func (s *session) Drained() {

@@ -13,9 +13,9 @@ import (
 	"testing"
 )
 
-// TestSabotage shows that TestCrashes can fail: it takes one safeguard at a
+// TestSystemSabotage shows that TestCrashes can fail: it takes one safeguard at a
 // time out of the store, through a build overlay, and expects a seed that tells.
-func TestSabotage(t *testing.T) {
+func TestSystemSabotage(t *testing.T) {
 	for _, sabotage := range []struct{ name, file, safeguard, without string }{
 		{"no sync in a durable write", "segment/writer.go", "w.log.disk.Writes.Start(w.op[:])",
 			"w.log.disk.Writes.Start([]disk.Op{{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: w.op[0].Offset}})"},

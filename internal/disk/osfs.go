@@ -111,6 +111,13 @@ func (f *osFile) Size() (int64, error) {
 }
 
 func (f *osFile) Allocate(size int64) error {
+	// On ext4 an attempt that must fail first takes all the space there is, from everybody.
+	var file unix.Stat_t
+	var space unix.Statfs_t
+	if unix.Fstat(f.fd, &file) == nil && unix.Fstatfs(f.fd, &space) == nil && space.Blocks > 0 &&
+		size-file.Blocks*512 > int64(space.Bavail)*space.Bsize {
+		return &fs.PathError{Op: "fallocate", Path: f.Name(), Err: unix.ENOSPC}
+	}
 	err := call("fallocate", f.Name(), func() error { return unix.Fallocate(f.fd, 0, 0, size) })
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return f.Truncate(size)

@@ -3,6 +3,7 @@ package disk
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"syscall"
@@ -135,7 +136,9 @@ func (q *Queue) settle(r Result, mayRetry bool) bool {
 	case mayRetry && interrupted(err):
 		return true
 	}
-	q.err = &fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}
+	if q.err = (&fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}); op.Kind == Read {
+		q.err = fmt.Errorf("%w (%d bytes at offset %d)", q.err, len(op.Buf), op.Offset)
+	}
 	return false
 }
 

@@ -71,8 +71,17 @@ func TestALongStallIsAnsweredWithTheTruth(t *testing.T) {
 	f, device := simulated(t)
 	resume := stall(device)
 	defer resume()
+	var others sync.WaitGroup
+	for _, r := range []client.Request{with(queue.SendRequest(nil, []byte("b")), "b", "new"), heartbeat("id", "*", 1)} {
+		conn := f.dial(f.at.Broker)
+		others.Go(func() { // these make topics, and must not wait for the disk for ever either
+			if _, err := conn.Call(t.Context(), r); err != nil {
+				t.Error(err)
+			}
+		})
+	}
 	codes := f.sendAll(100, 5000)
-	if codes[remoting.FlushTimeout] == 0 || codes[remoting.FlushTimeout]+codes[remoting.Unavailable] != 100 {
+	if others.Wait(); codes[remoting.FlushTimeout] == 0 || codes[remoting.FlushTimeout]+codes[remoting.Unavailable] != 100 {
 		t.Errorf("got the codes %v", codes)
 	}
 	// Clients count a flush timeout as sent, so exactly those must be stored.

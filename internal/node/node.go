@@ -33,8 +33,7 @@ const (
 )
 
 const (
-	// reopenPause is how long a store that ran out of space serves reads alone
-	// before it is opened again.
+	// reopenPause is how often a store whose write ran out of space looks for more.
 	reopenPause = 2 * time.Second
 	httpTimeout = 10 * time.Second
 )
@@ -139,8 +138,11 @@ func (n *node) watch(ctx context.Context, s *store.Store, reopen func()) {
 	case <-ctx.Done():
 	case <-s.Failed():
 		n.Logger.Error("refusing sends, and still serving pulls", "error", s.Err())
-		if disk.IsFull(s.Err()) && pause(ctx) {
-			reopen()
+		// Opening it again closes every connection, so that waits for a sign of space.
+		for disk.IsFull(s.Err()) && pause(ctx) {
+			if s.HasSpace() {
+				reopen()
+			}
 		}
 	}
 }

@@ -19,6 +19,7 @@ const (
 	SendMessageBack        = 36
 	GetConsumerList        = 38
 	NotifyConsumersChanged = 40
+	LockQueues             = 41
 	CheckClientConfig      = 46
 	GetRoute               = 105
 	SendMessageV2          = 310

@@ -4,18 +4,23 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 const (
-	// MaxConnections is how many connections one listener serves. More are closed at once.
-	MaxConnections = 10_000
+	// maxConnections is how many connections the process serves. More are closed at once.
+	maxConnections = 10_000
+	// keptDescriptors are those that connections leave to the store.
+	keptDescriptors = 128
 	// idleTimeout is RocketMQ's. Clients send a heartbeat every 30 s.
 	idleTimeout = 120 * time.Second
 	// lingerTime is how long a closing connection gives its client to read the last answers.
@@ -41,7 +46,7 @@ func Serve(ctx context.Context, listener *net.TCPListener, logger *slog.Logger, 
 	defer context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Unix(1, 0)) })()
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	slots := make(chan struct{}, MaxConnections)
+	slots := connectionSlots()
 	for refusing := false; ctx.Err() == nil; {
 		conn, err := accept(listener, slots)
 		switch {
@@ -62,7 +67,11 @@ func Serve(ctx context.Context, listener *net.TCPListener, logger *slog.Logger, 
 	}
 }
 
-var errTooManyConnections = errors.New("the limit of 10,000 connections is reached")
+var connectionSlots = sync.OnceValue(func() chan struct{} {
+	limit := unix.Rlimit{Cur: maxConnections + keptDescriptors}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail with these arguments
+	return make(chan struct{}, min(max(limit.Cur, 2*keptDescriptors)-keptDescriptors, maxConnections))
+})
 
 func accept(listener *net.TCPListener, slots chan struct{}) (*Conn, error) {
 	socket, err := listener.AcceptTCP()
@@ -75,7 +84,7 @@ func accept(listener *net.TCPListener, slots chan struct{}) (*Conn, error) {
 		case slots <- struct{}{}:
 			return conn, nil
 		default:
-			err = errTooManyConnections
+			err = fmt.Errorf("the limit of %d connections is reached", cap(slots))
 		}
 	}
 	return nil, errors.Join(err, socket.Close())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // The limits of a store's catalog.
@@ -32,6 +33,8 @@ type catalog struct {
 	// lastID only rises, so what a deleted topic held cannot return under its name.
 	lastID            uint32
 	queues, stateKeys int
+	// textBytes counts the names, the settings and the state.
+	textBytes int
 }
 
 func newCatalog() catalog {
@@ -57,7 +60,9 @@ type Queue struct {
 
 	next    int64
 	applied int64
-	visible wait.Mark
+	// vouchedAt is the log offset of the last frame that confirmed applied.
+	vouchedAt int64
+	visible   wait.Mark
 	// claimedEnd is the log offset at which the last append ends.
 	claimedEnd atomic.Int64
 	parked     atomic.Int32
@@ -160,6 +165,8 @@ func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Top
 		}
 		t = &Topic{store: s, id: id, name: spec.name}
 		t.queues.Store(new([]*Queue))
+		t.settings.Store(new([]byte))
+		c.textBytes += len(t.name)
 		c.byID[id], c.byName[spec.name], c.lastID = t, t, max(c.lastID, id)
 	}
 	queues := t.Queues()
@@ -172,18 +179,21 @@ func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Top
 		c.queues++
 	}
 	t.queues.Store(&queues)
+	c.textBytes += len(spec.settings) - len(t.Settings())
 	t.settings.Store(&spec.settings)
 	return t
 }
 
 func (c *catalog) remove(id uint32) {
-	c.stateKeys -= len(c.state[id])
+	for key := range c.state[id] {
+		c.set(id, Change{Key: key, Delete: true})
+	}
 	delete(c.state, id)
 	c.lastID = max(c.lastID, id)
 	if t := c.byID[id]; t != nil {
 		delete(c.byID, id)
 		delete(c.byName, t.name)
-		c.queues -= len(t.Queues())
+		c.queues, c.textBytes = c.queues-len(t.Queues()), c.textBytes-len(t.name)-len(t.Settings())
 		t.deleted.Store(true)
 		t.failWaits(t.Err())
 		var entries []*queue.Queue
@@ -197,17 +207,30 @@ func (c *catalog) remove(id uint32) {
 func (c *catalog) change(topic uint32, change Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.set(topic, change)
+}
+
+func (c *catalog) set(topic uint32, change Change) {
 	if c.state[topic] == nil {
 		c.state[topic] = map[string]string{}
 	}
 	state := c.state[topic]
-	before := len(state)
+	if old, ok := state[change.Key]; ok {
+		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(change.Key)-len(old)
+	}
 	if change.Delete {
 		delete(state, change.Key)
-	} else {
-		state[change.Key] = change.Value
+		return
 	}
-	c.stateKeys += len(state) - before
+	state[change.Key] = change.Value
+	c.stateKeys, c.textBytes = c.stateKeys+1, c.textBytes+len(change.Key)+len(change.Value)
+}
+
+// snapshotSize is more than a snapshot takes, even if each of its frames gets a
+// batch of its own and the smallest segments waste a frame's worth each.
+func (c *catalog) snapshotSize() int64 {
+	const perTopic = 3 * (segment.StampSize + 2*segment.FrameHeaderSize)
+	return int64(c.textBytes+c.stateKeys*changeHeaderSize+c.queues*queueEndSize+len(c.byID)*perTopic) * 3 / 2
 }
 
 // A catalogCopy is the catalog and the queues' ends at one log offset.

@@ -158,8 +158,9 @@ func (s *Store) loadCheckpoint() (int64, error) {
 		s.putTopic(t.ID, topicSpec{t.Name, t.Queues, t.Settings}, queues[i])
 	}
 	for id, state := range head.State {
-		s.catalog.state[id] = state
-		s.catalog.stateKeys += len(state)
+		for key, value := range state {
+			s.catalog.change(id, Change{Key: key, Value: value})
+		}
 	}
 	s.catalog.lastID, s.views.storeTime, s.views.newest = head.LastTopicID, head.StoreTime, head.Newest
 	s.index.Restore(head.Index)

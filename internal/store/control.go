@@ -187,7 +187,9 @@ func (s *Store) snapshot(class flush.Class) error {
 	var covered int64
 	s.pipeline.Frozen(func(applied int64) { catalog, covered = s.copyCatalog(), applied })
 
+	var size int64
 	for _, frame := range catalog.frames() {
+		size += int64(len(frame.payload))
 		for {
 			_, err := s.appendControl(ctx, class, frame, func(int64) error { return nil })
 			if err == nil {
@@ -205,7 +207,7 @@ func (s *Store) snapshot(class flush.Class) error {
 	if err := s.Sync(ctx); err != nil {
 		return err
 	}
-	s.keeper.snapshotCovers = covered
+	s.keeper.snapshotCovers, s.keeper.snapshotDue = covered, s.pipeline.Claimed()+max(0, 2*size-s.options.SegmentSize/8)
 	return nil
 }
 
@@ -214,9 +216,7 @@ func (c *catalogCopy) frames() []control {
 	for _, t := range c.inOrder() {
 		frames = append(frames, t.spec.frame(t.id))
 		for id, next := range t.ends {
-			if next > 0 {
-				frames = extend(frames, kindQueueEnds, t.id, func(b []byte) []byte { return appendQueueEnd(b, id, next) })
-			}
+			frames = extend(frames, kindQueueEnds, t.id, func(b []byte) []byte { return appendQueueEnd(b, id, next) })
 		}
 	}
 	for _, topic := range slices.Sorted(maps.Keys(c.state)) {

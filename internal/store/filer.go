@@ -31,9 +31,9 @@ type filer struct {
 	// checkpointDue is the log offset that brings the next checkpoint about.
 	checkpointDue atomic.Int64
 
-	checkpointed   int64
-	checkpointTime time.Time
-	trimmed        int64
+	checkpointed                int64
+	checkpointTime, witnessTime time.Time
+	trimmed                     int64
 }
 
 // A trouble logs when a repeated job starts to fail, and when it works again.
@@ -67,7 +67,6 @@ func (s *Store) rest(wake <-chan struct{}, pause time.Duration) bool {
 func (s *Store) runFiler() {
 	f := &s.filer
 	f.checkpointTime = time.Now()
-	f.checkpointDue.Store(f.checkpointed + s.options.CheckpointBytes)
 	problem := trouble{logger: s.logger, job: "write the queue, index and checkpoint files"}
 	for wake := f.wake; s.rest(wake, roundInterval); {
 		err := s.file(false)
@@ -110,6 +109,13 @@ func (s *Store) file(last bool) error {
 	}
 	if err := s.spill(); err != nil {
 		return err
+	}
+	// Beyond the manifest's witness, damage wider than a replay searches would pass for the log's end.
+	if durable := s.pipeline.Durable(); durable-s.log.Witnessed() > segment.WidestGap(s.options.SegmentSize) && time.Since(f.witnessTime) >= roundInterval {
+		if err := s.log.Witness(durable); err != nil {
+			return err
+		}
+		f.witnessTime = time.Now()
 	}
 	applied := s.pipeline.Applied()
 	due := last || applied >= f.checkpointDue.Load() || time.Since(f.checkpointTime) >= checkpointAge

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -22,6 +23,7 @@ var be = binary.BigEndian
 
 var (
 	errShortPayload = errors.New("its payload is cut short")
+	errBeyondLimits = errors.New("it is beyond this build's limits")
 	errUnknownKind  = errors.New("this build does not know that kind")
 )
 
@@ -48,7 +50,11 @@ func parseTopic(b []byte) (topicSpec, error) {
 		return topicSpec{}, errShortPayload
 	}
 	end := 5 + int(b[4])
-	return topicSpec{name: string(b[5:end]), queues: int(be.Uint32(b)), settings: append([]byte(nil), b[end:]...)}, nil
+	spec := topicSpec{name: string(b[5:end]), queues: int(be.Uint32(b)), settings: append([]byte(nil), b[end:]...)}
+	if spec.queues > MaxTopicQueues {
+		return topicSpec{}, errBeyondLimits
+	}
+	return spec, record.CheckTopic(spec.name) // the name becomes a path
 }
 
 // A Change sets one key of the broker's state.
@@ -57,7 +63,10 @@ type Change struct {
 	Delete     bool
 }
 
-const deletedValue = math.MaxUint16
+const (
+	changeHeaderSize = 4
+	deletedValue     = math.MaxUint16
+)
 
 func (c Change) appendTo(b []byte) []byte {
 	b = be.AppendUint16(b, uint16(len(c.Key)))
@@ -68,17 +77,17 @@ func (c Change) appendTo(b []byte) []byte {
 }
 
 func parseChange(b []byte) (c Change, rest []byte, err error) {
-	if len(b) < 4 {
+	if len(b) < changeHeaderSize {
 		return c, nil, errShortPayload
 	}
-	keyEnd, valueSize := 4+int(be.Uint16(b)), int(be.Uint16(b[2:]))
+	keyEnd, valueSize := changeHeaderSize+int(be.Uint16(b)), int(be.Uint16(b[2:]))
 	if valueSize == deletedValue {
 		c.Delete, valueSize = true, 0
 	}
 	if len(b) < keyEnd+valueSize {
 		return c, nil, errShortPayload
 	}
-	c.Key, c.Value = string(b[4:keyEnd]), string(b[keyEnd:keyEnd+valueSize])
+	c.Key, c.Value = string(b[changeHeaderSize:keyEnd]), string(b[keyEnd:keyEnd+valueSize])
 	return c, b[keyEnd+valueSize:], nil
 }
 

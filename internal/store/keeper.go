@@ -19,6 +19,8 @@ const (
 type keeper struct {
 	// snapshotCovers is the offset below which the log is repeated by a durable snapshot.
 	snapshotCovers int64
+	// snapshotDue keeps a large snapshot from filling the segments that call for the next.
+	snapshotDue int64
 
 	expiredEarly int64
 	loggedAt     time.Time
@@ -79,10 +81,13 @@ func (s *Store) expire(adding bool) error {
 			}
 		}
 	})
-	cut := start
+	cut, last := start, written
+	if written < s.keeper.snapshotDue {
+		last = s.keeper.snapshotCovers
+	}
 	for {
 		_, end, ok := s.log.Bounds(cut)
-		if !ok || end > written || end > unexpired && !s.overSize(cut, extra) {
+		if !ok || end > last || end > unexpired && !s.overSize(cut, extra) {
 			break
 		}
 		cut = end

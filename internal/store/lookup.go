@@ -13,10 +13,12 @@ import (
 
 // readableEnd has all that is acknowledged synced, and returns where it ends.
 func (s *Store) readableEnd(ctx context.Context) (int64, error) {
-	if s.options.Flush != flush.Sync {
-		if err := s.Sync(ctx); err != nil && !errors.Is(err, flush.ErrFailed) {
-			return 0, err
-		}
+	if s.options.Flush == flush.Sync {
+		// It is durable by the time it is applied, and queues show it before Durable moves.
+		return s.pipeline.Applied(), nil
+	}
+	if err := s.Sync(ctx); err != nil && !errors.Is(err, flush.ErrFailed) {
+		return 0, err
 	}
 	return s.pipeline.Durable(), nil
 }

@@ -110,6 +110,7 @@ func (s *Store) attach(mode purpose) (err error) {
 	if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, mode == serving); err != nil {
 		return err
 	}
+	s.log.SearchToLimit = mode != serving
 	id := s.log.StoreID()
 	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)
 	s.index = index.New(s.disk, s.dir, binary.BigEndian.Uint64(id[:])^uint64(s.log.Secrets().Seed), s.options.IndexRunKeys, s.filer.wake)
@@ -168,6 +169,7 @@ func (s *Store) recover(mode purpose, progress Progress) error {
 		}
 	}
 	s.filer.checkpointed = from
+	s.filer.checkpointDue.Store(from + s.options.CheckpointBytes)
 	queuesMissing, runsMissing := s.tidyViews()
 
 	s.views.headless = s.recovery.Rebuilt && from > 0
@@ -202,7 +204,7 @@ var errRebuildWanted = errors.New("a rebuild was asked for")
 
 // tidyViews removes the views' files that the checkpoint does not know, and
 // says which known ones are gone. Views never keep a store from opening.
-func (s *Store) tidyViews() (queuesMissing bool, runsMissing []index.FileState) {
+func (s *Store) tidyViews() (queuesMissing map[string]bool, runsMissing []index.FileState) {
 	err := errors.Join(s.queues.Trim(s.log.Start()), s.index.Trim(s.log.Start()))
 	queuesMissing, queuesErr := s.queues.Tidy()
 	runsMissing, indexErr := s.index.Tidy()
@@ -252,5 +254,5 @@ func (r *replayer) Frame(offset int64, f segment.Frame) error {
 
 func (r *replayer) Damage(d segment.Damage, offset int64, remains []byte) {
 	r.store.reportDamage(d)
-	r.store.views.salvage(offset, remains)
+	r.store.views.noteDamage(offset, d.Length, remains)
 }

@@ -112,7 +112,7 @@ func (q *Queue) retry(read func() error) (err error) {
 		case q.topic.Err() != nil:
 			return q.topic.Err()
 		case errors.Is(err, queue.ErrDamaged):
-			if err := s.repairQueues(); err != nil {
+			if err := s.repairQueues(s.Topics()); err != nil {
 				return fmt.Errorf("repair the files of topic %s: %w", q.topic.name, err)
 			}
 		case !errors.Is(err, queue.ErrTrimmed):
@@ -195,8 +195,8 @@ func (q *Queue) choose(limits ReadLimits, tagCodes []int32, out *Records) error 
 
 // confirm lists the records that are what their entries promised. An entry that
 // leads nowhere is a damaged message only if its own file proves sound.
-func (q *Queue) confirm(out *Records) error {
-	s := q.topic.store
+func (q *Queue) confirm(out *Records) (err error) {
+	s, rechecked := q.topic.store, int64(0)
 	for i, offset := range out.offsets {
 		slot := &out.slots[i]
 		if r := recordOf(slot, q.topic.id); r != nil && int(r.QueueID()) == q.id && r.QueueOffset() == offset {
@@ -207,8 +207,10 @@ func (q *Queue) confirm(out *Records) error {
 		if s.damage.has(damage) {
 			continue
 		}
-		if err := q.entries.Recheck(offset); err != nil {
-			return err
+		if offset >= rechecked {
+			if rechecked, err = q.entries.Recheck(offset); err != nil {
+				return err
+			}
 		}
 		if slot.Offset < s.log.Start() {
 			return queue.ErrTrimmed

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxRepairEntries bounds the memory of one pass over the log, to 40 MiB.
-	maxRepairEntries = 2 << 20
+	// maxRepairMemory bounds the files that one pass over the log repairs.
+	maxRepairMemory = 64 << 20
 	// maxRememberedDamage bounds the damage that is listed, and not logged twice.
 	maxRememberedDamage = 4096
 )
@@ -33,12 +33,13 @@ func (l *damageLog) has(d segment.Damage) bool {
 	})
 }
 
-func (l *damageLog) add(d segment.Damage) {
+func (l *damageLog) add(d segment.Damage) (total int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.total++; len(l.known) < maxRememberedDamage {
 		l.known = append(l.known, d)
 	}
+	return l.total
 }
 
 func (l *damageLog) count() int {
@@ -55,8 +56,10 @@ func (l *damageLog) list() []segment.Damage {
 
 func (s *Store) reportDamage(d segment.Damage) {
 	if !s.damage.has(d) {
-		s.damage.add(d)
-		s.logger.Error("damaged data is stepped over", "file", d.File, "offset", d.Position, "bytes", d.Length)
+		// Once the list is full, a line for every read of the same damage would flood the log.
+		if total := s.damage.add(d); total <= maxRememberedDamage || total%maxRememberedDamage == 0 {
+			s.logger.Error("damaged data is stepped over", "file", d.File, "offset", d.Position, "bytes", d.Length)
+		}
 	}
 }
 
@@ -76,14 +79,13 @@ func (v messageVisitor) Frame(_ int64, f segment.Frame) error {
 func (v messageVisitor) Damage(d segment.Damage, _ int64, _ []byte) { v.store.reportDamage(d) }
 
 // scanRecords visits the kept records whose log offsets are in [first, last].
-func (s *Store) scanRecords(first, last int64, visit func(topic uint32, r record.Record, labels *record.Labels)) error {
+func (s *Store) scanRecords(first, last int64, visit func(topic uint32, r record.Record, labels *record.Labels) error) error {
 	from := first - segment.FrameHeaderSize
 	for {
 		err := s.log.Scan(s.background, max(from, s.log.Start()), last, messageVisitor{s, func(topic uint32, r record.Record) error {
 			labels := r.Properties().Labels()
-			visit(topic, r, &labels)
 			from = r.LogOffset() + int64(len(r))
-			return nil
+			return visit(topic, r, &labels)
 		}})
 		if !errors.Is(err, segment.ErrExpired) {
 			return err
@@ -91,13 +93,13 @@ func (s *Store) scanRecords(first, last int64, visit func(topic uint32, r record
 	}
 }
 
-// repairQueues makes every damaged queue file again. One is rarely damaged
+// repairQueues makes every damaged queue file of the topics again. One is rarely damaged
 // alone, and one pass over the log serves many.
-func (s *Store) repairQueues() error {
+func (s *Store) repairQueues(topics []*Topic) error {
 	s.repairMu.Lock()
 	defer s.repairMu.Unlock()
 	pass := repairPass{store: s}
-	for _, t := range s.Topics() {
+	for _, t := range topics {
 		for _, q := range t.Queues() {
 			repairs, err := q.entries.Audit(s.log.Start())
 			if err != nil {
@@ -122,7 +124,7 @@ type repairPass struct {
 	store       *Store
 	all         []*queue.Repair
 	byQueue     map[queueKey][]*queue.Repair
-	entries     int64
+	memory      int64
 	first, last int64
 }
 
@@ -133,7 +135,7 @@ func (p *repairPass) add(q *Queue, r *queue.Repair) error {
 	key := queueKey{q.topic.id, q.id}
 	p.all, p.byQueue[key] = append(p.all, r), append(p.byQueue[key], r)
 	p.first, p.last = min(p.first, r.FirstLogOffset), max(p.last, r.LastLogOffset)
-	if p.entries += r.Count; p.entries >= maxRepairEntries {
+	if p.memory += r.Memory(); p.memory >= maxRepairMemory {
 		return p.run()
 	}
 	return nil
@@ -144,10 +146,13 @@ func (p *repairPass) run() error {
 		return nil
 	}
 	p.store.logger.Warn("rebuilding damaged queue files from the log", "files", len(p.all), "first", p.all[0].Path)
-	err := p.store.scanRecords(p.first, p.last, func(topic uint32, r record.Record, labels *record.Labels) {
+	err := p.store.scanRecords(p.first, p.last, func(topic uint32, r record.Record, labels *record.Labels) error {
 		for _, repair := range p.byQueue[queueKey{topic, int(r.QueueID())}] {
-			repair.Put(r.QueueOffset(), entryOf(r, labels))
+			if err := repair.Put(r.QueueOffset(), entryOf(r, labels)); err != nil {
+				return err
+			}
 		}
+		return nil
 	})
 	for i := 0; err == nil && i < len(p.all); i++ {
 		err = p.all[i].Commit()
@@ -165,8 +170,9 @@ func (s *Store) repairRun(f index.FileState) error {
 	}
 	s.logger.Warn("rebuilding a damaged index file from the log", "file", s.index.Path(f))
 	repair := s.index.Repair(f)
-	err := s.scanRecords(f.FirstOffset, f.LastOffset, func(topic uint32, r record.Record, labels *record.Labels) {
+	err := s.scanRecords(f.FirstOffset, f.LastOffset, func(topic uint32, r record.Record, labels *record.Labels) error {
 		repair.Add(topic, labels, index.Location{LogOffset: r.LogOffset(), Size: len(r)}, r.StoreTime())
+		return nil
 	})
 	if err != nil {
 		return err
@@ -175,11 +181,8 @@ func (s *Store) repairRun(f index.FileState) error {
 }
 
 // repairMissing spares the first readers the wait for what Open knows is gone.
-func (s *Store) repairMissing(queues bool, runs []index.FileState) {
-	var err error
-	if queues {
-		err = s.repairQueues()
-	}
+func (s *Store) repairMissing(topics map[string]bool, runs []index.FileState) {
+	err := s.repairQueues(slices.DeleteFunc(s.Topics(), func(t *Topic) bool { return !topics[t.name] }))
 	for i := 0; err == nil && i < len(runs); i++ {
 		err = s.repairRun(runs[i])
 	}

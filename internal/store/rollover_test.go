@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/testhost"
 )
 
 // BenchmarkRolloverAndDeletion compares the p99.9 of durable appends while
@@ -29,10 +28,10 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 	latencies := map[string][]time.Duration{}
 	write := func(retained, written int64) {
 		s, err := Open(dir, Options{SegmentSize: segmentSize, RetentionSize: retained * segmentSize})
-		testhost.Must(b, err)
-		defer func() { testhost.Must(b, s.Close()) }()
+		must(b, err)
+		defer func() { must(b, s.Close()) }()
 		t, err := s.CreateTopic(b.Context(), "t", 1, nil)
-		testhost.Must(b, err)
+		must(b, err)
 		var deleting atomic.Bool
 		go func() {
 			for ; s.background.Err() == nil; time.Sleep(20 * time.Millisecond) {
@@ -44,8 +43,8 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 		for current, last := s.Stats().LogEnd/segmentSize, s.Stats().LogEnd/segmentSize+written; current < last; {
 			began := time.Now()
 			ticket, err := t.Queues()[0].Submit(b.Context(), drafts)
-			testhost.Must(b, err)
-			testhost.Must(b, s.Await(b.Context(), ticket))
+			must(b, err)
+			must(b, s.Await(b.Context(), ticket))
 			if segment := ticket.LogOffset / segmentSize; segment != current {
 				current, rolledAt = segment, began
 			}

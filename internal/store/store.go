@@ -27,6 +27,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -103,6 +104,12 @@ func (s *Store) Err() error { return s.pipeline.Err() }
 // Failed is closed once Err is not nil.
 func (s *Store) Failed() <-chan struct{} { return s.pipeline.Failed() }
 
+// HasSpace reports whether a new file of 1 MiB can be written and synced beside the log.
+func (s *Store) HasSpace() bool {
+	path := filepath.Join(s.dir, "probe")
+	return errors.Join(disk.ReplaceWith(s.disk, path, make([]byte, 1<<20)), s.disk.RemoveAll(path)) == nil
+}
+
 // LastStoreTime is the store time of the newest message that has been written.
 func (s *Store) LastStoreTime() (storeTime int64) {
 	s.pipeline.Frozen(func(int64) { storeTime = s.views.storeTime })
@@ -157,9 +164,10 @@ func (s *Store) Close() error {
 	s.workers.Wait()
 	s.log.RefuseWaits(flush.ErrClosed)
 	s.filer.rounds.Fail(flush.ErrClosed)
-	// A last snapshot gives every topic and queue end a second copy. Nothing depends on it.
+	// A last snapshot gives every topic and queue end a second copy. Nothing
+	// depends on it, so it stays out of the reserve.
 	if s.pipeline.Claimed() > s.recovery.End {
-		_ = s.snapshot(flush.Control)
+		_ = s.snapshot(flush.Message)
 	}
 	err := s.pipeline.Drain()
 	for _, t := range s.Topics() {

@@ -18,6 +18,7 @@ type views struct {
 	// headless is set while rebuilding from a log whose start has expired. A
 	// queue then begins wherever it is first seen.
 	headless  bool
+	losses    []loss
 	lastTopic *Topic
 	storeTime int64
 	// newest holds the last store time in each segment that has messages.
@@ -49,6 +50,7 @@ func (v *views) Apply(frames []byte, offset int64) (awaited bool) {
 		}
 	}
 	v.messages.Add(int64(messages))
+	v.store.log.HoldBack(v.store.catalog.snapshotSize())
 	if filer := &v.store.filer; offset >= filer.checkpointDue.Load() {
 		filer.wake.Raise()
 	}
@@ -74,7 +76,10 @@ func (v *views) Publish() {
 
 // finishReplay opens the queues at the ends that the log gave them.
 func (v *views) finishReplay() {
-	v.headless, v.store.clock = false, v.storeTime
+	if v.headless, v.store.clock = false, v.storeTime; v.guardOffsets() {
+		v.store.filer.checkpointDue.Store(0)
+	}
+	v.store.log.HoldBack(v.store.catalog.snapshotSize())
 	v.Stage()
 	v.Publish()
 	for _, t := range v.store.Topics() {
@@ -139,37 +144,6 @@ func (v *views) queue(t *Topic, id int) *Queue {
 	return t.Queues()[id]
 }
 
-// skipTo raises a queue's end to next. Entries are placed by the offsets in
-// the log, never by counting, so a lost record leaves a gap and moves nothing.
-func (v *views) skipTo(q *Queue, next, logOffset int64) {
-	if next > q.applied && q.applied == 0 && v.headless {
-		q.entries.StartAt(next)
-		q.applied = next
-	}
-	if next > q.applied {
-		v.store.logger.Error("messages were lost to damage", "topic", q.topic.name, "queue", q.id, "from", q.applied, "to", next-1)
-	}
-	for ; q.applied < next; q.applied++ {
-		q.entries.Append(queue.Gap(logOffset))
-	}
-}
-
-// salvage keeps the offset of a damaged message from being given out again,
-// should it be the last of its queue. The remains prove nothing, so they count
-// only where they name exactly the offset that their queue expects next.
-func (v *views) salvage(offset int64, remains []byte) {
-	if len(remains) < segment.FrameHeaderSize+record.MinSize {
-		return
-	}
-	f := segment.Frame(remains)
-	r := record.Record(f.Payload())
-	if t := v.store.topicByID(f.Topic()); t != nil && r.LogOffset() == offset+segment.FrameHeaderSize {
-		if q, err := t.Queue(int(r.QueueID())); err == nil && q.applied == r.QueueOffset() {
-			v.skipTo(q, q.applied+1, r.LogOffset())
-		}
-	}
-}
-
 func (v *views) applyControl(offset int64, f segment.Frame) error {
 	c, payload := &v.store.catalog, f.Payload()
 	switch f.Kind() {
@@ -178,7 +152,13 @@ func (v *views) applyControl(offset int64, f segment.Frame) error {
 		if err != nil {
 			return err
 		}
-		v.store.putTopic(f.Topic(), spec, nil)
+		known := 0
+		if t := v.store.topicByID(f.Topic()); t != nil {
+			known = len(t.Queues())
+		}
+		for _, q := range v.store.putTopic(f.Topic(), spec, nil).Queues()[known:] {
+			q.vouchedAt = offset
+		}
 	case kindTopicDeleted:
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -199,6 +179,9 @@ func (v *views) applyControl(offset int64, f segment.Frame) error {
 		if t := v.store.topicByID(f.Topic()); t != nil {
 			for b := range slices.Chunk(payload, queueEndSize) {
 				id, next := parseQueueEnd(b)
+				if id >= MaxTopicQueues {
+					return errBeyondLimits
+				}
 				v.skipTo(v.queue(t, id), next, offset)
 			}
 		}

@@ -44,12 +44,14 @@ type Topic struct {
 	Config
 }
 
-// Queue returns the queue that a client named.
+// Queue returns the queue that a client named. Those that a lowered count has
+// taken out of the route are still there, for the consumers that are leaving them.
 func (t *Topic) Queue(id int64) (*store.Queue, error) {
-	if count := int64(max(t.ReadQueues, t.WriteQueues)); id < 0 || id >= count {
-		return nil, UnknownQueue(t.Name(), id, int(count))
+	queues := t.Queues()
+	if id < 0 || id >= int64(len(queues)) {
+		return nil, UnknownQueue(t.Name(), id, len(queues))
 	}
-	return t.Queues()[id], nil
+	return queues[id], nil
 }
 
 // UnknownQueue is the answer to a queue id that a topic of count queues lacks.
@@ -106,27 +108,42 @@ func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Top
 	if t := r.Find([]byte(name)); t != nil {
 		return t, nil
 	}
-	if err := r.changeMu.LockContext(ctx); err != nil {
-		return nil, err
-	}
-	defer r.changeMu.Unlock()
-	if t := r.Find([]byte(name)); t != nil {
-		return t, nil
-	}
-	return r.put(ctx, name, config)
+	return r.change(ctx, func() (*Topic, error) {
+		if t := r.Find([]byte(name)); t != nil {
+			return t, nil
+		}
+		return r.put(name, config)
+	})
 }
 
-// Put durably makes the named topic, or changes its settings. Queues beyond a
-// lowered count are hidden, not deleted.
+// Put durably makes the named topic, or changes its settings.
 func (r *Registry) Put(ctx context.Context, name string, config Config) (*Topic, error) {
+	return r.change(ctx, func() (*Topic, error) { return r.put(name, config) })
+}
+
+// change runs one change at a time. One that has begun cannot be taken back, so
+// on a stalled disk it goes on without its caller.
+func (r *Registry) change(ctx context.Context, do func() (*Topic, error)) (*Topic, error) {
 	if err := r.changeMu.LockContext(ctx); err != nil {
 		return nil, err
 	}
-	defer r.changeMu.Unlock()
-	return r.put(ctx, name, config)
+	var t *Topic
+	done := make(chan error, 1)
+	go func() {
+		defer r.changeMu.Unlock()
+		var err error
+		t, err = do()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return t, err
+	case <-ctx.Done():
+		return nil, remoting.Errorf(remoting.Unavailable, "the disk has not confirmed the topic's settings in time; they may yet take effect")
+	}
 }
 
-func (r *Registry) put(ctx context.Context, name string, config Config) (*Topic, error) {
+func (r *Registry) put(name string, config Config) (*Topic, error) {
 	if reserved[name] {
 		return nil, remoting.Errorf(remoting.BadParameter, "the topic name %s is reserved", name)
 	}
@@ -134,7 +151,7 @@ func (r *Registry) put(ctx context.Context, name string, config Config) (*Topic,
 	if err != nil {
 		return nil, err
 	}
-	stored, err := r.store.PutTopic(ctx, name, max(config.ReadQueues, config.WriteQueues), settings)
+	stored, err := r.store.PutTopic(context.Background(), name, max(config.ReadQueues, config.WriteQueues), settings)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,46 @@
+GOLANGCI_LINT ?= bin/golangci-lint
+FUZZ_TIME ?= 30s
+
+.PHONY: build test test-system test-race test-long fuzz lint bench bench-fio bench-scale
+
+build:
+	CGO_ENABLED=0 go build -o bin/uringmq ./cmd/uringmq
+
+test:
+	go test ./...
+
+# Needs root, loop devices, mkfs.ext4 and mkfs.xfs.
+test-system:
+	go test -tags system -count 1 -run '^TestSystem' ./cmd/uringmq ./internal/crashtest
+
+test-race:
+	go test -race ./...
+
+test-long:
+	go test ./internal/crashtest -run TestCrashes -v -timeout 2h -crashes 100000
+
+fuzz:
+	for target in internal/record:FuzzParse internal/remoting:FuzzFrames internal/remoting:FuzzJSONHeader \
+		internal/remoting:FuzzParseInt internal/store:FuzzControlFrames segment:FuzzReplay segment:FuzzSheet; do \
+		go test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit 1; \
+	done
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
+	go build ./...
+	go vet -tags system ./...
+	$(GOLANGCI_LINT) run ./...
+
+bin/golangci-lint:
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+bench:
+	go run ./cmd/uringmq bench
+
+# Needs fio and jq.
+bench-fio: build
+	benchmarks/against-fio.sh bin/uringmq
+
+# Needs 13 GB under $TMPDIR.
+bench-scale:
+	go test ./cmd/uringmq ./internal/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m
