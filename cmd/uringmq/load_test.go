@@ -77,7 +77,7 @@ func (w *witness) load(broker *child.Process, more int, strike func()) {
 	var senders, consumer sync.WaitGroup
 	for sender := range loadSenders {
 		senders.Go(func() {
-			for n := 0; n < 100*more; n++ {
+			for n := range 100 * more {
 				label, queue := fmt.Sprintf("%d-%d-%d", w.rounds, sender, n), (sender+n)%loadQueues
 				sent, err := conns[sender%2].Send(ctx, client.Queue{Topic: "t", ID: queue}, nil, bodyOf(label))
 				if err != nil {

@@ -66,7 +66,7 @@ It belongs to no consumer group and moves no offset.`,
 }
 
 func printMessage(w io.Writer, r record.Record) error {
-	text := ""
+	var text string
 	if body, err := inflate.Body(r, inflate.DefaultLimit); err != nil {
 		text = fmt.Sprintf("(%v)", err)
 	} else {

@@ -47,6 +47,8 @@ type world struct {
 	// powerWasCut also stands for a failed sync, after which only synced data is promised.
 	powerWasCut bool
 	serial      int
+	// crashedIn is the phase of this life's planned crash, once it has happened.
+	crashedIn string
 	// bodySize is fixed in some worlds, so that new batches end where old ones did.
 	bodySize int
 }
@@ -121,7 +123,7 @@ func (w *world) setFaults(faults simdisk.Faults) {
 // open starts a process that is killed in its nth call, if n is not 0.
 func (w *world) open(n int) (err error) {
 	w.process, w.tickets = w.device.Boot(), nil
-	w.process.KillAfter(n, w.countCrash)
+	w.process.KillAfter(n, w.noteCrash)
 	w.options.Disk = w.process.Disk()
 	w.store, err = store.Open(storeDir, w.options)
 	return err
@@ -153,10 +155,14 @@ func (w *world) live() {
 		w.setFaults(simdisk.Faults{Latency: latency})
 		w.checkSurvivors()
 		w.setFaults(faults)
-		w.process.KillAfter(1+w.IntN(pick(w, 30, 100, 300, 600)), w.countCrash)
+		w.process.KillAfter(1+w.IntN(pick(w, 30, 100, 300, 600)), w.noteCrash)
 		w.work()
 	}
-	w.end()
+	if w.end(); w.crashedIn != "" {
+		w.tally["crashes"]++
+		w.tally["crashes in "+w.crashedIn]++
+		w.crashedIn = ""
+	}
 	w.powerWasCut = w.powerWasCut || w.device.Counts().FailedSyncs > before.FailedSyncs
 	if !w.oneIn(3) {
 		w.device.PowerCut()
@@ -180,7 +186,7 @@ var phases = []struct{ name, function string }{
 	{"append", "flush.(*Pipeline).run"},
 }
 
-func (w *world) countCrash(call simdisk.Call) {
+func (w *world) noteCrash(call simdisk.Call) {
 	buffer := make([]byte, 8<<10)
 	stack, phase := string(buffer[:runtime.Stack(buffer, false)]), "read"
 	for _, p := range phases {
@@ -192,8 +198,7 @@ func (w *world) countCrash(call simdisk.Call) {
 	if phase == "rollover" && strings.HasSuffix(call.Path, ".spare") {
 		phase = "reuse"
 	}
-	w.tally["crashes"]++
-	w.tally["crashes in "+phase]++
+	w.crashedIn = phase
 }
 
 // damageViews deletes, empties or zeroes some files of the queues and the index, or the checkpoint.

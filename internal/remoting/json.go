@@ -47,7 +47,7 @@ func decodeJSON(b []byte, c *Command) bool {
 }
 
 func readFields(b []byte, at int, c *Command) int {
-	more := false
+	var more bool
 	for at, more = openObject(b, at); more; at, more = nextMember(b, at) {
 		var name, value []byte
 		name, at = readName(b, at)

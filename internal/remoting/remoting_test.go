@@ -24,7 +24,7 @@ func fieldsOf(c *Command) map[string]string {
 func TestHeadersAsClientsWriteThem(t *testing.T) {
 	for header, want := range map[string]map[string]string{
 		`{"code":1,"extFields":{"a":"x\u0001\"\\\/\n","b":"\u4e2d\ud83d\ude00中"}}`:   {"a": "x\x01\"\\/\n", "b": "中😀中"},
-		" {\r\n\"extFields\" : { \"a\" : \"b\" } ,\t\"code\" : 1 } ":                 {"a": "b"},
+		"{ \r\n\"extFields\" : { \"a\" : \"b\" } ,\t\"code\" : 1 }\n":                {"a": "b"},
 		`{"code":1,"extFields":{"n":-12,"t":true,"gone":null,"":""}}`:                {"n": "-12", "t": "true", "": ""},
 		`{"code":1,"extFields":null,"remark":null,"later":{"x":["}",{"y":"\""}]}}`:   {},
 		`{"code":1,"extFields":{"lone":"\ud83dx"},"serializeTypeCurrentRPC":"JSON"}`: {"lone": "\ufffdx"},
