@@ -10,10 +10,6 @@ import (
 
 const spareSuffix = ".spare"
 
-// shedStep is how much of a file one call to Shed frees. Freeing a whole
-// segment at once can hold up the file system's journal, and commits with it.
-const shedStep = 32 << 20
-
 // A spare is an expired segment's file, waiting to be reused or freed.
 type spare struct {
 	path string
@@ -67,9 +63,9 @@ func (l *Log) takeSpare() string {
 	return path
 }
 
-// Shed frees one step of the expired files, and reports whether more is left
-// to free. With keepOne it leaves one file for reuse.
-func (l *Log) Shed(keepOne bool) (more bool, err error) {
+// Shed frees up to step bytes of the expired files, and reports whether more is
+// left to free. With keepOne it leaves one file for reuse.
+func (l *Log) Shed(step int64, keepOne bool) (more bool, err error) {
 	kept := -1
 	if keepOne {
 		kept = slices.IndexFunc(l.spares, l.reusable)
@@ -83,8 +79,8 @@ func (l *Log) Shed(keepOne bool) (more bool, err error) {
 	}
 	s := l.spares[i]
 	// Cutting a file would pull its pages from under a reader; unlinking does not.
-	if s.size > shedStep && !s.inUse() {
-		s.size -= shedStep
+	if s.size > step && !s.inUse() {
+		s.size -= step
 		return true, disk.With(l.disk, s.path, disk.Writable, func(f disk.File) error { return f.Truncate(s.size) })
 	}
 	l.spares = slices.Delete(l.spares, i, i+1)

@@ -52,6 +52,9 @@ type File interface {
 	Name() string
 	Size() (int64, error)
 	Sync() error
+	// WriteOut hands a range of the page cache to the device. It makes nothing
+	// durable, but spares a later Sync one burst that would hold up commits.
+	WriteOut(offset, length int64) error
 	// Allocate grows the file to size and reserves the space.
 	Allocate(size int64) error
 	Truncate(size int64) error

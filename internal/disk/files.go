@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 )
 
@@ -47,11 +48,36 @@ func ReadFile(fs FS, path string, limit int64) (data []byte, err error) {
 	return data, err
 }
 
+const (
+	gentlePiece = 256 << 10
+	// gentleFrom is the size below which a write is left to the page cache.
+	gentleFrom = 32 << 10
+)
+
+// A GentleWriter writes out large amounts a piece at a time, with room for commits between them.
+type GentleWriter struct {
+	File   File
+	Offset int64
+}
+
+func (w *GentleWriter) Write(b []byte) (written int, err error) {
+	for piece := range slices.Chunk(b, gentlePiece) {
+		if _, err = w.File.WriteAt(piece, w.Offset); err == nil && len(piece) >= gentleFrom {
+			err = w.File.WriteOut(w.Offset, int64(len(piece)))
+		}
+		if err != nil {
+			return written, err
+		}
+		written, w.Offset = written+len(piece), w.Offset+int64(len(piece))
+	}
+	return written, nil
+}
+
 // Replace durably gives path new contents. A crash leaves the old or the new.
 func Replace(fs FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
 	err := With(fs, temp, Create, func(f File) error {
-		w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), 64<<10)
+		w := bufio.NewWriterSize(&GentleWriter{File: f}, gentlePiece)
 		if err := write(w); err != nil {
 			return err
 		}

@@ -110,6 +110,16 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
+func (f *osFile) WriteOut(offset, length int64) error {
+	err := call("sync_file_range", f.Name(), func() error {
+		return unix.SyncFileRange(f.fd, offset, length, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	})
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return nil // some sandboxes lack the call, and Sync does all that is needed
+	}
+	return err
+}
+
 func (f *osFile) Allocate(size int64) error {
 	// On ext4 an attempt that must fail first takes all the space there is, from everybody.
 	var file unix.Stat_t

@@ -9,8 +9,12 @@ import (
 )
 
 const (
-	// shedPause paces the freeing of expired files.
-	shedPause = 50 * time.Millisecond
+	// Freeing a whole segment at once holds up the file system's journal, or the
+	// device with its discards, and commits with them. So it goes in steps, small
+	// ones while messages are arriving.
+	shedPause    = 10 * time.Millisecond
+	busyShedStep = 512 << 10
+	idleShedStep = 16 << 20
 	// earlyExpiryLogInterval keeps a busy store at its size limit from flooding the log.
 	earlyExpiryLogInterval = time.Minute
 )
@@ -31,6 +35,7 @@ func (s *Store) runKeeper() {
 	preparing := trouble{logger: s.logger, job: "prepare the next segment"}
 	shedding := trouble{logger: s.logger, job: "free expired segments"}
 	var shedAt time.Time
+	var shedBeside int64 // the log's end at the last step
 	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
 		wake, pause = s.log.Demanded(), roundInterval
 		// Deciding once keeps a segment from being added with no room made for it.
@@ -49,7 +54,11 @@ func (s *Store) runKeeper() {
 			pause = min(pause, shedPause)
 			continue
 		}
-		more, err := s.log.Shed(!s.overSize(s.log.Start(), s.options.SegmentSize))
+		step := int64(idleShedStep)
+		if end := s.pipeline.Claimed(); end != shedBeside {
+			step, shedBeside = busyShedStep, end
+		}
+		more, err := s.log.Shed(step, !s.overSize(s.log.Start(), s.options.SegmentSize))
 		if shedding.note(err); more && err == nil {
 			shedAt, pause = time.Now(), min(pause, shedPause)
 		}

@@ -57,8 +57,8 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 			latencies[phase] = append(latencies[phase], time.Since(began))
 		}
 	}
-	write(64, 64) // fresh segments
-	write(4, 64)  // 60 of them are deleted, and the others reused
+	write(24, 24)  // fresh segments
+	write(12, 104) // half of them are deleted, and the others reused
 	p999 := func(phase string) float64 {
 		slices.Sort(latencies[phase])
 		return latencies[phase][len(latencies[phase])*999/1000].Seconds() * 1000

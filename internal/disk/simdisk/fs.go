@@ -171,6 +171,8 @@ func (f *file) Name() string { return f.path }
 func (*file) Close() error   { return nil }
 func (f *file) Lock() error  { return f.do("lock", nothing) }
 
+func (f *file) WriteOut(int64, int64) error { return f.do("writeout", nothing) }
+
 func (f *file) Size() (size int64, err error) {
 	err = f.do("stat", func(fate) error {
 		size = int64(len(f.node.data))
