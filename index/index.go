@@ -214,18 +214,13 @@ func (x *Index) Path(f FileState) string {
 func (x *Index) Trim(logStart int64) error {
 	x.filesMu.Lock()
 	defer x.filesMu.Unlock()
-	for _, f := range x.Files() {
-		if f.LastOffset >= logStart {
-			break
-		}
-		x.mu.Lock()
-		x.files = x.files[1:]
-		x.mu.Unlock()
-		if err := x.fs.RemoveAll(x.Path(f)); err != nil {
-			return err
-		}
+	var paths []string
+	x.mu.Lock()
+	for ; len(x.files) > 0 && x.files[0].LastOffset < logStart; x.files = x.files[1:] {
+		paths = append(paths, x.Path(x.files[0]))
 	}
-	return nil
+	x.mu.Unlock()
+	return disk.RemoveGently(x.fs, paths)
 }
 
 // Tidy removes the files that the index does not know, and returns the runs whose files are missing.

@@ -172,14 +172,14 @@ func (q *Queue) drop() {
 func (s *Set) Trim(logStart int64) error {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
-	var err error
+	var paths []string
 	for _, q := range s.queues() {
 		for _, f := range q.trim(logStart) {
-			err = errors.Join(err, s.fs.RemoveAll(f.path))
+			paths = append(paths, f.path)
 			s.mappings.Forget(f.path)
 		}
 	}
-	return err
+	return disk.RemoveGently(s.fs, paths)
 }
 
 func (q *Queue) trim(logStart int64) (expired []*file) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strconv"
 )
 
@@ -46,31 +45,6 @@ func ReadFile(fs FS, path string, limit int64) (data []byte, err error) {
 		return err
 	})
 	return data, err
-}
-
-const (
-	gentlePiece = 256 << 10
-	// gentleFrom is the size below which a write is left to the page cache.
-	gentleFrom = 32 << 10
-)
-
-// A GentleWriter writes out large amounts a piece at a time, with room for commits between them.
-type GentleWriter struct {
-	File   File
-	Offset int64
-}
-
-func (w *GentleWriter) Write(b []byte) (written int, err error) {
-	for piece := range slices.Chunk(b, gentlePiece) {
-		if _, err = w.File.WriteAt(piece, w.Offset); err == nil && len(piece) >= gentleFrom {
-			err = w.File.WriteOut(w.Offset, int64(len(piece)))
-		}
-		if err != nil {
-			return written, err
-		}
-		written, w.Offset = written+len(piece), w.Offset+int64(len(piece))
-	}
-	return written, nil
 }
 
 // Replace durably gives path new contents. A crash leaves the old or the new.
