@@ -25,7 +25,7 @@ const (
 // broker runs `uringmq serve` as a process of its own, and loads it over loopback.
 func (t *trial) broker(ctx context.Context) (_ Result, err error) {
 	process, err := child.Start(ctx, child.Command(t.Executable, t.dir,
-		"--flush", string(t.Flush), "--io", string(t.IO), "--segment-size", strconv.FormatInt(t.segmentSize, 10)))
+		"--flush", string(t.Flush), "--io", string(t.IO), "--segment-size", strconv.Itoa(segmentSize)))
 	if err != nil {
 		return Result{}, err
 	}

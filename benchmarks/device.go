@@ -57,7 +57,7 @@ type deviceWriter struct {
 
 // place returns the file and the position of the nth write.
 func (w *deviceWriter) place(n int64) (string, int64) {
-	perFile := w.segmentSize / int64(len(w.block))
+	perFile := segmentSize / int64(len(w.block))
 	return filepath.Join(w.dir, disk.NumberedName(n/perFile)), n % perFile * int64(len(w.block))
 }
 
@@ -76,7 +76,7 @@ func (w *deviceWriter) writeAll(ctx context.Context, m *measurement, maxWrites i
 	for more() {
 		path, _ := w.place(w.writes)
 		err := disk.With(w.disk, path, disk.Create|disk.Direct, func(f disk.File) error {
-			if err := f.Allocate(w.segmentSize); err != nil {
+			if err := f.Allocate(segmentSize); err != nil {
 				return err
 			}
 			return w.writeFile(f, m, more)

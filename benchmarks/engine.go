@@ -46,7 +46,7 @@ func (t *trial) engine(ctx context.Context) (Result, error) {
 }
 
 func (t *trial) withStore(ctx context.Context, use func(*engine.Store, []*engine.Queue) error) error {
-	s, err := engine.Open(t.dir, engine.Options{Flush: engine.FlushMode(t.Flush), IO: engine.Backend(t.IO), SegmentSize: t.segmentSize})
+	s, err := engine.Open(t.dir, engine.Options{Flush: engine.FlushMode(t.Flush), IO: engine.Backend(t.IO), SegmentSize: segmentSize})
 	if err != nil {
 		return err
 	}

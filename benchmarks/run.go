@@ -18,7 +18,6 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
 )
 
 // A Layer is one thing to measure.
@@ -45,11 +44,12 @@ func ParseLayer(name string) (Layer, error) {
 
 const (
 	maxInFlight = 1 << 16
+	// segmentSize is below a store's default, so that a short run rolls over
+	// and most of it reads back from sealed segments, which is quicker.
+	segmentSize = 128 << 20
 	// maxDiskUse bounds one layer's files. On a fast disk it ends a run early.
-	maxDiskUse = 8 << 30
-	// smallSegmentSize is for a disk that has no room for two of the usual size.
-	smallSegmentSize = 16 << 20
-	minDiskUse       = 16 * smallSegmentSize
+	maxDiskUse = 4 << 30
+	minDiskUse = 3 * segmentSize
 )
 
 // Config describes a run.
@@ -84,9 +84,8 @@ func (c *Config) check() error {
 // A trial is the measurement of one layer.
 type trial struct {
 	*Config
-	dir         string
-	workload    *workload
-	segmentSize int64
+	dir      string
+	workload *workload
 	// maxMessages keeps the trial within its share of the disk.
 	maxMessages int64
 	layer       Layer
@@ -107,16 +106,13 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 	if report.Host, err = describeHost(config.Dir); err != nil {
 		return report, err
 	}
-	t := trial{Config: &config, workload: newWorkload(config.Size), segmentSize: store.DefaultSegmentSize}
+	t := trial{Config: &config, workload: newWorkload(config.Size)}
 	budget := min(report.Host.FreeBytes/2, maxDiskUse)
 	if budget < minDiskUse {
 		return report, fmt.Errorf("%s has %s free, and the benchmark needs %s",
 			config.Dir, humanize.IBytes(uint64(report.Host.FreeBytes)), humanize.IBytes(2*minDiskUse))
 	}
-	if budget < 4*t.segmentSize {
-		t.segmentSize = smallSegmentSize
-	}
-	t.maxMessages = (budget - 2*t.segmentSize) / int64(t.workload.storedSize())
+	t.maxMessages = (budget - 2*segmentSize) / int64(t.workload.storedSize())
 
 	measure := map[Layer]func(context.Context) (Result, error){Device: t.device, Engine: t.engine, Broker: t.broker}
 	for t.position, t.layer = range config.Layers {

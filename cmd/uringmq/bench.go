@@ -27,7 +27,7 @@ func benchCommand() *cobra.Command {
 		Short: "Measure this host's disk, the engine and the broker",
 		Long: `Measure the raw device, the engine in process and the broker over TCP, one after the other.
 Everything written is read back, and any loss makes the exit status 1.
-It works in a new folder under --dir, uses at most 8 GiB or half the free space, and removes that folder.`,
+It works in a new folder under --dir, uses at most 4 GiB or half the free space, and removes that folder.`,
 		Example: `  uringmq bench
   uringmq bench --dir /mnt/nvme --layer engine --flush async --size 128 --json result.json`,
 		Args: cobra.NoArgs,

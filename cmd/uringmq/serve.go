@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +34,10 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 				return fmt.Errorf("--retention-age is %v: give 0 to keep messages for ever", options.RetentionAge)
 			case options.RetentionAge == 0:
 				options.RetentionAge = store.KeepForever
+			}
+			if os.Getenv("GOMAXPROCS") == "" {
+				// The writer keeps its processor for a while each time it waits for the disk.
+				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 			}
 			config.Logger = newLogger(cmd)
 			return node.Run(cmd.Context(), config)
