@@ -9,12 +9,14 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/dustin/go-humanize"
+
+	"github.com/uringmq/uringmq/internal/host"
 )
 
 // A Report is the outcome of a run. Its JSON form is part of the command's interface.
 type Report struct {
-	Host    Host     `json:"host"`
-	Results []Result `json:"results"`
+	Host    host.Facts `json:"host"`
+	Results []Result   `json:"results"`
 }
 
 // A Result is the figures of one layer.
@@ -112,8 +114,10 @@ func (r *Report) WriteTable(w io.Writer) error {
 	if memory > 0 {
 		fmt.Fprintf(&text, "The broker's memory peaked at %s, besides the page cache.\n", humanize.IBytes(uint64(memory)))
 	}
-	if r.Host.FileSystem == "tmpfs" {
-		text.WriteString("This file system is memory: a sync on it makes nothing durable. Use --dir to measure a disk.\n")
+	for _, f := range r.Host.Findings() {
+		if f.Verdict == host.Warn || f.Verdict == host.Fail {
+			fmt.Fprintf(&text, "Warning about the %s (%s): %s.\n", f.Check, f.Value, f.Remedy)
+		}
 	}
 	_, err := io.WriteString(w, text.String())
 	return err

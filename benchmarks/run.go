@@ -17,6 +17,7 @@ import (
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/host"
 	"github.com/uringmq/uringmq/internal/record"
 )
 
@@ -103,9 +104,10 @@ func Run(ctx context.Context, config Config) (report Report, err error) {
 		return report, fmt.Errorf("cannot make a folder in %s: %w", config.Dir, errors.Unwrap(err))
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
-	if report.Host, err = describeHost(config.Dir); err != nil {
+	if report.Host, err = host.Examine(ctx, work); err != nil {
 		return report, err
 	}
+	report.Host.Dir = filepath.Dir(report.Host.Dir)
 	t := trial{Config: &config, workload: newWorkload(config.Size)}
 	budget := min(report.Host.FreeBytes/2, maxDiskUse)
 	if budget < minDiskUse {

@@ -115,6 +115,9 @@ func newLog(d *disk.Disk, storeDir string, segmentSize int64) *Log {
 
 // load finds the unbroken row of segments that the manifest promises.
 func (l *Log) load(names []string) error {
+	if m := &l.manifest; m.Start < 0 || m.Start > m.Limit || m.Durable < 0 || m.Durable > m.Limit {
+		return fmt.Errorf("%w: the offsets in %s contradict one another", ErrCorrupt, l.manifestPath)
+	}
 	var starts []int64
 	for _, name := range names {
 		if start, ok := disk.ParseNumberedName(name); ok && l.manifest.Start <= start && start < l.manifest.Limit {

@@ -214,6 +214,7 @@ func FuzzReplay(f *testing.F) {
 func FuzzSheet(f *testing.F) {
 	f.Add(encodeSheet(segmentHeader{Identity: identity{Magic: segmentMagic, Version: formatVersion}, Size: MinSize, Span: MinSize})[:64], false)
 	f.Add(encodeSheet(manifest{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize})[:80], true)
+	f.Add(encodeSheet(manifest{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize, Durable: 2 * MinSize})[:80], true)
 	f.Fuzz(func(t *testing.T, data []byte, isManifest bool) {
 		r := newRig(t)
 		r.write(true, "a")
