@@ -49,6 +49,12 @@ func TestCrashes(t *testing.T) {
 	}
 }
 
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for _, seed := range []uint64{263, 5571, 1003204} {
+		simulate(t, seed, tally{})
+	}
+}
+
 // A busy machine can preempt a goroutine at a point that matters, so now and then a seed takes another course.
 func TestSeedsReplay(t *testing.T) {
 	const seeds = 10

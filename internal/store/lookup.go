@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,10 @@ func (l *lookup) search(ctx context.Context, query KeyQuery) error {
 		l.before, l.bytes = at.LogOffset, l.bytes+at.Size
 		return true
 	})
-	return errors.Join(err, failure, l.confirm())
+	if failure == nil {
+		failure = l.confirm()
+	}
+	return cmp.Or(failure, err) // a failed read must not be retried as if it were a damaged index
 }
 
 func (l *lookup) fits(at index.Location) bool {
