@@ -76,8 +76,9 @@ func (q *Queue) first() int64 {
 func (q *Queue) Append(e Entry) {
 	q.mu.Lock()
 	n := len(q.tail)
-	if n == cap(q.tail) {
-		q.resizeTail(q.tail, max(2*n, 4*EntrySize))
+	if n+EntrySize > cap(q.tail) {
+		// By half, so that tails which all fill up together stay short of overloading the set.
+		q.resizeTail(q.tail, max(n+n/2, 4*EntrySize))
 	}
 	q.tail = q.tail[:n+EntrySize]
 	e.encode(q.tail[n:])

@@ -86,9 +86,11 @@ func (s *Store) runFiler() {
 	}
 }
 
+func (s *Store) viewsOverloaded() bool { return s.queues.Overloaded() || s.index.Overloaded() }
+
 // awaitFiler holds an append back while the views take too much memory.
 func (s *Store) awaitFiler(ctx context.Context) error {
-	for s.queues.Overloaded() || s.index.Overloaded() {
+	for s.viewsOverloaded() {
 		next := s.filer.rounds.Load() + 1
 		s.filer.wake.Raise()
 		if err := s.filer.rounds.Wait(ctx, next); err != nil {

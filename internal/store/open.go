@@ -243,8 +243,8 @@ func (r *replayer) Frame(offset int64, f segment.Frame) error {
 		return err
 	}
 	r.progress(offset)
-	if offset >= r.paused && len(s.filer.wake) > 0 {
-		<-s.filer.wake
+	// Whatever fits in memory is left for the filer, so that clients are served sooner.
+	if offset >= r.paused && s.viewsOverloaded() {
 		if s.spill() != nil { // the filer will report it; until then the entries stay in memory
 			r.paused = offset + s.options.CheckpointBytes
 		}
