@@ -2,7 +2,7 @@
 # Compares the engine with fio, and the broker with the engine, in interleaved rounds.
 # Usage: against-fio.sh URINGMQ [DIR] [ROUNDS]
 set -euo pipefail
-uringmq=$1 rounds=${3:-5} seconds=4
+uringmq=$1 rounds=${3:-7} seconds=4
 work=$(mktemp -d -p "${2:-.}" uringmq-bench-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/uringmq/uringmq/internal/disk"
 )
 
@@ -58,7 +60,7 @@ func (l *Log) Prepare() error {
 		err = l.updateManifest(func(m *manifest) { m.Limit = next.end })
 	}
 	if disk.IsFull(err) {
-		err = fmt.Errorf("%w: no room for another segment of %d MiB: %w", ErrFull, l.segmentSize>>20, err)
+		err = fmt.Errorf("%w: no room for another segment of %s: %w", ErrFull, humanize.IBytes(uint64(l.segmentSize)), err)
 	}
 	if l.limit.Fail(err); err != nil {
 		return err

@@ -139,15 +139,16 @@ func (r *rig) growState() {
 }
 
 func TestRetentionFreesAFullDiskWhateverTheSnapshotsSize(t *testing.T) {
-	simulate(t, Options{SegmentSize: 64 << 10, RetentionAge: time.Hour}, func(r *rig) {
+	simulate(t, Options{SegmentSize: 64 << 10, RetentionAge: 10 * time.Second}, func(r *rig) {
 		r.append(0, 1)
 		r.growState()
+		time.Sleep(time.Second) // for the reserve to grow with it
 		r.device.SetFaults(simdisk.Faults{Full: true})
 		_, err := r.tryAppend(0, 5000)
 		for err == nil {
 			_, err = r.tryAppend(0, 5000)
 		}
-		if time.Sleep(2 * time.Hour); !errors.Is(err, segment.ErrFull) || r.log.Start() == 0 {
+		if time.Sleep(20 * time.Second); !errors.Is(err, segment.ErrFull) || r.log.Start() == 0 {
 			r.t.Fatalf("after %v the log still starts at %d", err, r.log.Start())
 		}
 		r.append(0, 5000)

@@ -46,8 +46,9 @@ func (s *Store) runKeeper() {
 		if needed && s.log.NeedsSegment() {
 			if preparing.note(s.log.Prepare()); preparing.failing {
 				wake = nil
-			} else {
+			} else if s.log.NeedsSegment() {
 				pause = 0
+				continue // an expired file that is wanted next must not be freed now
 			}
 		}
 		if time.Since(shedAt) < shedPause {
