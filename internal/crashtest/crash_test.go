@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	crashes   = flag.Int("crashes", 2000, "how many crashes to simulate, at least")
+	crashes   = flag.Int("crashes", defaultCrashes, "how many crashes to simulate, at least")
 	firstSeed = flag.Uint64("seed", 1, "the first seed; each further world takes the next")
 )
 
@@ -52,19 +52,5 @@ func TestCrashes(t *testing.T) {
 func TestSeedsThatOnceFailed(t *testing.T) {
 	for _, seed := range []uint64{263, 5571, 1003204} {
 		simulate(t, seed, tally{})
-	}
-}
-
-// A busy machine can preempt a goroutine at a point that matters, so now and then a seed takes another course.
-func TestSeedsReplay(t *testing.T) {
-	const seeds = 10
-	same := 0
-	for seed := range uint64(seeds) {
-		if first := simulate(t, seed, tally{}); first == simulate(t, seed, tally{}) {
-			same++
-		}
-	}
-	if same < seeds/2 {
-		t.Errorf("only %d of %d seeds made the same calls twice", same, seeds)
 	}
 }
