@@ -67,6 +67,15 @@ type Config struct {
 	Committed int64
 	// Follows takes its batches from Follow alone.
 	Follows bool
+	Observer
+}
+
+// An Observer hears of the pipeline's I/O. Either function may be nil, and neither may wait.
+type Observer struct {
+	// Wrote gets the size of each write.
+	Wrote func(bytes int)
+	// Synced gets the time that each sync took, with its write in a durable mode.
+	Synced func(time.Duration)
 }
 
 // A Pipeline appends to one log.

@@ -32,8 +32,10 @@ func (p *Pipeline) runWriter() {
 			continue
 		}
 		var err error
+		var started time.Time
 		if next != nil {
 			next.filling.Wait()
+			started = time.Now()
 			next.Committed = p.committed.Load()
 			if err = p.writer.Start(&next.Batch, p.durableAcks); err == nil {
 				p.stamped.Advance(next.End())
@@ -45,7 +47,9 @@ func (p *Pipeline) runWriter() {
 			}
 		}
 		if next != nil && err == nil {
-			err = p.writer.Wait()
+			if err = p.writer.Wait(); p.durableAcks && p.config.Synced != nil {
+				p.config.Synced(time.Since(started))
+			}
 		}
 		if err != nil {
 			p.fail(err)
@@ -109,7 +113,10 @@ func (p *Pipeline) rest(idle *time.Timer, unwitnessed int64) bool {
 // dispatch shows a written batch to the sink, and then acknowledges it.
 func (p *Pipeline) dispatch(b *batch) {
 	p.batches.Add(1)
-	p.bytes.Add(disk.AlignUp(int64(len(b.Blocks))))
+	size := disk.AlignUp(int64(len(b.Blocks)))
+	if p.bytes.Add(size); p.config.Wrote != nil {
+		p.config.Wrote(int(size))
+	}
 	p.applyMu.Lock()
 	defer p.applyMu.Unlock()
 	awaited := p.sink.Apply(b.Frames(), b.Offset)
@@ -161,9 +168,13 @@ func (p *Pipeline) syncApplied() {
 		offset = applied
 		p.stage(applied)
 	})
+	started := time.Now()
 	if err := p.writer.Sync(offset); err != nil {
 		p.fail(err)
 		return
+	}
+	if p.config.Synced != nil {
+		p.config.Synced(time.Since(started))
 	}
 	p.notePeak()
 	p.noteDurable(offset)

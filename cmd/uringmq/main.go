@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -31,11 +30,8 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for its flags", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), namesrvCommand(), sendCommand(), tailCommand(), benchCommand(), doctorCommand(), verifyCommand(), dumpCommand(), rebuildCommand())
+	root.AddCommand(serveCommand(), namesrvCommand(), sendCommand(), tailCommand(), benchCommand(), doctorCommand())
+	root.AddCommand(storeCommands()...)
 	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), redriveCommand(), clusterCommand())
 	return root
-}
-
-func newLogger(cmd *cobra.Command) *slog.Logger {
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 }

@@ -12,6 +12,11 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
+// storeCommands work on a store's files.
+func storeCommands() []*cobra.Command {
+	return []*cobra.Command{verifyCommand(), dumpCommand(), rebuildCommand()}
+}
+
 func verifyCommand() *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{

@@ -147,7 +147,7 @@ func serve(t *testing.T, answer answerer) (address string) {
 	must(t, err)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		server.Serve(t.Context(), listener.(*net.TCPListener), slog.New(slog.DiscardHandler), func(conn *server.Conn) server.Session { return session{conn, answer} })
+		server.Serve(t.Context(), listener.(*net.TCPListener), server.Options{Logger: slog.New(slog.DiscardHandler)}, func(conn *server.Conn) server.Session { return session{conn, answer} })
 	})
 	t.Cleanup(func() {
 		serving.Wait()

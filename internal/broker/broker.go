@@ -9,7 +9,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -18,22 +17,18 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/dedup"
 	"github.com/uringmq/uringmq/internal/filters"
 	"github.com/uringmq/uringmq/internal/groupconfig"
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/locks"
 	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/timers"
 	"github.com/uringmq/uringmq/internal/topics"
 	"github.com/uringmq/uringmq/internal/transactions"
-	"github.com/uringmq/uringmq/segment"
 )
 
 // housekeepingInterval is the longest that an offset committed by a pull stays out of the log.
@@ -64,6 +59,8 @@ type Config struct {
 	Features
 	Part
 	Logger *slog.Logger
+	Server server.Options
+	Meters
 	// Routes hears of the broker's topics.
 	Routes topics.Watcher
 }
@@ -136,7 +133,7 @@ func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err err
 func (b *Broker) Serve(ctx context.Context, listeners ...*net.TCPListener) error {
 	var serving sync.WaitGroup
 	for _, listener := range listeners {
-		serving.Go(func() { server.Serve(ctx, listener, b.logger, b.open) })
+		serving.Go(func() { server.Serve(ctx, listener, b.config.Server, b.open) })
 	}
 	if b.config.Side == nil {
 		serving.Go(func() { timers.Run(ctx, b.store, b.logger) })
@@ -180,27 +177,4 @@ func (b *Broker) saveOffsets() error {
 	defer cancel()
 	_, err := b.offsets.Save(ctx)
 	return err
-}
-
-// refusal gives an error of the store the response code that makes clients do
-// the right thing. None of them is 10 to 12, which clients count as sent.
-func refusal(err error) error {
-	code := remoting.SystemError
-	switch {
-	case errors.As(err, new(*remoting.Error)):
-		return err
-	case errors.Is(err, context.DeadlineExceeded):
-		return remoting.Errorf(remoting.Unavailable, "the disk is not keeping up, and the write buffer stayed full; the request was not stored")
-	case errors.Is(err, flush.ErrFollowing):
-		return errSlave
-	case errors.Is(err, record.ErrTooLarge):
-		code = remoting.IllegalMessage
-	case errors.Is(err, store.ErrInvalid):
-		code = remoting.BadParameter
-	case errors.Is(err, store.ErrNotFound):
-		code = remoting.NoTopic
-	case errors.Is(err, segment.ErrFull), errors.Is(err, store.ErrTooManyHeld), errors.Is(err, flush.ErrFailed), errors.Is(err, flush.ErrClosed):
-		code = remoting.Unavailable
-	}
-	return &remoting.Error{Code: code, Remark: err.Error()}
 }

@@ -8,18 +8,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
 )
 
 const (
-	// maxWaiting bounds the parked pulls and other waiting requests of all connections.
-	maxWaiting = 1 << 16
-	// maxReads bounds the reads whose results one connection has yet to take.
-	maxReads = 8
 	// maxReplyBytes is how many immediate answers gather before they are written.
 	maxReplyBytes = 64 << 10
 	// maxAnswerBytes leaves a frame room for its header.
@@ -128,77 +122,9 @@ func appendSuccess(dst []byte, request remoting.Header, body []byte) ([]byte, er
 	return w.EndWith(body), nil
 }
 
-// later is spawn for a request that changes nothing.
-func (s *session) later(request remoting.Header, answer func() error) error {
-	if request.IsOneWay() {
-		return nil
-	}
-	return s.spawn(request, answer)
-}
-
-// spawn runs a request that may wait in a goroutine of its own. Answer writes
-// the response itself, or returns an error. It must not use the request's bytes.
-func (s *session) spawn(request remoting.Header, answer func() error) error {
-	if s.waiting.Add(1) > maxWaiting {
-		s.waiting.Add(-1)
-		return remoting.Errorf(remoting.Busy, "%d requests are waiting, which is the limit", maxWaiting)
-	}
-	s.requests.Go(func() {
-		defer s.waiting.Add(-1)
-		if err := answer(); err != nil {
-			s.conn.Write(server.AppendError(nil, request, refusal(err)))
-		}
-	})
-	return nil
-}
-
 func decodeBody[T any](request *remoting.Command, body *T) error {
 	if err := json.Unmarshal(request.Body, body); err != nil {
 		return remoting.Errorf(remoting.BadParameter, "the request's body is not valid: %v", err)
-	}
-	return nil
-}
-
-// topic returns the topic that a request names.
-func (s *session) topic(request *remoting.Command) (*topics.Topic, error) {
-	name := request.Field("topic")
-	if t := s.topics.Find(name); t != nil {
-		return t, nil
-	}
-	if err := record.CheckTopic(string(name)); err != nil {
-		return nil, remoting.Errorf(remoting.BadParameter, "%v", err)
-	}
-	return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist", name)
-}
-
-// queue returns the queue that a request names, unless args has found a bad field.
-func (s *session) queue(args *remoting.Args) (*topics.Topic, *store.Queue, error) {
-	id := args.Int("queueId", 32)
-	if args.Err != nil {
-		return nil, nil, args.Err
-	}
-	t, err := s.topic(args.Command)
-	if err != nil {
-		return nil, nil, err
-	}
-	q, err := t.Queue(id)
-	return t, q, err
-}
-
-// groupOf returns the consumer group that a request names.
-func groupOf(args *remoting.Args) string { return groupIn(args, "consumerGroup") }
-
-func groupIn(args *remoting.Args, field string) string {
-	group := args.Text(field)
-	if err := checkGroup(group); err != nil && args.Err == nil {
-		args.Err = err
-	}
-	return group
-}
-
-func checkGroup(name string) error {
-	if err := record.CheckGroup(name); err != nil {
-		return remoting.Errorf(remoting.BadParameter, "%v", err)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func start(t *testing.T) peer {
 	logger := slog.New(slog.DiscardHandler)
 	ctx, stop := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	serving.Go(func() { server.Serve(ctx, listener, logger, New(logger).Open) })
+	serving.Go(func() { server.Serve(ctx, listener, server.Options{Logger: logger}, New(logger).Open) })
 	t.Cleanup(func() {
 		stop()
 		serving.Wait()

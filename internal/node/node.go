@@ -5,12 +5,9 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -20,6 +17,8 @@ import (
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/namesrv"
 	"github.com/uringmq/uringmq/internal/registrar"
+	"github.com/uringmq/uringmq/internal/replica"
+	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -36,7 +35,6 @@ const (
 const (
 	// reopenPause is how often a store whose write ran out of space looks for more.
 	reopenPause = 2 * time.Second
-	httpTimeout = 10 * time.Second
 )
 
 // Config says what to run, and where.
@@ -53,6 +51,9 @@ type Config struct {
 	Advertise string
 	broker.Features
 	Replicas
+	Security
+	Limits
+	Watching
 	Logger *slog.Logger
 	// Ready, if set, is called once the node answers clients.
 	Ready func(Addresses)
@@ -63,7 +64,7 @@ func Defaults() Config {
 	return Config{
 		Dir: DefaultDir, Listen: DefaultListen, NamesrvListen: DefaultNamesrvListen, HTTPListen: DefaultHTTPListen,
 		Cluster: DefaultCluster, BrokerName: DefaultBrokerName, Features: broker.DefaultFeatures(), Replicas: Replicas{MinInSync: DefaultMinInSync},
-		Logger: slog.New(slog.DiscardHandler),
+		Limits: defaultLimits(), Logger: slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -93,15 +94,20 @@ type node struct {
 	serveNames func()
 	announced  bool
 
+	// door is how the broker and the name server let clients in.
+	door server.Options
+	guard
 	replicaAddress, lastMaster string
+	// leader is set while the node leads replicas.
+	leader atomic.Pointer[replica.Leader]
 }
 
 // Run serves until ctx ends. It then leaves the routes, answers what it has
 // accepted, saves the consumers' offsets and closes the store.
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config}
-	n.Store.Logger = n.Logger
-	if err := cmp.Or(n.checkIdentity(), n.checkReplicas()); err != nil {
+	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
+	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.applyLimits()); err != nil {
 		return err
 	}
 	// Listening comes first: a taken port then leaves no store behind, and early
@@ -110,6 +116,11 @@ func Run(ctx context.Context, config Config) error {
 	if err := n.listen(ctx); err != nil {
 		return err
 	}
+	stopGuarding, err := n.secure(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopGuarding()
 	ctx, closeRoutes, err := n.openRoutes(ctx)
 	if err != nil {
 		return err
@@ -142,7 +153,7 @@ func Run(ctx context.Context, config Config) error {
 func (n *node) newBroker(ctx context.Context, s *store.Store, part broker.Part) (*broker.Broker, error) {
 	return broker.New(ctx, s, broker.Config{
 		Cluster: n.Cluster, Name: n.BrokerName, Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(),
-		Features: n.Features, Part: part, Logger: n.Logger, Routes: n.routes,
+		Features: n.Features, Part: part, Logger: n.Logger, Server: n.door, Routes: n.routes,
 	})
 }
 
@@ -210,27 +221,5 @@ func (n *node) reopen(ctx context.Context) (*store.Store, error) {
 		if n.Logger.Error("cannot open the store again yet", "error", err); !sleep(ctx, reopenPause) {
 			return nil, err
 		}
-	}
-}
-
-func (n *node) serveHTTP() (stop func()) {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if s := n.store.Load(); s != nil && s.Err() != nil {
-			http.Error(w, s.Err().Error(), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n") // the client may be gone
-	})
-	httpServer := &http.Server{Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout}
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := httpServer.Serve(n.http); !errors.Is(err, http.ErrServerClosed) {
-			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
-		}
-	})
-	return func() {
-		_ = httpServer.Close()
-		serving.Wait()
 	}
 }

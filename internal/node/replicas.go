@@ -167,6 +167,8 @@ func (n *node) findMaster(failed bool) string {
 
 // Lead implements replica.Service.
 func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) error {
+	n.leader.Store(l)
+	defer n.leader.Store(nil)
 	part := broker.Part{Role: "SYNC_MASTER", Copies: l}
 	if n.Role == AsyncMaster {
 		part = broker.Part{}

@@ -30,7 +30,7 @@ func RunNamesrv(ctx context.Context, address string, logger *slog.Logger, ready 
 	if logger.Info("ready", "namesrv", addressOf(listener)); ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, logger, namesrv.New(logger).Open)
+	server.Serve(ctx, listener, server.Options{Logger: logger}, namesrv.New(logger).Open)
 	return listener.Close()
 }
 
@@ -72,7 +72,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	})
 	n.serveNames = sync.OnceFunc(func() {
 		if n.names != nil {
-			running.Go(func() { server.Serve(ctx, n.namesrv, n.Logger, n.names.Open) })
+			running.Go(func() { server.Serve(ctx, n.namesrv, n.door, n.names.Open) })
 		}
 	})
 	return routed, func() {

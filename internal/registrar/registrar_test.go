@@ -53,7 +53,7 @@ func (s *nameServer) start() *nameServer {
 		cancel()
 		serving.Wait()
 	}
-	serving.Go(func() { server.Serve(ctx, s.listener, logger, s.Open) })
+	serving.Go(func() { server.Serve(ctx, s.listener, server.Options{Logger: logger}, s.Open) })
 	return s
 }
 

@@ -34,7 +34,9 @@ const (
 type Conn struct {
 	Local, Remote netip.AddrPort
 
-	socket   *net.TCPConn
+	socket *net.TCPConn
+	// stream is the socket, or TLS over it.
+	stream   net.Conn
 	raw      syscall.RawConn
 	stopping atomic.Bool
 	calls    calls
@@ -49,8 +51,11 @@ func newConn(socket *net.TCPConn) (*Conn, error) {
 		return netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())
 	}
 	raw, err := socket.SyscallConn()
-	return &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), socket: socket, raw: raw}, err
+	return &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), socket: socket, stream: socket, raw: raw}, err
 }
+
+// Stream is what Options.Secure returned, for a gate that asks who the peer is.
+func (c *Conn) Stream() net.Conn { return c.stream }
 
 // hurry stops reading, and cuts short the patience with a client that does not read.
 func (c *Conn) hurry() {
@@ -76,7 +81,7 @@ func (c *Conn) write(b []byte) {
 		return
 	}
 	c.renewDeadline()
-	if _, err := c.socket.Write(b); err != nil {
+	if _, err := c.stream.Write(b); err != nil {
 		c.breakOff()
 	}
 }
@@ -105,7 +110,7 @@ func (c *Conn) WriteViews(views [][]byte, release func()) {
 	for _, view := range views {
 		size += len(view)
 	}
-	locked := len(views) <= maxVectors && size >= minVectorSize*len(views) && c.mu.TryLock()
+	locked := c.stream == net.Conn(c.socket) && len(views) <= maxVectors && size >= minVectorSize*len(views) && c.mu.TryLock()
 	sent := 0
 	if locked {
 		sent = c.writeWithoutWaiting(views)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"sync"
 	"time"
@@ -25,8 +24,9 @@ const (
 	// idleTimeout is RocketMQ's. Clients send a heartbeat every 30 s.
 	idleTimeout = 120 * time.Second
 	// lingerTime is how long a closing connection gives its client to read the last answers.
-	lingerTime  = 500 * time.Millisecond
-	acceptPause = 50 * time.Millisecond
+	lingerTime       = 500 * time.Millisecond
+	handshakeTimeout = 10 * time.Second
+	acceptPause      = 50 * time.Millisecond
 )
 
 // A Session serves one connection. Its methods are called from that connection's goroutine.
@@ -41,7 +41,7 @@ type Session interface {
 
 // Serve runs a session for each connection until ctx ends. It then stops
 // reading, and returns when all sessions have closed. The listener stays open.
-func Serve(ctx context.Context, listener *net.TCPListener, logger *slog.Logger, open func(*Conn) Session) {
+func Serve(ctx context.Context, listener *net.TCPListener, options Options, open func(*Conn) Session) {
 	// Deadlines fail only on a closed socket, which the next call on it reports.
 	_ = listener.SetDeadline(time.Time{})
 	defer context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Unix(1, 0)) })()
@@ -54,13 +54,13 @@ func Serve(ctx context.Context, listener *net.TCPListener, logger *slog.Logger, 
 		case err == nil:
 			sessions.Go(func() {
 				defer func() { <-slots }()
-				conn.serve(ctx, logger, open(conn))
+				conn.serve(ctx, &options, open)
 			})
 		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
 			return
 		default:
 			if !refusing {
-				logger.Warn("refusing connections", "address", listener.Addr(), "error", err)
+				options.Logger.Warn("refusing connections", "address", listener.Addr(), "error", err)
 			}
 			time.Sleep(acceptPause)
 		}
@@ -91,11 +91,17 @@ func accept(listener *net.TCPListener, slots chan struct{}) (*Conn, error) {
 	return nil, errors.Join(err, socket.Close())
 }
 
-func (c *Conn) serve(ctx context.Context, logger *slog.Logger, session Session) {
+func (c *Conn) serve(ctx context.Context, options *Options, open func(*Conn) Session) {
 	stop := context.AfterFunc(ctx, c.hurry)
-	err := c.read(session)
+	if !c.secure(options) {
+		stop()
+		_ = c.socket.Close()
+		return
+	}
+	session := open(c)
+	err := c.read(options, session)
 	if errors.Is(err, remoting.ErrMalformed) {
-		logger.Warn("closing a connection", "client", c.Remote, "error", err)
+		options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
 	}
 	c.calls.end()
 	session.Close()
@@ -108,6 +114,25 @@ func (c *Conn) serve(ctx context.Context, logger *slog.Logger, session Session) 
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
 	_ = c.socket.Close()
+}
+
+// secure reports whether the client has passed the handshake, if there is one.
+func (c *Conn) secure(options *Options) bool {
+	if options.Secure == nil {
+		return true
+	}
+	if _ = c.socket.SetDeadline(time.Now().Add(handshakeTimeout)); c.stopping.Load() {
+		return false
+	}
+	stream, err := options.Secure(c.socket)
+	if err != nil {
+		if !errors.Is(err, io.EOF) { // a probe of the port
+			options.refused("tls")
+		}
+		return false
+	}
+	c.stream = stream
+	return true
 }
 
 // goAway is the least of HTTP/2 that makes a gRPC client show a reason: empty
@@ -123,8 +148,20 @@ func goAway(reason string) []byte {
 
 // read handles all that was received before it acts on an error: Apache's Go
 // client writes its last offsets and closes without waiting.
-func (c *Conn) read(session Session) error {
-	reader := remoting.NewReader(c.socket)
+func (c *Conn) read(options *Options, session Session) error {
+	handle := session.Handle
+	if options.Gate != nil {
+		check := options.Gate(c)
+		handle = func(request *remoting.Command) {
+			if err := check(request); err != nil {
+				options.refused("acl")
+				c.Write(AppendError(nil, request.Header, err))
+				return
+			}
+			session.Handle(request)
+		}
+	}
+	reader := remoting.NewReader(c.stream)
 	var request remoting.Command
 	for {
 		_ = c.socket.SetReadDeadline(time.Now().Add(idleTimeout))
@@ -138,7 +175,7 @@ func (c *Conn) read(session Session) error {
 			case request.IsResponse():
 				c.calls.deliver(&request)
 			default:
-				session.Handle(&request)
+				handle(&request)
 			}
 		}
 		if session.Drained(); err != nil {

@@ -49,6 +49,11 @@ type Options struct {
 	RetentionSize int64
 	Logger        *slog.Logger
 	Replication
+	// Memory is what the store's own buffers may take together. With 0 each has its default.
+	Memory int64
+	// ColdReadRate is how many bytes a second reads may fetch from the disk. With 0 there is no limit.
+	ColdReadRate int64
+	flush.Observer
 
 	// Disk replaces the real one. The store closes it.
 	Disk *disk.Disk

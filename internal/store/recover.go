@@ -61,7 +61,7 @@ func (s *Store) recover(mode purpose, progress Progress) error {
 			s.logger.Info("cut a torn tail that was never durable, and kept a copy", "file", path)
 		}
 	}
-	config := flush.Config{Mode: s.options.Flush, Interval: s.options.FlushInterval, CommitWait: s.options.CommitWait, BufferSize: int(s.options.BufferSize)}
+	config := flush.Config{Mode: s.options.Flush, Interval: s.options.FlushInterval, CommitWait: s.options.CommitWait, BufferSize: int(s.options.BufferSize), Observer: s.options.Observer}
 	config.Gated, config.Follows, config.Committed = s.options.Gated, s.options.Follows, s.views.committed
 	if s.pipeline, err = flush.Start(s.log, tail, config, &s.views); err != nil {
 		return err

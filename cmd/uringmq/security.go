@@ -1,0 +1,9 @@
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/uringmq/uringmq/internal/node"
+)
+
+func addSecurityFlags(*pflag.FlagSet, *node.Config) {}
