@@ -14,18 +14,19 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "uringmq:", err)
+	if cmd, err := rootCommand().ExecuteContextC(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "uringmq:", withOrigins(cmd, err))
 		os.Exit(1)
 	}
 }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "uringmq",
-		Short:         "A message store on io_uring and O_DIRECT that speaks RocketMQ's protocol",
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:               "uringmq",
+		Short:             "A message store on io_uring and O_DIRECT that speaks RocketMQ's protocol",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: applyEnvironment,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for its flags", err, cmd.CommandPath())

@@ -4,8 +4,11 @@ package child
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -19,10 +22,15 @@ const (
 )
 
 // Command returns the command for a broker on dir, with free ports on loopback.
+// It takes no settings from the environment, where those of a real broker may be.
 func Command(executable, dir string, flags ...string) *exec.Cmd {
 	const anyPort = "127.0.0.1:0"
 	args := []string{"serve", "--dir", dir, "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}
-	return exec.Command(executable, append(args, flags...)...)
+	command := exec.Command(executable, append(args, flags...)...)
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "URINGMQ_") || strings.HasPrefix(variable, "NAMESRV_ADDR=")
+	})
+	return command
 }
 
 // A Process is a running broker.

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const (
+	variablePrefix = "URINGMQ_"
+	// namesrvVariable is RocketMQ's own name for the list of name servers.
+	namesrvVariable = "NAMESRV_ADDR"
+
+	originAnnotation = "origin"
+	// exclusiveAnnotation is where MarkFlagsMutuallyExclusive notes a flag's groups.
+	exclusiveAnnotation = "cobra_annotation_mutually_exclusive"
+)
+
+// These flags mean something else from one command to the next, so their variables have the command's name in them.
+var (
+	ambiguousEverywhere = []string{"count", "from", "key", "queue", "tag", "to", "topic"}
+	ambiguousIn         = map[string][]string{
+		"namesrv":     {"listen"},
+		"bench":       {"commit-wait", "dir", "flush", "flush-interval", "io", "json"},
+		"bench flush": {"commit-wait", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},
+	}
+)
+
+// variableOf names the environment variable for a flag of cmd.
+func variableOf(cmd *cobra.Command, flag string) string {
+	_, command, _ := strings.Cut(cmd.CommandPath(), " ")
+	if slices.Contains(ambiguousEverywhere, flag) || slices.Contains(ambiguousIn[command], flag) {
+		flag = command + " " + flag
+	}
+	return variablePrefix + strings.ToUpper(strings.NewReplacer("-", "_", " ", "_").Replace(flag))
+}
+
+func flagsOf(cmd *cobra.Command) (flags []*pflag.Flag) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "help" && flag.Name != "version" {
+			flags = append(flags, flag)
+		}
+	})
+	return flags
+}
+
+// applyEnvironment sets the flags that the command line has left open. An empty variable counts as none.
+func applyEnvironment(cmd *cobra.Command, _ []string) error {
+	for _, flag := range slices.DeleteFunc(flagsOf(cmd), func(flag *pflag.Flag) bool { return isDecided(cmd, flag) }) {
+		variable := variableOf(cmd, flag.Name)
+		if flag.Name == "namesrv" && variableText(variable) == "" {
+			variable = namesrvVariable
+		}
+		if text := variableText(variable); text != "" {
+			if err := setFlag(flag, text, variable); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func variableText(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// isDecided reports whether flag is set, or another that it cannot go with.
+func isDecided(cmd *cobra.Command, flag *pflag.Flag) bool {
+	rivals := strings.Fields(strings.Join(flag.Annotations[exclusiveAnnotation], " "))
+	return flag.Changed || slices.ContainsFunc(rivals, cmd.Flags().Changed)
+}
+
+// setFlag gives flag a value from elsewhere than the command line.
+func setFlag(flag *pflag.Flag, text, origin string) error {
+	if err := flag.Value.Set(text); err != nil {
+		return fmt.Errorf("%s has a bad value for --%s: %w", origin, flag.Name, err)
+	}
+	flag.Changed = true
+	annotate(flag, originAnnotation, origin)
+	return nil
+}
+
+func annotate(flag *pflag.Flag, key, text string) {
+	if flag.Annotations == nil {
+		flag.Annotations = map[string][]string{}
+	}
+	flag.Annotations[key] = []string{text}
+}
+
+func annotation(flag *pflag.Flag, key string) string { return strings.Join(flag.Annotations[key], "") }
+
+var flagInText = regexp.MustCompile(`--[a-z-]+`)
+
+// withOrigins says where the flags that err speaks of were set, since the command line does not show them.
+func withOrigins(cmd *cobra.Command, err error) error {
+	named := flagInText.FindAllString(err.Error(), -1)
+	for _, flag := range flagsOf(cmd) {
+		if origin := annotation(flag, originAnnotation); origin != "" && slices.Contains(named, "--"+flag.Name) {
+			err = fmt.Errorf("%w\n--%s is set by %s", err, flag.Name, origin)
+		}
+	}
+	return err
+}
