@@ -42,12 +42,13 @@ type Features struct {
 	DedupWindow time.Duration
 	// Trace has clients send traces of their messages.
 	Trace bool
+	Policy
 }
 
-// DefaultFeatures are as in RocketMQ.
+// DefaultFeatures leave MaxParkedPulls to be set from the memory that there is.
 func DefaultFeatures() Features {
 	levels, _ := timers.ParseLevels(timers.DefaultLevels) // they are valid
-	return Features{DelayLevels: levels, Transactions: transactions.Defaults}
+	return Features{DelayLevels: levels, Transactions: transactions.Defaults, Policy: defaultPolicy()}
 }
 
 // Config says who a broker is.
@@ -90,8 +91,8 @@ type Broker struct {
 	version int64
 	// epoch counts the changes after which a connection must look up its readers again.
 	epoch atomic.Int64
-	// waiting counts the requests that have a goroutine of their own.
-	waiting atomic.Int64
+	// waiting counts the requests that have a goroutine of their own, and parked the pulls among them that wait for messages.
+	waiting, parked atomic.Int64
 	// relayed counts the bytes of the requests that wait for a client's answer.
 	relayed atomic.Int64
 }
@@ -102,11 +103,15 @@ func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err err
 		config: config, logger: config.Logger, started: time.Now(), stamp: newStamp(config), store: s,
 		consumers: groups.NewConsumers[*session](), producers: groups.NewProducers[*session](),
 	}
-	b.checker = b.newChecker()
-	if b.topics, err = topics.Load(s, config.Cluster, config.Routes); err != nil {
+	b.checker, b.filters.RefusesSQL = b.newChecker(), !config.SQLFilters
+	rules := topics.Rules{Cluster: config.Cluster, Permission: config.Permission, MaxTopics: config.MaxTopics}
+	if config.AutoCreateTopics {
+		rules.AutoQueues = config.DefaultQueues
+	}
+	if b.topics, err = topics.Load(s, rules, config.Routes); err != nil {
 		return nil, err
 	}
-	if b.settings, err = groupconfig.Load(s); err != nil {
+	if b.settings, err = groupconfig.Load(s, config.MaxGroups); err != nil {
 		return nil, err
 	}
 	if config.DedupWindow > 0 && config.Side == nil {

@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/timers"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
@@ -22,7 +20,7 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"brokerName":                  s.config.Name,
 		"brokerId":                    itoa(s.config.ID),
 		"brokerRole":                  cmp.Or(s.config.Role, "ASYNC_MASTER"),
-		"brokerPermission":            itoa(topics.PermRead | topics.PermWrite),
+		"brokerPermission":            strconv.Itoa(s.config.Permission),
 		"brokerIP1":                   s.conn.Local.Addr().String(),
 		"bindAddress":                 s.config.Address.Addr().String(),
 		"listenPort":                  itoa(int64(s.config.Address.Port())),
@@ -33,11 +31,11 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"syncFlushTimeout":            itoa(storeTimeout.Milliseconds()),
 		"mappedFileSizeCommitLog":     itoa(options.SegmentSize),
 		"fileReservedTime":            strconv.FormatFloat(options.RetentionAge.Hours(), 'f', -1, 64),
-		"maxMessageSize":              itoa(record.MaxBodySize),
-		"defaultTopicQueueNums":       itoa(topics.MaxAutoQueues),
-		"autoCreateTopicEnable":       "true",
-		"autoCreateSubscriptionGroup": "true",
-		"enablePropertyFilter":        "true",
+		"maxMessageSize":              strconv.Itoa(s.config.MaxMessageSize),
+		"defaultTopicQueueNums":       strconv.Itoa(s.config.DefaultQueues),
+		"autoCreateTopicEnable":       strconv.FormatBool(s.config.AutoCreateTopics),
+		"autoCreateSubscriptionGroup": strconv.FormatBool(s.config.AutoCreateGroups),
+		"enablePropertyFilter":        strconv.FormatBool(s.config.SQLFilters),
 		"useServerSideResetOffset":    "true",
 		"storeReplyMessageEnable":     "false",
 		"regionId":                    region,
@@ -45,7 +43,7 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"traceTopicEnable":            strconv.FormatBool(s.config.Trace),
 		"msgTraceTopicName":           topics.Trace,
 		"messageDelayLevel":           s.config.DelayLevels.String(),
-		"timerMaxDelaySec":            itoa(int64(timers.MaxDelay.Seconds())),
+		"timerMaxDelaySec":            itoa(int64(s.config.TimerMaxDelay.Seconds())),
 		"timerPrecisionMs":            "1",
 		"transactionTimeOut":          itoa(s.config.Transactions.Timeout.Milliseconds()),
 		"transactionCheckInterval":    itoa(s.config.Transactions.Interval.Milliseconds()),

@@ -12,6 +12,9 @@ func (s *session) dispatch(request *remoting.Command) error {
 	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatch:
 		return s.send(request)
 	case remoting.PullMessage, remoting.LitePullMessage:
+		if err := s.admitPull(request); err != nil {
+			return err
+		}
 		return s.pull(request)
 	}
 	if handle := handlers[request.Code]; handle != nil {

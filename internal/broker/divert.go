@@ -28,6 +28,9 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 		if r.isBatch {
 			return remoting.Errorf(remoting.IllegalMessage, "a retry topic takes no batch")
 		}
+		if err := s.admitGroup(group); err != nil {
+			return err
+		}
 		if dead, err := s.deadLetterQueueIfSpent(request, group, &drafts[0]); err != nil {
 			return err
 		} else if dead != nil {
@@ -70,7 +73,7 @@ func (s *session) holdOf(r *sendRequest, ofGroup bool, now time.Time) (due, chec
 	}
 	for i := range drafts {
 		properties := drafts[i].Properties
-		if due, err = s.config.DelayLevels.Due(properties, now); err != nil {
+		if due, err = s.config.DelayLevels.Due(properties, now, s.config.TimerMaxDelay); err != nil {
 			return 0, 0, err
 		}
 		// A delivered message keeps its mark, so a copy that a consumer sends back has it too.

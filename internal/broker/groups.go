@@ -2,12 +2,24 @@ package broker
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/uringmq/uringmq/internal/groupconfig"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/topics"
 )
+
+// systemGroups consume without being listed: RocketMQ's built-in groups, and those of uringmq's own commands.
+var systemGroups = []string{
+	"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
+	"uringmq", "uringmq-redrive",
+}
+
+func isSystemGroup(name string) bool {
+	return slices.Contains(systemGroups, name) || strings.HasPrefix(name, "CID_RMQ_SYS_")
+}
 
 // retryTopic returns a group's retry topic, made if need be.
 func (b *Broker) retryTopic(ctx context.Context, group string) (*topics.Topic, error) {
@@ -63,6 +75,9 @@ func (s *session) groupConfig(request *remoting.Command) error {
 	group := groupIn(&args, "group")
 	if args.Err != nil {
 		return args.Err
+	}
+	if err := s.admitGroup(group); err != nil {
+		return err
 	}
 	return replyJSON(s, request, s.settings.Get(group))
 }

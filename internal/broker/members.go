@@ -71,6 +71,11 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		return nil
 	}
 	for _, c := range beat.Consumers {
+		// As in RocketMQ, the heartbeat succeeds for the sake of the client's other groups.
+		// This one hears why when it asks for its members, or pulls.
+		if s.admitGroup(c.Group) != nil {
+			continue
+		}
 		// Clients and tools expect the group and its retry topic. If the disk has no room
 		// for them the group consumes all the same, and the next heartbeat tries again.
 		_ = s.settings.Ensure(&s.patience, c.Group)
@@ -96,6 +101,9 @@ func (s *session) consumerList(request *remoting.Command) error {
 	}
 	ids := s.consumers.ClientIDs(group)
 	if len(ids) == 0 {
+		if err := s.admitGroup(group); err != nil {
+			return err
+		}
 		return remoting.Errorf(remoting.SystemError, "group %s has no members", group)
 	}
 	return replyJSON(s, request, map[string][]string{"consumerIdList": ids})

@@ -23,6 +23,9 @@ func (s *session) updateConsumerOffset(request *remoting.Command) error {
 	if position < 0 {
 		return remoting.Errorf(remoting.BadParameter, "commitOffset is %d: it cannot be negative", position)
 	}
+	if err := s.admitGroup(group); err != nil {
+		return err
+	}
 	if err := s.offsets.Set(group, q, position); err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/timers"
 	"github.com/uringmq/uringmq/internal/transactions"
 )
@@ -47,6 +49,7 @@ func (s *stamp) answer(w *remoting.Builder) {
 // inspected is what the broker needs to know of a producer's properties.
 type inspected struct {
 	uniqueKey []byte
+	kind      stats.MessageType
 	hasOurs   bool
 	// mayBeHeld says that one of them speaks of a delay or a transaction.
 	mayBeHeld bool
@@ -66,8 +69,14 @@ func inspect(properties record.Properties) (seen inspected) {
 		switch string(name) {
 		case record.PropertyUniqueKey:
 			seen.uniqueKey = value
-		case transactions.PropertyMark, timers.PropertyLevel, timers.PropertySeconds, timers.PropertyMillis, timers.PropertyTime:
-			seen.mayBeHeld = true
+		case transactions.PropertyMark:
+			if seen.mayBeHeld = true; bytes.EqualFold(value, []byte("true")) {
+				seen.kind = stats.Transaction
+			}
+		case timers.PropertyLevel, timers.PropertySeconds, timers.PropertyMillis, timers.PropertyTime:
+			seen.mayBeHeld, seen.kind = true, max(seen.kind, stats.Delay)
+		case "__SHARDINGKEY":
+			seen.kind = max(seen.kind, stats.FIFO)
 		default:
 			seen.hasOurs = seen.hasOurs || isOurs(name)
 		}

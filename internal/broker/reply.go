@@ -19,8 +19,8 @@ var replyFields = []string{
 // sendReply hands a consumer's reply to the producer that waits for it. Nothing
 // is stored: a reply that misses its requester is of no use to anybody.
 func (s *session) sendReply(request *remoting.Command) error {
-	if size := len(request.Body); size > record.MaxBodySize {
-		return remoting.Errorf(remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d", size, record.MaxBodySize)
+	if err := s.checkSize(request.Body); err != nil {
+		return err
 	}
 	return s.relay(request, func(kept *remoting.Command) error {
 		now := strconv.FormatInt(time.Now().UnixMilli(), 10)

@@ -3,10 +3,12 @@ package broker
 import (
 	"bytes"
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
@@ -40,6 +42,7 @@ type sendRequest struct {
 	answerBy  time.Time
 	uniqueKey []byte
 	mayBeHeld bool
+	kind      stats.MessageType
 	// puts is the topic that counts the send.
 	puts *topics.Topic
 }
@@ -72,13 +75,11 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 			r.isBatch = bytes.EqualFold(value, []byte("true"))
 		}
 	}
-	switch size := len(request.Body); {
+	switch {
 	case args.Err != nil:
 		return args.Err
-	case size == 0:
+	case len(request.Body) == 0:
 		return remoting.Errorf(remoting.IllegalMessage, "the body is empty")
-	case size > record.MaxBodySize:
-		return remoting.Errorf(remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d", size, record.MaxBodySize)
 	}
 	r.isPrepared = r.draft.SysFlag&record.FlagTransaction == record.FlagPrepared
 	r.draft.SysFlag &= keptSysFlags
@@ -93,6 +94,9 @@ func (s *session) send(request *remoting.Command) error {
 	}
 	r := sendRequest{answerBy: s.patience.due()}
 	if err := parseSend(request, &r); err != nil {
+		return err
+	}
+	if err := s.checkSize(request.Body); err != nil {
 		return err
 	}
 	r.draft.BornHost, r.draft.StoreHost = s.conn.Remote, s.conn.Local
@@ -121,7 +125,7 @@ func (s *session) send(request *remoting.Command) error {
 
 // acknowledge counts the messages in the scratch, and answers once their ticket is acknowledged.
 func (s *session) acknowledge(request *remoting.Command, r *sendRequest, q *store.Queue, ticket store.Ticket) {
-	s.countSend(r.puts, s.scratch.drafts)
+	s.countIntake(r.puts, r.kind, s.scratch.drafts)
 	ids, logOffset := s.scratch.ids[:0], ticket.LogOffset
 	for i := range s.scratch.drafts {
 		ids = append(record.AppendOffsetID(ids, s.conn.Local, logOffset), ',')
@@ -152,6 +156,7 @@ func (s *session) draft(r *sendRequest) error {
 	scratch := &s.scratch
 	scratch.drafts = scratch.drafts[:0]
 	seen := inspect(r.draft.Properties)
+	r.kind = seen.kind
 	if r.uniqueKey, r.mayBeHeld = seen.uniqueKey, seen.mayBeHeld || r.isPrepared; r.isBatch {
 		return scratch.splitBatch(r)
 	}
@@ -206,17 +211,15 @@ func (s *sendScratch) splitBatch(r *sendRequest) error {
 func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 	t := s.topics.Find(r.topic)
 	if t == nil {
-		name, queues := string(r.topic), int(min(max(r.templateQueues, 1), topics.MaxAutoQueues))
-		err := record.CheckTopic(name)
-		switch {
-		case err != nil:
-			return nil, remoting.Errorf(remoting.BadParameter, "%v", err)
-		case string(r.template) != remoting.AutoCreateTopic:
-			return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist", name)
-		case r.queueID >= int64(queues):
-			return nil, topics.UnknownQueue(name, r.queueID, queues)
+		var err error
+		if t, err = s.makeTopic(r); err != nil {
+			return nil, err
 		}
-		if t, err = s.topics.Ensure(&s.patience, name, topics.Plain(queues)); err != nil {
+	}
+	// As in RocketMQ, a broker that is not writable still takes what producers with an
+	// old route send, unless the topic's order depends on where they send.
+	if t.Order {
+		if err := s.config.checkWritable(); err != nil {
 			return nil, err
 		}
 	}
@@ -231,4 +234,28 @@ func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 		return nil, topics.UnknownQueue(t.Name(), r.queueID, count)
 	}
 	return t, nil
+}
+
+func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
+	name, queues := string(r.topic), int(min(max(r.templateQueues, 1), int64(s.config.DefaultQueues)))
+	if err := record.CheckTopic(name); err != nil {
+		return nil, remoting.Errorf(remoting.BadParameter, "%v", err)
+	}
+	if group, isRetry := strings.CutPrefix(name, record.RetryPrefix); isRetry {
+		if err := s.admitGroup(group); err != nil {
+			return nil, err
+		}
+		if s.settings.Has(group) {
+			return s.retryTopic(&s.patience, group)
+		}
+	}
+	switch {
+	case !s.config.AutoCreateTopics:
+		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
+	case string(r.template) != remoting.AutoCreateTopic:
+		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist", name)
+	case r.queueID >= int64(queues):
+		return nil, topics.UnknownQueue(name, r.queueID, queues)
+	}
+	return s.topics.EnsureForClient(&s.patience, name, topics.Plain(queues))
 }

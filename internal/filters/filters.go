@@ -31,6 +31,8 @@ type Filter struct {
 
 // A Cache saves parsing an SQL92 expression for every pull. The zero value is empty.
 type Cache struct {
+	RefusesSQL bool
+
 	mu     sync.RWMutex
 	parsed map[string]*sql92.Expression
 	size   int
@@ -38,10 +40,13 @@ type Cache struct {
 
 // Compile returns a subscription's filter.
 func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
-	if s.IsSQL() {
-		f.sql, err = c.parse(s.Expression)
-	} else {
+	switch {
+	case !s.IsSQL():
 		f.tagCodes, err = s.TagCodes()
+	case c.RefusesSQL:
+		err = remoting.Errorf(remoting.SystemError, "the broker does not filter by SQL92: see its --sql-filters (enablePropertyFilter)")
+	default:
+		f.sql, err = c.parse(s.Expression)
 	}
 	return f, err
 }

@@ -8,16 +8,16 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/wait"
 )
 
 const (
-	// MaxGroups bounds the groups that the log lists.
-	MaxGroups      = 1 << 16
 	maxRetryQueues = 1024
 	// keyPrefix starts the keys "group/<name>". A value is JSON, and what it leaves out is the default.
 	keyPrefix = "group/"
@@ -69,16 +69,19 @@ func Parse(body []byte) (*Config, error) {
 // A Table is the groups of one store. Changes are in memory once they are submitted to the log.
 type Table struct {
 	store *store.Store
+	limit int
 	// changeMu makes the log's order of changes the table's.
 	changeMu wait.SlowLock
 
 	mu     sync.RWMutex
 	byName map[string]*Config
+	// count spares each pull the lock.
+	count atomic.Int64
 }
 
-// Load reads the groups of s.
-func Load(s *store.Store) (*Table, error) {
-	t := &Table{store: s}
+// Load reads all the groups of s. New ones are listed only while there are fewer than limit.
+func Load(s *store.Store, limit int) (*Table, error) {
+	t := &Table{store: s, limit: limit}
 	return t, t.Reload()
 }
 
@@ -98,6 +101,7 @@ func (t *Table) Reload() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.byName = byName
+	t.count.Store(int64(len(byName)))
 	return nil
 }
 
@@ -116,6 +120,15 @@ func (t *Table) Has(name string) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.byName[name] != nil
+}
+
+// Len counts the listed groups.
+func (t *Table) Len() int { return int(t.count.Load()) }
+
+// TooMany is the refusal of a new group at the limit.
+func (t *Table) TooMany(name string) error {
+	return stats.Because("groups", remoting.Errorf(remoting.NoGroup,
+		"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit))
 }
 
 // All returns the listed groups by name.
@@ -152,8 +165,8 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 	switch listed := t.byName[name] != nil; {
 	case listed && !replace:
 		return store.Ticket{}, nil
-	case !listed && c != nil && len(t.byName) >= MaxGroups:
-		return store.Ticket{}, remoting.Errorf(remoting.SystemError, "the broker lists %d groups, which is the limit", MaxGroups)
+	case !listed && c != nil && len(t.byName) >= t.limit:
+		return store.Ticket{}, t.TooMany(name)
 	}
 	change.Key = keyPrefix + name
 	ticket, err := t.store.ChangeState(ctx, nil, change)
@@ -165,5 +178,6 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 	if t.byName[name] = c; c == nil {
 		delete(t.byName, name)
 	}
+	t.count.Store(int64(len(t.byName)))
 	return ticket, nil
 }

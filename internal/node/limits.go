@@ -1,8 +1,83 @@
 package node
 
-// Limits bound what clients can make the node hold.
-type Limits struct{}
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
 
-func defaultLimits() Limits { return Limits{} }
+	"github.com/KimMachineGun/automemlimit/memlimit"
 
-func (*node) applyLimits() error { return nil }
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
+)
+
+const (
+	minMemory      = 128 << 20
+	minStoreMemory = 48 << 20
+	maxStoreMemory = 128 << 20
+	// A connection and a parked pull each take a quarter or a third of these.
+	memoryPerConnection = 64 << 10
+	memoryPerParkedPull = 32 << 10
+	maxParkedPulls      = 1 << 16
+	// minFrameSize holds any header of a stock client.
+	minFrameSize = 64 << 10
+)
+
+// Limits bound what clients can make the node hold. A count that is 0, here or
+// in the broker's MaxParkedPulls, follows from Memory.
+type Limits struct {
+	server.Limits
+	// Memory is the node's whole budget. With 0 it follows from the host.
+	Memory       int64
+	ColdReadRate int64
+	// OwnsProcess lets the node set Go's memory limit.
+	OwnsProcess bool
+}
+
+func defaultLimits() Limits {
+	limits := Limits{Limits: server.DefaultLimits, ColdReadRate: 1 << 30}
+	limits.MaxConnections = 0
+	return limits
+}
+
+// hostMemory is the cgroup's limit. Without one, it leaves half of the machine to the page cache and to others.
+func hostMemory() int64 {
+	machine, _ := memlimit.FromSystem() // 0 if unknown
+	if limit, err := memlimit.FromCgroup(); err == nil && limit < machine {
+		return int64(limit)
+	}
+	return int64(machine / 2)
+}
+
+// applyLimits checks the limits, and divides the memory.
+func (n *node) applyLimits() error {
+	switch {
+	case n.Memory != 0 && n.Memory < minMemory:
+		return fmt.Errorf("--memory is %d bytes: the broker needs at least 128MiB", n.Memory)
+	case n.MaxConnections < 0:
+		return fmt.Errorf("--max-connections is %d: it cannot be negative", n.MaxConnections)
+	case n.MaxFrameSize < minFrameSize || n.MaxFrameSize > remoting.MaxFrameSize:
+		return fmt.Errorf("--max-frame-size is %d bytes: it must be from 64KiB to 16MiB", n.MaxFrameSize)
+	case n.IdleTimeout < time.Millisecond:
+		return fmt.Errorf("--idle-timeout is %v: it must be 1ms or more", n.IdleTimeout)
+	}
+	if n.Memory == 0 {
+		if n.Memory = hostMemory(); n.Memory < minMemory {
+			n.Logger.Warn("there is less memory than the 128 MiB that the broker needs under load", "bytes", n.Memory)
+			n.Memory = minMemory
+		}
+	}
+	n.MaxConnections = cmp.Or(n.MaxConnections, min(int(n.Memory/memoryPerConnection), server.DefaultLimits.MaxConnections))
+	n.MaxParkedPulls = cmp.Or(n.MaxParkedPulls, min(int(n.Memory/memoryPerParkedPull), maxParkedPulls))
+	if err := n.Policy.Check(); err != nil {
+		return err
+	}
+	n.Store.Memory, n.Store.ColdReadRate = min(max(n.Memory/4, minStoreMemory), maxStoreMemory), n.ColdReadRate
+	// The store's buffers are mostly outside Go's heap, and an eighth is left to the kernel.
+	if n.OwnsProcess && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(n.Memory - n.Store.Memory - n.Memory/8)
+	}
+	return nil
+}

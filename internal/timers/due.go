@@ -69,7 +69,8 @@ func after(now time.Time, delay time.Duration) int64 {
 }
 
 // Due returns the time that properties ask for, in Unix milliseconds, or 0 if it is not in the future.
-func (l Levels) Due(properties record.Properties, now time.Time) (int64, error) {
+// A timer can be up to limit ahead; a level is not bound by it.
+func (l Levels) Due(properties record.Properties, now time.Time, limit time.Duration) (int64, error) {
 	for _, name := range []string{PropertyLevel, PropertySeconds, PropertyMillis, PropertyTime} {
 		text := properties.Get(name)
 		if len(text) == 0 {
@@ -94,12 +95,19 @@ func (l Levels) Due(properties record.Properties, now time.Time) (int64, error) 
 		switch {
 		case n <= from:
 			return 0, nil
-		case n-from > int64(MaxDelay/unit):
-			return 0, remoting.Errorf(remoting.IllegalMessage, "the property %s is %d, which is more than the limit of 366 days ahead", name, n)
+		case n-from > int64(limit/unit):
+			return 0, remoting.Errorf(remoting.IllegalMessage, "the property %s is %d, which is more than the limit of %s ahead", name, n, spell(limit))
 		case name == PropertyTime:
 			return n, nil
 		}
 		return after(now, time.Duration(n)*unit), nil
 	}
 	return 0, nil
+}
+
+func spell(d time.Duration) string {
+	if d > day && d%day == 0 {
+		return fmt.Sprint(int64(d/day), " days")
+	}
+	return d.String()
 }

@@ -21,7 +21,7 @@ func TestDue(t *testing.T) {
 		"TIMER_DELAY_SEC=31622400": 31_623_400_001, "TIMER_DELAY_SEC=31622401": refused, "TIMER_DELAY_SEC=9223372036854775807": refused,
 		"TIMER_DELIVER_MS=9223372036854775807": refused, "TIMER_DELAY_MS=1.5": refused,
 	} {
-		got, err := levels.Due(record.Properties(strings.NewReplacer("=", "\x01", ";", "\x02").Replace(properties)), now)
+		got, err := levels.Due(record.Properties(strings.NewReplacer("=", "\x01", ";", "\x02").Replace(properties)), now, MaxDelay)
 		if err != nil {
 			got = refused
 		}

@@ -18,6 +18,7 @@ const replySuffix = "_REPLY_TOPIC"
 
 // reserved are the names that mean something to RocketMQ's clients and tools.
 var reserved = []string{
+	remoting.AutoCreateTopic,
 	"SCHEDULE_TOPIC_XXXX",
 	"RMQ_SYS_TRANS_HALF_TOPIC",
 	"RMQ_SYS_TRANS_OP_HALF_TOPIC",
@@ -33,5 +34,7 @@ func (r *Registry) checkUnreserved(name string) error {
 
 // SystemNames lists the topics that consoles set apart from applications' own.
 func (r *Registry) SystemNames() []string {
-	return slices.Concat(slices.Sorted(maps.Keys(r.routeOnly)), reserved, []string{Trace, Undecided})
+	names := slices.Concat(slices.Collect(maps.Keys(r.routeOnly)), reserved, []string{Trace, Undecided})
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -23,8 +23,15 @@ const (
 	PermRead    = 4
 )
 
-// MaxAutoQueues is the most queues that a topic gets when its first send makes it.
-const MaxAutoQueues = 8
+// Rules are the broker's settings that bear on its topics.
+type Rules struct {
+	Cluster string
+	// AutoQueues is the queues in the route that producers borrow for a new topic. With 0 there is no such route.
+	AutoQueues int
+	// Permission masks each topic's in the routes.
+	Permission int
+	MaxTopics  int
+}
 
 // Config is a topic's settings, stored as JSON under RocketMQ's names.
 type Config struct {
@@ -47,7 +54,7 @@ type Topic struct {
 	*store.Topic
 	Config
 	// Puts counts the messages that the topic takes.
-	Puts *stats.Meter
+	Puts *stats.Intake
 }
 
 // Queue returns the queue that a client named. Those that a lowered count has
@@ -67,7 +74,8 @@ func UnknownQueue(topic string, id int64, count int) error {
 
 // A Registry is the topics of one store, which nothing else may change.
 type Registry struct {
-	store *store.Store
+	store     *store.Store
+	maxTopics int
 	// changeMu makes the store's order of changes the registry's.
 	changeMu wait.SlowLock
 
@@ -88,12 +96,17 @@ type Watcher interface {
 }
 
 // Load reads the topics of s, and tells the watcher of them.
-func Load(s *store.Store, cluster string, watcher Watcher) (*Registry, error) {
-	r := &Registry{store: s, watcher: watcher, routeOnly: map[string]Config{
-		remoting.AutoCreateTopic: {ReadQueues: MaxAutoQueues, WriteQueues: MaxAutoQueues, Perm: PermRead | PermWrite | PermInherit},
-		cluster + replySuffix:    Plain(1),
-		cluster:                  {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it
+func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
+	if ^rules.Permission&(PermRead|PermWrite) != 0 {
+		watcher = masked{watcher, rules.Permission}
+	}
+	r := &Registry{store: s, maxTopics: rules.MaxTopics, watcher: watcher, routeOnly: map[string]Config{
+		rules.Cluster + replySuffix: Plain(1),
+		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it
 	}}
+	if n := rules.AutoQueues; n > 0 {
+		r.routeOnly[remoting.AutoCreateTopic] = Config{ReadQueues: n, WriteQueues: n, Perm: PermRead | PermWrite | PermInherit}
+	}
 	return r, r.Reload()
 }
 
@@ -101,7 +114,7 @@ func Load(s *store.Store, cluster string, watcher Watcher) (*Registry, error) {
 func (r *Registry) Reload() error {
 	byName := map[string]*Topic{}
 	for _, stored := range r.store.Topics() {
-		t := &Topic{Topic: stored, Config: Plain(len(stored.Queues())), Puts: new(stats.Meter)}
+		t := &Topic{Topic: stored, Config: Plain(len(stored.Queues())), Puts: new(stats.Intake)}
 		// A topic that a program made through package engine has no settings.
 		if settings := stored.Settings(); len(settings) > 0 {
 			if err := json.Unmarshal(settings, &t.Config); err != nil {
@@ -153,8 +166,18 @@ func (r *Registry) Configs() map[string]Config {
 	return configs
 }
 
-// Ensure returns the named topic, durably made with config if it does not exist.
+// Ensure returns the named topic, durably made with config if it does not exist. It is for
+// the broker's own topics, which the limit never refuses: a retry or a dead letter needs its place.
 func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Topic, error) {
+	return r.ensure(ctx, name, config, r.put)
+}
+
+// EnsureForClient is Ensure within the limit.
+func (r *Registry) EnsureForClient(ctx context.Context, name string, config Config) (*Topic, error) {
+	return r.ensure(ctx, name, config, r.putWithinLimit)
+}
+
+func (r *Registry) ensure(ctx context.Context, name string, config Config, put func(string, Config) (*Topic, error)) (*Topic, error) {
 	if t := r.Find([]byte(name)); t != nil {
 		return t, nil
 	}
@@ -162,13 +185,13 @@ func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Top
 		if t := r.Find([]byte(name)); t != nil {
 			return t, nil
 		}
-		return r.put(name, config)
+		return put(name, config)
 	})
 }
 
-// Put durably makes the named topic, or changes its settings.
+// Put durably makes the named topic, within the limit, or changes its settings.
 func (r *Registry) Put(ctx context.Context, name string, config Config) (*Topic, error) {
-	return r.change(ctx, func() (*Topic, error) { return r.put(name, config) })
+	return r.change(ctx, func() (*Topic, error) { return r.putWithinLimit(name, config) })
 }
 
 // Delete durably deletes the named topic with its messages, and returns it. It
@@ -212,6 +235,17 @@ func (r *Registry) change(ctx context.Context, do func() (*Topic, error)) (*Topi
 	}
 }
 
+func (r *Registry) putWithinLimit(name string, config Config) (*Topic, error) {
+	r.mu.RLock()
+	refused := r.byName[name] == nil && len(r.byName) >= r.maxTopics
+	if r.mu.RUnlock(); refused {
+		// The code makes producers try another broker.
+		return nil, stats.Because("topics", remoting.Errorf(remoting.NoPermission,
+			"topic %s cannot be made: the broker has reached its limit of %d topics (--max-topics)", name, r.maxTopics))
+	}
+	return r.put(name, config)
+}
+
 func (r *Registry) put(name string, config Config) (*Topic, error) {
 	if err := r.checkUnreserved(name); err != nil {
 		return nil, err
@@ -224,7 +258,7 @@ func (r *Registry) put(name string, config Config) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Topic: stored, Config: config, Puts: new(stats.Meter)}
+	t := &Topic{Topic: stored, Config: config, Puts: new(stats.Intake)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if old := r.byName[name]; old != nil {

@@ -1,0 +1,109 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/timers"
+	"github.com/uringmq/uringmq/internal/topics"
+)
+
+// A Policy is what a broker lets its clients do.
+type Policy struct {
+	// MaxMessageSize bounds a body, or a whole batch as it is encoded.
+	MaxMessageSize                     int
+	AutoCreateTopics, AutoCreateGroups bool
+	// DefaultQueues is the most queues that a topic gets when its first send makes it.
+	DefaultQueues int
+	// Permission has the bits of a topic's, and masks those in the routes.
+	Permission    int
+	TimerMaxDelay time.Duration
+	SQLFilters    bool
+
+	MaxParkedPulls, MaxTopics, MaxGroups int
+}
+
+func defaultPolicy() Policy {
+	return Policy{
+		MaxMessageSize: record.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8,
+		Permission: topics.PermRead | topics.PermWrite, TimerMaxDelay: timers.MaxDelay, SQLFilters: true,
+		MaxTopics: 100_000, MaxGroups: 1 << 16,
+	}
+}
+
+// Check reports a setting that the broker cannot keep to, by its flag.
+func (p *Policy) Check() error {
+	return cmp.Or(
+		within("--max-message-size (maxMessageSize)", p.MaxMessageSize, 1, record.MaxBodySize),
+		within("--default-queues (defaultTopicQueueNums)", p.DefaultQueues, 1, store.MaxTopicQueues),
+		within("--permission (brokerPermission)", p.Permission, 0, topics.PermRead|topics.PermWrite|topics.PermInherit),
+		within("--timer-max-delay (timerMaxDelaySec)", p.TimerMaxDelay, time.Second, timers.MaxDelay),
+		within("--max-parked-pulls", p.MaxParkedPulls, 1, 1<<24),
+		within("--max-topics", p.MaxTopics, 1, store.MaxQueues),
+		within("--max-groups", p.MaxGroups, 1, store.MaxStateKeys/4),
+	)
+}
+
+func within[T int | time.Duration](name string, value, low, high T) error {
+	if value < low || value > high {
+		return fmt.Errorf("%s is %v: it must be from %v to %v", name, value, low, high)
+	}
+	return nil
+}
+
+var (
+	errNotReadable = remoting.Errorf(remoting.NoPermission, "the broker is not readable: see its --permission")
+	errNotWritable = remoting.Errorf(remoting.NoPermission, "the broker is not writable: see its --permission")
+)
+
+func (p *Policy) checkWritable() error {
+	if p.Permission&topics.PermWrite == 0 {
+		return errNotWritable
+	}
+	return nil
+}
+
+func (b *Broker) checkSize(body []byte) error {
+	if limit := b.config.MaxMessageSize; len(body) > limit {
+		return overLimit("message_size", remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d", len(body), limit)
+	}
+	return nil
+}
+
+// admitPull checks what the policy says of a pull.
+func (b *Broker) admitPull(request *remoting.Command) error {
+	if b.config.Permission&topics.PermRead == 0 {
+		return errNotReadable
+	}
+	if b.takesAnyGroup() {
+		return nil
+	}
+	return b.admitGroup(string(request.Field("consumerGroup")))
+}
+
+// admitSendBack checks what the policy says of a group's handing a message back.
+func (b *Broker) admitSendBack(group string) error {
+	return cmp.Or(b.admitGroup(group), b.config.checkWritable())
+}
+
+func (b *Broker) takesAnyGroup() bool {
+	return b.config.AutoCreateGroups && b.settings.Len() < b.config.MaxGroups
+}
+
+// admitGroup refuses a group that does not exist and cannot be made.
+func (b *Broker) admitGroup(name string) error {
+	if b.takesAnyGroup() || b.settings.Has(name) || isSystemGroup(name) {
+		return nil
+	}
+	if err := checkGroup(name); err != nil {
+		return err
+	}
+	if !b.config.AutoCreateGroups {
+		return remoting.Errorf(remoting.NoGroup, "group %s does not exist, and the broker makes none by itself: use mqadmin updateSubGroup", name)
+	}
+	return b.settings.TooMany(name)
+}
