@@ -23,6 +23,7 @@ type ack struct {
 	due    time.Time
 	isSend bool
 	size   int
+	call   call
 }
 
 // ackList holds answers in the order of their tickets.
@@ -33,21 +34,26 @@ type ackList struct {
 
 // acks sends one connection's answers as their commits complete.
 type acks struct {
-	store  *store.Store
-	copies Copies
-	conn   *server.Conn
-	// staged belongs to the connection's goroutine, which encodes answers straight into it.
+	session *session
+	store   *store.Store
+	copies  Copies
+	// staged belongs to the connection's goroutine, which encodes answers straight into it. Begun is the request of the next.
 	staged ackList
+	begun  call
+	// answered belongs to the goroutine that writes.
+	answered streak
 
 	mu      sync.Mutex
 	changed sync.Cond
 	pending ackList
-	closed  bool
-	done    chan struct{}
+	// spare is the writing goroutine's buffer between two commits.
+	spare  []byte
+	closed bool
+	done   chan struct{}
 }
 
-func startAcks(s *store.Store, copies Copies, conn *server.Conn) *acks {
-	a := &acks{store: s, copies: copies, conn: conn, done: make(chan struct{})}
+func startAcks(s *session) *acks {
+	a := &acks{session: s, store: s.store, copies: s.config.Copies, answered: streak{calls: s.config.Calls}, done: make(chan struct{})}
 	a.changed.L = &a.mu
 	go a.run()
 	return a
@@ -55,6 +61,7 @@ func startAcks(s *store.Store, copies Copies, conn *server.Conn) *acks {
 
 // begin starts the answer of success to a request.
 func (a *acks) begin(request remoting.Header) remoting.Builder {
+	a.begun = a.session.postpone(request)
 	return remoting.Begin(a.staged.frames, request.Response(remoting.Success), "")
 }
 
@@ -62,7 +69,7 @@ func (a *acks) begin(request remoting.Header) remoting.Builder {
 func (a *acks) add(w *remoting.Builder, k ack) {
 	before := len(a.staged.frames)
 	a.staged.frames = w.End(0)
-	k.size = len(a.staged.frames) - before
+	k.size, k.call = len(a.staged.frames)-before, a.begun
 	a.staged.acks = append(a.staged.acks, k)
 }
 
@@ -71,6 +78,7 @@ func (a *acks) handOver() {
 	if len(a.staged.acks) == 0 {
 		return
 	}
+	a.session.config.AwaitingCommit.Add(int64(len(a.staged.acks)))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for len(a.pending.frames) > maxAckBytes {
@@ -79,6 +87,16 @@ func (a *acks) handOver() {
 	a.pending.acks, a.pending.frames = append(a.pending.acks, a.staged.acks...), append(a.pending.frames, a.staged.frames...)
 	a.staged.acks, a.staged.frames = a.staged.acks[:0], a.staged.frames[:0]
 	a.changed.Broadcast()
+}
+
+// rest gives back the buffers that a busy time has grown. The connection's goroutine calls it.
+func (a *acks) rest() {
+	a.staged = ackList{}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.spare = nil; len(a.pending.acks) == 0 {
+		a.pending = ackList{}
+	}
 }
 
 // close returns once every answer has been written.
@@ -92,23 +110,21 @@ func (a *acks) close() {
 
 func (a *acks) run() {
 	defer close(a.done)
-	var out []byte
-	for {
-		first, ok := a.first()
+	for out := []byte(nil); ; {
+		first, ok := a.first(out)
 		if !ok {
 			return
 		}
-		err := a.await(first)
-		if out = a.take(out[:0], err == nil); err != nil {
-			out = downgrade(nil, out, err)
-		}
-		a.conn.Write(out)
+		out = a.take(a.await(first))
+		a.answered.end()
+		a.session.conn.Write(out)
 	}
 }
 
-func (a *acks) first() (ack, bool) {
+func (a *acks) first(written []byte) (ack, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.spare = written[:0]
 	for len(a.pending.acks) == 0 {
 		if a.closed {
 			return ack{}, false
@@ -136,38 +152,43 @@ func (a *acks) await(first ack) error {
 	return errFlushTimeout
 }
 
-// take removes the first answer and, with more, all acknowledged ones that follow it.
-func (a *acks) take(out []byte, more bool) []byte {
+// take removes the first answer and, unless that has failed, all acknowledged ones that follow it.
+func (a *acks) take(failed error) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p := &a.pending
+	p, out := &a.pending, a.spare
 	n, size := 0, 0
-	for ; n == 0 || more && n < len(p.acks) && a.store.Acknowledged(p.acks[n].ticket); n++ {
-		k := &p.acks[n]
-		if frame := p.frames[size:][:k.size]; more && k.isSend && !a.store.Copied(k.ticket) {
-			out = downgrade(out, frame, a.copies.Shortfall(false))
+	for ; n == 0 || failed == nil && n < len(p.acks) && a.store.Acknowledged(p.acks[n].ticket); n++ {
+		k, err, response := &p.acks[n], failed, remoting.Success
+		if err == nil && k.isSend && !a.store.Copied(k.ticket) {
+			err = a.copies.Shortfall(false)
+		}
+		if frame := p.frames[size:][:k.size]; err != nil {
+			failure := a.session.countRefusal(err)
+			out, response = downgrade(out, frame, failure), failure.Code
 		} else {
 			out = append(out, frame...)
 		}
+		a.answered.add(k.call, response)
 		size += k.size
 	}
+	a.session.config.AwaitingCommit.Add(-int64(n))
 	p.acks, p.frames = p.acks[:copy(p.acks, p.acks[n:])], p.frames[:copy(p.frames, p.frames[size:])]
 	a.changed.Broadcast()
 	return out
 }
 
 // downgrade turns an answer of success into the truth, and appends that to dst.
-func downgrade(dst, frame []byte, cause error) []byte {
+func downgrade(dst, frame []byte, failure *remoting.Error) []byte {
 	var answer remoting.Command
 	if err := remoting.Decode(frame, &answer); err != nil {
 		panic(err) // this process made the frame
 	}
-	partial, ok := errors.AsType[*remoting.Error](cause)
-	if !ok || partial.Code < remoting.FlushTimeout || partial.Code > remoting.SlaveTimeout {
-		return server.AppendError(dst, answer.Header, refusal(cause))
+	if failure.Code < remoting.FlushTimeout || failure.Code > remoting.SlaveTimeout {
+		return server.AppendError(dst, answer.Header, failure)
 	}
 	// Clients read the message's place from these too.
-	w := remoting.Begin(dst, answer.Response(partial.Code), partial.Remark)
+	w := remoting.Begin(dst, answer.Response(failure.Code), failure.Remark)
 	for _, f := range answer.Fields {
 		w.Bytes(string(f.Name), f.Value)
 	}

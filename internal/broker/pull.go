@@ -18,7 +18,7 @@ const maxPullWait = 60 * time.Second
 
 // A pull is a request for a queue's messages.
 type pull struct {
-	request remoting.Header
+	call
 	queue   *store.Queue
 	reader  *reader
 	parking *parking
@@ -26,6 +26,7 @@ type pull struct {
 	limits  store.ReadLimits
 	filter  filters.Filter
 	wait    time.Duration
+	parked  bool
 }
 
 func (s *session) pull(request *remoting.Command) error {
@@ -33,7 +34,7 @@ func (s *session) pull(request *remoting.Command) error {
 	group, flags := groupOf(&args), args.IntOr("sysFlag", 32, 0)
 	commit := args.IntOr("commitOffset", 64, -1)
 	// Parking is taken before the reader, so a change that the reader misses ends the wait.
-	p := &pull{request: request.Header, parking: s.parking.Load(), from: args.Int("queueOffset", 64)}
+	p := &pull{call: call{request.Header, s.arrived}, parking: s.parking.Load(), from: args.Int("queueOffset", 64)}
 	p.limits.Count = int(args.Int("maxMsgNums", 32))
 	p.limits.Bytes = int(min(args.IntOr("maxMsgBytes", 32, 0), store.DefaultReadBytes))
 	if flags&remoting.PullMayWait != 0 {
@@ -113,6 +114,11 @@ func (s *session) servePull(p *pull) error {
 	if answered || err != nil {
 		return err
 	}
+	if err := s.park(); err != nil {
+		return err
+	}
+	defer s.unpark()
+	p.parked = true
 	ctx, cancel := context.WithTimeout(p.parking.ctx, p.wait)
 	defer cancel()
 	for !answered && err == nil {
@@ -173,6 +179,9 @@ func (s *session) answerPull(p *pull, r *result, code int, remark string) {
 		s.stats.Gets.Count(len(r.List), size)
 		p.reader.traffic.Gets.Count(len(r.List), size)
 	}
+	outcome := p.outcome(code)
+	outcome.Parked = p.parked
+	s.config.Calls.Count(outcome, uptime()-p.arrived, 1)
 	w := r.begin(p.request, code, remark)
 	w.Int("nextBeginOffset", r.Next)
 	w.Int("minOffset", r.Min)

@@ -19,7 +19,13 @@ var results = sync.Pool{New: func() any { return new(result) }}
 // withResult lends use one of the connection's few results, so that a client
 // that does not read its answers stops causing reads.
 func (s *session) withResult(use func(*result) error) error {
-	s.reads <- struct{}{}
+	select {
+	case s.reads <- struct{}{}:
+	default:
+		s.config.AwaitingRead.Add(1)
+		s.reads <- struct{}{}
+		s.config.AwaitingRead.Add(-1)
+	}
 	r := results.Get().(*result)
 	defer func() {
 		r.Release()

@@ -9,6 +9,7 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/retries"
+	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
@@ -28,10 +29,13 @@ func (s *session) sendBack(request *remoting.Command) error {
 		if !s.warnedOfSendBack.Swap(true) {
 			s.logger.Warn("cannot take a message back; the Go client is left to time out", "client", s.conn.Remote, "error", err)
 		}
-		return nil
+		return unanswered{err}
 	}
 	if args.Err != nil {
 		return refuse(args.Err)
+	}
+	if err := s.admitSendBack(group); err != nil {
+		return refuse(err)
 	}
 	return refuse(s.spawn(header, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
@@ -47,7 +51,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 		})
 		if err == nil {
 			if err = s.store.Await(ctx, ticket); errors.Is(err, context.DeadlineExceeded) {
-				err = remoting.Errorf(remoting.Unavailable, "the disk has not confirmed the copy in time")
+				err = stats.Because("disk_slow", remoting.Errorf(remoting.Unavailable, "the disk has not confirmed the copy in time"))
 			}
 		}
 		if err == nil {
@@ -86,7 +90,10 @@ func (b *Broker) retry(ctx context.Context, group string, failed record.Record, 
 		size := again.Size(t.Name())
 		t.Puts.Count(1, size)
 		b.stats.Puts.Count(1, size)
-		b.stats.Consumption(string(again.Properties.Get(retries.PropertyTopic)), group).SentBack.Count(1, size)
+		traffic := b.stats.Consumption(string(again.Properties.Get(retries.PropertyTopic)), group)
+		if traffic.SentBack.Count(1, size); level == 0 {
+			traffic.Dead.Add(1)
+		}
 	}
 	return ticket, err
 }
@@ -108,5 +115,6 @@ func (s *session) deadLetterQueueIfSpent(request *remoting.Command, group string
 	if err != nil {
 		return nil, err
 	}
+	s.stats.Consumption(record.RetryPrefix+group, group).Dead.Add(1)
 	return t.Queues()[0], nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
@@ -35,6 +36,10 @@ type session struct {
 	tally    tally
 	readers  readers
 	warnedOf []int
+	// arrived is the uptime at which the present requests came, or 0 between them.
+	arrived   time.Duration
+	postponed bool
+	answered  streak
 
 	warnedOfSendBack atomic.Bool
 
@@ -46,7 +51,8 @@ type session struct {
 }
 
 func (b *Broker) open(conn *server.Conn) server.Session {
-	s := &session{Broker: b, conn: conn, acks: startAcks(b.store, b.config.Copies, conn), reads: make(chan struct{}, maxReads)}
+	s := &session{Broker: b, conn: conn, reads: make(chan struct{}, maxReads)}
+	s.acks, s.answered.calls = startAcks(s), b.config.Calls
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.wakePulls()
 	// Tools compare the address in a record with the route's, which never has the VIP port.
@@ -58,8 +64,16 @@ func (b *Broker) open(conn *server.Conn) server.Session {
 }
 
 func (s *session) Handle(request *remoting.Command) {
+	if s.postponed = false; s.arrived == 0 {
+		s.arrived = uptime()
+	}
+	response := remoting.Success
 	if err := s.dispatch(request); err != nil {
-		s.replies = server.AppendError(s.replies, request.Header, refusal(err))
+		s.replies, response = s.refuse(s.replies, request.Header, err)
+		s.postponed = false
+	}
+	if !s.postponed {
+		s.answered.add(call{request.Header, s.arrived}, response)
 	}
 	if len(s.replies) >= maxReplyBytes {
 		s.writeReplies()
@@ -69,6 +83,8 @@ func (s *session) Handle(request *remoting.Command) {
 func (s *session) Drained() {
 	s.patience.reset()
 	s.flushTally()
+	s.answered.end()
+	s.arrived = 0
 	s.acks.handOver()
 	s.writeReplies()
 }

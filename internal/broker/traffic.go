@@ -10,28 +10,29 @@ import (
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
-// A tally gathers a run of one connection's sends to one topic, so that they
+// A tally gathers a run of one connection's sends of one type to one topic, so that they
 // touch the shared meters once.
 type tally struct {
-	meter *stats.Meter
-	stats.Totals
+	intake *stats.Intake
+	kind   stats.MessageType
+	stats.Sends
 }
 
-func (s *session) countSend(t *topics.Topic, drafts []record.Draft) {
-	if s.tally.meter != t.Puts {
+func (s *session) countIntake(t *topics.Topic, kind stats.MessageType, drafts []record.Draft) {
+	if s.tally.intake != t.Puts || s.tally.kind != kind {
 		s.flushTally()
-		s.tally.meter = t.Puts
+		s.tally.intake, s.tally.kind = t.Puts, kind
 	}
-	s.tally.Calls++
-	s.tally.Messages += int64(len(drafts))
+	bytes := 0
 	for i := range drafts {
-		s.tally.Bytes += int64(drafts[i].Size(t.Name()))
+		bytes += drafts[i].Size(t.Name())
 	}
+	s.tally.Count(int64(len(drafts)), int64(bytes))
 }
 
 func (s *session) flushTally() {
-	if s.tally.meter != nil {
-		s.tally.meter.Add(s.tally.Totals)
+	if s.tally.intake != nil {
+		s.tally.intake.Take(s.tally.kind, &s.tally.Sends)
 		s.stats.Puts.Add(s.tally.Totals)
 		s.tally = tally{}
 	}
@@ -52,7 +53,7 @@ func (b *Broker) meter(name, key string) *stats.Meter {
 	t, consumption := b.topics.Find([]byte(key)), b.stats.Find(topic, group)
 	switch {
 	case t != nil && (name == "TOPIC_PUT_NUMS" || name == "TOPIC_PUT_SIZE"):
-		return t.Puts
+		return &t.Puts.Meter
 	case consumption != nil && (name == "GROUP_GET_NUMS" || name == "GROUP_GET_SIZE"):
 		return &consumption.Gets
 	case consumption != nil && name == "SNDBCK_PUT_NUMS":

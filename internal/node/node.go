@@ -97,6 +97,7 @@ type node struct {
 	// door is how the broker and the name server let clients in.
 	door server.Options
 	guard
+	meters                     broker.Meters
 	replicaAddress, lastMaster string
 	// leader is set while the node leads replicas.
 	leader atomic.Pointer[replica.Leader]
@@ -105,7 +106,7 @@ type node struct {
 // Run serves until ctx ends. It then leaves the routes, answers what it has
 // accepted, saves the consumers' offsets and closes the store.
 func Run(ctx context.Context, config Config) error {
-	n := &node{Config: config}
+	n := &node{Config: config, meters: broker.NewMeters()}
 	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
 	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.applyLimits()); err != nil {
 		return err
@@ -153,7 +154,7 @@ func Run(ctx context.Context, config Config) error {
 func (n *node) newBroker(ctx context.Context, s *store.Store, part broker.Part) (*broker.Broker, error) {
 	return broker.New(ctx, s, broker.Config{
 		Cluster: n.Cluster, Name: n.BrokerName, Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(),
-		Features: n.Features, Part: part, Logger: n.Logger, Server: n.door, Routes: n.routes,
+		Features: n.Features, Part: part, Logger: n.Logger, Server: n.door, Meters: n.meters, Routes: n.routes,
 	})
 }
 

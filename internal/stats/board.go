@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,12 +13,15 @@ const (
 	maxPulledQueues = 1 << 19
 )
 
-type pair struct{ topic, group string }
+// A Pair is a group in a topic.
+type Pair struct{ Topic, Group string }
 
 // A Consumption is one group's traffic in one topic.
 type Consumption struct {
 	// Gets counts what pulls delivered, and SentBack what the group failed to consume.
 	Gets, SentBack Meter
+	// Dead counts the dead letters.
+	Dead atomic.Int64
 
 	// These are under the board's lock.
 	pulled map[int]*atomic.Int64
@@ -33,7 +37,7 @@ type Board struct {
 	Puts, Gets, Misses Meter
 
 	mu               sync.Mutex
-	consumptions     map[pair]*Consumption
+	consumptions     map[Pair]*Consumption
 	pulledQueues     int
 	day              int
 	today, yesterday Mornings
@@ -44,12 +48,12 @@ func (b *Board) Consumption(topic, group string) *Consumption {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.consumptions == nil {
-		b.consumptions = map[pair]*Consumption{}
+		b.consumptions = map[Pair]*Consumption{}
 	}
-	c := b.consumptions[pair{topic, group}]
+	c := b.consumptions[Pair{topic, group}]
 	if c == nil {
 		if c = new(Consumption); len(b.consumptions) < maxConsumptions {
-			c.pulled, b.consumptions[pair{topic, group}] = map[int]*atomic.Int64{}, c
+			c.pulled, b.consumptions[Pair{topic, group}] = map[int]*atomic.Int64{}, c
 		}
 	}
 	c.asked = time.Now()
@@ -60,7 +64,14 @@ func (b *Board) Consumption(topic, group string) *Consumption {
 func (b *Board) Find(topic, group string) *Consumption {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.consumptions[pair{topic, group}]
+	return b.consumptions[Pair{topic, group}]
+}
+
+// Consumptions returns all that are shown.
+func (b *Board) Consumptions() map[Pair]*Consumption {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.consumptions)
 }
 
 // PullMark returns where pulls note how far they have come in a queue.
@@ -90,7 +101,7 @@ func (b *Board) ForgetPulled(topic, group string, queueID int) {
 func (b *Board) findMark(topic, group string, queueID int) *atomic.Int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if c := b.consumptions[pair{topic, group}]; c != nil && c.pulled[queueID] != nil {
+	if c := b.consumptions[Pair{topic, group}]; c != nil && c.pulled[queueID] != nil {
 		return c.pulled[queueID]
 	}
 	return new(atomic.Int64)
@@ -101,13 +112,13 @@ func (b *Board) Drop(topic, group string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for p := range b.consumptions {
-		if p.topic == topic || p.group == group {
+		if p.Topic == topic || p.Group == group {
 			b.drop(p)
 		}
 	}
 }
 
-func (b *Board) drop(p pair) {
+func (b *Board) drop(p Pair) {
 	c := b.consumptions[p]
 	b.pulledQueues -= len(c.pulled)
 	c.pulled = nil

@@ -25,6 +25,8 @@ type Checker struct {
 	Producer func(group string) (ask func(half record.Record))
 	// Graveyard returns the queue for the messages whose checks have run out.
 	Graveyard func(context.Context) (*store.Queue, error)
+	// Decided, if set, hears of each verdict that decides a transaction.
+	Decided func(topic *store.Topic, committed bool)
 
 	cases map[int64]*inquiry
 	// refused says that the store has failed to take a verdict since the last round.

@@ -62,19 +62,23 @@ func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
 	if v.Outcome != 0 && v.Outcome != record.FlagCommitted && v.Outcome != record.FlagRolledBack {
 		return store.Ticket{}, remoting.Errorf(remoting.BadParameter, "commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
 	}
+	var topic *store.Topic // stays nil unless the transaction was undecided
 	ticket, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
 		// A crash can give the handle of a half that was never durable to another.
 		group, key := string(half.Properties().Get(propertyGroup)), string(half.Properties().Get(record.PropertyUniqueKey))
 		if v.Group != group || v.MessageID+v.TransactionID != "" && v.MessageID != key && v.TransactionID != key {
 			return store.Outcome{}, remoting.Errorf(remoting.SystemError, "the transaction at log offset %d has another producer group or message id", v.Handle)
 		}
-		if v.Outcome != record.FlagCommitted {
+		if topic = q.Topic(); v.Outcome != record.FlagCommitted {
 			return store.Outcome{Decided: v.Outcome == record.FlagRolledBack}, nil
 		}
 		committed := half.Draft()
 		committed.SysFlag |= record.FlagCommitted
 		return store.Outcome{Decided: true, Queue: q, Draft: committed}, nil
 	})
+	if err == nil && topic != nil && v.Outcome != 0 && c.Decided != nil {
+		c.Decided(topic, v.Outcome == record.FlagCommitted)
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = remoting.Errorf(remoting.SystemError, "%v", err)
 	} else if err != nil && !errors.As(err, new(*remoting.Error)) {
