@@ -1,6 +1,8 @@
 package main
 
 import (
+	"net/netip"
+
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/node"
@@ -16,9 +18,11 @@ It keeps nothing on disk and knows no other name server: run several, and give b
 		Example: `  uringmq namesrv --listen 10.0.0.1:9876`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return node.RunNamesrv(cmd.Context(), address, newLogger(cmd), nil)
+			logger := newLogger(cmd)
+			return node.RunNamesrv(cmd.Context(), address, logger, tellSystemd[netip.AddrPort](cmd.Context(), logger))
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", node.DefaultNamesrvListen, "the name server's address")
+	addLogFlags(cmd.Flags())
 	return cmd
 }

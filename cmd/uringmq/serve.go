@@ -55,6 +55,7 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 			}
 			config.Logger = newLogger(cmd)
+			config.Ready = tellSystemd[node.Addresses](cmd.Context(), config.Logger)
 			return node.Run(cmd.Context(), config)
 		},
 	}

@@ -1,11 +1,31 @@
 package main
 
 import (
+	"context"
+	"log/slog"
+
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/pflag"
 
 	"github.com/uringmq/uringmq/internal/node"
 )
 
 func addWatchFlags(flags *pflag.FlagSet, config *node.Config) {
-	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /healthz")
+	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /metrics, /readyz and /healthz")
+	flags.BoolVar(&config.Profiles, "pprof", false, "also serve Go's profiles there, under /debug/pprof/")
+	flags.DurationVar(&config.StopDelay, "stop-delay", 0, "on SIGTERM, fail /readyz and serve on for this long before stopping")
+	addLogFlags(flags)
+}
+
+// tellSystemd returns a Ready function that reports the start, and then the end of ctx, to a unit of Type=notify.
+func tellSystemd[Address any](ctx context.Context, logger *slog.Logger) func(Address) {
+	tell := func(state string) {
+		if _, err := daemon.SdNotify(false, state); err != nil {
+			logger.Warn("cannot notify systemd", "state", state, "error", err)
+		}
+	}
+	return func(Address) {
+		tell(daemon.SdNotifyReady)
+		context.AfterFunc(ctx, func() { tell(daemon.SdNotifyStopping) })
+	}
 }

@@ -114,9 +114,15 @@ func TestAWriteThatRunsOutOfSpaceIsFollowedByAReopening(t *testing.T) {
 	onBatch(device, func() error { return syscall.ENOSPC })
 	f.refuses(queue.SendRequest(nil, []byte("doomed")), remoting.Unavailable, "no space left")
 	device.SetFaults(simdisk.Faults{})
-	testhost.Eventually(t, "the store is open again", func() bool { return f.health() == "200 ok\n" })
-	f.Conn = f.dial(f.at.Broker)
-	f.send("", "again")
+	testhost.Eventually(t, "the store is open again", func() bool {
+		if health := f.health(); health != "200 ok\n" {
+			t.Fatalf("lack of space must not get the broker restarted: %s", health)
+		}
+		f.Close()
+		f.Conn = f.dial(f.at.Broker)
+		_, err := f.Send(t.Context(), queue, nil, []byte("again"))
+		return err == nil
+	})
 	if got := bodies(f.pull(queue.PullRequest(0, 32, "*", 0)).Records); !strings.HasPrefix(got, "safe") || !strings.HasSuffix(got, "again") {
 		t.Errorf("got %q", got)
 	}

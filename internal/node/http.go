@@ -1,31 +1,116 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/http/pprof"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
-const httpTimeout = 10 * time.Second
+const (
+	httpTimeout        = 10 * time.Second
+	maxHTTPConnections = 256
+	maxHTTPHeaderBytes = 16 << 10
+
+	// The profiles sample one in so many contended locks, and one wait in so much time spent waiting.
+	mutexSampling = 100
+	blockSampling = time.Millisecond
+)
 
 // Watching says what the HTTP endpoint shows.
-type Watching struct{}
+type Watching struct {
+	Profiles bool
+	// StopDelay is how long the node serves on after /readyz has turned false.
+	StopDelay time.Duration
+}
 
-func (n *node) serveHTTP() (stop func()) {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if s := n.store.Load(); s != nil && s.Err() != nil {
-			http.Error(w, s.Err().Error(), http.StatusServiceUnavailable)
+// A service is a broker that is answering clients.
+type service struct {
+	store  *store.Store
+	broker *broker.Broker
+}
+
+// condition is what the probes report.
+type condition struct {
+	started, stopping atomic.Bool
+	serving           atomic.Pointer[service]
+}
+
+func (c *condition) readiness() error {
+	switch {
+	case c.stopping.Load():
+		return errors.New("stopping")
+	case !c.started.Load():
+		return errors.New("starting")
+	case c.serving.Load() == nil:
+		return errors.New("not serving clients: following another node, or opening the store again")
+	}
+	return nil
+}
+
+// health fails only if a restart could help.
+func (c *condition) health() error {
+	if s := c.serving.Load(); s != nil {
+		if err := s.store.Err(); !disk.IsFull(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n") // the client may be gone
+	}
+}
+
+// delayStop returns a context that ends after ctx, once /readyz has been false for StopDelay.
+func (n *node) delayStop(ctx context.Context) (delayed context.Context, release func()) {
+	delayed, stop := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() {
+		defer stop()
+		wasReady := n.readiness() == nil
+		if n.stopping.Store(true); wasReady && n.StopDelay > 0 {
+			n.Logger.Info("stopping after a delay", "delay", n.StopDelay)
+			sleep(delayed, n.StopDelay)
+		}
 	})
-	httpServer := &http.Server{Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout}
+	return delayed, func() {
+		forget()
+		stop()
+	}
+}
+
+func (n *node) serveHTTP() (stop func()) {
+	routes := http.NewServeMux()
+	routes.Handle("GET /healthz", probe(n.health))
+	routes.Handle("GET /readyz", probe(n.readiness))
+	if n.Profiles {
+		addProfiles(routes)
+	}
+	httpServer := &http.Server{
+		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: maxHTTPHeaderBytes,
+		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn),
+	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := httpServer.Serve(n.http); !errors.Is(err, http.ErrServerClosed) {
+		if err := httpServer.Serve(netutil.LimitListener(n.http, maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
 			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
 		}
 	})
@@ -33,4 +118,13 @@ func (n *node) serveHTTP() (stop func()) {
 		_ = httpServer.Close()
 		serving.Wait()
 	}
+}
+
+// addProfiles leaves out pprof's page of the command line, which is no profile.
+func addProfiles(routes *http.ServeMux) {
+	runtime.SetMutexProfileFraction(mutexSampling)
+	runtime.SetBlockProfileRate(int(blockSampling))
+	routes.HandleFunc("GET /debug/pprof/", pprof.Index)
+	routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 }

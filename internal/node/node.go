@@ -92,7 +92,7 @@ type node struct {
 	storeHost netip.AddrPort
 	// serveNames starts the built-in name server, once.
 	serveNames func()
-	announced  bool
+	condition
 
 	// door is how the broker and the name server let clients in.
 	door server.Options
@@ -107,7 +107,10 @@ type node struct {
 // accepted, saves the consumers' offsets and closes the store.
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, meters: broker.NewMeters()}
-	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
+	n.Store.Logger, n.door.Logger, n.door.Refused = n.Logger, n.Logger, n.meters.Refusals.Count
+	if n.StopDelay < 0 {
+		return fmt.Errorf("--stop-delay is %v: it cannot be negative", n.StopDelay)
+	}
 	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.applyLimits()); err != nil {
 		return err
 	}
@@ -117,6 +120,9 @@ func Run(ctx context.Context, config Config) error {
 	if err := n.listen(ctx); err != nil {
 		return err
 	}
+	defer n.serveHTTP()()
+	ctx, release := n.delayStop(ctx)
+	defer release()
 	stopGuarding, err := n.secure(ctx)
 	if err != nil {
 		return err
@@ -135,7 +141,6 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	n.store.Store(s)
-	defer n.serveHTTP()()
 	for {
 		b, err := n.newBroker(ctx, s, broker.Part{})
 		if err == nil {
@@ -165,6 +170,8 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	defer watching.Wait()
 	defer stop()
 	watching.Go(func() { n.watch(ctx, s, stop) })
+	n.serving.Store(&service{s, b})
+	defer n.serving.Store(nil)
 	n.routes.SetRole(role)
 	n.announce()
 	if err := b.Serve(ctx, n.broker...); err != nil {
@@ -175,12 +182,12 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 
 // announce says, once, that the node has started.
 func (n *node) announce() {
-	if n.announced {
+	if n.started.Load() {
 		return
 	}
-	n.announced = true
 	n.serveNames()
 	n.routes.Settle()
+	n.started.Store(true)
 	at := n.addresses()
 	if n.Logger.Info("ready", "broker", at.Broker, "namesrv", n.namesrvList(), "http", at.HTTP); n.Ready != nil {
 		n.Ready(at)

@@ -97,7 +97,6 @@ func (n *node) replicate(ctx context.Context) error {
 	if n.names != nil && len(n.Namesrvs) == 0 {
 		m.Namesrv = reachable(addressOf(n.namesrv), n.replicaAddress)
 	}
-	defer n.serveHTTP()()
 	switch {
 	case len(n.Etcd) > 0:
 		ledger, err := etcdledger.Open(n.Etcd, n.Cluster, n.BrokerName)
