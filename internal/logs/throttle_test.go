@@ -22,16 +22,20 @@ func (l lines) take() (all []string) {
 	return all
 }
 
+// Inlined, flood would be another place in the code for each of its callers.
+//
+//go:noinline
+func flood(logger *slog.Logger, count int) {
+	for i := range count {
+		logger.With("client", i).Warn("closing")
+	}
+}
+
 func TestAFloodBecomesALineAMinuteAndHidesNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := make(lines, 10_000)
 		logger := slog.New(Throttle(slog.NewTextHandler(out, nil)))
-		flood := func(count int) {
-			for i := range count {
-				logger.With("client", i).Warn("closing")
-			}
-		}
-		flood(1000)
+		flood(logger, 1000)
 		for range 1000 {
 			logger.Error("damaged")
 		}
@@ -47,7 +51,7 @@ func TestAFloodBecomesALineAMinuteAndHidesNothingElse(t *testing.T) {
 		}
 
 		for range 600 {
-			flood(10)
+			flood(logger, 10)
 			time.Sleep(time.Second)
 		}
 		if got := out.take(); len(got) != 10 {
@@ -56,7 +60,7 @@ func TestAFloodBecomesALineAMinuteAndHidesNothingElse(t *testing.T) {
 
 		time.Sleep(time.Hour)
 		out.take()
-		if flood(burst); len(out.take()) != burst {
+		if flood(logger, burst); len(out.take()) != burst {
 			t.Error("a quiet hour did not restore the burst")
 		}
 	})
