@@ -17,7 +17,10 @@ type spare struct {
 	was  *file // nil if it expired before the log was opened
 }
 
-func (s *spare) inUse() bool { return s.was != nil && s.was.readers.Load() > 0 }
+// inUse is true while a reader, or a backup, needs the file's contents.
+func (l *Log) inUse(s *spare) bool {
+	return s.was != nil && s.was.readers.Load() > 0 || l.disk.Pinned(s.path)
+}
 
 // Expire drops the segments below the segment boundary at start from the log.
 // The caller has made sure that nothing in them is needed to rebuild the rest.
@@ -51,7 +54,7 @@ func (l *Log) addSpare(path string, was *file) error {
 	})
 }
 
-func (l *Log) reusable(s *spare) bool { return s.size == l.segmentSize && !s.inUse() }
+func (l *Log) reusable(s *spare) bool { return s.size == l.segmentSize && !l.inUse(s) }
 
 func (l *Log) takeSpare() string {
 	i := slices.IndexFunc(l.spares, l.reusable)
@@ -79,7 +82,7 @@ func (l *Log) Shed(step int64, keepOne bool) (more bool, err error) {
 	}
 	s := l.spares[i]
 	// Cutting a file would pull its pages from under a reader; unlinking does not.
-	if s.size > step && !s.inUse() {
+	if s.size > step && !l.inUse(s) {
 		s.size -= step
 		return true, disk.With(l.disk, s.path, disk.Writable, func(f disk.File) error { return f.Truncate(s.size) })
 	}

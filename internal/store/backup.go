@@ -23,17 +23,11 @@ type BackupOptions struct {
 	Copying, Checking Progress
 }
 
-// A BackupReport is what a backup holds. Its Damage names the copy's files.
-type BackupReport struct {
-	Report
-	// ExpiredBytes of the log's start were deleted by retention before they could be copied.
-	ExpiredBytes int64
-}
-
 // Backup copies the log of a store, running or not, into a new or empty
 // directory, and checks the copy. The views are left to its first Open: a
-// checkpoint would claim that a replica's whole log is committed.
-func Backup(ctx context.Context, from, to string, options BackupOptions) (report BackupReport, err error) {
+// checkpoint would claim that a replica's whole log is committed. The
+// report's Damage names the copy's files.
+func Backup(ctx context.Context, from, to string, options BackupOptions) (report Report, err error) {
 	own, err := Options{IO: options.IO}.complete()
 	if err != nil {
 		return report, err
@@ -54,14 +48,14 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 			return err
 		}
 		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Pace: pace, Progress: options.Copying.tell}
-		if report.ExpiredBytes, err = log.Run(ctx); err == nil {
+		if err = log.Run(ctx); err == nil {
 			err = copySide(source, own.Disk, from, to)
 		}
 		if err != nil {
 			return errors.Join(err, own.Disk.Close())
 		}
 		return inspect(ctx, to, own, func(s *Store) (err error) {
-			report.Report, err = s.endBackup(options.Checking, pace)
+			report, err = s.endBackup(options.Checking, pace)
 			return err
 		})
 	})
