@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 	"sync/atomic"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/mapped"
@@ -53,6 +54,7 @@ type Log struct {
 	segmentSize  int64
 	id           identity
 	mappings     *mapped.Cache
+	pacer        pacer
 	headerDamage []Damage
 
 	manifestPath string
@@ -109,6 +111,7 @@ func newLog(d *disk.Disk, storeDir string, segmentSize int64) *Log {
 		manifestPath: filepath.Join(storeDir, ManifestName),
 		segmentSize:  segmentSize,
 		mappings:     mapped.NewCache(d, maxMappings),
+		pacer:        pacer{opened: time.Now()},
 		demanded:     wait.NewSignal(),
 	}
 }

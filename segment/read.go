@@ -34,6 +34,10 @@ func (s *Slot) end() int64 { return s.Offset + int64(s.Size) }
 // A Lease keeps the frames that Fill found valid. The zero value is ready, and
 // reusing one saves allocations.
 type Lease struct {
+	// Paced makes Fill keep to the limit on cold reads, and make way for the writer. Release clears it.
+	Paced    bool
+	admitted bool
+
 	views   []view
 	scratch []byte
 	used    int
@@ -55,7 +59,7 @@ func (l *Lease) Release() {
 		v.file.readers.Add(-1)
 	}
 	clear(l.views)
-	l.views, l.used = l.views[:0], 0
+	l.views, l.used, l.Paced, l.admitted = l.views[:0], 0, false, false
 	if len(l.scratch) > maxKeptScratch {
 		l.scratch = nil
 	}
@@ -93,7 +97,10 @@ func (l *Log) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
 		}
 		run := slots[:n]
 		if f.end <= l.durable.Load() && f.worthMapping(run) {
-			counts.Mapped += l.fillMapped(f, run, lease)
+			found, err := l.fillMapped(f, run, lease)
+			if counts.Mapped += found; err != nil {
+				return counts, err
+			}
 		}
 		// What failed through the mapping gets a second opinion from the device.
 		direct, err := l.fillDirect(f, run, lease)
@@ -123,24 +130,26 @@ func (f *file) worthMapping(run []Slot) bool {
 
 func isRecent(then, now int64) bool { return now-then < readAheadSeconds }
 
-func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int) {
+func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int, err error) {
 	f.readers.Add(1)
 	mapping, err := l.mappings.Acquire(f.path, int(f.end-f.start))
 	if err != nil {
 		f.readers.Add(-1)
-		return 0
+		return 0, nil
 	}
 	lease.views = append(lease.views, view{f, mapping})
 	if f.expired.Load() {
 		l.mappings.Forget(f.path)
-		return 0
+		return 0, nil
 	}
 	from, to := int(run[0].Offset-f.start), int(run[len(run)-1].end()-f.start)
 	if len(run) > 1 {
-		f.keepAhead(mapping, from, to)
+		if err := l.keepAhead(f, mapping, from, to, lease); err != nil {
+			return 0, err
+		}
 	}
 	if mapping.Prefault(from, to-from) != nil {
-		return 0
+		return 0, nil
 	}
 	_ = mapped.Guard(func() { // after a fault the remaining slots stay nil
 		for i := range run {
@@ -151,24 +160,48 @@ func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int) {
 			}
 		}
 	})
-	return found
+	return found, nil
 }
 
 // keepAhead has the kernel read what follows, once for all the readers of a backlog.
-func (f *file) keepAhead(region disk.Region, from, to int) {
-	now, size := time.Now().Unix(), len(region.Bytes())
+func (l *Log) keepAhead(f *file, region disk.Region, from, to int, lease *Lease) error {
+	now, size, pacer := time.Now().Unix(), len(region.Bytes()), l.pacerOf(lease)
 	for i := from / readAheadStretch; i < to/readAheadStretch+readAheadStretches && i*readAheadStretch < size; i++ {
-		if then := f.readAhead[i].Load(); !isRecent(then, now) && f.readAhead[i].CompareAndSwap(then, now) {
-			region.ReadAhead(i*readAheadStretch, min(readAheadStretch, size-i*readAheadStretch))
+		then, start, end := f.readAhead[i].Load(), i*readAheadStretch, min((i+1)*readAheadStretch, size)
+		if isRecent(then, now) {
+			continue
+		}
+		cold := !region.Resident(start, end-start)
+		if cold && start >= to && pacer.debt() > 0 {
+			break
+		} else if cold && start < to {
+			if err := l.admit(lease); err != nil {
+				return err
+			}
+		}
+		if !f.readAhead[i].CompareAndSwap(then, now) || !cold {
+			continue
+		}
+		for at := start; at < end; at += coldPiece {
+			_ = pacer.read(min(coldPiece, end-at), func() error { // whoever needs these bytes meets the error again
+				if region.ReadAhead(at, min(coldPiece, end-at)); pacer.besideWriter() {
+					return region.Prefault(at, min(coldPiece, end-at))
+				}
+				return nil
+			})
 		}
 	}
+	return nil
 }
 
 func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err error) {
 	if !slices.ContainsFunc(run, func(s Slot) bool { return s.Frame == nil }) {
 		return 0, nil
 	}
-	reads := lease.reads[:0]
+	if err := l.admit(lease); err != nil {
+		return 0, err
+	}
+	reads, size := lease.reads[:0], 0
 	for first := 0; first < len(run); {
 		from, last := disk.AlignDown(run[first].Offset), first
 		for last+1 < len(run) && run[last+1].Offset-run[last].end() <= mergeGap {
@@ -176,12 +209,12 @@ func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err erro
 		}
 		blocks := lease.Scratch(int(disk.AlignUp(run[last].end()) - from))
 		reads = append(reads, disk.Op{Buf: blocks, Offset: from - f.start})
-		for ; first <= last; first++ {
+		for size += len(blocks); first <= last; first++ {
 			s := &run[first]
 			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
 		}
 	}
-	err = l.disk.ReadBatch(f.path, reads)
+	err = l.pacerOf(lease).read(size, func() error { return l.disk.ReadBatch(f.path, reads) })
 	clear(reads)
 	lease.reads = reads
 	for i := range run {

@@ -94,6 +94,7 @@ func (w *Writer) Start(b *Batch, durable bool) error {
 	w.end = b.End()
 	w.log.disk.Writes.Start(w.op[:])
 	w.log.Demand(w.end)
+	w.log.pacer.noteWrite()
 	return nil
 }
 

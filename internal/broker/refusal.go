@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
@@ -58,6 +59,9 @@ func classifyStoreError(err error) (_ *remoting.Error, cause string) {
 		code, cause = remoting.Unavailable, "disk_full"
 	case errors.Is(err, flush.ErrFailed):
 		code, cause = remoting.Unavailable, "disk_failed"
+	case errors.Is(err, segment.ErrColdLimit):
+		code, cause = remoting.Busy, "cold_reads"
+		err = fmt.Errorf("%w, which --cold-read-rate sets: try again later", err)
 	case errors.Is(err, store.ErrTooManyHeld):
 		code, cause = remoting.Unavailable, "held_messages"
 	case errors.Is(err, flush.ErrClosed):

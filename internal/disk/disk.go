@@ -74,6 +74,8 @@ type Region interface {
 	Prefault(offset, length int) error
 	// ReadAhead starts reading a range in, without waiting.
 	ReadAhead(offset, length int)
+	// Resident reports whether all of a range is in memory.
+	Resident(offset, length int) bool
 }
 
 // IsFull reports whether err means that the file system or a quota is full.

@@ -5,7 +5,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -186,4 +188,11 @@ func (r osRegion) ReadAhead(offset, length int) {
 	for end := offset + length; offset < end; offset += step {
 		_ = unix.Madvise(r.pages(offset, min(step, end-offset)), unix.MADV_WILLNEED) // only a hint
 	}
+}
+
+func (r osRegion) Resident(offset, length int) bool {
+	b := r.pages(offset, length)
+	present := make([]byte, (len(b)-1)/os.Getpagesize()+1)
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(unsafe.Pointer(&present[0])))
+	return errno == 0 && !slices.ContainsFunc(present, func(page byte) bool { return page&1 == 0 })
 }

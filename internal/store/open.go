@@ -118,6 +118,7 @@ func (s *Store) attach(mode purpose) (err error) {
 		}
 	}
 	s.log.SearchToLimit = mode != serving
+	s.log.LimitColdReads(s.options.ColdReadRate)
 	id := s.log.StoreID()
 	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)
 	s.index = index.New(s.disk, s.dir, binary.BigEndian.Uint64(id[:])^uint64(s.log.Secrets().Seed), s.options.IndexRunKeys, s.filer.wake)

@@ -21,11 +21,15 @@ const (
 	DefaultFlushInterval = 200 * time.Millisecond
 	DefaultSegmentSize   = 1 << 30
 	DefaultBufferSize    = 64 << 20
+	DefaultMemory        = 128 << 20
 	DefaultRetentionAge  = 72 * time.Hour
 )
 
 // MaxCommitWait keeps a send well inside the 3 s after which clients give up.
 const MaxCommitWait = time.Second
+
+// MinMemory holds four write buffers of the largest batch, and a small read cache.
+const MinMemory = 48 << 20
 
 // KeepForever is the RetentionAge at which nothing expires by age.
 const KeepForever time.Duration = -1
@@ -49,7 +53,8 @@ type Options struct {
 	RetentionSize int64
 	Logger        *slog.Logger
 	Replication
-	// Memory is what the store's own buffers may take together. With 0 each has its default.
+	// Memory is what the write buffers and the read cache take together, outside Go's heap.
+	// Below its default, the views' buffers in the heap shrink in proportion.
 	Memory int64
 	// ColdReadRate is how many bytes a second reads may fetch from the disk. With 0 there is no limit.
 	ColdReadRate int64
@@ -74,11 +79,16 @@ func (o Options) Check() error {
 func (o Options) complete() (_ Options, err error) {
 	o.FlushInterval = cmp.Or(o.FlushInterval, DefaultFlushInterval)
 	o.SegmentSize = cmp.Or(o.SegmentSize, DefaultSegmentSize)
-	o.BufferSize = cmp.Or(o.BufferSize, DefaultBufferSize)
+	o.Memory = cmp.Or(o.Memory, DefaultMemory)
+	share := func(usual int64) int64 { return usual * min(o.Memory, DefaultMemory) / DefaultMemory }
+	o.BufferSize = cmp.Or(o.BufferSize, share(DefaultBufferSize))
 	o.RetentionAge = cmp.Or(o.RetentionAge, DefaultRetentionAge)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	o.QueueLimits = cmp.Or(o.QueueLimits, queue.DefaultLimits)
-	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, index.DefaultRunKeys)
+	if o.QueueLimits == (queue.Limits{}) {
+		o.QueueLimits = queue.DefaultLimits
+		o.QueueLimits.Memory = share(o.QueueLimits.Memory)
+	}
+	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, int(share(index.DefaultRunKeys)))
 	o.AgendaRunTimers = cmp.Or(o.AgendaRunTimers, agenda.DefaultRunTimers)
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
 	if o.Follows { // it reports what is durable, at once
@@ -105,6 +115,10 @@ func (o Options) complete() (_ Options, err error) {
 	case o.SegmentSize < segment.MinSize || o.SegmentSize > segment.MaxSize || o.SegmentSize%disk.BlockSize != 0:
 		return o, invalid("the segment size of %d bytes is not a multiple of 4 KiB between %s and %s",
 			o.SegmentSize, humanize.IBytes(segment.MinSize), humanize.IBytes(segment.MaxSize))
+	case o.Memory < MinMemory:
+		return o, invalid("the store needs %s of memory, not %d bytes", humanize.IBytes(MinMemory), o.Memory)
+	case o.ColdReadRate < 0:
+		return o, invalid("the cold read rate %d is negative", o.ColdReadRate)
 	case o.BufferSize < 0:
 		return o, invalid("the buffer size %d is negative", o.BufferSize)
 	case o.RetentionSize != 0 && !o.Follows && o.RetentionSize < minRetainedSegments*o.SegmentSize:

@@ -178,6 +178,7 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 		if err := q.choose(limits, tagCodes, out); err != nil {
 			return err
 		}
+		out.lease.Paced = true
 		if err := q.topic.store.fetch(out); err != nil {
 			return err
 		}

@@ -286,6 +286,8 @@ func (r *region) Bytes() []byte    { return r.bytes }
 func (*region) Close() error       { return nil }
 func (*region) ReadAhead(int, int) {}
 
+func (*region) Resident(int, int) bool { return false }
+
 func (r *region) Prefault(offset, length int) error {
 	return r.file.do("prefault", func(fate) error {
 		if offset+length > len(r.file.node.data) {
