@@ -37,7 +37,36 @@ func variableOf(cmd *cobra.Command, flag string) string {
 	if slices.Contains(ambiguousEverywhere, flag) || slices.Contains(ambiguousIn[command], flag) {
 		flag = command + " " + flag
 	}
-	return variablePrefix + strings.ToUpper(strings.NewReplacer("-", "_", " ", "_").Replace(flag))
+	return variableName(flag)
+}
+
+func variableName(words string) string {
+	return variablePrefix + strings.ToUpper(strings.NewReplacer("-", "_", " ", "_").Replace(words))
+}
+
+// serviceLink matches the variables that Kubernetes makes for a service whose name starts with uringmq.
+var serviceLink = regexp.MustCompile(`_(PORT|SERVICE_HOST)(_|$)`)
+
+// strayVariables lists those that look like ours, and are no command's.
+func strayVariables(root *cobra.Command) (strays []string) {
+	known := append(variablesOf(root), variableName("secret-key")) // a secret has no flag
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(strings.ToUpper(name), variablePrefix) && !slices.Contains(known, name) && !serviceLink.MatchString(name) {
+			strays = append(strays, name)
+		}
+	}
+	return strays
+}
+
+func variablesOf(cmd *cobra.Command) (names []string) {
+	for _, flag := range flagsOf(cmd) {
+		names = append(names, variableOf(cmd, flag.Name))
+	}
+	for _, sub := range cmd.Commands() {
+		names = append(names, variablesOf(sub)...)
+	}
+	return names
 }
 
 func flagsOf(cmd *cobra.Command) (flags []*pflag.Flag) {
@@ -96,9 +125,12 @@ var flagInText = regexp.MustCompile(`--[a-z-]+`)
 
 // withOrigins says where the flags that err speaks of were set, since the command line does not show them.
 func withOrigins(cmd *cobra.Command, err error) error {
-	named := flagInText.FindAllString(err.Error(), -1)
+	text := err.Error()
+	named := flagInText.FindAllString(text, -1)
 	for _, flag := range flagsOf(cmd) {
-		if origin := annotation(flag, originAnnotation); origin != "" && slices.Contains(named, "--"+flag.Name) {
+		words := strings.ReplaceAll(flag.Name, "-", " ") // as the store, which knows no flags, has it
+		isNamed := slices.Contains(named, "--"+flag.Name) || words != flag.Name && strings.Contains(text, words)
+		if origin := annotation(flag, originAnnotation); origin != "" && isNamed {
 			err = fmt.Errorf("%w\n--%s is set by %s", err, flag.Name, origin)
 		}
 	}

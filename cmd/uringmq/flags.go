@@ -38,14 +38,28 @@ func nameFlag[T ~string](value *T, kind string, parse func(string) (T, error)) p
 	return parsedFlag[T]{value, kind, parse, func(v T) string { return string(v) }}
 }
 
+// An offering is a flag whose values the shell can complete.
+type offering struct {
+	pflag.Value
+	options []string
+}
+
+func offer[T ~string](value pflag.Value, options ...T) pflag.Value {
+	o := offering{Value: value}
+	for _, option := range options {
+		o.options = append(o.options, string(option))
+	}
+	return o
+}
+
 func choiceFlag[T ~string](kind string, options []T) func(*T) pflag.Value {
 	return func(value *T) pflag.Value {
-		return nameFlag(value, kind, func(text string) (T, error) { return choice.Parse(kind, text, options...) })
+		return offer(nameFlag(value, kind, func(text string) (T, error) { return choice.Parse(kind, text, options...) }), options...)
 	}
 }
 
 func backendFlag(value *disk.Backend) pflag.Value {
-	return nameFlag(value, "backend", disk.ParseBackend)
+	return offer(nameFlag(value, "backend", disk.ParseBackend), append([]disk.Backend{disk.Auto}, disk.Backends...)...)
 }
 
 func sizeFlag[T int | int64](value *T) pflag.Value {
@@ -103,7 +117,11 @@ type list[T comparable] struct {
 }
 
 func listFlag[T comparable](values *[]T, element func(*T) pflag.Value) pflag.Value {
-	return &list[T]{values: values, element: element}
+	l := &list[T]{values: values, element: element}
+	if o, ok := element(new(T)).(offering); ok {
+		return offer(l, o.options...)
+	}
+	return l
 }
 
 func (l *list[T]) Type() string { return l.element(new(T)).Type() + "s" }
@@ -134,7 +152,7 @@ func (l *list[T]) Set(text string) error {
 
 func addFlushFlag(flags *pflag.FlagSet, mode *flush.Mode) {
 	*mode = flush.Sync
-	flags.Var(nameFlag(mode, "mode", flush.ParseMode), "flush",
+	flags.Var(offer(nameFlag(mode, "mode", flush.ParseMode), flush.Modes...), "flush",
 		"acknowledge a message once it is durable (sync), written (async) or buffered (memory); each is sync without the group commit")
 }
 

@@ -22,17 +22,25 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "uringmq",
-		Short:             "A message store on io_uring and O_DIRECT that speaks RocketMQ's protocol",
+		Use:   "uringmq",
+		Short: "A message store on io_uring and O_DIRECT that speaks RocketMQ's protocol",
+		Example: `  uringmq serve                          # a broker and its name server, on loopback
+  uringmq send greetings 'hello, world'
+  uringmq tail greetings
+  uringmq bench                          # how fast this host is`,
+		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: applyEnvironment,
 	}
+	root.SetUsageTemplate(usageTemplate)
+	root.SetVersionTemplate("uringmq {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for its flags", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), namesrvCommand(), sendCommand(), tailCommand(), benchCommand(), doctorCommand())
 	root.AddCommand(storeCommands()...)
-	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), redriveCommand(), clusterCommand())
+	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), redriveCommand(), clusterCommand(), versionCommand())
+	addCompletion(root)
 	return root
 }

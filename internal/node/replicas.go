@@ -53,6 +53,8 @@ type Replicas struct {
 	MinInSync int
 	// ReplicaAdvertise is the address at which the others reach ReplicaListen, if not that one.
 	ReplicaListen, ReplicaAdvertise string
+	// NamesrvAdvertise is the address at which a leader reaches the built-in name server, if not NamesrvListen.
+	NamesrvAdvertise string
 }
 
 func (c *Config) isReplicated() bool { return c.Role != "" || len(c.Etcd) > 0 }
@@ -73,7 +75,7 @@ func (c *Config) checkReplicas() error {
 	case c.MinInSync < 1 || !elected && c.MinInSync != DefaultMinInSync:
 		return errors.New("--min-in-sync goes with --etcd, and is 1 or more")
 	}
-	for flag, address := range map[string]string{"--master": c.Master, "--replica-advertise": c.ReplicaAdvertise} {
+	for flag, address := range map[string]string{"--master": c.Master, "--replica-advertise": c.ReplicaAdvertise, "--namesrv-advertise": c.NamesrvAdvertise} {
 		if _, _, err := net.SplitHostPort(address); err != nil && address != "" {
 			return fmt.Errorf("%s is %q: give host:port", flag, address)
 		}
@@ -95,7 +97,7 @@ func (n *node) replicate(ctx context.Context) error {
 	}
 	m := &replica.Member{Address: n.replicaAddress, Listener: listener, Dial: replica.DialTCP, Open: n.openAs, Service: n, Logger: n.Logger}
 	if n.names != nil && len(n.Namesrvs) == 0 {
-		m.Namesrv = reachable(addressOf(n.namesrv), n.replicaAddress)
+		m.Namesrv = cmp.Or(n.NamesrvAdvertise, reachable(addressOf(n.namesrv), n.replicaAddress))
 	}
 	switch {
 	case len(n.Etcd) > 0:

@@ -1,0 +1,65 @@
+package brokerconf
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func (t *translator) access() {
+	home := cmp.Or(t.path("rocketmqHome"), os.Getenv("ROCKETMQ_HOME"))
+	if t.isOn("aclEnable") && !t.isGiven("acl") {
+		t.findACL(home)
+	}
+	for _, key := range []string{"authenticationEnabled", "authorizationEnabled"} {
+		if t.isOn(key) && !t.isGiven("acl") {
+			t.refuse(key, "asks for ACL 2.0, whose users cannot be read: write them into a plain_acl.yml, and give --acl")
+		}
+	}
+	for _, e := range t.entries {
+		if lower := strings.ToLower(e.key); strings.HasPrefix(lower, "tls.") && plainKey.MatchString(e.key) {
+			if value := strings.ToLower(t.raw(e.key)); value != "" && value != "false" && value != "disabled" && !t.isGiven("tls-cert") {
+				t.refuse(e.key, "is not read: TLS is set with --tls-cert and --tls-key")
+			}
+		}
+	}
+}
+
+// findACL looks where RocketMQ does, and then beside the file.
+func (t *translator) findACL(home string) {
+	folders := []string{filepath.Dir(t.file)}
+	if home != "" {
+		folders = []string{filepath.Join(home, "conf"), folders[0]}
+	}
+	for _, folder := range folders {
+		switch files, err := aclFiles(folder); {
+		case err != nil:
+			t.refuse("aclEnable", "is true, but the search for its file failed: %v", err)
+		case len(files) > 1:
+			t.refuse("aclEnable", "is true, and the accounts are in several files (%s): put them in one, and give --acl", strings.Join(files, ", "))
+		case len(files) == 1:
+			t.set("acl", files[0], "aclEnable")
+		default:
+			continue
+		}
+		return
+	}
+	t.refuse("aclEnable", "is true, but there is no plain_acl.yml in %s: put it there, or give --acl", strings.Join(folders, " or "))
+}
+
+// aclFiles lists plain_acl.yml and the YAML files under acl.
+func aclFiles(folder string) (files []string, err error) {
+	for _, root := range []string{"plain_acl.yml", "acl"} {
+		err = cmp.Or(err, fs.WalkDir(os.DirFS(folder), root, func(path string, _ fs.DirEntry, err error) error {
+			if extension := filepath.Ext(path); err == nil && (extension == ".yml" || extension == ".yaml") {
+				files = append(files, filepath.Join(folder, path))
+			} else if os.IsNotExist(err) {
+				return nil
+			}
+			return err
+		}))
+	}
+	return files, err
+}
