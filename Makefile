@@ -1,10 +1,25 @@
 GOLANGCI_LINT ?= bin/golangci-lint
 FUZZ_TIME ?= 30s
+ARCHES ?= amd64 arm64
+DIST ?= dist
 
-.PHONY: build test test-system test-race test-long fuzz lint bench bench-peers bench-fio bench-scale
+.PHONY: build dist test test-system test-race test-long fuzz lint bench bench-peers bench-fio bench-scale
 
 build:
 	CGO_ENABLED=0 go build -o bin/uringmq ./cmd/uringmq
+
+# Needs GNU tar. One commit and one Go release give the same bytes anywhere.
+dist:
+	set -e; for arch in $(ARCHES); do \
+		name=uringmq-linux-$$arch; folder="$(DIST)/$$name"; \
+		rm -rf "$$folder"; mkdir -p "$$folder"; \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -ldflags '-s -w' -o "$$folder/uringmq" ./cmd/uringmq; \
+		cp -R LICENSE README.md PERF.md docs deploy "$$folder"; \
+		tar -C "$(DIST)" -czf "$$folder.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
+			--mtime=@$$(git log -1 --format=%ct 2>/dev/null || date +%s) $$name; \
+		rm -r "$$folder"; \
+	done
+	cd "$(DIST)" && sha256sum $(ARCHES:%=uringmq-linux-%.tar.gz) > SHA256SUMS
 
 test:
 	go test ./...
