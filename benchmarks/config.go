@@ -10,6 +10,7 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -117,6 +118,8 @@ type Config struct {
 	Target    string
 	TargetPid int
 	Topic     string
+	// Identity is the benchmark's at the Target. It is nil without one.
+	Identity *identity.Identity
 
 	Payload          Payload
 	Seed             uint64

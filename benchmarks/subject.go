@@ -90,14 +90,14 @@ func (t *trial) startBroker(ctx context.Context) (*subject, *child.Process, erro
 
 // brokerAt makes the topic. Even with an error it returns a subject, which can be stopped.
 func (t *trial) brokerAt(ctx context.Context, address, topic string, stop func() error) (*subject, error) {
-	s := &subject{Target: load.Broker(address, topic), topic: topic, stop: stop, counters: func(ctx context.Context) (usage, error) {
-		return brokerCounters(ctx, address)
+	s := &subject{Target: load.Broker(t.Identity, address, topic), topic: topic, stop: stop, counters: func(ctx context.Context) (usage, error) {
+		return t.brokerCounters(ctx, address)
 	}}
-	return s, withConn(ctx, address, func(conn *client.Conn) error { return conn.CreateTopic(ctx, topic, t.Queues) })
+	return s, t.withConn(ctx, address, func(conn *client.Conn) error { return conn.CreateTopic(ctx, topic, t.Queues) })
 }
 
-func withConn(ctx context.Context, address string, use func(*client.Conn) error) error {
-	conn, err := client.Dial(ctx, address)
+func (t *trial) withConn(ctx context.Context, address string, use func(*client.Conn) error) error {
+	conn, err := client.DialAs(ctx, t.Identity, address)
 	if err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func withConn(ctx context.Context, address string, use func(*client.Conn) error)
 	return use(conn)
 }
 
-func brokerCounters(ctx context.Context, address string) (u usage, err error) {
-	err = withConn(ctx, address, func(conn *client.Conn) error {
+func (t *trial) brokerCounters(ctx context.Context, address string) (u usage, err error) {
+	err = t.withConn(ctx, address, func(conn *client.Conn) error {
 		info, err := conn.RuntimeInfo(ctx)
 		number := func(name string) int64 {
 			n, _ := strconv.ParseInt(info[name], 10, 64) // only uringmq has these

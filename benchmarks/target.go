@@ -15,7 +15,7 @@ import (
 
 // findTarget takes the name server's first master. A topic that it had to name itself, it deletes at the end.
 func (t *trial) findTarget(ctx context.Context) (*subject, error) {
-	cluster, err := admin.Open(ctx, t.Target, func(string) {}) // one master is enough
+	cluster, err := admin.Open(ctx, t.Identity, t.Target, func(string) {}) // one master is enough
 	if err != nil {
 		return nil, err
 	}
@@ -28,14 +28,14 @@ func (t *trial) findTarget(ctx context.Context) (*subject, error) {
 			return nil
 		}
 		ctx := context.WithoutCancel(ctx)
-		return errors.Join(deleteTopic(ctx, address, remoting.DeleteTopic, topic), deleteTopic(ctx, t.Target, remoting.DeleteRoute, topic))
+		return errors.Join(t.deleteTopic(ctx, address, remoting.DeleteTopic, topic), t.deleteTopic(ctx, t.Target, remoting.DeleteRoute, topic))
 	})
 	s.process = host.Process(t.TargetPid)
 	return s, err
 }
 
-func deleteTopic(ctx context.Context, address string, code int, topic string) error {
-	err := withConn(ctx, address, func(conn *client.Conn) error {
+func (t *trial) deleteTopic(ctx context.Context, address string, code int, topic string) error {
+	err := t.withConn(ctx, address, func(conn *client.Conn) error {
 		_, err := conn.Do(ctx, client.Request{Header: remoting.Header{Code: code}, Fields: client.Fields{"topic": topic}})
 		return err
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/admin"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
 )
 
@@ -34,10 +35,16 @@ type adminRun struct {
 func adminCommand(cmd *cobra.Command, job func(run *adminRun, args []string) error) *cobra.Command {
 	var namesrv string
 	var run adminRun
+	var source identity.Source
 	cmd.Flags().StringVar(&namesrv, "namesrv", node.DefaultNamesrvListen, "the name server's address")
 	cmd.Flags().BoolVar(&run.asJSON, "json", false, "print a JSON object on each line, instead of a table")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if run.Cluster, err = admin.Open(cmd.Context(), namesrv, func(warning string) { cmd.PrintErrln("warning:", warning) }); err != nil {
+	addClientFlags(cmd.Flags(), &source)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		id, err := identity.Load(source)
+		if err != nil {
+			return err
+		}
+		if run.Cluster, err = admin.Open(cmd.Context(), id, namesrv, func(warning string) { cmd.PrintErrln("warning:", warning) }); err != nil {
 			return err
 		}
 		defer run.Close()

@@ -74,6 +74,7 @@ Workloads:
 	flags.IntVar(&config.TargetPid, "target-pid", 0, "that broker's process, if it is on this host, for its CPU and memory")
 	flags.StringVar(&config.Topic, "topic", "", "send to this topic of the target, and keep it (default a new one, which is deleted)")
 	job.addFlags(flags, 5*time.Second, 1)
+	addClientFlags(flags, &job.source)
 	for _, ofTheStore := range []string{"layer", "flush", "flush-interval", "commit-wait", "io"} {
 		cmd.MarkFlagsMutuallyExclusive("target", ofTheStore)
 	}

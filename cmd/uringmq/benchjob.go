@@ -18,6 +18,7 @@ import (
 
 	"github.com/uringmq/uringmq/benchmarks"
 	"github.com/uringmq/uringmq/benchmarks/report"
+	"github.com/uringmq/uringmq/internal/identity"
 )
 
 // maxPayloadFile bounds the lines that are held in memory.
@@ -29,6 +30,8 @@ var errInterrupted = errors.New("interrupted")
 type benchJob struct {
 	config  benchmarks.Config
 	outputs []*output
+	// source is the identity at a target.
+	source identity.Source
 }
 
 type output struct {
@@ -60,6 +63,11 @@ func (j *benchJob) run(cmd *cobra.Command, measure func() (*report.Report, error
 	}
 	if err := errors.Join(j.checkOutputs(), j.loadPayload(cmd.Flags().Changed("size"))); err != nil {
 		return err
+	}
+	if j.config.Target != "" {
+		if j.config.Identity, err = identity.Load(j.source); err != nil {
+			return err
+		}
 	}
 	if j.config.Executable, err = os.Executable(); err != nil {
 		return err

@@ -39,7 +39,7 @@ func BenchmarkCatchUp(b *testing.B) {
 	b.Cleanup(func() { must(b, os.RemoveAll(dir)) })
 	slave := start(b, child.Command("uringmq", dir, append(segments, "--role", "slave", "--broker-id", "1", "--master", replicaAddress)...))
 	lag := func() float64 {
-		status, err := replica.AskStatus(b.Context(), replicaAddress)
+		status, err := replica.AskStatus(b.Context(), nil, replicaAddress)
 		if must(b, err); len(status.Nodes) < 2 || status.Nodes[1].InSync {
 			b.Fatalf("the slave is not catching up: %+v", status)
 		}

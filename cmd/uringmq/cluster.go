@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/choice"
 	"github.com/uringmq/uringmq/internal/etcdledger"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/replica"
 )
@@ -52,18 +54,23 @@ func clusterCommand() *cobra.Command {
 	var etcd []string
 	var cluster, brokerName, master string
 	var asJSON bool
+	var source, etcdSource identity.Source
 	cmd := &cobra.Command{
 		Use:   "cluster",
 		Short: "Show a replica set: its leader, its term, who is in sync, and each node's lag",
 		Example: `  uringmq cluster --etcd http://10.0.0.1:2379 --broker-name broker-a
   uringmq cluster --master 10.0.0.4:10912 --json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			id, err := identity.Load(source)
+			if err != nil {
+				return err
+			}
 			var status *replica.Status
 			if master != "" {
-				status, err = replica.AskStatus(cmd.Context(), master)
+				status, err = replica.AskStatus(cmd.Context(), id, master)
 			} else {
-				status, err = electedStatus(cmd.Context(), etcd, cluster, brokerName)
+				status, err = electedStatus(cmd.Context(), id, etcd, etcdSource, cluster, brokerName)
 			}
 			if err != nil {
 				return err
@@ -81,13 +88,19 @@ func clusterCommand() *cobra.Command {
 	flags.StringVar(&brokerName, "broker-name", node.DefaultBrokerName, "and its broker name")
 	flags.StringVar(&master, "master", "", "or the replica address of a master with a fixed role")
 	flags.BoolVar(&asJSON, "json", false, "print JSON instead of a table")
+	addClientFlags(flags, &source)
+	addEtcdTLSFlags(flags, &etcdSource)
 	cmd.MarkFlagsOneRequired("etcd", "master")
 	cmd.MarkFlagsMutuallyExclusive("etcd", "master")
 	return cmd
 }
 
-func electedStatus(ctx context.Context, etcd []string, cluster, brokerName string) (*replica.Status, error) {
-	ledger, err := etcdledger.Open(etcd, cluster, brokerName)
+func electedStatus(ctx context.Context, id *identity.Identity, etcd []string, etcdSource identity.Source, cluster, brokerName string) (*replica.Status, error) {
+	atEtcd, err := identity.LoadForEtcd(etcdSource)
+	if err = cmp.Or(err, etcdledger.CheckScheme(etcd, etcdSource != identity.Source{})); err != nil {
+		return nil, err
+	}
+	ledger, err := etcdledger.Open(etcd, atEtcd, cluster, brokerName)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +113,7 @@ func electedStatus(ctx context.Context, etcd []string, cluster, brokerName strin
 	} else if state.Term == 0 {
 		return nil, fmt.Errorf("broker %q of cluster %q has never had a leader", brokerName, cluster)
 	}
-	status, err := replica.AskStatus(ctx, state.Leader.Address)
+	status, err := replica.AskStatus(ctx, id, state.Leader.Address)
 	if err != nil {
 		status = &replica.Status{Term: state.Term, Leader: state.Leader.Address, Error: err.Error()}
 		for _, n := range state.InSync {

@@ -10,6 +10,7 @@ import (
 
 func namesrvCommand() *cobra.Command {
 	var address string
+	var security node.Security
 	cmd := &cobra.Command{
 		Use:   "namesrv",
 		Short: "Run a name server for many brokers",
@@ -19,10 +20,11 @@ It keeps nothing on disk and knows no other name server: run several, and give b
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			logger := newLogger(cmd)
-			return node.RunNamesrv(cmd.Context(), address, logger, tellSystemd[netip.AddrPort](cmd.Context(), logger))
+			return node.RunNamesrv(cmd.Context(), address, security, logger, tellSystemd[netip.AddrPort](cmd.Context(), logger))
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", node.DefaultNamesrvListen, "the name server's address")
+	addDoorFlags(cmd.Flags(), &security)
 	addLogFlags(cmd.Flags())
 	return cmd
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/record"
 )
@@ -20,6 +21,7 @@ func sendCommand() *cobra.Command {
 	var namesrv, tag string
 	var keys []string
 	var queue int
+	var source identity.Source
 	cmd := &cobra.Command{
 		Use:   "send TOPIC [MESSAGE...]",
 		Short: "Send messages to a topic",
@@ -36,7 +38,11 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 				return err
 			}
 			properties := record.AppendLabels(nil, tag, keys)
-			conn, err := client.DialWriter(cmd.Context(), namesrv, args[0])
+			id, err := identity.Load(source)
+			if err != nil {
+				return err
+			}
+			conn, err := client.DialWriter(cmd.Context(), id, namesrv, args[0])
 			if err != nil {
 				return err
 			}
@@ -64,6 +70,7 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 	flags.StringVar(&tag, "tag", "", "the messages' tag")
 	flags.StringArrayVar(&keys, "key", nil, "a key to find the messages by; may be repeated")
 	flags.IntVar(&queue, "queue", 0, "the queue to send to")
+	addClientFlags(flags, &source)
 	return cmd
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/inflate"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/record"
@@ -22,6 +23,7 @@ func tailCommand() *cobra.Command {
 	follow := client.Follow{}
 	var all bool
 	var count int
+	var source identity.Source
 	cmd := &cobra.Command{
 		Use:   "tail TOPIC",
 		Short: "Print a topic's last messages, and new ones as they arrive",
@@ -39,8 +41,13 @@ It belongs to no consumer group and moves no offset.`,
 				follow.Last = client.FromStart
 			}
 			follow.Waiting = func() { cmd.PrintErrf("topic %s does not exist yet; waiting for it\n", follow.Topic) }
+			id, err := identity.Load(source)
+			if err != nil {
+				return err
+			}
+			follow.Identity = id
 			printed := 0
-			err := follow.Run(cmd.Context(), func(r record.Record) error {
+			err = follow.Run(cmd.Context(), func(r record.Record) error {
 				if err := printMessage(cmd.OutOrStdout(), r); err != nil {
 					return err
 				}
@@ -61,6 +68,7 @@ It belongs to no consumer group and moves no offset.`,
 	flags.Int64Var(&follow.Last, "last", 10, "start this many messages before each queue's end")
 	flags.BoolVar(&all, "from-start", false, "start at each queue's oldest message")
 	flags.IntVarP(&count, "count", "n", 0, "exit after this many messages")
+	addClientFlags(flags, &source)
 	cmd.MarkFlagsMutuallyExclusive("last", "from-start")
 	return cmd
 }

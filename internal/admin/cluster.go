@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
@@ -28,12 +29,13 @@ type Cluster struct {
 
 type broker struct {
 	name, address string
+	id            *identity.Identity
 	conn          *client.Conn // nil until it is needed
 }
 
 // Open asks a name server for its brokers. Whenever a result may be incomplete, warn is told why.
-func Open(ctx context.Context, namesrv string, warn func(string)) (*Cluster, error) {
-	names, err := client.DialNamesrv(ctx, namesrv)
+func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(string)) (*Cluster, error) {
+	names, err := client.DialNamesrv(ctx, id, namesrv)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +43,9 @@ func Open(ctx context.Context, namesrv string, warn func(string)) (*Cluster, err
 		Brokers map[string]remoting.BrokerData `json:"brokerAddrTable"`
 	}](names.Do(ctx, request(remoting.GetClusterInfo, nil)))
 	if err != nil {
-		names.Close()
+		if names.Close(); client.HasCode(err, remoting.NoPermission) {
+			return nil, fmt.Errorf("the name server at %s: %w", namesrv, err)
+		}
 		return nil, fmt.Errorf("%s does not list its brokers; is it a name server? (%w)", namesrv, err)
 	}
 	c := &Cluster{names: names, ownTopics: map[string]bool{}, warn: warn}
@@ -49,7 +53,7 @@ func Open(ctx context.Context, namesrv string, warn func(string)) (*Cluster, err
 		data := info.Brokers[name]
 		c.ownTopics[name], c.ownTopics[data.Cluster], c.ownTopics[data.Cluster+"_REPLY_TOPIC"] = true, true, true
 		if master, ok := data.Addresses[0]; ok {
-			c.brokers = append(c.brokers, &broker{name: name, address: master})
+			c.brokers = append(c.brokers, &broker{name: name, address: master, id: id})
 		} else {
 			warn(fmt.Sprintf("broker %q has no master, so its queues are left out", name))
 		}
@@ -114,7 +118,7 @@ func isGroupTopic(name string) bool {
 // call runs use on the connection to b, and names b in any error.
 func call[T any](ctx context.Context, b *broker, use func(*client.Conn) (T, error)) (result T, err error) {
 	if b.conn == nil {
-		b.conn, err = client.Dial(ctx, b.address)
+		b.conn, err = client.DialAs(ctx, b.id, b.address)
 	}
 	if err == nil {
 		result, err = use(b.conn)

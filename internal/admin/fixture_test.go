@@ -47,7 +47,7 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) open() *Cluster {
-	c, err := Open(f.t.Context(), f.namesrv, func(warning string) { f.warnings = append(f.warnings, warning) })
+	c, err := Open(f.t.Context(), nil, f.namesrv, func(warning string) { f.warnings = append(f.warnings, warning) })
 	must(f.t, err)
 	f.t.Cleanup(c.Close)
 	return c

@@ -3,8 +3,10 @@ package broker
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 
+	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
@@ -32,8 +34,11 @@ func (s *session) endTransaction(request *remoting.Command) error {
 func (b *Broker) newChecker() *transactions.Checker {
 	return &transactions.Checker{
 		Config: b.config.Transactions, Store: b.store, Logger: b.logger,
-		Producer: func(group string) func(record.Record) {
-			online := b.producers.Clients(group)
+		Producer: func(group, topic string) func(record.Record) {
+			// Anybody can join a producer group, and a check shows the message.
+			online := slices.DeleteFunc(b.producers.Clients(group), func(c groups.Client[*session]) bool {
+				return c.Member.conn.MayPublish != nil && !c.Member.conn.MayPublish([]byte(topic))
+			})
 			if len(online) == 0 {
 				return nil
 			}

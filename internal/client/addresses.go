@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/uringmq/uringmq/internal/identity"
 )
 
 // maxNamesrvs bounds a list of name servers.
@@ -36,15 +38,18 @@ func ParseNamesrvs(list string) (addresses []string, err error) {
 
 // DialNamesrv connects to the first name server of a list that takes the
 // connection. Its error tells a newcomer what to do.
-func DialNamesrv(ctx context.Context, list string) (conn *Conn, err error) {
+func DialNamesrv(ctx context.Context, id *identity.Identity, list string) (conn *Conn, err error) {
 	addresses, err := ParseNamesrvs(list)
 	if err != nil {
 		return nil, err
 	}
 	for _, address := range addresses {
-		if conn, err = Dial(ctx, address); err == nil {
+		if conn, err = DialAs(ctx, id, address); err == nil {
 			return conn, nil
 		}
+	}
+	if errors.Is(err, identity.ErrHandshake) {
+		return nil, err
 	}
 	return nil, fmt.Errorf("no name server answers at %s; is `uringmq serve` running? (%w)", list, err)
 }

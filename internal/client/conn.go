@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
@@ -42,11 +43,28 @@ func (r Request) Encode(dst []byte) []byte {
 	return w.EndWith(r.Body)
 }
 
+// Signed returns the request with a user's signature, or as it is for nobody's.
+func (r Request) Signed(c identity.Credentials) Request {
+	if c.User == "" {
+		return r
+	}
+	signed, sorted := Fields{}, []remoting.Field{}
+	maps.Copy(signed, r.Fields)
+	signed[identity.FieldAccessKey] = c.User
+	for _, name := range slices.Sorted(maps.Keys(signed)) {
+		sorted = append(sorted, remoting.TextField(name, signed[name]))
+	}
+	signed[identity.FieldSignature] = string(identity.NewSigner(c.Secret).Sign(sorted, r.Body))
+	r.Fields = signed
+	return r
+}
+
 // A Conn is one connection, on which any number of calls can be in progress.
 type Conn struct {
 	// Notices receives the requests that the server sends. Those it has no room for are dropped.
 	Notices <-chan *remoting.Command
 
+	id     *identity.Identity
 	socket net.Conn
 	done   chan struct{}
 	err    error // set before done is closed
@@ -56,14 +74,17 @@ type Conn struct {
 	waiting map[int32]chan *remoting.Command
 }
 
-// Dial connects to a broker or a name server.
-func Dial(ctx context.Context, address string) (*Conn, error) {
-	socket, err := (&net.Dialer{Timeout: callTimeout}).DialContext(ctx, "tcp", address)
+// Dial is DialAs for nobody, and without TLS.
+func Dial(ctx context.Context, address string) (*Conn, error) { return DialAs(ctx, nil, address) }
+
+// DialAs connects to a broker or a name server, and signs every request if the identity has a user.
+func DialAs(ctx context.Context, id *identity.Identity, address string) (*Conn, error) {
+	socket, err := id.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
 	notices := make(chan *remoting.Command, maxNotices)
-	c := &Conn{Notices: notices, socket: socket, done: make(chan struct{}), waiting: map[int32]chan *remoting.Command{}}
+	c := &Conn{Notices: notices, id: id, socket: socket, done: make(chan struct{}), waiting: map[int32]chan *remoting.Command{}}
 	go c.read(notices)
 	return c, nil
 }
@@ -71,10 +92,12 @@ func Dial(ctx context.Context, address string) (*Conn, error) {
 func (c *Conn) read(notices chan *remoting.Command) {
 	defer close(c.done)
 	reader := remoting.NewReader(c.socket)
-	for {
+	for first := true; ; first = false {
 		var frame remoting.Command
 		if err := reader.Read(&frame); err != nil {
-			c.err = fmt.Errorf("the connection to %s has ended: %w", c.socket.RemoteAddr(), err)
+			if c.err = fmt.Errorf("the connection to %s has ended: %w", c.socket.RemoteAddr(), err); first && !c.id.UsesTLS() {
+				c.err = fmt.Errorf("%w; if the server needs TLS, give --tls-ca", c.err)
+			}
 			return
 		}
 		receiver := notices
@@ -115,7 +138,7 @@ func (c *Conn) Call(ctx context.Context, request Request) (*remoting.Command, er
 	}()
 
 	_ = c.socket.SetWriteDeadline(time.Now().Add(callTimeout))
-	if _, err := c.socket.Write(request.Encode(nil)); err != nil || request.IsOneWay() {
+	if _, err := c.socket.Write(request.Signed(c.id.Credentials()).Encode(nil)); err != nil || request.IsOneWay() {
 		return nil, err
 	}
 	select {

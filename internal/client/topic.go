@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/uringmq/uringmq/internal/groups"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
@@ -22,8 +23,8 @@ const (
 )
 
 // DialWriter connects to a broker that has the topic, or will make it on the first send.
-func DialWriter(ctx context.Context, namesrv, topic string) (*Conn, error) {
-	names, err := DialNamesrv(ctx, namesrv)
+func DialWriter(ctx context.Context, id *identity.Identity, namesrv, topic string) (*Conn, error) {
+	names, err := DialNamesrv(ctx, id, namesrv)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +36,7 @@ func DialWriter(ctx context.Context, namesrv, topic string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Dial(ctx, shares[0].Address)
+	return DialAs(ctx, id, shares[0].Address)
 }
 
 // FromStart, as Follow.Last, starts at each queue's oldest message.
@@ -43,6 +44,7 @@ const FromStart = math.MaxInt64
 
 // Follow reads all the queues of a topic, outside any consumer group.
 type Follow struct {
+	Identity       *identity.Identity
 	Namesrv, Topic string
 	// Tags is a tag expression.
 	Tags string
@@ -78,7 +80,7 @@ func (f Follow) Run(ctx context.Context, use func(record.Record) error) error {
 	}
 	conns := make([]*Conn, len(shares))
 	for i, share := range shares {
-		if conns[i], err = Dial(ctx, share.Address); err != nil {
+		if conns[i], err = DialAs(ctx, f.Identity, share.Address); err != nil {
 			return err
 		}
 		defer conns[i].Close()
@@ -93,7 +95,7 @@ func (f Follow) Run(ctx context.Context, use func(record.Record) error) error {
 }
 
 func (f Follow) route(ctx context.Context) (shares []Share, waited bool, err error) {
-	names, err := DialNamesrv(ctx, f.Namesrv)
+	names, err := DialNamesrv(ctx, f.Identity, f.Namesrv)
 	if err != nil {
 		return nil, false, err
 	}

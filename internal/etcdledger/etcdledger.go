@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -13,7 +14,10 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/replica"
 )
 
@@ -23,12 +27,16 @@ type Ledger struct {
 	key    string
 }
 
-// Open does not wait for a connection.
-func Open(endpoints []string, cluster, broker string) (*Ledger, error) {
+// Open does not wait for a connection. It uses the identity with https:// endpoints.
+func Open(endpoints []string, id *identity.Identity, cluster, broker string) (*Ledger, error) {
 	// By default gRPC backs off to two minutes, for which there would be no election after etcd's return.
 	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second}, MinConnectTimeout: 2 * time.Second}
+	options := []grpc.DialOption{grpc.WithConnectParams(quickly), grpc.WithChainUnaryInterceptor(noteCause)}
+	if slices.ContainsFunc(endpoints, isSecure) {
+		options = append(options, grpc.WithTransportCredentials(reloading{credentials.NewTLS(id.ClientConfig()), id}))
+	}
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: endpoints, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithConnectParams(quickly)},
+		Endpoints: endpoints, Logger: zap.NewNop(), DialOptions: options,
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 2 * time.Second,
 	})
 	if err != nil {
@@ -37,13 +45,29 @@ func Open(endpoints []string, cluster, broker string) (*Ledger, error) {
 	return &Ledger{client, "/uringmq/" + url.PathEscape(cluster) + "/" + url.PathEscape(broker)}, nil
 }
 
+type causeKey struct{}
+
+// noteCause keeps gRPC's account of a call that timed out, such as a refused certificate, which etcd's client drops.
+func noteCause(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(ctx, method, request, reply, conn, options...)
+	if cause, ok := ctx.Value(causeKey{}).(*string); ok && err != nil {
+		if text := status.Convert(err).Message(); text != context.DeadlineExceeded.Error() {
+			*cause = text
+		}
+	}
+	return err
+}
+
 // Close ends the connections.
 func (l *Ledger) Close() { _ = l.client.Close() } // nothing on them is owed
 
 // Load reads through etcd's quorum.
 func (l *Ledger) Load(ctx context.Context) (replica.State, error) {
-	response, err := l.client.Get(ctx, l.key)
-	if err != nil {
+	var cause string
+	response, err := l.client.Get(context.WithValue(ctx, causeKey{}, &cause), l.key)
+	if err != nil && cause != "" && ctx.Err() != nil {
+		return replica.State{}, fmt.Errorf("%w (%s)", err, cause)
+	} else if err != nil {
 		return replica.State{}, err
 	}
 	return l.decode(response.Kvs)

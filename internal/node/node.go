@@ -95,8 +95,8 @@ type node struct {
 	condition
 
 	// door is how the broker and the name server let clients in.
-	door server.Options
-	guard
+	door                       server.Options
+	guard                      *guard
 	meters                     broker.Meters
 	replicaAddress, lastMaster string
 	// leader is set while the node leads replicas.

@@ -95,13 +95,15 @@ func (n *node) replicate(ctx context.Context) error {
 	if n.replicaAddress, err = n.advertiseReplica(addressOf(listener)); err != nil {
 		return err
 	}
-	m := &replica.Member{Address: n.replicaAddress, Listener: listener, Dial: replica.DialTCP, Open: n.openAs, Service: n, Logger: n.Logger}
+	n.guard.warnOfOpenReplicaPort(listener)
+	door := n.guard.replicaDoor(n.door.Refused)
+	m := &replica.Member{Address: n.replicaAddress, Listener: listener, Dial: door.Dial, Door: door, Open: n.openAs, Service: n, Logger: n.Logger}
 	if n.names != nil && len(n.Namesrvs) == 0 {
 		m.Namesrv = cmp.Or(n.NamesrvAdvertise, reachable(addressOf(n.namesrv), n.replicaAddress))
 	}
 	switch {
 	case len(n.Etcd) > 0:
-		ledger, err := etcdledger.Open(n.Etcd, n.Cluster, n.BrokerName)
+		ledger, err := etcdledger.Open(n.Etcd, n.guard.atEtcd, n.Cluster, n.BrokerName)
 		if err != nil {
 			return err
 		}

@@ -40,7 +40,7 @@ func newSlave(master *fixture, options store.Options) *fixture {
 func (f *fixture) awaitSlave() {
 	f.t.Helper()
 	testhost.Eventually(f.t, "a slave is in sync, and has all", func() bool {
-		status, err := replica.AskStatus(f.t.Context(), f.config.ReplicaListen)
+		status, err := replica.AskStatus(f.t.Context(), nil, f.config.ReplicaListen)
 		return err == nil && len(status.Nodes) == 2 && status.Nodes[1].InSync && status.Nodes[1].Connected && *status.Nodes[1].LagBytes == 0
 	})
 }

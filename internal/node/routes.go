@@ -22,15 +22,22 @@ import (
 const maxIdentityLength = 100
 
 // RunNamesrv runs a name server with no broker of its own until ctx ends.
-func RunNamesrv(ctx context.Context, address string, logger *slog.Logger, ready func(netip.AddrPort)) error {
+func RunNamesrv(ctx context.Context, address string, security Security, logger *slog.Logger, ready func(netip.AddrPort)) error {
+	g, err := loadGuard(security, nil, logger)
+	if err != nil {
+		return err
+	}
 	listener, err := listen(ctx, "name server", address)
 	if err != nil {
 		return err
 	}
+	warn := func() { g.warnOfOpenPorts(nil, listener, nil) }
+	warn()
+	defer g.onHangup(ctx, warn)()
 	if logger.Info("ready", "namesrv", addressOf(listener)); ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, server.Options{Logger: logger}, namesrv.New(logger).Open)
+	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger}), namesrv.New(logger).Open)
 	return listener.Close()
 }
 
@@ -60,7 +67,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 		n.names = namesrv.New(n.Logger)
 	}
 	n.routes = registrar.New(registrar.Config{
-		Cluster: n.Cluster, Broker: n.BrokerName, Address: address, Namesrvs: n.Namesrvs, Builtin: n.names, Logger: n.Logger,
+		Cluster: n.Cluster, Broker: n.BrokerName, Address: address, Namesrvs: n.Namesrvs, Builtin: n.names, Identity: n.guard.own, Logger: n.Logger,
 	})
 	ctx, stop := context.WithCancel(ctx)
 	routed, left := context.WithCancel(context.WithoutCancel(ctx))
@@ -72,7 +79,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	})
 	n.serveNames = sync.OnceFunc(func() {
 		if n.names != nil {
-			running.Go(func() { server.Serve(ctx, n.namesrv, n.door, n.names.Open) })
+			running.Go(func() { server.Serve(ctx, n.namesrv, n.guard.namesrvDoor(n.door), n.names.Open) })
 		}
 	})
 	return routed, func() {

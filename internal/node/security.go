@@ -1,10 +1,222 @@
 package node
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
 
-// Security says who may connect, and how the node proves who it is.
-type Security struct{}
+	"golang.org/x/time/rate"
 
-type guard struct{}
+	"github.com/uringmq/uringmq/internal/acl"
+	"github.com/uringmq/uringmq/internal/etcdledger"
+	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/replica"
+	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
+)
 
-func (n *node) secure(context.Context) (stop func(), err error) { return func() { _ = n.guard }, nil }
+// Security says who may connect, and how the node proves who it is. It names files, and holds no secret.
+type Security struct {
+	// ACL is the path of a plain_acl.yml. Without one, every request passes.
+	ACL string
+	// Identity is the node's among clients, name servers and replicas, and EtcdIdentity that at etcd.
+	Identity, EtcdIdentity identity.Source
+	// TLSMode is enforcing if it is empty.
+	TLSMode       identity.Mode
+	TLSClientAuth bool
+}
+
+func (s *Security) check() error {
+	switch {
+	case s.Identity.Cert == "" && (s.TLSMode != "" || s.TLSClientAuth):
+		return errors.New("--tls-mode and --tls-client-auth need --tls-cert and --tls-key")
+	case s.TLSClientAuth && s.Identity.CA == "":
+		return errors.New("--tls-client-auth needs --tls-ca, the authority that signs the clients' certificates")
+	}
+	return nil
+}
+
+// A guard is a Security with its files read.
+type guard struct {
+	security Security
+	logger   *slog.Logger
+	// rules is nil without an ACL.
+	rules       *acl.Guard
+	own, atEtcd *identity.Identity
+	complaints  rate.Sometimes
+}
+
+// loadGuard takes the store in which the rules look up messages, or nil for a name server.
+func loadGuard(s Security, current func() *store.Store, logger *slog.Logger) (g *guard, err error) {
+	g = &guard{security: s, logger: logger, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	if g.own, err = identity.Load(s.Identity); err != nil {
+		return nil, err
+	}
+	if g.atEtcd, err = identity.LoadForEtcd(s.EtcdIdentity); err != nil {
+		return nil, err
+	}
+	if s.ACL != "" {
+		g.rules, err = acl.Load(s.ACL, current, logger)
+	}
+	return g, err
+}
+
+// checkSecurity finds the settings under which a node could not do its job.
+func (c *Config) checkSecurity() error {
+	switch s := &c.Security; {
+	case c.isReplicated() && s.ACL != "" && s.Identity.User == "":
+		return errors.New("with --acl, replicas prove who they are: give --access-key and --secret-key-file of an admin")
+	case c.isReplicated() && s.Identity.Cert != "" && s.TLSMode != identity.Permissive && s.Identity.TLS != nil && !*s.Identity.TLS:
+		return errors.New("with --tls=false replicas call each other without TLS, which needs --tls-mode permissive")
+	}
+	return cmp.Or(c.Security.check(), etcdledger.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
+}
+
+// secure sets the node's door, and reloads its files on SIGHUP until stop.
+func (n *node) secure(ctx context.Context) (stop func(), err error) {
+	if err := n.checkSecurity(); err != nil {
+		return nil, err
+	}
+	if n.guard, err = loadGuard(n.Security, n.store.Load, n.Logger); err != nil {
+		return nil, err
+	}
+	if n.door = n.guard.door(n.door); n.guard.rules != nil {
+		n.door.Gate = n.guard.rules.BrokerGate
+	}
+	n.guard.warnOfOpenPorts(n.broker[0], n.namesrv, n.http)
+	return n.guard.onHangup(ctx, func() { n.guard.warnOfOpenPorts(n.broker[0], n.namesrv, nil) }), nil
+}
+
+// door adds TLS to a server's options.
+func (g *guard) door(options server.Options) server.Options {
+	if g.security.Identity.Cert != "" {
+		options.Secure = g.handshake
+	}
+	return options
+}
+
+// namesrvDoor is door with a name server's gate.
+func (g *guard) namesrvDoor(options server.Options) server.Options {
+	if options = g.door(options); g.rules != nil {
+		options.Gate = g.rules.NamesrvGate
+	}
+	return options
+}
+
+// replicaDoor counts its refusals where the clients' door does.
+func (g *guard) replicaDoor(count func(cause string)) replica.Door {
+	if count == nil {
+		count = func(string) {}
+	}
+	door := replica.Door{Identity: g.own, Refused: func(caller net.Addr, why error) {
+		count("acl")
+		g.complaints.Do(func() { g.logger.Warn("refusing a replica", "client", caller, "error", why) })
+	}}
+	if g.security.Identity.Cert != "" {
+		door.Secure = func(socket net.Conn) (net.Conn, error) {
+			stream, err := g.handshake(socket.(*net.TCPConn))
+			if err != nil && !errors.Is(err, io.EOF) {
+				count("tls")
+			}
+			return stream, err
+		}
+	}
+	if g.rules != nil {
+		door.AdminSecret = g.rules.AdminSecret
+	}
+	return door
+}
+
+func (g *guard) handshake(socket *net.TCPConn) (net.Conn, error) {
+	stream, err := g.own.Accept(socket, cmp.Or(g.security.TLSMode, identity.Enforcing), g.security.TLSClientAuth)
+	if err != nil && !errors.Is(err, io.EOF) {
+		g.complaints.Do(func() { g.logger.Warn("refusing a connection", "client", socket.RemoteAddr(), "error", err) })
+	}
+	return stream, err
+}
+
+func (g *guard) needsCertificates() bool {
+	return g.security.TLSClientAuth && g.security.TLSMode != identity.Permissive
+}
+
+// warnOfOpenPorts takes nil for a port that there is not.
+func (g *guard) warnOfOpenPorts(broker, namesrv, http *net.TCPListener) {
+	if !g.needsCertificates() && (g.rules == nil || g.rules.AdmitsStrangers()) {
+		remedy := "give --acl, or --tls-client-auth with --tls-mode enforcing"
+		if g.rules != nil {
+			remedy = "a white list of --acl takes in every address"
+		}
+		g.warnIfReachable("broker", broker, remedy)
+		g.warnIfReachable("name server", namesrv, remedy)
+	}
+	g.warnIfReachable("HTTP endpoint", http, "it has none, so keep it to a private network")
+}
+
+func (g *guard) warnOfOpenReplicaPort(listener *net.TCPListener) {
+	if !g.needsCertificates() && g.rules == nil {
+		g.warnIfReachable("port for replicas", listener, "give --acl, or --tls-client-auth with --tls-mode enforcing")
+	}
+}
+
+func (g *guard) warnIfReachable(what string, listener *net.TCPListener, remedy string) {
+	if listener != nil && !addressOf(listener).Addr().IsLoopback() {
+		g.logger.Warn("the "+what+" listens beyond loopback without authentication: "+remedy, "address", addressOf(listener))
+	}
+}
+
+// onHangup also keeps SIGHUP from ending a process that has nothing to reload.
+func (g *guard) onHangup(ctx context.Context, reloaded func()) (stop func()) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	ctx, cancel := context.WithCancel(ctx)
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-hangups:
+				g.reload()
+				reloaded()
+			}
+		}
+	})
+	return func() {
+		cancel()
+		waiting.Wait()
+		signal.Stop(hangups)
+	}
+}
+
+// reload takes each part alone: a bad certificate must not delay the removal of a user.
+func (g *guard) reload() {
+	parts := 0
+	try := func(what string, isGiven bool, reload func() error) {
+		if !isGiven {
+			return
+		}
+		parts++
+		if err := reload(); err != nil {
+			g.logger.Error("cannot reload "+what+"; keeping the old ones", "error", err)
+		} else {
+			g.logger.Info("reloaded " + what)
+		}
+	}
+	try("the users and rights", g.rules != nil, func() error { return g.rules.Reload() })
+	try("the certificates and credentials", g.security.Identity != identity.Source{}, g.own.Reload)
+	try("the certificates for etcd", g.security.EtcdIdentity != identity.Source{}, g.atEtcd.Reload)
+	if parts == 0 {
+		g.logger.Info("SIGHUP reloads only the files of --acl and of TLS, and there are none")
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/namesrv"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -29,7 +30,9 @@ type Config struct {
 	Namesrvs []string
 	// Builtin, if set, is the name server in this process.
 	Builtin *namesrv.Server
-	Logger  *slog.Logger
+	// Identity is how the node proves itself to the others.
+	Identity *identity.Identity
+	Logger   *slog.Logger
 }
 
 // A Role is a node's place among those that share its broker name.
@@ -80,7 +83,7 @@ func New(config Config) *Registrar {
 		r.addLink("built-in", nil)
 	}
 	for _, address := range config.Namesrvs {
-		r.addLink(address, &remote{address: address})
+		r.addLink(address, &remote{address: address, caller: r.config.Identity})
 	}
 	r.permanent = len(r.links)
 	return r
@@ -110,7 +113,7 @@ func (r *Registrar) Also(addresses []string) {
 	r.links = kept
 	for _, address := range addresses {
 		if !r.closed && !slices.ContainsFunc(r.links, func(l *link) bool { return l.name == address }) {
-			r.addLink(address, &remote{address: address}).urgent.Raise()
+			r.addLink(address, &remote{address: address, caller: r.config.Identity}).urgent.Raise()
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
@@ -24,6 +25,7 @@ const (
 // while it is open. A nil remote is never down, and never lost.
 type remote struct {
 	address string
+	caller  *identity.Identity
 	conn    *client.Conn
 	// identity is the fields that named the node on conn.
 	identity client.Fields
@@ -77,7 +79,7 @@ func (n *remote) call(ctx context.Context, request client.Request) (response *re
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if n.conn == nil {
-		if n.conn, err = client.Dial(ctx, n.address); err != nil {
+		if n.conn, err = client.DialAs(ctx, n.caller, n.address); err != nil {
 			return nil, err
 		}
 	}

@@ -64,9 +64,11 @@ type Member struct {
 	Address, Namesrv string
 	Listener         net.Listener
 	Dial             func(ctx context.Context, address string) (net.Conn, error)
-	Open             func(store.Replication) (*store.Store, error)
-	Service          Service
-	Logger           *slog.Logger
+	// Door admits those who call. Dial goes through it too, on a real network.
+	Door    Door
+	Open    func(store.Replication) (*store.Store, error)
+	Service Service
+	Logger  *slog.Logger
 
 	// greeter takes each connection after its hello. Without one, the node does not lead.
 	greeter atomic.Pointer[func(*conn, hello)]
@@ -100,22 +102,21 @@ func (m *Member) accept() {
 			time.Sleep(retryPause)
 			continue
 		}
-		c := newConn(socket)
 		select {
 		case slots <- struct{}{}:
 			links.Go(func() {
-				m.greet(c)
-				c.close()
+				m.greet(socket)
+				_ = socket.Close() // nothing on it is owed
 				<-slots
 			})
 		default:
-			c.close()
+			_ = socket.Close()
 		}
 	}
 }
 
-func (m *Member) greet(c *conn) {
-	h, err := receiveJSON[hello](c, kindHello)
+func (m *Member) greet(socket net.Conn) {
+	c, h, err := m.Door.admit(socket)
 	switch greeter := m.greeter.Load(); {
 	case err != nil:
 	case h.Version != protocolVersion:

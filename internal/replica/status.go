@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
+
+	"github.com/uringmq/uringmq/internal/identity"
 )
 
 // A Status is a replica set as its leader sees it. Its JSON form is that of `uringmq cluster`.
@@ -27,14 +28,9 @@ type NodeStatus struct {
 	LagBytes *int64 `json:"lag_bytes,omitempty"`
 }
 
-// DialTCP is a Member's Dial on a real network.
-func DialTCP(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
-
 // AskStatus asks the leader or the master at a replica address.
-func AskStatus(ctx context.Context, address string) (*Status, error) {
-	c, w, err := call(ctx, DialTCP, address, hello{StatusOnly: true})
+func AskStatus(ctx context.Context, id *identity.Identity, address string) (*Status, error) {
+	c, w, err := call(ctx, (&Door{Identity: id}).Dial, address, hello{StatusOnly: true})
 	if err != nil {
 		return nil, err
 	}

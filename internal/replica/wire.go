@@ -27,6 +27,7 @@ var errVersion = fmt.Errorf("the other node speaks another version of the replic
 type kind byte
 
 const (
+	kindProof   kind = 'P' // either: a step of the exchange that may come before the hello
 	kindHello   kind = 'H' // follower: a hello
 	kindWelcome kind = 'W' // leader: a welcome
 	kindLog     kind = 'L' // leader: a logHeader, then batches; with none it is a heartbeat
@@ -87,11 +88,12 @@ type conn struct {
 	socket  net.Conn
 	reader  *bufio.Reader
 	payload []byte
+	limit   int
 	sending wait.SlowLock
 }
 
 func newConn(socket net.Conn) *conn {
-	c := &conn{socket: socket}
+	c := &conn{socket: socket, limit: maxMessageSize}
 	c.reader = bufio.NewReader(readFunc(func(b []byte) (int, error) {
 		_ = socket.SetReadDeadline(time.Now().Add(silence)) // if it is closed, the read says so
 		return socket.Read(b)
@@ -133,7 +135,7 @@ func (c *conn) receive() (kind, []byte, error) {
 		return 0, nil, err
 	}
 	size := int(be.Uint32(prefix[1:]))
-	if size > maxMessageSize {
+	if size > c.limit {
 		return 0, nil, fmt.Errorf("a message of %d bytes is beyond the limit: is that a replica port?", size)
 	}
 	for c.payload = c.payload[:0]; len(c.payload) < size; {
@@ -151,7 +153,7 @@ func errUnexpected(k kind) error {
 	return fmt.Errorf("an unexpected or malformed message of kind %q", k)
 }
 
-func sendJSON[T hello | welcome | []offsets.Position](c *conn, k kind, v T) error {
+func sendJSON[T proof | hello | welcome | []offsets.Position](c *conn, k kind, v T) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -159,10 +161,10 @@ func sendJSON[T hello | welcome | []offsets.Position](c *conn, k kind, v T) erro
 	return c.send(k, nil, payload)
 }
 
-func receiveJSON[T hello | welcome](c *conn, want kind) (v T, err error) {
+func receiveJSON[T proof | hello | welcome](c *conn, want kind) (v T, err error) {
 	k, payload, err := c.receive()
 	if err == nil && (k != want || json.Unmarshal(payload, &v) != nil) {
-		err = errUnexpected(k)
+		err = refusalIn(k, payload)
 	}
 	return v, err
 }

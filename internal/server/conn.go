@@ -33,6 +33,9 @@ const (
 // After a failed write it drops all output, and the client sees it close.
 type Conn struct {
 	Local, Remote netip.AddrPort
+	// A gate may set these when it is made. MayPublish says whether the client may write to a topic, and Closed hears of the end.
+	MayPublish func(topic []byte) bool
+	Closed     func()
 
 	socket *net.TCPConn
 	// stream is the socket, or TLS over it.

@@ -104,7 +104,9 @@ func (c *Conn) serve(ctx context.Context, options *Options, open func(*Conn) Ses
 		options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
 	}
 	c.calls.end()
-	session.Close()
+	if session.Close(); c.Closed != nil {
+		c.Closed()
+	}
 	if errors.Is(err, remoting.ErrHTTP2) {
 		c.Write(goAway(err.Error()))
 	}

@@ -21,8 +21,8 @@ type Checker struct {
 	Config
 	Store  *store.Store
 	Logger *slog.Logger
-	// Producer returns the way to ask a member of a producer group, or nil if none is online.
-	Producer func(group string) (ask func(half record.Record))
+	// Producer returns the way to ask a member of a producer group that may write to the topic, or nil if none is online.
+	Producer func(group, topic string) (ask func(half record.Record))
 	// Graveyard returns the queue for the messages whose checks have run out.
 	Graveyard func(context.Context) (*store.Queue, error)
 	// Decided, if set, hears of each verdict that decides a transaction.
@@ -35,8 +35,8 @@ type Checker struct {
 
 // An inquiry is the checks of one transaction.
 type inquiry struct {
-	group  string
-	checks int
+	group, topic string
+	checks       int
 	// next ends the present check's interval. Within it, a producer is asked as soon as one is online.
 	next  time.Time
 	asked bool
@@ -82,7 +82,7 @@ func (c *Checker) round(ctx context.Context) (failure error) {
 			} else {
 				c.refused.Store(true)
 			}
-		} else if !q.asked && (q.group == "" || c.Producer(q.group) != nil) {
+		} else if !q.asked && (q.group == "" || c.Producer(q.group, q.topic) != nil) {
 			err = c.ask(ctx, handle, q)
 		}
 		if ctx.Err() != nil {
@@ -103,10 +103,11 @@ func (c *Checker) ask(ctx context.Context, handle int64, q *inquiry) error {
 		d := withProperties(half, propertyChecks, strconv.Itoa(q.checks))
 		place := record.Place{Topic: string(half.Topic()), QueueID: half.QueueID(), LogOffset: handle, StoreTime: half.StoreTime()}
 		question, q.group = make(record.Record, d.Size(place.Topic)), string(d.Properties.Get(propertyGroup))
+		q.topic = place.Topic
 		d.Encode(question, &place)
 		return store.Outcome{}, nil
 	})
-	if ask := c.Producer(q.group); question != nil && ask != nil {
+	if ask := c.Producer(q.group, q.topic); question != nil && ask != nil {
 		ask(question)
 		q.asked = true
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
@@ -18,13 +19,16 @@ import (
 const pullWait = 15 * time.Second
 
 type brokerTarget struct {
+	id             *identity.Identity
 	address, topic string
 	// headers, one for each queue, are shared by all links.
 	headers []header
 }
 
 // Broker is the broker at address, which must have the topic. It serves one Generator.
-func Broker(address, topic string) Target { return &brokerTarget{address: address, topic: topic} }
+func Broker(id *identity.Identity, address, topic string) Target {
+	return &brokerTarget{id: id, address: address, topic: topic}
+}
 
 type brokerReader struct {
 	*socket
@@ -33,7 +37,7 @@ type brokerReader struct {
 }
 
 func (b *brokerTarget) reader(ctx context.Context) (reader, error) {
-	s, err := dial(ctx, b.address)
+	s, err := dial(ctx, b.id, b.address)
 	return &brokerReader{socket: s, topic: b.topic}, err
 }
 
@@ -77,7 +81,7 @@ func (r *brokerReader) visitBody(see visit) (err error) {
 }
 
 func (r *brokerReader) end(queue int) (int64, error) {
-	r.out = client.Queue{Topic: r.topic, ID: queue}.Request(remoting.GetMaxOffset).Encode(r.out)
+	r.out = client.Queue{Topic: r.topic, ID: queue}.Request(remoting.GetMaxOffset).Signed(r.credentials).Encode(r.out)
 	if err := r.receive(); err != nil {
 		return 0, err
 	}
@@ -88,7 +92,7 @@ func (r *brokerReader) end(queue int) (int64, error) {
 func (r *brokerReader) pull(queue int, from int64, count int, wait time.Duration) {
 	request := client.Queue{Topic: r.topic, ID: queue}.PullRequest(from, count, "*", wait)
 	request.Opaque = int32(queue)
-	r.out = request.Encode(r.out)
+	r.out = request.Signed(r.credentials).Encode(r.out)
 }
 
 func (r *brokerReader) receivePull(see visit) (next int64, err error) {
@@ -128,7 +132,7 @@ func (r *brokerReader) follow(starts map[int]int64, ready func(), newWatcher fun
 func (r *brokerReader) query(key string, see visit) error {
 	r.out = client.Request{Header: remoting.Header{Code: remoting.QueryMessage}, Fields: client.Fields{
 		"topic": r.topic, "key": key, "maxNum": strconv.Itoa(pullCount), "beginTimestamp": "0", "endTimestamp": strconv.Itoa(math.MaxInt64),
-	}}.Encode(r.out)
+	}}.Signed(r.credentials).Encode(r.out)
 	if err := r.receive(remoting.NotFound); err != nil {
 		return err
 	}

@@ -5,25 +5,29 @@ import (
 	"net"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 // A socket is a connection to a broker that copies nothing and starts no goroutine:
 // the generator shares its cores with what it measures.
 type socket struct {
-	conn    net.Conn
-	unwatch func() bool
-	out     []byte
-	answers *remoting.Reader
+	conn        net.Conn
+	credentials identity.Credentials
+	unwatch     func() bool
+	out         []byte
+	answers     *remoting.Reader
 }
 
 // dial returns a socket that fails once ctx ends.
-func dial(ctx context.Context, address string) (*socket, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+func dial(ctx context.Context, id *identity.Identity, address string) (*socket, error) {
+	conn, err := id.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return &socket{conn: conn, answers: remoting.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
+	return &socket{
+		conn: conn, credentials: id.Credentials(), answers: remoting.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() }),
+	}, nil
 }
 
 func (s *socket) close() {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
@@ -35,17 +36,19 @@ type wireLink struct {
 	headers []header
 	// entry is the properties of a message in a batch.
 	entry form
+	// signing is nil without a user.
+	signing *signing
 }
 
 func (b *brokerTarget) link(ctx context.Context, m *messages, _ int) (link, error) {
 	if b.headers == nil {
-		b.headers = encodeHeaders(m)
+		b.headers = encodeHeaders(m, b.id.Credentials())
 	}
-	s, err := dial(ctx, b.address)
-	return &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newForm(m.properties())}, err
+	s, err := dial(ctx, b.id, b.address)
+	return &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newForm(m.properties()), signing: newSigning(b.id.Credentials())}, err
 }
 
-func encodeHeaders(m *messages) []header {
+func encodeHeaders(m *messages, c identity.Credentials) []header {
 	headers, properties := make([]header, m.Queues), m.properties()
 	for queue := range headers {
 		request := client.Queue{Topic: m.Topic, ID: queue}.SendRequest(properties, nil)
@@ -53,7 +56,7 @@ func encodeHeaders(m *messages) []header {
 			request.Code, request.Fields["m"] = remoting.SendBatch, "true"
 			request.Fields["i"] = string(record.AppendProperty(nil, "WAIT", "true"))
 		}
-		frame := request.Encode(nil)
+		frame := request.Signed(c).Encode(nil)
 		headers[queue] = header{m.newForm(frame), bytes.Index(frame, []byte(strconv.Itoa(firstOpaque)))}
 	}
 	return headers
@@ -68,6 +71,11 @@ func (l *wireLink) send(slot int, r request) error {
 	}
 	binary.BigEndian.PutUint32(l.out[start:], uint32(len(l.out)-start-4))
 	strconv.AppendInt(l.out[:start+h.opaqueAt], int64(firstOpaque+slot), 10)
+	if l.signing != nil {
+		if err := l.signing.renew(l.out[start:]); err != nil {
+			return err
+		}
+	}
 	if len(l.out) >= sendChunk {
 		return l.flush()
 	}

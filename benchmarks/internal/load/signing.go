@@ -1,0 +1,37 @@
+package load
+
+import (
+	"bytes"
+
+	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+const signatureLabel = `"` + identity.FieldSignature + `":"`
+
+// A signing keeps the signature of a request that is patched in place true.
+type signing struct {
+	signer *identity.Signer
+	// copy is what is decoded, since decoding changes a header.
+	copy    []byte
+	request remoting.Command
+}
+
+func newSigning(c identity.Credentials) *signing {
+	if c.User == "" {
+		return nil
+	}
+	return &signing{signer: identity.NewSigner(c.Secret)}
+}
+
+// renew relies on every signature having the same length, and nothing to escape.
+func (s *signing) renew(frame []byte) error {
+	s.copy = append(s.copy[:0], frame...)
+	if err := remoting.Decode(s.copy, &s.request); err != nil {
+		return err
+	}
+	identity.SortFields(s.request.Fields)
+	_, place, _ := bytes.Cut(frame, []byte(signatureLabel))
+	copy(place, s.signer.Sign(s.request.Fields, s.request.Body))
+	return nil
+}

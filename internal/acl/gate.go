@@ -1,0 +1,144 @@
+package acl
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// Clients' versions, as ordinals of RocketMQ's releases.
+const (
+	version493 = 399
+	version500 = 413
+)
+
+var (
+	errUnsigned = remoting.Errorf(remoting.NoPermission, "the request has no AccessKey: this server needs an access key and its secret key")
+	// The key is not repeated: one that is unknown may be a secret in the wrong place.
+	errSignature = remoting.Errorf(remoting.NoPermission, "the access key is unknown, or its secret key is wrong")
+	errAmbiguous = remoting.Errorf(remoting.NoPermission, "the request has a field twice, with different values")
+)
+
+// nobody's secret is tried for an unknown key, which then takes as long to refuse as a known one.
+var nobody = &account{secret: []byte(rand.Text())}
+
+// A gate checks the requests of one connection, in its goroutine.
+type gate struct {
+	*Guard
+	conn  *server.Conn
+	needs map[int]need
+
+	// applied are the rules by which isTrusted was decided.
+	applied   *rules
+	isTrusted bool
+	// user made the last request, and signer has its secret.
+	user   *account
+	signer *identity.Signer
+	fields []remoting.Field
+
+	// producer is the account of the last heartbeat that named a producer group. Other goroutines read it.
+	producer atomic.Pointer[account]
+	clientID string
+}
+
+func (g *gate) check(request *remoting.Command) error {
+	if current := g.rules.Load(); current != g.applied {
+		g.applied, g.isTrusted = current, current.trusted.has(g.conn.Remote.Addr())
+	}
+	err := g.authenticate(request)
+	if err == nil {
+		if need := g.needs[request.Code]; need != nil {
+			err = need(g, request)
+		} else {
+			err = remoting.Errorf(remoting.NoPermission, "request code %d is denied to everybody, since this server does not support it", request.Code)
+		}
+	}
+	if err != nil {
+		g.refuse(request, err)
+	}
+	return err
+}
+
+// authenticate sets the user. It also leaves each field one value, however a handler looks for it.
+func (g *gate) authenticate(request *remoting.Command) error {
+	if g.isTrusted {
+		g.user = trusted
+		return nil
+	}
+	key := request.Field(identity.FieldAccessKey)
+	if len(key) == 0 {
+		return errUnsigned
+	}
+	user := g.applied.accounts[string(key)]
+	if user == nil {
+		user = nobody
+	}
+	if user != g.user {
+		g.user, g.signer = user, identity.NewSigner(user.secret)
+	}
+	g.fields = append(g.fields[:0], request.Fields...)
+	defer clear(g.fields) // or they would keep the frame
+	identity.SortFields(g.fields)
+	// In a binary header that is signed, Java 5 writes most fields twice.
+	ambiguous := false
+	fields := slices.CompactFunc(g.fields, func(a, b remoting.Field) bool {
+		repeated := bytes.Equal(a.Name, b.Name)
+		ambiguous = ambiguous || repeated && !bytes.Equal(a.Value, b.Value)
+		return repeated
+	})
+	if ambiguous {
+		return errAmbiguous
+	}
+	if user.unsigned.has(g.conn.Remote.Addr()) || g.isSigned(request, fields) && user != nobody {
+		return nil
+	}
+	return errSignature
+}
+
+func (g *gate) isSigned(request *remoting.Command, fields []remoting.Field) bool {
+	signature := request.Field(identity.FieldSignature)
+	if hmac.Equal(signature, g.signer.Sign(fields, request.Body)) {
+		return true
+	}
+	// Some clients add a field after they have signed.
+	fewer := slices.DeleteFunc(fields, func(f remoting.Field) bool {
+		return string(f.Name) == "SecurityToken" && request.FromGo || string(f.Name) == "_UNIQUE_KEY_QUERY" && request.Version <= version493
+	})
+	return len(fewer) < len(fields) && hmac.Equal(signature, g.signer.Sign(fewer, request.Body))
+}
+
+// refuse logs a refusal, and withholds the answer from a client that would lose messages by it.
+func (g *gate) refuse(request *remoting.Command, err error) {
+	if !errors.Is(err, store.ErrNotFound) { // a transaction is often ended twice
+		g.warnings.Do(func() {
+			g.logger.Warn("refusing a request", "client", g.conn.Remote, "code", request.Code, "error", err)
+		})
+	}
+	switch {
+	case request.Code == remoting.SendMessageBack && request.FromGo && request.Version < remoting.Version:
+		request.Flag |= remoting.FlagOneWay // it would take any answer for success, and drop the message
+	case request.Code == remoting.QueryConsumerOffset && !request.FromGo && request.Version < version500:
+		request.Flag |= remoting.FlagOneWay // it would take any failure for "no offset", and skip to the queue's end
+		g.conn.Hangup()
+	}
+}
+
+// mayPublish reports whether the connection's producer may still write to a topic.
+func (g *gate) mayPublish(topic []byte) bool {
+	current, then := g.rules.Load(), g.producer.Load()
+	if current.trusted.has(g.conn.Remote.Addr()) {
+		return true
+	} else if then == nil {
+		return false
+	}
+	now := current.accounts[then.name]
+	return now != nil && hmac.Equal(now.secret, then.secret) && now.may(pub, topic)
+}

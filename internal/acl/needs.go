@@ -1,0 +1,281 @@
+package acl
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/groups"
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+const (
+	// lookupTimeout bounds the wait for the message that a request names.
+	lookupTimeout = 3 * time.Second
+	// maxClientID is above the broker's own limit, and bounds what a gate keeps.
+	maxClientID = 4096
+)
+
+// A need is what a request asks of the gate's user. Where a handler could take
+// a name from several places, it checks them all. A code without one is denied.
+type need func(*gate, *remoting.Command) error
+
+var (
+	consuming = all(group("consumerGroup"), topic(sub))
+	managing  = all(group("group"), topic(sub))
+)
+
+var brokerNeeds = map[int]need{
+	remoting.SendMessage:    send,
+	remoting.SendMessageV2:  send,
+	remoting.SendBatch:      send,
+	remoting.SendReply:      reply,
+	remoting.SendReplyV2:    reply,
+	remoting.EndTransaction: endTransaction,
+
+	remoting.Heartbeat:         heartbeat,
+	remoting.UnregisterClient:  anyUser, // it concerns its own connection
+	remoting.CheckClientConfig: anyUser, // it only compiles a filter
+
+	remoting.PullMessage:          consuming,
+	remoting.LitePullMessage:      consuming,
+	remoting.QueryConsumerOffset:  consuming,
+	remoting.UpdateConsumerOffset: consuming,
+	remoting.GetConsumerList:      group("consumerGroup"),
+	remoting.LockQueues:           namesInBody,
+	remoting.UnlockQueues:         namesInBody,
+	remoting.SetRequestMode:       namesInBody,
+	remoting.SendMessageBack:      all(group("group"), message),
+
+	// The broker refuses these, and says what to use instead.
+	remoting.QueryAssignment: namesInBody,
+	remoting.FirstPop:        consuming,
+
+	remoting.QueryMessage:         topic(sub),
+	remoting.ViewMessageByID:      message,
+	remoting.GetMinOffset:         topic(pub | sub),
+	remoting.GetMaxOffset:         topic(pub | sub),
+	remoting.SearchOffsetByTime:   topic(pub | sub),
+	remoting.GetEarliestStoreTime: topic(pub | sub),
+	remoting.GetTopicConfig:       topic(pub | sub),
+	remoting.GetTopicStats:        topic(pub | sub),
+	remoting.GetTopicConsumers:    topic(sub),
+
+	remoting.GetGroup:               group("group"),
+	remoting.GetConsumerConnections: group("consumerGroup"),
+	remoting.GetConsumeStats:        all(group("consumerGroup"), topicList),
+	remoting.GetConsumerStatus:      managing,
+	remoting.ResetOffset:            managing,
+
+	remoting.CreateTopic:            admin,
+	remoting.DeleteTopic:            admin,
+	remoting.GetAllTopics:           admin,
+	remoting.GetSystemTopics:        admin,
+	remoting.PutGroup:               admin,
+	remoting.DeleteGroup:            admin,
+	remoting.GetAllGroups:           admin,
+	remoting.GetProducerConnections: admin,
+	remoting.GetAllProducers:        admin,
+	remoting.GetConsumerRunningInfo: admin,
+	remoting.ConsumeDirectly:        admin,
+	remoting.GetRuntimeInfo:         admin,
+	remoting.GetBrokerStats:         admin,
+	remoting.GetBrokerConfig:        admin,
+	remoting.UpdateBrokerConfig:     admin,
+}
+
+var namesrvNeeds = map[int]need{
+	// Clients also ask for routes on which they have no right, such as that of TBW102.
+	remoting.GetRoute:         anyUser,
+	remoting.GetClusterInfo:   anyUser,
+	remoting.GetTopicList:     anyUser,
+	remoting.GetClusterTopics: anyUser,
+	remoting.GetSystemRoutes:  anyUser,
+	remoting.GetKV:            anyUser,
+
+	remoting.RegisterBroker:      admin,
+	remoting.UnregisterBroker:    admin,
+	remoting.RegisterTopic:       admin,
+	remoting.QueryDataVersion:    admin,
+	remoting.BrokerHeartbeat:     admin,
+	remoting.GetBrokerNodes:      admin,
+	remoting.DeleteRoute:         admin,
+	remoting.WipeWritePerm:       admin,
+	remoting.AddWritePerm:        admin,
+	remoting.PutKV:               admin,
+	remoting.DeleteKV:            admin,
+	remoting.UpdateNamesrvConfig: admin,
+}
+
+func anyUser(*gate, *remoting.Command) error { return nil }
+
+func admin(g *gate, request *remoting.Command) error {
+	if !g.user.admin {
+		return g.user.lacks("admin for request code %d", request.Code)
+	}
+	return nil
+}
+
+func all(first, second need) need {
+	return func(g *gate, request *remoting.Command) error {
+		if err := first(g, request); err != nil {
+			return err
+		}
+		return second(g, request)
+	}
+}
+
+func topic(wanted right) need {
+	return func(g *gate, request *remoting.Command) error {
+		return g.user.checkTopic(wanted, request.Field("topic"))
+	}
+}
+
+func group(field string) need {
+	return func(g *gate, request *remoting.Command) error { return g.user.checkGroup(request.Field(field)) }
+}
+
+// topicList passes a request that names no topic, which is about the group's own.
+func topicList(g *gate, request *remoting.Command) error {
+	for _, field := range []string{"topic", "topicList"} {
+		for name := range bytes.FieldsFuncSeq(request.Field(field), func(r rune) bool { return r == ';' }) {
+			if err := g.user.checkTopic(sub, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// send checks the topic under both its names, either of which any send may use. No property and no entry of a batch can name another.
+func send(g *gate, request *remoting.Command) error {
+	for i := range request.Fields {
+		if name := request.Fields[i].Name; string(name) == "b" || string(name) == "topic" {
+			if err := g.user.checkTopic(pub, request.Fields[i].Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// reply needs no right: it is not stored, and its requester takes only one with the id that the request carried.
+func reply(g *gate, request *remoting.Command) error {
+	for _, field := range []string{"i", "properties"} {
+		if requester := record.Properties(request.Field(field)).Get("REPLY_TO_CLIENT"); g.producers.isContested(requester) {
+			return remoting.Errorf(remoting.NoPermission, "producers of several users have the client id %q, so the reply could reach the wrong one", requester)
+		}
+	}
+	return nil
+}
+
+// Bodies are decoded as their handlers do it, so that repeated and oddly spelled members come out the same.
+func decodeBody[T any](request *remoting.Command, body *T) error {
+	if err := json.Unmarshal(request.Body, body); err != nil {
+		return remoting.Errorf(remoting.BadParameter, "the request's body is not valid: %v", err)
+	}
+	return nil
+}
+
+func heartbeat(g *gate, request *remoting.Command) error {
+	var beat struct {
+		ClientID  string        `json:"clientID"`
+		Producers []groups.Part `json:"producerDataSet"`
+		Consumers []groups.Part `json:"consumerDataSet"`
+	}
+	err := decodeBody(request, &beat)
+	for _, c := range beat.Consumers {
+		err = cmp.Or(err, g.user.checkGroup([]byte(c.Group)))
+		for _, s := range c.Subscriptions {
+			err = cmp.Or(err, g.user.checkTopic(sub, []byte(s.Topic)))
+		}
+	}
+	if err != nil || len(beat.Producers) == 0 || beat.ClientID == "" || len(beat.ClientID) > maxClientID {
+		return err
+	}
+	return g.producers.join(g, beat.ClientID)
+}
+
+func namesInBody(g *gate, request *remoting.Command) error {
+	var body struct {
+		Group  string                  `json:"consumerGroup"`
+		Topic  string                  `json:"topic"`
+		Queues []remoting.MessageQueue `json:"mqSet"`
+	}
+	if err := decodeBody(request, &body); err != nil {
+		return err
+	}
+	err := g.user.checkGroup([]byte(body.Group))
+	if body.Topic != "" {
+		err = cmp.Or(err, g.user.checkTopic(sub, []byte(body.Topic)))
+	}
+	for _, q := range body.Queues {
+		err = cmp.Or(err, g.user.checkTopic(sub, []byte(q.Topic)))
+	}
+	return err
+}
+
+// message is for a request that reads or copies the message at an offset, whatever topic it claims.
+func message(g *gate, request *remoting.Command) error {
+	return g.checkStored(request, "offset", sub, func(ctx context.Context, logOffset int64) (topic []byte, err error) {
+		var found store.Records
+		defer found.Release()
+		if err = g.store().ReadAnyAt(ctx, logOffset, &found); err == nil {
+			err = mapped.Guard(func() { topic = bytes.Clone(found.List[0].Topic()) })
+		}
+		return topic, err
+	})
+}
+
+func endTransaction(g *gate, request *remoting.Command) error {
+	return g.checkStored(request, "commitLogOffset", pub, func(ctx context.Context, handle int64) (topic []byte, err error) {
+		_, err = g.store().Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
+			topic = []byte(q.Topic().Name())
+			return undecided, nil
+		})
+		return topic, err
+	})
+}
+
+// checkStored refuses an offset that has no message, since one could be there by the time that the handler looks.
+func (g *gate) checkStored(request *remoting.Command, field string, wanted right, topicAt func(context.Context, int64) ([]byte, error)) error {
+	args := remoting.Args{Command: request}
+	logOffset := args.Int(field, 64)
+	if args.Err != nil || g.user.isUnbound() {
+		return args.Err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	switch topic, err := topicAt(ctx, logOffset); {
+	case err != nil:
+		return err
+	case !g.user.may(wanted, topic):
+		return g.user.lacks("%v on the topic of the message at log offset %d", wanted, logOffset)
+	}
+	return nil
+}
+
+func (a *account) checkTopic(wanted right, name []byte) error {
+	if a.may(wanted, name) {
+		return nil
+	} else if group, ok := bytes.CutPrefix(name, []byte(record.RetryPrefix)); ok {
+		return a.checkGroup(group)
+	}
+	return a.lacks("%v on topic %.255q", wanted, name)
+}
+
+func (a *account) checkGroup(name []byte) error {
+	if a.mayConsumeAs(name) {
+		return nil
+	}
+	return a.lacks("SUB on group %.255q", name)
+}
+
+func (a *account) lacks(format string, args ...any) error {
+	return remoting.Errorf(remoting.NoPermission, "user %q needs "+format, append([]any{a.name}, args...)...)
+}

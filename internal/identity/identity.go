@@ -1,0 +1,165 @@
+// Package identity is how a process proves who it is, and whom it believes: its
+// certificate, its authorities, and its user with a secret.
+package identity
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileSize bounds a file of certificates, secrets or rules.
+const maxFileSize = 16 << 20
+
+// A Source says where an identity is kept. It holds no secret itself.
+type Source struct {
+	Cert, Key, CA string
+	// TLS says whether to connect with TLS. If it is nil, a certificate or an authority turns it on.
+	TLS *bool
+	// ServerName is what servers' certificates must name, if not the address that is dialled.
+	ServerName       string
+	User, SecretFile string
+}
+
+// SecretVariable holds the secret key if no file does.
+const SecretVariable = "URINGMQ_SECRET_KEY"
+
+// Credentials are a user and its secret. The zero value is nobody's.
+type Credentials struct {
+	User string
+	// Secret is bytes so that no stray format prints it as text.
+	Secret []byte
+}
+
+// An Identity is a Source as it was last read. A nil one is anonymous, and connects without TLS.
+type Identity struct {
+	source Source
+	// prefix starts the flags of the certificates, and secret is the environment's.
+	prefix, secret string
+	current        atomic.Pointer[material]
+}
+
+type material struct {
+	credentials Credentials
+	certificate tls.Certificate
+	// authorities is nil for the system's.
+	authorities *x509.CertPool
+}
+
+// Load reads the identity that a process has among brokers and name servers.
+func Load(source Source) (*Identity, error) {
+	id := &Identity{source: source, prefix: "--tls-", secret: os.Getenv(SecretVariable)}
+	return id, id.Reload()
+}
+
+// LoadForEtcd reads the identity that a process has at etcd, which is only certificates.
+func LoadForEtcd(source Source) (*Identity, error) {
+	id := &Identity{source: source, prefix: "--etcd-"}
+	return id, id.Reload()
+}
+
+// Reload reads the source again. After an error all is as it was.
+func (id *Identity) Reload() (err error) {
+	var m material
+	if m.credentials, err = id.readCredentials(); err != nil {
+		return err
+	}
+	if m.certificate, err = id.readCertificate(); err != nil {
+		return err
+	}
+	if m.authorities, err = id.readAuthorities(); err != nil {
+		return err
+	}
+	id.current.Store(&m)
+	return nil
+}
+
+// Credentials are the user's, if there is one.
+func (id *Identity) Credentials() Credentials {
+	if id == nil {
+		return Credentials{}
+	}
+	return id.current.Load().credentials
+}
+
+func (id *Identity) readCredentials() (c Credentials, err error) {
+	secret := []byte(id.secret)
+	if id.source.SecretFile != "" {
+		if secret, err = ReadFile("--secret-key-file", id.source.SecretFile); err != nil {
+			return c, err
+		}
+	}
+	switch c = (Credentials{strings.TrimSpace(id.source.User), bytes.TrimSpace(secret)}); {
+	case c.User == "" && (len(c.Secret) > 0 || id.source.SecretFile != ""):
+		err = errors.New("--secret-key-file or " + SecretVariable + " gives a secret, but --access-key names no user")
+	case c.User != "" && len(c.Secret) == 0:
+		err = errors.New("--access-key needs its secret, in the file of --secret-key-file or in the variable " + SecretVariable)
+	case bytes.ContainsAny(c.Secret, "\r\n"):
+		err = errors.New("the secret of --access-key has several lines: give the secret alone")
+	}
+	return c, err
+}
+
+func (id *Identity) readCertificate() (pair tls.Certificate, err error) {
+	certFlag, keyFlag := id.prefix+"cert", id.prefix+"key"
+	if id.source.Cert == "" && id.source.Key == "" {
+		return pair, nil
+	} else if id.source.Cert == "" || id.source.Key == "" {
+		return pair, fmt.Errorf("%s and %s go together", certFlag, keyFlag)
+	}
+	chain, err := ReadFile(certFlag, id.source.Cert)
+	if err != nil {
+		return pair, err
+	}
+	key, err := ReadFile(keyFlag, id.source.Key)
+	if err != nil {
+		return pair, err
+	}
+	if bytes.Contains(key, []byte("ENCRYPTED")) {
+		return pair, fmt.Errorf("the key of %s has a password, which is not supported: remove it with `openssl pkey`", keyFlag)
+	}
+	if pair, err = tls.X509KeyPair(chain, key); err != nil {
+		err = fmt.Errorf("%s and %s are not a certificate and its key in PEM: %w", certFlag, keyFlag, err)
+	}
+	return pair, err
+}
+
+func (id *Identity) readAuthorities() (*x509.CertPool, error) {
+	if id.source.CA == "" {
+		return nil, nil
+	}
+	flag, pool := id.prefix+"ca", x509.NewCertPool()
+	text, err := ReadFile(flag, id.source.CA)
+	if err == nil && !pool.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("the file of %s has no certificate in PEM", flag)
+	}
+	return pool, err
+}
+
+// ReadFile returns the text of a flag's file. Its errors leave out the path, in whose place people put the secret.
+func ReadFile(flag, path string) (text []byte, err error) {
+	file, err := os.Open(path)
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+		_ = file.Close() // it was only read
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, err)
+	} else if len(text) > maxFileSize {
+		return nil, fmt.Errorf("the file of %s has more than the limit of %d MiB", flag, maxFileSize>>20)
+	}
+	return text, nil
+}
