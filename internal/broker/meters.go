@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+	"slices"
 	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/groups"
@@ -25,13 +27,16 @@ func NewMeters() Meters {
 
 // A View is a broker as /metrics reads it.
 type View struct {
+	Store   *store.Store
 	Topics  *topics.Registry
 	Offsets *offsets.Table
 	Traffic *stats.Board
 
 	Producers, Consumers []Group
-	// Groups counts the listed consumer groups, and Parked the pulls that wait for messages.
-	Groups, Parked, Permission int64
+	// Groups are the consumer groups that are listed, online or not.
+	Groups []string
+	// Parked counts the pulls that wait for messages.
+	Parked, Permission int64
 }
 
 // A Group is one that has members.
@@ -49,8 +54,8 @@ type Library struct {
 // View returns the broker's tables, and its clients of this moment.
 func (b *Broker) View() View {
 	return View{
-		Topics: b.topics, Offsets: b.offsets, Traffic: &b.stats, Producers: online(b.producers), Consumers: online(b.consumers),
-		Groups: int64(len(b.settings.All())), Parked: b.parked.Load(), Permission: int64(b.config.Permission),
+		Store: b.store, Topics: b.topics, Offsets: b.offsets, Traffic: &b.stats, Producers: online(b.producers), Consumers: online(b.consumers),
+		Groups: slices.Collect(maps.Keys(b.settings.All())), Parked: b.parked.Load(), Permission: int64(b.config.Permission),
 	}
 }
 

@@ -43,13 +43,13 @@ func startUringmq(t *testing.T) *stage {
 			t.Logf("the broker's log:\n%s", process.Log())
 		}
 	})
-	return &stage{namesrv: process.Namesrv, broker: process.Broker}
+	return &stage{namesrv: process.Namesrv, broker: process.Broker, metrics: process.HTTP}
 }
 
 func startApache(t *testing.T) *stage {
-	first := freePorts(t, 3) // the broker also takes the port two below its own, for VIP
+	first := freePorts(t, 4) // the broker also takes the port two below its own, for VIP
 	namesrvPort, brokerPort := first+1, first+2
-	s := &stage{namesrv: loopback(namesrvPort), broker: loopback(brokerPort)}
+	s := &stage{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3)}
 	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
 	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
 	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
@@ -68,6 +68,8 @@ func startApache(t *testing.T) *stage {
 		"transactionOpBatchInterval=100", // or it checks what was settled in the last 3 s
 		"enablePropertyFilter=true",
 		"traceTopicEnable=true",
+		"metricsExporterType=PROM",
+		fmt.Sprint("metricsPromExporterPort=", first+3),
 		"brokerFastFailureEnable=false", // or it sheds load on a slow host
 		"mappedFileSizeCommitLog=67108864",
 		"mappedFileSizeConsumeQueue=200000",

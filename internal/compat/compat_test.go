@@ -33,7 +33,7 @@ type scenario struct {
 
 // A stage is one broker, which every client's scenarios share.
 type stage struct {
-	namesrv, broker string
+	namesrv, broker, metrics string
 }
 
 func TestSystemClients(t *testing.T) {

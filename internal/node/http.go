@@ -16,6 +16,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/metrics"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -70,6 +71,23 @@ func (c *condition) health() error {
 	return nil
 }
 
+// observe must come before the store is opened.
+func (n *node) observe() {
+	n.exporter = metrics.New(metrics.Config{Cluster: n.Cluster, BrokerName: n.BrokerName, Dir: n.Dir, Meters: n.meters, State: n.state})
+	n.Store.Observer, n.door.Refused = n.exporter.Observer(), n.meters.Refusals.Count
+}
+
+func (n *node) state() metrics.State {
+	state := metrics.State{Ready: n.readiness() == nil, Store: n.store.Load()}
+	if s := n.serving.Load(); s != nil {
+		state.Broker = s.broker
+	}
+	if l := n.leader.Load(); l != nil {
+		state.Replicas = l.Status()
+	}
+	return state
+}
+
 func probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if err := check(); err != nil {
@@ -99,6 +117,7 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 
 func (n *node) serveHTTP() (stop func()) {
 	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", n.exporter.Handler())
 	routes.Handle("GET /healthz", probe(n.health))
 	routes.Handle("GET /readyz", probe(n.readiness))
 	if n.Profiles {

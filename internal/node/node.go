@@ -15,6 +15,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/metrics"
 	"github.com/uringmq/uringmq/internal/namesrv"
 	"github.com/uringmq/uringmq/internal/registrar"
 	"github.com/uringmq/uringmq/internal/replica"
@@ -98,6 +99,7 @@ type node struct {
 	door                       server.Options
 	guard                      *guard
 	meters                     broker.Meters
+	exporter                   *metrics.Exporter
 	replicaAddress, lastMaster string
 	// leader is set while the node leads replicas.
 	leader atomic.Pointer[replica.Leader]
@@ -107,7 +109,8 @@ type node struct {
 // accepted, saves the consumers' offsets and closes the store.
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, meters: broker.NewMeters()}
-	n.Store.Logger, n.door.Logger, n.door.Refused = n.Logger, n.Logger, n.meters.Refusals.Count
+	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
+	n.observe()
 	if n.StopDelay < 0 {
 		return fmt.Errorf("--stop-delay is %v: it cannot be negative", n.StopDelay)
 	}

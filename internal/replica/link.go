@@ -27,7 +27,7 @@ func (l *Leader) greet(c *conn, h hello) {
 	reshape, err := align(l.store.History(), h.History)
 	switch {
 	case h.StatusOnly:
-		w.Status = l.status()
+		w.Status = l.Status()
 	case h.Term != l.term && min(h.Term, l.term) == 0:
 		c.refuse(errors.New("one node has a fixed role, and the other is elected"))
 		return

@@ -40,7 +40,8 @@ func AskStatus(ctx context.Context, id *identity.Identity, address string) (*Sta
 	return w.Status, nil
 }
 
-func (l *Leader) status() *Status {
+// Status is the set at this moment.
+func (l *Leader) Status() *Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var followers []NodeStatus
