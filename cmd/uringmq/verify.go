@@ -14,7 +14,7 @@ import (
 
 // storeCommands work on a store's files.
 func storeCommands() []*cobra.Command {
-	return []*cobra.Command{verifyCommand(), dumpCommand(), rebuildCommand(), backupCommand()}
+	return []*cobra.Command{verifyCommand(), dumpCommand(), rebuildCommand(), backupCommand(), importCommand()}
 }
 
 func verifyCommand() *cobra.Command {

@@ -67,24 +67,19 @@ func Import(dir string, options Options, source ImportSource, fill func(*Importe
 	})
 }
 
-// Begin sets the offset of each queue's first message, in a topic that has had none.
-func (im *Importer) Begin(ctx context.Context, t *Topic, firsts []int64) error {
-	var frames []control
-	for id, first := range firsts {
-		if t.Queues()[id].next = first; first > 0 {
-			frames = extend(frames, kindQueueEnds, t.id, func(b []byte) []byte { return appendQueueEnd(b, id, first) })
-		}
+// SkipTo makes next the offset of a queue's next message. A queue that has had none begins there. Another gets gaps.
+func (im *Importer) SkipTo(ctx context.Context, q *Queue, next int64) error {
+	if next <= q.next {
+		return nil
 	}
-	for _, frame := range frames {
-		err := im.withLock(ctx, &im.controlMu, func() error {
-			_, err := im.appendControl(ctx, flush.Control, frame, func(int64) error { return nil })
-			return err
+	frame := control{kind: kindQueueEnds, topic: q.topic.id, payload: appendQueueEnd(nil, q.id, next)}
+	return im.withLock(ctx, &im.controlMu, func() error {
+		_, err := im.appendControl(ctx, flush.Control, frame, func(int64) error {
+			q.next = next
+			return nil
 		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return err
+	})
 }
 
 // StoreTime is that of the newest message. Store time never goes back, so Append raises an earlier one to it.

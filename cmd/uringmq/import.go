@@ -1,0 +1,75 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/uringmq/uringmq/internal/rocketstore"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+func importCommand() *cobra.Command {
+	var dir string
+	options := rocketstore.Options{Store: store.Options{SegmentSize: store.DefaultSegmentSize}}
+	cmd := &cobra.Command{
+		Use:   "import --from ROCKETMQ_STORE",
+		Short: "Make a store from a stopped Apache RocketMQ broker's",
+		Long: `Make a store, in a new or empty directory, from that of a stopped Apache RocketMQ 4.9 or 5.x broker, which is only read.
+Messages keep their queue offsets, unique keys and store times; their offset ids change.
+Topics, groups, consumer offsets, pending delays, timers and undecided transactions come along.
+What cannot be brought over ends the import, by name. With --allow-loss it is counted instead.`,
+		Example: `  uringmq import --from /home/rocketmq/store --dir /var/lib/uringmq
+  uringmq import --from /home/rocketmq/store --commitlog /data1/commitlog,/data2/commitlog --dir /var/lib/uringmq`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if options.From == "" {
+				return errors.New("name RocketMQ's storePathRootDir with --from")
+			}
+			bar, began := newProgress(cmd.ErrOrStderr()), time.Now()
+			options.Progress = bar.show
+			report, err := rocketstore.Import(cmd.Context(), dir, options)
+			if bar.finish(); errors.Is(err, rocketstore.ErrLoss) {
+				return fmt.Errorf("%w\nNothing was imported. With --allow-loss all such things are left out, and counted", err)
+			} else if err != nil {
+				return unlessInterrupted(err, dir)
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), describeImport(report, dir, time.Since(began)))
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&options.From, "from", "", "RocketMQ's storePathRootDir")
+	flags.StringSliceVar(&options.LogDirs, "commitlog", nil, "RocketMQ's storePathCommitLog, if it is not commitlog in --from")
+	addDirFlag(flags, &dir)
+	flags.BoolVar(&options.AllowLoss, "allow-loss", false, "leave out what is damaged or unsupported, and count it")
+	flags.Var(sizeFlag(&options.Store.SegmentSize), "segment-size", "the size of each file of the new log")
+	addIOFlag(flags, &options.Store.IO)
+	return cmd
+}
+
+func describeImport(r rocketstore.Report, dir string, took time.Duration) string {
+	var text strings.Builder
+	line := func(count int64, what string) { fmt.Fprintf(&text, "%13s %s\n", humanize.Comma(count), what) }
+	fmt.Fprintf(&text, "imported %s into %s in %v\n", humanize.IBytes(uint64(r.Bytes)), dir, took.Round(100*time.Millisecond))
+	line(r.Messages, "messages")
+	line(r.Topics, "topics")
+	line(r.Groups, "groups")
+	line(r.Offsets, "consumer offsets")
+	line(r.Delays, "pending delays and retries")
+	line(r.Timers, "pending timers")
+	line(r.Transactions, "undecided transactions")
+	for _, note := range r.Notes {
+		if note.Lost {
+			note.What = "LOST: " + note.What
+		}
+		line(note.Count, note.What+": "+asText(note.Name))
+	}
+	return text.String()
+}

@@ -1,0 +1,64 @@
+package rocketstore
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// maxNotes bounds the names in a report. Those beyond it are counted together.
+const maxNotes = 10_000
+
+// ErrLoss ends an import that would lose what RocketMQ could still have delivered, unless that is allowed.
+var ErrLoss = errors.New("the import would lose")
+
+// A Report counts what an import brought over, and names the rest.
+type Report struct {
+	Messages, Bytes              int64
+	Topics, Groups, Offsets      int64
+	Delays, Timers, Transactions int64
+	Notes                        []Note
+}
+
+// A Note counts things that are not as they were, for one reason, under one topic's, group's or file's name.
+type Note struct {
+	// Lost is false if clients could not have had them from RocketMQ either, or will still have them.
+	Lost       bool
+	What, Name string
+	Count      int64
+}
+
+type notebook struct {
+	allowLoss bool
+	counts    map[Note]int64
+}
+
+func (n *notebook) add(note Note, count int64) {
+	if _, known := n.counts[note]; !known && len(n.counts) >= maxNotes {
+		note.Name = "(others)"
+	}
+	n.counts[note] += count
+}
+
+func (n *notebook) remark(what, name string, count int64) { n.add(Note{What: what, Name: name}, count) }
+
+// lose returns the error that ends the import, if losses are not allowed. The cause may be nil.
+func (n *notebook) lose(what, name string, count int64, cause error) error {
+	switch n.add(Note{Lost: true, What: what, Name: name}, count); {
+	case n.allowLoss:
+		return nil
+	case cause != nil:
+		return fmt.Errorf("%w %s, in %q: %w", ErrLoss, what, name, cause)
+	}
+	return fmt.Errorf("%w %s, in %q", ErrLoss, what, name)
+}
+
+func (n *notebook) notes() []Note {
+	notes := slices.SortedFunc(maps.Keys(n.counts), func(a, b Note) int { return cmp.Or(cmp.Compare(a.What, b.What), cmp.Compare(a.Name, b.Name)) })
+	for i, note := range notes {
+		notes[i].Count = n.counts[note]
+	}
+	return notes
+}
