@@ -118,9 +118,7 @@ func (g *gate) isSigned(request *remoting.Command, fields []remoting.Field) bool
 // refuse logs a refusal, and withholds the answer from a client that would lose messages by it.
 func (g *gate) refuse(request *remoting.Command, err error) {
 	if !errors.Is(err, store.ErrNotFound) { // a transaction is often ended twice
-		g.warnings.Do(func() {
-			g.logger.Warn("refusing a request", "client", g.conn.Remote, "code", request.Code, "error", err)
-		})
+		g.logger.Warn("refusing a request", "client", g.conn.Remote, "code", request.Code, "error", err)
 	}
 	switch {
 	case request.Code == remoting.SendMessageBack && request.FromGo && request.Version < remoting.Version:

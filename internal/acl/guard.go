@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -22,12 +19,11 @@ type Guard struct {
 	// store has the messages that requests name by their offsets.
 	store     func() *store.Store
 	producers producers
-	warnings  rate.Sometimes
 }
 
 // Load reads a plain_acl.yml. A name server's guard needs no store.
 func Load(path string, store func() *store.Store, logger *slog.Logger) (*Guard, error) {
-	g := &Guard{path: path, store: store, logger: logger, warnings: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+	g := &Guard{path: path, store: store, logger: logger}
 	return g, g.Reload()
 }
 

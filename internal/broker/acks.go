@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
@@ -32,6 +33,8 @@ type ackList struct {
 	frames []byte
 }
 
+func (l *ackList) kept() int { return cap(l.acks)*int(unsafe.Sizeof(ack{})) + cap(l.frames) }
+
 // acks sends one connection's answers as their commits complete.
 type acks struct {
 	session *session
@@ -46,7 +49,7 @@ type acks struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	pending ackList
-	// spare is the writing goroutine's buffer between two commits.
+	// spare is the writing goroutine's buffer.
 	spare  []byte
 	closed bool
 	done   chan struct{}
@@ -89,14 +92,21 @@ func (a *acks) handOver() {
 	a.changed.Broadcast()
 }
 
-// rest gives back the buffers that a busy time has grown. The connection's goroutine calls it.
-func (a *acks) rest() {
-	a.staged = ackList{}
+// kept is the size of the buffers. The connection's goroutine calls it, and rest.
+func (a *acks) kept() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.spare = nil; len(a.pending.acks) == 0 {
-		a.pending = ackList{}
+	return a.staged.kept() + a.pending.kept() + cap(a.spare)
+}
+
+// rest waits until every answer is on its way, and gives back the buffers that a busy time has grown.
+func (a *acks) rest() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for len(a.pending.acks) > 0 {
+		a.changed.Wait()
 	}
+	a.staged, a.pending, a.spare = ackList{}, ackList{}, nil
 }
 
 // close returns once every answer has been written.
@@ -110,21 +120,16 @@ func (a *acks) close() {
 
 func (a *acks) run() {
 	defer close(a.done)
-	for out := []byte(nil); ; {
-		first, ok := a.first(out)
-		if !ok {
-			return
-		}
-		out = a.take(a.await(first))
+	for first, ok := a.first(); ok; first, ok = a.first() {
+		out := a.take(a.await(first))
 		a.answered.end()
 		a.session.conn.Write(out)
 	}
 }
 
-func (a *acks) first(written []byte) (ack, bool) {
+func (a *acks) first() (ack, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.spare = written[:0]
 	for len(a.pending.acks) == 0 {
 		if a.closed {
 			return ack{}, false
@@ -156,7 +161,7 @@ func (a *acks) await(first ack) error {
 func (a *acks) take(failed error) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p, out := &a.pending, a.spare
+	p, out := &a.pending, a.spare[:0]
 	n, size := 0, 0
 	for ; n == 0 || failed == nil && n < len(p.acks) && a.store.Acknowledged(p.acks[n].ticket); n++ {
 		k, err, response := &p.acks[n], failed, remoting.Success
@@ -174,6 +179,7 @@ func (a *acks) take(failed error) []byte {
 	}
 	a.session.config.AwaitingCommit.Add(-int64(n))
 	p.acks, p.frames = p.acks[:copy(p.acks, p.acks[n:])], p.frames[:copy(p.frames, p.frames[size:])]
+	a.spare = out
 	a.changed.Broadcast()
 	return out
 }

@@ -2,15 +2,12 @@ package broker
 
 import (
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/stats"
 )
 
-const (
-	// maxWaiting bounds the requests of all connections that wait for anything but new messages.
-	maxWaiting = 1 << 14
-	// maxReads bounds the reads whose results one connection has yet to take.
-	maxReads = 8
-)
+// maxReads bounds the reads whose results one connection has yet to take.
+const maxReads = 8
 
 // later is spawn for a request that changes nothing.
 func (s *session) later(request remoting.Header, answer func() error) error {
@@ -22,23 +19,30 @@ func (s *session) later(request remoting.Header, answer func() error) error {
 
 // spawn runs a request that may wait in a goroutine of its own. Answer writes
 // the response itself, or returns an error. It must not use the request's bytes.
+// Spawn itself returns nil, for its callers to pass on.
 func (s *session) spawn(request remoting.Header, answer func() error) error {
-	if s.waiting.Add(1)-s.parked.Load() > maxWaiting {
-		s.waiting.Add(-1)
-		return overLimit("waiting_requests", remoting.Busy, "%d requests are waiting, which is the limit", maxWaiting)
-	}
-	c := s.postpone(request)
-	s.requests.Go(func() {
-		defer s.waiting.Add(-1)
-		s.conclude(c, answer())
-	})
+	s.spawnIn(new(server.Hold), request, answer)
 	return nil
 }
 
+// spawnIn waits for the goroutine's memory, so a client that asks for more than it takes is no longer read.
+func (s *session) spawnIn(memory *server.Hold, request remoting.Header, answer func() error) {
+	s.acks.handOver()
+	*memory = s.conn.HoldRequest()
+	s.waiting.Add(1)
+	c := s.postpone(request)
+	s.requests.Go(func() {
+		defer memory.Release()
+		defer s.waiting.Add(-1)
+		s.conclude(c, answer())
+	})
+}
+
 // park counts a pull that is about to wait for messages, until unpark.
-func (b *Broker) park() error {
-	if limit := b.config.MaxParkedPulls; b.parked.Add(1) > int64(limit) {
-		b.unpark()
+func (s *session) park() error {
+	if limit := s.config.MaxParkedPulls; s.parked.Add(1) > int64(limit) {
+		s.unpark()
+		s.conn.CloseSlowReaders()
 		return overLimit("parked_pulls", remoting.Busy, "%d pulls are waiting for messages, which is the limit (--max-parked-pulls)", limit)
 	}
 	return nil

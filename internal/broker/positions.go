@@ -48,13 +48,11 @@ func (s *session) queryConsumerOffset(request *remoting.Command) error {
 	position, known := s.offsets.Get(group, q)
 	// Java 4 clients take any failure for "no offset", and skip to the queue's end.
 	hangUp := func(err error) error {
-		if err != nil {
-			s.logger.Error("closing a connection: cannot tell where a group stands", "group", group, "error", err)
-			s.conn.Hangup()
-		}
+		s.logger.Error("closing a connection: cannot tell where a group stands", "group", group, "error", err)
+		s.conn.Hangup()
 		return nil
 	}
-	return hangUp(s.later(header, func() (err error) {
+	return s.later(header, func() (err error) {
 		if !known && mayBeZero {
 			if known, err = s.isYoung(q); err != nil {
 				return hangUp(err)
@@ -65,7 +63,7 @@ func (s *session) queryConsumerOffset(request *remoting.Command) error {
 		}
 		s.writeNumber(header, "offset", position)
 		return nil
-	}))
+	})
 }
 
 func (s *session) isYoung(q *store.Queue) (young bool, err error) {

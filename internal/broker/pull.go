@@ -8,12 +8,13 @@ import (
 	"github.com/uringmq/uringmq/internal/filters"
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
-// maxPullWait stays below the time after which a silent connection is closed.
+// maxPullWait is twice what stock clients ask for.
 const maxPullWait = 60 * time.Second
 
 // A pull is a request for a queue's messages.
@@ -27,6 +28,8 @@ type pull struct {
 	filter  filters.Filter
 	wait    time.Duration
 	parked  bool
+	// memory is that of its goroutine, until it is counted among the parked pulls.
+	memory server.Hold
 }
 
 func (s *session) pull(request *remoting.Command) error {
@@ -62,7 +65,7 @@ func (s *session) pull(request *remoting.Command) error {
 	}
 	if p.reader.mayBeReset && !request.IsOneWay() {
 		if position, redirected := s.offsets.Redirect(group, q, p.from, commit); redirected {
-			return s.later(p.request, func() error { return s.redirectPull(p, position) })
+			return s.spawn(p.request, func() error { return s.redirectPull(p, position) })
 		}
 		p.reader.mayBeReset = false
 	}
@@ -72,7 +75,10 @@ func (s *session) pull(request *remoting.Command) error {
 			return err
 		}
 	}
-	return s.later(p.request, func() error { return s.servePull(p) })
+	if !request.IsOneWay() {
+		s.spawnIn(&p.memory, p.request, func() error { return s.servePull(p) })
+	}
+	return nil
 }
 
 // subscription is the one in the pull, or else the one in its group's heartbeats.
@@ -119,6 +125,8 @@ func (s *session) servePull(p *pull) error {
 	}
 	defer s.unpark()
 	p.parked = true
+	p.memory.Release()
+	s.conn.ExpectSilence(p.wait)
 	ctx, cancel := context.WithTimeout(p.parking.ctx, p.wait)
 	defer cancel()
 	for !answered && err == nil {
@@ -175,7 +183,7 @@ func (s *session) answerPull(p *pull, r *result, code int, remark string) {
 	if p.reader.pulled.Store(r.Next); len(r.List) == 0 {
 		s.stats.Misses.Add(stats.Totals{Calls: 1})
 	} else {
-		size := r.size()
+		size := r.Size()
 		s.stats.Gets.Count(len(r.List), size)
 		p.reader.traffic.Gets.Count(len(r.List), size)
 	}

@@ -33,14 +33,10 @@ func (s *session) relay(request *remoting.Command, answer func(kept *remoting.Co
 	}
 	kept := request.Clone()
 	s.relayed.Add(size)
-	err := s.spawn(request.Header, func() error {
+	return s.spawn(request.Header, func() error {
 		defer s.relayed.Add(-size)
 		return answer(kept)
 	})
-	if err != nil {
-		s.relayed.Add(-size)
-	}
-	return err
 }
 
 // ask calls another client on behalf of this one.

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -12,9 +13,19 @@ type result struct {
 	store.Records
 	header []byte
 	views  [][]byte
+	conn   *server.Conn
+	// memory covers the records, and then the copy of what a slow client has yet to take.
+	memory server.Hold
 }
 
-var results = sync.Pool{New: func() any { return new(result) }}
+var results = sync.Pool{New: func() any {
+	r := new(result)
+	r.Reserve = func(bytes int) {
+		r.memory.Release()
+		r.memory = r.conn.HoldOutput(bytes)
+	}
+	return r
+}}
 
 // withResult lends use one of the connection's few results, so that a client
 // that does not read its answers stops causing reads.
@@ -27,19 +38,15 @@ func (s *session) withResult(use func(*result) error) error {
 		s.config.AwaitingRead.Add(-1)
 	}
 	r := results.Get().(*result)
+	r.conn = s.conn
 	defer func() {
 		r.Release()
+		r.memory.Release()
+		r.conn, r.memory = nil, server.Hold{}
 		results.Put(r)
 		<-s.reads
 	}()
 	return use(r)
-}
-
-func (r *result) size() (bytes int) {
-	for _, record := range r.List {
-		bytes += len(record)
-	}
-	return bytes
 }
 
 func (r *result) begin(request remoting.Header, code int, remark string) remoting.Builder {
@@ -52,7 +59,7 @@ func (s *session) writeResult(w *remoting.Builder, r *result) {
 	for _, record := range r.List {
 		r.views = append(r.views, record)
 	}
-	r.header = w.End(r.size())
+	r.header = w.End(r.Size())
 	r.views[0] = r.header
 	s.conn.WriteViews(r.views, r.Release)
 	clear(r.views)

@@ -54,7 +54,7 @@ func (b *Broker) numbers(oldestStoreTime int64) map[string]int64 {
 		"msgGetTotalTodayMorning":     today.Gets,
 		"msgGetTotalTodayNow":         b.stats.Gets.Totals().Messages,
 		"pullThreadPoolQueueSize":     b.waiting.Load() - 1, // without this request
-		"pullThreadPoolQueueCapacity": maxWaiting + int64(b.config.MaxParkedPulls),
+		"pullThreadPoolQueueCapacity": int64(b.config.MaxParkedPulls),
 		"uringmqSyncs":                log.Syncs,
 		"uringmqBytesWritten":         log.BytesWritten,
 		"uringmqPeakUnsyncedBytes":    log.PeakUnsyncedBytes,

@@ -37,7 +37,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 	if err := s.admitSendBack(group); err != nil {
 		return refuse(err)
 	}
-	return refuse(s.spawn(header, func() error {
+	return s.spawn(header, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
 		var ticket store.Ticket
@@ -58,7 +58,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 			err = s.answer(header, nil)
 		}
 		return refuse(err)
-	}))
+	})
 }
 
 // maxRetries is the consumer's own limit, or else its group's.

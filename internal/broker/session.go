@@ -8,7 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
@@ -92,6 +94,16 @@ func (s *session) Drained() {
 func (s *session) writeReplies() {
 	s.conn.Write(s.replies)
 	s.replies = s.replies[:0]
+}
+
+func (s *session) Kept() int {
+	scratch := &s.scratch
+	return cap(s.replies) + s.acks.kept() + cap(scratch.drafts)*int(unsafe.Sizeof(record.Draft{})) + cap(scratch.properties) + cap(scratch.ids)
+}
+
+func (s *session) Rest() {
+	s.acks.rest()
+	s.replies, s.scratch.drafts, s.scratch.properties, s.scratch.ids = nil, nil, nil, nil
 }
 
 func (s *session) Close() {

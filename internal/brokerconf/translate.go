@@ -90,11 +90,11 @@ func say(list *[]string, key, format string, args ...any) {
 }
 
 var (
-	plainKey   = regexp.MustCompile(`^[A-Za-z][\w.-]{0,99}$`)
+	plainKey = regexp.MustCompile(`^[A-Za-z][\w.-]{0,99}$`)
 	// commentMark has the other marks that people put keys out of use with, since RocketMQ skips what it does not know.
 	commentMark = regexp.MustCompile(`^([#＃;]|//)`)
-	notLetters = regexp.MustCompile(`[^a-z0-9]`)
-	tuningKey  = regexp.MustCompile(`(?i)^(.*ThreadPool(Nums|QueueCapacity)|waitTimeMillsIn.*|(flush|commit).*LeastPages.*|.*ThoroughInterval|` +
+	notLetters  = regexp.MustCompile(`[^a-z0-9]`)
+	tuningKey   = regexp.MustCompile(`(?i)^(.*ThreadPool(Nums|QueueCapacity)|waitTimeMillsIn.*|(flush|commit).*LeastPages.*|.*ThoroughInterval|` +
 		`transientStorePool(Enable|Size)|enablePopBufferMerge|storeCheckpoint|abortFile|storePath(ConsumeQueue|Index))$`)
 )
 

@@ -11,18 +11,17 @@ import (
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 const (
-	minMemory      = 128 << 20
-	minStoreMemory = 48 << 20
-	maxStoreMemory = 128 << 20
+	minMemory = 128 << 20
 	// A connection and a parked pull each take a quarter or a third of these.
 	memoryPerConnection = 64 << 10
 	memoryPerParkedPull = 32 << 10
 	maxParkedPulls      = 1 << 16
-	// minFrameSize holds any header of a stock client.
-	minFrameSize = 64 << 10
+	// maxLentMemory is plenty for the buffers of a thousand busy connections.
+	maxLentMemory = 1 << 30
 )
 
 // Limits bound what clients can make the node hold. A count that is 0, here or
@@ -58,7 +57,7 @@ func (n *node) applyLimits() error {
 		return fmt.Errorf("--memory is %d bytes: the broker needs at least 128MiB", n.Memory)
 	case n.MaxConnections < 0:
 		return fmt.Errorf("--max-connections is %d: it cannot be negative", n.MaxConnections)
-	case n.MaxFrameSize < minFrameSize || n.MaxFrameSize > remoting.MaxFrameSize:
+	case n.MaxFrameSize < server.MinFrameSize || n.MaxFrameSize > remoting.MaxFrameSize:
 		return fmt.Errorf("--max-frame-size is %d bytes: it must be from 64KiB to 16MiB", n.MaxFrameSize)
 	case n.IdleTimeout < time.Millisecond:
 		return fmt.Errorf("--idle-timeout is %v: it must be 1ms or more", n.IdleTimeout)
@@ -74,7 +73,8 @@ func (n *node) applyLimits() error {
 	if err := n.Policy.Check(); err != nil {
 		return err
 	}
-	n.Store.Memory, n.Store.ColdReadRate = min(max(n.Memory/4, minStoreMemory), maxStoreMemory), n.ColdReadRate
+	n.Store.Memory, n.Store.ColdReadRate = min(max(n.Memory/4, store.MinMemory), store.DefaultMemory), n.ColdReadRate
+	n.door.Budget = server.NewBudget(n.Limits.Limits, min(n.Memory/4, maxLentMemory))
 	// The store's buffers are mostly outside Go's heap, and an eighth is left to the kernel.
 	if n.OwnsProcess && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(n.Memory - n.Store.Memory - n.Memory/8)

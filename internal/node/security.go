@@ -11,9 +11,6 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/uringmq/uringmq/internal/acl"
 	"github.com/uringmq/uringmq/internal/etcdledger"
@@ -51,12 +48,11 @@ type guard struct {
 	// rules is nil without an ACL.
 	rules       *acl.Guard
 	own, atEtcd *identity.Identity
-	complaints  rate.Sometimes
 }
 
 // loadGuard takes the store in which the rules look up messages, or nil for a name server.
 func loadGuard(s Security, current func() *store.Store, logger *slog.Logger) (g *guard, err error) {
-	g = &guard{security: s, logger: logger, complaints: rate.Sometimes{First: 10, Interval: 10 * time.Second}}
+	g = &guard{security: s, logger: logger}
 	if err := s.check(); err != nil {
 		return nil, err
 	}
@@ -116,12 +112,9 @@ func (g *guard) namesrvDoor(options server.Options) server.Options {
 
 // replicaDoor counts its refusals where the clients' door does.
 func (g *guard) replicaDoor(count func(cause string)) replica.Door {
-	if count == nil {
-		count = func(string) {}
-	}
 	door := replica.Door{Identity: g.own, Refused: func(caller net.Addr, why error) {
 		count("acl")
-		g.complaints.Do(func() { g.logger.Warn("refusing a replica", "client", caller, "error", why) })
+		g.logger.Warn("refusing a replica", "client", caller, "error", why)
 	}}
 	if g.security.Identity.Cert != "" {
 		door.Secure = func(socket net.Conn) (net.Conn, error) {
@@ -141,7 +134,7 @@ func (g *guard) replicaDoor(count func(cause string)) replica.Door {
 func (g *guard) handshake(socket *net.TCPConn) (net.Conn, error) {
 	stream, err := g.own.Accept(socket, cmp.Or(g.security.TLSMode, identity.Enforcing), g.security.TLSClientAuth)
 	if err != nil && !errors.Is(err, io.EOF) {
-		g.complaints.Do(func() { g.logger.Warn("refusing a connection", "client", socket.RemoteAddr(), "error", err) })
+		g.logger.Warn("refusing a connection", "client", socket.RemoteAddr(), "error", err)
 	}
 	return stream, err
 }

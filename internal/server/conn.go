@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -17,9 +19,7 @@ import (
 )
 
 const (
-	// writeTimeout is how long a client may leave an answer unread, and
-	// lastWriteTimeout how long once the server is stopping.
-	writeTimeout     = 30 * time.Second
+	// lastWriteTimeout is how long a client may leave an answer unread once the server is stopping.
 	lastWriteTimeout = 3 * time.Second
 	// maxVectors is the kernel's limit for one writev.
 	maxVectors = 1024
@@ -37,28 +37,34 @@ type Conn struct {
 	MayPublish func(topic []byte) bool
 	Closed     func()
 
-	socket *net.TCPConn
+	options *Options
+	socket  *net.TCPConn
 	// stream is the socket, or TLS over it.
 	stream   net.Conn
 	raw      syscall.RawConn
 	stopping atomic.Bool
 	calls    calls
 
+	input, output, requests account
+	// These are uptimes: until when silence is expected, and since when a write has waited, or 0.
+	expected, writing atomic.Int64
+
 	mu     sync.Mutex
 	broken bool
 }
 
-func newConn(socket *net.TCPConn) (*Conn, error) {
+func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {
 	plain := func(a net.Addr) netip.AddrPort {
 		address := a.(*net.TCPAddr).AddrPort()
 		return netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())
 	}
 	raw, err := socket.SyscallConn()
-	return &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), socket: socket, stream: socket, raw: raw}, err
+	c := &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), options: options, socket: socket, stream: socket, raw: raw}
+	c.input.init(&options.Budget.input)
+	c.output.init(&options.Budget.output)
+	c.requests.init(&options.Budget.requests)
+	return c, err
 }
-
-// Stream is what Options.Secure returned, for a gate that asks who the peer is.
-func (c *Conn) Stream() net.Conn { return c.stream }
 
 // hurry stops reading, and cuts short the patience with a client that does not read.
 func (c *Conn) hurry() {
@@ -80,19 +86,33 @@ func (c *Conn) Write(frames []byte) {
 }
 
 func (c *Conn) write(b []byte) {
-	if c.broken {
-		return
-	}
-	c.renewDeadline()
-	if _, err := c.stream.Write(b); err != nil {
-		c.breakOff()
+	defer c.writing.Store(0)
+	for len(b) > 0 && !c.broken {
+		c.writing.Store(int64(c.renewDeadline()))
+		n, err := c.stream.Write(b[:min(len(b), stride)])
+		if b = b[n:]; err == nil {
+			continue
+		}
+		if c.breakOff(); errors.Is(err, os.ErrDeadlineExceeded) && !c.stopping.Load() {
+			c.options.refused("slow_reader")
+			c.options.Logger.Warn("closing a connection that does not read its answers", "client", c.Remote)
+		}
 	}
 }
 
-func (c *Conn) renewDeadline() {
-	_ = c.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
+func (c *Conn) renewDeadline() (now time.Duration) {
+	now = uptime()
+	_ = c.socket.SetWriteDeadline(started.Add(now + stuckTime))
 	if c.stopping.Load() {
-		_ = c.socket.SetWriteDeadline(time.Now().Add(lastWriteTimeout))
+		_ = c.socket.SetWriteDeadline(started.Add(now + lastWriteTimeout))
+	}
+	return now
+}
+
+// cutIfSlow fails a write that has waited for the client.
+func (c *Conn) cutIfSlow() {
+	if since := time.Duration(c.writing.Load()); since != 0 && uptime()-since >= slowTime {
+		_ = c.socket.SetWriteDeadline(time.Unix(1, 0))
 	}
 }
 
@@ -120,6 +140,7 @@ func (c *Conn) WriteViews(views [][]byte, release func()) {
 	}
 	rest := copies.Get()
 	defer copies.Put(rest)
+	rest.B = slices.Grow(rest.B, size-sent)
 	fault := mapped.Guard(func() {
 		for _, view := range views {
 			skip := min(sent, len(view))

@@ -10,6 +10,8 @@ import (
 // Options say whom a server lets in.
 type Options struct {
 	Logger *slog.Logger
+	// Budget is the process's default one if it is nil.
+	Budget *Budget
 	// Secure, if set, runs the handshake of a new connection, and returns the stream that carries its frames.
 	Secure func(*net.TCPConn) (net.Conn, error)
 	// Gate, if set, makes the check that each request of a connection must pass before its session sees it.

@@ -5,24 +5,15 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 const (
-	// maxConnections is how many connections the process serves. More are closed at once.
-	maxConnections = 10_000
-	// keptDescriptors are those that connections leave to the store.
-	keptDescriptors = 128
-	// idleTimeout is RocketMQ's. Clients send a heartbeat every 30 s.
-	idleTimeout = 120 * time.Second
 	// lingerTime is how long a closing connection gives its client to read the last answers.
 	lingerTime       = 500 * time.Millisecond
 	handshakeTimeout = 10 * time.Second
@@ -47,61 +38,58 @@ func Serve(ctx context.Context, listener *net.TCPListener, options Options, open
 	defer context.AfterFunc(ctx, func() { _ = listener.SetDeadline(time.Unix(1, 0)) })()
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	slots := connectionSlots()
-	for refusing := false; ctx.Err() == nil; {
-		conn, err := accept(listener, slots)
-		switch {
-		case err == nil:
+	if options.Budget == nil {
+		options.Budget = defaultBudget()
+	}
+	for ctx.Err() == nil {
+		switch conn, err := accept(listener, &options); {
+		case err == nil && options.Budget.enter(conn):
 			sessions.Go(func() {
-				defer func() { <-slots }()
-				conn.serve(ctx, &options, open)
+				defer options.Budget.leave(conn)
+				conn.run(ctx, func() error { return conn.serve(open(conn)) })
 			})
+		case err == nil:
+			conn.turnAway(ctx, &sessions)
 		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
 			return
 		default:
-			if !refusing {
-				options.Logger.Warn("refusing connections", "address", listener.Addr(), "error", err)
-			}
+			options.Logger.Warn("cannot accept connections", "address", listener.Addr(), "error", err)
 			time.Sleep(acceptPause)
 		}
-		refusing = err != nil
 	}
 }
 
-var connectionSlots = sync.OnceValue(func() chan struct{} {
-	limit := unix.Rlimit{Cur: maxConnections + keptDescriptors}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // cannot fail with these arguments
-	return make(chan struct{}, min(max(limit.Cur, 2*keptDescriptors)-keptDescriptors, maxConnections))
-})
-
-func accept(listener *net.TCPListener, slots chan struct{}) (*Conn, error) {
+func accept(listener *net.TCPListener, options *Options) (*Conn, error) {
 	socket, err := listener.AcceptTCP()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := newConn(socket)
-	if err == nil {
-		select {
-		case slots <- struct{}{}:
-			return conn, nil
-		default:
-			err = fmt.Errorf("the limit of %d connections is reached", cap(slots))
-		}
+	conn, err := newConn(socket, options)
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
 	}
-	return nil, errors.Join(err, socket.Close())
+	return conn, nil
 }
 
-func (c *Conn) serve(ctx context.Context, options *Options, open func(*Conn) Session) {
+// run calls talk between the handshake and the close.
+func (c *Conn) run(ctx context.Context, talk func() error) {
+	defer func() { _ = c.socket.Close() }()
 	stop := context.AfterFunc(ctx, c.hurry)
-	if !c.secure(options) {
-		stop()
-		_ = c.socket.Close()
-		return
+	err := io.EOF
+	if c.secure() {
+		err = talk()
 	}
-	session := open(c)
-	err := c.read(options, session)
-	if errors.Is(err, remoting.ErrMalformed) {
-		options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
+	stop()
+	// Closing with unread input resets the connection, and can destroy answers on their way.
+	if !errors.Is(err, io.EOF) && c.socket.CloseWrite() == nil && c.socket.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+}
+
+func (c *Conn) serve(session Session) error {
+	err := c.read(session)
+	if errors.Is(err, remoting.ErrMalformed) || errors.Is(err, errSlowFrame) {
+		c.options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
 	}
 	c.calls.end()
 	if session.Close(); c.Closed != nil {
@@ -110,26 +98,49 @@ func (c *Conn) serve(ctx context.Context, options *Options, open func(*Conn) Ses
 	if errors.Is(err, remoting.ErrHTTP2) {
 		c.Write(goAway(err.Error()))
 	}
-	stop()
-	// Closing with unread input resets the connection, and can destroy answers on their way.
-	if !errors.Is(err, io.EOF) && c.socket.CloseWrite() == nil && c.socket.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
-		_, _ = io.Copy(io.Discard, c.socket)
+	return err
+}
+
+// turnAway answers the first request of a connection that is over the limit, unless too many are.
+func (c *Conn) turnAway(ctx context.Context, running *sync.WaitGroup) {
+	budget := c.options.Budget
+	why := remoting.Errorf(remoting.Busy, "%d connections are open, which is the limit (--max-connections, or the limit on open files)", budget.MaxConnections)
+	c.options.refused("connections")
+	c.options.Logger.Warn("refusing a connection", "client", c.Remote, "error", why)
+	if budget.turnedAway.Add(1) > maxTurnedAway {
+		budget.turnedAway.Add(-1)
+		_ = c.socket.Close()
+		return
 	}
-	_ = c.socket.Close()
+	running.Go(func() {
+		defer budget.turnedAway.Add(-1)
+		ctx, cancel := context.WithTimeout(ctx, slowTime)
+		defer cancel()
+		c.run(ctx, func() error {
+			var request remoting.Command
+			reader := remoting.NewReader(c.stream)
+			reader.Limit = MinFrameSize
+			if err := reader.Read(&request); err != nil && !errors.Is(err, remoting.ErrOversize) {
+				return err
+			}
+			c.Write(AppendError(nil, request.Header, why))
+			return why
+		})
+	})
 }
 
 // secure reports whether the client has passed the handshake, if there is one.
-func (c *Conn) secure(options *Options) bool {
-	if options.Secure == nil {
+func (c *Conn) secure() bool {
+	if c.options.Secure == nil {
 		return true
 	}
 	if _ = c.socket.SetDeadline(time.Now().Add(handshakeTimeout)); c.stopping.Load() {
 		return false
 	}
-	stream, err := options.Secure(c.socket)
+	stream, err := c.options.Secure(c.socket)
 	if err != nil {
 		if !errors.Is(err, io.EOF) { // a probe of the port
-			options.refused("tls")
+			c.options.refused("tls")
 		}
 		return false
 	}
@@ -146,42 +157,4 @@ func goAway(reason string) []byte {
 		return append(append(dst, 0, 0, 0, 0, 0), payload...) // no flags, and stream 0
 	}
 	return frame(frame(nil, typeSettings, nil), typeGoAway, append(binary.BigEndian.AppendUint64(nil, protocolError), reason...))
-}
-
-// read handles all that was received before it acts on an error: Apache's Go
-// client writes its last offsets and closes without waiting.
-func (c *Conn) read(options *Options, session Session) error {
-	handle := session.Handle
-	if options.Gate != nil {
-		check := options.Gate(c)
-		handle = func(request *remoting.Command) {
-			if err := check(request); err != nil {
-				options.refused("acl")
-				c.Write(AppendError(nil, request.Header, err))
-				return
-			}
-			session.Handle(request)
-		}
-	}
-	reader := remoting.NewReader(c.stream)
-	var request remoting.Command
-	for {
-		_ = c.socket.SetReadDeadline(time.Now().Add(idleTimeout))
-		if c.stopping.Load() {
-			return net.ErrClosed
-		}
-		err := reader.Fill()
-		for ok := err == nil; ok && err == nil; {
-			switch ok, err = reader.Next(&request); {
-			case !ok || err != nil:
-			case request.IsResponse():
-				c.calls.deliver(&request)
-			default:
-				handle(&request)
-			}
-		}
-		if session.Drained(); err != nil {
-			return err
-		}
-	}
 }

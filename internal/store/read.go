@@ -42,6 +42,8 @@ type Records struct {
 	List []record.Record
 	// Next is the queue offset to read from next. Min and Max are the queue's bounds.
 	Next, Min, Max int64
+	// Reserve, if set, hears how many bytes the result is about to hold in all, and may wait for room.
+	Reserve func(bytes int)
 
 	slots   []segment.Slot
 	offsets []int64 // the queue offset of each slot
@@ -62,8 +64,28 @@ func (r *Records) want(logOffset int64, size int) {
 	r.slots = append(r.slots, segment.Slot{Offset: logOffset - segment.FrameHeaderSize, Size: size + segment.FrameHeaderSize})
 }
 
+func (r *Records) reserve(slots []segment.Slot) {
+	if r.Reserve == nil || len(slots) == 0 {
+		return
+	}
+	bytes := r.Size()
+	for i := range slots {
+		bytes += slots[i].Size
+	}
+	r.Reserve(bytes)
+}
+
+// Size is that of the records together.
+func (r *Records) Size() (bytes int) {
+	for _, record := range r.List {
+		bytes += len(record)
+	}
+	return bytes
+}
+
 // fetch finds the frames of out's slots, from the write buffers or else from the log.
 func (s *Store) fetch(out *Records) error {
+	out.reserve(out.slots)
 	missing := s.pipeline.Fill(out.slots, &out.pins, &out.lease)
 	s.tailReads.Add(int64(len(out.slots) - missing))
 	if missing == 0 {
