@@ -33,7 +33,7 @@ func (s *session) endTransaction(request *remoting.Command) error {
 
 func (b *Broker) newChecker() *transactions.Checker {
 	return &transactions.Checker{
-		Config: b.config.Transactions, Store: b.store, Logger: b.logger,
+		Config: b.config.Transactions, Store: b.store, Logger: b.logger, Decided: b.countVerdict,
 		Producer: func(group, topic string) func(record.Record) {
 			// Anybody can join a producer group, and a check shows the message.
 			online := slices.DeleteFunc(b.producers.Clients(group), func(c groups.Client[*session]) bool {

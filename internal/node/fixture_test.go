@@ -10,11 +10,13 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -36,16 +38,39 @@ type fixture struct {
 	config node.Config
 	at     node.Addresses
 	stop   func() error
+	// id is who the test is at the node, and log what the node has logged.
+	id  *identity.Identity
+	log logBuffer
 }
 
-func newFixture(t *testing.T, options store.Options) *fixture {
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBuffer) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(b)
+}
+
+func (l *logBuffer) has(words string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), words)
+}
+
+func newFixture(t *testing.T, options store.Options, changes ...func(*fixture)) *fixture {
 	if options.SegmentSize == 0 {
 		options.SegmentSize = 16 << 20
 	}
 	f := &fixture{t: t, config: node.OnFreePorts("/", options)}
-	f.config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	f.config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &f.log), nil))
 	if options.Disk == nil {
 		f.config.Dir = t.TempDir()
+	}
+	for _, change := range changes {
+		change(f)
 	}
 	t.Cleanup(func() { _ = f.stop() }) // the tests that care have called it
 	f.start()
@@ -82,7 +107,7 @@ func (f *fixture) restart() {
 }
 
 func (f *fixture) dial(address fmt.Stringer) *client.Conn {
-	conn, err := client.Dial(f.t.Context(), address.String())
+	conn, err := client.DialAs(f.t.Context(), f.id, address.String())
 	must(f.t, err)
 	f.t.Cleanup(conn.Close)
 	return conn
@@ -133,9 +158,12 @@ func (f *fixture) refuses(request client.Request, code int, words string) {
 	}
 }
 
-func (f *fixture) health() string {
+func (f *fixture) health() string { return f.get("/healthz") }
+
+// get returns the status and the body of a page.
+func (f *fixture) get(path string) string {
 	httpClient := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := httpClient.Get("http://" + f.at.HTTP.String() + "/healthz")
+	response, err := httpClient.Get("http://" + f.at.HTTP.String() + path)
 	must(f.t, err)
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)

@@ -30,8 +30,8 @@ func (f *fixture) become(role node.Role, master *fixture) {
 	f.start()
 }
 
-func newSlave(master *fixture, options store.Options) *fixture {
-	f := newFixture(master.t, options)
+func newSlave(master *fixture, options store.Options, changes ...func(*fixture)) *fixture {
+	f := newFixture(master.t, options, changes...)
 	f.config.Dir = master.t.TempDir()
 	f.become(node.Slave, master)
 	return f
@@ -40,7 +40,7 @@ func newSlave(master *fixture, options store.Options) *fixture {
 func (f *fixture) awaitSlave() {
 	f.t.Helper()
 	testhost.Eventually(f.t, "a slave is in sync, and has all", func() bool {
-		status, err := replica.AskStatus(f.t.Context(), nil, f.config.ReplicaListen)
+		status, err := replica.AskStatus(f.t.Context(), f.id, f.config.ReplicaListen)
 		return err == nil && len(status.Nodes) == 2 && status.Nodes[1].InSync && status.Nodes[1].Connected && *status.Nodes[1].LagBytes == 0
 	})
 }
@@ -48,8 +48,13 @@ func (f *fixture) awaitSlave() {
 // redial waits until the broker answers for topic t.
 func (f *fixture) redial() {
 	testhost.Eventually(f.t, "the broker serves", func() bool {
-		f.Conn = f.dial(f.at.Broker)
-		_, err := f.Offset(f.t.Context(), queue.Request(remoting.GetMaxOffset))
+		conn, err := client.DialAs(f.t.Context(), f.id, f.at.Broker.String())
+		if err != nil { // a slave that opens its store again ends handshakes too
+			return false
+		}
+		f.Conn = conn
+		f.t.Cleanup(conn.Close)
+		_, err = f.Offset(f.t.Context(), queue.Request(remoting.GetMaxOffset))
 		return err == nil
 	})
 }
