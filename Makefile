@@ -24,7 +24,7 @@ dist:
 test:
 	go test ./...
 
-# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fio, etcd, a JDK and Maven.
+# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fio, etcd, promtool, a JDK and Maven.
 test-system:
 	go test -tags system -count 1 -p 1 -timeout 20m -run '^TestSystem' ./cmd/uringmq ./internal/crashtest ./internal/compat ./internal/failovertest
 	go -C benchmarks/peers test -tags system -count 1 .
@@ -64,6 +64,6 @@ bench-peers:
 bench-fio: build
 	benchmarks/against-fio.sh bin/uringmq
 
-# Needs 13 GB under $TMPDIR, and 3 GB in /dev/shm.
+# Needs root, 13 GB under $TMPDIR, and 3 GB in /dev/shm.
 bench-scale:
 	go test ./cmd/uringmq ./internal/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m

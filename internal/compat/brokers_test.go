@@ -25,10 +25,12 @@ const (
 	transactionCheckMax      = 3
 )
 
-func startUringmq(t *testing.T) *stage {
-	executable := filepath.Join(t.TempDir(), "uringmq")
-	run(t, exec.Command("go", "build", "-o", executable, "github.com/uringmq/uringmq/cmd/uringmq"))
-	process, err := child.Start(t.Context(), child.Command(executable, t.TempDir(),
+var executable string
+
+func TestMain(m *testing.M) { testhost.RunWithExecutable(m, &executable) }
+
+func startUringmq(t *testing.T, dir string, flags ...string) *stage {
+	process, err := child.Start(t.Context(), child.Command(executable, dir, append([]string{
 		"--segment-size", "16MiB",
 		"--delay-levels", delayLevels,
 		"--transaction-timeout", transactionTimeout.String(),
@@ -36,7 +38,7 @@ func startUringmq(t *testing.T) *stage {
 		"--transaction-check-max", fmt.Sprint(transactionCheckMax),
 		"--dedup-window", "10m",
 		"--trace",
-	))
+	}, flags...)...))
 	must(t, err)
 	t.Cleanup(func() {
 		if must(t, process.Stop()); t.Failed() {
@@ -54,35 +56,41 @@ func startApache(t *testing.T) *stage {
 	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
 	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
 	run(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
-	startApacheServer(t, s, plugin+":"+libraries, "broker.BrokerStartup",
-		fmt.Sprint("listenPort=", brokerPort),
-		"namesrvAddr="+s.namesrv,
+	startApacheBroker(t, s, plugin+":"+libraries, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
+	return s
+}
+
+// startApacheBroker lets the settings that it is given replace the usual ones.
+func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...string) *exec.Cmd {
+	_, port, _ := net.SplitHostPort(s.broker)
+	return startApacheServer(t, s, classPath, "broker.BrokerStartup", append([]string{
+		"listenPort=" + port,
+		"namesrvAddr=" + s.namesrv,
 		"brokerIP1=127.0.0.1",
 		"brokerIP2=127.0.0.1",
-		"brokerClusterName="+node.DefaultCluster,
-		"brokerName="+node.DefaultBrokerName,
-		"messageDelayLevel="+delayLevels,
+		"brokerClusterName=" + node.DefaultCluster,
+		"brokerName=" + node.DefaultBrokerName,
+		"messageDelayLevel=" + delayLevels,
 		fmt.Sprint("transactionTimeOut=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("transactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("transactionCheckMax=", transactionCheckMax),
 		"transactionOpBatchInterval=100", // or it checks what was settled in the last 3 s
 		"enablePropertyFilter=true",
 		"traceTopicEnable=true",
-		"metricsExporterType=PROM",
-		fmt.Sprint("metricsPromExporterPort=", first+3),
 		"brokerFastFailureEnable=false", // or it sheds load on a slow host
 		"mappedFileSizeCommitLog=67108864",
 		"mappedFileSizeConsumeQueue=200000",
 		"maxHashSlotNum=10000",
 		"maxIndexNum=100000",
-	)
-	return s
+	}, settings...)...)
 }
 
-func startApacheServer(t *testing.T, s *stage, classPath, class string, settings ...string) {
+func startApacheServer(t *testing.T, s *stage, classPath, class string, settings ...string) *exec.Cmd {
 	home := t.TempDir()
 	file, log := filepath.Join(home, "settings"), filepath.Join(home, "output")
 	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
+	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
+	must(t, os.WriteFile(filepath.Join(home, "conf", "logback_broker.xml"), []byte("<configuration/>"), 0o600)) // which 4.9 insists on
 	output, err := os.Create(log)
 	must(t, err)
 	command := s.java(home, classPath, "org.apache.rocketmq."+class, "-c", file)
@@ -100,6 +108,7 @@ func startApacheServer(t *testing.T, s *stage, classPath, class string, settings
 		must(t, err)
 		return strings.Contains(string(printed), "boot success")
 	})
+	return command
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

@@ -6,11 +6,13 @@ package compat
 
 import (
 	"flag"
+	"slices"
 	"sync"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/testhost"
 )
 
@@ -34,14 +36,24 @@ type scenario struct {
 // A stage is one broker, which every client's scenarios share.
 type stage struct {
 	namesrv, broker, metrics string
+	// tls is set if the broker needs it, and then it also needs a user.
+	tls *testhost.Certificates
+	// id is the test's own at the broker.
+	id *identity.Identity
 }
 
 func TestSystemClients(t *testing.T) {
-	start := startUringmq
+	var s *stage
 	if *apache {
-		start = startApache
+		s = startApache(t)
+	} else {
+		s = startUringmq(t, t.TempDir())
 	}
-	s := start(t)
+	s.play(t, func(name string) bool { return !isAboutRights(name) })
+}
+
+// play runs the scenarios that are wanted, with every client.
+func (s *stage) play(t *testing.T, wanted func(name string) bool) {
 	clients := map[string]func(*testing.T) []scenario{
 		"java4": func(t *testing.T) []scenario { return s.javaScenarios(t, java4, "java") },
 		"java5": func(t *testing.T) []scenario { return s.javaScenarios(t, java5, "java", "java5") },
@@ -56,7 +68,7 @@ func TestSystemClients(t *testing.T) {
 			shared := sync.OnceFunc(sharing.Done)
 			defer shared() // if -run leaves this client out, or it cannot start
 			t.Run(name, func(t *testing.T) {
-				alone := playTogether(t, list(t))
+				alone := playTogether(t, slices.DeleteFunc(list(t), func(next scenario) bool { return !wanted(next.name) }))
 				shared()
 				sharing.Wait()
 				turn.Lock()

@@ -36,7 +36,7 @@ type app struct {
 
 func (s *stage) goScenario(name string, play func(*app)) scenario {
 	return scenario{name: name, play: func(t *testing.T) {
-		conn, err := client.Dial(t.Context(), s.broker)
+		conn, err := client.DialAs(t.Context(), s.id, s.broker)
 		must(t, err)
 		t.Cleanup(conn.Close)
 		a := &app{T: t, stage: s, topic: "go-" + name, group: "g-go-" + name, conn: conn}
@@ -47,7 +47,7 @@ func (s *stage) goScenario(name string, play func(*app)) scenario {
 
 func (a *app) createTopic(name string) {
 	must(a, a.conn.CreateTopic(a.Context(), name, 1))
-	namesrv, err := client.Dial(a.Context(), a.stage.namesrv)
+	namesrv, err := client.DialAs(a.Context(), a.stage.id, a.stage.namesrv)
 	must(a, err)
 	defer namesrv.Close()
 	testhost.Eventually(a, name+" has a route", func() bool {
@@ -77,12 +77,14 @@ func (a *app) start(s service) {
 
 func (a *app) producerOptions(more ...producer.Option) []producer.Option {
 	return append([]producer.Option{producer.WithNsResolver(a.resolver()), producer.WithGroupName("p-" + a.topic),
-		producer.WithInstanceName(newInstance()), producer.WithRetry(0), producer.WithSendMsgTimeout(goTimeout)}, more...)
+		producer.WithInstanceName(newInstance()), producer.WithRetry(0), producer.WithSendMsgTimeout(goTimeout),
+		producer.WithTls(a.stage.tls != nil), producer.WithCredentials(a.stage.goCredentials())}, more...)
 }
 
 func (a *app) consumerOptions(more ...consumer.Option) []consumer.Option {
 	return append([]consumer.Option{consumer.WithNsResolver(a.resolver()), consumer.WithGroupName(a.group),
-		consumer.WithInstance(newInstance()), consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset)}, more...)
+		consumer.WithInstance(newInstance()), consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
+		consumer.WithTls(a.stage.tls != nil), consumer.WithCredentials(a.stage.goCredentials())}, more...)
 }
 
 func (a *app) producer(options ...producer.Option) rocketmq.Producer {

@@ -3,10 +3,17 @@
 package compat
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,14 +70,59 @@ func leaveTraces(a *app) {
 	})
 }
 
-func TestSystemMetrics(t *testing.T) {
-	s := startApache(t)
-	s.goScenario("metrics", func(a *app) {
-		leaveTraces(a)
-		time.Sleep(3 * time.Second)
-		r, err := http.Get("http://" + s.metrics + "/metrics")
+// scrape returns the page, and the values of RocketMQ's series by name and labels.
+func scrape(t *testing.T, s *stage) (page string, series map[string]float64) {
+	response, err := http.Get("http://" + s.metrics + "/metrics")
+	must(t, err)
+	body, err := io.ReadAll(response.Body)
+	must(t, errors.Join(err, response.Body.Close()))
+	number := func(text string) float64 {
+		value, err := strconv.ParseFloat(text, 64)
 		must(t, err)
-		b, _ := io.ReadAll(r.Body)
-		os.WriteFile("/tmp/watch-deb/apache.txt", b, 0o644)
-	}).play(t)
+		return value
+	}
+	series = map[string]float64{}
+	for _, match := range regexp.MustCompile(`(?m)^(rocketmq_\w+)\{(.*?),?\} (\S+)`).FindAllStringSubmatch(string(body), -1) {
+		labels := slices.DeleteFunc(strings.Split(match[2], ","), func(label string) bool { return strings.HasPrefix(label, "otel_") })
+		if i := slices.IndexFunc(labels, func(label string) bool { return strings.HasPrefix(label, "le=") }); i >= 0 {
+			labels[i] = fmt.Sprint("le=", number(strings.Trim(labels[i], `le="`)))
+		}
+		slices.Sort(labels)
+		series[fmt.Sprint(match[1], labels)] = number(match[3])
+	}
+	return string(body), series
+}
+
+var (
+	// notOurs are the series of parts that only Apache's broker has, and three histograms that docs/metrics.md names.
+	notOurs = regexp.MustCompile(`^rocketmq_(pop|timer|delay_message_latency|finish_message_latency|topic_create)_|is_system="true"|processor="`)
+	// counts must be equal. Other values depend on the time, or on a record's size.
+	counts = regexp.MustCompile(`^rocketmq_(\w*messages\w*|\w+_connections|message_size_count|broker_permission)\[`)
+)
+
+func TestSystemMetricsAreApaches(t *testing.T) {
+	ours, apaches := startUringmq(t, t.TempDir()), startApache(t)
+	ours.goScenario("metrics", leaveTraces).play(t)
+	apaches.goScenario("metrics", leaveTraces).play(t)
+	time.Sleep(3 * time.Second) // for Apache's timers and transactions to be counted
+	page, got := scrape(t, ours)
+	_, want := scrape(t, apaches)
+	maps.DeleteFunc(want, func(series string, _ float64) bool { return notOurs.MatchString(series) })
+	for series, value := range want {
+		if _, shown := got[series]; !shown || counts.MatchString(series) && got[series] != value {
+			t.Errorf("%s is %v at Apache's broker, and here %v (%t)", series, value, got[series], shown)
+		}
+	}
+	if t.Logf("compared %d series", len(want)); len(want) < 100 {
+		t.Error("too few series were compared")
+	}
+
+	run(t, exec.Command("promtool", "test", "rules", "../../deploy/alerts_test.yml"))
+	rules, err := os.ReadFile("../../deploy/alerts.yml")
+	must(t, err)
+	for _, name := range regexp.MustCompile(`(uring|rocket)mq_\w+`).FindAllString(string(rules), -1) {
+		if !strings.Contains(page, "\n"+name+"{") && !strings.Contains(name, "replica") && name != "uringmq_refusals_total" {
+			t.Errorf("an alert uses %s, which is not on the page", name)
+		}
+	}
 }

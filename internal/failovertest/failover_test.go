@@ -7,10 +7,6 @@ package failovertest
 import (
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -27,18 +23,7 @@ var must = testhost.Must
 // executable is the uringmq under test.
 var executable string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "failovertest")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	executable = filepath.Join(dir, "uringmq")
-	if output, err := exec.Command("go", "build", "-o", executable, "github.com/uringmq/uringmq/cmd/uringmq").CombinedOutput(); err != nil {
-		log.Panicf("%v\n%s", err, output)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testhost.RunWithExecutable(m, &executable) }
 
 func TestSystemFailovers(t *testing.T) {
 	t.Parallel()

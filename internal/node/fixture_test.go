@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -40,7 +41,7 @@ type fixture struct {
 	stop   func() error
 	// id is who the test is at the node, and log what the node has logged.
 	id  *identity.Identity
-	log logBuffer
+	log *logBuffer
 }
 
 type logBuffer struct {
@@ -64,8 +65,8 @@ func newFixture(t *testing.T, options store.Options, changes ...func(*fixture)) 
 	if options.SegmentSize == 0 {
 		options.SegmentSize = 16 << 20
 	}
-	f := &fixture{t: t, config: node.OnFreePorts("/", options)}
-	f.config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &f.log), nil))
+	f := &fixture{t: t, log: new(logBuffer), config: node.OnFreePorts("/", options)}
+	f.config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), f.log), nil))
 	if options.Disk == nil {
 		f.config.Dir = t.TempDir()
 	}
@@ -108,6 +109,9 @@ func (f *fixture) restart() {
 
 func (f *fixture) dial(address fmt.Stringer) *client.Conn {
 	conn, err := client.DialAs(f.t.Context(), f.id, address.String())
+	for attempt := 0; errors.Is(err, identity.ErrHandshake) && attempt < 3; attempt++ { // a slave was opening its store again
+		conn, err = client.DialAs(f.t.Context(), f.id, address.String())
+	}
 	must(f.t, err)
 	f.t.Cleanup(conn.Close)
 	return conn

@@ -48,13 +48,8 @@ func (f *fixture) awaitSlave() {
 // redial waits until the broker answers for topic t.
 func (f *fixture) redial() {
 	testhost.Eventually(f.t, "the broker serves", func() bool {
-		conn, err := client.DialAs(f.t.Context(), f.id, f.at.Broker.String())
-		if err != nil { // a slave that opens its store again ends handshakes too
-			return false
-		}
-		f.Conn = conn
-		f.t.Cleanup(conn.Close)
-		_, err = f.Offset(f.t.Context(), queue.Request(remoting.GetMaxOffset))
+		f.Conn = f.dial(f.at.Broker)
+		_, err := f.Offset(f.t.Context(), queue.Request(remoting.GetMaxOffset))
 		return err == nil
 	})
 }

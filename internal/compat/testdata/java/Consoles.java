@@ -133,7 +133,7 @@ public class Consoles extends Scenario {
     }
 
     private DefaultMQAdminExt console() throws Exception {
-        var admin = new DefaultMQAdminExt(TIMEOUT_MILLIS);
+        var admin = new DefaultMQAdminExt(Wire.signer("root"), TIMEOUT_MILLIS);
         own(admin, admin::shutdown).setVipChannelEnabled(true);
         admin.start();
         return admin;

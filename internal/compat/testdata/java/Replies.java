@@ -7,7 +7,7 @@ import org.apache.rocketmq.common.message.*;
 public class Replies extends Scenario {
     public void requestGetsItsReply() throws Exception {
         createTopic(2);
-        var replier = start(new DefaultMQProducer("replier-" + topic));
+        var replier = start(new DefaultMQProducer("replier-" + topic, Wire.signer("app")));
         var outcomes = new LinkedBlockingQueue<Object>();
         inbox(group).start((messages, context) -> {
             try {

@@ -31,7 +31,7 @@ abstract class Scenario implements AutoCloseable {
     static final String CLUSTER = "DefaultCluster", BROKER_NAME = "broker-a", BROKER = System.getProperty("broker");
     static final int TIMEOUT_MILLIS = 20_000;
     private static final AtomicInteger INSTANCES = new AtomicInteger();
-    static final DefaultMQAdminExt ADMIN = configure(new DefaultMQAdminExt(TIMEOUT_MILLIS));
+    static final DefaultMQAdminExt ADMIN = configure(new DefaultMQAdminExt(Wire.signer("root"), TIMEOUT_MILLIS));
 
     String topic, group;
     final Wire wire = new Wire();

@@ -26,6 +26,7 @@ public class Transports extends Scenario {
         Check.equal("the tag", inbox.of("单").get(0).message().getTags(), "已付");
         expectStored("%DLQ%" + group, "poison");
 
+        wire.signer = Wire.signer("root");
         var admin = new DefaultMQAdminExt(wire, TIMEOUT_MILLIS);
         own(admin, admin::shutdown).start();
         Check.equal("the queue's end", admin.examineTopicStats(topic).getOffsetTable().get(queue(0)).getMaxOffset(), 3);

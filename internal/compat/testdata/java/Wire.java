@@ -1,9 +1,10 @@
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import org.apache.rocketmq.acl.common.*;
 import org.apache.rocketmq.remoting.RPCHook;
 import org.apache.rocketmq.remoting.protocol.*;
 
-/** Sees the requests that a scenario's clients make and get. */
+/** Sees the requests that a scenario's clients make and get, and signs them if the broker needs that. */
 class Wire implements RPCHook {
     static final int PULL = 11, HEARTBEAT = 34, MEMBERS_CHANGED = 40, SEND = 310, POP = 200050;
 
@@ -11,11 +12,20 @@ class Wire implements RPCHook {
 
     private final Queue<Request> requests = new ConcurrentLinkedQueue<>();
     volatile SerializeType encoding = SerializeType.JSON;
+    volatile RPCHook signer = signer("app");
+
+    /** Null if the broker takes anybody. */
+    static RPCHook signer(String user) {
+        return Boolean.getBoolean("acl") ? new AclClientRPCHook(new SessionCredentials(user, user + "-secret")) : null;
+    }
 
     @Override
     public void doBeforeRequest(String peer, RemotingCommand request) {
         request.setSerializeTypeCurrentRPC(encoding);
         requests.add(new Request(peer, request.getCode()));
+        if (signer != null) {
+            signer.doBeforeRequest(peer, request);
+        }
     }
 
     @Override

@@ -1,0 +1,57 @@
+# Alerts for Prometheus. They expect the scrape job to be called uringmq.
+groups:
+  - name: uringmq
+    rules:
+      - alert: UringmqDown
+        expr: up{job="uringmq"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: UringmqStoreFailed
+        expr: uringmq_store_failed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} refuses sends after a failed write. Its log has the cause."
+
+      - alert: UringmqLogDamaged
+        expr: uringmq_damaged_stretches > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has damage in its log. Stop it, and run uringmq verify."
+
+      - alert: UringmqDiskNearlyFull
+        expr: uringmq_disk_free_bytes / uringmq_disk_size_bytes < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has less than a tenth of its disk left. See --retention-size."
+
+      - alert: UringmqSlowSyncs
+        expr: histogram_quantile(0.99, rate(uringmq_sync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One sync in a hundred on {{ $labels.node_id }} takes more than 250 ms."
+
+      - alert: UringmqRefusing
+        expr: rate(uringmq_refusals_total{cause!="idle"}[5m]) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} keeps refusing clients, with the cause {{ $labels.cause }}."
+
+      - alert: UringmqReplicaMissing
+        expr: uringmq_replica_in_sync == 0 and on (instance, replica) max_over_time(uringmq_replica_in_sync[1d]) == 1 or uringmq_replicas_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica of {{ $labels.node_id }} is away or behind."
+
+      - alert: UringmqConsumerBehind
+        expr: rocketmq_consumer_lag_latency_milliseconds > 15 * 60 * 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.consumer_group }} is more than 15 minutes behind in topic {{ $labels.topic }}."

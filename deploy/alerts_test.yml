@@ -1,0 +1,24 @@
+# promtool test rules alerts_test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a healthy broker raises nothing, and one with every fault raises each alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="uringmq",instance="a"}', values: 1x30 0x30}
+      - {series: 'uringmq_store_failed{instance="a"}', values: 0x30 1x30}
+      - {series: 'uringmq_damaged_stretches{instance="a"}', values: 0x30 2x30}
+      - {series: 'uringmq_disk_size_bytes{instance="a"}', values: 100x61}
+      - {series: 'uringmq_disk_free_bytes{instance="a"}', values: 50x30 5x30}
+      - {series: 'uringmq_sync_duration_seconds_bucket{instance="a",le="0.25"}', values: 0+100x30 3050+50x30}
+      - {series: 'uringmq_sync_duration_seconds_bucket{instance="a",le="0.5"}', values: 0+100x61}
+      - {series: 'uringmq_sync_duration_seconds_bucket{instance="a",le="+Inf"}', values: 0+100x61}
+      - {series: 'uringmq_refusals_total{instance="a",cause="idle"}', values: 0+100x61}
+      - {series: 'uringmq_refusals_total{instance="a",cause="acl"}', values: 0x30 100+100x30}
+      - {series: 'uringmq_replica_in_sync{instance="a",replica="b"}', values: 1x30 0x30}
+      - {series: 'uringmq_replica_in_sync{instance="a",replica="never-in-sync"}', values: 0x61}
+      - {series: 'rocketmq_consumer_lag_latency_milliseconds{instance="a"}', values: 1000x30 1000000x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{}', value: 8}]
