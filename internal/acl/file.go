@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -23,6 +24,9 @@ func errorAt(n *yaml.Node, format string, args ...any) error {
 }
 
 func parse(text []byte) (*rules, error) {
+	if !utf8.Valid(text) {
+		return nil, errors.New("it is not UTF-8: save it as that")
+	}
 	var top, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	switch err := cmp.Or(decoder.Decode(&top), decoder.Decode(&second)); {
@@ -59,7 +63,7 @@ func (r *rules) readAccount(n *yaml.Node) error {
 		"defaultTopicPerm":   text(a.topics.setFallback),
 		"defaultGroupPerm":   text(a.groups.setFallback),
 		"topicPerms":         eachOf(text(a.addTopic)),
-		"groupPerms":         eachOf(text(func(s string) error { return a.groups.add(s, record.CheckGroup) })),
+		"groupPerms":         eachOf(text(a.addGroup)),
 	})
 	switch {
 	case err != nil:
@@ -87,17 +91,20 @@ func (a *account) setAdmin(word string) error {
 // addTopic takes a retry topic for its group, as RocketMQ does.
 func (a *account) addTopic(entry string) error {
 	if ofGroup, ok := strings.CutPrefix(strings.TrimSpace(entry), record.RetryPrefix); ok {
-		return a.groups.add(ofGroup, record.CheckGroup)
+		return a.addGroup(ofGroup)
 	}
-	return a.topics.add(entry, record.CheckTopic)
+	return a.topics.add(entry, record.CheckTopic, pub|sub)
 }
 
-func (r *rights) add(entry string, checkName func(string) error) error {
+func (a *account) addGroup(entry string) error { return a.groups.add(entry, record.CheckGroup, sub) }
+
+func (r *rights) add(entry string, checkName func(string) error, meaningful right) error {
 	name, words, ok := strings.Cut(entry, "=")
 	if name = strings.TrimSpace(name); !ok || checkName(name) != nil {
 		return errors.New("give name=RIGHT, where the name has only letters, digits, %, |, _ and -; there are no wildcards")
 	}
 	given, err := parseRight(words)
+	given &= meaningful
 	if earlier, ok := r.byName[name]; err == nil && ok && earlier != given {
 		err = errors.New("the account already has another right on this name")
 	}

@@ -35,6 +35,7 @@ func TestTheFileAsUsersSaveIt(t *testing.T) {
 		clean,
 		"\ufeff" + strings.ReplaceAll(clean, "\n", "  \r\n"),
 		strings.NewReplacer("PUB|SUB", " sub | pub", "DENY", "Deny", "false", "FALSE", "secretKey", "SecretKey", "audit=", "audit = ").Replace(clean),
+		strings.Replace(clean, "- audit=SUB", "- audit=SUB\n      - '%RETRY%g=PUB|SUB'", 1) + "      - g=SUB",
 		"---\n" + clean + "dataVersion:\n- counter: 1\n---\n",
 	} {
 		g, err := loadText(t, text)
@@ -51,6 +52,7 @@ func TestTheFileAsUsersSaveIt(t *testing.T) {
 
 func TestABadFileIsRefusedWithoutItsText(t *testing.T) {
 	for words, text := range map[string]string{
+		"not UTF-8":             clean + "# \xd5\xcb\xba\xc5",
 		"no accounts":           "# hunter2",
 		"line 6: the key is":    strings.Replace(clean, "secretKey: 012345678", "hunter2: x", 1),
 		"needs quotes":          strings.Replace(clean, "012345678", "#hunter2", 1),

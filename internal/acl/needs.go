@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strconv"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/groups"
@@ -82,7 +83,7 @@ var brokerNeeds = map[int]need{
 	remoting.GetProducerConnections: admin,
 	remoting.GetAllProducers:        admin,
 	remoting.GetConsumerRunningInfo: admin,
-	remoting.ConsumeDirectly:        admin,
+	remoting.ConsumeDirectly:        all(admin, messageByID),
 	remoting.GetRuntimeInfo:         admin,
 	remoting.GetBrokerStats:         admin,
 	remoting.GetBrokerConfig:        admin,
@@ -222,32 +223,49 @@ func namesInBody(g *gate, request *remoting.Command) error {
 
 // message is for a request that reads or copies the message at an offset, whatever topic it claims.
 func message(g *gate, request *remoting.Command) error {
-	return g.checkStored(request, "offset", sub, func(ctx context.Context, logOffset int64) (topic []byte, err error) {
-		var found store.Records
-		defer found.Release()
-		if err = g.store().ReadAnyAt(ctx, logOffset, &found); err == nil {
-			err = mapped.Guard(func() { topic = bytes.Clone(found.List[0].Topic()) })
-		}
-		return topic, err
-	})
+	args := remoting.Args{Command: request}
+	if logOffset := args.Int("offset", 64); args.Err == nil {
+		return g.checkStored(logOffset, sub, g.topicOfMessage)
+	}
+	return args.Err
+}
+
+// messageByID leaves it to the handler to refuse an id that does not end in an offset.
+func messageByID(g *gate, request *remoting.Command) error {
+	id := request.Field("msgId")
+	logOffset, _ := strconv.ParseUint(string(id[max(len(id)-16, 0):]), 16, 64)
+	return g.checkStored(int64(logOffset), sub, g.topicOfMessage)
 }
 
 func endTransaction(g *gate, request *remoting.Command) error {
-	return g.checkStored(request, "commitLogOffset", pub, func(ctx context.Context, handle int64) (topic []byte, err error) {
-		_, err = g.store().Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
-			topic = []byte(q.Topic().Name())
-			return undecided, nil
-		})
-		return topic, err
+	args := remoting.Args{Command: request}
+	if handle := args.Int("commitLogOffset", 64); args.Err == nil {
+		return g.checkStored(handle, pub, g.topicOfHalf)
+	}
+	return args.Err
+}
+
+func (g *gate) topicOfMessage(ctx context.Context, logOffset int64) (topic []byte, err error) {
+	var found store.Records
+	defer found.Release()
+	if err = g.store().ReadAnyAt(ctx, logOffset, &found); err == nil {
+		err = mapped.Guard(func() { topic = bytes.Clone(found.List[0].Topic()) })
+	}
+	return topic, err
+}
+
+func (g *gate) topicOfHalf(ctx context.Context, handle int64) (topic []byte, err error) {
+	_, err = g.store().Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
+		topic = []byte(q.Topic().Name())
+		return undecided, nil
 	})
+	return topic, err
 }
 
 // checkStored refuses an offset that has no message, since one could be there by the time that the handler looks.
-func (g *gate) checkStored(request *remoting.Command, field string, wanted right, topicAt func(context.Context, int64) ([]byte, error)) error {
-	args := remoting.Args{Command: request}
-	logOffset := args.Int(field, 64)
-	if args.Err != nil || g.user.isUnbound() {
-		return args.Err
+func (g *gate) checkStored(logOffset int64, wanted right, topicAt func(context.Context, int64) ([]byte, error)) error {
+	if g.user.isUnbound() {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()

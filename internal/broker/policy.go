@@ -69,7 +69,7 @@ func (p *Policy) checkWritable() error {
 
 func (b *Broker) checkSize(body []byte) error {
 	if limit := b.config.MaxMessageSize; len(body) > limit {
-		return overLimit("message_size", remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d", len(body), limit)
+		return overLimit("message_size", remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d (--max-message-size)", len(body), limit)
 	}
 	return nil
 }

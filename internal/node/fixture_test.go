@@ -108,10 +108,12 @@ func (f *fixture) restart() {
 }
 
 func (f *fixture) dial(address fmt.Stringer) *client.Conn {
-	conn, err := client.DialAs(f.t.Context(), f.id, address.String())
-	for attempt := 0; errors.Is(err, identity.ErrHandshake) && attempt < 3; attempt++ { // a slave was opening its store again
+	var conn *client.Conn
+	var err error
+	testhost.Eventually(f.t, "a handshake is answered, which a new slave does once it has caught up", func() bool {
 		conn, err = client.DialAs(f.t.Context(), f.id, address.String())
-	}
+		return !errors.Is(err, identity.ErrHandshake)
+	})
 	must(f.t, err)
 	f.t.Cleanup(conn.Close)
 	return conn

@@ -61,16 +61,19 @@ func TestStuckClientsGiveWayToOthers(t *testing.T) {
 	for range 200 {
 		pulls = queue.PullRequest(0, 1, "*", 0).Encode(pulls)
 	}
-	unfinished := queue.SendRequest(nil, []byte(large)).Encode(nil)[:64<<10]
+	unfinished := queue.SendRequest(nil, []byte(large)).Encode(nil)[:3<<20]
 	for _, frames := range [][]byte{pulls, pulls, unfinished, unfinished} {
-		_, err := f.socket().Write(frames)
-		must(t, err)
+		socket := f.socket()
+		go func() { _, _ = socket.Write(frames) }() // until the broker closes it
 	}
 	small := client.Queue{Topic: "t", ID: 1}
 	testhost.Eventually(t, "the stuck clients are closed", func() bool {
 		sent := f.sendWith(small, "small", "")
 		if got := bodies(f.pull(small.PullRequest(sent.Offset, 1, "*", 0)).Records); got != "small" {
 			t.Fatalf("got %q", got)
+		}
+		if !f.log.has("does not read its answers") { // which nobody minds until another needs the memory
+			f.pull(queue.PullRequest(0, 1, "*", 0))
 		}
 		return f.log.has("does not read its answers") && f.log.has("too slow in sending a frame")
 	})

@@ -111,10 +111,7 @@ func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, meters: broker.NewMeters()}
 	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
 	n.observe()
-	if n.StopDelay < 0 {
-		return fmt.Errorf("--stop-delay is %v: it cannot be negative", n.StopDelay)
-	}
-	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.applyLimits()); err != nil {
+	if err := n.check(); err != nil {
 		return err
 	}
 	// Listening comes first: a taken port then leaves no store behind, and early

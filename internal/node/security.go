@@ -81,9 +81,6 @@ func (c *Config) checkSecurity() error {
 
 // secure sets the node's door, and reloads its files on SIGHUP until stop.
 func (n *node) secure(ctx context.Context) (stop func(), err error) {
-	if err := n.checkSecurity(); err != nil {
-		return nil, err
-	}
 	if n.guard, err = loadGuard(n.Security, n.store.Load, n.Logger); err != nil {
 		return nil, err
 	}

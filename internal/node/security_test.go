@@ -21,6 +21,7 @@ const accounts = `accounts:
 - {accessKey: writer, secretKey: writer-hunter2, topicPerms: [t=PUB]}
 - {accessKey: reader, secretKey: reader-hunter2, topicPerms: [t=SUB], groupPerms: [g=SUB]}
 - {accessKey: other, secretKey: other-hunter2, defaultTopicPerm: PUB|SUB, defaultGroupPerm: SUB, topicPerms: [t=DENY], groupPerms: [g=DENY]}
+- {accessKey: clerk, secretKey: clerk-hunter2, admin: true, topicPerms: [t=DENY]}
 `
 
 func user(t *testing.T, name string) identity.Source {
@@ -99,6 +100,8 @@ func TestUsersAreHeldToTheirRights(t *testing.T) {
 	send, pull := queue.SendRequest(nil, []byte("b")), with(queue.PullRequest(0, 1, "*", 0), "consumerGroup", "g")
 	lite := pull
 	lite.Code = remoting.LitePullMessage
+	direct := request(remoting.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", f.send("", "b").ID)
+	f.as(user(t, "clerk")).refuses(direct, remoting.NoPermission, "needs SUB on the topic")
 	users := map[string]*fixture{}
 	for _, name := range []string{"writer", "reader", "other"} {
 		users[name] = f.as(user(t, name))
@@ -175,7 +178,7 @@ func TestSIGHUPReloadsUsersAndCertificates(t *testing.T) {
 		must(t, os.Link(from, to))
 	}
 	reload(accounts+"- secretKey hunter2\n", "reloaded the certificates")
-	if writer.send("", "b"); !f.log.has("line 6") || f.log.has("hunter2") {
+	if writer.send("", "b"); !f.log.has("line 7") || f.log.has("hunter2") {
 		t.Error("the log must name the bad line, and not repeat it")
 	}
 	f.as(withCertificates(user(t, "writer"), renewed)).send("", "b")

@@ -115,15 +115,18 @@ func (r *Reader) Wanted() int {
 	}
 }
 
-// Needed is the size of a new buffer or, once the frame in hand has filled that, the frame's.
-func (r *Reader) Needed() int {
+// Least is the smallest buffer in which reading can go on well.
+func (r *Reader) Least() int {
 	if r.Unread() < firstBufferSize {
 		return firstBufferSize
 	}
-	return r.lastSize
+	return min(r.Unread()+r.Unread()/2, r.lastSize)
 }
 
-// Shrink lets go of a buffer that is larger than size, which is at least Needed.
+// FrameSize is that of the frame in hand.
+func (r *Reader) FrameSize() int { return r.lastSize }
+
+// Shrink lets go of a buffer that is larger than size, which is at least Least.
 func (r *Reader) Shrink(size int) {
 	if size < len(r.buffer) {
 		r.moveTo(make([]byte, size))

@@ -82,7 +82,7 @@ func (j *job) copyLog(ctx context.Context) error {
 			err = fmt.Errorf("the queue or the log in %s %w: they disagree", j.log.locate(q.head.logOffset), errDamaged)
 		}
 		if err == nil && at < q.head.logOffset {
-			if err = j.passOver(ctx, at, q.head.logOffset, false); err == nil {
+			if err = j.passOver(ctx, at, q.head.logOffset); err == nil {
 				r, err = j.record(q.head.logOffset, q.head.size, logAhead)
 			}
 		}
@@ -105,7 +105,7 @@ func (j *job) copyLog(ctx context.Context) error {
 			heap.Fix(&queues, 0)
 		}
 	}
-	return j.passOver(ctx, at, end, true)
+	return j.passOver(ctx, at, end)
 }
 
 // loseHead leaves a gap in the queue, so that the later messages keep their offsets.
@@ -123,9 +123,8 @@ func (j *job) take(ctx context.Context, q *queue, r record.Record) error {
 	case q.target != nil:
 	case isBookkeeping(q.topic):
 		return j.takeBookkeeping(q, r)
-	default:
-		j.remark("messages of a deleted topic were left out", q.topic, 1)
-		return nil
+	default: // deleting a topic removes its queues too
+		return j.lose("messages of a topic that config/topics.json does not list", q.topic, 1, nil)
 	}
 	err := j.target.Append(ctx, q.target, r.Draft(), r.StoreTime())
 	if errors.Is(err, record.ErrTooLarge) {
@@ -138,8 +137,8 @@ func (j *job) take(ctx context.Context, q *queue, r record.Record) error {
 	return err
 }
 
-// passOver accounts for a stretch of the log that no queue points into. The last one follows all queues' ends.
-func (j *job) passOver(ctx context.Context, at, end int64, last bool) error {
+// passOver accounts for a stretch of the log that no queue points into.
+func (j *job) passOver(ctx context.Context, at, end int64) error {
 	const sizeAndMagic = 8
 	for at < end && ctx.Err() == nil {
 		file, ok := j.log.fileFrom(at)
@@ -159,7 +158,7 @@ func (j *job) passOver(ctx context.Context, at, end int64, last bool) error {
 			at = file.end
 			continue
 		} else if err == nil {
-			err = j.takeStray(r, last)
+			err = j.takeStray(r)
 		}
 		if at += int64(len(r)); err != nil {
 			return err
@@ -168,7 +167,7 @@ func (j *job) passOver(ctx context.Context, at, end int64, last bool) error {
 	return ctx.Err()
 }
 
-func (j *job) takeStray(r record.Record, last bool) error {
+func (j *job) takeStray(r record.Record) error {
 	j.noteOutcome(r)
 	topic := string(r.Topic())
 	f, q := j.fates[topic], j.queues[topic][int(r.QueueID())]
@@ -179,10 +178,25 @@ func (j *job) takeStray(r record.Record, last bool) error {
 		return nil
 	case f.role == unsupported:
 		return j.lose("messages of a topic that was left out", topic, 1, nil)
-	case !last && r.LogOffset() < f.begins && (q == nil || q.first == 0):
-		j.remark("messages from before their topic was deleted and made again were left out", topic, 1)
+	case r.LogOffset() < f.begins && (q == nil || q.first == 0):
+		f.earlier, f.remade = f.earlier+1, f.remade || q != nil && q.first < q.end
 		return nil
 	}
-	return j.lose("messages that their queues do not list", topic, 1, fmt.Errorf(
-		"the first is in %s; RocketMQ makes its queues anew if it is started without the consumequeue directory", j.log.locate(r.LogOffset())))
+	return j.lose(lostUnlisted, topic, 1, fmt.Errorf("the first is in %s; %w", j.log.locate(r.LogOffset()), errUnlisted))
+}
+
+const lostUnlisted = "messages that their queues do not list"
+
+var errUnlisted = errors.New("RocketMQ makes its queues anew if it is started without the consumequeue directory")
+
+// judgeEarlier accounts for the messages that come before all that their topic's queues list.
+func (j *job) judgeEarlier(context.Context) (err error) {
+	for topic, f := range j.fates {
+		if f.remade {
+			j.remark("messages from before their topic was deleted and made again were left out", topic, f.earlier)
+		} else if f.earlier > 0 {
+			err = errors.Join(err, j.lose(lostUnlisted, topic, f.earlier, fmt.Errorf("the topic was deleted and made again, or a queue's folder is missing; %w", errUnlisted)))
+		}
+	}
+	return err
 }

@@ -44,7 +44,10 @@ type fate struct {
 	why string
 	// begins is the log offset of the first message in its queues.
 	begins int64
-	target *store.Topic
+	// earlier counts the messages before that. Remade says that a queue began again after some of them.
+	earlier int64
+	remade  bool
+	target  *store.Topic
 }
 
 // plan gives each topic its role, and finds the losses that show without reading the log.

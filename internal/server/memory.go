@@ -76,13 +76,16 @@ func (a *account) resize(h *Hold, size int64) bool {
 	return true
 }
 
-// hold waits for memory.
-func (a *account) hold(size int64) Hold {
+// hold waits for memory. If it has to queue, it first waits for gate, unless that is nil.
+func (a *account) hold(size int64, gate sync.Locker) Hold {
 	a.mu.Lock()
 	for !a.borrow(size) {
 		if !a.inReserve {
 			a.inReserve = true
-			a.mu.Unlock()
+			if a.mu.Unlock(); gate != nil {
+				gate.Lock()
+				gate.Unlock() //nolint:staticcheck // only the wait matters
+			}
 			return a.queue(size)
 		}
 		a.returned.Wait()
@@ -124,10 +127,11 @@ func (h *Hold) Release() {
 }
 
 // HoldRequest waits until one more of the connection's requests may have a goroutine.
-func (c *Conn) HoldRequest() Hold { return c.requests.hold(requestCost) }
+func (c *Conn) HoldRequest() Hold { return c.requests.hold(requestCost, &c.mu) }
 
 // HoldOutput waits for the memory of an answer. Its caller must have no other such hold.
-func (c *Conn) HoldOutput(size int) Hold { return c.output.hold(int64(max(size, 1))) }
+// A connection that is stuck in a write does not queue ahead of others.
+func (c *Conn) HoldOutput(size int) Hold { return c.output.hold(int64(max(size, 1)), &c.mu) }
 
 // CloseSlowReaders is for a limit of the session's own, which such clients may have filled.
 func (c *Conn) CloseSlowReaders() { c.options.Budget.sweepSoon() }

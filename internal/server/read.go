@@ -90,12 +90,15 @@ func (in *intake) makeRoom(resting bool) int {
 		in.keeper.Rest()
 	}
 	in.request = remoting.Command{} // it refers to the old buffer
-	size := r.Needed()
-	r.Shrink(size)
-	if in.frame.Release(); size > ownMemory {
-		in.frame = in.input.hold(int64(size))
-		in.strode, in.mark = uptime(), r.Unread()
+	in.frame.Release()
+	// A client that has paused in a frame is lent little more than it has sent.
+	size := r.Least()
+	if r.Shrink(size); in.keep(size) {
+		return size
 	}
+	size = r.FrameSize()
+	in.frame = in.input.hold(int64(size), nil)
+	in.strode, in.mark = uptime(), r.Unread()
 	in.kept.Release()
 	return size
 }

@@ -88,6 +88,9 @@ func (c *Conn) run(ctx context.Context, talk func() error) {
 
 func (c *Conn) serve(session Session) error {
 	err := c.read(session)
+	if errors.Is(err, remoting.ErrMalformed) {
+		c.options.refused("malformed")
+	}
 	if errors.Is(err, remoting.ErrMalformed) || errors.Is(err, errSlowFrame) {
 		c.options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
 	}

@@ -8,8 +8,8 @@ import (
 // causes are shown from the start, because an alert on a rise misses a counter's first value.
 var causes = []string{
 	"disk_full", "disk_failed", "disk_slow", "replicas", "slave", "stopping",
-	"connections", "frame_size", "memory", "idle", "slow_reader", "slow_frame",
-	"message_size", "parked_pulls", "waiting_requests", "topics", "groups", "held_messages", "busy",
+	"connections", "frame_size", "cold_reads", "idle", "slow_reader", "slow_frame",
+	"message_size", "parked_pulls", "topics", "groups", "held_messages", "busy",
 	"tls", "acl", "permission",
 	"malformed", "invalid", "unsupported", "no_topic",
 }

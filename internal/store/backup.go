@@ -32,7 +32,7 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 	if err != nil {
 		return report, err
 	}
-	if err := checkDir(from); err != nil {
+	if err := CheckDir(from); err != nil {
 		return report, fmt.Errorf("%s: %w", from, err)
 	}
 	if _, err := os.Stat(filepath.Join(from, segment.ManifestName)); errors.Is(err, fs.ErrNotExist) {

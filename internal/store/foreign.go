@@ -11,8 +11,8 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// checkDir refuses a directory that must not be opened as a store, before anything in it is touched.
-func checkDir(dir string) error {
+// CheckDir refuses a directory that must not be opened as a store, before anything in it is touched.
+func CheckDir(dir string) error {
 	if job, err := os.ReadFile(filepath.Join(dir, unfinishedName)); err == nil {
 		return fmt.Errorf("%w: it holds the start of %s, which is still running or was interrupted: let it finish, or run it again", segment.ErrIncompatible, describeJob(job))
 	}

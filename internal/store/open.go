@@ -84,7 +84,7 @@ const (
 // attach locks the directory and opens the log.
 func (s *Store) attach(mode purpose) (err error) {
 	if s.disk = s.options.Disk; s.disk == nil {
-		if err = checkDir(s.dir); err == nil && mode == serving {
+		if err = CheckDir(s.dir); err == nil && mode == serving {
 			err = makeDurableDir(s.dir)
 		}
 		if err != nil {
