@@ -13,6 +13,7 @@ import (
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // A Layer is one thing to measure.
@@ -81,7 +82,8 @@ type Case struct {
 	Layer    Layer
 	Workload Workload
 	Policy
-	IO disk.Backend
+	IO          disk.Backend
+	Compression segment.Compression
 	// Size is that of each body, unless the payload is a file's lines.
 	Size, Keys, Batch, Queues int
 	// InFlight counts messages, over all Producers.
@@ -92,6 +94,8 @@ type Case struct {
 	Backlog int64
 	// reused has the log written through once before the run.
 	reused bool
+	// compressible has JSON bodies in the place of random ones.
+	compressible bool
 }
 
 // A Payload is what bodies hold.
@@ -197,7 +201,7 @@ func (c *Case) complete() error {
 func (c *Case) fitsDevice() bool { return (c.Workload == Send || c.Workload == Reuse) && c.Rate == 0 }
 
 func (c *Case) options() store.Options {
-	o := store.Options{Flush: c.Flush, FlushInterval: c.Interval, CommitWait: c.CommitWait, IO: c.IO, SegmentSize: segmentSize}
+	o := store.Options{Flush: c.Flush, FlushInterval: c.Interval, CommitWait: c.CommitWait, IO: c.IO, Compression: c.Compression, SegmentSize: segmentSize}
 	if c.reused {
 		o.RetentionSize = reusedSegments * segmentSize
 	}

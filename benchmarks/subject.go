@@ -62,7 +62,7 @@ func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) 
 	o := t.options()
 	s, err := engine.Open(t.dir, engine.Options{
 		Flush: engine.FlushMode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait,
-		IO: engine.Backend(o.IO), SegmentSize: o.SegmentSize, RetentionSize: o.RetentionSize,
+		IO: engine.Backend(o.IO), Compression: engine.Compression(o.Compression), SegmentSize: o.SegmentSize, RetentionSize: o.RetentionSize,
 	})
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (t *trial) startBroker(ctx context.Context) (*subject, *child.Process, erro
 	o := t.options()
 	process, err := child.Start(ctx, child.Command(t.Executable, t.dir,
 		"--flush", string(o.Flush), "--flush-interval", o.FlushInterval.String(), "--commit-wait", o.CommitWait.String(), "--io", string(o.IO),
-		"--segment-size", strconv.FormatInt(o.SegmentSize, 10), "--retention-size", strconv.FormatInt(o.RetentionSize, 10)))
+		"--compress", string(o.Compression), "--segment-size", strconv.FormatInt(o.SegmentSize, 10), "--retention-size", strconv.FormatInt(o.RetentionSize, 10)))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,7 +126,7 @@ func (t *trial) writeThrough(ctx context.Context) (err error) {
 	const size = 1 << 20
 	t.show("writing the log through", 0)
 	filler := &trial{run: t.run, dir: t.dir, bodies: load.RandomBodies(size, t.Seed), Case: Case{
-		IO: t.IO, reused: true, Queues: 1, Batch: 1, Producers: 1, InFlight: 16,
+		IO: t.IO, Compression: t.Compression, reused: true, Queues: 1, Batch: 1, Producers: 1, InFlight: 16,
 	}}
 	defer func() { err = errors.Join(err, filler.end()) }()
 	if err = filler.begin(ctx, func(ctx context.Context) (*subject, error) { return filler.openEngine(ctx, "filler") }); err == nil {

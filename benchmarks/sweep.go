@@ -10,6 +10,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // A Sweep is the axes of a comparison of flush policies. Every policy runs at
@@ -20,6 +21,8 @@ type Sweep struct {
 	// Backends are by default all that the host allows.
 	Backends        []disk.Backend
 	InFlight, Sizes []int
+	// Compressions are compared under the durable policy, at the highest load, with bodies that can be compressed.
+	Compressions []segment.Compression
 	// Reused adds reused segments as an axis.
 	Reused bool
 	// Full runs every combination. Otherwise the other backends, sizes and
@@ -45,10 +48,10 @@ func (s *Sweep) policies() (all []Policy, durable, unsafe Policy) {
 }
 
 func (s *Sweep) base() Case {
-	return Case{Layer: s.Layer, Workload: Send, IO: s.Backends[0], Size: s.Sizes[0], InFlight: slices.Max(s.InFlight), Batch: 1}
+	return Case{Layer: s.Layer, Workload: Send, IO: s.Backends[0], Compression: s.Compressions[0], Size: s.Sizes[0], InFlight: slices.Max(s.InFlight), Batch: 1}
 }
 
-func (s *Sweep) plans(repeats int) (plans []plan) {
+func (s *Sweep) plans(repeats int, isRandom bool) (plans []plan) {
 	policies, durable, unsafe := s.policies()
 	base, segments := s.base(), []bool{false}
 	if s.Reused {
@@ -67,6 +70,13 @@ func (s *Sweep) plans(repeats int) (plans []plan) {
 					}
 				}
 			}
+		}
+	}
+	c = base
+	c.Policy, c.compressible = durable, true
+	for _, c.Compression = range s.Compressions {
+		if len(s.Compressions) > 1 && (c.Compression != base.Compression || isRandom) {
+			plans = append(plans, plan{Case: c, repeats: repeats})
 		}
 	}
 	base.Workload = Tail
@@ -117,7 +127,7 @@ func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, 
 		}
 		policies, durable, unsafe := s.policies()
 		r.total = 2 * len(policies)
-		if err := r.measure(ctx, s.plans(r.Repeats)); err != nil {
+		if err := r.measure(ctx, s.plans(r.Repeats, r.Payload.Name == RandomPayload)); err != nil {
 			return err
 		}
 		r.stage = "crashing each policy"

@@ -77,10 +77,17 @@ func (r *run) newTrial(c Case) (*trial, error) {
 	return t, nil
 }
 
+func (t *trial) payload() string {
+	if t.compressible && t.Payload.Name == RandomPayload {
+		return JSONPayload
+	}
+	return t.Payload.Name
+}
+
 func (t *trial) makeBodies() {
 	switch t.bodies = t.Payload.Lines; {
 	case len(t.bodies) > 0:
-	case t.Payload.Name == JSONPayload:
+	case t.payload() == JSONPayload:
 		t.bodies = load.JSONBodies(t.Size, t.Seed)
 	default:
 		t.bodies = load.RandomBodies(t.Size, t.Seed)
@@ -89,11 +96,14 @@ func (t *trial) makeBodies() {
 
 func (t *trial) settings(backend string) report.Settings {
 	s := report.Settings{
-		Layer: string(t.Layer), Workload: string(t.Workload), Reused: t.reused, Payload: t.Payload.Name, Size: t.Size, Keys: t.Keys, Batch: t.Batch,
+		Layer: string(t.Layer), Workload: string(t.Workload), Reused: t.reused, Payload: t.payload(), Size: t.Size, Keys: t.Keys, Batch: t.Batch,
 		Queues: t.Queues, Producers: t.Producers, InFlight: t.InFlight, Rate: t.Rate, Consumers: t.Consumers,
 	}
 	if len(t.Payload.Lines) > 0 {
 		s.Payload = "lines of " + filepath.Base(s.Payload)
+	}
+	if t.Layer != remote && t.Layer != Device && t.Compression != segment.Off {
+		s.Compression = string(t.Compression)
 	}
 	if t.Layer != remote {
 		s.Backend, s.Flush, s.Policy = backend, string(t.Flush), t.name()

@@ -7,6 +7,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // FlushMode says when an append is acknowledged.
@@ -40,6 +41,18 @@ const (
 	BackendPageCache Backend = "pagecache"
 )
 
+// Compression is a way of compressing the log. Readers see the same bytes and offsets with each.
+type Compression string
+
+const (
+	// CompressOff stores messages as they are.
+	CompressOff Compression = "off"
+	// CompressS2 is fast enough to outrun a disk.
+	CompressS2 Compression = "s2"
+	// CompressZstd saves more space, for more processor time.
+	CompressZstd Compression = "zstd"
+)
+
 // Options configure a Store. The zero value of each is its default, and any of
 // them may change between one Open and the next.
 type Options struct {
@@ -53,6 +66,8 @@ type Options struct {
 	// IO is BackendAuto by default. If the host does not allow a backend that is
 	// asked for by name, Open fails.
 	IO Backend
+	// Compression is CompressOff by default. A change takes effect with the next segment that is made.
+	Compression Compression
 	// SegmentSize is the size of each file of the log: 1 GiB by default. It is a
 	// multiple of 4 KiB from 64 KiB to 64 GiB. One append must fit in a little
 	// under half a segment, and under 8 MiB.
@@ -74,7 +89,7 @@ type Options struct {
 func (o Options) internal() store.Options {
 	return store.Options{
 		Flush: flush.Mode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait, IO: disk.Backend(o.IO),
-		SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
+		Compression: segment.Compression(o.Compression), SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
 		RetentionAge: o.RetentionAge, RetentionSize: o.RetentionSize, Logger: o.Logger,
 	}
 }

@@ -82,11 +82,11 @@ type Stats struct {
 	UnsyncedBytes int64
 	// PeakUnsyncedBytes is the most that has been acknowledged and not durable at once.
 	PeakUnsyncedBytes int64
-	// LogBytes is the size of the durable log that is kept.
+	// LogBytes is the size of the durable log that is kept, before compression.
 	LogBytes int64
-	// TailReads, MappedReads and DirectReads count the records that were read
-	// from the write buffers, from the page cache, and from the device.
-	TailReads, MappedReads, DirectReads int64
+	// TailReads, CachedReads, MappedReads and DirectReads count the records that were read
+	// from the write buffers, the read cache, the page cache, and the device.
+	TailReads, CachedReads, MappedReads, DirectReads int64
 }
 
 // Stats returns the figures.
@@ -97,14 +97,14 @@ func (s *Store) Stats() Stats {
 		Backend: Backend(backend), BackendNote: note,
 		Messages: stats.Messages, Writes: stats.Batches, BytesWritten: stats.BytesWritten, Syncs: stats.Syncs,
 		UnsyncedBytes: stats.UnsyncedBytes, PeakUnsyncedBytes: stats.PeakUnsyncedBytes, LogBytes: stats.LogEnd - stats.LogStart,
-		TailReads: stats.TailReads, MappedReads: stats.MappedReads, DirectReads: stats.DirectReads,
+		TailReads: stats.TailReads, CachedReads: stats.CachedReads, MappedReads: stats.MappedReads, DirectReads: stats.DirectReads,
 	}
 }
 
 // Damage is a stretch of a file that fails its checksum.
 type Damage struct {
 	File string
-	// Offset and Length are in bytes of the file.
+	// Offset and Length are in bytes of the file, as it would be without compression.
 	Offset, Length int64
 }
 

@@ -17,6 +17,7 @@
 // it. One batch is in flight at a time and the next gathers meanwhile, so the
 // disk's own pace sets the batch size and no timer is needed. The writer starts
 // the next write before it dispatches the last one, to keep the device busy.
+// With compression a write is several batches, which other goroutines pack meanwhile.
 //
 // The first failed write or sync is final. Nothing that was not durable by
 // then is acknowledged afterwards.
@@ -111,7 +112,8 @@ type Pipeline struct {
 	wanted  wait.Mark
 	failure atomic.Pointer[error]
 
-	work, syncWanted              wait.Signal
+	work, syncWanted, packable    wait.Signal
+	packers                       sync.WaitGroup
 	writerDone, syncsDone, failed chan struct{}
 	batches, syncs, bytes         atomic.Int64
 	peakUnsynced                  atomic.Int64
@@ -134,7 +136,7 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	p := &Pipeline{
 		config: config, log: log, writer: writer, sink: sink, tail: cache, durableAcks: config.Mode.Durable(),
 		assigned: tail.End, claimed: tail.End, segmentEnd: tail.End,
-		work: wait.NewSignal(), syncWanted: wait.NewSignal(),
+		work: wait.NewSignal(), syncWanted: wait.NewSignal(), packable: wait.NewSignal(),
 		writerDone: make(chan struct{}), syncsDone: make(chan struct{}), failed: make(chan struct{}),
 	}
 	if start, end, ok := log.Bounds(tail.End); ok && tail.End > start {
@@ -151,6 +153,7 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	p.committed.Advance(min(tail.End, p.commitLimit))
 	go p.runWriter()
 	go p.runSyncer()
+	p.startPackers()
 	return p, nil
 }
 
@@ -289,6 +292,7 @@ func (p *Pipeline) Drain() error {
 
 // Close follows Drain. Views of the tail stay valid until they are released.
 func (p *Pipeline) Close() error {
+	p.packers.Wait()
 	// After a failure, callers may still be copying into batches that will never be written.
 	if p.open != nil {
 		p.closed = append(p.closed, p.open)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
@@ -49,6 +50,11 @@ type batch struct {
 	filling sync.WaitGroup
 	// due is when Config.CommitWait ends, if there is one.
 	due time.Time
+
+	// packs says that its segment is packed, and taken that a packer prepares it. Both are under the lock.
+	packs, taken bool
+	packing      sync.WaitGroup
+	packed       atomic.Bool
 }
 
 // A Claim is space in the log. Its holder fills Bytes with sealed frames and
@@ -177,7 +183,8 @@ func (p *Pipeline) claim(size int, order func(end int64) error) (Claim, error) {
 	p.assigned += int64(size)
 	p.claimed = p.assigned
 	claim := Claim{Offset: offset, Bytes: p.chunk.slice(offset, p.assigned), batch: b}
-	if b.Length >= FullBatch || p.config.Mode == Each {
+	// A packed write is made of small batches, so that they can be compressed side by side.
+	if b.Length >= FullBatch || b.packs && b.Length >= segment.PadFrom || p.config.Mode == Each {
 		p.endBatch()
 		p.work.Raise()
 	}
@@ -193,7 +200,9 @@ func (p *Pipeline) openBatch() *batch {
 	} else {
 		p.open = new(batch)
 	}
-	p.open.Batch = segment.Batch{Offset: p.assigned}
+	p.open.Reset(p.assigned)
+	p.open.packs, p.open.taken = p.log.Packs(p.assigned), false
+	p.open.packed.Store(false)
 	if wait := p.config.CommitWait; wait > 0 {
 		p.open.due = time.Now().Add(wait)
 	}
@@ -222,5 +231,7 @@ func (p *Pipeline) closeBatch(end int64) {
 	b := p.openBatch()
 	b.Blocks = p.chunk.slice(disk.AlignDown(b.Offset), end)
 	p.assigned, p.chunk.used = end, end
-	p.open, p.closed = nil, append(p.closed, b)
+	if p.open, p.closed = nil, append(p.closed, b); b.packs && (len(p.closed) > 1 || b.Length >= segment.PadFrom) {
+		p.packable.Raise()
+	}
 }

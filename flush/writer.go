@@ -4,23 +4,29 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // witnessDelay is how long the log idles before an empty batch records that
 // the last one is durable. Until then, damage to it would look like a torn write.
 const witnessDelay = 100 * time.Millisecond
 
+// A write is the batches that go to the device together.
+type write struct {
+	batches []*batch
+	size    int
+}
+
 func (p *Pipeline) runWriter() {
 	defer close(p.writerDone)
 	idle := time.NewTimer(witnessDelay)
 	defer idle.Stop()
-	var written, spent *batch
+	var next, written write
+	var inner []*segment.Batch
 	var unwitnessed int64 // the end of the last batch with frames, until it has a witness
 	for p.Err() == nil {
-		next, gathering, stopping := p.take(spent)
-		spent = nil
-		if next == nil && written == nil {
+		gathering, stopping := p.take(&next)
+		if len(next.batches)+len(written.batches) == 0 {
 			switch {
 			case stopping:
 				return
@@ -33,20 +39,23 @@ func (p *Pipeline) runWriter() {
 		}
 		var err error
 		var started time.Time
-		if next != nil {
-			next.filling.Wait()
+		if inner = inner[:0]; len(next.batches) > 0 {
+			for _, b := range next.batches {
+				if b.packing.Wait(); !b.packed.Load() {
+					p.prepare(b)
+				}
+				inner = append(inner, &b.Batch)
+			}
 			started = time.Now()
-			next.Committed = p.committed.Load()
-			if err = p.writer.Start(&next.Batch, p.durableAcks); err == nil {
-				p.stamped.Advance(next.End())
+			if err = p.writer.Start(inner, p.durableAcks); err == nil {
+				next.size = p.writer.Size()
+				p.stamped.Advance(inner[len(inner)-1].End())
 			}
 		}
-		if written != nil {
-			if p.dispatch(written); written.Length > 0 && !written.Copied {
-				unwitnessed = written.End()
-			}
+		if len(written.batches) > 0 {
+			unwitnessed = max(unwitnessed, p.dispatch(written))
 		}
-		if next != nil && err == nil {
+		if len(inner) > 0 && err == nil {
 			if err = p.writer.Wait(); p.durableAcks && p.config.Synced != nil {
 				p.config.Synced(time.Since(started))
 			}
@@ -54,31 +63,30 @@ func (p *Pipeline) runWriter() {
 		if err != nil {
 			p.fail(err)
 		}
-		written, spent = next, written
+		next, written = written, next
 	}
 }
 
-// take recycles a batch that is done with, and returns the next to write or
-// else how much longer that one gathers.
-func (p *Pipeline) take(spent *batch) (next *batch, gathering time.Duration, stopping bool) {
+// take recycles the batches of a write that is done with, and puts in the next
+// ones, or else returns how much longer the next gathers.
+func (p *Pipeline) take(w *write) (gathering time.Duration, stopping bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if spent != nil {
-		p.idle = append(p.idle, spent)
-	}
+	p.idle, w.batches = append(p.idle, w.batches...), w.batches[:0]
 	if len(p.closed) == 0 && p.open != nil {
 		if p.config.CommitWait > 0 && p.refusal == nil {
 			if gathering = time.Until(p.open.due); gathering > 0 {
-				return nil, gathering, false
+				return gathering, false
 			}
 		}
 		p.endBatch()
 	}
 	if len(p.closed) > 0 {
-		next = p.closed[0]
-		p.closed = slices.Delete(p.closed, 0, 1)
+		n := p.sharers()
+		w.batches = append(w.batches, p.closed[:n]...)
+		p.closed = slices.Delete(p.closed, 0, n)
 	}
-	return next, 0, p.refusal != nil
+	return 0, p.refusal != nil
 }
 
 // awaitWork reports whether work came within limit.
@@ -110,28 +118,32 @@ func (p *Pipeline) rest(idle *time.Timer, unwitnessed int64) bool {
 	return true
 }
 
-// dispatch shows a written batch to the sink, and then acknowledges it.
-func (p *Pipeline) dispatch(b *batch) {
+// dispatch shows a write to the sink, and then acknowledges it. It returns the end of what needs a witness, or 0.
+func (p *Pipeline) dispatch(w write) (unwitnessed int64) {
 	p.batches.Add(1)
-	size := disk.AlignUp(int64(len(b.Blocks)))
-	if p.bytes.Add(size); p.config.Wrote != nil {
-		p.config.Wrote(int(size))
+	if p.bytes.Add(int64(w.size)); p.config.Wrote != nil {
+		p.config.Wrote(w.size)
 	}
 	p.applyMu.Lock()
 	defer p.applyMu.Unlock()
-	awaited := p.sink.Apply(b.Frames(), b.Offset)
-	p.applied.Advance(b.End())
-	if p.durableAcks {
-		p.stage(b.End())
-		p.noteDurable(b.End())
-		return
+	var end int64
+	for _, b := range w.batches {
+		if end = b.End(); b.Length > 0 && !b.Copied {
+			unwitnessed = end
+		}
+		if p.sink.Apply(b.Frames(), b.Offset) && !p.durableAcks {
+			p.wanted.Advance(end)
+		}
+		if p.durableAcks { // replicas may commit up to any batch's end
+			p.stage(end)
+		}
 	}
-	if awaited {
-		p.wanted.Advance(b.End())
-	}
-	if p.wanted.Load() > p.durable.Load() {
+	if p.applied.Advance(end); p.durableAcks {
+		p.noteDurable(end)
+	} else if p.wanted.Load() > p.durable.Load() {
 		p.syncWanted.Raise()
 	}
+	return unwitnessed
 }
 
 // runSyncer syncs beside the writer, so that a slow sync holds up no write.

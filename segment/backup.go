@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -156,7 +157,9 @@ func (b *Backup) read(ctx context.Context, f pinnedFile, at int64, size int) ([]
 	for reads := 1; ctx.Err() == nil; reads++ {
 		b.piece, b.again = b.again, b.piece
 		piece := b.piece[:size]
-		if _, err := f.ReadAt(piece, at); err != nil {
+		if n, err := f.ReadAt(piece, at); errors.Is(err, io.EOF) {
+			clear(piece[n:]) // a packed file has lost its unused end
+		} else if err != nil {
 			return nil, fmt.Errorf("read %s at offset %d: %w", f.Name(), at, err)
 		}
 		if isZero(piece) { // it claims nothing, and was most likely never on the device

@@ -42,10 +42,11 @@ func (l *Log) ReadStretch(ctx context.Context, s *Stretch, limit int64, buffer [
 		return ErrExpired
 	}
 	limit = min(limit, f.end, base+int64(len(buffer)))
-	end := s.Offset
+	end, u := s.Offset, l.newUnpacker(nil)
+	defer u.release()
 	for have := base; end == s.Offset && have < limit; {
 		piece := buffer[have-base : min(have+copyPieceSize, disk.AlignUp(limit))-base]
-		if err := errors.Join(ctx.Err(), l.disk.ReadBatch(f.path, []disk.Op{{Buf: piece, Offset: have - f.start}})); f.expired.Load() {
+		if err := errors.Join(ctx.Err(), u.read(f, piece, have)); f.expired.Load() {
 			return ErrExpired
 		} else if err != nil {
 			return err

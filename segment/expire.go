@@ -54,7 +54,10 @@ func (l *Log) addSpare(path string, was *file) error {
 	})
 }
 
-func (l *Log) reusable(s *spare) bool { return s.size == l.segmentSize && !l.inUse(s) }
+// reusable takes a trimmed file for a packed segment, which will mostly fill no more of it.
+func (l *Log) reusable(s *spare) bool {
+	return (s.size == l.fileSize() || l.Compression != Off && s.size < l.fileSize()) && !l.inUse(s)
+}
 
 func (l *Log) takeSpare() string {
 	i := slices.IndexFunc(l.spares, l.reusable)

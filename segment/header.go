@@ -40,7 +40,8 @@ type identity struct {
 type segmentHeader struct {
 	Identity identity
 	Start    int64
-	// Size is the file's size, and Span the number of log offsets it covers.
+	// Size is the file's size when it was prepared, and Span the number of log offsets
+	// that it covers. They differ if the segment is packed.
 	Size, Span int64
 }
 

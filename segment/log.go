@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,11 @@ var ErrNoStore = errors.New("no uringmq store")
 type file struct {
 	start, end int64
 	path       string
+	// size is the file's. Once a packed one is sealed, it is trimmed.
+	size   atomic.Int64
+	packed bool
+	// A packed file has no chunk beyond position stored, nor beyond storedOffset.
+	stored, storedOffset atomic.Int64
 
 	// readers counts views into the mapped file. It is reused or cut only once
 	// it has expired and has none.
@@ -43,17 +49,29 @@ type file struct {
 	readAhead []atomic.Int64
 }
 
+func (f *file) span() int64 { return f.end - f.start }
+
+func (f *file) noteStored(offset, position int64) {
+	f.stored.Store(position)
+	f.storedOffset.Store(offset)
+}
+
 // A Log is the segments of one store. Reading is safe from any goroutine.
-// Prepare, Expire and Shed are for one goroutine, and a Writer for another.
+// Prepare, Trim, Expire and Shed are for one goroutine, and a Writer for another.
 type Log struct {
 	// SearchToLimit makes Replay search all the prepared space for a witness, however wide the gap.
 	SearchToLimit bool
+	// Compression, unless it is Off, also has Prepare make packed segments. It is set before Resume.
+	Compression Compression
 
 	disk         *disk.Disk
 	dir          string
 	segmentSize  int64
 	id           identity
 	mappings     *mapped.Cache
+	tiles        tileCache
+	places       places
+	unpackers    sync.Pool
 	pacer        pacer
 	headerDamage []Damage
 
@@ -106,6 +124,7 @@ func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, 
 
 func newLog(d *disk.Disk, storeDir string, segmentSize int64) *Log {
 	return &Log{
+		Compression:  Off,
 		disk:         d,
 		dir:          filepath.Join(storeDir, DirName),
 		manifestPath: filepath.Join(storeDir, ManifestName),
@@ -139,12 +158,11 @@ func (l *Log) load(names []string) error {
 		if i+1 < len(starts) {
 			room = starts[i+1] - next
 		}
-		size, err := l.checkSegment(next, room)
+		f, err := l.checkSegment(next, room)
 		if err != nil {
 			return err
 		}
-		files = append(files, l.newFile(next, size))
-		next += size
+		files, next = append(files, f), f.end
 	}
 	l.files.Store(&files)
 	l.limit.Advance(l.manifest.Limit)
@@ -164,36 +182,57 @@ func (l *Log) readHeader(start int64) (size int64, block []byte, err error) {
 	return size, block, err
 }
 
-// checkSegment returns the size of the segment at start, which has room bytes before the next.
-func (l *Log) checkSegment(start, room int64) (int64, error) {
+// checkSegment returns the segment at start, which has room log offsets before the next.
+func (l *Log) checkSegment(start, room int64) (*file, error) {
 	path := l.path(start)
 	size, block, err := l.readHeader(start)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	header, err := decodeSheet[segmentHeader](block, segmentMagic)
 	switch {
 	case errors.Is(err, errBadSheet):
 		// The frames still prove whose they are, by their checksums.
 		l.headerDamage = append(l.headerDamage, Damage{File: path, Length: sheetSize})
-		header.Size = room
+		header.Span = room
+		if header.Size, err = l.guessSize(start, room, size); err != nil {
+			return nil, err
+		}
 	case err != nil:
-		return 0, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	case header.Identity.StoreID != l.id.StoreID:
-		return 0, fmt.Errorf("%w: %s belongs to another store", ErrIncompatible, path)
-	case header.Start != start || header.Size > room || header.Span != header.Size:
-		return 0, fmt.Errorf("%w: %s holds the segment of %d bytes at %d", ErrCorrupt, path, header.Size, header.Start)
+		return nil, fmt.Errorf("%w: %s belongs to another store", ErrIncompatible, path)
+	case header.Start != start || header.Span > room || header.Size != header.Span && header.Size != capacity(header.Span):
+		return nil, fmt.Errorf("%w: %s holds the segment of %d bytes at %d", ErrCorrupt, path, header.Span, header.Start)
 	}
-	if size != header.Size || size < MinSize || size%disk.BlockSize != 0 {
-		return 0, fmt.Errorf("%w: %s has %d bytes instead of %d", ErrCorrupt, path, size, header.Size)
+	packed := header.Size != header.Span
+	if size > header.Size || size < header.Size && !packed || header.Span < MinSize || header.Span > MaxSize || (size|header.Span)%disk.BlockSize != 0 {
+		return nil, fmt.Errorf("%w: %s has %d bytes instead of %d", ErrCorrupt, path, size, header.Size)
 	}
-	return size, nil
+	return l.newFile(start, header.Span, size, packed), nil
+}
+
+// guessSize returns the Size that a damaged header had: a file with a chunk near its start is packed.
+func (l *Log) guessSize(start, span, size int64) (int64, error) {
+	u := l.newUnpacker(nil)
+	defer u.release()
+	u.turnTo(l.newFile(start, min(span, MaxSize), disk.AlignDown(size), true))
+	if _, _, found := u.next(HeaderSize, MaxBatchSize, MaxBatchSize); found || size == capacity(span) {
+		return capacity(span), u.err
+	}
+	return span, u.err
 }
 
 func (l *Log) path(start int64) string { return filepath.Join(l.dir, disk.NumberedName(start)) }
 
-func (l *Log) newFile(start, size int64) *file {
-	return &file{start: start, end: start + size, path: l.path(start), readAhead: make([]atomic.Int64, size/readAheadStretch+1)}
+func (l *Log) newFile(start, span, size int64, packed bool) *file {
+	f := &file{start: start, end: start + span, path: l.path(start), packed: packed}
+	if f.size.Store(size); packed {
+		f.noteStored(f.end, size)
+	} else {
+		f.readAhead = make([]atomic.Int64, span/readAheadStretch+1)
+	}
+	return f
 }
 
 // find returns the segment that holds offset, or nil.
@@ -237,13 +276,16 @@ func (l *Log) Bounds(offset int64) (start, end int64, ok bool) {
 // HeaderDamage lists the segment headers and manifest copies that Open found damaged.
 func (l *Log) HeaderDamage() []Damage { return slices.Clone(l.headerDamage) }
 
-// Close lets go of the mappings. Views in use stay valid until released.
-func (l *Log) Close() { l.mappings.Close() }
+// Close lets go of the mappings and the cache. Views in use stay valid until released.
+func (l *Log) Close() {
+	l.tiles.close()
+	l.mappings.Close()
+}
 
 // Damage is a stretch of a file that fails its checksum.
 type Damage struct {
 	File string
-	// Position and Length are in bytes of the file.
+	// Position and Length are in bytes of the file, as it would be without compression.
 	Position, Length int64
 }
 

@@ -53,7 +53,8 @@ func (l *Log) RefuseWaits(err error) { l.limit.Fail(err) }
 // The file gets its name only when it is whole, and takes data only once the
 // manifest lists it, so that rollover is a mere handover.
 func (l *Log) Prepare() error {
-	next := l.newFile(l.Limit(), l.segmentSize)
+	next := l.newFile(l.Limit(), l.segmentSize, l.fileSize(), l.Compression != Off)
+	next.noteStored(next.start+HeaderSize, HeaderSize)
 	err := l.makeFile(next)
 	if err == nil {
 		// If this fails the manifest may list the file all the same, so the file stays.
@@ -71,15 +72,23 @@ func (l *Log) Prepare() error {
 	return nil
 }
 
+// fileSize is that of new segments.
+func (l *Log) fileSize() int64 {
+	if l.Compression != Off {
+		return capacity(l.segmentSize)
+	}
+	return l.segmentSize
+}
+
 func (l *Log) makeFile(f *file) error {
 	path, mode := f.path+disk.TempSuffix, disk.Create
 	if reused := l.takeSpare(); reused != "" {
 		path, mode = reused, disk.Writable
 	}
-	header := segmentHeader{Identity: l.id, Start: f.start, Size: l.segmentSize, Span: l.segmentSize}
+	header := segmentHeader{Identity: l.id, Start: f.start, Size: l.fileSize(), Span: l.segmentSize}
 	header.Identity.Magic = segmentMagic
 	err := disk.With(l.disk, path, mode|disk.Direct, func(file disk.File) error {
-		if err := file.Allocate(l.segmentSize); err != nil {
+		if err := file.Allocate(header.Size); err != nil {
 			return err
 		}
 		if _, err := file.WriteAt(encodeSheet(header), 0); err != nil {

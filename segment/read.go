@@ -39,6 +39,8 @@ type Lease struct {
 	admitted bool
 
 	views   []view
+	cache   *tileCache
+	tiles   []*tile
 	scratch []byte
 	used    int
 	reads   []disk.Op
@@ -58,6 +60,10 @@ func (l *Lease) Release() {
 		v.mapping.Release()
 		v.file.readers.Add(-1)
 	}
+	if len(l.tiles) > 0 {
+		l.cache.release(l.tiles...)
+		l.tiles = l.tiles[:0]
+	}
 	clear(l.views)
 	l.views, l.used, l.Paced, l.admitted = l.views[:0], 0, false, false
 	if len(l.scratch) > maxKeptScratch {
@@ -76,14 +82,14 @@ func (l *Lease) Scratch(size int) []byte {
 }
 
 // ReadCounts says how many frames each path served.
-type ReadCounts struct{ Mapped, Direct int }
+type ReadCounts struct{ Mapped, Cached, Direct int }
 
 // Fill reads the frames of slots, which are in log order and were written in
 // full. It leaves nil those that have expired or fail their checksum.
 //
-// Frames that lie close together in a sealed segment are views of the page
-// cache. The rest are read from the device in one batch for each segment: the
-// active one is written around the page cache, so it is never read through it.
+// Frames that lie close together are views: of the page cache for a plain segment that is sealed,
+// and else of tiles. The active segment is written around the page cache, so it is never
+// read through it. The rest are read from the device, in one batch for each segment.
 func (l *Log) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
 	for len(slots) > 0 {
 		f := l.find(slots[0].Offset)
@@ -96,13 +102,18 @@ func (l *Log) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
 			continue
 		}
 		run := slots[:n]
-		if f.end <= l.durable.Load() && f.worthMapping(run) {
-			found, err := l.fillMapped(f, run, lease)
-			if counts.Mapped += found; err != nil {
-				return counts, err
-			}
+		var found int
+		if f.packed || f.end > l.durable.Load() {
+			found, err = l.fillTiled(f, run, lease)
+			counts.Cached += found
+		} else if f.worthMapping(run) {
+			found, err = l.fillMapped(f, run, lease)
+			counts.Mapped += found
 		}
-		// What failed through the mapping gets a second opinion from the device.
+		if err != nil {
+			return counts, err
+		}
+		// What failed through a cache gets a second opinion from the device.
 		direct, err := l.fillDirect(f, run, lease)
 		if err != nil && !f.expired.Load() {
 			return counts, err
@@ -121,11 +132,15 @@ func (f *file) worthMapping(run []Slot) bool {
 	if len(run) == 1 {
 		return isRecent(f.readAhead[(run[0].Offset-f.start)/readAheadStretch].Load(), time.Now().Unix())
 	}
+	return meanGap(run) <= denseGap
+}
+
+func meanGap(run []Slot) int64 {
 	gaps := int64(0)
 	for i := 1; i < len(run); i++ {
 		gaps += run[i].Offset - run[i-1].end()
 	}
-	return gaps <= denseGap*int64(len(run)-1)
+	return gaps / int64(len(run)-1)
 }
 
 func isRecent(then, now int64) bool { return now-then < readAheadSeconds }
@@ -195,9 +210,11 @@ func (l *Log) keepAhead(f *file, region disk.Region, from, to int, lease *Lease)
 }
 
 func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err error) {
-	if !slices.ContainsFunc(run, func(s Slot) bool { return s.Frame == nil }) {
+	first := slices.IndexFunc(run, func(s Slot) bool { return s.Frame == nil })
+	if first < 0 {
 		return 0, nil
 	}
+	run = run[first:]
 	if err := l.admit(lease); err != nil {
 		return 0, err
 	}
@@ -214,7 +231,15 @@ func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err erro
 			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
 		}
 	}
-	err = l.pacerOf(lease).read(size, func() error { return l.disk.ReadBatch(f.path, reads) })
+	if f.packed {
+		u := l.newUnpacker(l.pacerOf(lease))
+		defer u.release()
+		for _, op := range reads {
+			err = u.read(f, op.Buf, f.start+op.Offset) // an error stays
+		}
+	} else {
+		err = l.pacerOf(lease).read(size, func() error { return l.disk.ReadBatch(f.path, reads) })
+	}
 	clear(reads)
 	lease.reads = reads
 	for i := range run {
@@ -227,6 +252,25 @@ func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err erro
 	return found, err
 }
 
+// readPlain fills b with the file's own bytes, from the position that offset has in a plain segment.
+func (l *Log) readPlain(f *file, b []byte, offset int64, pacer *pacer) error {
+	var reads []disk.Op
+	for piece := range slices.Chunk(b, coldPiece) {
+		reads, offset = append(reads, disk.Op{Buf: piece, Offset: offset - f.start}), offset+int64(len(piece))
+	}
+	together := len(reads)
+	if pacer.besideWriter() {
+		together = 1
+	}
+	for ops := range slices.Chunk(reads, max(together, 1)) {
+		size := (len(ops)-1)*coldPiece + len(ops[len(ops)-1].Buf)
+		if err := pacer.read(size, func() error { return l.disk.ReadBatch(f.path, ops) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // SizeAt returns the size that the frame at offset announces, or 0 if no frame
 // seems to start there. Only Fill can confirm it.
 func (l *Log) SizeAt(offset int64, lease *Lease) (int, error) {
@@ -236,7 +280,9 @@ func (l *Log) SizeAt(offset int64, lease *Lease) (int, error) {
 	}
 	from := disk.AlignDown(offset)
 	blocks := lease.Scratch(int(disk.AlignUp(offset+FrameHeaderSize) - from))
-	if err := l.disk.ReadBatch(f.path, []disk.Op{{Buf: blocks, Offset: from - f.start}}); err != nil && !f.expired.Load() {
+	u := l.newUnpacker(nil)
+	defer u.release()
+	if err := u.read(f, blocks, from); err != nil && !f.expired.Load() {
 		return 0, err
 	}
 	if header := blocks[offset-from:]; l.id.Secrets.marks(header) {

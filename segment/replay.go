@@ -29,7 +29,7 @@ func (l *Log) Replay(ctx context.Context, from int64, v Visitor) (Tail, error) {
 	if err != nil {
 		return Tail{}, err
 	}
-	defer s.buffer.Free()
+	defer s.close()
 	m := l.currentManifest()
 	at, witness := from, m.Durable
 	for s.err == nil {
@@ -114,7 +114,7 @@ func (s *scanner) lookAhead(from int64, m *manifest) (witness, leftoversEnd int6
 	block := disk.Aligned(disk.BlockSize)
 	for _, f := range *s.log.files.Load() {
 		if f.start > from && witness <= from && s.err == nil {
-			s.err = s.log.disk.ReadBatch(f.path, []disk.Op{{Buf: block, Offset: HeaderSize}})
+			s.err = s.reader.read(f, block, f.start+HeaderSize)
 			if first := block[:StampSize]; s.log.id.Secrets.valid(first, f.start+HeaderSize) {
 				witness = claim(first, f.start+HeaderSize)
 			}

@@ -40,6 +40,7 @@ func RestoreManifest(ctx context.Context, d *disk.Disk, storeDir string) (restor
 // outline takes the store's identity and the log's extent from the segments.
 func (l *Log) outline(names []string) error {
 	m := &l.manifest
+	var last segmentHeader // that was sound
 	for _, name := range names {
 		start, ok := disk.ParseNumberedName(name)
 		if !ok {
@@ -49,8 +50,15 @@ func (l *Log) outline(names []string) error {
 		if err != nil {
 			return err
 		}
-		if header, err := decodeSheet[segmentHeader](block, segmentMagic); err == nil && l.id.Version == 0 {
-			l.id = header.Identity
+		header, err := decodeSheet[segmentHeader](block, segmentMagic)
+		if err == nil {
+			if last = header; l.id.Version == 0 {
+				l.id = header.Identity
+			}
+		}
+		// A file whose header is damaged is most likely packed if the one before it is.
+		if last.Size != last.Span && size <= last.Size {
+			size = last.Span
 		}
 		if m.Limit == 0 {
 			m.Start = start
@@ -71,7 +79,7 @@ func (l *Log) findLastClaims(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer s.buffer.Free()
+	defer s.close()
 	m := &l.manifest
 	for at := s.search(m.Start, m.Limit); at < m.Limit; at = s.search(at, m.Limit) {
 		f := s.frame(at)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/uringmq/uringmq/internal/disk"
 )
@@ -63,7 +65,7 @@ func (l *Log) KeepTorn(tail Tail) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer s.buffer.Free()
+	defer s.close()
 	path := filepath.Join(dir, fmt.Sprintf("%s-%d", disk.NumberedName(tail.End), l.currentManifest().Epoch))
 	return path, disk.Replace(l.disk, path, func(w io.Writer) error {
 		return l.inPieces(tail.End, tail.End+min(tail.Torn, maxTornCopySize), func(_ *file, from, to int64) error {
@@ -100,6 +102,15 @@ func (l *Log) Resume(tail Tail) (*Writer, []byte, error) {
 	if err := l.erase(tail, partial); err != nil {
 		return nil, nil, err
 	}
+	w := &Writer{log: l, tenure: random64(), zstd: sync.OnceValue(newZstdEncoder)}
+	for _, f := range slices.Backward(*l.files.Load()) {
+		if f.packed && f.end > tail.End {
+			if w.position, w.partial, err = l.resumePacked(f, tail.End); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	l.places.forget()
 	err = l.updateManifest(func(m *manifest) { m.Epoch, m.Durable = m.Epoch+1, tail.End })
 	if err != nil {
 		return nil, nil, err
@@ -107,21 +118,22 @@ func (l *Log) Resume(tail Tail) (*Writer, []byte, error) {
 	if err := l.tidy(); err != nil {
 		return nil, nil, err
 	}
-	staging, err := disk.NewBuffer(PadFrom + 2*disk.BlockSize)
-	if err != nil {
+	if w.staging, err = disk.NewBuffer(int(capacity(MaxBatchSize)) + disk.BlockSize); err != nil {
 		return nil, nil, err
 	}
 	l.durable.Store(tail.End)
 	l.Demand(tail.End)
-	return &Writer{log: l, tenure: random64(), epoch: l.currentManifest().Epoch, staging: staging}, partial, nil
+	w.epoch = l.currentManifest().Epoch
+	return w, partial, nil
 }
 
 func (l *Log) partialBlock(end int64) ([]byte, error) {
 	if end%disk.BlockSize == 0 {
 		return nil, nil
 	}
-	f, block := l.find(end), disk.Aligned(disk.BlockSize)
-	return block[:end%disk.BlockSize], l.disk.ReadBatch(f.path, []disk.Op{{Buf: block, Offset: disk.AlignDown(end) - f.start}})
+	block, u := disk.Aligned(disk.BlockSize), l.newUnpacker(nil)
+	defer u.release()
+	return block[:end%disk.BlockSize], u.read(l.find(end), block, disk.AlignDown(end))
 }
 
 func (l *Log) erase(tail Tail, partial []byte) error {
@@ -130,6 +142,9 @@ func (l *Log) erase(tail Tail, partial []byte) error {
 	}
 	zeros := disk.Aligned(scanPieceSize)
 	return l.inPieces(tail.End, disk.AlignUp(tail.End+tail.Torn), func(f *file, from, to int64) error {
+		if f.packed {
+			return nil
+		}
 		blocks := zeros[:to-disk.AlignDown(from)]
 		defer clear(blocks[:copy(blocks, partial[:from%disk.BlockSize])])
 		return disk.With(l.disk, f.path, disk.Writable|disk.Direct, func(file disk.File) error {

@@ -32,6 +32,7 @@ var ErrExpired = errors.New("the segment has expired")
 // After a failure it finds nothing, and err says why.
 type scanner struct {
 	log    *Log
+	reader *unpacker
 	ctx    context.Context
 	err    error
 	buffer *disk.Buffer
@@ -42,7 +43,12 @@ type scanner struct {
 
 func (l *Log) newScanner(ctx context.Context) (*scanner, error) {
 	buffer, err := disk.NewBuffer(MaxBatchSize + 2*disk.BlockSize)
-	return &scanner{log: l, ctx: ctx, buffer: buffer}, err
+	return &scanner{log: l, reader: l.newUnpacker(nil), ctx: ctx, buffer: buffer}, err
+}
+
+func (s *scanner) close() {
+	s.reader.release()
+	s.buffer.Free()
 }
 
 // read returns the n bytes at offset, or nil if they are not all in one segment.
@@ -71,11 +77,7 @@ func (s *scanner) slide(f *file, from, to int64) error {
 		have = copy(s.buffer.Bytes, s.window[from-s.start:])
 	}
 	s.start, s.window = from, s.buffer.Bytes[:min(max(to, from+scanReadSize), f.end)-from]
-	var reads []disk.Op
-	for at := have; at < len(s.window); at += scanPieceSize {
-		reads = append(reads, disk.Op{Buf: s.window[at:min(at+scanPieceSize, len(s.window))], Offset: from - f.start + int64(at)})
-	}
-	err := s.log.disk.ReadBatch(f.path, reads)
+	err := s.reader.read(f, s.window[have:], from+int64(have))
 	if f.expired.Load() || errors.Is(err, fs.ErrNotExist) && f.end <= s.log.Start() {
 		return ErrExpired
 	}
@@ -173,6 +175,6 @@ func (l *Log) Scan(ctx context.Context, from, to int64, v Visitor) error {
 	if err != nil {
 		return err
 	}
-	defer s.buffer.Free()
+	defer s.close()
 	return s.walk(from, to, v)
 }

@@ -73,7 +73,9 @@ func (r *rig) write(durable bool, names ...string) int64 {
 		r.log.Secrets().Seal(f, int64(len(r.image)), 2, 0)
 		r.image = append(r.image, f...)
 	}
-	must(r.t, r.writer.Start(&Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: 700 * len(names)}, durable))
+	b := &Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: 700 * len(names)}
+	r.writer.Prepare(b)
+	must(r.t, r.writer.Start([]*Batch{b}, durable))
 	must(r.t, r.writer.Wait())
 	return offset
 }

@@ -4,7 +4,7 @@ import "hash/crc32"
 
 const (
 	// StampSize is the size of the frame that opens each batch.
-	StampSize = FrameHeaderSize + 60
+	StampSize = FrameHeaderSize + 52
 	// MaxBatchSize bounds a batch, with its stamp and its padding.
 	MaxBatchSize = 8 << 20
 )
@@ -35,9 +35,7 @@ func (s stamp) next() int64      { return s.framesEnd() + int64(s.padding) }
 func (s stamp) seal(f Frame, secrets Secrets) {
 	b := be.AppendUint64(f[:FrameHeaderSize], uint64(s.offset))
 	b = be.AppendUint32(b, uint32(s.length))
-	b = be.AppendUint32(b, uint32(s.length)) // stored length
 	b = be.AppendUint32(b, uint32(s.padding))
-	b = be.AppendUint32(b, 0) // codec
 	b = be.AppendUint32(b, s.framesSum)
 	b = be.AppendUint64(b, s.epoch)
 	b = be.AppendUint64(b, s.tenure)
@@ -55,12 +53,12 @@ func parseStamp(f Frame) (stamp, bool) {
 	s := stamp{
 		offset:    int64(be.Uint64(b)),
 		length:    int(be.Uint32(b[8:])),
-		padding:   int(be.Uint32(b[16:])),
-		framesSum: be.Uint32(b[24:]),
-		epoch:     be.Uint64(b[28:]),
-		tenure:    be.Uint64(b[36:]),
-		durable:   int64(be.Uint64(b[44:])),
-		committed: int64(be.Uint64(b[52:])),
+		padding:   int(be.Uint32(b[12:])),
+		framesSum: be.Uint32(b[16:]),
+		epoch:     be.Uint64(b[20:]),
+		tenure:    be.Uint64(b[28:]),
+		durable:   int64(be.Uint64(b[36:])),
+		committed: int64(be.Uint64(b[44:])),
 	}
 	return s, StampSize+s.length+s.padding <= MaxBatchSize && s.durable <= s.offset
 }

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/wait"
@@ -24,7 +27,7 @@ const (
 	shortageRetry    = 10 * time.Millisecond
 )
 
-// A Batch is one write to the log.
+// A Batch is what a crash keeps whole or not at all.
 type Batch struct {
 	// Offset is the log offset of the stamp.
 	Offset int64
@@ -37,6 +40,17 @@ type Batch struct {
 	Committed int64
 	// Copied says that the stamp is another node's, and that more of its batches may be among the frames.
 	Copied bool
+
+	summer  frameSummer
+	packing packing
+}
+
+// Reset makes b an empty batch at offset, and keeps its memory.
+func (b *Batch) Reset(offset int64) { *b = Batch{Offset: offset, summer: b.summer, packing: b.packing} }
+
+func (b *Batch) slice(from, to int64) []byte {
+	base := disk.AlignDown(b.Offset)
+	return b.Blocks[from-base : to-base]
 }
 
 func (b *Batch) stampAt() int { return int(b.Offset % disk.BlockSize) }
@@ -47,17 +61,24 @@ func (b *Batch) Frames() []byte { return b.Blocks[b.stampAt():][:StampSize+b.Len
 // End is the log offset after the padding.
 func (b *Batch) End() int64 { return disk.AlignDown(b.Offset) + int64(len(b.Blocks)) }
 
-// A Writer appends batches, one at a time. Sync may run beside Start and Wait.
+// A Writer appends batches, one write at a time. Prepare and Sync may run beside Start and Wait.
 type Writer struct {
 	log     *Log
 	epoch   uint64
 	tenure  uint64
 	staging *disk.Buffer
-	summer  frameSummer
 	op      [1]disk.Op
+	size    int
 	end     int64
 	current *file
 	handle  disk.File
+
+	// In a packed segment, position is that of the next chunk, and partial the bytes before it in its block.
+	position int64
+	partial  []byte
+	// skip counts the bytes that go raw without a try.
+	skip atomic.Int64
+	zstd func() *zstd.Encoder
 
 	mu sync.Mutex
 	// open ends with handle. The files before it still have to be synced.
@@ -67,36 +88,50 @@ type Writer struct {
 	syncErr error
 }
 
-// Start stamps b and begins to write it. With durable, the write completes
-// only once it is durable; all the batches before it must be durable already.
-func (w *Writer) Start(b *Batch, durable bool) error {
-	if w.current == nil || b.Offset >= w.current.end {
-		if err := w.roll(b.Offset); err != nil {
-			return err
-		}
-	}
+// Prepare stamps a batch that is complete, and compresses it if that is due. Any goroutines may prepare different batches at once.
+func (w *Writer) Prepare(b *Batch) {
 	if b.Copied {
 		w.restamp(b)
 	} else {
 		w.stamp(b)
 	}
-	blocks := b.Blocks
-	if len(blocks)%disk.BlockSize != 0 {
+	if f := w.log.find(b.Offset); f != nil && f.packed {
+		w.pack(b, f)
+	}
+}
+
+// Start begins to write one prepared batch or, in a packed segment, several of up
+// to MaxBatchSize together. With durable, the write completes only once it is
+// durable; all the batches before it must be durable already.
+func (w *Writer) Start(batches []*Batch, durable bool) error {
+	b := batches[0]
+	if w.current == nil || b.Offset >= w.current.end {
+		if err := w.roll(b.Offset); err != nil {
+			return err
+		}
+	}
+	blocks, position := b.Blocks, disk.AlignDown(b.Offset)-w.current.start
+	if w.current.packed {
+		blocks, position = w.layOut(batches)
+	} else if len(blocks)%disk.BlockSize != 0 {
 		// The next batch is already growing in the rest of the last block, and
 		// memory that the kernel holds must not change.
 		blocks = w.staging.Bytes[:disk.AlignUp(int64(len(blocks)))]
 		clear(blocks[copy(blocks, b.Blocks):])
 	}
-	w.op[0] = disk.Op{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: disk.AlignDown(b.Offset) - w.current.start}
+	w.op[0], w.size = disk.Op{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: position}, len(blocks)
 	if durable {
 		w.op[0].Kind = disk.WriteDurable
 	}
-	w.end = b.End()
+	w.end = batches[len(batches)-1].End()
 	w.log.disk.Writes.Start(w.op[:])
 	w.log.Demand(w.end)
 	w.log.pacer.noteWrite()
 	return nil
 }
+
+// Size is the number of bytes that Start last handed to the device.
+func (w *Writer) Size() int { return w.size }
 
 // Tenure is the random number by which this writer's batches are told from all others, in any copy of the log.
 func (w *Writer) Tenure() uint64 { return w.tenure }
@@ -105,7 +140,7 @@ func (w *Writer) stamp(b *Batch) {
 	padding := b.Blocks[b.stampAt()+StampSize+b.Length:]
 	clear(padding)
 	stamp{
-		offset: b.Offset, length: b.Length, padding: len(padding), framesSum: w.summer.sum(b.Frames()[StampSize:]),
+		offset: b.Offset, length: b.Length, padding: len(padding), framesSum: b.summer.sum(b.Frames()[StampSize:]),
 		epoch: w.epoch, durable: w.log.durable.Load(), tenure: w.tenure, committed: b.Committed,
 	}.seal(b.Frames(), w.log.id.Secrets)
 }
@@ -119,10 +154,13 @@ func (w *Writer) restamp(b *Batch) {
 	}
 }
 
-// Wait returns once the batch that Start began is written.
+// Wait returns once the write that Start began is complete.
 func (w *Writer) Wait() error {
 	if err := w.log.disk.Writes.Wait(); err != nil {
 		return err
+	}
+	if w.current.packed {
+		w.current.noteStored(w.end, w.position)
 	}
 	if w.op[0].Kind == disk.WriteDurable {
 		w.log.durable.Store(w.end)
@@ -153,7 +191,9 @@ func (w *Writer) roll(offset int64) error {
 	if err := handle.Lock(); err != nil {
 		return errors.Join(err, handle.Close())
 	}
-	w.current, w.handle = next, handle
+	if w.current, w.handle = next, handle; offset == next.start+HeaderSize {
+		w.position, w.partial = HeaderSize, nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open = append(w.open, handle)

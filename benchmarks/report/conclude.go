@@ -34,6 +34,15 @@ func (r *Report) Conclude(durable, unsafe string) {
 	say("io_uring against plain O_DIRECT calls, under %s: %s.", durable, r.atEachLoad(durable, backend("uring"), durable, backend("direct")))
 	say("O_DIRECT against the page cache, under %s: %s.", durable, r.atEachLoad(durable, backend("direct"), durable, backend("pagecache")))
 	say("Reused segments against fresh ones, under %s: %s.", durable, r.atEachLoad(durable, func(s *Settings) { s.Reused = true }, durable, same))
+	for _, x := range r.Results {
+		if x.Compression != r.base().Compression && x.Compression != "" {
+			with := func(codec string) func(*Settings) {
+				return func(s *Settings) { s.Payload, s.Compression = x.Payload, codec }
+			}
+			say("Compression with %s against none, under %s with %s bodies: %s. It wrote %s bytes for each of the bodies'.",
+				x.Compression, durable, x.Payload, r.atEachLoad(durable, with(x.Compression), durable, with("")), figure(x.WrittenPerPayloadByte))
+		}
+	}
 	say("These are ratios of rates. %s", tieRule)
 	if len(r.Results[0].RateByRun) == 1 {
 		say(singleRuns)

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	csvSettings = strings.Fields("layer workload backend flush policy payload reused_segments size keys batch queues producers inflight rate consumers")
+	csvSettings = strings.Fields("layer workload backend flush policy compression payload reused_segments size keys batch queues producers inflight rate consumers")
 	csvSecond   = strings.Fields("run second msgs_per_sec p50_ms p90_ms p99_ms p999_ms p9999_ms max_ms")
 	csvTotals   = strings.Fields(`seconds messages errors unsent lost min_msgs_per_sec max_msgs_per_sec consumed_per_sec read_p50_ms read_p99_ms
 		disk_bytes_per_sec written_per_payload_byte syncs_per_sec peak_unsynced_bytes cpu_us_per_msg generator_cpu_us_per_msg peak_memory_bytes`)
@@ -20,7 +20,7 @@ var (
 func (r *Report) WriteCSV(w io.Writer) error {
 	rows := [][]string{slices.Concat(csvSettings, csvSecond, csvTotals)}
 	for _, x := range r.Results {
-		settings := append([]string{x.Layer, x.Workload, x.Backend, x.Flush, x.Policy, x.Payload, strconv.FormatBool(x.Reused)}, numbers(
+		settings := append([]string{x.Layer, x.Workload, x.Backend, x.Flush, x.Policy, x.Compression, x.Payload, strconv.FormatBool(x.Reused)}, numbers(
 			float64(x.Size), float64(x.Keys), float64(x.Batch), float64(x.Queues), float64(x.Producers), float64(x.InFlight), x.Rate, float64(x.Consumers))...)
 		rows = append(rows, slices.Concat(settings, []string{"all", "all"}, numbers(x.MessagesPerSec), numbers(x.values()...), numbers(
 			x.Seconds, float64(x.Messages), float64(x.Errors), float64(x.Unsent), float64(x.Lost), slices.Min(x.RateByRun), slices.Max(x.RateByRun),

@@ -32,6 +32,8 @@ type Settings struct {
 	Flush    string `json:"flush,omitempty"`
 	// Policy is Flush with its interval or its wait.
 	Policy string `json:"policy,omitempty"`
+	// Compression is left out if it is off.
+	Compression string `json:"compression,omitempty"`
 	// Reused says that the log's segments had been written before.
 	Reused    bool    `json:"reused_segments"`
 	Payload   string  `json:"payload"`

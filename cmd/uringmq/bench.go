@@ -11,6 +11,7 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/internal/choice"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 func benchCommand() *cobra.Command {
@@ -60,6 +61,7 @@ Workloads:
 	flags.DurationVar(&base.Interval, "flush-interval", store.DefaultFlushInterval, "how often async and memory sync")
 	addCommitWaitFlag(flags, &base.CommitWait)
 	addIOFlag(flags, &base.IO)
+	addCompressFlag(flags, &base.Compression)
 	flags.Var(sizeFlag(&base.Size), "size", "the size of each message's body")
 	flags.IntVar(&base.Keys, "keys", 0, "how many keys each message has beside its unique one")
 	flags.IntVar(&base.Batch, "batch", 1, "how many messages go in one request")
@@ -75,7 +77,7 @@ Workloads:
 	flags.StringVar(&config.Topic, "topic", "", "send to this topic of the target, and keep it (default a new one, which is deleted)")
 	job.addFlags(flags, 5*time.Second, 1)
 	addClientFlags(flags, &job.source)
-	for _, ofTheStore := range []string{"layer", "flush", "flush-interval", "commit-wait", "io"} {
+	for _, ofTheStore := range []string{"layer", "flush", "flush-interval", "commit-wait", "io", "compress"} {
 		cmd.MarkFlagsMutuallyExclusive("target", ofTheStore)
 	}
 	cmd.AddCommand(benchFlushCommand(), benchDiffCommand())
@@ -85,14 +87,14 @@ Workloads:
 func benchFlushCommand() *cobra.Command {
 	var job benchJob
 	sweep := benchmarks.Sweep{
-		Layer: benchmarks.Broker, InFlight: []int{1, 64, 1024}, Sizes: []int{1024, 128, 16 << 10},
+		Layer: benchmarks.Broker, InFlight: []int{1, 64, 1024}, Sizes: []int{1024, 128, 16 << 10}, Compressions: segment.Compressions,
 		CommitWaits: []time.Duration{time.Millisecond}, Intervals: []time.Duration{10 * time.Millisecond, store.DefaultFlushInterval, time.Second},
 	}
 	cmd := &cobra.Command{
 		Use:   "flush",
 		Short: "Compare flush policies: what each gains on this host, and what it loses in a crash",
 		Long: `Time each flush policy at several loads, interleaved and repeated, and once with a consumer at the tail.
-The other backends and sizes are tried one at a time, under sync and async.
+The other backends and sizes are tried one at a time, under sync and async, and compression under sync with JSON bodies.
 Then crash a broker under each policy, by kill -9 and by a simulated power cut, and count what is lost.
 By default it takes about three minutes.`,
 		Example: `  uringmq bench flush --dir /mnt/nvme --html flush.html
@@ -111,6 +113,7 @@ By default it takes about three minutes.`,
 	flags.Var(listFlag(&sweep.Backends, backendFlag), "io", "the backends to try, the main one first (default all that this host allows)")
 	flags.Var(listFlag(&sweep.InFlight, countFlag), "inflight", "the numbers of messages in flight to try")
 	flags.Var(listFlag(&sweep.Sizes, sizeFlag[int]), "size", "the sizes of body to try, the main one first")
+	flags.Var(listFlag(&sweep.Compressions, compressFlag), "compress", "the compressions to try, the main one first")
 	flags.BoolVar(&sweep.Reused, "reused", false, "also try reused segments, beside fresh ones")
 	flags.BoolVar(&sweep.Full, "full", false, "try every combination, which takes about five times as long")
 	job.addFlags(flags, 800*time.Millisecond, 3)

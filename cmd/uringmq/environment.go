@@ -26,8 +26,8 @@ var (
 	ambiguousEverywhere = []string{"count", "from", "key", "queue", "tag", "to", "topic"}
 	ambiguousIn         = map[string][]string{
 		"namesrv":     {"listen"},
-		"bench":       {"commit-wait", "dir", "flush", "flush-interval", "io", "json"},
-		"bench flush": {"commit-wait", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},
+		"bench":       {"commit-wait", "compress", "dir", "flush", "flush-interval", "io", "json"},
+		"bench flush": {"commit-wait", "compress", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},
 	}
 )
 

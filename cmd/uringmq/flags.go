@@ -16,6 +16,7 @@ import (
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // A parsedFlag is a flag whose value has a parser of its own.
@@ -155,6 +156,13 @@ func addFlushFlag(flags *pflag.FlagSet, mode *flush.Mode) {
 	flags.Var(offer(nameFlag(mode, "mode", flush.ParseMode), flush.Modes...), "flush",
 		"acknowledge a message once it is durable (sync), written (async) or buffered (memory); each is sync without the group commit")
 }
+
+func addCompressFlag(flags *pflag.FlagSet, compression *segment.Compression) {
+	*compression = segment.Off
+	flags.Var(compressFlag(compression), "compress", "compress the log: off, s2 for speed, or zstd for space")
+}
+
+var compressFlag = choiceFlag("codec", segment.Compressions)
 
 func addCommitWaitFlag(flags *pflag.FlagSet, wait *time.Duration) {
 	flags.DurationVar(wait, "commit-wait", 0, "with --flush sync, gather messages for this long before each write")

@@ -51,6 +51,7 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 	flags.BoolVar(&options.AllowLoss, "allow-loss", false, "leave out what is damaged or unsupported, and count it")
 	flags.Var(sizeFlag(&options.Store.SegmentSize), "segment-size", "the size of each file of the new log")
 	addIOFlag(flags, &options.Store.IO)
+	addCompressFlag(flags, &options.Store.Compression)
 	return cmd
 }
 

@@ -147,7 +147,7 @@ func TestKillUnderLoad(t *testing.T) {
 			t.Run(mode, func(t *testing.T) {
 				dir, w := t.TempDir(), newWitness(t)
 				serve := func() *child.Process {
-					return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB"))
+					return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB", "--compress", []string{"off", "s2"}[w.rounds/2]))
 				}
 				broker := serve()
 				for round := range 3 {

@@ -116,6 +116,7 @@ func addStoreFlags(flags *pflag.FlagSet, config *node.Config) {
 	flags.DurationVar(&options.FlushInterval, "flush-interval", store.DefaultFlushInterval, "how often async and memory sync")
 	addCommitWaitFlag(flags, &options.CommitWait)
 	addIOFlag(flags, &options.IO)
+	addCompressFlag(flags, &options.Compression)
 	flags.Var(sizeFlag(&options.SegmentSize), "segment-size", "the size of each file of the log")
 	flags.DurationVar(&options.RetentionAge, "retention-age", store.DefaultRetentionAge, "keep messages at least this long; 0 is for ever")
 	flags.Var(sizeFlag(&options.RetentionSize), "retention-size", "keep the log within this size by deleting its oldest messages, however young (default no limit)")

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"os/exec"
@@ -83,7 +84,8 @@ func TestSystemPowerCutsOnRealFileSystems(t *testing.T) {
 				eachImage(t, func(t *testing.T, v *volume) {
 					w, dir := newWitness(t), filepath.Join(v.dir, "new", "store")
 					serve := func() *child.Process {
-						return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB"))
+						codec := []string{"off", "off", "s2", "zstd", "off"}[w.rounds]
+						return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB", "--compress", codec))
 					}
 					broker := serve()
 					for round := range 4 {
@@ -132,12 +134,20 @@ func (v *volume) fill(name string) (path string) {
 }
 
 func TestSystemAFullFileSystem(t *testing.T) {
+	for _, codec := range []string{"off", "s2"} {
+		t.Run(codec, func(t *testing.T) { fillFileSystems(t, "--compress", codec) })
+	}
+}
+
+func fillFileSystems(t *testing.T, flags ...string) {
 	test := func(t *testing.T, v *volume) {
 		ctx, dir, q := t.Context(), filepath.Join(v.dir, "store"), client.Queue{Topic: "t"}
-		broker := start(t, serveCommandOn(dir))
+		broker := start(t, serveCommandOn(dir, flags...))
+		body := make([]byte, 40_000)
+		_, _ = rand.Read(body) // never fails
 		conn, stored := dial(t, broker.Broker), 0
 		send := func() error {
-			_, err := conn.Send(ctx, q, nil, make([]byte, 40_000))
+			_, err := conn.Send(ctx, q, nil, body)
 			if err == nil {
 				stored++
 			}
@@ -158,7 +168,7 @@ func TestSystemAFullFileSystem(t *testing.T) {
 			_, err := conn.Do(ctx, commit)
 			must(t, err)
 			stop()
-			broker = start(t, serveCommandOn(dir))
+			broker = start(t, serveCommandOn(dir, flags...))
 			conn = dial(t, broker.Broker)
 			for from := 0; from < stored; {
 				pulled, err := conn.Pull(ctx, q.PullRequest(int64(from), 1000, "*", 0))

@@ -48,6 +48,7 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"transactionTimeOut":          itoa(s.config.Transactions.Timeout.Milliseconds()),
 		"transactionCheckInterval":    itoa(s.config.Transactions.Interval.Milliseconds()),
 		"transactionCheckMax":         strconv.Itoa(s.config.Transactions.MaxChecks),
+		"uringmqCompress":             string(options.Compression),
 		"uringmqDedupWindow":          s.config.DedupWindow.String(),
 		"uringmqFlush":                string(options.Flush),
 		"uringmqRetentionSize":        itoa(options.RetentionSize),

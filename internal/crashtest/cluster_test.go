@@ -16,6 +16,7 @@ import (
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/replica"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 var (
@@ -97,7 +98,7 @@ func (c *cluster) currentState() replica.State {
 func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()) {
 	over := make(chan struct{})
 	c = &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, seed: seed, fixed: seed%4 == 0, network: newNetwork(), over: over, tally: counts, truth: newTruth()}
-	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20}
+	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20, ReadCacheSize: 1 << 20}
 	for _, name := range []string{"a", "b", "c"} {
 		c.hosts = append(c.hosts, &host{name: name})
 		c.replaceDisk(c.hosts[len(c.hosts)-1])
@@ -146,6 +147,9 @@ func (c *cluster) start(h *host) {
 	}
 	if c.IntN(8) == 0 && c.options.RetentionSize == 0 {
 		options.SegmentSize *= 2
+	}
+	if c.seed%3 == 0 { // each life of each node has its own
+		options.Compression = segment.Compressions[c.IntN(len(segment.Compressions))]
 	}
 	m := &replica.Member{
 		Address: h.name, Listener: c.network.listen(h.name), Service: l, Logger: options.Logger,

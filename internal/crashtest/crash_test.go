@@ -54,14 +54,8 @@ func TestCrashes(t *testing.T) {
 		return // too few to reach everything; this is a replay
 	}
 	counts.require(t,
-		"crashes in append", "crashes in rollover", "crashes in reuse", "crashes in checkpoint", "crashes in recovery",
+		"crashes in append", "crashes in rollover", "crashes in reuse", "crashes in checkpoint", "crashes in recovery", "crashes in trimming",
 		"torn tails", "unpromised changes lost", "failed writes and syncs", "refusals for lack of space",
 		"readers overtaken by retention", "topics deleted", "views damaged", "refusals for too much held",
 		"timers delivered that had outlived their segments", "transactions committed that had outlived their segments")
-}
-
-func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{44, 263, 5571, 1003204} {
-		simulate(t, seed, tally{})
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/segment"
@@ -61,6 +62,7 @@ func (w *world) attempt(operation func() error) bool {
 		w.tally["refusals for lack of space"]++
 	case errors.Is(err, store.ErrTooManyHeld) && w.options.RetentionSize > 0:
 		w.tally["refusals for too much held"]++
+	case w.compresses && errors.Is(err, flush.ErrFailed) && disk.IsFull(err): // a start could not get a packed segment's room back
 	case w.process.Dead() || w.faults.Error > 0 || w.faults.Full:
 	default:
 		w.fail("%v", err)
@@ -91,6 +93,9 @@ func (w *world) newMessage() (message, record.Draft) {
 	}
 	w.serial++
 	m := message{body: fmt.Appendf(nil, "%07d", w.serial), tag: pick(w, tags...), key: w.someKey(), storeTime: time.Now().UnixMilli(), event: len(w.history.events)}
+	for random := w.compresses && w.serial/50%2 == 0; random && len(m.body) < size; {
+		m.body = append(m.body, byte(w.Uint32()))
+	}
 	for len(m.body) < size {
 		m.body = append(m.body, m.body[:min(len(m.body), size-len(m.body))]...)
 	}

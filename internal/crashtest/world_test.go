@@ -15,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
 )
 
 const (
@@ -55,6 +56,8 @@ type world struct {
 	holds bool
 	// strands says that some lives leave whole segments unsynced, and the others end between segments.
 	strands bool
+	// compresses says that each life chooses a compression, and that some bodies are random.
+	compresses bool
 }
 
 type ticket struct {
@@ -88,7 +91,7 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	w.process = w.device.Boot()
 	w.must(errors.Join(w.process.MkdirAll(storeDir), w.process.SyncDir("/")))
 	w.bodySize, w.holds = pick(w, 0, 0, 300, 3000), seed%2 == 0
-	w.strands = seed%8 == 1
+	w.strands, w.compresses = seed%8 == 1, seed%5 < 2
 	w.options = store.Options{
 		RetentionAge:  pick(w, store.KeepForever, store.KeepForever, 3*time.Second),
 		RetentionSize: pick[int64](w, 0, 384<<10, 384<<10, 1<<20),
@@ -122,6 +125,10 @@ func (w *world) chooseOptions() {
 	}
 	o.QueueLimits = queue.Limits{FileEntries: 40, SpillSize: pick(w, 5, 30, 500) * queue.EntrySize, Memory: pick[int64](w, 1<<10, 1<<20)}
 	o.IndexRunKeys, o.CheckpointBytes = pick(w, 40, 400), pick[int64](w, 32<<10, 200<<10, 10<<20)
+	if o.ReadCacheSize = pick[int64](w, -1, 1<<20); w.compresses {
+		o.Compression = pick(w, segment.Off, segment.S2, segment.S2, segment.Zstd)
+		w.tally["lives with compression "+string(o.Compression)]++
+	}
 	if w.holds {
 		o.AgendaRunTimers = pick(w, 3, 10, 300)
 	}
@@ -212,6 +219,7 @@ var phases = []struct{ name, function string }{
 	{"carrying", "store.(*Store).carry"},
 	{"reuse", "segment.(*Log).Expire"},
 	{"reuse", "segment.(*Log).Shed"},
+	{"trimming", "segment.(*Log).Trim"},
 	{"rollover", "segment.(*Log).Prepare"},
 	{"rollover", "segment.(*Writer).roll"},
 	{"checkpoint", "store.(*Store).checkpoint"},

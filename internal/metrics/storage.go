@@ -48,8 +48,9 @@ func (p *page) addStore(s *store.Store) {
 	p.gauge("rocketmq_storage_flush_behind_bytes", unsynced).add(figures.UnsyncedBytes, p.local())
 	p.gauge("rocketmq_storage_dispatch_behind_bytes", "Always 0: a message is in its queue before it is committed.").add(0, p.local())
 
-	reads := p.counter("uringmq_records_read_total", "Records read, from the tail cache, from mapped segments or directly from the disk.")
-	reads.add(figures.TailReads, p.common.with("source", "cache"))
+	reads := p.counter("uringmq_records_read_total", "Records read, from the write buffers, the read cache, mapped segments or directly from the disk.")
+	reads.add(figures.TailReads, p.common.with("source", "tail"))
+	reads.add(figures.CachedReads, p.common.with("source", "cache"))
 	reads.add(figures.MappedReads, p.common.with("source", "mapped"))
 	reads.add(figures.DirectReads, p.common.with("source", "direct"))
 }

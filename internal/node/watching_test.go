@@ -48,7 +48,7 @@ func TestMetricsFollowTheTraffic(t *testing.T) {
 		`rocketmq_rollback_messages_total{.*topic="t"} 1`,
 		`rocketmq_rpc_latency_milliseconds_count{.*request_code="send_message_v2",response_code="success".*} 8`,
 		`uringmq_refusals_total{.*cause="message_size"} 1`,
-		`uringmq_records_read_total{.*source="cache"} [1-9]\d*`,
+		`uringmq_records_read_total{.*source="tail"} [1-9]\d*`,
 		`uringmq_sync_duration_seconds_count{.*} [1-9]\d*`,
 		`uringmq_batch_size_bytes_count{.*} [1-9]\d*`,
 		`uringmq_unsynced_bytes{.*} 0`,

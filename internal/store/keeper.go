@@ -35,6 +35,7 @@ func (s *Store) runKeeper() {
 	expiring := trouble{logger: s.logger, job: "expire old segments"}
 	preparing := trouble{logger: s.logger, job: "prepare the next segment"}
 	shedding := trouble{logger: s.logger, job: "free expired segments"}
+	trimming := trouble{logger: s.logger, job: "free what compression has saved"}
 	var shedAt time.Time
 	var shedBeside int64 // the log's end at the last step
 	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
@@ -42,6 +43,7 @@ func (s *Store) runKeeper() {
 		// Deciding once keeps a segment from being added with no room made for it.
 		needed := s.log.NeedsSegment()
 		if s.pipeline.Err() == nil {
+			trimming.note(s.log.Trim())
 			if err := s.expire(needed); s.background.Err() == nil {
 				expiring.note(err)
 			}
@@ -71,7 +73,7 @@ func (s *Store) runKeeper() {
 
 // overSize reports whether a log from start on would, with extra bytes, pass the size limit.
 func (s *Store) overSize(start, extra int64) bool {
-	return s.options.RetentionSize > 0 && s.log.Limit()+extra-start > s.sizeLimit()
+	return s.options.RetentionSize > 0 && s.log.SizeFrom(start)+extra > s.sizeLimit()
 }
 
 // expire drops the full segments that are too old, and as many more as the

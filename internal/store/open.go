@@ -117,7 +117,10 @@ func (s *Store) attach(mode purpose) (err error) {
 			return err
 		}
 	}
-	s.log.SearchToLimit = mode != serving
+	s.log.SearchToLimit, s.log.Compression = mode != serving, s.options.Compression
+	if err := s.log.CacheReads(s.options.readCacheSize()); err != nil {
+		return err
+	}
 	s.log.LimitColdReads(s.options.ColdReadRate)
 	id := s.log.StoreID()
 	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)

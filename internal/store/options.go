@@ -47,6 +47,7 @@ type Options struct {
 	FlushInterval time.Duration
 	CommitWait    time.Duration
 	IO            disk.Backend
+	Compression   segment.Compression
 	SegmentSize   int64
 	BufferSize    int64
 	RetentionAge  time.Duration
@@ -67,6 +68,7 @@ type Options struct {
 	IndexRunKeys    int
 	AgendaRunTimers int
 	CheckpointBytes int64
+	ReadCacheSize   int64
 }
 
 // Check reports what Open would refuse.
@@ -103,6 +105,9 @@ func (o Options) complete() (_ Options, err error) {
 	if o.IO, err = disk.ParseBackend(string(cmp.Or(o.IO, disk.Auto))); err != nil {
 		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	if o.Compression, err = segment.ParseCompression(string(cmp.Or(o.Compression, segment.Off))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
 	switch {
 	case o.FlushInterval < 0:
 		return o, invalid("the flush interval %v is negative", o.FlushInterval)
@@ -126,6 +131,14 @@ func (o Options) complete() (_ Options, err error) {
 			o.RetentionSize, minRetainedSegments, humanize.IBytes(uint64(o.SegmentSize)))
 	}
 	return o, nil
+}
+
+// readCacheSize is what the write buffers, which are at least four of the largest batch, and the writer's own leave of the memory.
+func (o Options) readCacheSize() int64 {
+	if o.ReadCacheSize != 0 {
+		return o.ReadCacheSize
+	}
+	return o.Memory - max(min(o.BufferSize, DefaultBufferSize), 4*segment.MaxBatchSize) - segment.MaxBatchSize
 }
 
 func invalid(format string, args ...any) error {

@@ -93,6 +93,7 @@ func (s *Store) fetch(out *Records) error {
 	}
 	counts, err := s.log.Fill(out.slots[:missing], &out.lease)
 	s.mappedReads.Add(int64(counts.Mapped))
+	s.cachedReads.Add(int64(counts.Cached))
 	s.directReads.Add(int64(counts.Direct))
 	return err
 }

@@ -85,7 +85,7 @@ type Store struct {
 	closed  bool
 	closing atomic.Bool
 
-	tailReads, mappedReads, directReads atomic.Int64
+	tailReads, cachedReads, mappedReads, directReads atomic.Int64
 }
 
 func newStore(ctx context.Context, dir string, options Options) *Store {
@@ -130,7 +130,7 @@ type Stats struct {
 	UnsyncedBytes int64
 	Messages      int64
 	// The number of records that each read path has served.
-	TailReads, MappedReads, DirectReads int64
+	TailReads, CachedReads, MappedReads, DirectReads int64
 	// Damaged counts the stretches of the log that were found damaged.
 	Damaged int
 }
@@ -143,7 +143,7 @@ func (s *Store) Stats() Stats {
 		LogStart: s.log.Start(), LogEnd: durable,
 		UnsyncedBytes: max(0, s.pipeline.Claimed()-durable),
 		Messages:      s.views.messages.Load(),
-		TailReads:     s.tailReads.Load(), MappedReads: s.mappedReads.Load(), DirectReads: s.directReads.Load(),
+		TailReads:     s.tailReads.Load(), CachedReads: s.cachedReads.Load(), MappedReads: s.mappedReads.Load(), DirectReads: s.directReads.Load(),
 		Damaged: s.damage.count(),
 	}
 }

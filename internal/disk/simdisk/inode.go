@@ -90,7 +90,9 @@ func (n *inode) write(b []byte, offset int, keep func() bool) {
 	}
 }
 
+// syncRange is RWF_DSYNC, which like fdatasync covers the length that is needed to read the range.
 func (n *inode) syncRange(offset, size int) {
+	n.durableSize = max(n.durableSize, offset+size)
 	for i := offset / sectorSize; i*sectorSize < offset+size; i++ {
 		delete(n.versions, i)
 	}
