@@ -13,7 +13,7 @@ dist:
 	set -e; for arch in $(ARCHES); do \
 		name=uringmq-linux-$$arch; folder="$(DIST)/$$name"; \
 		rm -rf "$$folder"; mkdir -p "$$folder"; \
-		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -ldflags '-s -w' -o "$$folder/uringmq" ./cmd/uringmq; \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -buildvcs=auto -trimpath -ldflags '-s -w' -o "$$folder/uringmq" ./cmd/uringmq; \
 		cp -R LICENSE README.md PERF.md docs deploy "$$folder"; \
 		tar -C "$(DIST)" -czf "$$folder.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
 			--mtime=@$$(git log -1 --format=%ct 2>/dev/null || date +%s) $$name; \

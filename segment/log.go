@@ -45,8 +45,8 @@ type file struct {
 	// it has expired and has none.
 	readers atomic.Int32
 	expired atomic.Bool
-	// readAhead holds, for each stretch, the second when it was last asked for.
-	readAhead []atomic.Int64
+	// These hold, for each stretch, the second when it was last asked for, and when it was last mapped in whole.
+	readAhead, prefaulted []atomic.Int64
 }
 
 func (f *file) span() int64 { return f.end - f.start }
@@ -230,7 +230,7 @@ func (l *Log) newFile(start, span, size int64, packed bool) *file {
 	if f.size.Store(size); packed {
 		f.noteStored(f.end, size)
 	} else {
-		f.readAhead = make([]atomic.Int64, span/readAheadStretch+1)
+		f.readAhead, f.prefaulted = make([]atomic.Int64, span/readAheadStretch+1), make([]atomic.Int64, span/readAheadStretch+1)
 	}
 	return f
 }

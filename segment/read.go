@@ -163,7 +163,7 @@ func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int, err erro
 			return 0, err
 		}
 	}
-	if mapping.Prefault(from, to-from) != nil {
+	if f.prefault(mapping, from, to) != nil {
 		return 0, nil
 	}
 	_ = mapped.Guard(func() { // after a fault the remaining slots stay nil
@@ -176,6 +176,28 @@ func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int, err erro
 		}
 	})
 	return found, nil
+}
+
+// prefault takes the page faults in a system call, where they stall no Go processor. A stretch
+// that is in memory is taken whole, which spares the readers of the other queues that call.
+func (f *file) prefault(region disk.Region, from, to int) error {
+	now := time.Now().Unix()
+	for i := from / readAheadStretch; i*readAheadStretch < to; i++ {
+		start, end := i*readAheadStretch, min((i+1)*readAheadStretch, len(region.Bytes()))
+		if now-f.prefaulted[i].Load() <= 1 {
+			continue
+		}
+		whole := to-from > denseGap && region.Resident(start, end-start)
+		if !whole {
+			start, end = max(start, from), min(end, to)
+		}
+		if err := region.Prefault(start, end-start); err != nil {
+			return err
+		} else if whole {
+			f.prefaulted[i].Store(now)
+		}
+	}
+	return nil
 }
 
 // keepAhead has the kernel read what follows, once for all the readers of a backlog.

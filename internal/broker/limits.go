@@ -32,10 +32,19 @@ func (s *session) spawnIn(memory *server.Hold, request remoting.Header, answer f
 	s.waiting.Add(1)
 	c := s.postpone(request)
 	s.requests.Go(func() {
+		growStack(0)
 		defer memory.Release()
 		defer s.waiting.Add(-1)
 		s.conclude(c, answer())
 	})
+}
+
+// growStack gives a new goroutine the stack that a read needs while there is nothing on it to move.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [4 << 10]byte
+	return room[i]
 }
 
 // park counts a pull that is about to wait for messages, until unpark.

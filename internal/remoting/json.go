@@ -53,10 +53,31 @@ func readFields(b []byte, at int, c *Command) int {
 	var more bool
 	for at, more = openObject(b, at); more; at, more = nextMember(b, at) {
 		var name, value []byte
-		name, at = readName(b, at)
+		name, at = readName(b, readLetterFields(b, at, c))
 		if value, at = readValue(b, at); value != nil && !c.addField(name, value) {
 			return failed
 		}
+	}
+	return at
+}
+
+// readLetterFields is a shortcut through the fields that most of a send consists of: a name of
+// one letter, a short value without escapes, and a comma. It stops before any other.
+func readLetterFields(b []byte, at int, c *Command) int {
+	const opening, mask = '"' | '"'<<16 | ':'<<24 | '"'<<32, 0xFF_FF_FF_00_FF // "?":"
+	for at+24 <= len(b) && len(c.Fields) < MaxFields {
+		field := b[at : at+24]
+		if binary.LittleEndian.Uint64(field)&mask != opening || field[1]-'a' > 'z'-'a' {
+			break
+		}
+		end := 5 + firstSpecial(binary.LittleEndian.Uint64(field[5:]))
+		if end == 13 {
+			end += firstSpecial(binary.LittleEndian.Uint64(field[13:]))
+		}
+		if field[end] != '"' || field[end+1] != ',' {
+			break
+		}
+		c.Fields, at = append(c.Fields, Field{field[1:2], field[5:end:end]}), at+end+2
 	}
 	return at
 }
@@ -168,15 +189,19 @@ func readEscaped(b []byte, start, read int) (text []byte, next int) {
 	return b[start:write:write], read + 1
 }
 
-// plainEnd returns the index of the next quote or backslash, or len(b). It
-// tests eight bytes at a time: x-ones &^ x sets the top bit of x's first zero byte.
-func plainEnd(b []byte, at int) int {
+// firstSpecial returns the index of the first quote or backslash among eight
+// bytes, or 8: x-ones &^ x sets the top bit of x's first zero byte.
+func firstSpecial(word uint64) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	quotes, backslashes := word^'"'*ones, word^'\\'*ones
+	return bits.TrailingZeros64(((quotes-ones)&^quotes|(backslashes-ones)&^backslashes)&tops) / 8
+}
+
+// plainEnd returns the index of the next quote or backslash, or len(b).
+func plainEnd(b []byte, at int) int {
 	for ; at+8 <= len(b); at += 8 {
-		word := binary.LittleEndian.Uint64(b[at:])
-		quotes, backslashes := word^'"'*ones, word^'\\'*ones
-		if found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & tops; found != 0 {
-			return at + bits.TrailingZeros64(found)/8
+		if i := firstSpecial(binary.LittleEndian.Uint64(b[at:])); i < 8 {
+			return at + i
 		}
 	}
 	for at < len(b) && b[at] != '"' && b[at] != '\\' {
