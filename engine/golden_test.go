@@ -15,16 +15,28 @@ const goldenMessages = 40
 
 var goldenOptions = engine.Options{SegmentSize: 64 << 10, RetentionAge: -1}
 
+func writeGoldenStore(t *testing.T, to string, codecs ...engine.Compression) {
+	options := goldenOptions
+	options.Compression = codecs[0]
+	f := newFixture(t, options)
+	_, err := f.CreateTopic(t.Context(), "deleted", 1)
+	must(t, err)
+	each := int64(goldenMessages / len(codecs))
+	for i, codec := range codecs {
+		f.close()
+		f.options.Compression = codec
+		f.open().fill(int64(i)*each, int64(i+1)*each)
+	}
+	must(t, f.DeleteTopic(t.Context(), "deleted"))
+	f.close()
+	must(t, os.CopyFS(to, os.DirFS(f.dir)))
+}
+
 // Each directory under testdata is a store that an earlier build wrote. None may ever be changed.
 func TestGoldenStoresOpenWhole(t *testing.T) {
 	if *writeGolden != "" {
-		f := newFixture(t, goldenOptions)
-		_, err := f.CreateTopic(t.Context(), "deleted", 1)
-		must(t, err)
-		f.fill(0, goldenMessages)
-		must(t, f.DeleteTopic(t.Context(), "deleted"))
-		f.close()
-		must(t, os.CopyFS(*writeGolden, os.DirFS(f.dir)))
+		writeGoldenStore(t, *writeGolden, engine.CompressOff)
+		writeGoldenStore(t, *writeGolden+"-packed", engine.CompressS2, engine.CompressZstd)
 	}
 	stores, err := filepath.Glob("testdata/format-*")
 	if must(t, err); len(stores) == 0 {
