@@ -13,7 +13,7 @@ const maxPackers = 8
 // startPackers has full batches compressed while the writer waits for the device.
 func (p *Pipeline) startPackers() {
 	if p.log.Compression != segment.Off {
-		for range min(max(runtime.GOMAXPROCS(0)-1, 1), maxPackers) {
+		for range min(runtime.GOMAXPROCS(0), maxPackers) {
 			p.packers.Go(p.runPacker)
 		}
 	}

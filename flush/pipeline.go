@@ -295,6 +295,7 @@ func (p *Pipeline) Close() error {
 	p.packers.Wait()
 	// After a failure, callers may still be copying into batches that will never be written.
 	if p.open != nil {
+		p.open.endClaims()
 		p.closed = append(p.closed, p.open)
 	}
 	for _, b := range p.closed {

@@ -46,15 +46,22 @@ func (e *NoRoomError) Error() string {
 
 type batch struct {
 	segment.Batch
-	// filling counts the callers that are still copying into the batch.
+	// filling counts the callers that are still copying into the batch. It starts at more
+	// than there can be, and is corrected at the end, which spares each claim an atomic step.
 	filling sync.WaitGroup
+	claims  int
 	// due is when Config.CommitWait ends, if there is one.
 	due time.Time
 
-	// packs says that its segment is packed, and taken that a packer prepares it. Both are under the lock.
+	// packs says that it is likely to be compressed, and taken that a packer prepares it. Both are under the lock.
 	packs, taken bool
 	packing      sync.WaitGroup
 	packed       atomic.Bool
+}
+
+func (b *batch) endClaims() {
+	b.filling.Add(b.claims - segment.MaxBatchSize)
+	b.claims = 0
 }
 
 // A Claim is space in the log. Its holder fills Bytes with sealed frames and
@@ -110,9 +117,13 @@ func (p *Pipeline) TryReserve(ctx context.Context, size int, class Class, order 
 		}
 		lack := p.makeRoom(int64(size), class)
 		if lack == (shortage{}) {
-			claim, err := p.claim(size, order)
-			p.mu.Unlock()
-			return claim, err
+			c := p.chunk
+			offset, b, err := p.claim(size, order)
+			if p.mu.Unlock(); err != nil {
+				return Claim{}, err
+			}
+			// The chunk stays in its place until the claim is done.
+			return Claim{Offset: offset, Bytes: c.slice(offset, offset+int64(size)), batch: b}, nil
 		}
 		p.mu.Unlock()
 
@@ -169,26 +180,25 @@ func (p *Pipeline) makeRoom(size int64, class Class) shortage {
 	}
 }
 
-func (p *Pipeline) claim(size int, order func(end int64) error) (Claim, error) {
-	offset := p.assigned
+func (p *Pipeline) claim(size int, order func(end int64) error) (offset int64, _ *batch, _ error) {
+	offset = p.assigned
 	if p.open == nil {
 		offset += segment.StampSize
 	}
 	if err := order(offset + int64(size)); err != nil {
-		return Claim{}, err
+		return 0, nil, err
 	}
 	b := p.openBatch()
-	b.filling.Add(1)
+	b.claims++
 	b.Length += size
 	p.assigned += int64(size)
 	p.claimed = p.assigned
-	claim := Claim{Offset: offset, Bytes: p.chunk.slice(offset, p.assigned), batch: b}
 	// A packed write is made of small batches, so that they can be compressed side by side.
 	if b.Length >= FullBatch || b.packs && b.Length >= segment.PadFrom || p.config.Mode == Each {
 		p.endBatch()
 		p.work.Raise()
 	}
-	return claim, nil
+	return offset, b, nil
 }
 
 func (p *Pipeline) openBatch() *batch {
@@ -201,8 +211,9 @@ func (p *Pipeline) openBatch() *batch {
 		p.open = new(batch)
 	}
 	p.open.Reset(p.assigned)
-	p.open.packs, p.open.taken = p.log.Packs(p.assigned), false
+	p.open.packs, p.open.taken = !p.writer.Skips() && p.log.Packs(p.assigned), false
 	p.open.packed.Store(false)
+	p.open.filling.Add(segment.MaxBatchSize)
 	if wait := p.config.CommitWait; wait > 0 {
 		p.open.due = time.Now().Add(wait)
 	}
@@ -229,6 +240,7 @@ func (p *Pipeline) padBatch() {
 // closeBatch ends the open batch, or an empty one, with padding up to end.
 func (p *Pipeline) closeBatch(end int64) {
 	b := p.openBatch()
+	b.endClaims()
 	b.Blocks = p.chunk.slice(disk.AlignDown(b.Offset), end)
 	p.assigned, p.chunk.used = end, end
 	if p.open, p.closed = nil, append(p.closed, b); b.packs && (len(p.closed) > 1 || b.Length >= segment.PadFrom) {

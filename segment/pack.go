@@ -70,6 +70,9 @@ func (w *Writer) pack(b *Batch, f *file) {
 	}
 }
 
+// Skips reports whether the next chunks will go raw without a try.
+func (w *Writer) Skips() bool { return w.log.Compression == Off || w.skip.Load() > 0 }
+
 // compress appends plain to out, compressed, or else answers raw.
 func (w *Writer) compress(plain []byte, out *[]byte) (e encoding, stored int) {
 	size := int64(len(plain))
@@ -105,7 +108,7 @@ func newZstdEncoder() *zstd.Encoder {
 func (w *Writer) layOut(batches []*Batch) (blocks []byte, position int64) {
 	f, secrets := w.current, w.log.id.Secrets
 	position = disk.AlignDown(w.position)
-	blocks = append(w.staging.Bytes[:0], w.partial...)
+	blocks = w.staging.Bytes[:copy(w.staging.Bytes, w.partial)]
 	for _, b := range batches {
 		compressed := *b.packing.compressed
 		for _, c := range b.packing.chunks {

@@ -172,7 +172,8 @@ func (l *Log) fillTiled(f *file, run []Slot, lease *Lease) (found int, err error
 			case frame == nil && len(part) >= s.Size:
 				frame = part[:s.Size:s.Size]
 			case frame == nil:
-				frame = append(lease.Scratch(s.Size)[:0:s.Size], part...)
+				frame = lease.Scratch(s.Size)[:len(part):s.Size]
+				copy(frame, part)
 			default:
 				frame = append(frame, part[:min(len(part), s.Size-len(frame))]...)
 			}

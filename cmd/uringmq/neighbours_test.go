@@ -79,7 +79,7 @@ func newCgroup(b *testing.B, limit int64) string {
 	if version1 := regexp.MustCompile(`:memory:(.*)`).FindSubmatch(memberships); version1 != nil {
 		parent, limitFile = filepath.Join(parent, "memory", string(version1[1])), "memory.limit_in_bytes"
 	}
-	dir, err := os.MkdirTemp(parent, "uringmq-test")
+	dir, err := os.MkdirTemp(parent, "uringmq-test") //nolint:usetesting // a cgroup
 	must(b, err)
 	b.Cleanup(func() { must(b, os.Remove(dir)) })
 	must(b, os.WriteFile(filepath.Join(dir, limitFile), []byte(strconv.FormatInt(limit, 10)), 0))

@@ -76,7 +76,7 @@ func (c *Config) checkSecurity() error {
 	case c.isReplicated() && s.Identity.Cert != "" && s.TLSMode != identity.Permissive && s.Identity.TLS != nil && !*s.Identity.TLS:
 		return errors.New("with --tls=false replicas call each other without TLS, which needs --tls-mode permissive")
 	}
-	return cmp.Or(c.Security.check(), etcdledger.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
+	return cmp.Or(c.check(), etcdledger.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
 }
 
 // secure sets the node's door, and reloads its files on SIGHUP until stop.

@@ -38,20 +38,20 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 		return Ticket{}, err
 	}
 	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: time.Now().UnixMilli()}
-	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(end int64) error {
+	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(int64) error {
 		if err := t.Err(); err != nil {
 			return err
 		}
 		s.clock = max(s.clock, place.StoreTime)
 		place.QueueOffset, place.StoreTime = q.next, s.clock
 		q.next += int64(len(drafts))
-		q.claimedEnd.Store(end)
 		return nil
 	})
 	if err != nil {
 		return Ticket{}, err
 	}
 	defer claim.Done()
+	q.noteClaim(claim.End())
 	ticket := Ticket{QueueOffset: place.QueueOffset, LogOffset: claim.Offset + segment.FrameHeaderSize, end: claim.End()}
 	place.LogOffset = ticket.LogOffset
 	secrets, space := s.log.Secrets(), claim.Bytes
@@ -64,6 +64,13 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 		place.QueueOffset++
 	}
 	return ticket, nil
+}
+
+// noteClaim comes before the claim is done. It needs no lock.
+func (q *Queue) noteClaim(end int64) {
+	for known := q.claimedEnd.Load(); known < end && !q.claimedEnd.CompareAndSwap(known, end); {
+		known = q.claimedEnd.Load()
+	}
 }
 
 func (s *Store) checkFits(size int) error {

@@ -27,16 +27,18 @@ type Queue struct {
 	id      int
 	entries *queue.Queue
 
-	next       int64
-	applied    int64
-	hasEntries bool
-	// vouchedAt is the log offset of the last frame that confirmed applied.
-	vouchedAt int64
-	visible   wait.Mark
+	// Appends change these two, and the writer those after visible, which keeps them a cache line apart.
+	next int64
 	// claimedEnd is the log offset at which the last append ends.
 	claimedEnd atomic.Int64
-	parked     atomic.Int32
+
+	visible    wait.Mark
+	applied    int64
+	hasEntries bool
 	unstaged   bool
+	parked     atomic.Int32
+	// vouchedAt is the log offset of the last frame that confirmed applied.
+	vouchedAt int64
 }
 
 // Name is the topic's name.
