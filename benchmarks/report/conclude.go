@@ -39,7 +39,7 @@ func (r *Report) Conclude(durable, unsafe string) {
 			with := func(codec string) func(*Settings) {
 				return func(s *Settings) { s.Payload, s.Compression = x.Payload, codec }
 			}
-			say("Compression with %s against none, under %s with %s bodies: %s. It wrote %s bytes for each of the bodies'.",
+			say("Compression with %s against none, under %s with %s bodies: %s. It wrote %s bytes for each byte of body.",
 				x.Compression, durable, x.Payload, r.atEachLoad(durable, with(x.Compression), durable, with("")), figure(x.WrittenPerPayloadByte))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,7 +77,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	rows, err := csv.NewReader(strings.NewReader(sheet.String())).ReadAll()
 	must(t, err)
 	if strings.Contains(text.String(), "\x1b") || strings.Contains(page.String(), "<script") || !strings.Contains(page.String(), "&lt;script") ||
-		len(rows) != 4 || rows[3][5] != name {
+		len(rows) != 4 || rows[3][slices.Index(rows[0], "payload")] != name {
 		t.Errorf("%q, %q", &text, rows)
 	}
 }

@@ -59,7 +59,7 @@ func TestBenchWorkloadsWithConsumers(t *testing.T) {
 
 func TestBenchFlushFindsWhatEachPolicyLoses(t *testing.T) {
 	r, text := bench(t, "flush --duration 10ms --repeats 1 --inflight 8 --size 200 --flush-interval 100ms --io pagecache")
-	if len(r.Policies) != 5 || len(r.Results) != 10 || !strings.Contains(text, "Giving up durability (async 100ms against sync)") {
+	if len(r.Policies) != 5 || len(r.Results) != 13 || !strings.Contains(text, "Giving up durability (async 100ms against sync)") || !strings.Contains(text, "Compression with zstd") {
 		t.Fatalf("got %s", text)
 	}
 	for _, p := range r.Policies {
