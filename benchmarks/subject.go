@@ -3,14 +3,9 @@ package benchmarks
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 	"github.com/uringmq/uringmq/engine"
@@ -133,21 +128,4 @@ func (t *trial) writeThrough(ctx context.Context) (err error) {
 		_, err = filler.generator.Send(ctx, filler.subject, load.Limits{Duration: maxDuration, Messages: (reusedSegments + 1) * segmentSize / size})
 	}
 	return err
-}
-
-// evict drops the files of a stopped store from the page cache.
-func evict(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close()); err != nil {
-			return fmt.Errorf("evict %s: %w", path, err)
-		}
-		return nil
-	})
 }

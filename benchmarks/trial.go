@@ -14,6 +14,7 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/host"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -132,7 +133,7 @@ func (t *trial) end() (err error) {
 // restart leaves the subject with nothing of the store in memory or in the page cache.
 func (t *trial) restart(ctx context.Context) (err error) {
 	if err = t.end(); err == nil {
-		err = evict(t.dir)
+		err = host.Evict(t.dir)
 	}
 	if err == nil {
 		t.subject, err = t.start(ctx)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,20 +55,6 @@ func fillAndDie(dir, size string) error {
 	return syscall.Kill(os.Getpid(), syscall.SIGKILL)
 }
 
-// evict drops a store's files from the page cache, as a reboot would.
-func evict(b *testing.B, dir string) {
-	must(b, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
-	}))
-}
-
 func BenchmarkRestartAfterKill(b *testing.B) {
 	dir := b.TempDir()
 	for _, size := range []string{"1GB", "5GB", "10GB", "10.2GB"} {
@@ -78,7 +62,7 @@ func BenchmarkRestartAfterKill(b *testing.B) {
 			if output, _ := exec.Command("fill-and-die", dir, size).CombinedOutput(); len(output) > 0 {
 				b.Fatalf("%s", output)
 			}
-			evict(b, dir)
+			must(b, host.Evict(dir))
 			began := time.Now()
 			broker := start(b, child.Command("uringmq", dir))
 			_, err := dial(b, broker.Broker).Send(b.Context(), client.Queue{Topic: "t", ID: 9999}, nil, []byte("b"))
