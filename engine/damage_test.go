@@ -164,7 +164,7 @@ func TestStoresThatMustBeRefusedUntouched(t *testing.T) {
 		words string
 	}{
 		{"a missing segment", func(_ *fixture, segment string) error { return os.Remove(segment) }, engine.ErrCorrupt, "00000000000000262144 is missing"},
-		{"a short segment", func(_ *fixture, segment string) error { return os.Truncate(segment, 100<<10) }, engine.ErrCorrupt, "instead of 262144"},
+		{"a short segment", func(_ *fixture, segment string) error { return os.Truncate(segment, 100<<10) }, engine.ErrCorrupt, "prepared with 262144"},
 		{"a foreign segment", func(_ *fixture, segment string) error {
 			return os.WriteFile(segment, []byte(testhost.Files(t, other.dir)[other.files("commitlog")[1]]), 0o600)
 		}, engine.ErrIncompatible, "another store"},

@@ -206,7 +206,9 @@ func (l *Log) checkSegment(start, room int64) (*file, error) {
 		return nil, fmt.Errorf("%w: %s holds the segment of %d bytes at %d", ErrCorrupt, path, header.Span, header.Start)
 	}
 	packed := header.Size != header.Span
-	if size > header.Size || size < header.Size && !packed || header.Span < MinSize || header.Span > MaxSize || (size|header.Span)%disk.BlockSize != 0 {
+	if size < header.Size && (!packed || size%disk.BlockSize != 0) {
+		return nil, cutShort(path, size, header.Size)
+	} else if size > header.Size || header.Span < MinSize || header.Span > MaxSize || header.Span%disk.BlockSize != 0 {
 		return nil, fmt.Errorf("%w: %s has %d bytes instead of %d", ErrCorrupt, path, size, header.Size)
 	}
 	return l.newFile(start, header.Span, size, packed), nil
@@ -285,21 +287,26 @@ func (l *Log) Close() {
 // Damage is a stretch of a file that fails its checksum.
 type Damage struct {
 	File string
-	// Position and Length are in bytes of the file, as it would be without compression.
+	// Position and Length are in bytes of the file or, if it is Packed, of what it unpacks to.
 	Position, Length int64
+	Packed           bool
 }
 
 func (d Damage) String() string {
 	if d.Length == 0 {
 		return d.File + ": the whole file, from offset 0"
 	}
-	return fmt.Sprintf("%s: %d bytes at offset %d", d.File, d.Length, d.Position)
+	text := fmt.Sprintf("%s: %d bytes at offset %d", d.File, d.Length, d.Position)
+	if d.Packed {
+		text += ", before compression"
+	}
+	return text
 }
 
 // Locate describes the length bytes at a log offset as Damage.
 func (l *Log) Locate(offset, length int64) Damage {
 	if f := l.find(offset); f != nil {
-		return Damage{File: f.path, Position: offset - f.start, Length: length}
+		return Damage{File: f.path, Position: offset - f.start, Length: length, Packed: f.packed}
 	}
 	return Damage{File: l.dir, Position: offset, Length: length}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -116,12 +117,13 @@ func (l *Log) tidy() error {
 	}
 	for _, name := range l.strays {
 		path := filepath.Join(l.dir, name)
-		start, numbered := disk.ParseNumberedName(name)
+		start, numbered := disk.ParseNumberedName(strings.TrimSuffix(name, spareSuffix))
 		var err error
-		switch extension := filepath.Ext(name); {
-		case extension == disk.TempSuffix, numbered && start >= l.Limit():
+		switch {
+		// After Seed the log may come to a spare's old offsets again, where what it holds would pass its checksums.
+		case filepath.Ext(name) == disk.TempSuffix, numbered && start >= l.Start():
 			err = l.disk.RemoveAll(path)
-		case extension == spareSuffix, numbered:
+		case numbered:
 			err = l.addSpare(path, nil)
 		}
 		if err != nil {

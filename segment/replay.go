@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/uringmq/uringmq/internal/disk"
@@ -50,7 +51,7 @@ func (l *Log) Replay(ctx context.Context, from int64, v Visitor) (Tail, error) {
 		}
 		var leftoversEnd int64
 		if witness, leftoversEnd = s.lookAhead(at, &m); witness <= at {
-			return Tail{End: at, Torn: leftoversEnd - at}, s.err
+			return Tail{End: at, Torn: leftoversEnd - at}, cmp.Or(s.err, l.checkUncut(at, &m))
 		}
 	}
 	return Tail{}, s.err

@@ -105,6 +105,11 @@ func (l *Log) Resume(tail Tail) (*Writer, []byte, error) {
 	w := &Writer{log: l, tenure: random64(), zstd: sync.OnceValue(newZstdEncoder)}
 	for _, f := range slices.Backward(*l.files.Load()) {
 		if f.packed && f.end > tail.End {
+			if l.Witnessed() < tail.End { // see checkUncut
+				if err := l.Witness(tail.End); err != nil {
+					return nil, nil, err
+				}
+			}
 			if w.position, w.partial, err = l.resumePacked(f, tail.End); err != nil {
 				return nil, nil, err
 			}

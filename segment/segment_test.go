@@ -20,6 +20,7 @@ var must = testhost.Must
 type rig struct {
 	t      testing.TB
 	device *simdisk.Device
+	codec  Compression
 	log    *Log
 	writer *Writer
 	// image is the first segment as it was written, up to the log's end.
@@ -27,8 +28,10 @@ type rig struct {
 	found []string
 }
 
-func newRig(t testing.TB) *rig {
-	r := &rig{t: t, device: simdisk.New(1), image: make([]byte, HeaderSize)}
+func newRig(t testing.TB) *rig { return newRigWith(t, Off) }
+
+func newRigWith(t testing.TB, codec Compression) *rig {
+	r := &rig{t: t, device: simdisk.New(1), codec: codec, image: make([]byte, HeaderSize)}
 	must(t, r.device.Boot().MkdirAll("/s"))
 	r.resume()
 	must(t, r.log.Prepare())
@@ -49,7 +52,7 @@ func (r *rig) replay() (tail Tail, err error) {
 	if r.log, err = Open(r.device.Boot().Disk(), "/s", MinSize, true); err != nil {
 		return tail, err
 	}
-	r.found = nil
+	r.found, r.log.Compression = nil, r.codec
 	return r.log.Replay(r.t.Context(), 0, r)
 }
 

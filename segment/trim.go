@@ -2,6 +2,7 @@ package segment
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/uringmq/uringmq/internal/disk"
 )
@@ -37,6 +38,19 @@ func (l *Log) SizeFrom(start int64) (size int64) {
 		}
 	}
 	return size
+}
+
+// checkUncut keeps a packed file that has lost its end from passing for the end of the log.
+// The log itself shortens only one that is full, or one in which the manifest knows the end.
+func (l *Log) checkUncut(end int64, m *manifest) error {
+	if f := l.find(end); f != nil && f.packed && end > m.Durable && f.size.Load() < capacity(f.span()) {
+		return cutShort(f.path, f.size.Load(), capacity(f.span()))
+	}
+	return nil
+}
+
+func cutShort(path string, size, prepared int64) error {
+	return fmt.Errorf("%w: %s is cut short at %d bytes; it was prepared with %d", ErrCorrupt, path, size, prepared)
 }
 
 // resumePacked leaves no chunk of a packed segment at or beyond the log's end, and
@@ -75,10 +89,11 @@ func (l *Log) resumePacked(f *file, end int64) (position int64, partial []byte, 
 			return err
 		}
 		// If another program has taken the room meanwhile, the store opens all the same, and a write may fail.
-		if err := file.Allocate(size); disk.IsFull(err) {
-			size, err = file.Size()
-			return err
-		} else if err != nil {
+		err := file.Allocate(size)
+		if disk.IsFull(err) {
+			err = file.Truncate(size)
+		}
+		if err != nil {
 			return err
 		}
 		return file.Sync()

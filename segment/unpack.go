@@ -114,8 +114,11 @@ func (u *unpacker) walk(at place, end int64, visit func(c chunk, position int64)
 		if !ok || c.offset >= end {
 			return at, position
 		}
-		visit(c, position)
-		at = place{c.end(), position + int64(chunkHeaderSize+c.stored)}
+		if c.offset >= at.offset { // one that goes back is foreign
+			visit(c, position)
+			at.offset = c.end()
+		}
+		at.position = position + int64(chunkHeaderSize+c.stored)
 	}
 	return at, 0
 }

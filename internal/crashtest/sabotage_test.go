@@ -26,7 +26,6 @@ func TestSystemSabotage(t *testing.T) {
 		{"no epoch check", "segment/replay.go", " && s.epoch == m.Epoch", ""},
 		{"no directory sync", "segment/prepare.go", "return l.disk.SyncDir(l.dir)", "return nil"},
 		{"no sync of what survived a kill", "segment/resume.go", "if err := file.Sync(); err != nil", "if err := error(nil); err != nil"},
-		{"no cut of a packed segment", "segment/trim.go", "file.Truncate(disk.AlignUp(position)), ", ""},
 		{"no snapshot before expiry", "internal/store/keeper.go", "s.keeper.snapshotCovers < cut", "false"},
 		{"no sync of copies before expiry", "internal/store/keeper.go", "s.Sync(context.Background())", "context.Background().Err()"},
 		{"a sweep ends too few timers", "internal/store/timers.go", "entries[len(entries)-1].Key", "entries[0].Key"},

@@ -245,7 +245,7 @@ func (f *file) Truncate(size int64) error { return f.resize("truncate", size) }
 
 func (f *file) resize(op string, size int64) error {
 	return f.do(op, func(fate fate) error {
-		if fate.full && int(size) > len(f.node.data) {
+		if fate.full && op != "truncate" && int(size) > len(f.node.data) { // a hole takes no room
 			return syscall.ENOSPC
 		}
 		if fate.happens() {

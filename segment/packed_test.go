@@ -1,0 +1,70 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/disk"
+)
+
+// writeNoise appends batches that do not shrink.
+func (r *rig) writeNoise(durable bool, batches int) {
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 680)
+	for range batches {
+		_, _ = random.Read(noise)
+		r.write(durable, string(noise))
+	}
+}
+
+// writeAndFind appends batches that shrink, and expects a start to find those alone.
+func (r *rig) writeAndFind(batches int) {
+	var want []string
+	for i := range batches {
+		want = append(want, fmt.Sprint(i))
+		r.write(true, want[i])
+	}
+	if tail := r.resume(); !slices.Equal(r.found, want) || tail.Torn != 0 {
+		r.t.Errorf("found %.20q and %+v", r.found, tail)
+	}
+}
+
+func TestAStartLeavesNoChunkBeyondTheEnd(t *testing.T) {
+	r := newRigWith(t, S2)
+	r.writeNoise(false, 70)
+	r.patch(r.log.path(0), HeaderSize+100, []byte("xx"))
+	if tail := r.resume(); tail.Torn == 0 {
+		t.Fatalf("got %+v", tail)
+	}
+	r.writeAndFind(40)
+}
+
+func TestASpareIsNotReusedAtItsOwnOffsets(t *testing.T) {
+	r := newRigWith(t, S2)
+	r.writeNoise(true, 70)
+	must(t, r.log.Prepare())
+	must(t, r.log.Expire(MinSize))
+	must(t, r.log.Seed(r.log.Origin(), 0, 0))
+	r.resume()
+	must(t, r.log.Prepare())
+	r.writeAndFind(40)
+}
+
+func TestAPackedFileThatIsCutShortIsNotTheEndOfTheLog(t *testing.T) {
+	r := newRigWith(t, S2)
+	r.writeNoise(true, 70)
+	resize := func(size int64) {
+		must(t, disk.With(r.log.disk, r.log.path(0), disk.Writable, func(f disk.File) error { return errors.Join(f.Truncate(size), f.Sync()) }))
+	}
+	resize(4 * disk.BlockSize)
+	if _, err := r.replay(); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprint("prepared with ", capacity(MinSize))) {
+		t.Fatalf("got %v", err)
+	}
+	resize(capacity(MinSize))
+	if r.resume(); len(r.found) < 10 {
+		t.Errorf("found %d frames", len(r.found))
+	}
+}
