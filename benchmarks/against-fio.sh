@@ -34,6 +34,7 @@ round() {
 		bench "json_$codec" "${engine[@]}" "${steady[@]}" --payload json --compress $codec
 	done
 	bench broker --layer broker "${steady[@]}"
+	bench broker_beside --layer broker --workload backlog --read-back=false
 	disk read written --rw=read --runtime=$seconds
 	bench cold --layer broker --workload backlog --backlog 2GiB --rate 1 --duration 1m --read-back=false
 	bench paced --layer broker --rate 50k --read-back=false
@@ -53,7 +54,6 @@ done | jq -rs '
 		row("\($l) msg/s"; .[$l].msgs_per_sec),
 		row("\($l) CPU us/msg"; .[$l].cpu_us_per_msg),
 		row("\($l) / fio"; .[$l].disk_bytes_per_sec / if $l == "engine_fresh" then .fresh else .written end)),
-	row("broker p99 ms"; .broker.p99_ms),
 	row("broker MiB"; .broker.peak_memory_bytes / 1048576),
 	row("random_s2 / engine"; .random_s2.msgs_per_sec / .engine.msgs_per_sec),
 	(("json_s2", "json_zstd") as $l |
@@ -61,6 +61,7 @@ done | jq -rs '
 		row("\($l) space / off"; (.[$l] | stored) / (.json_off | stored))),
 	row("cold msg/s"; .cold.consumed_per_sec),
 	row("cold / fio read"; .cold.consumed_per_sec * (.engine | stored) / .read),
-	row("p99 ms at 50k"; .paced.p99_ms),
-	row("beside a backlog / alone"; .paced_beside.p99_ms / .paced.p99_ms),
-	row("that backlog msg/s"; .paced_beside.consumed_per_sec)' | expand -t 28,40
+	(("broker", "paced") as $l |
+		row("\($l) p99 ms"; .[$l].p99_ms),
+		row("  beside a backlog / alone"; .[$l + "_beside"].p99_ms / .[$l].p99_ms),
+		row("  that backlog msg/s"; .[$l + "_beside"].consumed_per_sec))' | expand -t 29,41
