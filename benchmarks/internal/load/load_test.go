@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -111,6 +112,41 @@ func TestRefusalsAreCountedAndNeverMissed(t *testing.T) {
 	lost, err := g.ReadBack(t.Context(), target, false, func(float64) {})
 	if sent.Messages != 5 || sent.Errors != 5 || !errors.Is(sent.FirstError, busy) || lost != 0 || err != nil {
 		t.Errorf("%+v, %d lost, %v", sent, lost, err)
+	}
+}
+
+// An impatient target drops a reader that has sat through an answer, as a broker drops an idle connection.
+type impatient struct {
+	meddler
+	answers *int
+}
+
+type droppableReader struct {
+	reader
+	dropped func() bool
+}
+
+func (i impatient) reader(ctx context.Context) (reader, error) {
+	r, err := i.Target.reader(ctx)
+	before := *i.answers
+	return droppableReader{r, func() bool { return *i.answers > before }}, err
+}
+
+func (r droppableReader) end(queue int) (int64, error) {
+	if r.dropped() {
+		return 0, net.ErrClosed
+	}
+	return r.reader.end(queue)
+}
+
+func TestALoadMayOutlastTheBrokersIdleTimeout(t *testing.T) {
+	spec := Spec{Topic: "t", Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
+	target, answers := newEngine(t, spec), 0
+	g, err := New(t.Context(), spec, target)
+	must(t, err)
+	counting := meddler{Target: target, onAnswer: func(*answer) { answers++ }}
+	if sent, err := g.Send(t.Context(), impatient{counting, &answers}, Limits{Duration: time.Hour, Messages: 3}); err != nil || sent.Messages != 3 {
+		t.Errorf("%+v, %v", sent, err)
 	}
 }
 

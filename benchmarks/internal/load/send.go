@@ -25,11 +25,7 @@ type Limits struct {
 // target's queues and index show all that was acknowledged.
 func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Tally, error) {
 	group, sending := errgroup.WithContext(ctx)
-	r, err := target.reader(ctx)
-	if err != nil {
-		return Tally{}, err
-	}
-	defer r.close()
+	var err error
 	for _, p := range g.producers {
 		if p.link, err = target.link(sending, g.messages, len(p.window)); err != nil {
 			return Tally{}, err
@@ -59,7 +55,7 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Tal
 	}
 	answered := time.Now()
 	if err = cmp.Or(ctx.Err(), err); err == nil && !limits.LeaveUnsynced {
-		err = g.catchUp(ctx, r)
+		err = g.catchUp(ctx, target)
 	}
 	catchUp := time.Since(answered)
 	tally := meter.Stop()
@@ -71,7 +67,13 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Tal
 
 // catchUp waits for each producer's last message. Queues and index follow the
 // log in its order, so they then show all the others too.
-func (g *Generator) catchUp(ctx context.Context, r reader) error {
+func (g *Generator) catchUp(ctx context.Context, target Target) error {
+	// Made before a long load, this connection would have been closed as idle.
+	r, err := target.reader(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.close()
 	var newest *producer
 	for _, p := range g.producers {
 		if p.placed.count == 0 {
