@@ -145,6 +145,9 @@ func (x *Index) closeRun() {
 	}
 }
 
+// Behind reports whether a run has filled while another waited for the worker.
+func (x *Index) Behind() bool { return x.waiting.Load() > 1 }
+
 // Overloaded reports whether appends should wait for the worker.
 func (x *Index) Overloaded() bool { return x.waiting.Load() > maxWaitingRuns }
 
@@ -211,8 +214,8 @@ func (x *Index) Path(f FileState) string {
 	return filepath.Join(x.dir, disk.NumberedName(f.FirstOffset))
 }
 
-// Trim removes the files whose records are all below logStart.
-func (x *Index) Trim(logStart int64) error {
+// Trim removes the files whose records are all below logStart. It hurries once the worker is behind.
+func (x *Index) Trim(logStart int64, behind func() bool) error {
 	x.filesMu.Lock()
 	defer x.filesMu.Unlock()
 	var paths []string
@@ -221,7 +224,7 @@ func (x *Index) Trim(logStart int64) error {
 		paths = append(paths, x.Path(x.files[0]))
 	}
 	x.mu.Unlock()
-	return disk.RemoveGently(x.fs, paths)
+	return disk.RemoveGently(x.fs, paths, behind)
 }
 
 // Tidy removes the files that the index does not know, and returns the runs whose files are missing.

@@ -60,7 +60,7 @@ func TestOldestFollowsTheLogsStart(t *testing.T) {
 	s := newSet()
 	q := filled(t, s)
 	for _, c := range [][2]int64{{0, 0}, {1, 1}, {1000, 10}, {1450, 15}, {2600, 26}, {9999, 27}} {
-		must(t, s.Trim(c[0]))
+		must(t, s.Trim(c[0], s.Behind))
 		if oldest, err := q.Oldest(c[0]); err != nil || oldest != c[1] {
 			t.Fatalf("with the log from %d: got %d, %v", c[0], oldest, err)
 		}

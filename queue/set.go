@@ -116,6 +116,9 @@ func (s *Set) queues() []*Queue {
 	return s.all
 }
 
+// Behind reports whether the set is halfway from a due spill to being Overloaded.
+func (s *Set) Behind() bool { return s.memory.Load() > s.limits.Memory*3/2 }
+
 // Overloaded reports whether appends should wait for the worker.
 func (s *Set) Overloaded() bool { return s.memory.Load() > 2*s.limits.Memory }
 
@@ -168,8 +171,8 @@ func (q *Queue) drop() {
 	q.resizeTail(nil, 0)
 }
 
-// Trim removes the files, and the tails, whose records are all below logStart.
-func (s *Set) Trim(logStart int64) error {
+// Trim removes the files, and the tails, whose records are all below logStart. It hurries once the worker is behind.
+func (s *Set) Trim(logStart int64, behind func() bool) error {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
 	var paths []string
@@ -179,7 +182,7 @@ func (s *Set) Trim(logStart int64) error {
 			s.mappings.Forget(f.path)
 		}
 	}
-	return disk.RemoveGently(s.fs, paths)
+	return disk.RemoveGently(s.fs, paths, behind)
 }
 
 func (q *Queue) trim(logStart int64) (expired []*file) {

@@ -162,5 +162,8 @@ func (a *Agenda) Sweep(s Sweep) {
 	}
 }
 
+// Behind reports whether a run has filled while another waited to be written.
+func (a *Agenda) Behind() bool { return a.unwritten.Load() > 1 }
+
 // Overloaded reports whether appends should wait for Spill.
 func (a *Agenda) Overloaded() bool { return a.unwritten.Load() > maxUnwrittenRuns }

@@ -62,7 +62,7 @@ func TestItAgreesWithASortedList(t *testing.T) {
 				}
 			case 5:
 				state, err := a.State(a.Cut(0))
-				must(t, errors.Join(err, a.Tidy()))
+				must(t, errors.Join(err, a.Tidy(a.Behind)))
 				if files, _ := fs.List(a.dir); len(files) != len(state.Closed) {
 					t.Fatalf("seed %d: %d files for %d runs", seed, len(files), len(state.Closed))
 				}

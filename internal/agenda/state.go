@@ -86,7 +86,7 @@ func (a *Agenda) State(cut Cut) (State, error) {
 }
 
 // Tidy removes the files of forgotten runs. It follows a checkpoint, since the one before may still name them.
-func (a *Agenda) Tidy() error {
+func (a *Agenda) Tidy(behind func() bool) error {
 	if !a.untidy {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (a *Agenda) Tidy() error {
 			paths = append(paths, filepath.Join(a.dir, name))
 		}
 	}
-	err = errors.Join(err, disk.RemoveGently(a.fs, paths))
+	err = errors.Join(err, disk.RemoveGently(a.fs, paths, behind))
 	a.untidy = err != nil
 	return err
 }

@@ -36,13 +36,14 @@ func (w *GentleWriter) Write(b []byte) (written int, err error) {
 	return written, nil
 }
 
-// RemoveGently removes files, and frees the first large ones a piece at a time.
-func RemoveGently(fs FS, paths []string) (err error) {
+// RemoveGently removes files, and frees the first large ones a piece at a time,
+// until the caller falls behind with its other work, for which appends would wait far longer.
+func RemoveGently(fs FS, paths []string, behind func() bool) (err error) {
 	pauses := 0
 	for _, path := range paths {
 		_ = With(fs, path, Writable, func(f File) error { // the removal reports what matters
 			size, err := f.Size()
-			for ; err == nil && size > gentlePiece && pauses < maxGentlePauses; pauses++ {
+			for ; err == nil && size > gentlePiece && pauses < maxGentlePauses && !behind(); pauses++ {
 				size -= gentlePiece
 				err = f.Truncate(size)
 				time.Sleep(gentlePause)

@@ -86,6 +86,10 @@ func (s *Store) runFiler() {
 	}
 }
 
+func (s *Store) viewsBehind() bool {
+	return s.queues.Behind() || s.index.Behind() || s.agenda.Behind()
+}
+
 func (s *Store) viewsOverloaded() bool {
 	return s.queues.Overloaded() || s.index.Overloaded() || s.agenda.Overloaded()
 }
@@ -106,7 +110,7 @@ func (s *Store) awaitFiler(ctx context.Context) error {
 func (s *Store) file(last bool) error {
 	f := &s.filer
 	if start := s.log.Start(); start > f.trimmed {
-		if err := errors.Join(s.queues.Trim(start), s.index.Trim(start)); err != nil {
+		if err := s.trimViews(start); err != nil {
 			return err
 		}
 		f.trimmed = start
@@ -137,7 +141,11 @@ func (s *Store) file(last bool) error {
 	}
 	f.checkpointed, f.checkpointTime = offset, time.Now()
 	f.checkpointDue.Store(offset + max(s.options.CheckpointBytes, checkpointShare*size))
-	return s.agenda.Tidy()
+	return s.agenda.Tidy(s.viewsBehind)
+}
+
+func (s *Store) trimViews(logStart int64) error {
+	return errors.Join(s.queues.Trim(logStart, s.viewsBehind), s.index.Trim(logStart, s.viewsBehind))
 }
 
 // spill moves from memory to files what is due.

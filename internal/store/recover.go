@@ -85,7 +85,7 @@ var errRebuildWanted = errors.New("a rebuild was asked for")
 // tidyViews removes the views' files that the checkpoint does not know, and
 // says which known ones are gone. Views never keep a store from opening.
 func (s *Store) tidyViews() (queuesMissing map[string]bool, runsMissing []index.FileState) {
-	err := errors.Join(s.queues.Trim(s.log.Start()), s.index.Trim(s.log.Start()))
+	err := s.trimViews(s.log.Start())
 	queuesMissing, queuesErr := s.queues.Tidy()
 	runsMissing, indexErr := s.index.Tidy()
 	if err := errors.Join(err, queuesErr, indexErr); err != nil {
