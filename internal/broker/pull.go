@@ -149,8 +149,8 @@ func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64,
 			code, remark = remoting.OffsetMoved, err.Error()
 		case err != nil:
 			return err
-		case !first && p.reader.epoch != s.epoch.Load():
-			// What let this pull in may have changed while it waited. The next one finds out.
+		case !first && s.outdated(p):
+			// The next pull finds out what has changed.
 			r.Release()
 			code, r.Next = remoting.PullAgain, from
 		case len(r.List) > 0:
@@ -167,6 +167,18 @@ func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64,
 		return nil
 	})
 	return next, answered, err
+}
+
+// outdated reports whether what let a pull in has changed while it waited. The
+// epoch alone cannot tell, since it also moves for other groups and topics.
+func (s *session) outdated(p *pull) bool {
+	r := p.reader
+	if r.epoch == s.epoch.Load() {
+		return false
+	}
+	settings := s.settings.Get(r.group)
+	return p.parking.ctx.Err() != nil || settings.MayConsume != r.settings.MayConsume || settings.MayBroadcast != r.settings.MayBroadcast ||
+		s.offsets.IsResetting(r.group, p.queue) || s.stats.Find(p.queue.Topic().Name(), r.group) != r.traffic
 }
 
 func (s *session) redirectPull(p *pull, position int64) error {

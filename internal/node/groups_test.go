@@ -119,6 +119,36 @@ func TestGroupSettingsAreKeptAndHonoured(t *testing.T) {
 	f.refuses(with(position("g"), "setZeroIfNotFound", "false"), remoting.NotFound, "no offset")
 }
 
+func TestAParkedPullHeedsOnlyChangesToItsOwnGroup(t *testing.T) {
+	forbid := func(group string) client.Request {
+		return request(remoting.PutGroup, `{"groupName":"`+group+`","consumeEnable":false}`)
+	}
+	for name, c := range map[string]struct {
+		change client.Request
+		want   string
+	}{
+		"another's settings": {forbid("other"), "0 next 2: new"},
+		"another's reset":    {with(rewind, "group", "other"), "0 next 2: new"},
+		"its settings":       {forbid("g"), "20 next 1: "},
+		"its reset":          {rewind, "20 next 1: "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, store.Options{})
+			f.send("", "old")
+			f.do(commit("g", 1))
+			f.do(commit("other", 1))
+			// It has not joined the group, so only the message wakes it.
+			parked := f.park(request(remoting.Heartbeat, `{"clientID":"c"}`), with(queue.PullRequest(1, 32, "*", time.Minute), "consumerGroup", "g"))
+			f.shows(`uringmq_parked_pulls{.*} 1`)
+			f.do(c.change)
+			f.send("", "new")
+			if got := parked(); got != c.want {
+				t.Errorf("the parked pull got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
 var rewind = request(remoting.ResetOffset, "", "topic", "t", "group", "g", "timestamp", "0", "isForce", "true")
 
 func TestAResetOutlastsALiveConsumersCommits(t *testing.T) {

@@ -40,6 +40,13 @@ func (t *Table) Reset(group string, targets []Target) error {
 	return nil
 }
 
+// IsResetting reports whether a reset holds the group's position in a queue.
+func (t *Table) IsResetting(group string, q *store.Queue) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.resets[key{group, q}] != nil
+}
+
 // Redirect is told of a pull, with the offset that it would commit. It says
 // where the consumer must go instead, if a reset has yet to reach it.
 func (t *Table) Redirect(group string, q *store.Queue, from, commit int64) (position int64, redirected bool) {
