@@ -60,7 +60,9 @@ func TestOldestFollowsTheLogsStart(t *testing.T) {
 	s := newSet()
 	q := filled(t, s)
 	for _, c := range [][2]int64{{0, 0}, {1, 1}, {1000, 10}, {1450, 15}, {2600, 26}, {9999, 27}} {
-		must(t, s.Trim(c[0], s.Behind))
+		if more, err := s.Trim(c[0], s.Behind); more || err != nil {
+			t.Fatalf("got %v, %v", more, err)
+		}
 		if oldest, err := q.Oldest(c[0]); err != nil || oldest != c[1] {
 			t.Fatalf("with the log from %d: got %d, %v", c[0], oldest, err)
 		}
@@ -69,6 +71,36 @@ func TestOldestFollowsTheLogsStart(t *testing.T) {
 	}
 	if names, _ := s.fs.List(q.dir()); len(names) > 0 || !errors.Is(q.Scan(0, 1, nil), ErrTrimmed) {
 		t.Errorf("the files %v are left", names)
+	}
+}
+
+func TestTrimGoesRoundTheQueuesInSteps(t *testing.T) {
+	s := newSet()
+	for id := range 3 * trimStep {
+		s.Add("t", id, State{})
+	}
+	// fill gives each queue that has no file one that has already expired.
+	fill := func() (made int) {
+		for _, q := range s.queues() {
+			if len(q.files) == 0 {
+				q.Append(entryAt(0))
+				must(t, q.spill(false))
+				made++
+			}
+		}
+		return made
+	}
+	fill()
+	for range 3 {
+		more, err := s.Trim(1, s.Behind)
+		if removed := fill(); !more || err != nil || removed != trimStep {
+			t.Fatalf("a step removed %d files: %v, %v", removed, more, err)
+		}
+	}
+	for _, q := range s.queues() {
+		if names, _ := s.fs.List(q.dir()); len(names) != 1 || q.first() != 1 {
+			t.Fatalf("queue %d starts at %d, with the files %v", q.id, q.first(), names)
+		}
 	}
 }
 

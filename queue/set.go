@@ -19,6 +19,10 @@ const DirName = "consumequeue"
 // maxMappings stays well below the kernel's default limit of 65,530.
 const maxMappings = 16384
 
+// trimStep bounds one Trim. The files of thousands of queues can expire
+// together, and each removal may wait for the device to discard its blocks.
+const trimStep = 128
+
 // Limits size a Set.
 type Limits struct {
 	// FileEntries is the most entries in one file.
@@ -51,6 +55,8 @@ type Set struct {
 	// filesMu orders the worker's changes and repairs.
 	filesMu                     wait.SlowLock
 	unsyncedFiles, unsyncedDirs map[string]bool
+	// lastTrimmed goes round the queues, so that every one has its turn.
+	lastTrimmed int
 }
 
 // NewSet returns an empty set, which raises wake when Spill has work.
@@ -172,17 +178,21 @@ func (q *Queue) drop() {
 }
 
 // Trim removes the files, and the tails, whose records are all below logStart. It hurries once the worker is behind.
-func (s *Set) Trim(logStart int64, behind func() bool) error {
+// It stops after about trimStep files, so that the worker can spill, and reports whether there may be more.
+func (s *Set) Trim(logStart int64, behind func() bool) (more bool, err error) {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
 	var paths []string
-	for _, q := range s.queues() {
-		for _, f := range q.trim(logStart) {
+	queues := s.queues()
+	left := len(queues)
+	for ; left > 0 && len(paths) < trimStep; left-- {
+		s.lastTrimmed = (s.lastTrimmed + 1) % len(queues)
+		for _, f := range queues[s.lastTrimmed].trim(logStart) {
 			paths = append(paths, f.path)
 			s.mappings.Forget(f.path)
 		}
 	}
-	return disk.RemoveGently(s.fs, paths, behind)
+	return left > 0, disk.RemoveGently(s.fs, paths, behind)
 }
 
 func (q *Queue) trim(logStart int64) (expired []*file) {

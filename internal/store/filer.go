@@ -110,10 +110,13 @@ func (s *Store) awaitFiler(ctx context.Context) error {
 func (s *Store) file(last bool) error {
 	f := &s.filer
 	if start := s.log.Start(); start > f.trimmed {
-		if err := s.trimViews(start); err != nil {
+		if more, err := s.trimViews(start); err != nil {
 			return err
+		} else if more {
+			f.wake.Raise()
+		} else {
+			f.trimmed = start
 		}
-		f.trimmed = start
 	}
 	if err := s.spill(); err != nil {
 		return err
@@ -144,8 +147,9 @@ func (s *Store) file(last bool) error {
 	return s.agenda.Tidy(s.viewsBehind)
 }
 
-func (s *Store) trimViews(logStart int64) error {
-	return errors.Join(s.queues.Trim(logStart, s.viewsBehind), s.index.Trim(logStart, s.viewsBehind))
+func (s *Store) trimViews(logStart int64) (more bool, err error) {
+	more, err = s.queues.Trim(logStart, s.viewsBehind)
+	return more, errors.Join(err, s.index.Trim(logStart, s.viewsBehind))
 }
 
 // spill moves from memory to files what is due.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -85,7 +86,12 @@ var errRebuildWanted = errors.New("a rebuild was asked for")
 // tidyViews removes the views' files that the checkpoint does not know, and
 // says which known ones are gone. Views never keep a store from opening.
 func (s *Store) tidyViews() (queuesMissing map[string]bool, runsMissing []index.FileState) {
-	err := s.trimViews(s.log.Start())
+	var err error
+	for more := true; more; {
+		var stepErr error
+		more, stepErr = s.trimViews(s.log.Start())
+		err = cmp.Or(err, stepErr)
+	}
 	queuesMissing, queuesErr := s.queues.Tidy()
 	runsMissing, indexErr := s.index.Tidy()
 	if err := errors.Join(err, queuesErr, indexErr); err != nil {
