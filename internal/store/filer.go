@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,7 @@ type filer struct {
 	checkpointed                int64
 	checkpointTime, witnessTime time.Time
 	trimmed                     int64
+	failing                     bool
 }
 
 // A trouble logs when a repeated job starts to fail, and when it works again.
@@ -74,6 +76,7 @@ func (s *Store) runFiler() {
 			return
 		}
 		problem.note(err)
+		f.failing = err != nil
 		if disk.IsFull(err) {
 			err = fmt.Errorf("%w: no room for the queues and the index: %w", segment.ErrFull, err)
 		}
@@ -110,7 +113,8 @@ func (s *Store) awaitFiler(ctx context.Context) error {
 func (s *Store) file(last bool) error {
 	f := &s.filer
 	if start := s.log.Start(); start > f.trimmed {
-		if more, err := s.trimViews(start); err != nil {
+		// A failing filer may need the space.
+		if more, err := s.trimViews(start, last || f.failing); err != nil {
 			return err
 		} else if more {
 			f.wake.Raise()
@@ -147,9 +151,17 @@ func (s *Store) file(last bool) error {
 	return s.agenda.Tidy(s.viewsBehind)
 }
 
-func (s *Store) trimViews(logStart int64) (more bool, err error) {
-	more, err = s.queues.Trim(logStart, s.viewsBehind)
-	return more, errors.Join(err, s.index.Trim(logStart, s.viewsBehind))
+// trimViews takes one step, and reports whether there may be more. It takes them all, without
+// pauses, if atOnce is set or a removal fails: each failed round costs a rest and its spill.
+func (s *Store) trimViews(logStart int64, atOnce bool) (more bool, err error) {
+	hurry := func() bool { return atOnce || s.viewsBehind() }
+	more, err = s.queues.Trim(logStart, hurry)
+	for more && (atOnce || err != nil) {
+		var stepErr error
+		more, stepErr = s.queues.Trim(logStart, hurry)
+		err = cmp.Or(err, stepErr)
+	}
+	return more, errors.Join(err, s.index.Trim(logStart, hurry))
 }
 
 // spill moves from memory to files what is due.

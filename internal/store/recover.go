@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -86,12 +85,7 @@ var errRebuildWanted = errors.New("a rebuild was asked for")
 // tidyViews removes the views' files that the checkpoint does not know, and
 // says which known ones are gone. Views never keep a store from opening.
 func (s *Store) tidyViews() (queuesMissing map[string]bool, runsMissing []index.FileState) {
-	var err error
-	for more := true; more; {
-		var stepErr error
-		more, stepErr = s.trimViews(s.log.Start())
-		err = cmp.Or(err, stepErr)
-	}
+	_, err := s.trimViews(s.log.Start(), true)
 	queuesMissing, queuesErr := s.queues.Tidy()
 	runsMissing, indexErr := s.index.Tidy()
 	if err := errors.Join(err, queuesErr, indexErr); err != nil {
