@@ -35,7 +35,7 @@ type filer struct {
 	checkpointed                int64
 	checkpointTime, witnessTime time.Time
 	trimmed                     int64
-	failing                     bool
+	problem                     trouble
 }
 
 // A trouble logs when a repeated job starts to fail, and when it works again.
@@ -69,14 +69,13 @@ func (s *Store) rest(wake <-chan struct{}, pause time.Duration) bool {
 func (s *Store) runFiler() {
 	f := &s.filer
 	f.checkpointTime = time.Now()
-	problem := trouble{logger: s.logger, job: "write the queue, index and checkpoint files"}
+	f.problem = trouble{logger: s.logger, job: "write the queue, index and checkpoint files"}
 	for wake := f.wake; s.rest(wake, roundInterval); {
 		err := s.file(false)
 		if s.background.Err() != nil {
 			return
 		}
-		problem.note(err)
-		f.failing = err != nil
+		f.problem.note(err)
 		if disk.IsFull(err) {
 			err = fmt.Errorf("%w: no room for the queues and the index: %w", segment.ErrFull, err)
 		}
@@ -114,7 +113,7 @@ func (s *Store) file(last bool) error {
 	f := &s.filer
 	if start := s.log.Start(); start > f.trimmed {
 		// A failing filer may need the space.
-		if more, err := s.trimViews(start, last || f.failing); err != nil {
+		if more, err := s.trimViews(start, last || f.problem.failing); err != nil {
 			return err
 		} else if more {
 			f.wake.Raise()
@@ -155,13 +154,13 @@ func (s *Store) file(last bool) error {
 // pauses, if atOnce is set or a removal fails: each failed round costs a rest and its spill.
 func (s *Store) trimViews(logStart int64, atOnce bool) (more bool, err error) {
 	hurry := func() bool { return atOnce || s.viewsBehind() }
-	more, err = s.queues.Trim(logStart, hurry)
-	for more && (atOnce || err != nil) {
-		var stepErr error
-		more, stepErr = s.queues.Trim(logStart, hurry)
+	for {
+		more, stepErr := s.queues.Trim(logStart, hurry)
 		err = cmp.Or(err, stepErr)
+		if goOn := atOnce || err != nil; !more || !goOn {
+			return more, errors.Join(err, s.index.Trim(logStart, hurry))
+		}
 	}
-	return more, errors.Join(err, s.index.Trim(logStart, hurry))
 }
 
 // spill moves from memory to files what is due.
