@@ -9,6 +9,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -16,7 +17,9 @@ import (
 // some 4,000 sends. Beyond it the connection stops reading.
 const maxAckBytes = 1 << 20
 
-var errFlushTimeout = remoting.Errorf(remoting.FlushTimeout, "the disk has not confirmed the write in time; it is not acknowledged")
+// errFlushTimeout does not have RocketMQ's code for a flush timeout, because clients count that as sent.
+var errFlushTimeout = stats.Because("disk_slow", remoting.Errorf(remoting.Unavailable,
+	"the disk has not confirmed the write in time; it may be stored, but it is not acknowledged"))
 
 // An ack is an answer of success that must not leave before its ticket is acknowledged.
 type ack struct {
@@ -190,7 +193,7 @@ func downgrade(dst, frame []byte, failure *remoting.Error) []byte {
 	if err := remoting.Decode(frame, &answer); err != nil {
 		panic(err) // this process made the frame
 	}
-	if failure.Code < remoting.FlushTimeout || failure.Code > remoting.SlaveTimeout {
+	if failure.Code != remoting.NoSlave && failure.Code != remoting.SlaveTimeout {
 		return server.AppendError(dst, answer.Header, failure)
 	}
 	// Clients read the message's place from these too.

@@ -20,7 +20,7 @@ var errBufferFull = &remoting.Error{Code: remoting.Unavailable, Remark: "the dis
 var causeByCode = map[int]string{
 	remoting.Busy: "busy", remoting.UnknownRequest: "unsupported", remoting.NoPermission: "permission", remoting.NoTopic: "no_topic",
 	remoting.IllegalMessage: "invalid", remoting.BadParameter: "invalid", remoting.BadExpression: "invalid",
-	remoting.FlushTimeout: "disk_slow", remoting.NoSlave: "replicas", remoting.SlaveTimeout: "replicas", remoting.Unavailable: "replicas",
+	remoting.NoSlave: "replicas", remoting.SlaveTimeout: "replicas", remoting.Unavailable: "replicas",
 }
 
 // classify returns an error's answer, and the cause under which it is counted, if any.

@@ -173,7 +173,7 @@ func (c *cluster) start(h *host) {
 		case !c.fixed:
 			err = m.RunElected(ctx, ledger{c, l}, 2)
 		case h == c.hosts[0]:
-			err = m.RunMaster(ctx, true)
+			err = m.RunMaster(ctx, true, 1+int(c.seed/4%2))
 		default:
 			err = m.RunSlave(ctx, func(bool) string { return c.hosts[0].name })
 		}

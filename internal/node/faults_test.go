@@ -48,7 +48,7 @@ func (f *fixture) sendAll(count, size int) map[int]int {
 			response, err := f.Call(f.t.Context(), queue.SendRequest(nil, make([]byte, size)))
 			mu.Lock()
 			defer mu.Unlock()
-			if err != nil || response.Code == remoting.FlushTimeout && response.Field("queueOffset") == nil {
+			if err != nil {
 				f.t.Errorf("got %+v, %v", response, err)
 				return
 			}
@@ -81,13 +81,14 @@ func TestALongStallIsAnsweredWithTheTruth(t *testing.T) {
 		})
 	}
 	codes := f.sendAll(100, 5000)
-	if others.Wait(); codes[remoting.FlushTimeout] == 0 || codes[remoting.FlushTimeout]+codes[remoting.Unavailable] != 100 {
+	others.Wait()
+	// Clients count a flush timeout as sent, so even those that are in the buffer must be refused.
+	if codes[remoting.Unavailable] != 100 {
 		t.Errorf("got the codes %v", codes)
 	}
-	// Clients count a flush timeout as sent, so exactly those must be stored.
-	if resume(); f.send("", "b").Offset != int64(codes[remoting.FlushTimeout]) {
-		t.Errorf("after the codes %v the queue has another length", codes)
-	}
+	resume()
+	f.send("", "b")
+	f.shows(`uringmq_refusals_total{.*cause="disk_slow".*} 10\d`)
 }
 
 func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {

@@ -72,8 +72,8 @@ func (c *Config) checkReplicas() error {
 		return errors.New("--master goes with --role slave")
 	case c.Role == Slave && c.Master == "" && len(c.Namesrvs) == 0:
 		return errors.New("a slave finds its master through --namesrv or --master: give one of them")
-	case c.MinInSync < 1 || !elected && c.MinInSync != DefaultMinInSync:
-		return errors.New("--min-in-sync goes with --etcd, and is 1 or more")
+	case c.MinInSync < 1 || !elected && c.Role != SyncMaster && c.MinInSync != DefaultMinInSync:
+		return errors.New("--min-in-sync goes with --etcd or --role sync-master, and is 1 or more")
 	}
 	for flag, address := range map[string]string{"--master": c.Master, "--replica-advertise": c.ReplicaAdvertise, "--namesrv-advertise": c.NamesrvAdvertise} {
 		if _, _, err := net.SplitHostPort(address); err != nil && address != "" {
@@ -112,7 +112,7 @@ func (n *node) replicate(ctx context.Context) error {
 	case n.Role == Slave:
 		return m.RunSlave(ctx, n.findMaster)
 	default:
-		return m.RunMaster(ctx, n.Role == SyncMaster)
+		return m.RunMaster(ctx, n.Role == SyncMaster, n.MinInSync)
 	}
 }
 

@@ -59,10 +59,15 @@ func TestASlaveStandsInForItsMaster(t *testing.T) {
 	master := newFixture(t, store.Options{})
 	master.send("", "before")
 	master.become(node.SyncMaster, nil)
+	master.refuses(queue.SendRequest(nil, []byte("refused")), remoting.Unavailable, "1 of the 2 nodes")
+	master.config.MinInSync = 1
+	master.restart()
 	alone, err := master.Call(t.Context(), queue.SendRequest(nil, []byte("alone")))
 	if must(t, err); alone.Code != remoting.NoSlave || string(alone.Field("queueOffset")) != "1" {
 		t.Errorf("without a slave a send got %+v", alone)
 	}
+	master.config.MinInSync = node.DefaultMinInSync
+	master.restart()
 	slave := newSlave(master, store.Options{})
 	master.awaitSlave()
 	master.send("", "both")

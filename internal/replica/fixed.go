@@ -33,9 +33,10 @@ func (m *Member) RunSlave(ctx context.Context, master func(failed bool) string) 
 }
 
 // RunMaster leads until ctx ends. A synchronous master waits for its slaves while they keep up.
-func (m *Member) RunMaster(ctx context.Context, synchronous bool) error {
+// With none in sync it refuses sends, unless minInSync is 1.
+func (m *Member) RunMaster(ctx context.Context, synchronous bool, minInSync int) error {
 	return m.run(ctx, func() error {
-		r := rules{waits: synchronous, copies: 2}
+		r := rules{waits: synchronous, copies: max(minInSync, 2), goesOnAlone: minInSync == 1}
 		if err := m.meetSlave(ctx, &r); err != nil || ctx.Err() != nil {
 			return err
 		}

@@ -164,7 +164,7 @@ func (l *Leader) review() error {
 	return nil
 }
 
-// updateRefusal concerns an elected leader. A master takes every send, and says what it lacks.
+// updateRefusal turns sends away before they are stored, or each retry would leave another copy.
 func (l *Leader) updateRefusal() {
 	inSync, stuck := 1, false
 	for _, p := range l.peers {
@@ -174,11 +174,11 @@ func (l *Leader) updateRefusal() {
 	}
 	var refusal error
 	switch {
-	case l.record == nil:
-	case stuck:
+	case !l.waits || l.goesOnAlone:
+	case stuck && l.record != nil:
 		refusal = remoting.Errorf(remoting.Unavailable, "a replica is not answering, and it cannot be dropped without etcd; the message was not stored")
 	case inSync < l.copies:
-		refusal = remoting.Errorf(remoting.Unavailable, "%d of the %d nodes that a send needs are in sync; the message was not stored", inSync, l.copies)
+		refusal = remoting.Errorf(remoting.Unavailable, "%d of the %d nodes that a send needs are in sync (--min-in-sync); the message was not stored", inSync, l.copies)
 	}
 	l.refusal.Store(&refusal)
 }

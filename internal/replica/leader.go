@@ -27,6 +27,8 @@ type rules struct {
 	// waits has commits wait for the in-sync followers, and copies is how many an acknowledgement needs, the leader's included.
 	waits  bool
 	copies int
+	// goesOnAlone has a master take sends that lack their copies, and say so in the response.
+	goesOnAlone bool
 	// inSync are the followers that are waited for from the start.
 	inSync []Node
 	// record, if set, must succeed before a change of the in-sync set counts.
@@ -153,14 +155,14 @@ func (l *Leader) Refusal() error {
 }
 
 // Shortfall is the answer to a send that is committed without its copies, or that ran out
-// of time. Nil leaves a timeout to the disk. Clients count 11 and 12 as sent, which
-// is true only where no election can drop the message.
+// of time. Nil leaves a timeout to the disk. Clients count 11 and 12 as sent, so only
+// a master that has been told to go on alone uses them.
 func (l *Leader) Shortfall(timedOut bool) error {
 	switch {
-	case l.record != nil:
-		return remoting.Errorf(remoting.Unavailable, "the replicas have not confirmed the message; it may be stored, but it is not acknowledged")
-	case timedOut:
+	case timedOut && l.record == nil:
 		return nil
+	case !l.goesOnAlone:
+		return remoting.Errorf(remoting.Unavailable, "the replicas have not confirmed the message; it may be stored, but it is not acknowledged")
 	case l.droppedSlow.Load():
 		return remoting.Errorf(remoting.SlaveTimeout, "the slave is not keeping up; the message is stored on the master alone")
 	}

@@ -166,7 +166,8 @@ func (in *intake) handle() {
 }
 
 func (in *intake) refuse(cause string, err error) {
-	if in.options.refused(cause); !in.request.IsResponse() {
+	in.options.refused(cause)
+	if !in.request.IsResponse() && !in.request.LosesMessagesByError() {
 		in.Write(AppendError(nil, in.request.Header, err))
 	}
 }

@@ -126,7 +126,9 @@ func (c *Conn) turnAway(ctx context.Context, running *sync.WaitGroup) {
 			if err := reader.Read(&request); err != nil && !errors.Is(err, remoting.ErrOversize) {
 				return err
 			}
-			c.Write(AppendError(nil, request.Header, why))
+			if !request.LosesMessagesByError() {
+				c.Write(AppendError(nil, request.Header, why))
+			}
 			return why
 		})
 	})
