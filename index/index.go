@@ -123,14 +123,14 @@ func (x *Index) Hash(topic uint32, key []byte) uint64 {
 	return xxh3.HashSeed(key, x.seed+uint64(topic))
 }
 
-// Add indexes a record. Records come in log order, and store time never goes back.
+// Add indexes a record. Records come in log order. Store time never goes back within a run.
 func (x *Index) Add(topic uint32, labels *record.Labels, at Location, storeTime int64) {
 	if len(labels.UniqueKey)+len(labels.SpacedKeys) == 0 {
 		return
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.open.Keys >= x.runKeys || storeTime-x.open.FirstTime > math.MaxUint32 {
+	if x.open.Keys >= x.runKeys || storeTime < x.open.LastTime || storeTime-x.open.FirstTime > math.MaxUint32 {
 		x.closeRun()
 	}
 	x.open.add(x, topic, labels, at, storeTime)

@@ -92,3 +92,11 @@ func (l *Log) Shed(step int64, keepOne bool) (more bool, err error) {
 	l.spares = slices.Delete(l.spares, i, i+1)
 	return len(l.spares) > 1 || len(l.spares) == 1 && kept < 0, l.disk.RemoveAll(s.path)
 }
+
+// SpareSize is the room that expired files still take. It is for the goroutine that expires them.
+func (l *Log) SpareSize() (size int64) {
+	for _, s := range l.spares {
+		size += s.size
+	}
+	return size
+}

@@ -10,17 +10,25 @@ import (
 )
 
 var topicLagLayout = layout[admin.TopicLag]{
-	[]string{"GROUP", "TOPIC", "CONSUMERS", "LAG", "WAITING"},
+	[]string{"GROUP", "TOPIC", "CONSUMERS", "LAG", "WAITING", "HELD", "LOST", "NOTE"},
 	func(l admin.TopicLag) []string {
-		return []string{l.Group, l.Topic, decimal(l.Consumers), decimal(l.Lag), ageCell(l.Oldest)}
+		return append([]string{l.Group, l.Topic, decimal(l.Consumers)}, backlogCells(l.Backlog)...)
 	},
 }
 
 var queueLagLayout = layout[admin.QueueLag]{
-	[]string{"TOPIC", "BROKER", "QUEUE", "COMMITTED", "END", "LAG", "WAITING"},
+	[]string{"TOPIC", "BROKER", "QUEUE", "COMMITTED", "END", "LAG", "WAITING", "HELD", "LOST", "NOTE"},
 	func(l admin.QueueLag) []string {
-		return []string{l.Topic, l.Broker, decimal(l.Queue), decimal(l.Committed), decimal(l.End), decimal(l.Lag), ageCell(l.Oldest)}
+		return append([]string{l.Topic, l.Broker, decimal(l.Queue), decimal(l.Committed), decimal(l.End)}, backlogCells(l.Backlog)...)
 	},
+}
+
+func backlogCells(b admin.Backlog) []string {
+	note := ""
+	if b.Conflict {
+		note = "its members subscribe differently"
+	}
+	return []string{decimal(b.Lag), ageCell(b.Oldest), decimal(b.Held), decimal(b.Lost), note}
 }
 
 func lagCommand() *cobra.Command {
@@ -30,7 +38,8 @@ func lagCommand() *cobra.Command {
 		Short: "Show how far the consumer groups are behind",
 		Long: `Show how far each consumer group is behind in each of its topics or, given a group, in each queue.
 LAG counts the stored messages past the committed offset, whether or not the group's filter wants them.
-WAITING is the age of the oldest of them.`,
+WAITING is the age of the oldest of them. HELD counts those that are past their retention age, and keep
+the log from expiring. LOST counts those that retention has deleted since the group's last reset.`,
 		Example: `  uringmq lag
   uringmq lag billing --topic orders --json`,
 		Args: namedArgs(0, record.CheckGroup),

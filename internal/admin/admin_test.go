@@ -32,7 +32,7 @@ func TestTopicsAndLagAddUpOverBrokers(t *testing.T) {
 	var sums []TopicLag
 	must(t, c.TopicLags(t.Context(), "t", into(&sums)))
 	oldest := timeOf(f.a.stored("t")[2].StoreTime())
-	if want := []TopicLag{{"g", "t", 1, Backlog{2, oldest}}}; !slices.Equal(sums, want) {
+	if want := []TopicLag{{"g", "t", 1, Backlog{Lag: 2, Oldest: oldest}}}; !slices.Equal(sums, want) {
 		t.Errorf("got %v, want %v", sums, want)
 	}
 	lags, err := c.QueueLags(t.Context(), "g", "t")

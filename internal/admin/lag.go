@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +19,11 @@ type Backlog struct {
 	Lag int64 `json:"lag"`
 	// Oldest is when the first of those messages was stored.
 	Oldest time.Time `json:"oldest_waiting,omitzero"`
+	// Held counts those that are past their retention age, and Lost those that retention has deleted.
+	Held int64 `json:"held"`
+	Lost int64 `json:"lost"`
+	// Conflict says that the group's members subscribe to the topic differently.
+	Conflict bool `json:"conflict"`
 }
 
 // A QueueLag is where a group stands in one queue.
@@ -71,7 +78,8 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 		}
 		var sum Backlog
 		for i, q := range lags {
-			if sum.Lag += q.Lag; sum.Oldest.IsZero() || !q.Oldest.IsZero() && q.Oldest.Before(sum.Oldest) {
+			sum.Lag, sum.Held, sum.Lost, sum.Conflict = sum.Lag+q.Lag, sum.Held+q.Held, sum.Lost+q.Lost, sum.Conflict || q.Conflict
+			if sum.Oldest.IsZero() || !q.Oldest.IsZero() && q.Oldest.Before(sum.Oldest) {
 				sum.Oldest = q.Oldest
 			}
 			if i+1 == len(lags) || lags[i+1].Topic != q.Topic {
@@ -122,16 +130,12 @@ func queueLags(ctx context.Context, brokers []*broker, group, topic string) (lag
 		fields["topic"] = topic
 	}
 	for _, b := range brokers {
-		table, err := decodeQueues[struct {
-			Committed int64 `json:"consumerOffset"`
-			End       int64 `json:"brokerOffset"`
-		}](b.do(ctx, request(remoting.GetConsumeStats, fields)))
+		share, err := b.progress(ctx, group, fields)
 		if err != nil {
 			return nil, err
 		}
-		for _, row := range table {
-			lag := QueueLag{Group: group, Place: Place{row.Queue.Topic, b.name, row.Queue.ID}, Committed: row.Value.Committed, End: row.Value.End}
-			if lag.Backlog, err = b.backlog(ctx, lag.queue(), lag.Committed, lag.End); err != nil {
+		for _, lag := range share {
+			if lag.Lag, lag.Oldest, err = b.backlog(ctx, lag.queue(), lag.Committed, lag.End); err != nil {
 				return nil, err
 			}
 			lags = append(lags, lag)
@@ -141,23 +145,53 @@ func queueLags(ctx context.Context, brokers []*broker, group, topic string) (lag
 	return lags, nil
 }
 
+// progress is in the order of topic and queue. It leaves Lag and Oldest to be set.
+func (b *broker) progress(ctx context.Context, group string, fields client.Fields) ([]QueueLag, error) {
+	response, err := b.do(ctx, request(remoting.GetConsumeStats, fields))
+	table, err := decodeQueues[struct {
+		Committed int64 `json:"consumerOffset"`
+		End       int64 `json:"brokerOffset"`
+	}](response, err)
+	if err != nil {
+		return nil, err
+	}
+	var risks []remoting.QueueRisk
+	if _, rest, found := bytes.Cut(response.Body, []byte(remoting.QueueRisksKey)); found {
+		if err := json.NewDecoder(bytes.NewReader(rest)).Decode(&risks); err != nil {
+			return nil, fmt.Errorf("broker %q: an answer's body cannot be read: %w", b.name, err)
+		}
+	}
+	byPlace := map[Place]QueueLag{}
+	for _, row := range table {
+		at := Place{row.Queue.Topic, b.name, row.Queue.ID}
+		byPlace[at] = QueueLag{Group: group, Place: at, Committed: row.Value.Committed, End: row.Value.End}
+	}
+	for _, r := range risks {
+		at := Place{r.Topic, b.name, r.Queue}
+		byPlace[at] = QueueLag{group, at, r.Committed, r.End, Backlog{Held: r.Held, Lost: r.Lost, Conflict: r.Conflict}}
+	}
+	return slices.SortedFunc(maps.Values(byPlace), func(a, b QueueLag) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
+	}), nil
+}
+
 // backlog reads the first waiting message. The group's own pulls are not disturbed, since this one is not in its name.
-func (b *broker) backlog(ctx context.Context, q client.Queue, from, end int64) (Backlog, error) {
+func (b *broker) backlog(ctx context.Context, q client.Queue, from, end int64) (lag int64, oldest time.Time, err error) {
 	for from < end {
 		pulled, err := b.pull(ctx, q.PullRequest(from, 1, "", 0))
 		switch {
 		case client.HasCode(err, remoting.NoPermission), client.HasCode(err, remoting.NoGroup):
-			return Backlog{Lag: end - from}, nil // the count needs no right to read
+			return end - from, oldest, nil // the count needs no right to read
 		case err != nil:
-			return Backlog{}, err
+			return 0, oldest, err
 		case len(pulled.Records) > 0:
-			return Backlog{end - from, timeOf(pulled.Records[0].StoreTime())}, nil
+			return end - from, timeOf(pulled.Records[0].StoreTime()), nil
 		case pulled.Next <= from:
-			return Backlog{Lag: end - from}, nil
+			return end - from, oldest, nil
 		}
 		from = pulled.Next
 	}
-	return Backlog{}, nil
+	return 0, oldest, nil
 }
 
 func countConsumers(ctx context.Context, brokers []*broker, group string) (int, error) {

@@ -82,7 +82,7 @@ type Broker struct {
 	dedup *dedup.Window
 
 	consumers, producers *groups.Registry[*session]
-	locks                locks.Table
+	locks                *locks.Table
 	filters              filters.Cache
 	stats                stats.Board
 	oldest               atomic.Pointer[oldestMessage]
@@ -101,7 +101,7 @@ type Broker struct {
 func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err error) {
 	b = &Broker{
 		config: config, logger: config.Logger, started: time.Now(), stamp: newStamp(config), store: s,
-		consumers: groups.NewConsumers[*session](), producers: groups.NewProducers[*session](),
+		consumers: groups.NewConsumers[*session](), producers: groups.NewProducers[*session](), locks: locks.Load(s, time.Now()),
 	}
 	b.checker, b.filters.RefusesSQL = b.newChecker(), !config.SQLFilters
 	rules := topics.Rules{Cluster: config.Cluster, Permission: config.Permission, MaxTopics: config.MaxTopics}
@@ -180,6 +180,7 @@ func (b *Broker) keepHouse(ctx context.Context) {
 func (b *Broker) saveOffsets() error {
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
+	_, _ = b.locks.Save(ctx) // it fails for the same reasons, and is tried again
 	_, err := b.offsets.Save(ctx)
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
@@ -51,12 +50,13 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"uringmqCompress":             string(options.Compression),
 		"uringmqDedupWindow":          s.config.DedupWindow.String(),
 		"uringmqFlush":                string(options.Flush),
+		"uringmqRetentionStrict":      strconv.FormatBool(options.StrictRetention),
 		"uringmqRetentionSize":        itoa(options.RetentionSize),
 	}
 	if options.Flush.Durable() {
 		settings["flushDiskType"] = "SYNC_FLUSH"
 	}
-	if options.RetentionAge == store.KeepForever {
+	if options.RetentionAge == 0 {
 		settings["fileReservedTime"] = "-1"
 	}
 	var body []byte

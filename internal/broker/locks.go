@@ -2,6 +2,8 @@ package broker
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -20,22 +22,42 @@ func (s *session) lockQueues(request *remoting.Command) error {
 	if err := cmp.Or(checkGroup(body.Group), checkClientID(body.ClientID)); err != nil {
 		return err
 	}
-	granted, now := []remoting.MessageQueue{}, time.Now()
+	granted, anyNew, now := []remoting.MessageQueue{}, false, time.Now()
 	for _, named := range body.Queues {
 		t := s.topics.Find([]byte(named.Topic))
 		if t == nil {
 			continue
 		}
-		switch q, err := t.Queue(int64(named.ID)); {
-		case err != nil:
-		case request.Code == remoting.UnlockQueues:
+		q, err := t.Queue(int64(named.ID))
+		if err != nil {
+			continue
+		}
+		if request.Code == remoting.UnlockQueues {
 			s.locks.Unlock(body.Group, q, body.ClientID)
-		case s.locks.Lock(body.Group, q, body.ClientID, now):
-			granted = append(granted, named)
+		} else if ok, isNew := s.locks.Lock(body.Group, q, body.ClientID, now); ok {
+			granted, anyNew = append(granted, named), anyNew || isNew
 		}
 	}
 	if request.Code == remoting.UnlockQueues {
+		_, _ = s.locks.Save(&s.patience) // losing it only delays the next holder
 		return s.reply(request, nil)
 	}
-	return replyJSON(s, request, map[string][]remoting.MessageQueue{"lockOKMQSet": granted})
+	answer := remoting.AppendJSON(nil, map[string][]remoting.MessageQueue{"lockOKMQSet": granted})
+	if !anyNew {
+		return s.reply(request, answer)
+	}
+	// Consumers must be able to drain a store that is full or has failed, so then the lock is in memory alone.
+	ticket, err := s.locks.Save(&s.patience)
+	if err != nil {
+		return s.reply(request, answer)
+	}
+	header := request.Header
+	return s.later(header, func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		if err := s.store.Await(ctx, ticket); errors.Is(err, context.DeadlineExceeded) {
+			return errFlushTimeout
+		}
+		return s.answer(header, answer)
+	})
 }

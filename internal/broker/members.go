@@ -60,7 +60,7 @@ func (s *session) heartbeat(request *remoting.Command) error {
 	}
 	client := groups.Client[*session]{Member: s, ID: beat.ClientID, Language: request.Language(), Version: request.Version, Seen: time.Now()}
 	for _, p := range beat.Producers {
-		if err := s.producers.Join(client, groups.Part{Group: p.Group}); err != nil {
+		if _, err := s.producers.Join(client, groups.Part{Group: p.Group}); err != nil {
 			return err
 		}
 	}
@@ -80,14 +80,33 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		// for them the group consumes all the same, and the next heartbeat tries again.
 		_ = s.settings.Ensure(&s.patience, c.Group)
 		_, _ = s.retryTopic(&s.patience, c.Group)
-		if err := s.consumers.Join(client, c); err != nil {
+		if err := s.join(client, c); err != nil {
 			return err
 		}
 	}
 	return s.reply(request, nil)
 }
 
+func (s *session) join(client groups.Client[*session], part groups.Part) error {
+	before := s.consumers.Conflicts(part.Group)
+	resubscribed, err := s.consumers.Join(client, part)
+	s.readers = readers{}
+	// A parked pull would go on passing over the messages that its member now wants.
+	if resubscribed {
+		s.resubscriptions.Add(1)
+		s.wakePulls()
+	}
+	for _, topic := range s.consumers.Conflicts(part.Group) {
+		if _, known := slices.BinarySearch(before, topic); !known {
+			s.logger.Warn("the members of a group subscribe differently, so some messages will reach none that wants them",
+				"group", part.Group, "topic", topic, "client", client.ID)
+		}
+	}
+	return err
+}
+
 func (s *session) unregister(request *remoting.Command) error {
+	s.readers = readers{}
 	s.consumers.Leave(s, string(request.Field("consumerGroup")))
 	s.producers.Leave(s, string(request.Field("producerGroup")))
 	return s.reply(request, nil)

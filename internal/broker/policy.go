@@ -44,7 +44,7 @@ func (p *Policy) Check() error {
 		within("--timer-max-delay (timerMaxDelaySec)", p.TimerMaxDelay, time.Second, timers.MaxDelay),
 		within("--max-parked-pulls", p.MaxParkedPulls, 1, 1<<24),
 		within("--max-topics", p.MaxTopics, 1, store.MaxQueues),
-		within("--max-groups", p.MaxGroups, 1, store.MaxStateKeys/4),
+		within("--max-groups", p.MaxGroups, 1, store.MaxStateKeys/8),
 	)
 }
 

@@ -3,15 +3,21 @@ package broker
 import (
 	"context"
 	"errors"
+	"strings"
+	"time"
 
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
-// youngQueueBytes is how far back in the log a queue may begin for a new group
-// to start at its first message, whatever the group asked for. RocketMQ does so
+// A new group starts at the first message of a young queue, unless it asks for a time. RocketMQ does so
 // while that message is likely in memory, and send-then-subscribe programs rely on it.
-const youngQueueBytes = 4 << 30
+const (
+	youngQueueBytes = 4 << 30
+	// youngQueueAge is for a log that grows by those bytes before clients have refreshed their routes.
+	youngQueueAge = 5 * time.Minute
+)
 
 func (s *session) updateConsumerOffset(request *remoting.Command) error {
 	args := remoting.Args{Command: request}
@@ -26,13 +32,29 @@ func (s *session) updateConsumerOffset(request *remoting.Command) error {
 	if err := s.admitGroup(group); err != nil {
 		return err
 	}
+	if err := s.checkWithin(q, position); err != nil {
+		return err
+	}
 	if err := s.offsets.Set(group, q, position); err != nil {
 		return err
 	}
-	_ = s.settings.Ensure(&s.patience, group) // only tools need the group listed
+	_ = s.settings.Ensure(&s.patience, group) // the save fails for the same reasons
 	ticket, err := s.offsets.Save(&s.patience)
 	if err == nil {
 		s.replyOnceStored(request, ticket)
+	}
+	return err
+}
+
+// checkWithin refuses a position from which a group would skip the messages that get the next offsets.
+// A slave cannot tell, since the consumer may have had more from the master.
+func (s *session) checkWithin(q *store.Queue, position int64) error {
+	if position <= q.Visible() || s.config.Side != nil {
+		return nil
+	}
+	_, end, err := q.Bounds(&s.patience)
+	if err == nil && position > end {
+		return remoting.Errorf(remoting.BadParameter, "commitOffset is %d, but queue %d of topic %s ends at %d", position, q.ID(), q.Topic().Name(), end)
 	}
 	return err
 }
@@ -44,8 +66,16 @@ func (s *session) queryConsumerOffset(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
-	header, mayBeZero := request.Header, !request.Is("setZeroIfNotFound", "false")
-	position, known := s.offsets.Get(group, q)
+	// Tools that only look at a group set this field.
+	header, isConsumer := request.Header, !request.Is("setZeroIfNotFound", "false")
+	get := s.offsets.Get
+	if isConsumer {
+		get = s.offsets.Begin
+	}
+	position, known := get(group, q)
+	// A group has seen none of its retries. Left to itself, Java starts them at their end if it starts at a time.
+	known = known || isConsumer && strings.HasPrefix(q.Topic().Name(), record.RetryPrefix)
+	mayBeZero := isConsumer && !s.consumers.Mode(group).StartsAtTime()
 	// Java 4 clients take any failure for "no offset", and skip to the queue's end.
 	hangUp := func(err error) error {
 		s.logger.Error("closing a connection: cannot tell where a group stands", "group", group, "error", err)
@@ -72,7 +102,8 @@ func (s *session) isYoung(q *store.Queue) (young bool, err error) {
 		if errors.Is(err, store.ErrOutOfRange) {
 			return nil
 		}
-		young = len(r.List) == 0 || s.store.Stats().LogEnd-r.List[0].LogOffset() <= youngQueueBytes
+		young = len(r.List) == 0 || s.store.Stats().LogEnd-r.List[0].LogOffset() <= youngQueueBytes ||
+			s.store.Now().Sub(time.UnixMilli(r.List[0].StoreTime())) <= youngQueueAge
 		return err
 	})
 	return young, err

@@ -72,7 +72,8 @@ func (s *session) consumeStats(request *remoting.Command) error {
 		named = request.Field("topic")
 	}
 	names := slices.Compact(slices.Sorted(strings.SplitSeq(string(named), ";")))
-	if len(named) == 0 {
+	all := len(named) == 0
+	if all {
 		names = s.offsets.Topics(group)
 	}
 	return s.later(header, func() error {
@@ -94,7 +95,15 @@ func (s *session) consumeStats(request *remoting.Command) error {
 				table = append(table, remoting.QueueRow[queueProgress]{Queue: s.messageQueue(name, id), Value: progress})
 			}
 		}
-		return s.answer(header, fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"consumeTps":%f}`, rate))
+		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"consumeTps":%f`, rate)
+		risks, err := s.risks(group, names, all)
+		if err != nil {
+			return err
+		}
+		if len(risks) > 0 {
+			body = remoting.AppendJSON(append(body, remoting.QueueRisksKey...), risks)
+		}
+		return s.answer(header, append(body, '}'))
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/filters"
 	"github.com/uringmq/uringmq/internal/groups"
+	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/stats"
@@ -24,6 +25,7 @@ type pull struct {
 	reader  *reader
 	parking *parking
 	from    int64
+	commit  int64
 	limits  store.ReadLimits
 	filter  filters.Filter
 	wait    time.Duration
@@ -35,9 +37,9 @@ type pull struct {
 func (s *session) pull(request *remoting.Command) error {
 	args := remoting.Args{Command: request}
 	group, flags := groupOf(&args), args.IntOr("sysFlag", 32, 0)
-	commit := args.IntOr("commitOffset", 64, -1)
 	// Parking is taken before the reader, so a change that the reader misses ends the wait.
 	p := &pull{call: call{request.Header, s.arrived}, parking: s.parking.Load(), from: args.Int("queueOffset", 64)}
+	p.commit = args.IntOr("commitOffset", 64, -1)
 	p.limits.Count = int(args.Int("maxMsgNums", 32))
 	p.limits.Bytes = int(min(args.IntOr("maxMsgBytes", 32, 0), store.DefaultReadBytes))
 	if flags&remoting.PullMayWait != 0 {
@@ -63,15 +65,21 @@ func (s *session) pull(request *remoting.Command) error {
 	if p.filter, err = s.filters.Compile(&subscription); err != nil {
 		return err
 	}
-	if p.reader.mayBeReset && !request.IsOneWay() {
-		if position, redirected := s.offsets.Redirect(group, q, p.from, commit); redirected {
+	if generation := s.offsets.Generation(); p.reader.admittedIn != generation {
+		if request.IsOneWay() {
+			return nil // it could not hear of a redirect
+		}
+		if position, redirected := s.offsets.Admit(p.position()); redirected {
 			return s.spawn(p.request, func() error { return s.redirectPull(p, position) })
 		}
-		p.reader.mayBeReset = false
+		p.reader.admittedIn = generation
+		if flags&remoting.PullCommits != 0 {
+			_ = s.settings.Ensure(&s.patience, group) // retention waits for listed groups; a commit of its own tries again
+		}
 	}
 	// The commit counts now and only now: after a wait it would undo newer ones.
-	if flags&remoting.PullCommits != 0 && commit >= 0 {
-		if err := s.offsets.Set(group, q, commit); err != nil {
+	if flags&remoting.PullCommits != 0 && p.commit >= 0 && (max(p.commit, p.from) <= q.Visible() || s.config.Side != nil) {
+		if err := s.offsets.Set(group, q, p.commit); err != nil {
 			return err
 		}
 	}
@@ -81,27 +89,39 @@ func (s *session) pull(request *remoting.Command) error {
 	return nil
 }
 
-// subscription is the one in the pull, or else the one in its group's heartbeats.
+func (p *pull) position() offsets.Pull {
+	at, member := offsets.Pull{Queue: p.queue, From: p.from, Commit: p.commit}, &p.reader.member
+	at.Group = p.reader.group
+	if member.IsBroadcast() {
+		at.Member = member.ClientID
+	} else {
+		at.Push = member.IsPush()
+	}
+	return at
+}
+
+// subscription is the one in the pull, or else the one in its own connection's last heartbeat.
 func (s *session) subscription(request *remoting.Command, p *pull, flags, version int64) (groups.Subscription, error) {
-	group, topic := p.reader.group, p.queue.Topic().Name()
+	group, topic, told := p.reader.group, p.queue.Topic().Name(), p.reader.member.Subscription
 	if flags&remoting.PullHasSubscription != 0 {
 		own := groups.Subscription{
 			Expression: string(request.Field("subscription")), Type: string(request.Field("expressionType")),
 			ClassFilter: flags&remoting.PullClassFilter != 0,
 		}
 		// Apache's Go push consumer calls every expression TAG. Taken so, SQL92 would skip all messages.
-		if request.FromGo && own.Expression != "*" && !own.IsSQL() {
-			if told, _, _ := s.consumers.Subscription(group, topic); told.Expression == own.Expression && told.IsSQL() {
-				return told, nil
-			}
+		switch {
+		case !request.FromGo || own.Expression == "*" || own.IsSQL():
+		case p.reader.isMember && told.Expression == own.Expression:
+			return told, nil
+		case s.filters.CouldBeSQL(own.Expression):
+			return own, remoting.Errorf(remoting.NoSubscription, "no heartbeat on this connection has said whether %.80q is tags or SQL92", own.Expression)
 		}
 		return own, nil
 	}
-	told, broadcast, known := s.consumers.Subscription(group, topic)
 	switch {
-	case !known:
-		return told, remoting.Errorf(remoting.NoSubscription, "no heartbeat has said how group %s subscribes to topic %s", group, topic)
-	case broadcast && !p.reader.settings.MayBroadcast:
+	case !p.reader.isMember:
+		return told, remoting.Errorf(remoting.NoSubscription, "no heartbeat on this connection has said how group %s subscribes to topic %s", group, topic)
+	case p.reader.member.IsBroadcast() && !p.reader.settings.MayBroadcast:
 		return told, remoting.Errorf(remoting.NoPermission, "group %s may not broadcast: its consumeBroadcastEnable is false", group)
 	case told.Version < version && !told.IsSQL() && request.Is("expressionType", "TAG"):
 		// Java raises the version at each rebalance, and may not get its heartbeat out for
@@ -147,6 +167,9 @@ func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64,
 		switch {
 		case errors.Is(err, store.ErrOutOfRange):
 			code, remark = remoting.OffsetMoved, err.Error()
+			if from > r.Max {
+				r.Next = max(s.rewind(p), r.Min)
+			}
 		case err != nil:
 			return err
 		case !first && s.outdated(p):
@@ -173,19 +196,33 @@ func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64,
 // epoch alone cannot tell, since it also moves for other groups and topics.
 func (s *session) outdated(p *pull) bool {
 	r := p.reader
+	if r.resubscriptions != s.resubscriptions.Load() {
+		return true
+	}
 	if r.epoch == s.epoch.Load() {
 		return false
 	}
 	settings := s.settings.Get(r.group)
 	return p.parking.ctx.Err() != nil || settings.MayConsume != r.settings.MayConsume || settings.MayBroadcast != r.settings.MayBroadcast ||
-		s.offsets.IsResetting(r.group, p.queue) || s.stats.Find(p.queue.Topic().Name(), r.group) != r.traffic
+		s.offsets.IsRedirected(r.group, p.queue) || s.stats.Find(p.queue.Topic().Name(), r.group) != r.traffic
+}
+
+// rewind is for a consumer beyond its queue's end. The messages before that end may all be new to it.
+func (s *session) rewind(p *pull) int64 {
+	if isSystemGroup(p.reader.group) {
+		return 0
+	}
+	position := s.offsets.Rewind(p.position())
+	s.logger.Warn("sending a consumer back, since its offset is from another history of the queue",
+		"group", p.reader.group, "topic", p.queue.Topic().Name(), "queue", p.queue.ID(), "offset", p.from, "to", position)
+	return position
 }
 
 func (s *session) redirectPull(p *pull, position int64) error {
 	return s.withResult(func(r *result) (err error) {
 		if r.Min, r.Max, err = p.queue.Bounds(context.Background()); err == nil {
-			r.Next = position
-			s.answerPull(p, r, remoting.OffsetMoved, "the group's offset has been reset")
+			r.Next = max(position, r.Min)
+			s.answerPull(p, r, remoting.OffsetMoved, "the group's offset has been reset, or is from another history of the queue")
 		}
 		return err
 	})

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/groupconfig"
+	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -19,13 +20,17 @@ type reader struct {
 	settings *groupconfig.Config
 	traffic  *stats.Consumption
 	pulled   *atomic.Int64
-	// mayBeReset is true until the offsets have said that no reset is under way.
-	mayBeReset bool
+	// member is the connection's own part in the group, if isMember.
+	member          groups.Membership
+	isMember        bool
+	resubscriptions int64
+	// admittedIn is the offsets' generation when they last let a pull in.
+	admittedIn int64
 	// next is another group's, of the same queue.
 	next *reader
 }
 
-// readers are one connection's, and hold until the broker's epoch changes.
+// readers are one connection's, and hold until its next heartbeat, or until the broker's epoch changes.
 type readers struct {
 	byQueue map[*store.Queue]*reader
 	count   int
@@ -45,8 +50,9 @@ func (s *session) reader(group string, q *store.Queue) *reader {
 	traffic := s.stats.Consumption(q.Topic().Name(), group)
 	r := &reader{
 		group: group, epoch: known.epoch, settings: s.settings.Get(group),
-		traffic: traffic, pulled: s.stats.PullMark(traffic, q.ID()), mayBeReset: true, next: known.byQueue[q],
+		traffic: traffic, pulled: s.stats.PullMark(traffic, q.ID()), resubscriptions: s.resubscriptions.Load(), next: known.byQueue[q],
 	}
+	r.member, r.isMember = s.consumers.Membership(s, group, q.Topic().Name())
 	known.byQueue[q] = r
 	known.count++
 	return r

@@ -68,7 +68,7 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 	}
 	body = append(table.AppendTo([]byte(`{"offsetTable":`)), '}')
 
-	if b.consumers.Describe(r.group).IsBroadcast() { // each member keeps its own offsets
+	if b.consumers.Mode(r.group).IsBroadcast() { // each member keeps its own offsets
 		for _, c := range b.consumers.Clients(r.group) {
 			c.Member.conn.Tell(remoting.ResetClientOffset, body, remoting.TextField("topic", r.topic), remoting.TextField("group", r.group),
 				remoting.TextField("timestamp", strconv.FormatInt(r.at, 10)), remoting.TextField("isForce", "true"))

@@ -45,6 +45,9 @@ type session struct {
 
 	warnedOfSendBack atomic.Bool
 
+	// resubscriptions counts the heartbeats that changed a filter.
+	resubscriptions atomic.Int64
+
 	acks     *acks
 	parking  atomic.Pointer[parking]
 	notices  notices

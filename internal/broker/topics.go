@@ -2,10 +2,13 @@ package broker
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
@@ -28,14 +31,20 @@ func (s *session) createTopic(request *remoting.Command) error {
 	case config.Perm&^(topics.PermRead|topics.PermWrite|topics.PermInherit) != 0:
 		return remoting.Errorf(remoting.BadParameter, "perm is %d: it must be 0 to 7", config.Perm)
 	}
+	queues := 0
 	if t := s.topics.Find([]byte(name)); t != nil {
 		maps.Copy(config.Attributes, t.Attributes)
+		queues = len(t.Queues())
 	}
 	if err := changeAttributes(config.Attributes, string(request.Field("attributes"))); err != nil {
 		return err
 	}
-	if _, err := s.topics.Put(&s.patience, name, config); err != nil {
+	t, err := s.topics.Put(&s.patience, name, config)
+	if err != nil {
 		return err
+	}
+	if added := t.Queues()[min(queues, len(t.Queues())):]; queues > 0 && len(added) > 0 {
+		s.offsets.Extend(t.Topic, added)
 	}
 	return s.reply(request, nil)
 }
@@ -47,6 +56,12 @@ func (s *session) deleteTopic(request *remoting.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
+	if t := s.topics.Find([]byte(name)); t != nil && s.config.Side == nil {
+		s.offsets.BeforeDeletion(t.Topic, s.consumersOf(t.Topic))
+		if _, err := s.offsets.Save(&s.patience); err != nil {
+			return err
+		}
+	}
 	t, err := s.topics.Delete(&s.patience, name)
 	if err != nil {
 		return err
@@ -57,6 +72,27 @@ func (s *session) deleteTopic(request *remoting.Command) error {
 		s.epoch.Add(1)
 	}
 	return s.reply(request, nil)
+}
+
+// consumersOf lists whoever may have a position in a topic: by its offsets, its heartbeats or its pulls.
+func (b *Broker) consumersOf(t *store.Topic) (consumers []offsets.Consumer) {
+	names := slices.Concat(b.offsets.Groups(t), b.consumers.Names(t.Name()))
+	for pair := range b.stats.Consumptions() {
+		if pair.Topic == t.Name() {
+			names = append(names, pair.Group)
+		}
+	}
+	slices.Sort(names)
+	for _, group := range slices.DeleteFunc(slices.Compact(names), isSystemGroup) {
+		if !b.consumers.Mode(group).IsBroadcast() {
+			consumers = append(consumers, offsets.Consumer{Group: group})
+			continue
+		}
+		for _, id := range b.consumers.ClientIDs(group) {
+			consumers = append(consumers, offsets.Consumer{Group: group, Member: id})
+		}
+	}
+	return consumers
 }
 
 // changeAttributes applies a list like "+a=1,-b".

@@ -40,6 +40,8 @@ type stage struct {
 	tls *testhost.Certificates
 	// id is the test's own at the broker.
 	id *identity.Identity
+	// operator is the URL at which scenarios have things done to the broker, if they may.
+	operator string
 }
 
 func TestSystemClients(t *testing.T) {

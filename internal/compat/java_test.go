@@ -73,7 +73,7 @@ func (s *stage) java(home, classPath string, args ...string) *exec.Cmd {
 func (s *stage) javaScenarios(t *testing.T, version string, folders ...string) []scenario {
 	home, libraries := t.TempDir(), jars(t, "rocketmq-tools", version)
 	compile := javac(libraries, home)
-	command := s.java(home, home+":"+libraries, append(s.secureJava(t, home), fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker,
+	command := s.java(home, home+":"+libraries, append(s.secureJava(t, home), fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-Doperator="+s.operator,
 		fmt.Sprint("-DtransactionTimeout=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("-DtransactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("-DtransactionCheckMax=", transactionCheckMax), "Main")...)

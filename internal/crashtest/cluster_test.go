@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/clock/clocktest"
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/replica"
 	"github.com/uringmq/uringmq/internal/store"
@@ -98,7 +99,7 @@ func (c *cluster) currentState() replica.State {
 func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()) {
 	over := make(chan struct{})
 	c = &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, seed: seed, fixed: seed%4 == 0, network: newNetwork(), over: over, tally: counts, truth: newTruth()}
-	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20, ReadCacheSize: 1 << 20}
+	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20, ReadCacheSize: 1 << 20, Clock: clocktest.New()}
 	for _, name := range []string{"a", "b", "c"} {
 		c.hosts = append(c.hosts, &host{name: name})
 		c.replaceDisk(c.hosts[len(c.hosts)-1])

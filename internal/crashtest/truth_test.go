@@ -177,7 +177,7 @@ func (c *cluster) checkCopy(h *host) {
 	if c.IntN(2) == 0 {
 		err = errors.Join(err, l.process.RemoveAll(storeDir+"/checkpoint"))
 	}
-	s, openErr := store.Open(storeDir, store.Options{Disk: l.process.Disk(), SegmentSize: 128 << 10})
+	s, openErr := store.Open(storeDir, store.Options{Disk: l.process.Disk(), SegmentSize: 128 << 10, Clock: c.options.Clock})
 	if err != nil || openErr != nil || len(report.Damage) > 0 {
 		c.fail("%s: %v, %v, %+v", h.name, err, openErr, report)
 		return

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/clock/clocktest"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/store"
@@ -50,6 +51,7 @@ type world struct {
 	serial      int
 	// crashedIn is the phase of this life's planned crash, once it has happened.
 	crashedIn string
+	host      *clocktest.Host
 	// bodySize is fixed in some worlds, so that new batches end where old ones did.
 	bodySize int
 	// holds says that the world has timers and transactions.
@@ -92,8 +94,10 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	w.must(errors.Join(w.process.MkdirAll(storeDir), w.process.SyncDir("/")))
 	w.bodySize, w.holds = pick(w, 0, 0, 300, 3000), seed%2 == 0
 	w.strands, w.compresses = seed%8 == 1, seed%5 < 2
+	w.host = clocktest.New()
 	w.options = store.Options{
-		RetentionAge:  pick(w, store.KeepForever, store.KeepForever, 3*time.Second),
+		RetentionAge:  pick(w, 0, 0, 3*time.Second),
+		Clock:         w.host,
 		RetentionSize: pick[int64](w, 0, 384<<10, 384<<10, 1<<20),
 		BufferSize:    1,
 	}
@@ -191,6 +195,7 @@ func (w *world) live() {
 	w.powerWasCut = w.powerWasCut || w.device.Counts().FailedSyncs > before.FailedSyncs
 	if !w.oneIn(3) {
 		w.device.PowerCut()
+		w.host.Reboot()
 		w.powerWasCut = true
 		w.tally["power cuts"]++
 	}

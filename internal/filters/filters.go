@@ -5,6 +5,7 @@ package filters
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/groups"
@@ -49,6 +50,15 @@ func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
 		f.sql, err = c.parse(s.Expression)
 	}
 	return f, err
+}
+
+// CouldBeSQL reports whether an expression whose type is unknown parses as SQL92. A list of plain tags does not.
+func (c *Cache) CouldBeSQL(text string) bool {
+	if !strings.ContainsAny(strings.TrimSpace(text), " \t\r\n=<>(") || strings.Contains(text, "||") && !strings.Contains(text, "'") {
+		return false
+	}
+	_, err := c.parse(text)
+	return err == nil
 }
 
 func (c *Cache) parse(text string) (*sql92.Expression, error) {

@@ -20,7 +20,7 @@ import (
 const (
 	maxRetryQueues = 1024
 	// keyPrefix starts the keys "group/<name>". A value is JSON, and what it leaves out is the default.
-	keyPrefix = "group/"
+	keyPrefix = store.GroupKeyPrefix
 )
 
 // Config is a group's settings, under RocketMQ's names. One that a Table has returned must not be changed.

@@ -4,6 +4,7 @@
 package groups
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 const (
 	// MaxMemberships bounds the groups that one connection is in.
 	MaxMemberships = 4096
-	// MaxSubscriptions bounds the topics of one group.
+	// MaxSubscriptions bounds the topics of one member in a group.
 	MaxSubscriptions = 4096
 	// memberTimeout is RocketMQ's: four heartbeats.
 	memberTimeout = 120 * time.Second
@@ -32,6 +33,10 @@ type Client[M Member] struct {
 	ID, Language string
 	Version      int32
 	Seen         time.Time
+
+	mode Mode
+	// subscriptions are by topic. Each heartbeat brings a new map.
+	subscriptions map[string]Subscription
 }
 
 // A Mode is how a group consumes, in RocketMQ's words.
@@ -44,17 +49,27 @@ type Mode struct {
 // IsBroadcast reports whether each member consumes every queue, and keeps its own offsets.
 func (m Mode) IsBroadcast() bool { return m.Model == "BROADCASTING" }
 
+// IsPush reports whether the client library, and not the application, decides where to pull.
+func (m Mode) IsPush() bool { return m.Type == "CONSUME_PASSIVELY" }
+
+// StartsAtTime reports whether a group with no offset wants to start at a time of its own choice.
+func (m Mode) StartsAtTime() bool { return m.FromWhere == "CONSUME_FROM_TIMESTAMP" }
+
 // A Part is one group's part of a heartbeat. A producer's has only the name.
 type Part struct {
 	Group string `json:"groupName"`
 	Mode
 	Subscriptions []Subscription `json:"subscriptionDataSet"`
+	// Conflicts is set only by Describe.
+	Conflicts []string `json:"-"`
 }
 
 type group[M Member] struct {
-	mode          Mode
-	members       map[M]Client[M]
-	subscriptions map[string]Subscription
+	// mode is that of the last heartbeat.
+	mode    Mode
+	members map[M]Client[M]
+	// filters counts, by topic, the members that have each filter.
+	filters map[string]map[filter]int
 }
 
 type member struct {
@@ -85,11 +100,15 @@ func NewConsumers[M Member]() *Registry[M] {
 	return r
 }
 
-// Join records a heartbeat. The members hear of it only if it changed them or
-// their topics, since each answers a notice with a heartbeat of its own.
-func (r *Registry[M]) Join(c Client[M], p Part) error {
+// Join records a heartbeat, and reports whether a member has changed its filters. The members hear
+// of it only if it changed them or their topics, since each answers a notice with a heartbeat of its own.
+func (r *Registry[M]) Join(c Client[M], p Part) (resubscribed bool, err error) {
 	if len(p.Subscriptions) > MaxSubscriptions {
-		return remoting.Errorf(remoting.BadParameter, "group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
+		return false, remoting.Errorf(remoting.BadParameter, "group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
+	}
+	c.mode, c.subscriptions = p.Mode, make(map[string]Subscription, len(p.Subscriptions))
+	for _, s := range p.Subscriptions {
+		c.subscriptions[s.Topic] = s
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -98,38 +117,45 @@ func (r *Registry[M]) Join(c Client[M], p Part) error {
 		m = &member{groups: map[string]bool{}}
 		r.byMember[c.Member] = m
 	} else if !m.groups[p.Group] && len(m.groups) >= MaxMemberships {
-		return remoting.Errorf(remoting.BadParameter, "one connection can be in at most %d groups", MaxMemberships)
+		return false, remoting.Errorf(remoting.BadParameter, "one connection can be in at most %d groups", MaxMemberships)
 	}
 	r.forgetClientID(c.Member)
 	m.clientID, m.groups[p.Group], r.byClientID[c.ID] = c.ID, true, c.Member
 
 	g := r.groups[p.Group]
 	if g == nil {
-		g = &group[M]{members: map[M]Client[M]{}}
+		g = &group[M]{members: map[M]Client[M]{}, filters: map[string]map[filter]int{}}
 		r.groups[p.Group] = g
 	}
 	before, known := g.members[c.Member]
 	g.members[c.Member], g.mode = c, p.Mode
-	if g.subscribe(p.Subscriptions) || !known || before.ID != c.ID {
+	resubscribed = !maps.EqualFunc(before.subscriptions, c.subscriptions, func(a, b Subscription) bool { return a.filter() == b.filter() })
+	if resubscribed {
+		g.count(before, -1)
+		g.count(c, 1)
+	}
+	sameTopics := maps.EqualFunc(before.subscriptions, c.subscriptions, func(_, _ Subscription) bool { return true })
+	if !sameTopics || !known || before.ID != c.ID {
 		r.notify(p.Group, g)
 	}
-	return nil
+	return known && resubscribed, nil
 }
 
-// subscribe replaces the group's topics, and reports whether that changed which they are.
-func (g *group[M]) subscribe(list []Subscription) (changed bool) {
-	subscriptions := map[string]Subscription{}
-	for _, s := range list {
-		if old, ok := g.subscriptions[s.Topic]; !ok {
-			changed = true
-		} else if old.Version >= s.Version {
-			s = old
+// count adds a member's filters to the group's, or takes them away.
+func (g *group[M]) count(c Client[M], change int) {
+	for topic, s := range c.subscriptions {
+		if g.filters[topic] == nil {
+			g.filters[topic] = map[filter]int{}
 		}
-		subscriptions[s.Topic] = s
+		counts, f := g.filters[topic], s.filter()
+		counts[f] += change
+		if counts[f] == 0 {
+			delete(counts, f)
+		}
+		if len(counts) == 0 {
+			delete(g.filters, topic)
+		}
 	}
-	changed = changed || len(subscriptions) != len(g.subscriptions)
-	g.subscriptions = subscriptions
-	return changed
 }
 
 func (r *Registry[M]) notify(name string, g *group[M]) {
@@ -187,7 +213,9 @@ func (r *Registry[M]) leave(m M, name string) {
 		delete(r.byMember, m)
 	}
 	g := r.groups[name]
-	if delete(g.members, m); len(g.members) == 0 {
+	g.count(g.members[m], -1)
+	delete(g.members, m)
+	if len(g.members) == 0 {
 		delete(r.groups, name)
 	}
 	r.notify(name, g)

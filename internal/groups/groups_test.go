@@ -14,7 +14,7 @@ func TestMembersHearOnlyOfRealChanges(t *testing.T) {
 	r, first, second, now := NewConsumers[*listener](), &listener{}, &listener{}, time.Now()
 	join := func(m *listener, id string, subscriptions ...Subscription) func() {
 		return func() {
-			_ = r.Join(Client[*listener]{Member: m, ID: id, Seen: now}, Part{Group: "g", Subscriptions: subscriptions})
+			_, _ = r.Join(Client[*listener]{Member: m, ID: id, Seen: now}, Part{Group: "g", Subscriptions: subscriptions})
 		}
 	}
 	old, newer := Subscription{Topic: "t", Expression: "old", Version: 1}, Subscription{Topic: "t", Expression: "new", Version: 2}
@@ -29,13 +29,16 @@ func TestMembersHearOnlyOfRealChanges(t *testing.T) {
 		{"the same again", join(first, "b", old), 1, []string{"b"}, "old"},
 		{"a newer expression", join(first, "b", newer), 1, []string{"b"}, "new"},
 		{"a second member with the older one", join(second, "a", old), 2, []string{"a", "b"}, "new"},
+		{"the first with a lower version, as after a step of its clock", join(first, "b", old), 2, []string{"a", "b"}, "old"},
+		{"and back", join(first, "b", newer), 2, []string{"a", "b"}, "new"},
 		{"another topic", join(second, "a", old, Subscription{Topic: "u"}), 3, []string{"a", "b"}, "new"},
 		{"the second leaves", func() { r.LeaveAll(second) }, 4, []string{"b"}, "new"},
 		{"the first reconnects", join(second, "b", newer), 5, []string{"b"}, "new"},
 		{"both fall silent", func() { r.Leave(first, "g"); r.Expire(now.Add(memberTimeout + time.Second)) }, 5, nil, ""},
 	} {
 		step.do()
-		s, _, _ := r.Subscription("g", "t")
+		m, _ := r.Membership(first, "g", "t")
+		s := m.Subscription
 		if first.notices != step.notices || !slices.Equal(r.ClientIDs("g"), step.ids) || s.Expression != step.expression {
 			t.Fatalf("%s: %d notices, members %v, expression %q", step.name, first.notices, r.ClientIDs("g"), s.Expression)
 		}

@@ -36,25 +36,77 @@ func (r *Registry[M]) Find(clientID string) (m M, ok bool) {
 	return m, ok
 }
 
-// Subscription returns a group's filter on a topic, and whether the group broadcasts.
-func (r *Registry[M]) Subscription(name, topic string) (s Subscription, broadcast, ok bool) {
+// A Membership is what one connection's last heartbeat said of a group and a topic.
+type Membership struct {
+	ClientID string
+	Mode
+	Subscription Subscription
+}
+
+// Membership reports false unless the member is in the group, and subscribes to the topic.
+func (r *Registry[M]) Membership(m M, name, topic string) (Membership, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	g := r.groups[name]
+	if g == nil {
+		return Membership{}, false
+	}
+	c := g.members[m]
+	s, ok := c.subscriptions[topic]
+	return Membership{c.ID, c.mode, s}, ok
+}
+
+// Mode returns how a group consumes, or the zero Mode if it has no member.
+func (r *Registry[M]) Mode(name string) Mode {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if g := r.groups[name]; g != nil {
-		s, ok = g.subscriptions[topic]
-		broadcast = g.mode.IsBroadcast()
+		return g.mode
 	}
-	return s, broadcast, ok
+	return Mode{}
 }
 
-// Describe returns how a group consumes, and what.
+// Describe returns how a group consumes, and for each of its topics the subscription with the highest version.
 func (r *Registry[M]) Describe(name string) Part {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if g := r.groups[name]; g != nil {
-		return Part{name, g.mode, slices.Collect(maps.Values(g.subscriptions))}
+	g := r.groups[name]
+	if g == nil {
+		return Part{Group: name}
 	}
-	return Part{Group: name}
+	newest := map[string]Subscription{}
+	for _, c := range g.members {
+		for topic, s := range c.subscriptions {
+			if old, ok := newest[topic]; !ok || s.Version > old.Version {
+				newest[topic] = s
+			}
+		}
+	}
+	return Part{name, g.mode, slices.Collect(maps.Values(newest)), g.conflicts()}
+}
+
+// Conflicts lists the topics that the members of a clustering group do not all filter alike, or not
+// all subscribe to. Each queue has one member, so messages that only the others want reach nobody.
+func (r *Registry[M]) Conflicts(name string) []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if g := r.groups[name]; g != nil {
+		return g.conflicts()
+	}
+	return nil
+}
+
+func (g *group[M]) conflicts() (topics []string) {
+	if g.mode.IsBroadcast() {
+		return nil
+	}
+	for topic, counts := range g.filters {
+		if slices.Max(slices.Collect(maps.Values(counts))) < len(g.members) {
+			topics = append(topics, topic)
+		}
+	}
+	slices.Sort(topics)
+	return topics
 }
 
 // Names lists the groups that subscribe to a topic or, given "", all.
@@ -62,7 +114,7 @@ func (r *Registry[M]) Names(topic string) (names []string) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for name, g := range r.groups {
-		if _, subscribes := g.subscriptions[topic]; subscribes || topic == "" {
+		if g.filters[topic] != nil || topic == "" {
 			names = append(names, name)
 		}
 	}

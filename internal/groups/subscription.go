@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/uringmq/uringmq/internal/record"
@@ -10,7 +11,7 @@ import (
 // maxTags bounds the tags in one expression.
 const maxTags = 1024
 
-// A Subscription is a group's filter on one topic, as a heartbeat gives it.
+// A Subscription is a member's filter on one topic, as a heartbeat gives it.
 type Subscription struct {
 	Topic       string `json:"topic"`
 	Expression  string `json:"subString"`
@@ -21,6 +22,21 @@ type Subscription struct {
 
 // IsSQL reports whether the expression is SQL92 and not a list of tags.
 func (s *Subscription) IsSQL() bool { return s.Type == "SQL92" && !s.ClassFilter }
+
+// A filter is a subscription without the differences of spelling that select the same messages.
+type filter struct {
+	isSQL      bool
+	expression string
+}
+
+func (s *Subscription) filter() filter {
+	tags, err := s.Tags()
+	if err != nil {
+		return filter{s.IsSQL(), trim(s.Expression)}
+	}
+	slices.Sort(tags)
+	return filter{expression: strings.Join(slices.Compact(tags), "||")}
+}
 
 // TagCodes returns the codes of Tags. They are derived from the text, because
 // the codes that Apache's Go client sends are wrong outside ASCII.

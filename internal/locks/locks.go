@@ -1,11 +1,14 @@
 // Package locks gives each queue to one client of a group at a time, for ordered consumption.
 //
 // A lock belongs to a client id and not to a connection: a client that has lost
-// its connection goes on consuming for as long as it trusts its lock.
+// its connection goes on consuming for as long as it trusts its lock. It does
+// so while the broker restarts too, so each lock's holder is kept in the log.
 package locks
 
 import (
-	"maps"
+	"context"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +20,8 @@ const (
 	Lease = 60 * time.Second
 	// MaxLocks bounds the pairs of group and queue that are locked.
 	MaxLocks = 1 << 19
+	// keyPrefix starts a topic's keys "lock/<group>/<queue id>", whose values are client ids.
+	keyPrefix = "lock/"
 )
 
 type lock struct {
@@ -24,31 +29,67 @@ type lock struct {
 	until    time.Time
 }
 
-// A Table is the locks of all groups. The zero value has none.
+// A Table is the locks of all groups. Changes are in memory at once, and in the log after Save.
 type Table struct {
+	// changes is nil on a slave.
+	changes *store.StateBuffer
+
 	mu     sync.Mutex
 	groups map[string]map[*store.Queue]lock
 	count  int
 }
 
-// Lock takes or renews a lock, and reports whether the client has it.
-func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time) bool {
+// Load gives each lock in the log a whole lease, since renewals are not stored.
+func Load(s *store.Store, now time.Time) *Table {
+	t := &Table{groups: map[string]map[*store.Queue]lock{}}
+	for _, topic := range s.Topics() {
+		for key, clientID := range s.State(topic) {
+			rest, isLock := strings.CutPrefix(key, keyPrefix)
+			group, queueID, _ := strings.Cut(rest, "/")
+			if id, err := strconv.Atoi(queueID); isLock && err == nil && id < len(topic.Queues()) {
+				t.Lock(group, topic.Queues()[id], clientID, now)
+			}
+		}
+	}
+	if !s.Options().Follows {
+		t.changes = s.NewStateBuffer()
+	}
+	return t
+}
+
+// Save submits the changes to the log. The ticket covers every Lock before the call.
+func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
+	if t.changes == nil {
+		return store.Ticket{}, nil
+	}
+	return t.changes.Flush(ctx)
+}
+
+func (t *Table) record(group string, q *store.Queue, clientID string) {
+	if t.changes != nil {
+		t.changes.Add(q.Topic(), store.Change{Key: keyPrefix + group + "/" + strconv.Itoa(q.ID()), Value: clientID, Delete: clientID == ""})
+	}
+}
+
+// Lock takes or renews a lock. It reports whether the client has it, and whether it is new.
+func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time) (granted, isNew bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch held, known := t.groups[group][q]; {
+	held, known := t.groups[group][q]
+	switch {
 	case known && held.clientID != clientID && now.Before(held.until), !known && t.count >= MaxLocks:
-		return false
+		return false, false
 	case !known:
 		t.count++
-	}
-	if t.groups == nil {
-		t.groups = map[string]map[*store.Queue]lock{}
 	}
 	if t.groups[group] == nil {
 		t.groups[group] = map[*store.Queue]lock{}
 	}
 	t.groups[group][q] = lock{clientID, now.Add(Lease)}
-	return true
+	if held.clientID != clientID {
+		t.record(group, q, clientID)
+	}
+	return true, held.clientID != clientID
 }
 
 // Unlock frees a lock, if it is the client's.
@@ -56,10 +97,16 @@ func (t *Table) Unlock(group string, q *store.Queue, clientID string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if held, known := t.groups[group][q]; known && held.clientID == clientID {
-		delete(t.groups[group], q)
-		if t.count--; len(t.groups[group]) == 0 {
-			delete(t.groups, group)
-		}
+		t.remove(group, q)
+	}
+}
+
+func (t *Table) remove(group string, q *store.Queue) {
+	t.record(group, q, "")
+	t.count--
+	delete(t.groups[group], q)
+	if len(t.groups[group]) == 0 {
+		delete(t.groups, group)
 	}
 }
 
@@ -79,11 +126,11 @@ func (t *Table) HoldsAny(group string, now time.Time) bool {
 func (t *Table) Expire(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.count = 0
 	for group, locks := range t.groups {
-		maps.DeleteFunc(locks, func(_ *store.Queue, held lock) bool { return !now.Before(held.until) })
-		if t.count += len(locks); len(locks) == 0 {
-			delete(t.groups, group)
+		for q, held := range locks {
+			if !now.Before(held.until) {
+				t.remove(group, q)
+			}
 		}
 	}
 }

@@ -16,6 +16,7 @@ type backlog struct {
 	// Lag counts from the committed offsets, and ready from the pulled ones.
 	lag, ready remainder
 	inFlight   int64
+	conflict   bool
 }
 
 // A remainder is the messages from some offset on in each of a topic's queues.
@@ -38,7 +39,11 @@ func (r *remainder) add(q *store.Queue, from, end int64) {
 // findBacklogs reads only memory. Unlike RocketMQ it covers the groups that are offline, whose lag matters most.
 func findBacklogs(view broker.View) (backlogs []backlog) {
 	var pairs []stats.Pair
+	conflicts := map[stats.Pair]bool{}
 	for _, g := range view.Consumers {
+		for _, topic := range g.Conflicts {
+			conflicts[stats.Pair{Topic: topic, Group: g.Group}] = true
+		}
 		for _, s := range g.Subscriptions {
 			pairs = append(pairs, stats.Pair{Topic: s.Topic, Group: g.Group})
 		}
@@ -54,7 +59,7 @@ func findBacklogs(view broker.View) (backlogs []backlog) {
 		if t == nil || strings.HasPrefix(pair.Topic, record.RetryPrefix) { // RocketMQ leaves retries out too
 			continue
 		}
-		b := backlog{Pair: pair}
+		b := backlog{Pair: pair, conflict: conflicts[pair]}
 		for _, q := range t.Queues()[:t.ReadQueues] {
 			// A group that keeps its own offsets, or has not begun, has no lag to show.
 			if committed, known := view.Offsets.Get(pair.Group, q); known {
@@ -76,6 +81,7 @@ func (p *page) addBacklogs(backlogs []backlog, times storeTimes) {
 	inFlight := p.gauge("rocketmq_consumer_inflight_messages", "Messages that a group has pulled and not committed.")
 	lagAge := p.gauge("rocketmq_consumer_lag_latency_milliseconds", "The age of the oldest message that a group has not committed.")
 	readyAge := p.gauge("rocketmq_consumer_queueing_latency_milliseconds", "The age of the oldest message that a group has not pulled.")
+	conflict := p.gauge("uringmq_subscription_conflict", "1 while the members of a clustering group subscribe to the topic differently.")
 	addAge := func(f *family, r *remainder, l labels) {
 		if oldest, known := times.oldest[r]; known || r.messages == 0 {
 			f.add(oldest.age(), l)
@@ -84,6 +90,9 @@ func (p *page) addBacklogs(backlogs []backlog, times storeTimes) {
 	for i := range backlogs {
 		b := &backlogs[i]
 		l := p.pair(b.Pair).with("is_retry", "false") // true only for POP
+		if b.conflict {
+			conflict.add(1, p.pair(b.Pair))
+		}
 		lag.add(b.lag.messages, l)
 		ready.add(b.ready.messages, l)
 		inFlight.add(b.inFlight, l)

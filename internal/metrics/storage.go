@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -42,6 +44,11 @@ func (p *page) addStore(s *store.Store) {
 	p.gauge("uringmq_store_failed", "1 once a write or a sync has failed, and sends are refused.").add(oneIf(s.Err() != nil), p.common)
 	p.gauge("uringmq_damaged_stretches", "Parts of the log that were found damaged since the store was opened.").add(int64(figures.Damaged), p.common)
 	p.gauge("uringmq_log_size_bytes", "The length of the log that is kept.").add(figures.LogEnd-figures.LogStart, p.common)
+	p.gauge("uringmq_clock_skew_seconds", "How far the system clock has jumped ahead of the store's own time, or 0 while the store follows it.").
+		add(int64(figures.ClockIgnored/time.Second), p.common)
+	p.counter("uringmq_expired_unread_messages_total", "Messages that retention has deleted before a group had committed them, once for each group.").
+		add(figures.ExpiredUnread, p.common)
+	p.addHeldBack(s.HeldBack())
 
 	const unsynced = "Bytes that were accepted and are not durable yet."
 	p.gauge("uringmq_unsynced_bytes", unsynced).add(figures.UnsyncedBytes, p.common)
@@ -53,6 +60,20 @@ func (p *page) addStore(s *store.Store) {
 	reads.add(figures.CachedReads, p.common.with("source", "cache"))
 	reads.add(figures.MappedReads, p.common.with("source", "mapped"))
 	reads.add(figures.DirectReads, p.common.with("source", "direct"))
+}
+
+func (p *page) addHeldBack(held store.HeldBack) {
+	p.gauge("uringmq_retention_held_bytes", "Log that is past its retention age, and kept for unread messages.").add(held.Bytes, p.common)
+	byPair := map[stats.Pair]int64{}
+	for group, list := range held.Unread {
+		for _, u := range list {
+			byPair[stats.Pair{Topic: u.Queue.Topic().Name(), Group: group}] += u.To - u.From
+		}
+	}
+	messages := p.gauge("uringmq_retention_held_messages", "Messages that are past their retention age, and that a group has yet to commit.")
+	for _, pair := range slices.SortedFunc(maps.Keys(byPair), comparePairs) {
+		messages.add(byPair[pair], p.pair(pair))
+	}
 }
 
 func (p *page) addReplicas(status *replica.Status) {

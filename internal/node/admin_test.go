@@ -16,7 +16,7 @@ import (
 )
 
 func TestToolsSeeRealFigures(t *testing.T) {
-	f := newFixture(t, store.Options{})
+	f := newFixture(t, store.Options{RetentionAge: store.DefaultRetentionAge})
 	for _, body := range []string{"a", "b", "c"} {
 		f.send("", body)
 	}

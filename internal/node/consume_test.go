@@ -38,7 +38,7 @@ func TestPullStatuses(t *testing.T) {
 	check(0, 1, "中", 0, "0 next 2 of 4: 中")
 	check(1, 32, "absent", time.Minute, "20 next 4 of 4: ")
 	check(4, 32, "*", time.Millisecond, "19 next 4 of 4: ")
-	check(5, 32, "*", 0, "21 next 4 of 4: ")
+	check(5, 32, "*", 0, "21 next 0 of 4: ")
 	check(-1, 32, "*", 0, "21 next 0 of 4: ")
 }
 
@@ -151,7 +151,7 @@ func TestConsumerOffsetsSurviveARestart(t *testing.T) {
 	f.refuses(with(position("new"), "setZeroIfNotFound", "false"), remoting.NotFound, "no offset")
 	f.do(commit("back", 4))
 	f.do(commit("back", 1))
-	f.do(commit("beyond", 99))
+	f.refuses(commit("beyond", 99), remoting.BadParameter, "ends at 5")
 	f.pull(with(queue.PullRequest(5, 32, "*", 0), "consumerGroup", "pulled", "sysFlag", "5", "commitOffset", "3"))
 
 	// Apache's Go client writes its last offset and closes without waiting.
@@ -163,7 +163,7 @@ func TestConsumerOffsetsSurviveARestart(t *testing.T) {
 	f.restart()
 	f.send("", "b")
 	f.restart()
-	for group, want := range map[string]int64{"new": 0, "back": 1, "closed": 2, "pulled": 3, "beyond": 5} {
+	for group, want := range map[string]int64{"new": 0, "back": 1, "closed": 2, "pulled": 3, "beyond": 0} {
 		if got := f.offset(position(group)); got != want {
 			t.Errorf("group %s is at %d, want %d", group, got, want)
 		}

@@ -249,5 +249,8 @@ func TestSQLFilters(t *testing.T) {
 		t.Errorf("the parked pull got %q", got)
 	}
 	// Apache's Go client, told to repeat its expression in each pull, calls it TAG.
-	f.pulls(with(queue.PullRequest(3000, 32, "n < 0", 0), "consumerGroup", "g"), "0 next 3002 of 3002: -1")
+	mislabelled := with(queue.PullRequest(3000, 32, "n < 0", 0), "consumerGroup", "g")
+	f.refuses(mislabelled, remoting.NoSubscription, "tags or SQL92")
+	f.do(joining("d", "CLUSTERING", "SQL92", "n < 0"))
+	f.pulls(mislabelled, "0 next 3002 of 3002: -1")
 }

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 	"strings"
@@ -23,6 +24,7 @@ func TestEachLimitRefusesByName(t *testing.T) {
 
 	parked := f.park(clustering, pushPull(0, 0)) // which also makes the group, and its retry topic
 	f.shows(`uringmq_parked_pulls{.*} 1`)
+	f.do(clustering)
 	f.refuses(pushPull(0, 0), remoting.Busy, "--max-parked-pulls")
 	f.refuses(with(pushPull(0, 0), "consumerGroup", "h"), remoting.NoGroup, "--max-groups")
 	f.refuses(with(queue.SendRequest(nil, []byte("b")), "b", "u"), remoting.NoPermission, "--max-topics")
@@ -79,5 +81,24 @@ func TestStuckClientsGiveWayToOthers(t *testing.T) {
 	})
 	if sent := f.send("", large); bodies(f.pull(queue.PullRequest(sent.Offset, 1, "*", 0)).Records) != large {
 		t.Error("the large message has changed")
+	}
+}
+
+func TestAClientThatWouldMisreadARefusalGetsNone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.MaxConnections = 1 })
+	for header, wantsAnswer := range map[string]bool{
+		`"code":14,"language":"JAVA","version":409`: false,
+		`"code":36,"language":"GO","version":317`:   false,
+		`"code":14,"language":"JAVA","version":479`: true,
+	} {
+		text, socket := "{"+header+"}", f.socket()
+		frame := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(4+len(text))), uint32(len(text)))
+		_, err := socket.Write(append(frame, text...))
+		must(t, err)
+		answer, err := io.ReadAll(socket)
+		if err != nil || len(answer) > 0 != wantsAnswer {
+			t.Errorf("%s: got %q, %v", header, answer, err)
+		}
 	}
 }

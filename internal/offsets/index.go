@@ -40,9 +40,24 @@ func (t *Table) Groups(topic *store.Topic) (groups []string) {
 func (t *Table) ForgetTopic(topic *store.Topic) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.verified.forget(topic)
 	for group, topics := range t.topicsOf {
 		if topics[topic] {
 			t.forget(group, topic)
+		}
+	}
+}
+
+// Extend starts a topic's groups at 0 in its new queues, so that none takes itself for a newcomer there.
+func (t *Table) Extend(topic *store.Topic, added []*store.Queue) {
+	groups := t.Groups(topic)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, group := range groups {
+		for _, q := range added {
+			if _, known := t.positions[key{group, q}]; !known {
+				_ = t.set(key{group, q}, 0) // at the limit, the rule for young queues is left
+			}
 		}
 	}
 }
@@ -54,6 +69,11 @@ func (t *Table) ForgetGroup(group string) {
 	for topic := range t.topicsOf[group] {
 		t.forget(group, topic)
 	}
+	for k := range t.redirects {
+		if k.group == group {
+			t.endRedirect(k)
+		}
+	}
 }
 
 func (t *Table) forget(group string, topic *store.Topic) {
@@ -61,9 +81,9 @@ func (t *Table) forget(group string, topic *store.Topic) {
 		k := key{group, q}
 		if _, known := t.positions[k]; known {
 			delete(t.positions, k)
-			delete(t.resets, k)
 			t.unsaved[k] = true
 		}
+		t.clearLost(k)
 	}
 	if delete(t.topicsOf[group], topic); len(t.topicsOf[group]) == 0 {
 		delete(t.topicsOf, group)

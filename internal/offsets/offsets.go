@@ -3,22 +3,16 @@ package offsets
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/wait"
 )
 
 // MaxPositions bounds the pairs of group and queue, leaving the store room for other state.
-const MaxPositions = store.MaxStateKeys / 2
-
-// keyPrefix starts the keys "offset/<group>/<queue id>", whose values are decimal.
-const keyPrefix = "offset/"
+const MaxPositions = store.MaxStateKeys / 4
 
 var errFull = remoting.Errorf(remoting.SystemError, "the broker holds %d consumer offsets, which is the limit", MaxPositions)
 
@@ -27,91 +21,88 @@ type key struct {
 	queue *store.Queue
 }
 
-func (k key) String() string { return keyPrefix + k.group + "/" + strconv.Itoa(k.queue.ID()) }
-
 // A Table is the positions. Changes are in memory at once, and in the log after Save.
 type Table struct {
-	store *store.Store
-	side  *Side
+	store   *store.Store
+	side    *Side
+	changes *store.StateBuffer
 
 	mu        sync.Mutex
 	positions map[key]int64
-	unsaved   map[key]bool
+	// unsaved spares each commit the spelling of its change.
+	unsaved map[key]bool
 	// topicsOf says in which topics each group has a position.
-	topicsOf map[string]map[*store.Topic]bool
-	resets   map[key]*reset
-
-	// saveMu makes the log's order of changes the table's.
-	saveMu    wait.SlowLock
-	lastSaved store.Ticket
+	topicsOf  map[string]map[*store.Topic]bool
+	redirects map[redirectKey]*redirect
+	verified  verified
+	// redirectsMade lets a connection skip Admit until there is another.
+	redirectsMade atomic.Int64
 }
 
 // Load reads the positions from s. On a slave, changes go to side instead of the log.
 func Load(ctx context.Context, s *store.Store, side *Side) (*Table, error) {
-	t := &Table{store: s, side: side, resets: map[key]*reset{}}
+	t := &Table{store: s, side: side, changes: s.NewStateBuffer()}
 	if err := t.Reload(); err != nil {
 		return nil, err
+	}
+	// A position beyond its queue's end is from another history, of which nothing says where it parted from this one.
+	for k, position := range t.positions {
+		if position > k.queue.Visible() && side == nil {
+			t.positions[k], t.unsaved[k] = 0, true
+		}
 	}
 	_, _ = t.Save(ctx) // what fails stays unsaved, and a full disk must not prevent a start
 	return t, nil
 }
 
-// Reload reads them anew. One beyond its queue's end is moved back to it, or its
-// group would skip the messages that get those offsets next.
+// Reload reads them anew.
 func (t *Table) Reload() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.positions, t.unsaved, t.topicsOf = map[key]int64{}, map[key]bool{}, map[string]map[*store.Topic]bool{}
 	for _, topic := range t.store.Topics() {
-		for name, value := range t.store.State(topic) {
-			rest, ours := strings.CutPrefix(name, keyPrefix)
-			if !ours {
-				continue
-			}
-			group, queueID, _ := strings.Cut(rest, "/")
-			id, idErr := strconv.Atoi(queueID)
-			position, positionErr := strconv.ParseInt(value, 10, 64)
-			if err := errors.Join(idErr, positionErr); err != nil {
-				return fmt.Errorf("the consumer offset %q of topic %s: %w", name, topic.Name(), err)
-			}
-			if q, err := topic.Queue(id); err == nil {
-				k := key{group, q}
-				t.index(k)
-				if t.positions[k] = min(position, q.Visible()); position > q.Visible() {
-					t.unsaved[k] = true
-				}
-			}
+		positions, err := topic.Positions()
+		if err != nil {
+			return err
+		}
+		for _, p := range positions {
+			k := key{p.Group, p.Queue}
+			t.index(k)
+			t.positions[k] = p.Offset
 		}
 	}
-	return nil
+	return t.loadRedirects()
 }
 
 // Get returns the next offset that the group will consume from q.
 func (t *Table) Get(group string, q *store.Queue) (position int64, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r := t.redirectOf(group, "", q); r != nil {
+		return r.target(q), true
+	}
 	if t.side != nil {
 		if position, ok = t.side.get(key{group, q}); ok {
 			return position, true
 		}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	position, ok = t.positions[key{group, q}]
 	return position, ok
 }
 
-// Set moves a group's position, forwards or back. It does nothing while a reset
+// Set moves a group's position, forwards or back. It does nothing while a redirect
 // has yet to reach the queue's consumer.
 func (t *Table) Set(group string, q *store.Queue, position int64) error {
-	k := key{group, q}
-	if t.side != nil {
-		return t.side.set(k, position)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.resets) > 0 && t.resets[k] != nil {
+	switch k := (key{group, q}); {
+	case t.redirectOf(group, "", q) != nil:
 		return nil
+	case t.side != nil:
+		return t.side.set(k, position)
+	default:
+		return t.set(k, position)
 	}
-	return t.set(k, position)
 }
 
 func (t *Table) set(k key, position int64) error {
@@ -131,41 +122,24 @@ func (t *Table) set(k key, position int64) error {
 	return nil
 }
 
+// clearLost has the count of expired messages begin again.
+func (t *Table) clearLost(k key) {
+	if k.queue.Lost(k.group) > 0 {
+		t.changes.Add(k.queue.Topic(), store.Change{Key: k.queue.LostKey(k.group), Delete: true})
+	}
+}
+
 // Save submits the changes to the log. The ticket covers every Set before the call.
 func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
 	if t.side != nil {
 		return store.Ticket{}, nil
 	}
-	if err := t.saveMu.LockContext(ctx); err != nil {
-		return store.Ticket{}, err
-	}
-	defer t.saveMu.Unlock()
 	t.mu.Lock()
-	taken := t.unsaved
-	changes := map[*store.Topic][]store.Change{}
-	for k := range taken {
-		topic := k.queue.Topic()
-		change := store.Change{Key: k.String(), Delete: true}
-		if position, ok := t.positions[k]; ok {
-			change.Value, change.Delete = strconv.FormatInt(position, 10), false
-		}
-		changes[topic] = append(changes[topic], change)
+	for k := range t.unsaved {
+		position, known := t.positions[k]
+		t.changes.Add(k.queue.Topic(), store.Change{Key: k.queue.OffsetKey(k.group), Value: strconv.FormatInt(position, 10), Delete: !known})
 	}
 	t.unsaved = map[key]bool{}
 	t.mu.Unlock()
-
-	for topic, list := range changes {
-		ticket, err := t.store.ChangeState(ctx, topic, list...)
-		if err == nil {
-			t.lastSaved = ticket
-		} else if topic.Err() == nil {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			for k := range taken {
-				t.unsaved[k] = true
-			}
-			return store.Ticket{}, err
-		}
-	}
-	return t.lastSaved, nil
+	return t.changes.Flush(ctx)
 }

@@ -26,6 +26,8 @@ type Place struct {
 type Position struct {
 	Place
 	Offset int64
+	// Rewind says that the group had read on from there, in a tail that the slave has since dropped.
+	Rewind bool `json:",omitempty"`
 }
 
 func (k key) place() Place {
@@ -38,13 +40,13 @@ type Side struct {
 	store *store.Store
 
 	mu        sync.Mutex
-	positions map[Place]int64
+	positions map[Place]Position
 	unsaved   bool
 }
 
 // OpenSide reads the side file. Without it, consumers only repeat messages.
 func OpenSide(s *store.Store, logger *slog.Logger) *Side {
-	side := &Side{store: s, positions: map[Place]int64{}}
+	side := &Side{store: s, positions: map[Place]Position{}}
 	var list []Position
 	data, err := s.ReadSide()
 	if err == nil {
@@ -55,13 +57,16 @@ func OpenSide(s *store.Store, logger *slog.Logger) *Side {
 		return side
 	}
 	for _, p := range list {
-		// After a cut, other messages will get the offsets beyond a queue's end.
-		if q := p.queueIn(s); q != nil {
-			side.positions[p.Place] = min(p.Offset, q.Visible())
-		}
-		if kept, ok := side.positions[p.Place]; !ok || kept != p.Offset {
+		q := p.queueIn(s)
+		if q == nil {
 			side.unsaved = true
+			continue
 		}
+		// After a cut, other messages will get the offsets beyond a queue's end.
+		if p.Offset > q.Visible() {
+			p.Offset, p.Rewind, side.unsaved = q.Visible(), true, true
+		}
+		side.positions[p.Place] = p
 	}
 	if err := side.Save(); err != nil {
 		logger.Warn("cannot save the consumers' offsets that this slave took", "error", err)
@@ -82,8 +87,8 @@ func (p Place) queueIn(s *store.Store) *store.Queue {
 func (s *Side) get(k key) (position int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	position, ok = s.positions[k.place()]
-	return position, ok
+	p, ok := s.positions[k.place()]
+	return p.Offset, ok
 }
 
 func (s *Side) set(k key, position int64) error {
@@ -93,7 +98,10 @@ func (s *Side) set(k key, position int64) error {
 	if !known && len(s.positions) >= MaxPositions {
 		return errFull
 	}
-	s.positions[k.place()], s.unsaved = position, s.unsaved || !known || old != position
+	if !old.Rewind || position <= old.Offset {
+		s.positions[k.place()] = Position{k.place(), position, old.Rewind}
+		s.unsaved = s.unsaved || !known || old.Offset != position
+	}
 	return nil
 }
 
@@ -103,8 +111,9 @@ func (s *Side) List() []Position { return s.list(maxListed) }
 func (s *Side) list(limit int) (list []Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for place, offset := range s.positions {
-		if list = append(list, Position{place, offset}); len(list) == limit {
+	for _, p := range s.positions {
+		list = append(list, p)
+		if len(list) == limit {
 			break
 		}
 	}
@@ -116,7 +125,7 @@ func (s *Side) Forget(taken []Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range taken {
-		if offset, ok := s.positions[p.Place]; ok && offset == p.Offset {
+		if s.positions[p.Place] == p {
 			delete(s.positions, p.Place)
 			s.unsaved = true
 		}
@@ -152,7 +161,7 @@ func (t *Table) Adopt(ctx context.Context, list []Position) error {
 	}
 	for _, p := range list {
 		if q := p.queueIn(t.store); q != nil {
-			if err := t.advance(key{p.Group, q}, min(p.Offset, q.Visible())); err != nil {
+			if err := t.adopt(key{p.Group, q}, p); err != nil {
 				return err
 			}
 		}
@@ -163,10 +172,19 @@ func (t *Table) Adopt(ctx context.Context, list []Position) error {
 	return t.store.Sync(ctx)
 }
 
-func (t *Table) advance(k key, position int64) error {
+func (t *Table) adopt(k key, p Position) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old, known := t.positions[k]; known && old >= position || t.resets[k] != nil {
+	if t.redirectOf(k.group, "", k.queue) != nil {
+		return nil
+	}
+	position := min(p.Offset, k.queue.Visible())
+	if (p.Rewind || position < p.Offset) && !t.verified.has(k) {
+		_, err := t.move(k, min(position, k.queue.Recovered()))
+		return err
+	}
+	t.verified.add(k) // its consumer may have pulled its way past this broker's start on the slave
+	if old, known := t.positions[k]; known && (old >= position || p.Rewind) {
 		return nil
 	}
 	return t.set(k, position)

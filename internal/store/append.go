@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/record"
@@ -37,13 +36,12 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 	if err := s.awaitFiler(ctx); err != nil {
 		return Ticket{}, err
 	}
-	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: time.Now().UnixMilli()}
+	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: s.Now().UnixMilli()}
 	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(int64) error {
 		if err := t.Err(); err != nil {
 			return err
 		}
-		s.clock = max(s.clock, place.StoreTime)
-		place.QueueOffset, place.StoreTime = q.next, s.clock
+		place.QueueOffset, place.StoreTime = q.next, s.nextStoreTime(place.StoreTime)
 		q.next += int64(len(drafts))
 		return nil
 	})

@@ -89,6 +89,10 @@ func (s *Store) copySome(entries []agenda.Entry, kind segment.Kind) error {
 	if err != nil {
 		return err
 	}
+	now := s.Now().UnixMilli()
+	for i := range moves {
+		moves[i].hold.due = correctedDue(out.List[i], moves[i].hold, now)
+	}
 	var sweep *control
 	if kind == kindTimer && len(entries) > 0 {
 		// The originals end in the same claim, so no crash leaves two of one timer.

@@ -16,7 +16,7 @@ const (
 	MaxQueues      = 1 << 19
 	// MaxSettingsSize bounds a topic's settings, and a key and value of state together.
 	MaxSettingsSize = 8 << 10
-	MaxStateKeys    = 1 << 20
+	MaxStateKeys    = 1 << 21
 )
 
 // catalog is the view of the topics, the broker's state and the half messages. Only the
@@ -72,6 +72,13 @@ func (s *Store) State(t *Topic) map[string]string {
 	s.catalog.mu.RLock()
 	defer s.catalog.mu.RUnlock()
 	return maps.Clone(s.catalog.state[t.idOrZero()])
+}
+
+func (s *Store) stateValue(t *Topic, key string) (value string, ok bool) {
+	s.catalog.mu.RLock()
+	defer s.catalog.mu.RUnlock()
+	value, ok = s.catalog.state[t.idOrZero()][key]
+	return value, ok
 }
 
 func (t *Topic) idOrZero() uint32 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/agenda"
+	"github.com/uringmq/uringmq/internal/clock"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/queue"
 )
@@ -34,6 +35,9 @@ type checkpointHead struct {
 	LastTopicID uint32
 	StoreTime   int64
 	Newest      []segmentTime
+	TimeSteps   []timeStep
+	HeldTime    int64
+	Clock       *clock.State
 	State       map[uint32]map[string]string
 	Index       index.State
 	Agenda      agenda.State
@@ -61,7 +65,9 @@ func (s *Store) checkpoint(last bool) (offset, size int64, err error) {
 	var cut index.Cut
 	var timers agenda.Cut
 	s.pipeline.Frozen(func(applied int64) {
+		head.Clock = new(s.dateSegments())
 		head.Offset, head.Newest = applied, slices.Clone(s.views.newest)
+		head.TimeSteps, head.HeldTime = s.views.timeSteps(), s.views.heldTime.Load()
 		head.Tenures, head.Headless = slices.Clone(s.views.tenures), s.views.headless
 		head.LargestHeld = s.views.largestHeld
 		catalog, cut = s.copyCatalog(), s.index.Cut(applied, last)
@@ -187,6 +193,9 @@ func (s *Store) loadCheckpoint() (int64, error) {
 		}
 	}
 	s.catalog.lastID, s.views.storeTime, s.views.newest = head.LastTopicID, head.StoreTime, head.Newest
+	s.views.steps.Store(&head.TimeSteps)
+	s.views.heldTime.Store(head.HeldTime)
+	s.views.savedClock = head.Clock
 	s.index.Restore(head.Index)
 	s.agenda.Restore(head.Agenda)
 	s.views.largestHeld = head.LargestHeld

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/clock/clocktest"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/record"
@@ -23,6 +24,7 @@ var must = testhost.Must
 type rig struct {
 	*Store
 	t       *testing.T
+	host    *clocktest.Host
 	device  *simdisk.Device
 	process *simdisk.Process
 	topic   *Topic
@@ -30,7 +32,7 @@ type rig struct {
 
 func simulate(t *testing.T, options Options, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, device: simdisk.New(1)}
+		r := &rig{t: t, host: clocktest.New(), device: simdisk.New(1)}
 		r.open(options)
 		defer r.kill()
 		test(r)
@@ -40,7 +42,7 @@ func simulate(t *testing.T, options Options, test func(*rig)) {
 func (r *rig) open(options Options) {
 	var err error
 	r.process = r.device.Boot()
-	options.Disk, options.BufferSize = r.process.Disk(), 1
+	options.Disk, options.Clock, options.BufferSize = r.process.Disk(), r.host, 1
 	r.Store, err = Open("/", options)
 	must(r.t, err)
 	r.topic, err = r.CreateTopic(r.t.Context(), "t", 3, nil)
@@ -156,7 +158,7 @@ func TestRetentionFreesAFullDiskWhateverTheSnapshotsSize(t *testing.T) {
 }
 
 func TestAnIdleStoreStopsWritingSnapshots(t *testing.T) {
-	simulate(t, Options{SegmentSize: 64 << 10}, func(r *rig) {
+	simulate(t, Options{SegmentSize: 64 << 10, RetentionAge: time.Hour}, func(r *rig) {
 		r.device.SetFaults(simdisk.Faults{Latency: time.Millisecond})
 		r.growState()
 		time.Sleep(time.Minute)

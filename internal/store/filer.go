@@ -31,6 +31,7 @@ type filer struct {
 	rounds wait.Mark
 	// checkpointDue is the log offset that brings the next checkpoint about.
 	checkpointDue atomic.Int64
+	outOfSpace    atomic.Bool
 
 	checkpointed                int64
 	checkpointTime, witnessTime time.Time
@@ -76,6 +77,7 @@ func (s *Store) runFiler() {
 			return
 		}
 		f.problem.note(err)
+		f.outOfSpace.Store(disk.IsFull(err))
 		if disk.IsFull(err) {
 			err = fmt.Errorf("%w: no room for the queues and the index: %w", segment.ErrFull, err)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -104,7 +103,7 @@ type reserveFunc func(ctx context.Context, size int, class flush.Class, order fu
 // appendMoves is Submit for any mix of queues and kinds, with a control frame after them if there is one.
 // The ticket is that of the last of them.
 func (s *Store) appendMoves(ctx context.Context, reserve reserveFunc, class flush.Class, moves []outgoing, closing *control) (ticket Ticket, err error) {
-	size, now := 0, time.Now().UnixMilli()
+	size, now := 0, s.Now().UnixMilli()
 	for i := range moves {
 		size += moves[i].size()
 	}
@@ -117,10 +116,10 @@ func (s *Store) appendMoves(ctx context.Context, reserve reserveFunc, class flus
 				return err
 			}
 		}
-		s.clock = max(s.clock, now)
+		storeTime := s.nextStoreTime(now)
 		for i := range moves {
 			o, q := &moves[i], moves[i].queue
-			if o.place = (record.Place{Topic: q.topic.name, QueueID: int32(q.id), StoreTime: s.clock}); o.kind == kindMessage {
+			if o.place = (record.Place{Topic: q.topic.name, QueueID: int32(q.id), StoreTime: storeTime}); o.kind == kindMessage {
 				o.place.QueueOffset = q.next
 				q.next++
 				q.claimedEnd.Store(end)
@@ -204,6 +203,7 @@ func (v *views) applyHeld(offset int64, f segment.Frame) {
 	v.noteStoreTime(offset, r.StoreTime())
 	isNew := h.handle == e.LogOffset
 	if isNew {
+		v.heldTime.Store(max(v.heldTime.Load(), r.StoreTime()))
 		s.index.Add(t.id, heldLabels(r), locationOf(f), r.StoreTime())
 	}
 	s.catalog.mu.Lock()

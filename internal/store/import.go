@@ -36,7 +36,7 @@ type ImportSource struct {
 // message, and the log is one whose start has expired: in such a log a queue may begin
 // at any offset, for a rebuild and for a replica too.
 func Import(dir string, options Options, source ImportSource, fill func(*Importer) error) error {
-	options.Flush, options.RetentionAge, options.RetentionSize = flush.Sync, KeepForever, 0
+	options.Flush, options.RetentionAge, options.RetentionSize = flush.Sync, 0, 0
 	options, err := options.complete()
 	if err != nil {
 		return err

@@ -1,12 +1,9 @@
 package store
 
 import (
-	"context"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/disk"
 )
 
 const (
@@ -16,8 +13,6 @@ const (
 	shedPause    = 10 * time.Millisecond
 	busyShedStep = 512 << 10
 	idleShedStep = 16 << 20
-	// earlyExpiryLogInterval keeps a busy store at its size limit from flooding the log.
-	earlyExpiryLogInterval = time.Minute
 )
 
 // keeper is the state of the goroutine that prepares and expires segments.
@@ -27,8 +22,9 @@ type keeper struct {
 	// snapshotDue keeps a large snapshot from filling the segments that call for the next.
 	snapshotDue int64
 
-	expiredEarly int64
-	loggedAt     time.Time
+	// outOfSpace says that the last segment could not be prepared for lack of it.
+	outOfSpace   bool
+	clockDoubted bool
 }
 
 func (s *Store) runKeeper() {
@@ -36,20 +32,33 @@ func (s *Store) runKeeper() {
 	preparing := trouble{logger: s.logger, job: "prepare the next segment"}
 	shedding := trouble{logger: s.logger, job: "free expired segments"}
 	trimming := trouble{logger: s.logger, job: "free what compression has saved"}
+	redating := trouble{logger: s.logger, job: "correct the times of pending messages"}
 	var shedAt time.Time
 	var shedBeside int64 // the log's end at the last step
 	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
 		wake, pause = s.log.Demanded(), roundInterval
+		s.tick()
 		// Deciding once keeps a segment from being added with no room made for it.
 		needed := s.log.NeedsSegment()
+		s.keeper.outOfSpace = s.keeper.outOfSpace && needed
 		if s.pipeline.Err() == nil {
 			trimming.note(s.log.Trim())
 			if err := s.expire(needed); s.background.Err() == nil {
 				expiring.note(err)
 			}
+			if err := s.redateHeld(); s.background.Err() == nil {
+				redating.note(err)
+			}
 		}
 		if needed && s.log.NeedsSegment() {
-			if preparing.note(s.log.Prepare()); preparing.failing {
+			err := s.log.Prepare()
+			if disk.IsFull(err) && !s.keeper.outOfSpace && s.HeldBack().Bytes > 0 {
+				s.keeper.outOfSpace, pause = true, 0
+				continue // what is held back can make room at once
+			}
+			s.keeper.outOfSpace = disk.IsFull(err)
+			preparing.note(err)
+			if err != nil {
 				wake = nil
 			} else if s.log.NeedsSegment() {
 				pause = 0
@@ -64,86 +73,9 @@ func (s *Store) runKeeper() {
 		if end := s.pipeline.Claimed(); end != shedBeside {
 			step, shedBeside = busyShedStep, end
 		}
-		more, err := s.log.Shed(step, !s.overSize(s.log.Start(), s.options.SegmentSize))
+		more, err := s.log.Shed(step, !s.overSize(s.log.Start(), s.options.SegmentSize) && !s.filer.outOfSpace.Load())
 		if shedding.note(err); more && err == nil {
 			shedAt, pause = time.Now(), min(pause, shedPause)
 		}
-	}
-}
-
-// overSize reports whether a log from start on would, with extra bytes, pass the size limit.
-func (s *Store) overSize(start, extra int64) bool {
-	return s.options.RetentionSize > 0 && s.log.SizeFrom(start)+extra > s.sizeLimit()
-}
-
-// expire drops the full segments that are too old, and as many more as the
-// size limit demands, with another segment if one is about to be added.
-func (s *Store) expire(adding bool) error {
-	if s.options.Follows {
-		return s.expireAsLeaderDid()
-	}
-	var extra, written int64
-	if adding {
-		extra = s.options.SegmentSize
-	}
-	start := s.log.Start()
-	unexpired := start // the oldest segment with a message that is still young
-	s.pipeline.Frozen(func(applied int64) {
-		written = applied
-		s.views.newest = slices.DeleteFunc(s.views.newest, func(t segmentTime) bool { return t.Start < start })
-		if age := s.options.RetentionAge; age > 0 {
-			oldest := time.Now().Add(-age).UnixMilli()
-			unexpired = applied
-			if i := slices.IndexFunc(s.views.newest, func(t segmentTime) bool { return t.StoreTime >= oldest }); i >= 0 {
-				unexpired = s.views.newest[i].Start
-			}
-		}
-	})
-	cut, last := start, written
-	if written < s.keeper.snapshotDue {
-		last = s.keeper.snapshotCovers
-	}
-	for {
-		_, end, ok := s.log.Bounds(cut)
-		if !ok || end > last || end > unexpired && !s.overSize(cut, extra) {
-			break
-		}
-		cut = end
-	}
-	if cut == start {
-		return nil
-	}
-	if s.keeper.snapshotCovers < cut {
-		if err := s.snapshot(flush.Vital); err != nil {
-			return err
-		}
-	}
-	// The reserve has room to carry one segment, so the rest wait for the next round.
-	var err error
-	end := start
-	for carried := false; end < cut && !carried; {
-		_, end, _ = s.log.Bounds(end)
-		if carried, err = s.carry(end); err != nil {
-			return fmt.Errorf("carry pending messages forward: %w", err)
-		}
-	}
-	// Old messages must not make way for new ones, or for copies, that a power cut could still take back.
-	if err := s.Sync(context.Background()); err != nil {
-		return err
-	}
-	if err := s.log.Expire(end); err != nil {
-		return err
-	}
-	s.filer.wake.Raise()
-	s.logEarlyExpiry(end - max(unexpired, start))
-	return nil
-}
-
-func (s *Store) logEarlyExpiry(bytes int64) {
-	k := &s.keeper
-	if k.expiredEarly += max(bytes, 0); k.expiredEarly > 0 && time.Since(k.loggedAt) >= earlyExpiryLogInterval {
-		s.logger.Warn("deleted messages before their retention age, to stay within the retention size",
-			"bytes", k.expiredEarly, "retention_size", s.options.RetentionSize)
-		k.expiredEarly, k.loggedAt = 0, time.Now()
 	}
 }

@@ -90,6 +90,9 @@ func (s *Store) attach(mode purpose) (err error) {
 		if err != nil {
 			return err
 		}
+		if s.options.Space == nil {
+			s.options.Space = func() disk.Space { return disk.SpaceOf(s.dir) }
+		}
 		if s.disk, s.stepDown, err = disk.Open(s.dir, s.options.IO); err != nil {
 			return err
 		}

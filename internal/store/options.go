@@ -11,6 +11,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/agenda"
+	"github.com/uringmq/uringmq/internal/clock"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
@@ -22,7 +23,6 @@ const (
 	DefaultSegmentSize   = 1 << 30
 	DefaultBufferSize    = 64 << 20
 	DefaultMemory        = 128 << 20
-	DefaultRetentionAge  = 72 * time.Hour
 )
 
 // MaxCommitWait keeps a send well inside the 3 s after which clients give up.
@@ -31,8 +31,9 @@ const MaxCommitWait = time.Second
 // MinMemory holds four write buffers of the largest batch, and a small read cache.
 const MinMemory = 48 << 20
 
-// KeepForever is the RetentionAge at which nothing expires by age.
-const KeepForever time.Duration = -1
+// KeepForever is a RetentionAge at which nothing expires by age.
+const KeepForever time.Duration = 0
+const DefaultRetentionAge = 72 * time.Hour
 
 const (
 	// defaultCheckpointBytes bounds what a restart replays to a fraction of a second's reading.
@@ -54,6 +55,8 @@ type Options struct {
 	RetentionSize int64
 	Logger        *slog.Logger
 	Replication
+	// StrictRetention has RetentionAge delete messages that a group has yet to read, and dead letters.
+	StrictRetention bool
 	// Memory is what the write buffers and the read cache take together, outside Go's heap.
 	// Below its default, the views' buffers in the heap shrink in proportion.
 	Memory int64
@@ -63,6 +66,9 @@ type Options struct {
 
 	// Disk replaces the real one. The store closes it.
 	Disk *disk.Disk
+	// Clock and Space replace the machine's. With a Disk and no Space, only a failure shows that it is full.
+	Clock clock.Host
+	Space func() disk.Space
 	// These shrink the views, so that a short test reaches their every path.
 	QueueLimits     queue.Limits
 	IndexRunKeys    int
@@ -84,7 +90,8 @@ func (o Options) complete() (_ Options, err error) {
 	o.Memory = cmp.Or(o.Memory, DefaultMemory)
 	share := func(usual int64) int64 { return usual * min(o.Memory, DefaultMemory) / DefaultMemory }
 	o.BufferSize = cmp.Or(o.BufferSize, share(DefaultBufferSize))
-	o.RetentionAge = cmp.Or(o.RetentionAge, DefaultRetentionAge)
+	o.RetentionAge = max(o.RetentionAge, 0)
+	o.Clock = cmp.Or(o.Clock, clock.System)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.QueueLimits == (queue.Limits{}) {
 		o.QueueLimits = queue.DefaultLimits

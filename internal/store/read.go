@@ -255,27 +255,3 @@ func (q *Queue) confirm(out *Records) (err error) {
 	}
 	return nil
 }
-
-// Search returns the first offset whose message was stored at or after a time
-// in Unix milliseconds, or the queue's end.
-func (q *Queue) Search(ctx context.Context, storeTime int64) (int64, error) {
-	low, high, err := q.Bounds(ctx)
-	var probe Records
-	defer probe.Release()
-	for err == nil && low < high {
-		middle := low + (high-low)/2
-		err = q.Read(ctx, middle, ReadLimits{Count: 1}, nil, &probe)
-		for err == nil && len(probe.List) == 0 && probe.Next < high {
-			err = q.Read(ctx, probe.Next, ReadLimits{Count: 1}, nil, &probe)
-		}
-		switch {
-		case errors.Is(err, ErrOutOfRange):
-			low, err = probe.Next, nil
-		case len(probe.List) > 0 && probe.List[0].StoreTime() < storeTime:
-			low = probe.Next
-		default:
-			high = middle
-		}
-	}
-	return low, err
-}

@@ -52,6 +52,7 @@ func (s *Store) recover(mode purpose, progress Progress) error {
 		return err
 	}
 	s.views.finishReplay()
+	s.startClock(s.views.savedClock)
 	s.recovery.Tail, s.recovery.ReplayedBytes, s.recovery.Damage = tail, tail.End-from, s.damage.list()
 	if tail.Torn > 0 {
 		path, err := s.log.KeepTorn(tail)

@@ -30,10 +30,12 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/agenda"
+	"github.com/uringmq/uringmq/internal/clock"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/wait"
 	"github.com/uringmq/uringmq/queue"
@@ -64,8 +66,9 @@ type Store struct {
 	views    views
 	recovery Recovery
 
-	// clock is the last store time handed out, under the pipeline's lock.
-	clock int64
+	clock *clock.Clock
+	// lastStoreTime is raised under the pipeline's lock, and lowered by the keeper.
+	lastStoreTime, clockIgnored atomic.Int64
 	// controlMu orders changes of topics and of state, and snapshots.
 	controlMu wait.SlowLock
 	// timersMu and halvesMu keep a held message from being released twice, or carried forward after its release.
@@ -75,6 +78,7 @@ type Store struct {
 
 	filer       filer
 	keeper      keeper
+	retention   retention
 	replication replication
 	// background ends when the store starts to close.
 	background context.Context
@@ -133,6 +137,10 @@ type Stats struct {
 	TailReads, CachedReads, MappedReads, DirectReads int64
 	// Damaged counts the stretches of the log that were found damaged.
 	Damaged int
+	// ExpiredUnread counts the messages that retention has deleted unread, once for each group.
+	ExpiredUnread int64
+	// ClockIgnored is how far the system clock is ahead of the store's, or 0 while they agree.
+	ClockIgnored time.Duration
 }
 
 // Stats returns the figures.
@@ -144,7 +152,7 @@ func (s *Store) Stats() Stats {
 		UnsyncedBytes: max(0, s.pipeline.Claimed()-durable),
 		Messages:      s.views.messages.Load(),
 		TailReads:     s.tailReads.Load(), CachedReads: s.cachedReads.Load(), MappedReads: s.mappedReads.Load(), DirectReads: s.directReads.Load(),
-		Damaged: s.damage.count(),
+		Damaged: s.damage.count(), ExpiredUnread: s.retention.expiredUnread.Load(), ClockIgnored: time.Duration(s.clockIgnored.Load()),
 	}
 }
 

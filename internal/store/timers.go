@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/agenda"
@@ -19,7 +18,7 @@ const MaxTimers = 1 << 27
 // due, in Unix milliseconds. The ticket's LogOffset is its handle.
 func (q *Queue) Schedule(ctx context.Context, draft *record.Draft, due int64) (Ticket, error) {
 	// Times that follow the clock keep the agenda's sweeps few.
-	return q.hold(ctx, draft, kindTimer, max(due, time.Now().UnixMilli()))
+	return q.hold(ctx, draft, kindTimer, max(due, q.topic.store.Now().UnixMilli()))
 }
 
 // TimerSooner signals a new timer that is due before the next that DeliverDue told of.

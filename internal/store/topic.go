@@ -39,6 +39,7 @@ type Queue struct {
 	parked     atomic.Int32
 	// vouchedAt is the log offset of the last frame that confirmed applied.
 	vouchedAt int64
+	recovered int64
 }
 
 // Name is the topic's name.
@@ -78,6 +79,9 @@ func (q *Queue) ID() int { return q.id }
 
 // Visible is the offset after the queue's last durable message.
 func (q *Queue) Visible() int64 { return q.visible.Load() }
+
+// Recovered is where the queue ended when the store was opened, or 0 if it was made since.
+func (q *Queue) Recovered() int64 { return q.recovered }
 
 // Topic is the queue's topic.
 func (q *Queue) Topic() *Topic { return q.topic }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/clock"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
@@ -21,6 +23,11 @@ type views struct {
 	losses    []loss
 	lastTopic *Topic
 	storeTime int64
+	steps     atomic.Pointer[[]timeStep]
+	// heldTime is the latest store time of a held message that may be pending.
+	heldTime atomic.Int64
+	// savedClock is the checkpoint's, or nil.
+	savedClock *clock.State
 	// newest holds the last store time in each segment that has messages.
 	newest     []segmentTime
 	segmentEnd int64
@@ -40,7 +47,12 @@ type views struct {
 	awaited  bool
 }
 
-type segmentTime struct{ Start, StoreTime int64 }
+type segmentTime struct {
+	Start, StoreTime int64
+	// Elapsed is a reading of the clock from after that message was written, once Dated is set.
+	Elapsed time.Duration
+	Dated   bool
+}
 
 type stagedEnd struct {
 	queue     *Queue
@@ -87,7 +99,8 @@ func (v *views) Publish(logOffset int64) {
 // finishReplay opens the queues at the ends that the log gave them. A gated
 // store must not be read until all of that is committed.
 func (v *views) finishReplay() {
-	if v.headless, v.store.clock = v.headless && v.store.options.Follows, v.storeTime; v.guardOffsets() {
+	v.headless = v.headless && v.store.options.Follows
+	if v.guardOffsets() {
 		v.store.filer.checkpointDue.Store(0)
 	}
 	v.holdBack()
@@ -95,7 +108,7 @@ func (v *views) finishReplay() {
 	v.Publish(0)
 	for _, t := range v.store.Topics() {
 		for _, q := range t.Queues() {
-			q.next = q.applied
+			q.next, q.recovered = q.applied, q.applied
 			q.visible.Advance(q.applied)
 		}
 	}
@@ -152,17 +165,6 @@ func (v *views) applyMessage(offset int64, f segment.Frame) {
 
 func locationOf(f segment.Frame) index.Location {
 	return index.Location{LogOffset: record.Record(f.Payload()).LogOffset(), Size: len(f.Payload())}
-}
-
-func (v *views) noteStoreTime(offset, storeTime int64) {
-	v.storeTime = max(v.storeTime, storeTime)
-	if offset >= v.segmentEnd {
-		var start int64
-		if start, v.segmentEnd, _ = v.store.log.Bounds(offset); len(v.newest) == 0 || v.newest[len(v.newest)-1].Start != start {
-			v.newest = append(v.newest, segmentTime{Start: start})
-		}
-	}
-	v.newest[len(v.newest)-1].StoreTime = v.storeTime
 }
 
 func entryOf(r record.Record, labels *record.Labels) queue.Entry {

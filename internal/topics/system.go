@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 // Trace is the topic to which clients send their traces.
 const Trace = "RMQ_SYS_TRACE_TOPIC"
 
 // Undecided is the topic of the messages whose transactions nobody decided.
-const Undecided = "TRANS_CHECK_MAX_TIME_TOPIC"
+const Undecided = store.UndecidedTopic
 
 // replySuffix follows the cluster's name in the topic by whose route replies travel.
 const replySuffix = "_REPLY_TOPIC"

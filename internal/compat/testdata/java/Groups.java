@@ -56,14 +56,13 @@ public class Groups extends Scenario {
         first.expect(sorted(share, spread("alone", 8, 4)));
     }
 
-    /** While a queue still has its first message at hand, a new group starts there, whatever it asks for. */
+    /** While a queue still has its first message at hand, a new group starts there, even if it asks for the end. */
     public void newGroupsReadAYoungQueueWhole() throws Exception {
         createTopic(1);
         var sent = fill("m", 3, 1);
-        for (var from : List.of(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET, ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET, ConsumeFromWhere.CONSUME_FROM_TIMESTAMP)) {
+        for (var from : List.of(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET, ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET)) {
             Inbox inbox = inbox(group + from.ordinal());
             inbox.consumer.setConsumeFromWhere(from);
-            inbox.consumer.setConsumeTimestamp(UtilAll.timeMillisToHumanString3(Check.now() + 1000));
             inbox.start().expect(sent);
         }
     }

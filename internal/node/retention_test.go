@@ -1,0 +1,51 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/admin"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/testhost"
+)
+
+func TestLagShowsWhatAGroupHoldsBackAndWhatItLost(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{SegmentSize: 64 << 10, RetentionAge: time.Millisecond})
+	f.do(commit("g", 0))
+	f.sendMany(300, strings.Repeat("x", 2000))
+	f.restart()
+	var row admin.TopicLag
+	testhost.Eventually(t, "the group holds messages back", func() bool {
+		row = f.lags()[0]
+		return row.Held > 250
+	})
+	if row.Lag != 300 || row.Lost != 0 {
+		t.Errorf("got %+v", row)
+	}
+	f.shows(`uringmq_retention_held_messages{.*consumer_group="g".*} [23]\d\d`, `uringmq_retention_held_bytes{.*} [1-9].*`, `uringmq_expired_unread_messages_total{.*} 0`)
+
+	f.config.Store.StrictRetention = true
+	f.restart()
+	f.shows(`uringmq_expired_unread_messages_total{.*} [23]\d\d`)
+	f.do(commit("g", 300))
+	testhost.Eventually(t, "the loss is remembered, though the group has moved on", func() bool { return f.lags()[0].Lost > 250 })
+	if !f.log.has(`msg="deleted messages that were never consumed" group=g topic=t`) {
+		t.Error("the loss is not logged")
+	}
+	f.do(with(rewind, "timestamp", "-1"))
+	if row := f.lags()[0]; row.Lag+row.Held+row.Lost != 0 {
+		t.Errorf("after a reset: got %+v", row)
+	}
+}
+
+func TestLagCountsTheQueuesThatLeftTheRoute(t *testing.T) {
+	f := newFixture(t, store.Options{})
+	f.do(commit("g", 0))
+	f.do(with(queue.SendRequest(nil, []byte("b")), "e", "3"))
+	must(t, f.CreateTopic(t.Context(), "t", 2))
+	if rows := f.lags(); rows[0].Lag != 1 {
+		t.Errorf("got %+v", rows)
+	}
+}

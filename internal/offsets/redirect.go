@@ -1,0 +1,186 @@
+package offsets
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+const (
+	// redirectPrefix starts the keys "redirect/<topic>/<queue id>/<group>/<member>". They go with
+	// no topic, so that they outlive its deletion. A value is "<topic id> <position>".
+	redirectPrefix = "redirect/"
+	// maxOrphans bounds the redirects that wait for a deleted topic to be made again, beyond those of the last deletion.
+	maxOrphans = 1 << 16
+	// nowhere is the position of a redirect that applies only to later topics of the name.
+	nowhere = -1
+)
+
+// A redirectKey has a member only for a broadcast group, whose members each keep their own position.
+type redirectKey struct {
+	topic         string
+	queue         int
+	group, member string
+}
+
+func keyOf(group, member string, q *store.Queue) redirectKey {
+	return redirectKey{q.Topic().Name(), q.ID(), group, member}
+}
+
+func (k redirectKey) String() string {
+	return redirectPrefix + strings.Join([]string{k.topic, strconv.Itoa(k.queue), k.group, k.member}, "/")
+}
+
+// A redirect moves a live consumer: after a reset, or off a position from another history
+// of its queue. The consumer goes on committing from where it was, so commits are ignored.
+// Its next pull is told where to go, and the redirect ends with the pull after that:
+// Java 4 and Go clients commit for 10 s between the two.
+type redirect struct {
+	topicID  uint32
+	position int64
+
+	told bool
+	// toldAt is where the consumer was. Another pull from there has not heard.
+	toldAt int64
+	// ended is for a slave, which cannot take a redirect out of the log.
+	ended bool
+}
+
+// target is the start of a topic that has replaced the redirect's own.
+func (r *redirect) target(q *store.Queue) int64 {
+	if q.Topic().ID() != r.topicID {
+		return 0
+	}
+	return r.position
+}
+
+func (t *Table) redirectOf(group, member string, q *store.Queue) *redirect {
+	if len(t.redirects) == 0 {
+		return nil
+	}
+	if r := t.redirects[keyOf(group, member, q)]; r != nil && !r.ended && r.target(q) != nowhere {
+		return r
+	}
+	return nil
+}
+
+func (t *Table) putRedirect(k redirectKey, topicID uint32, position int64) *redirect {
+	r := &redirect{topicID: topicID, position: position}
+	t.redirects[k] = r
+	t.redirectsMade.Add(1)
+	t.changes.Add(nil, store.Change{Key: k.String(), Value: fmt.Sprint(topicID, " ", position)})
+	return r
+}
+
+func (t *Table) endRedirect(k redirectKey) {
+	if t.side != nil {
+		t.redirects[k].ended = true
+		return
+	}
+	delete(t.redirects, k)
+	t.changes.Add(nil, store.Change{Key: k.String(), Delete: true})
+}
+
+func (t *Table) loadRedirects() error {
+	known := t.redirects
+	t.redirects = map[redirectKey]*redirect{}
+	for name, value := range t.store.State(nil) {
+		rest, ok := strings.CutPrefix(name, redirectPrefix)
+		if !ok {
+			continue
+		}
+		parts, r := append(strings.SplitN(rest, "/", 4), "", "", ""), new(redirect)
+		k := redirectKey{topic: parts[0], group: parts[2], member: parts[3]}
+		if _, err := fmt.Sscan(parts[1]+" "+value, &k.queue, &r.topicID, &r.position); err != nil {
+			return fmt.Errorf("the state %q: %w", name, err)
+		}
+		if old := known[k]; old != nil && old.topicID == r.topicID && old.position == r.position {
+			r = old
+		}
+		t.redirects[k] = r
+	}
+	return nil
+}
+
+// move sets a group's position, and redirects its consumer there.
+func (t *Table) move(k key, position int64) (*redirect, error) {
+	if err := t.set(k, position); err != nil {
+		return nil, err
+	}
+	return t.putRedirect(keyOf(k.group, "", k.queue), k.queue.Topic().ID(), position), nil
+}
+
+// A Target is where a reset puts a group in one queue.
+type Target struct {
+	Queue    *store.Queue
+	Position int64
+}
+
+// Reset moves a group's positions, all or none, and redirects its consumers.
+func (t *Table) Reset(group string, targets []Target) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	room := MaxPositions - len(t.positions)
+	for _, target := range targets {
+		if _, known := t.positions[key{group, target.Queue}]; !known {
+			room--
+		}
+	}
+	if room < 0 {
+		return errFull
+	}
+	for _, target := range targets {
+		k := key{group, target.Queue}
+		if _, err := t.move(k, target.Position); err != nil {
+			return err // the topic is gone
+		}
+		t.clearLost(k)
+	}
+	return nil
+}
+
+// IsRedirected reports whether a redirect holds the group's position in a queue.
+func (t *Table) IsRedirected(group string, q *store.Queue) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.redirectOf(group, "", q) != nil
+}
+
+// A Consumer is a clustering group, or one member of a broadcast group.
+type Consumer struct{ Group, Member string }
+
+// BeforeDeletion redirects the consumers to the start of the next topic that has this one's name.
+// They outlive the topic with their positions, which that topic may well have passed when they come to it.
+func (t *Table) BeforeDeletion(topic *store.Topic, consumers []Consumer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropOrphans()
+	for _, q := range topic.Queues() {
+		for _, c := range consumers {
+			k := keyOf(c.Group, c.Member, q)
+			// One that is there has the same effect on a later topic.
+			if q.Visible() > 0 && t.redirects[k] == nil && len(t.redirects) < MaxPositions {
+				t.putRedirect(k, topic.ID(), nowhere)
+			}
+		}
+	}
+}
+
+// dropOrphans makes room at the cost of topics that were deleted and not made again.
+func (t *Table) dropOrphans() {
+	if len(t.redirects) <= maxOrphans {
+		return
+	}
+	orphans := 0
+	for k := range t.redirects {
+		if _, err := t.store.Topic(k.topic); err == nil {
+			continue
+		}
+		orphans++
+		if orphans > maxOrphans/2 {
+			t.endRedirect(k)
+		}
+	}
+}
