@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 var (
@@ -16,11 +18,11 @@ var (
 )
 
 // WriteCSV writes a row for each result, with "all" as its run and its second,
-// and then a row for each of its seconds. No cell begins with a user's text.
+// and then a row for each of its seconds.
 func (r *Report) WriteCSV(w io.Writer) error {
 	rows := [][]string{slices.Concat(csvSettings, csvSecond, csvTotals)}
 	for _, x := range r.Results {
-		settings := append([]string{x.Layer, x.Workload, x.Backend, x.Flush, x.Policy, x.Compression, x.Payload, strconv.FormatBool(x.Reused)}, numbers(
+		settings := append(texts(x.Layer, x.Workload, x.Backend, x.Flush, x.Policy, x.Compression, x.Payload, strconv.FormatBool(x.Reused)), numbers(
 			float64(x.Size), float64(x.Keys), float64(x.Batch), float64(x.Queues), float64(x.Producers), float64(x.InFlight), x.Rate, float64(x.Consumers))...)
 		rows = append(rows, slices.Concat(settings, []string{"all", "all"}, numbers(x.MessagesPerSec), numbers(x.values()...), numbers(
 			x.Seconds, float64(x.Messages), float64(x.Errors), float64(x.Unsent), float64(x.Lost), slices.Min(x.RateByRun), slices.Max(x.RateByRun),
@@ -31,6 +33,18 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
+}
+
+// texts puts a quote before whatever a spreadsheet would take for a formula.
+func texts(values ...string) (cells []string) {
+	for _, v := range values {
+		cell := escape.Line(v)
+		if strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+			cell = "'" + cell
+		}
+		cells = append(cells, cell)
+	}
+	return cells
 }
 
 func numbers(values ...float64) (cells []string) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 // WriteDiff holds each result of b against the one of a that has the same settings.
@@ -19,7 +21,7 @@ func WriteDiff(w io.Writer, a, b *Report) error {
 	}
 	if len(pairs) == 0 {
 		return errors.New("the two files have no result with the same settings: A has " +
-			printable(join(a.Results[0].words())+", and B has "+join(b.Results[0].words())))
+			escape.Line(join(a.Results[0].words())+", and B has "+join(b.Results[0].words())))
 	}
 	names, common := labels(pairs, layerWord)
 	t := table{Title: common, Header: []string{"", "A msg/s", "B msg/s", "B over A", "A p99 ms", "B p99 ms", "B over A"}}

@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c chart) svg() ([]byte, error) {
 		p.Draw(tiles.At(area, i, 0))
 	}
 	var out bytes.Buffer
-	_, err := canvas.WriteTo(&out)
+	_, err := canvas.WriteTo(escape.NewWriter(&out))
 	return out.Bytes(), err
 }
 

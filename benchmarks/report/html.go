@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/host"
 )
 
@@ -44,5 +45,5 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		}
 		p.Charts = append(p.Charts, image{c.title, c.caption, template.URL("data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(svg))})
 	}
-	return layout.Execute(w, p)
+	return layout.Execute(escape.NewWriter(w), p)
 }

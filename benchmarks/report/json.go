@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 // maxFileSize is many times what an hour's series takes.
@@ -17,7 +19,7 @@ const maxFileSize = 256 << 20
 
 // WriteJSON writes the whole report.
 func (r *Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(escape.NewWriter(w))
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
 }

@@ -77,7 +77,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	rows, err := csv.NewReader(strings.NewReader(sheet.String())).ReadAll()
 	must(t, err)
 	if strings.Contains(text.String(), "\x1b") || strings.Contains(page.String(), "<script") || !strings.Contains(page.String(), "&lt;script") ||
-		len(rows) != 4 || rows[3][slices.Index(rows[0], "payload")] != name {
+		len(rows) != 4 || rows[3][slices.Index(rows[0], "payload")] != `lines of <script>\u001b[2J,"x"\u000a` {
 		t.Errorf("%q, %q", &text, rows)
 	}
 }

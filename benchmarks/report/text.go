@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 // WriteText writes a report that has results, for a terminal.
@@ -17,13 +18,13 @@ func (r *Report) WriteText(w io.Writer) error {
 
 func writeText(w io.Writer, headline string, tables []table, sentences []string) error {
 	var text strings.Builder
-	fmt.Fprintln(&text, printable(headline))
+	fmt.Fprintln(&text, escape.Line(headline))
 	for _, t := range tables {
 		t.writeTo(&text)
 	}
 	text.WriteString("\n")
 	for _, sentence := range sentences {
-		fmt.Fprintln(&text, printable(sentence))
+		fmt.Fprintln(&text, escape.Line(sentence))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -31,33 +32,23 @@ func writeText(w io.Writer, headline string, tables []table, sentences []string)
 
 func (t *table) writeTo(text *strings.Builder) {
 	if text.WriteString("\n"); t.Title != "" {
-		fmt.Fprintln(text, printable(t.Title))
+		fmt.Fprintln(text, escape.Line(t.Title))
 	}
 	width := 0
 	for _, row := range t.Rows {
-		width = max(width, utf8.RuneCountInString(row[0]))
+		width = max(width, utf8.RuneCountInString(escape.Line(row[0])))
 	}
 	columns := tabwriter.NewWriter(text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	for _, row := range append([][]string{t.Header}, t.Rows...) {
-		line := fmt.Sprintf("%-*s\t", width, printable(row[0]))
+		line := fmt.Sprintf("%-*s\t", width, escape.Line(row[0]))
 		for i, cell := range row[1:] {
 			if t.Prose && i == len(row)-2 {
-				line += "  " + printable(cell)
+				line += "  " + escape.Line(cell)
 			} else {
-				line += printable(cell) + "\t"
+				line += escape.Line(cell) + "\t"
 			}
 		}
 		_, _ = fmt.Fprintln(columns, line) // a strings.Builder never fails
 	}
 	_ = columns.Flush()
-}
-
-// printable keeps a path, or a broker's remark, from commanding the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,11 +9,11 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/admin"
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
 )
@@ -44,7 +43,7 @@ func adminCommand(cmd *cobra.Command, job func(run *adminRun, args []string) err
 		if err != nil {
 			return err
 		}
-		if run.Cluster, err = admin.Open(cmd.Context(), id, namesrv, func(warning string) { cmd.PrintErrln("warning:", warning) }); err != nil {
+		if run.Cluster, err = admin.Open(cmd.Context(), id, namesrv, func(warning string) { cmd.PrintErrln("warning:", escape.Line(warning)) }); err != nil {
 			return err
 		}
 		defer run.Close()
@@ -103,26 +102,10 @@ func (run *adminRun) note(cmd *cobra.Command, text string) error {
 	return run.table.Flush()
 }
 
-// printJSON also escapes the characters that JSON allows but a terminal would obey.
 func printJSON[T any](w io.Writer, row T) error {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(row); err != nil {
-		return err
-	}
-	var line strings.Builder
-	for _, r := range encoded.String() {
-		if r == '\n' || strconv.IsGraphic(r) {
-			line.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&line, `\u%04x`, unit)
-		}
-	}
-	_, err := io.WriteString(w, line.String())
-	return err
+	return encoder.Encode(row)
 }
 
 func decimal[T int | int32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/uringmq/uringmq/internal/choice"
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/etcdledger"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
@@ -73,7 +74,7 @@ func clusterCommand() *cobra.Command {
 				status, err = electedStatus(cmd.Context(), id, etcd, etcdSource, cluster, brokerName)
 			}
 			if err != nil {
-				return err
+				return errors.New(escape.Line(err.Error())) // it can quote another node
 			}
 			if asJSON {
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(status)

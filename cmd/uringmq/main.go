@@ -9,13 +9,15 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if cmd, err := rootCommand().ExecuteContextC(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "uringmq:", withOrigins(cmd, err))
+		cmd.PrintErrln("uringmq:", withOrigins(cmd, err))
 		os.Exit(1)
 	}
 }
@@ -33,6 +35,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: applyEnvironment,
 	}
+	// Every command's output, errors and log pass these, so that none can command the terminal.
+	root.SetOut(escape.NewWriter(os.Stdout))
+	root.SetErr(escape.NewWriter(os.Stderr))
 	root.SetUsageTemplate(usageTemplate)
 	root.SetVersionTemplate("uringmq {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 const progressSteps = 1000
@@ -23,6 +25,9 @@ type progress struct {
 
 func newProgress(out io.Writer) *progress {
 	p := &progress{out: out}
+	if escaping, ok := out.(*escape.Writer); ok {
+		out = escaping.Unwrap() // the bar moves the cursor
+	}
 	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 		p.bar = progressbar.NewOptions(progressSteps,
 			progressbar.OptionSetWriter(out), progressbar.OptionThrottle(100*time.Millisecond),
@@ -33,6 +38,7 @@ func newProgress(out io.Writer) *progress {
 
 // show ignores errors: a job goes on when nobody can watch it.
 func (p *progress) show(doing string, fraction float64) {
+	doing = escape.Line(doing)
 	step := min(int(fraction*progressSteps), progressSteps-1)
 	switch tenth := progressSteps / 10; {
 	case doing == p.doing && step == p.step:

@@ -50,7 +50,7 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 			send := func(body []byte) error {
 				sent, err := conn.Send(cmd.Context(), client.Queue{Topic: args[0], ID: queue}, properties, body)
 				if err == nil {
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, sent.ID)
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, asText(sent.ID))
 				}
 				return err
 			}

@@ -53,7 +53,7 @@ Each damaged file is named with its offset, and makes the exit status 1.`,
 func listDamage(label string, damage []segment.Damage) string {
 	var text strings.Builder
 	for _, d := range damage {
-		fmt.Fprintf(&text, "%s: %s\n", label, d)
+		fmt.Fprintf(&text, "%s: %s\n", label, asText(fmt.Sprint(d)))
 	}
 	return text.String()
 }

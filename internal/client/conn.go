@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
@@ -158,7 +159,7 @@ func (c *Conn) Call(ctx context.Context, request Request) (*remoting.Command, er
 func (c *Conn) Do(ctx context.Context, request Request, also ...int) (*remoting.Command, error) {
 	response, err := c.Call(ctx, request)
 	if err == nil && response != nil && response.Code != remoting.Success && !slices.Contains(also, response.Code) {
-		return nil, &remoting.Error{Code: response.Code, Remark: string(response.Remark)}
+		return nil, &remoting.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return response, err
 }

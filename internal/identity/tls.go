@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/escape"
 )
 
 const (
@@ -60,6 +62,10 @@ func (id *Identity) ClientConfig() *tls.Config {
 
 // Dial connects to a broker, a name server or a replica.
 func (id *Identity) Dial(ctx context.Context, address string) (net.Conn, error) {
+	// The address may be from a route, and the dialler's errors would repeat it as it is.
+	if escape.Line(address) != address {
+		return nil, fmt.Errorf("the address %q has control characters", address)
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)

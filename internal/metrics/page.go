@@ -2,10 +2,10 @@ package metrics
 
 import (
 	"slices"
-	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/stats"
 )
 
@@ -19,7 +19,7 @@ type labels []*dto.LabelPair
 func (l labels) with(pairs ...string) labels {
 	all := append(make(labels, 0, len(l)+len(pairs)/2), l...)
 	for pair := range slices.Chunk(pairs, 2) {
-		all = append(all, &dto.LabelPair{Name: new(pair[0]), Value: new(strings.ToValidUTF8(pair[1], "\ufffd"))})
+		all = append(all, &dto.LabelPair{Name: new(pair[0]), Value: new(escape.Line(pair[1]))})
 	}
 	return all
 }
