@@ -1,4 +1,5 @@
 # Run it with --security-opt seccomp=deploy/seccomp.json: the stock profile denies io_uring.
+# It starts only with URINGMQ_ACL, client certificates or URINGMQ_ALLOW_ANONYMOUS=true: see docs/operations.md.
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

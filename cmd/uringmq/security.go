@@ -23,6 +23,7 @@ func addDoorFlags(flags *pflag.FlagSet, s *node.Security) {
 	addCertificateFlags(flags, &s.Identity, "serve TLS with the certificate in this PEM file; SIGHUP reloads it")
 	flags.Var(choiceFlag("mode", identity.Modes)(&s.TLSMode), "tls-mode", "enforcing, or permissive to take plain connections too (default enforcing)")
 	flags.BoolVar(&s.TLSClientAuth, "tls-client-auth", false, "require of TLS clients a certificate that --tls-ca has signed")
+	flags.BoolVar(&s.AllowAnonymous, "allow-anonymous", false, "listen beyond loopback without --acl or --tls-client-auth, open to anybody who can connect")
 }
 
 // addClientFlags are those of a command that only calls.

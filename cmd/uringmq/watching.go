@@ -11,8 +11,8 @@ import (
 )
 
 func addWatchFlags(flags *pflag.FlagSet, config *node.Config) {
-	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /metrics, /readyz and /healthz")
-	flags.BoolVar(&config.Profiles, "pprof", false, "also serve Go's profiles there, under /debug/pprof/")
+	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /metrics, /readyz and /healthz; /metrics needs a user or a certificate if the broker does")
+	flags.BoolVar(&config.Profiles, "pprof", false, "also serve Go's profiles there, under /debug/pprof/; with --acl, to admins only")
 	flags.DurationVar(&config.StopDelay, "stop-delay", 0, "on SIGTERM, fail /readyz and serve on for this long before stopping")
 	addLogFlags(flags)
 }

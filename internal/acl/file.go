@@ -17,7 +17,8 @@ import (
 )
 
 // The file is read as nodes, which keep a number's digits. Its errors give a
-// line and never the text, since a slip can put a secret on any line.
+// line and never the text, since a slip can put a secret on any line. Only a
+// weak secret is reported with its account's name.
 
 func errorAt(n *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: %s", n.Line, fmt.Sprintf(format, args...))
@@ -58,7 +59,8 @@ func (r *rules) readAccount(n *yaml.Node) error {
 	err := readKeys(n, map[string]reader{
 		"accessKey":          text(func(s string) error { a.name = s; return nil }),
 		"secretKey":          text(func(s string) error { a.secret = []byte(s); return nil }),
-		"admin":              text(a.setAdmin),
+		"admin":              text(boolean("admin", &a.admin)),
+		"metrics":            text(boolean("metrics", &a.metrics)),
 		"whiteRemoteAddress": eachOf(a.unsigned.read),
 		"defaultTopicPerm":   text(a.topics.setFallback),
 		"defaultGroupPerm":   text(a.groups.setFallback),
@@ -73,19 +75,24 @@ func (r *rules) readAccount(n *yaml.Node) error {
 	case r.accounts[a.name] != nil:
 		return errorAt(n, "an earlier account has the same accessKey")
 	}
+	if err := a.checkSecret(); err != nil {
+		return errorAt(n, "%v", err)
+	}
 	r.accounts[a.name] = a
 	return nil
 }
 
-func (a *account) setAdmin(word string) error {
-	switch strings.ToLower(strings.TrimSpace(word)) {
-	case "true", "yes", "on":
-		a.admin = true
-	case "false", "no", "off":
-	default:
-		return errors.New("admin is neither true nor false")
+func boolean(key string, value *bool) func(string) error {
+	return func(word string) error {
+		switch strings.ToLower(strings.TrimSpace(word)) {
+		case "true", "yes", "on":
+			*value = true
+		case "false", "no", "off":
+		default:
+			return errors.New(key + " is neither true nor false")
+		}
+		return nil
 	}
-	return nil
 }
 
 // addTopic takes a retry topic for its group, as RocketMQ does.

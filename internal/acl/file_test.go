@@ -27,7 +27,7 @@ accounts:
 `
 
 func loadText(t *testing.T, text string) (*Guard, error) {
-	return Load(testhost.WriteFile(t, text), nil, slog.New(slog.DiscardHandler))
+	return Load(testhost.WriteFile(t, text), false, nil, slog.New(slog.DiscardHandler))
 }
 
 func TestTheFileAsUsersSaveIt(t *testing.T) {

@@ -65,7 +65,7 @@ var brokerNeeds = map[int]need{
 	remoting.GetEarliestStoreTime: topic(pub | sub),
 	remoting.GetTopicConfig:       topic(pub | sub),
 	remoting.GetTopicStats:        topic(pub | sub),
-	remoting.GetTopicConsumers:    topic(sub),
+	remoting.GetTopicConsumers:    all(topic(sub), everyGroup),
 
 	remoting.GetGroup:               group("group"),
 	remoting.GetConsumerConnections: group("consumerGroup"),
@@ -91,13 +91,13 @@ var brokerNeeds = map[int]need{
 }
 
 var namesrvNeeds = map[int]need{
-	// Clients also ask for routes on which they have no right, such as that of TBW102.
-	remoting.GetRoute:         anyUser,
-	remoting.GetClusterInfo:   anyUser,
+	remoting.GetRoute: route,
+	// These name clusters and brokers, which every client must find.
+	remoting.GetClusterInfo:  anyUser,
+	remoting.GetSystemRoutes: anyUser,
+	// The name server leaves out what is not among the user's VisibleTopics.
 	remoting.GetTopicList:     anyUser,
 	remoting.GetClusterTopics: anyUser,
-	remoting.GetSystemRoutes:  anyUser,
-	remoting.GetKV:            anyUser,
 
 	remoting.RegisterBroker:      admin,
 	remoting.UnregisterBroker:    admin,
@@ -108,6 +108,7 @@ var namesrvNeeds = map[int]need{
 	remoting.DeleteRoute:         admin,
 	remoting.WipeWritePerm:       admin,
 	remoting.AddWritePerm:        admin,
+	remoting.GetKV:               admin,
 	remoting.PutKV:               admin,
 	remoting.DeleteKV:            admin,
 	remoting.UpdateNamesrvConfig: admin,
@@ -118,6 +119,28 @@ func anyUser(*gate, *remoting.Command) error { return nil }
 func admin(g *gate, request *remoting.Command) error {
 	if !g.user.admin {
 		return g.user.lacks("admin for request code %d", request.Code)
+	}
+	return nil
+}
+
+// route refuses a topic without a right whether or not it exists, so that names cannot be guessed.
+// Clients also need two routes that belong to no application: for new topics, and for replies.
+func route(g *gate, request *remoting.Command) error {
+	name := request.Field("topic")
+	if g.user.admin || string(name) == remoting.AutoCreateTopic || isReplyTopic(name) {
+		return nil
+	}
+	return g.user.checkTopic(pub|sub, name)
+}
+
+func isReplyTopic(name []byte) bool {
+	return bytes.HasSuffix(name, []byte("_REPLY_TOPIC")) && !bytes.HasPrefix(name, []byte("%"))
+}
+
+// everyGroup is for a request whose answer can name any group.
+func everyGroup(g *gate, request *remoting.Command) error {
+	if !g.user.mayKnowEveryGroup() {
+		return g.user.lacks("admin, or SUB on every group, for request code %d", request.Code)
 	}
 	return nil
 }

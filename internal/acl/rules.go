@@ -4,6 +4,7 @@ package acl
 
 import (
 	"bytes"
+	"net/netip"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -25,10 +26,32 @@ type rules struct {
 	accounts map[string]*account
 }
 
+// claimedBy returns the account that a caller says it is, which is yet to be proved.
+func (r *rules) claimedBy(client netip.Addr, accessKey []byte) *account {
+	if r.trusted.has(client) {
+		return trusted
+	}
+	if a := r.accounts[string(accessKey)]; a != nil {
+		return a
+	}
+	return nobody
+}
+
+func (r *rules) admitsStrangers() bool {
+	for _, a := range r.accounts {
+		if a.unsigned.hasStrangers() {
+			return true
+		}
+	}
+	return r.trusted.hasStrangers()
+}
+
 type account struct {
 	name   string
 	secret []byte
 	admin  bool
+	// metrics lets it read /metrics, so that a scraper needs no admin's secret.
+	metrics bool
 	// unsigned are the addresses from which the access key alone will do.
 	unsigned       addresses
 	topics, groups rights
@@ -54,6 +77,18 @@ func (a *account) isUnbound() bool { return a.admin && len(a.topics.byName)+len(
 
 func (a *account) mayConsumeAs(group []byte) bool {
 	return a.isUnbound() || a.groups.on(group)&sub != 0
+}
+
+// mayKnow reports whether the account may learn that a topic exists.
+func (a *account) mayKnow(topic []byte) bool { return a.admin || a.may(pub|sub, topic) }
+
+func (a *account) mayKnowEveryGroup() bool {
+	for _, listed := range a.groups.byName {
+		if listed&sub == 0 {
+			return a.admin
+		}
+	}
+	return a.admin || a.groups.fallback&sub != 0
 }
 
 // may reports whether the account has any of the wanted rights on a topic.

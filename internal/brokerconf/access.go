@@ -25,6 +25,11 @@ func (t *translator) access() {
 			}
 		}
 	}
+	for _, k := range [][2]string{{"tls.server.need.client.auth", "require"}, {"tls.server.authClient", "true"}} {
+		if key, asks := k[0], k[1]; strings.EqualFold(t.word(key), asks) && t.isGiven("tls-cert") && !t.isGiven("tls-client-auth") {
+			t.refuse(key, "asks for clients' certificates, and is not read: give --tls-client-auth")
+		}
+	}
 }
 
 // findACL looks where RocketMQ does, and then beside the file.

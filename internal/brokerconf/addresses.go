@@ -30,7 +30,7 @@ func (t *translator) addresses() (host, port string) {
 	t.set("listen", net.JoinHostPort(host, cmp.Or(t.port("listenPort"), port)), "bindAddress", "brokerIP1", "listenPort")
 	isOpen := !isLoopback(host)
 	if !isOpen && bind == "" && !t.isGiven("listen") {
-		t.note("bindAddress", "is missing, so the broker listens on loopback only: in a container, or for other hosts, set it to %s", everyAddress)
+		t.note("bindAddress", "is missing, so the broker listens on loopback only: in a container, or for other hosts, set it to %s and give --acl", everyAddress)
 	}
 	if givenHost, givenPort, err := net.SplitHostPort(t.effective("listen")); err == nil {
 		host, port = givenHost, givenPort

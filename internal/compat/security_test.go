@@ -23,6 +23,9 @@ const accounts = `accounts:
 - {accessKey: root, secretKey: root-secret, admin: true}
 - {accessKey: app, secretKey: app-secret, defaultTopicPerm: PUB|SUB, defaultGroupPerm: SUB}
 - {accessKey: viewer, secretKey: viewer-secret, defaultTopicPerm: SUB, defaultGroupPerm: SUB}
+- {accessKey: idle, secretKey: idle-secret}
+- {accessKey: shop, secretKey: shop-secret, topicPerms: [shop-java4=PUB|SUB, shop-java5=PUB|SUB, shop-go=PUB|SUB],
+   groupPerms: [shop-java4=SUB, shop-java5=SUB, shop-go=SUB]}
 `
 
 func isAboutRights(scenario string) bool { return strings.HasPrefix(scenario, "Rights.") }

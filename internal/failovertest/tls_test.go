@@ -18,10 +18,10 @@ func TestSystemASetWithMutualTLSEverywhere(t *testing.T) {
 	startUntilCleanup(t, exec.Command("etcd", "--name", "test", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "test="+peer,
 		"--cert-file", atEtcd.Cert, "--key-file", atEtcd.Key, "--trusted-ca-file", atEtcd.CA, "--client-cert-auth"))
-	user := []string{"--tls-cert", ours.Cert, "--tls-key", ours.Key, "--tls-ca", ours.CA, "--access-key", "root", "--secret-key-file", testhost.WriteFile(t, "secret")}
+	user := []string{"--tls-cert", ours.Cert, "--tls-key", ours.Key, "--tls-ca", ours.CA, "--access-key", "root", "--secret-key-file", testhost.WriteFile(t, "root-secret")}
 	anonymous := append([]string{"--etcd", url, "--etcd-ca", atEtcd.CA}, user...)
 	member := append([]string{"--etcd-cert", atEtcd.Cert, "--etcd-key", atEtcd.Key}, anonymous...)
-	acl := testhost.WriteFile(t, "accounts: [{accessKey: root, secretKey: secret, admin: true}]")
+	acl := testhost.WriteFile(t, "accounts: [{accessKey: root, secretKey: root-secret, admin: true}]")
 	var last *child.Process
 	for range 2 {
 		var err error

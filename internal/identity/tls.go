@@ -95,16 +95,24 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	case first != tlsHandshake:
 		return nil, errPlain
 	}
-	m := id.current.Load()
-	config := &tls.Config{Certificates: []tls.Certificate{m.certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
+	clientAuth := tls.NoClientCert
 	if needsCertificate {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, m.authorities
+		clientAuth = tls.RequireAndVerifyClientCert
 	}
-	secured := stream{tls.Server(socket, config)}
+	secured := stream{tls.Server(socket, id.serverConfig(clientAuth))}
 	if err := secured.HandshakeContext(context.Background()); err != nil {
 		return nil, fmt.Errorf("the TLS handshake has failed: %w", err)
 	}
 	return secured, nil
+}
+
+// serverConfig is for one connection, since the next may come after a reload.
+func (id *Identity) serverConfig(clientAuth tls.ClientAuthType) *tls.Config {
+	m := id.current.Load()
+	return &tls.Config{
+		Certificates: []tls.Certificate{m.certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true,
+		ClientAuth: clientAuth, ClientCAs: m.authorities,
+	}
 }
 
 // peek waits for the first byte, and leaves it in the socket.

@@ -5,6 +5,8 @@ package namesrv
 import (
 	"encoding/json"
 	"log/slog"
+	"net/netip"
+	"slices"
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
@@ -17,6 +19,8 @@ const maxAnswerBytes = remoting.MaxFrameSize - 1<<10
 type Server struct {
 	table
 	values values
+	// VisibleTopics, if it is set before the first Open, says which topics a listing may name.
+	VisibleTopics func(client netip.Addr, request *remoting.Command) func(topic string) bool
 }
 
 // New returns a name server that knows no broker.
@@ -56,6 +60,15 @@ func (s *session) Handle(request *remoting.Command) {
 	}
 }
 
+func (s *session) visibleTopicList(request *remoting.Command) remoting.TopicList {
+	list := s.topicList(string(request.Field("cluster")))
+	if s.VisibleTopics != nil {
+		isVisible := s.VisibleTopics(s.conn.Remote.Addr(), request)
+		list.Topics = slices.DeleteFunc(list.Topics, func(topic string) bool { return !isVisible(topic) })
+	}
+	return list
+}
+
 // answer adds the answer's fields to w, and returns its body.
 func (s *session) answer(args *remoting.Args, w *remoting.Builder) ([]byte, error) {
 	local := s.conn.Local.Addr()
@@ -69,7 +82,7 @@ func (s *session) answer(args *remoting.Args, w *remoting.Builder) ([]byte, erro
 	case remoting.GetClusterInfo:
 		return json.Marshal(s.clusterInfo(local))
 	case remoting.GetTopicList, remoting.GetClusterTopics:
-		return json.Marshal(s.topicList(string(args.Field("cluster"))))
+		return json.Marshal(s.visibleTopicList(args.Command))
 	case remoting.GetSystemRoutes:
 		return json.Marshal(s.systemTopics(local))
 	case remoting.DeleteRoute:

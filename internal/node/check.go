@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"net"
 
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -12,22 +11,21 @@ import (
 func (c Config) Check() error {
 	c.OwnsProcess = false
 	n := &node{Config: c}
-	if err := cmp.Or(n.check(), store.CheckDir(c.Dir)); err != nil {
-		return err
-	}
-	_, err := loadGuard(c.Security, nil, c.Logger)
-	return err
+	return cmp.Or(n.check(), store.CheckDir(c.Dir))
 }
 
-// check also completes the limits.
+// check also completes the limits, and loads the guard.
 func (n *node) check() error {
 	if n.StopDelay < 0 {
 		return fmt.Errorf("--stop-delay is %v: it cannot be negative", n.StopDelay)
 	}
-	for flag, address := range map[string]string{"listen": n.Listen, "namesrv-listen": n.NamesrvListen, "http-listen": n.HTTPListen, "replica-listen": n.ReplicaListen} {
-		if _, err := net.ResolveTCPAddr("tcp", address); err != nil {
-			return fmt.Errorf("cannot listen on %q, which --%s names: %w", address, flag, err)
-		}
+	exposed, err := resolvePorts(n.ports()...)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(n.checkIdentity(), n.checkReplicas(), n.checkSecurity(), n.applyLimits())
+	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.checkSecurity(), n.applyLimits()); err != nil {
+		return err
+	}
+	n.guard, err = loadGuard(n.Security, exposed, n.store.Load, n.Logger)
+	return err
 }

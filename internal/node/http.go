@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/uringmq/uringmq/internal/acl"
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/metrics"
@@ -88,10 +89,15 @@ func (n *node) state() metrics.State {
 	return state
 }
 
-func probe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+// probe answers anybody. The cause of a failure can name a topic's files, so that is only for those who may read the metrics.
+func (n *node) probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
 		if err := check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			cause := "not ok"
+			if n.guard.checkHTTP(request, (*acl.Guard).CheckMetrics) == nil {
+				cause = err.Error()
+			}
+			http.Error(w, cause, http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n") // the client may be gone
@@ -117,19 +123,19 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 
 func (n *node) serveHTTP() (stop func()) {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", n.exporter.Handler())
-	routes.Handle("GET /healthz", probe(n.health))
-	routes.Handle("GET /readyz", probe(n.readiness))
+	routes.Handle("GET /metrics", n.restrict((*acl.Guard).CheckMetrics, n.exporter.Handler()))
+	routes.Handle("GET /healthz", n.probe(n.health))
+	routes.Handle("GET /readyz", n.probe(n.readiness))
 	if n.Profiles {
-		addProfiles(routes)
+		routes.Handle("GET /debug/pprof/", n.restrict((*acl.Guard).CheckAdmin, profiles()))
 	}
 	httpServer := &http.Server{
 		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: maxHTTPHeaderBytes,
-		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn),
+		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn), ConnContext: withConn,
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := httpServer.Serve(netutil.LimitListener(n.http, maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
+		if err := httpServer.Serve(n.guard.httpListener(netutil.LimitListener(n.http, maxHTTPConnections))); !errors.Is(err, http.ErrServerClosed) {
 			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
 		}
 	})
@@ -139,11 +145,13 @@ func (n *node) serveHTTP() (stop func()) {
 	}
 }
 
-// addProfiles leaves out pprof's page of the command line, which is no profile.
-func addProfiles(routes *http.ServeMux) {
+// profiles leaves out pprof's page of the command line, which is no profile.
+func profiles() http.Handler {
+	routes := http.NewServeMux()
 	runtime.SetMutexProfileFraction(mutexSampling)
 	runtime.SetBlockProfileRate(int(blockSampling))
 	routes.HandleFunc("GET /debug/pprof/", pprof.Index)
 	routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	return routes
 }

@@ -46,7 +46,11 @@ func (n *node) listen(ctx context.Context) (err error) {
 }
 
 func listen(ctx context.Context, name, address string) (*net.TCPListener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	network := "tcp"
+	if at, err := netip.ParseAddrPort(address); err == nil && at.Addr().Is4() {
+		network = "tcp4" // or Go would take 0.0.0.0 for every IPv6 address too
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, network, address)
 	if err != nil {
 		return nil, fmt.Errorf("the %s cannot listen on %q: %w", name, address, err)
 	}

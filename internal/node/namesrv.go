@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 
@@ -9,9 +10,23 @@ import (
 	"github.com/uringmq/uringmq/internal/server"
 )
 
+// CheckNamesrv reports what would stop RunNamesrv, as far as that shows without opening its port.
+func CheckNamesrv(address string, security Security, logger *slog.Logger) error {
+	_, err := loadNamesrvGuard(&address, security, logger)
+	return err
+}
+
+func loadNamesrvGuard(address *string, security Security, logger *slog.Logger) (*guard, error) {
+	exposed, err := resolvePorts(port{"--listen", address})
+	if err != nil {
+		return nil, fmt.Errorf("the name server %w", err)
+	}
+	return loadGuard(security, exposed, nil, logger)
+}
+
 // RunNamesrv runs a name server with no broker of its own until ctx ends.
 func RunNamesrv(ctx context.Context, address string, security Security, logger *slog.Logger, ready func(netip.AddrPort)) error {
-	g, err := loadGuard(security, nil, logger)
+	g, err := loadNamesrvGuard(&address, security, logger)
 	if err != nil {
 		return err
 	}
@@ -19,12 +34,14 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	if err != nil {
 		return err
 	}
-	warn := func() { g.warnOfOpenPorts(nil, listener, nil) }
-	warn()
-	defer g.onHangup(ctx, warn)()
-	if logger.Info("ready", "namesrv", addressOf(listener)); ready != nil {
+	g.warnOfExposure()
+	defer g.onHangup(ctx)()
+	names := namesrv.New(logger)
+	g.limitListings(names)
+	logger.Info("ready", "namesrv", addressOf(listener))
+	if ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger}), namesrv.New(logger).Open)
+	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger}), names.Open)
 	return listener.Close()
 }

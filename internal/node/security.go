@@ -15,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/acl"
 	"github.com/uringmq/uringmq/internal/etcdledger"
 	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/namesrv"
 	"github.com/uringmq/uringmq/internal/replica"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
@@ -29,6 +30,8 @@ type Security struct {
 	// TLSMode is enforcing if it is empty.
 	TLSMode       identity.Mode
 	TLSClientAuth bool
+	// AllowAnonymous lets ports beyond loopback open without an ACL or client certificates.
+	AllowAnonymous bool
 }
 
 func (s *Security) check() error {
@@ -45,14 +48,16 @@ func (s *Security) check() error {
 type guard struct {
 	security Security
 	logger   *slog.Logger
+	// exposed describes the ports that are beyond loopback.
+	exposed []string
 	// rules is nil without an ACL.
 	rules       *acl.Guard
 	own, atEtcd *identity.Identity
 }
 
 // loadGuard takes the store in which the rules look up messages, or nil for a name server.
-func loadGuard(s Security, current func() *store.Store, logger *slog.Logger) (g *guard, err error) {
-	g = &guard{security: s, logger: logger}
+func loadGuard(s Security, exposed []string, current func() *store.Store, logger *slog.Logger) (g *guard, err error) {
+	g = &guard{security: s, exposed: exposed, logger: logger}
 	if err := s.check(); err != nil {
 		return nil, err
 	}
@@ -63,9 +68,11 @@ func loadGuard(s Security, current func() *store.Store, logger *slog.Logger) (g 
 		return nil, err
 	}
 	if s.ACL != "" {
-		g.rules, err = acl.Load(s.ACL, current, logger)
+		if g.rules, err = acl.Load(s.ACL, g.mustAuthenticate(), current, logger); err != nil {
+			return nil, err
+		}
 	}
-	return g, err
+	return g, g.checkExposure()
 }
 
 // checkSecurity finds the settings under which a node could not do its job.
@@ -81,14 +88,12 @@ func (c *Config) checkSecurity() error {
 
 // secure sets the node's door, and reloads its files on SIGHUP until stop.
 func (n *node) secure(ctx context.Context) (stop func(), err error) {
-	if n.guard, err = loadGuard(n.Security, n.store.Load, n.Logger); err != nil {
-		return nil, err
-	}
-	if n.door = n.guard.door(n.door); n.guard.rules != nil {
+	n.door = n.guard.door(n.door)
+	if n.guard.rules != nil {
 		n.door.Gate = n.guard.rules.BrokerGate
 	}
-	n.guard.warnOfOpenPorts(n.broker[0], n.namesrv, n.http)
-	return n.guard.onHangup(ctx, func() { n.guard.warnOfOpenPorts(n.broker[0], n.namesrv, nil) }), nil
+	n.guard.warnOfExposure()
+	return n.guard.onHangup(ctx), nil
 }
 
 // door adds TLS to a server's options.
@@ -107,6 +112,13 @@ func (g *guard) namesrvDoor(options server.Options) server.Options {
 	return options
 }
 
+// limitListings has a name server, if there is one, list only the topics that a user has a right on.
+func (g *guard) limitListings(names *namesrv.Server) {
+	if names != nil && g.rules != nil {
+		names.VisibleTopics = g.rules.VisibleTopics
+	}
+}
+
 // replicaDoor counts its refusals where the clients' door does.
 func (g *guard) replicaDoor(count func(cause string)) replica.Door {
 	door := replica.Door{Identity: g.own, Refused: func(caller net.Addr, why error) {
@@ -123,7 +135,7 @@ func (g *guard) replicaDoor(count func(cause string)) replica.Door {
 		}
 	}
 	if g.rules != nil {
-		door.AdminSecret = g.rules.AdminSecret
+		door.AdminSecret = g.rules.ReplicaSecret
 	}
 	return door
 }
@@ -140,33 +152,10 @@ func (g *guard) needsCertificates() bool {
 	return g.security.TLSClientAuth && g.security.TLSMode != identity.Permissive
 }
 
-// warnOfOpenPorts takes nil for a port that there is not.
-func (g *guard) warnOfOpenPorts(broker, namesrv, http *net.TCPListener) {
-	if !g.needsCertificates() && (g.rules == nil || g.rules.AdmitsStrangers()) {
-		remedy := "give --acl, or --tls-client-auth with --tls-mode enforcing"
-		if g.rules != nil {
-			remedy = "a white list of --acl takes in every address"
-		}
-		g.warnIfReachable("broker", broker, remedy)
-		g.warnIfReachable("name server", namesrv, remedy)
-	}
-	g.warnIfReachable("HTTP endpoint", http, "it has none, so keep it to a private network")
-}
-
-func (g *guard) warnOfOpenReplicaPort(listener *net.TCPListener) {
-	if !g.needsCertificates() && g.rules == nil {
-		g.warnIfReachable("port for replicas", listener, "give --acl, or --tls-client-auth with --tls-mode enforcing")
-	}
-}
-
-func (g *guard) warnIfReachable(what string, listener *net.TCPListener, remedy string) {
-	if listener != nil && !addressOf(listener).Addr().IsLoopback() {
-		g.logger.Warn("the "+what+" listens beyond loopback without authentication: "+remedy, "address", addressOf(listener))
-	}
-}
+func (g *guard) warnOfOpenReplicaPort(*net.TCPListener) { g.warnOfExposure() }
 
 // onHangup also keeps SIGHUP from ending a process that has nothing to reload.
-func (g *guard) onHangup(ctx context.Context, reloaded func()) (stop func()) {
+func (g *guard) onHangup(ctx context.Context) (stop func()) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	ctx, cancel := context.WithCancel(ctx)
@@ -178,7 +167,7 @@ func (g *guard) onHangup(ctx context.Context, reloaded func()) (stop func()) {
 				return
 			case <-hangups:
 				g.reload()
-				reloaded()
+				g.warnOfExposure()
 			}
 		}
 	})

@@ -77,7 +77,7 @@ func TestEveryRequestNeedsAUser(t *testing.T) {
 	if f.refuses(request(9999, ""), remoting.NoPermission, "denied to everybody"); f.log.has("hunter2") {
 		t.Error("a secret is in the log")
 	}
-	if config := f.do(request(remoting.GetBrokerConfig, "")).Body; strings.Contains(string(config)+f.get("/metrics"), "hunter2") {
+	if config := f.do(request(remoting.GetBrokerConfig, "")).Body; strings.Contains(string(config)+f.getAs(f.id, "/metrics"), "hunter2") {
 		t.Error("a secret is in an answer")
 	}
 }

@@ -1,23 +1,46 @@
 package node_test
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/testhost"
 )
 
+// getAs is get with an identity's user and certificates.
+func (f *fixture) getAs(id *identity.Identity, path string) string {
+	scheme, transport := "http://", &http.Transport{DisableKeepAlives: true}
+	if id.UsesTLS() {
+		scheme, transport.TLSClientConfig = "https://", id.ClientConfig()
+	}
+	request, err := http.NewRequest(http.MethodGet, scheme+f.at.HTTP.String()+path, nil)
+	must(f.t, err)
+	if c := id.Credentials(); c.User != "" {
+		request.SetBasicAuth(c.User, string(c.Secret))
+	}
+	response, err := transport.RoundTrip(request)
+	must(f.t, err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	must(f.t, err)
+	return fmt.Sprint(response.StatusCode, " ", string(body))
+}
+
 // shows waits until /metrics has a line for each pattern.
 func (f *fixture) shows(patterns ...string) {
 	f.t.Helper()
 	for _, pattern := range patterns {
 		line := regexp.MustCompile("(?m)^" + pattern + "$")
-		testhost.Eventually(f.t, "/metrics has "+pattern, func() bool { return line.MatchString(f.get("/metrics")) })
+		testhost.Eventually(f.t, "/metrics has "+pattern, func() bool { return line.MatchString(f.getAs(f.id, "/metrics")) })
 	}
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bufio"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -23,7 +24,8 @@ const (
 
 var (
 	errAnonymous = errors.New("the port for replicas needs the --access-key of an admin")
-	errNoAdmin   = errors.New("the access key is not an admin's, or its secret key is wrong")
+	errNoAdmin   = errors.New("the access key is not that of an admin without topicPerms and groupPerms, or its secret key is wrong")
+	errRevoked   = errors.New("its access key has lost its rights, or has a new secret key")
 	errImpostor  = errors.New("it cannot prove that it knows this node's secret key")
 )
 
@@ -158,11 +160,25 @@ func (d *Door) examine(c *conn) error {
 	case err != nil:
 		return err
 	case hmac.Equal(claim.MAC, callers) && len(secret) > 0:
+		if d.AdminSecret != nil {
+			d.cutWhenRevoked(c, opening.User, secret)
+		}
 		return sendJSON(c, kindProof, proof{MAC: answerers})
 	case d.AdminSecret == nil:
 		return sendJSON(c, kindProof, proof{})
 	}
 	return d.refuse(c, errNoAdmin)
+}
+
+// cutWhenRevoked checks the caller's rights again at each read. A link that is silent ends anyway.
+func (d *Door) cutWhenRevoked(c *conn, user string, secret []byte) {
+	admitted := c.reader
+	c.reader = bufio.NewReader(readFunc(func(b []byte) (int, error) {
+		if !hmac.Equal(d.AdminSecret(user), secret) {
+			return 0, errRevoked
+		}
+		return admitted.Read(b)
+	}))
 }
 
 func (d *Door) refuse(c *conn, why error) error {
