@@ -1,12 +1,14 @@
 package node_test
 
 import (
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/uringmq/uringmq/internal/client"
 	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/node"
@@ -28,6 +30,41 @@ const (
 	idleAccount    = "- {accessKey: idle, secretKey: idle-hunter2}"
 	scraperAccount = "- {accessKey: scraper, secretKey: scraper-hunter2, metrics: true}"
 )
+
+func TestTheNameServerNamesOnlyAUsersOwnTopics(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, withAccounts(idleAccount))
+	must(t, f.CreateTopic(t.Context(), "u", 1))
+	f.do(heartbeat("id", "*", 1))
+	names := f.dial(f.at.Namesrv)
+	all := []string{"%RETRY%g", "t", "u"}
+	testhost.Eventually(t, "the retry topic has a route", func() bool {
+		_, err := names.Route(t.Context(), all[0])
+		return err == nil
+	})
+	for name, want := range map[string][]string{"idle": nil, "writer": {"t"}, "reader": {"%RETRY%g", "t"}, "other": {"u"}, "clerk": all} {
+		u := f.as(user(t, name))
+		u.Conn = u.dial(f.at.Namesrv)
+		for _, code := range []int{remoting.GetTopicList, remoting.GetClusterTopics} {
+			var list remoting.TopicList
+			must(t, json.Unmarshal(u.do(request(code, "", "cluster", node.DefaultCluster)).Body, &list))
+			if got := slices.DeleteFunc(list.Topics, func(topic string) bool { return !slices.Contains(all, topic) }); !slices.Equal(got, want) {
+				t.Errorf("request %d named %q to %s", code, got, name)
+			}
+		}
+		for _, topic := range all {
+			if _, err := u.Route(t.Context(), topic); client.HasCode(err, remoting.NoPermission) == slices.Contains(want, topic) {
+				t.Errorf("%s asked for the route of %s, and got %v", name, topic, err)
+			}
+		}
+	}
+	idle := f.as(user(t, "idle"))
+	idle.Conn = idle.dial(f.at.Namesrv)
+	idle.refuses(request(remoting.GetRoute, "", "topic", "missing"), remoting.NoPermission, "needs PUB or SUB")
+	idle.refuses(request(remoting.GetKV, "", "namespace", "ORDER_TOPIC_CONFIG", "key", "t"), remoting.NoPermission, "needs admin")
+	idle.do(request(remoting.GetRoute, "", "topic", remoting.AutoCreateTopic))
+	idle.do(request(remoting.GetRoute, "", "topic", node.DefaultCluster+"_REPLY_TOPIC"))
+}
 
 func TestATopicsConsumerDoesNotLearnItsOtherGroups(t *testing.T) {
 	t.Parallel()

@@ -123,16 +123,13 @@ func Run(ctx context.Context, config Config) error {
 	defer n.serveHTTP()()
 	ctx, release := n.delayStop(ctx)
 	defer release()
-	stopGuarding, err := n.secure(ctx)
-	if err != nil {
-		return err
-	}
-	defer stopGuarding()
+	defer n.secure(ctx)()
 	ctx, closeRoutes, err := n.openRoutes(ctx)
 	if err != nil {
 		return err
 	}
 	defer closeRoutes()
+	n.guard.limitListings(n.names)
 	if n.isReplicated() {
 		return n.replicate(ctx)
 	}

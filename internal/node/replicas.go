@@ -95,7 +95,6 @@ func (n *node) replicate(ctx context.Context) error {
 	if n.replicaAddress, err = n.advertiseReplica(addressOf(listener)); err != nil {
 		return err
 	}
-	n.guard.warnOfOpenReplicaPort(listener)
 	door := n.guard.replicaDoor(n.door.Refused)
 	m := &replica.Member{Address: n.replicaAddress, Listener: listener, Dial: door.Dial, Door: door, Open: n.openAs, Service: n, Logger: n.Logger}
 	if n.names != nil && len(n.Namesrvs) == 0 {

@@ -87,13 +87,13 @@ func (c *Config) checkSecurity() error {
 }
 
 // secure sets the node's door, and reloads its files on SIGHUP until stop.
-func (n *node) secure(ctx context.Context) (stop func(), err error) {
+func (n *node) secure(ctx context.Context) (stop func()) {
 	n.door = n.guard.door(n.door)
 	if n.guard.rules != nil {
 		n.door.Gate = n.guard.rules.BrokerGate
 	}
 	n.guard.warnOfExposure()
-	return n.guard.onHangup(ctx), nil
+	return n.guard.onHangup(ctx)
 }
 
 // door adds TLS to a server's options.
@@ -151,8 +151,6 @@ func (g *guard) handshake(socket *net.TCPConn) (net.Conn, error) {
 func (g *guard) needsCertificates() bool {
 	return g.security.TLSClientAuth && g.security.TLSMode != identity.Permissive
 }
-
-func (g *guard) warnOfOpenReplicaPort(*net.TCPListener) { g.warnOfExposure() }
 
 // onHangup also keeps SIGHUP from ending a process that has nothing to reload.
 func (g *guard) onHangup(ctx context.Context) (stop func()) {
