@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -17,6 +18,14 @@ const maxClientIDLength = 1024
 func checkClientID(id string) error {
 	if id == "" || len(id) > maxClientIDLength {
 		return remoting.Errorf(remoting.BadParameter, "a client's id must have 1 to %d bytes", maxClientIDLength)
+	}
+	return checkShown("a client's id", id)
+}
+
+// checkShown is for a name that mqadmin prints as it is.
+func checkShown(what, name string) error {
+	if escape.Line(name) != name {
+		return remoting.Errorf(remoting.BadParameter, "%s has control characters", what)
 	}
 	return nil
 }
@@ -37,6 +46,9 @@ func (beat *heartbeat) check() error {
 		// Its name is only ever shown, so RocketMQ takes any.
 		if len(p.Group) > record.MaxNameLength {
 			return remoting.Errorf(remoting.BadParameter, "a producer group's name has more than the limit of %d bytes", record.MaxNameLength)
+		}
+		if err := checkShown("a producer group's name", p.Group); err != nil {
+			return err
 		}
 	}
 	for _, c := range beat.Consumers {

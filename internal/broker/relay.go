@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/mapped"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -50,7 +51,7 @@ func (s *session) ask(other *session, timeout time.Duration, code int, body []by
 	case err != nil:
 		return nil, remoting.Errorf(remoting.SystemError, "no answer from the client at %s: %v", other.conn.Remote, err)
 	case response.Code != remoting.Success:
-		return nil, &remoting.Error{Code: response.Code, Remark: string(response.Remark)}
+		return nil, &remoting.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return response, nil
 }

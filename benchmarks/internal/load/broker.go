@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -59,7 +60,7 @@ func (r *brokerReader) receive(also ...int) error {
 		case code == remoting.Success || slices.Contains(also, code):
 			return nil
 		default:
-			return &remoting.Error{Code: code, Remark: string(r.response.Remark)}
+			return &remoting.Error{Code: code, Remark: escape.Line(string(r.response.Remark))}
 		}
 	}
 }

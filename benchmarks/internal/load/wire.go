@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/escape"
 	"github.com/uringmq/uringmq/internal/identity"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -111,7 +112,7 @@ func (l *wireLink) poll() (answer, bool, error) {
 	if response.Code == remoting.Success {
 		a.offset = args.Int("queueOffset", 64)
 	} else {
-		a.refusal = &remoting.Error{Code: response.Code, Remark: string(response.Remark)}
+		a.refusal = &remoting.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return a, true, args.Err
 }
