@@ -14,7 +14,7 @@ dist:
 		name=uringmq-linux-$$arch; folder="$(DIST)/$$name"; \
 		rm -rf "$$folder"; mkdir -p "$$folder"; \
 		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -buildvcs=auto -trimpath -ldflags '-s -w' -o "$$folder/uringmq" ./cmd/uringmq; \
-		cp -R LICENSE README.md PERF.md docs deploy "$$folder"; \
+		cp -R LICENSE README.md CHANGELOG.md PERF.md docs deploy "$$folder"; \
 		tar -C "$(DIST)" -czf "$$folder.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
 			--mtime=@$$(git log -1 --format=%ct 2>/dev/null || date +%s) $$name; \
 		rm -r "$$folder"; \
@@ -24,7 +24,7 @@ dist:
 test:
 	go test ./...
 
-# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fio, etcd, promtool, a JDK and Maven.
+# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, a JDK and Maven.
 test-system:
 	go test -tags system -count 1 -p 1 -timeout 20m -run '^TestSystem' ./cmd/uringmq ./internal/crashtest ./internal/compat ./internal/failovertest
 	go -C benchmarks/peers test -tags system -count 1 .

@@ -28,6 +28,32 @@ groups:
         annotations:
           summary: "{{ $labels.node_id }} has less than a tenth of its disk left. See --retention-size."
 
+      - alert: UringmqUnreadMessagesDeleted
+        expr: increase(uringmq_expired_unread_messages_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has deleted messages that were never consumed. uringmq lag shows whose."
+
+      - alert: UringmqRetentionHeldBack
+        expr: uringmq_retention_held_messages > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Unread messages in topic {{ $labels.topic }} keep the log of {{ $labels.node_id }} from expiring. They go when its disk runs short."
+
+      - alert: UringmqSubscriptionConflict
+        expr: uringmq_subscription_conflict == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The members of group {{ $labels.consumer_group }} subscribe to topic {{ $labels.topic }} differently, and miss messages."
+
+      - alert: UringmqClockJumped
+        expr: uringmq_clock_skew_seconds != 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.node_id }} has jumped. If it stays so for five minutes, timers will follow it."
+
       - alert: UringmqSlowSyncs
         expr: histogram_quantile(0.99, rate(uringmq_sync_duration_seconds_bucket[5m])) > 0.25
         for: 10m

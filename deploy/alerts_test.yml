@@ -17,8 +17,12 @@ tests:
       - {series: 'uringmq_replica_in_sync{instance="a",replica="b"}', values: 1x30 0x30}
       - {series: 'uringmq_replica_in_sync{instance="a",replica="never-in-sync"}', values: 0x61}
       - {series: 'rocketmq_consumer_lag_latency_milliseconds{instance="a"}', values: 1000x30 1000000x30}
+      - {series: 'uringmq_expired_unread_messages_total{instance="a"}', values: 0x50 293x10}
+      - {series: 'uringmq_retention_held_messages{instance="a"}', values: _x31 293x30}
+      - {series: 'uringmq_subscription_conflict{instance="a"}', values: _x31 1x30}
+      - {series: 'uringmq_clock_skew_seconds{instance="a"}', values: 0x30 -345600x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 60m
-        exp_samples: [{labels: '{}', value: 8}]
+        exp_samples: [{labels: '{}', value: 12}]

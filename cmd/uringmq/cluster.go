@@ -31,7 +31,7 @@ func addReplicaFlags(flags *pflag.FlagSet, r *node.Replicas) {
 	flags.Int64Var(&r.BrokerID, "broker-id", 0, "a slave's number, from 1")
 	flags.StringVar(&r.Master, "master", "", "the replica address of a slave's master (default from the name servers)")
 	addEtcdFlag(flags, &r.Etcd, "elect a leader, among the nodes of this broker name, through the etcd at these URLs")
-	flags.IntVar(&r.MinInSync, "min-in-sync", node.DefaultMinInSync, "with --etcd, how many nodes must have a message before it is acknowledged")
+	flags.IntVar(&r.MinInSync, "min-in-sync", node.DefaultMinInSync, "with --etcd or --role sync-master, how many nodes must have a message before it is acknowledged")
 	flags.StringVar(&r.ReplicaListen, "replica-listen", "", "the address at which the other nodes of this broker name connect")
 	flags.StringVar(&r.ReplicaAdvertise, "replica-advertise", "", "the host:port at which they reach it (default --replica-listen)")
 }
