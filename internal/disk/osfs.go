@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -39,7 +38,7 @@ func (o osFS) open(path string, mode OpenMode) (*osFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osFile{File: os.NewFile(uintptr(fd), path), fd: fd}, nil
+	return &osFile{File: os.NewFile(uintptr(fd), path), fd: fd, writable: flags&unix.O_RDWR != 0}, nil
 }
 
 func (osFS) List(dir string) ([]string, error) {
@@ -101,7 +100,8 @@ func call(name, path string, syscall func() error) error {
 
 type osFile struct {
 	*os.File
-	fd int
+	fd       int
+	writable bool
 }
 
 func (f *osFile) Size() (int64, error) {
@@ -135,22 +135,6 @@ func (f *osFile) Allocate(size int64) error {
 		return f.Truncate(size)
 	}
 	return err
-}
-
-const (
-	lockPatience = time.Second
-	lockRetry    = 10 * time.Millisecond
-)
-
-func (f *osFile) Lock() error {
-	for waited := time.Duration(0); waited < lockPatience; waited += lockRetry {
-		err := call("flock", f.Name(), func() error { return unix.Flock(f.fd, unix.LOCK_EX|unix.LOCK_NB) })
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return err
-		}
-		time.Sleep(lockRetry)
-	}
-	return &fs.PathError{Op: "lock", Path: f.Name(), Err: ErrLocked}
 }
 
 func (f *osFile) DropCache() error {

@@ -10,7 +10,7 @@ import (
 
 // A pin tells another process that a file must keep its contents, though it may lose
 // its name. It is a read lock of fcntl's, which needs no right to write, ends with
-// its holder, and is apart from the flock of File.Lock.
+// its holder, and covers a byte that File.Lock leaves free.
 
 // OpenPinned opens a file on the real disk for direct reads, pinned until it is closed.
 // It returns fs.ErrNotExist if the file lost its name before the pin held.
@@ -19,9 +19,7 @@ func (d *Disk) OpenPinned(path string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = call("fcntl", path, func() error {
-		return unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK})
-	})
+	err = f.tryLockByte(unix.F_RDLCK, pinByte)
 	held, heldErr := f.Stat()
 	named, namedErr := os.Stat(path)
 	if err = errors.Join(err, heldErr, namedErr); err == nil && !os.SameFile(held, named) {
@@ -39,7 +37,7 @@ func (d *Disk) Pinned(path string) bool {
 	if !ok {
 		return false
 	}
-	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: pinByte, Len: 1}
 	return host.callOn(path, "fcntl", func(fd int) error {
 		if unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &lock) != nil {
 			lock.Type = unix.F_UNLCK // where there are no such locks, nobody has one
