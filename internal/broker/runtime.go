@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/stats"
 )
@@ -83,7 +84,7 @@ func (b *Broker) texts() map[string]string {
 	if unix.Statfs(b.store.Dir(), &space) == nil && space.Blocks > 0 {
 		used = fmt.Sprintf("%.4f", float64(space.Blocks-space.Bfree)/float64(space.Blocks-space.Bfree+space.Bavail))
 	}
-	size := func(blocks uint64) string { return humanize.IBytes(blocks * uint64(space.Bsize)) }
+	size := func(blocks uint64) string { return humanize.IBytes(uint64(disk.BlockBytes(&space, blocks))) }
 	backend, _ := b.store.Backend()
 	return map[string]string{
 		"brokerVersionDesc":        remoting.VersionName,

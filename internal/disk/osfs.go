@@ -127,7 +127,7 @@ func (f *osFile) Allocate(size int64) error {
 	var file unix.Stat_t
 	var space unix.Statfs_t
 	if unix.Fstat(f.fd, &file) == nil && unix.Fstatfs(f.fd, &space) == nil && space.Blocks > 0 &&
-		size-file.Blocks*512 > int64(space.Bavail)*space.Bsize {
+		size-file.Blocks*512 > BlockBytes(&space, space.Bavail) {
 		return &fs.PathError{Op: "fallocate", Path: f.Name(), Err: unix.ENOSPC}
 	}
 	err := call("fallocate", f.Name(), func() error { return unix.Fallocate(f.fd, 0, 0, size) })

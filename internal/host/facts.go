@@ -18,6 +18,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/uring"
 )
 
@@ -99,7 +100,7 @@ func (f *Facts) readMount() error {
 	}
 	var space unix.Statfs_t
 	err = unix.Statfs(f.Dir, &space)
-	f.FreeBytes = int64(space.Bavail) * space.Bsize
+	f.FreeBytes = disk.BlockBytes(&space, space.Bavail)
 	return err
 }
 
