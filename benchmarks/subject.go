@@ -58,6 +58,7 @@ func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) 
 	s, err := engine.Open(t.dir, engine.Options{
 		Flush: engine.FlushMode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait,
 		IO: engine.Backend(o.IO), Compression: engine.Compression(o.Compression), SegmentSize: o.SegmentSize, RetentionSize: o.RetentionSize,
+		AllowVolatile: true, // the report says so
 	})
 	if err != nil {
 		return nil, err

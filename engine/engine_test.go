@@ -309,7 +309,7 @@ func TestAnotherModuleCanImportIt(t *testing.T) {
 		"main.go": `package main
 import ("context"; "fmt"; "github.com/uringmq/uringmq/engine")
 func main() {
-	s, err := engine.Open("data", engine.Options{Flush: engine.FlushAsync, SegmentSize: 1 << 20})
+	s, err := engine.Open("data", engine.Options{Flush: engine.FlushAsync, SegmentSize: 1 << 20, AllowVolatile: true})
 	if err != nil { panic(err) }
 	topic, _ := s.CreateTopic(context.Background(), "t", 3)
 	fmt.Println(topic.Queues(), s.Close())

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/host"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/segment"
@@ -28,6 +29,9 @@ var (
 	ErrClosed = flush.ErrClosed
 	// ErrLocked means that another process holds the store.
 	ErrLocked = disk.ErrLocked
+	// ErrVolatile means that a power cut could take the whole store, whatever the
+	// FlushMode. Open has made nothing. See Options.AllowVolatile.
+	ErrVolatile = host.ErrVolatile
 	// ErrCorrupt means that a part of the log is missing. Open has changed nothing.
 	ErrCorrupt = segment.ErrCorrupt
 	// ErrIncompatible means that a file is of a newer format or from another

@@ -19,7 +19,8 @@ func check(err error) {
 func openExample() (store *engine.Store, topic *engine.Topic, cleanUp func()) {
 	dir, err := os.MkdirTemp("", "example")
 	check(err)
-	store, err = engine.Open(dir, engine.Options{SegmentSize: 16 << 20})
+	// A temporary directory may be on tmpfs. A store that must last needs no AllowVolatile.
+	store, err = engine.Open(dir, engine.Options{SegmentSize: 16 << 20, AllowVolatile: true})
 	check(err)
 	topic, err = store.CreateTopic(context.Background(), "orders", 4)
 	check(err)

@@ -38,6 +38,7 @@ func newFixture(t testing.TB, options engine.Options) *fixture {
 	if options.SegmentSize == 0 {
 		options.SegmentSize, options.BufferSize = 256<<10, 1
 	}
+	options.AllowVolatile = true // the temporary directory may be on tmpfs
 	f := &fixture{t: t, dir: t.TempDir(), options: options}
 	t.Cleanup(func() {
 		if f.Store != nil {

@@ -82,6 +82,9 @@ type Options struct {
 	// RetentionSize bounds the log's files, at the cost of the oldest messages,
 	// however young. It is at least three segments. By default there is no bound.
 	RetentionSize int64
+	// AllowVolatile accepts a directory where a sync is known to make nothing durable,
+	// as on tmpfs. By default Open fails there with ErrVolatile.
+	AllowVolatile bool
 	// Logger hears of damage, repairs and failures in the background. By default nobody does.
 	Logger *slog.Logger
 }

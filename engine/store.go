@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/host"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -14,6 +16,14 @@ type Store struct{ inner *store.Store }
 // Open opens the store in dir, making it if need be. After a crash it first
 // replays the log since the last checkpoint; Recovery says what it found.
 func Open(dir string, options Options) (*Store, error) {
+	if err := options.internal().Check(); err != nil {
+		return nil, err
+	}
+	if !options.AllowVolatile {
+		if err := host.CheckDurable(dir); err != nil {
+			return nil, fmt.Errorf("%w: use a directory on a disk, or set Options.AllowVolatile", err)
+		}
+	}
 	inner, err := store.Open(dir, options.internal())
 	if err != nil {
 		return nil, err

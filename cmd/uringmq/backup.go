@@ -13,6 +13,7 @@ import (
 
 func backupCommand() *cobra.Command {
 	var dir, to string
+	var allowVolatile bool
 	var options store.BackupOptions
 	cmd := &cobra.Command{
 		Use:   "backup --to DIRECTORY",
@@ -26,6 +27,9 @@ Damage in the store is copied as it is, named, and makes the exit status 1.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if to == "" {
 				return errors.New("name the copy's directory with --to")
+			}
+			if err := checkDurable(to, allowVolatile, newLogger(cmd)); err != nil {
+				return err
 			}
 			bar := newProgress(cmd.ErrOrStderr())
 			options.Copying = func(done float64) { bar.show("copying", done) }
@@ -46,6 +50,7 @@ Damage in the store is copied as it is, named, and makes the exit status 1.`,
 	flags.SortFlags = false
 	addDirFlag(flags, &dir)
 	flags.StringVar(&to, "to", "", "a new or empty directory for the copy")
+	addVolatileFlag(flags, &allowVolatile)
 	flags.Var(sizeFlag(&options.Rate), "read-rate", "read at most this much a second, to spare the broker's disk (default no limit)")
 	addIOFlag(flags, &options.IO)
 	return cmd

@@ -15,7 +15,7 @@ import (
 
 func doctorCommand() *cobra.Command {
 	var dir string
-	var asJSON bool
+	var asJSON, allowVolatile bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host and a directory suit a store",
@@ -29,6 +29,7 @@ It writes one file of 800 KiB, and removes it.`,
 			if err != nil {
 				return err
 			}
+			facts.VolatileAllowed = allowVolatile
 			findings := facts.Findings()
 			if asJSON {
 				err = json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
@@ -46,6 +47,7 @@ It writes one file of 800 KiB, and removes it.`,
 	}
 	cmd.Flags().StringVar(&dir, "dir", ".", "a directory on the file system to check")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the facts and the findings as JSON")
+	addVolatileFlag(cmd.Flags(), &allowVolatile)
 	return cmd
 }
 

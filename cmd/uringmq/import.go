@@ -16,6 +16,7 @@ import (
 
 func importCommand() *cobra.Command {
 	var dir string
+	var allowVolatile bool
 	options := rocketstore.Options{Store: store.Options{SegmentSize: store.DefaultSegmentSize}}
 	cmd := &cobra.Command{
 		Use:   "import --from ROCKETMQ_STORE",
@@ -30,6 +31,9 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.From == "" {
 				return errors.New("name RocketMQ's storePathRootDir with --from")
+			}
+			if err := prepareDir(cmd, dir, allowVolatile, false, newLogger(cmd)); err != nil {
+				return err
 			}
 			bar, began := newProgress(cmd.ErrOrStderr()), time.Now()
 			options.Progress = bar.show
@@ -48,6 +52,7 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 	flags.StringVar(&options.From, "from", "", "RocketMQ's storePathRootDir")
 	flags.StringSliceVar(&options.LogDirs, "commitlog", nil, "RocketMQ's storePathCommitLog, if it is not commitlog in --from")
 	addDirFlag(flags, &dir)
+	addVolatileFlag(flags, &allowVolatile)
 	flags.BoolVar(&options.AllowLoss, "allow-loss", false, "leave out what is damaged or unsupported, and count it")
 	flags.Var(sizeFlag(&options.Store.SegmentSize), "segment-size", "the size of each file of the new log")
 	addIOFlag(flags, &options.Store.IO)

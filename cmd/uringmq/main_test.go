@@ -20,7 +20,15 @@ var must = testhost.Must
 // programs are what the test binary can stand in for, on PATH, under these names.
 var programs = map[string]func(){"uringmq": main}
 
-func TestMain(m *testing.M) { testscript.Main(m, programs) }
+func TestMain(m *testing.M) { testscript.Main(suite{m}, programs) }
+
+// A suite runs only in the tests' own process, and not in the programs.
+type suite struct{ m *testing.M }
+
+func (s suite) Run() int {
+	testhost.AcceptVolatile()
+	return s.m.Run()
+}
 
 // serveCommandOn returns the command for a broker with small segments.
 func serveCommandOn(dir string, flags ...string) *exec.Cmd {
@@ -54,6 +62,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Values[broker{}] = new(*child.Process)
+			env.Setenv(testhost.AllowVolatile, "true")
 			env.Setenv("CONTROLS", "\t\x1b[2J\u009b")
 			return nil
 		},

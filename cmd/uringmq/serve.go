@@ -25,7 +25,7 @@ func serveCommand() *cobra.Command {
 	config := node.Defaults()
 	config.Store.SegmentSize = store.DefaultSegmentSize
 	var file string
-	var dryRun bool
+	var dryRun, allowVolatile bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker and its name server",
@@ -54,6 +54,9 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 			if err := checkServeFlags(&config); err != nil {
 				return err
 			}
+			if err := prepareDir(cmd, config.Dir, allowVolatile, dryRun, config.Logger); err != nil {
+				return err
+			}
 			run := config // the flags go on showing what was given
 			run.Store.RetentionAge = cmp.Or(run.Store.RetentionAge, store.KeepForever)
 			if dryRun {
@@ -79,7 +82,10 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 		heading string
 		add     func(*pflag.FlagSet, *node.Config)
 	}{
-		{"Store", addStoreFlags},
+		{"Store", func(flags *pflag.FlagSet, c *node.Config) {
+			addStoreFlags(flags, c)
+			addVolatileFlag(flags, &allowVolatile)
+		}},
 		{"Addresses and names", addAddressFlags},
 		{"Security", addSecurityFlags},
 		{"Watching", addWatchFlags},

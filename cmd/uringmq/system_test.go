@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -188,7 +189,7 @@ func fillFileSystems(t *testing.T, flags ...string) {
 	t.Run("tmpfs", func(t *testing.T) { test(t, mount(t, "-t", "tmpfs", "-o", "size=128m", "tmpfs")) })
 }
 
-// survivesKill runs the load on a broker, and returns its first log line.
+// survivesKill runs the load on a broker, and returns the line that it logs when it opens the store.
 func survivesKill(t *testing.T, program, dir string) string {
 	serve := func() *child.Process { return start(t, child.Command(program, dir, "--segment-size", "1MiB")) }
 	w, broker := newWitness(t), serve()
@@ -196,7 +197,7 @@ func survivesKill(t *testing.T, program, dir string) string {
 	broker = serve()
 	w.check(broker, false)
 	must(t, broker.Stop())
-	first, _, _ := strings.Cut(broker.Log(), "\n")
+	first := regexp.MustCompile(`.*msg="opening the store.*`).FindString(broker.Log())
 	t.Log(first)
 	return first
 }

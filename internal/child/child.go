@@ -23,9 +23,10 @@ const (
 
 // Command returns the command for a broker on dir, with free ports on loopback.
 // It takes no settings from the environment, where those of a real broker may be.
+// Its store is a throwaway, so any file system will do.
 func Command(executable, dir string, flags ...string) *exec.Cmd {
 	const anyPort = "127.0.0.1:0"
-	args := []string{"serve", "--dir", dir, "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}
+	args := []string{"serve", "--dir", dir, "--allow-volatile", "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}
 	command := exec.Command(executable, append(args, flags...)...)
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "URINGMQ_") || strings.HasPrefix(variable, "NAMESRV_ADDR=")

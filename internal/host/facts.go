@@ -15,12 +15,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/uring"
 )
+
+const writeThrough = "write through"
 
 // Facts describe a host and one directory on it. Their JSON form is part of the
 // commands' interface. What could not be found out is left out.
@@ -41,6 +42,10 @@ type Facts struct {
 	MountOptions string `json:"mount_options"`
 	Device       string `json:"device"`
 	FreeBytes    int64  `json:"free_bytes"`
+	// Volatile names what keeps a sync from making anything durable, if something is known to.
+	Volatile string `json:"volatile,omitempty"`
+	// VolatileAllowed makes that a warning instead of a failure.
+	VolatileAllowed bool `json:"-"`
 	// WriteCache is the kernel's "write back" or "write through".
 	WriteCache string `json:"write_cache,omitempty"`
 	FUA        bool   `json:"fua"`
@@ -56,15 +61,18 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	if f.Dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return f, err
 	}
-	if err := f.readMount(); err != nil {
+	mount, err := mountOf(f.Dir)
+	if err != nil {
 		return f, fmt.Errorf("find the file system of %s: %w", dir, err)
 	}
 	var system unix.Utsname
 	var locked unix.Rlimit
-	var stat unix.Stat_t
-	if err := cmp.Or(unix.Uname(&system), unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked), unix.Stat(dir, &stat)); err != nil {
+	var space unix.Statfs_t
+	if err := cmp.Or(unix.Uname(&system), unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked), unix.Statfs(dir, &space)); err != nil {
 		return f, err
 	}
+	f.FileSystem, f.Device, f.MountOptions = mount.FSType, mount.Source, mount.VFSOptions
+	f.FreeBytes, f.Volatile = disk.BlockBytes(&space, space.Bavail), volatility(f.Dir, maxLayers)
 	f.Kernel, f.CPUs = unix.ByteSliceToString(system.Release[:]), runtime.NumCPU()
 	if locked.Cur <= math.MaxInt64 {
 		f.LockedMemoryBytes = int64(locked.Cur)
@@ -76,32 +84,9 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	if err != nil {
 		f.UringError = err.Error()
 	}
-	device := fmt.Sprintf("%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev))
-	// A partition's queue is its disk's, one level up.
-	sysDir, _ := filepath.EvalSymlinks("/sys/dev/block/" + device)
-	if _, err := os.Stat(sysDir + "/partition"); err == nil {
-		sysDir = filepath.Dir(sysDir)
-	}
-	f.readKernelFiles(os.DirFS("/"), strings.TrimPrefix(sysDir, "/"))
+	f.readKernelFiles(os.DirFS("/"), strings.TrimPrefix(diskOf(mount), "/"))
 	f.Probe, err = probe(ctx, dir)
 	return f, err
-}
-
-func (f *Facts) readMount() error {
-	mounts, err := mountinfo.GetMounts(mountinfo.ParentsFilter(f.Dir + "/"))
-	if err != nil {
-		return err
-	}
-	deepest := ""
-	for _, m := range mounts {
-		if inside, err := filepath.Rel(m.Mountpoint, f.Dir); err == nil && filepath.IsLocal(inside) && len(m.Mountpoint) >= len(deepest) {
-			deepest, f.FileSystem, f.Device, f.MountOptions = m.Mountpoint, m.FSType, m.Source, m.VFSOptions
-		}
-	}
-	var space unix.Statfs_t
-	err = unix.Statfs(f.Dir, &space)
-	f.FreeBytes = disk.BlockBytes(&space, space.Bavail)
-	return err
 }
 
 var (

@@ -3,8 +3,6 @@ package host
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -96,14 +94,17 @@ func (f *Facts) systemFindings() []Finding {
 }
 
 func (f *Facts) storageFindings() []Finding {
-	options := strings.Split(f.MountOptions, ",")
+	volatile := Fail
+	if f.VolatileAllowed {
+		volatile = Warn
+	}
 	alignment := "not stated by the file system"
 	if f.DirectAlignment > 0 {
 		alignment = fmt.Sprintf("%d bytes", f.DirectAlignment)
 	}
 	cache, quickest := cmp.Or(f.WriteCache, "unknown"), quickestFlushedSync
 	switch {
-	case f.WriteCache == "write through":
+	case f.WriteCache == writeThrough:
 		quickest = quickestProtectedSync
 	case f.FUA:
 		cache += ", with FUA"
@@ -112,10 +113,8 @@ func (f *Facts) storageFindings() []Finding {
 	}
 	return []Finding{
 		finding("file system", "%s on %s, %s free", f.FileSystem, f.Device, humanize.IBytes(uint64(f.FreeBytes))).
-			unless(f.FileSystem != "tmpfs" && f.FileSystem != "ramfs", Warn, "this is memory, and nothing on it is durable: use a directory on a disk").
+			unless(f.Volatile == "", volatile, "a sync makes nothing durable on "+f.Volatile+", so serve needs --allow-volatile here: use a directory on a disk").
 			unless(f.FileSystem != "overlay", Warn, "this layer goes with its container: mount a volume, and use that").
-			unless(!slices.Contains(options, "nobarrier") && !slices.Contains(options, "barrier=0"), Warn,
-				"syncs do not flush the device's cache: mount it without nobarrier").
 			unless(f.FreeBytes >= 2*store.DefaultSegmentSize, Warn, "two segments of the default size do not fit: free some space, or lower --segment-size"),
 		finding("aligned write and read", "through the backend %s", f.Backend).
 			unless(f.ReadBack, Fail, "other bytes were read than were written: do not store messages here").

@@ -17,7 +17,7 @@ import (
 var must = testhost.Must
 
 func newEngine(t *testing.T, spec Spec) Target {
-	s, err := engine.Open(t.TempDir(), engine.Options{Flush: engine.FlushMemory, SegmentSize: 1 << 20})
+	s, err := engine.Open(t.TempDir(), engine.Options{Flush: engine.FlushMemory, SegmentSize: 1 << 20, AllowVolatile: true})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	target, err := Engine(t.Context(), s, spec.Topic, spec.Queues)

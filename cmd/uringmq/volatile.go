@@ -1,0 +1,120 @@
+package main
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/host"
+)
+
+func addVolatileFlag(flags *pflag.FlagSet, allow *bool) {
+	flags.BoolVar(allow, "allow-volatile", false, "accept a directory where a sync makes nothing durable, as on tmpfs")
+}
+
+// checkDurable refuses a directory that a power cut would empty, unless that is allowed.
+func checkDurable(dir string, allow bool, logger *slog.Logger) error {
+	err := host.CheckDurable(dir)
+	switch {
+	case err == nil:
+	case allow:
+		logger.Warn("a power cut can lose every message of this store", "cause", err)
+	default:
+		return fmt.Errorf("%w: name a directory on a disk, or give --allow-volatile to accept that a power cut can lose every message", err)
+	}
+	return nil
+}
+
+// prepareDir is checkDurable for the store of cmd's --dir. Where the default directory would be
+// volatile it becomes a link to a durable one, so that every command finds the store as usual.
+func prepareDir(cmd *cobra.Command, dir string, allow, dryRun bool, logger *slog.Logger) error {
+	if cmd.Flags().Changed("dir") {
+		return checkDurable(dir, allow, logger)
+	}
+	target := linkTarget(dir, allow)
+	if target == "" {
+		return checkDurable(dir, allow, logger)
+	}
+	if !dryRun {
+		if err := link(dir, target); err != nil {
+			return errors.Join(fmt.Errorf("cannot keep the store in %q: %w", target, err), checkDurable(dir, allow, logger))
+		}
+	}
+	logger.Info("the default directory is a link to a store on a disk", "dir", dir, "store", target)
+	return checkDurable(target, allow, logger)
+}
+
+// linkTarget returns what the default directory should be made a link to, or "".
+func linkTarget(dir string, allowVolatile bool) string {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return ""
+	}
+	linked, _ := os.Readlink(dir) // a link whose store was deleted
+	candidates := stateDirs()
+	for _, candidate := range candidates {
+		// A reboot takes the link, and leaves the store.
+		if _, err := os.Stat(candidate); err == nil && linked == "" || linked == candidate {
+			return candidate
+		}
+	}
+	if linked != "" || allowVolatile || host.CheckDurable(dir) == nil {
+		return ""
+	}
+	for _, candidate := range candidates {
+		if host.CheckDurable(candidate) == nil {
+			return candidate
+		}
+	}
+	return ""
+}
+
+// stateDirs lists the places among the user's state for the working directory's own store.
+func stateDirs() (dirs []string) {
+	workDir, err := unix.Getwd()
+	if err != nil {
+		return nil
+	}
+	sum := sha256.Sum256([]byte(workDir))
+	for _, state := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "state")} {
+		if filepath.IsAbs(state) {
+			dirs = append(dirs, filepath.Join(state, "uringmq", fmt.Sprintf("%x", sum[:8])))
+		}
+	}
+	return dirs
+}
+
+func link(dir, target string) error {
+	if err := makeSyncedDir(target); err != nil {
+		return err
+	}
+	if err := os.Symlink(target, dir); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// makeSyncedDir syncs the parent of each directory that it makes, so that a power cut leaves the way to the store.
+func makeSyncedDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeSyncedDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	parent, err := os.Open(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	return errors.Join(parent.Sync(), parent.Close())
+}

@@ -1,0 +1,22 @@
+package engine_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/uringmq/uringmq/engine"
+	"github.com/uringmq/uringmq/internal/testhost"
+)
+
+func TestOpenRefusesTmpfsUnlessItIsAllowed(t *testing.T) {
+	dir := filepath.Join(testhost.MemoryDir(t), "store")
+	_, err := engine.Open(dir, engine.Options{SegmentSize: 1 << 20})
+	wantError(t, err, engine.ErrVolatile, "tmpfs")
+	if _, err := os.Stat(dir); err == nil {
+		t.Error("the refusal left a directory")
+	}
+	s, err := engine.Open(dir, engine.Options{SegmentSize: 1 << 20, AllowVolatile: true})
+	must(t, err)
+	must(t, s.Close())
+}
