@@ -48,7 +48,7 @@ func WriteDiff(w io.Writer, a, b *Report) error {
 	if left := len(a.Results) + len(b.Results) - 2*len(pairs); left > 0 {
 		sentences = append(sentences, fmt.Sprintf("Left out, for want of a partner with the same settings: %s.", english.Plural(left, "result", "")))
 	}
-	sentences = append(sentences, tieRule)
+	sentences = slices.Concat(sentences, a.volatileWarning("A"), b.volatileWarning("B"), []string{tieRule})
 	return writeText(w, "A is the first file, and B the second.", withRows(differences(a, b), t, reads, losses), sentences)
 }
 
