@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -76,8 +77,8 @@ type Options struct {
 	// serves readers of the tail: 64 MiB by default, and at least four times the
 	// largest append. While it is full of unwritten messages, appends wait.
 	BufferSize int64
-	// RetentionAge is how long messages are kept at least: 72 hours by default,
-	// and for ever if negative. Only full segments expire.
+	// RetentionAge, if positive, lets messages be deleted once they are this old, read
+	// or not. Only full segments expire. By default messages are kept for ever.
 	RetentionAge time.Duration
 	// RetentionSize bounds the log's files, at the cost of the oldest messages,
 	// however young. It is at least three segments. By default there is no bound.
@@ -93,6 +94,6 @@ func (o Options) internal() store.Options {
 	return store.Options{
 		Flush: flush.Mode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait, IO: disk.Backend(o.IO),
 		Compression: segment.Compression(o.Compression), SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
-		RetentionAge: o.RetentionAge, RetentionSize: o.RetentionSize, Logger: o.Logger,
+		RetentionAge: cmp.Or(o.RetentionAge, store.KeepForever), RetentionSize: o.RetentionSize, Logger: o.Logger,
 	}
 }
