@@ -3,6 +3,7 @@ package benchmarks
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"runtime/debug"
 	"strconv"
@@ -59,6 +60,7 @@ func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) 
 		Flush: engine.FlushMode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait,
 		IO: engine.Backend(o.IO), Compression: engine.Compression(o.Compression), SegmentSize: o.SegmentSize, RetentionSize: o.RetentionSize,
 		AllowVolatile: true, // the report says so
+		Logger:        slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return nil, err

@@ -19,6 +19,9 @@ var (
 	ErrNotFound = store.ErrNotFound
 	// ErrOutOfRange means that an offset has expired, or is beyond its queue's end.
 	ErrOutOfRange = store.ErrOutOfRange
+	// ErrDamaged means that a read has met messages that fail their checksums, or
+	// that a recovery found lost. The rest of the store can still be read.
+	ErrDamaged = store.ErrDamaged
 	// ErrFull means that the disk has no room, and nothing was stored. Appends
 	// succeed again soon after space returns.
 	ErrFull = segment.ErrFull

@@ -2,8 +2,10 @@ package engine_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -39,6 +41,7 @@ func newFixture(t testing.TB, options engine.Options) *fixture {
 		options.SegmentSize, options.BufferSize = 256<<10, 1
 	}
 	options.AllowVolatile = true // the temporary directory may be on tmpfs
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	f := &fixture{t: t, dir: t.TempDir(), options: options}
 	t.Cleanup(func() {
 		if f.Store != nil {
@@ -107,7 +110,9 @@ func (f *fixture) expect(end int64) (missing []string) {
 		}
 		found := map[int64]bool{}
 		for from := oldest; from < end; from = records.Next() {
-			must(f.t, q.Read(f.t.Context(), from, engine.ReadOptions{}, &records))
+			if err := q.Read(f.t.Context(), from, engine.ReadOptions{}, &records); !errors.Is(err, engine.ErrDamaged) {
+				must(f.t, err)
+			}
 			for r := range records.All() {
 				if want := numbered(id, r.Offset()); !bytes.Equal(r.Body(), want.Body) || r.Tag() != want.Tag || !slices.Equal(r.Keys(), want.Keys) {
 					f.t.Fatalf("%s holds %.20q", label(id, r.Offset()), r.Body())
@@ -139,7 +144,9 @@ func (f *fixture) query(query engine.KeyQuery) (offsets []int64) {
 	f.t.Helper()
 	var records engine.Records
 	defer records.Release()
-	must(f.t, f.topic.Query(f.t.Context(), query, &records))
+	if err := f.topic.Query(f.t.Context(), query, &records); !errors.Is(err, engine.ErrDamaged) {
+		must(f.t, err)
+	}
 	return offsetsOf(&records)
 }
 

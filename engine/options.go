@@ -86,7 +86,8 @@ type Options struct {
 	// AllowVolatile accepts a directory where a sync is known to make nothing durable,
 	// as on tmpfs. By default Open fails there with ErrVolatile.
 	AllowVolatile bool
-	// Logger hears of damage, repairs and failures in the background. By default nobody does.
+	// Logger hears of damage, repairs and failures in the background. By default
+	// the warnings and errors go to slog.Default.
 	Logger *slog.Logger
 }
 
@@ -94,6 +95,6 @@ func (o Options) internal() store.Options {
 	return store.Options{
 		Flush: flush.Mode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait, IO: disk.Backend(o.IO),
 		Compression: segment.Compression(o.Compression), SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
-		RetentionAge: cmp.Or(o.RetentionAge, store.KeepForever), RetentionSize: o.RetentionSize, Logger: o.Logger,
+		RetentionAge: cmp.Or(o.RetentionAge, store.KeepForever), RetentionSize: o.RetentionSize, Logger: cmp.Or(o.Logger, defaultLogger()),
 	}
 }

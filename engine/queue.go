@@ -10,7 +10,10 @@ import (
 )
 
 // A Queue is a sequence of messages at consecutive offsets, from 0.
-type Queue struct{ inner *store.Queue }
+type Queue struct {
+	inner *store.Queue
+	store *Store
+}
 
 // A Ticket stands for submitted messages, which Store.Await waits for.
 type Ticket struct{ inner store.Ticket }
@@ -54,8 +57,11 @@ type ReadOptions struct {
 
 // Read reads messages from an offset on, into out. It does not wait for new
 // ones. Go on from out.Next(), which can advance even when nothing was read:
-// past messages with other tags, and past damaged ones. With ErrOutOfRange,
-// out.Next() is the nearest offset that is inside the queue.
+// past messages with other tags. With ErrOutOfRange, out.Next() is the nearest
+// offset that is inside the queue.
+//
+// A read ends before a damaged message, and the one that reaches it fails with
+// ErrDamaged and no records. To accept the loss, go on from out.Next().
 func (q *Queue) Read(ctx context.Context, from int64, options ReadOptions, out *Records) error {
 	var codes []int32
 	if len(options.Tags) > 0 {
@@ -65,14 +71,14 @@ func (q *Queue) Read(ctx context.Context, from int64, options ReadOptions, out *
 		}
 		codes = out.tagCodes
 	}
-	err := q.inner.Read(ctx, from, store.ReadLimits{Count: options.MaxCount, Bytes: options.MaxBytes}, codes, &out.inner)
+	err := q.inner.Read(ctx, from, store.ReadLimits{Count: options.MaxCount, Bytes: options.MaxBytes}, codes, out.strict())
 	if codes != nil { // two tags can share a code
 		out.inner.List = slices.DeleteFunc(out.inner.List, func(r record.Record) bool {
 			tag := r.Properties().Get(record.PropertyTag)
 			return !slices.ContainsFunc(options.Tags, func(wanted string) bool { return wanted == string(tag) })
 		})
 	}
-	return err
+	return q.store.countDamage(err)
 }
 
 // Wait returns nil once the message at offset can be read.

@@ -20,6 +20,12 @@ type Records struct {
 	tagCodes []int32
 }
 
+// strict returns the store's side of r, for a read that steps over no damage unnoticed.
+func (r *Records) strict() *store.Records {
+	r.inner.Strict = true
+	return &r.inner
+}
+
 // Len is the number of records.
 func (r *Records) Len() int { return len(r.inner.List) }
 

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/host"
@@ -11,10 +13,14 @@ import (
 )
 
 // A Store is a directory of messages.
-type Store struct{ inner *store.Store }
+type Store struct {
+	inner        *store.Store
+	damagedReads atomic.Int64
+}
 
 // Open opens the store in dir, making it if need be. After a crash it first
 // replays the log since the last checkpoint; Recovery says what it found.
+// Damage does not fail it, but is logged, and fails the reads that reach it.
 func Open(dir string, options Options) (*Store, error) {
 	if err := options.internal().Check(); err != nil {
 		return nil, err
@@ -28,7 +34,7 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{inner}, nil
+	return &Store{inner: inner}, nil
 }
 
 // Close makes everything that was submitted durable, and frees the store.
@@ -43,17 +49,17 @@ func (s *Store) CreateTopic(ctx context.Context, name string, queues int) (*Topi
 	if err == nil && len(t.Queues()) < queues {
 		t, err = s.inner.PutTopic(ctx, name, queues, t.Settings())
 	}
-	return wrapTopic(t, err)
+	return s.wrapTopic(t, err)
 }
 
 // Topic returns the named topic.
-func (s *Store) Topic(name string) (*Topic, error) { return wrapTopic(s.inner.Topic(name)) }
+func (s *Store) Topic(name string) (*Topic, error) { return s.wrapTopic(s.inner.Topic(name)) }
 
 // Topics returns all the topics, by name.
 func (s *Store) Topics() []*Topic {
 	var topics []*Topic
 	for _, t := range s.inner.Topics() {
-		topics = append(topics, &Topic{t})
+		topics = append(topics, &Topic{t, s})
 	}
 	return topics
 }
@@ -75,9 +81,18 @@ func (s *Store) Acknowledged(t Ticket) bool { return s.inner.Acknowledged(t.inne
 // Sync returns once all that was submitted before it is durable, in any FlushMode.
 func (s *Store) Sync(ctx context.Context) error { return s.inner.Sync(ctx) }
 
-// ReadAt reads the one message whose LogOffset is given. Any other number gives ErrNotFound.
+// ReadAt reads the one message whose LogOffset is given. A number that points
+// into damage gives ErrDamaged, and any other ErrNotFound.
 func (s *Store) ReadAt(ctx context.Context, logOffset int64, out *Records) error {
-	return s.inner.ReadAt(ctx, logOffset, &out.inner)
+	return s.countDamage(s.inner.ReadAt(ctx, logOffset, out.strict()))
+}
+
+// countDamage passes on the outcome of a read.
+func (s *Store) countDamage(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		s.damagedReads.Add(1)
+	}
+	return err
 }
 
 // Stats are a store's present figures, and its totals since Open.
@@ -97,6 +112,9 @@ type Stats struct {
 	// TailReads, CachedReads, MappedReads and DirectReads count the records that were read
 	// from the write buffers, the read cache, the page cache, and the device.
 	TailReads, CachedReads, MappedReads, DirectReads int64
+	// DamagedRanges counts the parts of the log that Open or a read has found damaged,
+	// and DamagedReads the calls that have failed with ErrDamaged.
+	DamagedRanges, DamagedReads int64
 }
 
 // Stats returns the figures.
@@ -108,6 +126,7 @@ func (s *Store) Stats() Stats {
 		Messages: stats.Messages, Writes: stats.Batches, BytesWritten: stats.BytesWritten, Syncs: stats.Syncs,
 		UnsyncedBytes: stats.UnsyncedBytes, PeakUnsyncedBytes: stats.PeakUnsyncedBytes, LogBytes: stats.LogEnd - stats.LogStart,
 		TailReads: stats.TailReads, CachedReads: stats.CachedReads, MappedReads: stats.MappedReads, DirectReads: stats.DirectReads,
+		DamagedRanges: int64(stats.Damaged), DamagedReads: s.damagedReads.Load(),
 	}
 }
 

@@ -9,13 +9,16 @@ import (
 )
 
 // A Topic is a named set of queues.
-type Topic struct{ inner *store.Topic }
+type Topic struct {
+	inner *store.Topic
+	store *Store
+}
 
-func wrapTopic(t *store.Topic, err error) (*Topic, error) {
+func (s *Store) wrapTopic(t *store.Topic, err error) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Topic{t}, nil
+	return &Topic{t, s}, nil
 }
 
 // Name is the topic's name.
@@ -30,7 +33,7 @@ func (t *Topic) Queue(id int) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{q}, nil
+	return &Queue{q, t.store}, nil
 }
 
 // A KeyQuery asks for the messages that have a key.
@@ -44,13 +47,14 @@ type KeyQuery struct {
 }
 
 // Query reads the messages that have exactly the key, newest first.
+// With ErrDamaged some could not be read, and out has the others.
 func (t *Topic) Query(ctx context.Context, query KeyQuery, out *Records) error {
 	to := int64(math.MaxInt64)
 	if !query.To.IsZero() {
 		to = query.To.UnixMilli()
 	}
-	return t.inner.Query(ctx, store.KeyQuery{
+	return t.store.countDamage(t.inner.Query(ctx, store.KeyQuery{
 		Key: query.Key, From: query.From.UnixMilli(), To: to,
 		ReadLimits: store.ReadLimits{Count: query.MaxCount, Bytes: query.MaxBytes},
-	}, &out.inner)
+	}, out.strict()))
 }

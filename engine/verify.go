@@ -12,7 +12,7 @@ type Report struct {
 	Messages, LogBytes int64
 	// TornBytes are unfinished writes that the next Open will cut. They are not damage.
 	TornBytes int64
-	// Damage is in the log. Readers step over it, and messages in it are lost.
+	// Damage is in the log. Messages in it are lost, and reading them gives ErrDamaged.
 	Damage []Damage
 	// ViewDamage is in files of the queues and the index, which the store
 	// makes again from the log when it next needs them.

@@ -59,7 +59,12 @@ func (s *Store) readAt(ctx context.Context, logOffset int64, out *Records, recor
 			return nil
 		}
 	}
-	if out.Release(); err != nil {
+	isSound := slot[0].Frame != nil
+	out.Release()
+	if err == nil && out.Strict && !isSound {
+		err = s.checkSoundAt(ctx, logOffset, end)
+	}
+	if err != nil {
 		return err
 	}
 	return fmt.Errorf("%w: no message starts at log offset %d", ErrNotFound, logOffset)
@@ -74,7 +79,7 @@ type KeyQuery struct {
 }
 
 // Query returns the messages whose unique key, or one of whose keys, is exactly
-// the key asked for, newest first.
+// the key asked for, newest first. With ErrDamaged, out has those that are sound.
 func (t *Topic) Query(ctx context.Context, query KeyQuery, out *Records) error {
 	return t.query(ctx, query, out, func(slot *segment.Slot) record.Record {
 		if r := recordOf(slot, t.id); r != nil && r.HasKey(query.Key) {
@@ -99,8 +104,12 @@ func (t *Topic) query(ctx context.Context, query KeyQuery, out *Records, match f
 	lookup := lookup{topic: t, match: match, limits: query.complete(), out: out, before: end}
 	if err = errors.Join(s.withIndex(func() error { return lookup.search(ctx, query) }), t.Err()); err != nil {
 		out.Release()
+		return err
 	}
-	return err
+	if out.Strict && lookup.damaged > 0 {
+		return fmt.Errorf("%w: of the messages that may have the key %q, %d cannot be read", ErrDamaged, query.Key, lookup.damaged)
+	}
+	return nil
 }
 
 // withIndex repeats a read of the index until it has repaired every damaged file in its way.
@@ -131,6 +140,8 @@ type lookup struct {
 	before int64
 	// bytes counts the records found and the candidates not yet confirmed.
 	bytes int
+	// damaged counts the candidates that failed their checksums.
+	damaged int
 }
 
 func (l *lookup) search(ctx context.Context, query KeyQuery) error {
@@ -172,6 +183,7 @@ func (l *lookup) confirm() error {
 		}
 		l.bytes -= slot.Size - segment.FrameHeaderSize
 		if slot.Frame == nil && slot.Offset >= s.log.Start() {
+			l.damaged++
 			s.reportDamage(s.log.Locate(slot.Offset, int64(slot.Size)))
 		}
 	}

@@ -44,6 +44,8 @@ type Records struct {
 	Next, Min, Max int64
 	// Reserve, if set, hears how many bytes the result is about to hold in all, and may wait for room.
 	Reserve func(bytes int)
+	// Strict makes a read fail with ErrDamaged where it would step over damage.
+	Strict bool
 
 	slots   []segment.Slot
 	offsets []int64 // the queue offset of each slot
@@ -184,7 +186,9 @@ func (q *Queue) Wait(ctx context.Context, offset int64) error {
 // Read returns the messages from an offset on, without waiting for new ones.
 // With tagCodes it passes over the entries that have none of them. Damaged
 // messages are reported and stepped over, so Next can advance with no records.
-// With ErrOutOfRange, Next is the nearest offset inside the queue.
+// A strict read ends before them instead. One that begins at them fails with
+// ErrDamaged, and Next is past them. With ErrOutOfRange, Next is the nearest
+// offset inside the queue.
 func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCodes []int32, out *Records) error {
 	limits = limits.complete()
 	err := q.retry(func() (err error) {
@@ -197,6 +201,11 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 		}
 		if out.Next = min(max(from, out.Min), out.Max); out.Next != from {
 			return fmt.Errorf("%w: %d is not between %d and %d", ErrOutOfRange, from, out.Min, out.Max)
+		}
+		if out.Strict {
+			if err := q.crossGaps(ctx, out); err != nil {
+				return err
+			}
 		}
 		if err := q.choose(limits, tagCodes, out); err != nil {
 			return err
@@ -217,6 +226,9 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 func (q *Queue) choose(limits ReadLimits, tagCodes []int32, out *Records) error {
 	bytes := 0
 	return q.entries.Scan(out.Next, min(out.Max, out.Next+maxExamined), func(offset int64, e queue.Entry) bool {
+		if e.IsGap() && out.Strict {
+			return false
+		}
 		if !e.IsGap() && (tagCodes == nil || slices.Contains(tagCodes, e.TagCode)) {
 			if bytes += int(e.Size); bytes > limits.Bytes && len(out.slots) > 0 {
 				return false
@@ -239,19 +251,26 @@ func (q *Queue) confirm(out *Records) (err error) {
 			out.List = append(out.List, r)
 			continue
 		}
-		damage := s.log.Locate(slot.Offset, int64(slot.Size))
-		if s.damage.has(damage) {
-			continue
-		}
-		if offset >= rechecked {
-			if rechecked, err = q.entries.Recheck(offset); err != nil {
-				return err
+		if damage := s.log.Locate(slot.Offset, int64(slot.Size)); !s.damage.has(damage) {
+			if offset >= rechecked {
+				if rechecked, err = q.entries.Recheck(offset); err != nil {
+					return err
+				}
 			}
+			if slot.Offset < s.log.Start() {
+				return queue.ErrTrimmed
+			}
+			s.reportDamage(damage)
 		}
-		if slot.Offset < s.log.Start() {
-			return queue.ErrTrimmed
+		switch {
+		case !out.Strict:
+		case len(out.List) > 0:
+			out.Next = offset
+			return nil
+		default:
+			out.Next = offset + 1
+			return q.lostMessages(offset, out.Next)
 		}
-		s.reportDamage(damage)
 	}
 	return nil
 }
