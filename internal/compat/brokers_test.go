@@ -90,7 +90,9 @@ func startApacheServer(t *testing.T, s *stage, classPath, class string, settings
 	file, log := filepath.Join(home, "settings"), filepath.Join(home, "output")
 	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
 	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
-	must(t, os.WriteFile(filepath.Join(home, "conf", "logback_broker.xml"), []byte("<configuration/>"), 0o600)) // which 4.9 insists on
+	for _, name := range []string{"logback_broker.xml", "logback_namesrv.xml"} { // which 4.9 insists on
+		must(t, os.WriteFile(filepath.Join(home, "conf", name), []byte("<configuration/>"), 0o600))
+	}
 	output, err := os.Create(log)
 	must(t, err)
 	command := s.java(home, classPath, "org.apache.rocketmq."+class, "-c", file)
