@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,9 @@ var withoutCounterpart = strings.Fields(`
 	putMessageEntireTimeMax getMessageEntireTimeMax dispatchMaxBuffer dispatchBehindBytes pageCacheLockTimeMills
 	startAcceptSendRequestTimeStamp remainTransientStoreBufferNumbs`)
 
+// An informant adds to the runtime information. The registrar is one: it tells other nodes who has the broker's name.
+type informant interface{ RuntimeInfo() map[string]string }
+
 func (s *session) runtimeInfo(request *remoting.Command) error {
 	header := request.Header
 	s.flushTally()
@@ -32,6 +36,9 @@ func (s *session) runtimeInfo(request *remoting.Command) error {
 		}
 		for _, name := range withoutCounterpart {
 			table[name] = "0"
+		}
+		if routes, ok := s.config.Routes.(informant); ok {
+			maps.Copy(table, routes.RuntimeInfo())
 		}
 		return s.answer(header, remoting.AppendJSON(nil, map[string]map[string]string{"table": table}))
 	})

@@ -1,6 +1,10 @@
 package namesrv
 
-import "github.com/uringmq/uringmq/internal/remoting"
+import (
+	"net/netip"
+
+	"github.com/uringmq/uringmq/internal/remoting"
+)
 
 // A Local is how the broker in the name server's own process registers. Each
 // call is in the routes when it returns, and the broker never expires.
@@ -13,14 +17,22 @@ type Local struct {
 func (s *Server) Local() *Local { return &Local{table: &s.table, member: member{inProcess: true}} }
 
 // Register keeps r.Topics, which are all the broker's. It returns a slave's master, if there is one.
-func (l *Local) Register(r remoting.Registration) (remoting.Node, error) {
-	return l.table.register(entry{Registration: r, member: &l.member, allTopics: true})
+func (l *Local) Register(r remoting.Registration, store string) (remoting.Node, error) {
+	return l.table.register(entry{Registration: r, member: &l.member, store: store, allTopics: true})
 }
 
 // Unregister takes the node out of the routes.
 func (l *Local) Unregister() {
 	l.table.remove("it has unregistered", func(_ *broker, n *node) bool { return n.member == &l.member })
 }
+
+// Nodes lists those of the named broker.
+func (l *Local) Nodes(name string) remoting.BrokerData {
+	return l.table.nodesOf("", name, netip.IPv4Unspecified())
+}
+
+// Evict takes another node out of the routes.
+func (l *Local) Evict(name, address string) { l.table.unregister(name, address) }
 
 // PutTopic makes or changes the named broker's share of a route, if this node is its master.
 func (l *Local) PutTopic(name string, topic remoting.RegisteredTopic) {

@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -20,6 +21,9 @@ type node struct {
 	remoting.Node
 	version remoting.DataVersion
 	member  *member
+	store   string
+	// rival is the address of a node that was refused this one's id, until this one is told.
+	rival string
 	// expiry removes the node once it has been silent for patience. One in this process has none.
 	expiry   *time.Timer
 	patience time.Duration
@@ -42,6 +46,7 @@ type claim struct {
 type entry struct {
 	remoting.Registration
 	member    *member
+	store     string
 	allTopics bool
 	patience  time.Duration
 }
@@ -50,6 +55,7 @@ type entry struct {
 func (t *table) register(e entry) (master remoting.Node, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.firstJoin = cmp.Or(t.firstJoin, time.Now())
 	b := t.brokers[e.Broker]
 	if b == nil {
 		if len(t.brokers) >= maxBrokers && !e.member.inProcess {
@@ -60,10 +66,14 @@ func (t *table) register(e entry) (master remoting.Node, err error) {
 	}
 	defer t.dropIfEmpty(b)
 	if b.cluster != e.Cluster {
-		return master, remoting.Errorf(remoting.SystemError, "the broker name %s is in use in cluster %s", b.name, b.cluster)
+		return master, remoting.Errorf(remoting.NameInUse, "the broker name %s is in use in cluster %s", b.name, b.cluster)
 	}
 	t.removeNodes(b, "it asks for another id", func(id int64, n *node) bool { return n.Address == e.Address && id != e.ID })
-	if err := b.checkClaim(e); err != nil {
+	if err = b.checkStore(e); err == nil {
+		err = b.checkClaim(e)
+	}
+	if err != nil {
+		t.noteRival(b, e)
 		return master, err
 	}
 	if err := t.takeTopics(b, e); err != nil {
@@ -76,15 +86,46 @@ func (t *table) register(e entry) (master remoting.Node, err error) {
 	return master, nil
 }
 
-// checkClaim gives an id to the higher term and, within a term, to the newcomer.
-// A member that has lost the id is no newcomer, or two live nodes would take turns.
+// noteRival serves a node that had the id before this name server started, and lost the race to register.
+// One that tells its store can stand up for itself. For any other, the holder is to find out who came first.
+func (t *table) noteRival(b *broker, e entry) {
+	if holder := b.nodes[e.ID]; holder != nil && holder.Address != e.Address && e.store == "" && time.Since(t.firstJoin) < maxSilence {
+		holder.rival = e.Address
+	}
+}
+
+// takeRival returns what noteRival has for a node, once.
+func (t *table) takeRival(name string, id int64) (address string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if b := t.brokers[name]; b != nil && b.nodes[id] != nil {
+		address, b.nodes[id].rival = b.nodes[id].rival, ""
+	}
+	return address
+}
+
+// checkStore keeps a name for the replicas of one store, as far as the nodes tell theirs.
+func (b *broker) checkStore(e entry) error {
+	if n := b.nodes[e.ID]; n != nil && n.Address == e.Address {
+		return nil
+	}
+	for _, n := range b.nodes {
+		// Only uringmq's brokers list all their topics, and no other can be a replica of theirs.
+		if n.store != "" && n.store != e.store && (e.store != "" || !e.allTopics) {
+			return remoting.Errorf(remoting.NameInUse, "the broker name %s belongs to %s, which has another store", b.name, n.Address)
+		}
+	}
+	return nil
+}
+
+// checkClaim leaves an id with the node that has it, unless the other has a higher term.
 func (b *broker) checkClaim(e entry) error {
 	holder, lost, term := b.nodes[e.ID], &e.member.lost, e.Version.Term
 	hasLost := lost.broker == b.name && lost.id == e.ID
 	switch {
-	case holder != nil && holder.Address != e.Address && (term < holder.version.Term || term == holder.version.Term && hasLost && term == lost.term):
+	case holder != nil && holder.Address != e.Address && term <= holder.version.Term:
 		*lost = claim{b.name, e.ID, holder.version.Term}
-		return remoting.Errorf(remoting.SystemError, "id %d of broker %s belongs to %s, which is newer (term %d against %d)",
+		return remoting.Errorf(remoting.NameInUse, "id %d of broker %s belongs to %s (term %d against %d)",
 			e.ID, b.name, holder.Address, holder.version.Term, term)
 	case hasLost && term < lost.term:
 		return remoting.Errorf(remoting.SystemError, "id %d of broker %s has passed to a newer term (%d against %d)", e.ID, b.name, lost.term, term)
@@ -151,7 +192,10 @@ func (t *table) seat(b *broker, e entry) {
 		b.readOnly = false // as in RocketMQ, a wiped permission lasts as long as its master
 	}
 	old.stop()
-	n := &node{Node: e.Node, version: e.Version, member: e.member, patience: e.patience}
+	n := &node{Node: e.Node, version: e.Version, member: e.member, store: e.store, patience: e.patience}
+	if old != nil && old.Address == e.Address {
+		n.rival = old.rival
+	}
 	if b.nodes[e.ID] = n; !e.member.inProcess {
 		n.expiry = time.AfterFunc(n.patience, func() { t.remove("it is silent", func(_ *broker, other *node) bool { return other == n }) })
 	}
@@ -171,6 +215,10 @@ func (t *table) remove(why string, match func(*broker, *node) bool) {
 		t.removeNodes(b, why, func(_ int64, n *node) bool { return match(b, n) })
 		t.dropIfEmpty(b)
 	}
+}
+
+func (t *table) unregister(name, address string) {
+	t.remove("it has unregistered", func(b *broker, n *node) bool { return b.name == name && n.Address == address })
 }
 
 func (t *table) removeNodes(b *broker, why string, match func(int64, *node) bool) {

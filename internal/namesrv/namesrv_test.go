@@ -191,16 +191,33 @@ func TestADeposedMasterDoesNotWinItsIDBack(t *testing.T) {
 	x.routes("t", "map[2:x:1] 4")
 }
 
-func TestWithinATermTheNewcomerKeepsTheID(t *testing.T) {
+func TestWithinATermTheHolderKeepsTheID(t *testing.T) {
 	x := start(t)
 	y := x.another()
 	x.do(claimOf("x:1", 0, 0))
-	y.do(claimOf("y:1", 0, 0))
-	x.refuses(claimOf("x:1", 0, 0), "belongs to y:1")
-	x.routes("t", "map[0:y:1] 6")
-	y.do(about(remoting.UnregisterBroker, "y:1"))
-	x.do(claimOf("x:1", 0, 0))
+	y.refuses(claimOf("y:1", 0, 0), "belongs to x:1")
 	x.routes("t", "map[0:x:1] 6")
+	for _, want := range []string{"y:1", ""} {
+		if got := x.do(claimOf("x:1", 0, 0)).Field(remoting.FieldRival); string(got) != want {
+			t.Errorf("the holder is told of the rival %q, want %q", got, want)
+		}
+	}
+	x.do(about(remoting.UnregisterBroker, "x:1"))
+	y.do(claimOf("y:1", 0, 0))
+	x.routes("t", "map[0:y:1] 6")
+}
+
+func TestOnlyReplicasShareAName(t *testing.T) {
+	p := start(t)
+	of := func(store string, claim client.Request) client.Request {
+		return with(claim, remoting.FieldAllTopics, "true", remoting.FieldStore, store)
+	}
+	p.do(of("ours", claimOf("x:1", 1, 0)))
+	p.another().refuses(of("theirs", claimOf("y:1", 0, 7)), "another store")
+	p.another().refuses(claimOf("y:1", 0, 7), "another store")
+	p.do(of("", claimOf("z:1", 2, 0))) // a slave that has yet to copy
+	p.do(of("ours", claimOf("y:1", 0, 0)))
+	p.routes("t", "map[0:y:1 1:x:1 2:z:1] 6")
 }
 
 func TestAnOldConnectionTakesOnlyItsOwnNodes(t *testing.T) {

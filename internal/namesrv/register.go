@@ -37,7 +37,7 @@ func (s *session) answerBroker(args *remoting.Args, w *remoting.Builder) ([]byte
 	case remoting.RegisterBroker:
 		return s.registerBroker(args, w, remoting.Registration{Cluster: cluster, Broker: name, Node: remoting.Node{Address: address}})
 	case remoting.UnregisterBroker:
-		s.remove("it has unregistered", func(b *broker, n *node) bool { return b.name == name && n.Address == address })
+		s.unregister(name, address)
 	case remoting.BrokerHeartbeat:
 		s.touch(name, address)
 	case remoting.QueryDataVersion:
@@ -74,7 +74,8 @@ func (s *session) registerBroker(args *remoting.Args, w *remoting.Builder, r rem
 		return nil, remoting.Errorf(remoting.BadParameter,
 			"the body is not a table of topics in JSON (compressedRegister and static topics are not supported): %v", err)
 	}
-	err := checkLength("haServerAddr", r.ReplicaAddress)
+	store := string(args.Field(remoting.FieldStore))
+	err := cmp.Or(checkLength("haServerAddr", r.ReplicaAddress), checkLength(remoting.FieldStore, store))
 	for topic := range r.Topics {
 		err = cmp.Or(err, checkLength("a topic's name", topic))
 	}
@@ -83,7 +84,7 @@ func (s *session) registerBroker(args *remoting.Args, w *remoting.Builder, r rem
 	}
 	s.registered = true
 	master, err := s.register(entry{
-		Registration: r, member: &s.member, allTopics: args.Is(remoting.FieldAllTopics, "true"),
+		Registration: r, member: &s.member, store: store, allTopics: args.Is(remoting.FieldAllTopics, "true"),
 		patience: time.Duration(min(silence, maxSilence.Milliseconds())) * time.Millisecond,
 	})
 	if err != nil {
@@ -92,6 +93,9 @@ func (s *session) registerBroker(args *remoting.Args, w *remoting.Builder, r rem
 	if master.Address != "" {
 		w.Text("masterAddr", reachable(master.Address, s.conn.Local.Addr()))
 		w.Text("haServerAddr", master.ReplicaAddress)
+	}
+	if rival := s.takeRival(r.Broker, r.ID); rival != "" {
+		w.Text(remoting.FieldRival, rival)
 	}
 	return s.values.list(orderNamespace), nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -16,6 +17,8 @@ type table struct {
 	logger  *slog.Logger
 	mu      sync.RWMutex
 	brokers map[string]*broker
+	// firstJoin is when the table began to fill.
+	firstJoin time.Time
 }
 
 // A broker is the nodes that share a name. It has at least one.

@@ -93,6 +93,8 @@ type node struct {
 	storeHost netip.AddrPort
 	// serveNames starts the built-in name server, once.
 	serveNames func()
+	announced  sync.Once
+	announcing sync.WaitGroup
 	condition
 
 	// door is how the broker and the name server let clients in.
@@ -107,6 +109,7 @@ type node struct {
 
 // Run serves until ctx ends. It then leaves the routes, answers what it has
 // accepted, saves the consumers' offsets and closes the store.
+// It also stops, with an error, if another broker has its name.
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, meters: broker.NewMeters()}
 	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
@@ -131,8 +134,14 @@ func Run(ctx context.Context, config Config) error {
 	defer closeRoutes()
 	n.guard.limitListings(n.names)
 	if n.isReplicated() {
-		return n.replicate(ctx)
+		err = n.replicate(ctx)
+	} else {
+		err = n.runAlone(ctx)
 	}
+	return cmp.Or(n.routes.Err(), err)
+}
+
+func (n *node) runAlone(ctx context.Context) error {
 	s, err := store.Open(n.Dir, n.Store)
 	if err != nil {
 		return err
@@ -169,26 +178,32 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	watching.Go(func() { n.watch(ctx, s, stop) })
 	n.serving.Store(&service{s, b})
 	defer n.serving.Store(nil)
-	n.routes.SetRole(role)
-	n.announce()
+	n.routes.SetRole(withStore(role, s))
+	// The broker answers meanwhile, because a node that starts under the same name will ask it.
+	n.announcing.Go(n.announce)
 	if err := b.Serve(ctx, n.broker...); err != nil {
 		return fmt.Errorf("save the consumers' offsets: %w", err)
 	}
 	return nil
 }
 
-// announce says, once, that the node has started.
+// announce says, once, that the node has started. It waits while another is listed under its name.
 func (n *node) announce() {
-	if n.started.Load() {
-		return
-	}
-	n.serveNames()
-	n.routes.Settle()
-	n.started.Store(true)
-	at := n.addresses()
-	if n.Logger.Info("ready", "broker", at.Broker, "namesrv", n.namesrvList(), "http", at.HTTP); n.Ready != nil {
-		n.Ready(at)
-	}
+	n.announced.Do(func() {
+		if len(n.Etcd) > 0 {
+			n.routes.StandBy()
+		}
+		n.serveNames()
+		if !n.routes.AwaitName() {
+			return
+		}
+		n.started.Store(true)
+		at := n.addresses()
+		n.Logger.Info("ready", "broker", at.Broker, "namesrv", n.namesrvList(), "http", at.HTTP)
+		if n.Ready != nil {
+			n.Ready(at)
+		}
+	})
 }
 
 // watch reports a store that has stopped writing. Lack of space can pass, so

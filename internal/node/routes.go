@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +17,7 @@ import (
 	"github.com/uringmq/uringmq/internal/namesrv"
 	"github.com/uringmq/uringmq/internal/registrar"
 	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 // maxIdentityLength leaves a cluster's name room to be part of a topic's.
@@ -33,7 +36,8 @@ func (c *Config) checkIdentity() error {
 }
 
 // openRoutes makes the registrar and the built-in name server, which outlive each
-// broker. The context that it returns ends after ctx, once the node has left the routes.
+// broker. The context that it returns ends after ctx or the loss of the broker's name,
+// once the node has left the routes.
 func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRoutes func(), err error) {
 	address, err := n.advertise(ctx)
 	if err != nil {
@@ -52,7 +56,11 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	routed, left := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() {
-		<-ctx.Done()
+		select {
+		case <-ctx.Done():
+		case <-n.routes.Lost():
+			stop()
+		}
 		n.routes.Close()
 		left()
 	})
@@ -63,8 +71,19 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	})
 	return routed, func() {
 		stop()
+		n.announcing.Wait()
 		running.Wait()
 	}, nil
+}
+
+// withStore completes a role with what tells the store's replicas from other brokers.
+func withStore(role registrar.Role, s *store.Store) registrar.Role {
+	history := s.History()
+	// The id itself is part of the index's secret seed.
+	sum := sha256.Sum256(history.StoreID[:])
+	role.Store = hex.EncodeToString(sum[:16])
+	role.MayBeImported = history.Start > 0 // an imported log begins after its source's
+	return role
 }
 
 // advertise returns the broker's address in routes, and sets the one in records, which has no room for a name.

@@ -1,10 +1,14 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/client"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/wait"
 )
@@ -35,6 +39,9 @@ type link struct {
 	// told is the master in the name server's last answer.
 	told    remoting.Node
 	failing bool
+	// contested is true while another node may have this one's place, and blockedSince is when one was first found to.
+	contested    bool
+	blockedSince time.Time
 }
 
 func (l *link) run(ctx context.Context) {
@@ -78,12 +85,17 @@ func (l *link) attempt(ctx context.Context) time.Duration {
 	fresh := false
 	if l.remote == nil {
 		l.tellBuiltin()
+		if l.contested && l.role != nil {
+			l.contestBuiltin(ctx)
+		}
 	} else {
 		// Apache's name server removes nodes in the background, so the end of an
 		// earlier connection can undo the first registration on a new one.
 		fresh = l.remote.isDown()
 		l.tellRemote(ctx)
 	}
+	close(l.progress)
+	l.progress = make(chan struct{})
 	if l.role != nil && (fresh || l.failing || l.role.ID != remoting.MasterID && l.told.Address == "") {
 		return retryPause
 	}
@@ -97,32 +109,71 @@ func (l *link) tellBuiltin() {
 	case r == nil:
 		l.local.Unregister()
 	default:
-		l.note(l.local.Register(*r))
+		master, err := l.local.Register(*r, l.role.Store)
+		// Beside other name servers, a node's own says nothing of who has the name.
+		if err == nil && len(l.config.Namesrvs) == 0 {
+			l.since, l.confirmed = cmp.Or(l.since, time.Now()), time.Now()
+		}
+		l.note(master, err)
 	}
+}
+
+// contestBuiltin releases the lock while it asks the nodes that are in this one's way.
+func (l *link) contestBuiltin(ctx context.Context) {
+	role := *l.role
+	l.mu.Unlock()
+	_ = l.makeWay(ctx, builtin{l.local}, role) // the name server refuses for as long as they stay
+	l.mu.Lock()
+	l.contested = false
+	l.tellBuiltin()
 }
 
 // tellRemote releases the lock while it uses the network.
 func (l *link) tellRemote(ctx context.Context) {
-	r, version, roles := l.registration(), l.version.Counter, l.roles
+	r, role, version, roles, began := l.registration(), l.role, l.version.Counter, l.roles, time.Now()
 	l.mu.Unlock()
 	var master remoting.Node
 	var err error
 	if r == nil {
 		l.remote.unregister(ctx)
 	} else {
-		master, err = l.remote.register(ctx, r)
+		master, err = l.register(ctx, r, *role)
 	}
-	if l.mu.Lock(); r != nil && roles == l.roles && !l.closed {
-		l.note(master, err)
+	l.mu.Lock()
+	l.tried, l.contested = version, false
+	if r == nil || roles != l.roles || l.closed || l.err != nil {
+		return
 	}
-	l.tried = version
-	close(l.progress)
-	l.progress = make(chan struct{})
+	if err == nil {
+		l.confirmed = began
+	}
+	l.note(master, err)
+}
+
+// register is called without the lock.
+func (l *link) register(ctx context.Context, r *remoting.Registration, role Role) (remoting.Node, error) {
+	if err := l.makeWay(ctx, l.remote, role); err != nil {
+		return remoting.Node{}, err
+	}
+	// The claim begins before anybody can see it.
+	l.mu.Lock()
+	l.since = cmp.Or(l.since, time.Now())
+	err := l.err
+	l.mu.Unlock()
+	if err != nil {
+		return remoting.Node{}, err
+	}
+	master, rival, err := l.remote.register(ctx, r, role.Store)
+	if rival != "" {
+		l.confront(ctx, role, role.ID, rival) // which gives up the name if that is the rival's
+	}
+	return master, err
 }
 
 // note takes the outcome of a registration. Name servers can disagree about the
 // master for a while, and then the one that changed its mind last is believed.
 func (l *link) note(master remoting.Node, err error) {
+	l.noteBlocked(err)
 	switch {
 	case err != nil && !l.failing:
 		l.config.Logger.Warn("cannot register; trying again every second", "namesrv", l.name, "error", err)
@@ -133,5 +184,18 @@ func (l *link) note(master remoting.Node, err error) {
 	l.told, l.failing = master, err != nil
 	if master.Address != "" && (news || !slices.ContainsFunc(l.links, func(other *link) bool { return other.told == l.master })) {
 		l.master = master
+	}
+}
+
+// noteBlocked ends the wait of a newcomer for a node that does not answer it, and yet stays listed.
+func (l *link) noteBlocked(err error) {
+	l.contested = errors.Is(err, errBlocked) || client.HasCode(err, remoting.NameInUse)
+	if !l.contested {
+		l.blockedSince = time.Time{}
+		return
+	}
+	l.blockedSince = cmp.Or(l.blockedSince, time.Now())
+	if l.confirmed.IsZero() && time.Since(l.blockedSince) > maxBlocked {
+		l.giveUp(fmt.Errorf("the name server %s has had another node for %v (%w)", l.name, maxBlocked, err))
 	}
 }

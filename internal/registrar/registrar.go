@@ -4,6 +4,7 @@ package registrar
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"maps"
 	"net"
@@ -32,7 +33,9 @@ type Config struct {
 	Builtin *namesrv.Server
 	// Identity is how the node proves itself to the others.
 	Identity *identity.Identity
-	Logger   *slog.Logger
+	// Ask, if set, replaces the call to another node of the same name.
+	Ask    func(ctx context.Context, address string) (Peer, error)
+	Logger *slog.Logger
 }
 
 // A Role is a node's place among those that share its broker name.
@@ -43,10 +46,14 @@ type Role struct {
 	Term int64
 	// ReplicaAddress is where slaves connect to this node.
 	ReplicaAddress string
+	// Store is the same among replicas. It is empty for a slave that has yet to copy its master's.
+	Store string
+	// MayBeImported lets a master stand beside the slaves of the Apache broker that it replaces.
+	MayBeImported bool
 }
 
 // A Registrar is a topics.Watcher that outlives the brokers that feed it. Only
-// Settle and Close wait for the network. The built-in name server has each
+// Settle, AwaitName and Close wait for the network. The built-in name server has each
 // change when the call returns.
 type Registrar struct {
 	config  Config
@@ -54,6 +61,9 @@ type Registrar struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// process tells this node from every other, under whatever address it is reached.
+	process string
+	lost    chan struct{}
 
 	mu    sync.Mutex
 	links []*link
@@ -70,12 +80,22 @@ type Registrar struct {
 	master remoting.Node
 	// progress is closed and replaced whenever a link has made an attempt.
 	progress chan struct{}
+	// since is when the node first claimed its name, and confirmed when a name server last took it.
+	since, confirmed time.Time
+	// err is why the node has given up its name.
+	err error
 }
 
 // New returns a registrar that is in no route until SetRole.
 func New(config Config) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Registrar{config: config, ctx: ctx, stop: stop, topics: map[string]remoting.RegisteredTopic{}, progress: make(chan struct{})}
+	r := &Registrar{
+		config: config, ctx: ctx, stop: stop, process: rand.Text(), lost: make(chan struct{}),
+		topics: map[string]remoting.RegisteredTopic{}, progress: make(chan struct{}),
+	}
+	if config.Ask == nil {
+		r.config.Ask = r.ask
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if config.Builtin != nil {
@@ -133,7 +153,7 @@ func (r *Registrar) changeRole(role *Role) {
 	r.role, r.master = role, remoting.Node{}
 	r.roles++
 	for _, l := range r.links {
-		l.told = remoting.Node{}
+		l.told, l.contested, l.blockedSince = remoting.Node{}, false, time.Time{}
 	}
 	r.announce()
 }
@@ -223,9 +243,9 @@ func registered(name string, c topics.Config) remoting.RegisteredTopic {
 	return remoting.RegisteredTopic{Name: name, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag}
 }
 
-// registration returns a copy of the state, or nil for a node that is withdrawn.
+// registration returns a copy of the state, or nil for a node that is withdrawn or has given up.
 func (r *Registrar) registration() *remoting.Registration {
-	if r.role == nil {
+	if r.role == nil || r.err != nil {
 		return nil
 	}
 	version := r.version

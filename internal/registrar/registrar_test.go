@@ -3,6 +3,7 @@ package registrar_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -78,6 +79,9 @@ func (s *nameServer) comesToRoute(topic, want string) {
 // node returns a registrar of broker b with topic t.
 func node(t *testing.T, address string, builtin *namesrv.Server, remotes ...*nameServer) *registrar.Registrar {
 	config := registrar.Config{Cluster: "c", Broker: "b", Address: address, Builtin: builtin, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	config.Ask = func(context.Context, string) (registrar.Peer, error) {
+		return registrar.Peer{}, errors.New("the address is made up")
+	}
 	for _, s := range remotes {
 		config.Namesrvs = append(config.Namesrvs, s.listener.Addr().String())
 	}

@@ -1,0 +1,82 @@
+package registrar
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestWhoKeepsAName(t *testing.T) {
+	const never = -1
+	alone, leader := Role{Store: "s"}, Role{Store: "s", Term: 3}
+	replica := func(term int64, held time.Duration) *Peer {
+		return &Peer{Name: "b", Store: "s", Process: "p", Term: term, Held: held}
+	}
+	stranger := func(held time.Duration) *Peer { return &Peer{Name: "b", Store: "other", Process: "p", Held: held} }
+	apache := &Peer{Name: "b", Apache: true, Held: time.Minute}
+	for name, c := range map[string]struct {
+		role       Role
+		held, away time.Duration
+		peer       *Peer
+		otherID    bool
+		want       verdict
+	}{
+		"a newcomer meets a stranger":             {alone, never, never, stranger(0), false, quit},
+		"a newcomer meets a stranger's slave":     {alone, never, never, stranger(0), true, quit},
+		"a newcomer is denied an answer":          {alone, never, never, &Peer{}, false, quit},
+		"a newcomer hears nothing":                {alone, never, never, nil, false, block},
+		"a newcomer meets Apache's master":        {alone, never, never, apache, false, quit},
+		"a newcomer meets Apache's slave":         {alone, never, never, apache, true, quit},
+		"an import meets Apache's slave":          {Role{Store: "s", MayBeImported: true}, never, never, apache, true, ignore},
+		"an import meets Apache's master":         {Role{Store: "s", MayBeImported: true}, never, never, apache, false, quit},
+		"the address has another broker":          {alone, never, never, &Peer{Name: "c"}, false, evict},
+		"a master meets its slave":                {alone, never, never, replica(0, time.Hour), true, ignore},
+		"a slave does not tell its store":         {alone, never, never, &Peer{Name: "b", Held: time.Hour}, true, ignore},
+		"a copy meets its original":               {alone, never, never, replica(0, time.Hour), false, quit},
+		"an original meets its copy":              {alone, time.Hour, time.Second, replica(0, 0), false, evict},
+		"a master wakes after a promotion":        {alone, time.Hour, time.Minute, replica(0, time.Second), false, quit},
+		"a broker returns to find a stranger":     {alone, time.Hour, time.Minute, stranger(time.Second), false, evict},
+		"a broker finds a newer Apache broker":    {alone, time.Hour, time.Second, apache, false, evict},
+		"a broker finds a mute newcomer":          {alone, time.Hour, time.Second, nil, false, evict},
+		"two are too close to tell":               {alone, time.Second, 0, stranger(time.Second), false, block},
+		"a leader follows one that hangs":         {leader, time.Hour, never, nil, false, ignore},
+		"a leader follows one that is cut off":    {leader, time.Second, never, replica(2, time.Hour), false, ignore},
+		"a leader is deposed":                     {leader, time.Hour, time.Second, replica(4, time.Second), false, block},
+		"a stranger came between two leaders":     {leader, time.Hour, never, stranger(time.Second), false, evict},
+		"a new set meets a stranger":              {leader, time.Second, never, stranger(time.Hour), false, quit},
+		"a set's first leader hears nothing":      {Role{Store: "s", Term: 1}, time.Second, never, nil, false, block},
+		"a set on a copy meets the lone original": {leader, time.Second, never, replica(0, time.Hour), false, quit},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ago := func(d time.Duration) (then time.Time) {
+				if d != never {
+					then = time.Now().Add(-d)
+				}
+				return then
+			}
+			r := &Registrar{config: Config{Broker: "b"}, since: ago(c.held), confirmed: ago(c.away)}
+			m := meeting{role: c.role, sameID: !c.otherID, answered: c.peer != nil, took: time.Millisecond}
+			if m.answered {
+				m.peer = *c.peer
+			}
+			if got := r.judge(m); got != c.want {
+				t.Errorf("%s: got %d, want %d", name, got, c.want)
+			}
+		})
+	}
+}
+
+func TestANewcomerDoesNotWaitForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &link{Registrar: &Registrar{lost: make(chan struct{})}}
+		l.noteBlocked(errBlocked)
+		time.Sleep(120 * time.Second)
+		l.noteBlocked(errBlocked)
+		early := l.Err()
+		time.Sleep(time.Minute)
+		l.noteBlocked(errBlocked)
+		if early != nil || l.Err() == nil {
+			t.Errorf("got %v while a dead node could be listed, and then %v", early, l.Err())
+		}
+	})
+}
