@@ -40,7 +40,6 @@ func newFixture(t testing.TB, options engine.Options) *fixture {
 	if options.SegmentSize == 0 {
 		options.SegmentSize, options.BufferSize = 256<<10, 1
 	}
-	options.AllowVolatile = true // the temporary directory may be on tmpfs
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	f := &fixture{t: t, dir: t.TempDir(), options: options}
 	t.Cleanup(func() {
@@ -53,6 +52,7 @@ func newFixture(t testing.TB, options engine.Options) *fixture {
 
 func (f *fixture) open() *fixture {
 	f.t.Helper()
+	f.options.AllowVolatile = true // the temporary directory may be on tmpfs
 	var err error
 	f.Store, err = engine.Open(f.dir, f.options)
 	must(f.t, err)

@@ -28,9 +28,10 @@ Damage in the store is copied as it is, named, and makes the exit status 1.`,
 			if to == "" {
 				return errors.New("name the copy's directory with --to")
 			}
-			if err := checkDurable(to, allowVolatile, newLogger(cmd)); err != nil {
+			if err := checkDurable(to, allowVolatile); err != nil {
 				return err
 			}
+			warnIfVolatile(to, newLogger(cmd))
 			bar := newProgress(cmd.ErrOrStderr())
 			options.Copying = func(done float64) { bar.show("copying", done) }
 			options.Checking = func(done float64) { bar.show("checking the copy", done) }

@@ -32,9 +32,10 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 			if options.From == "" {
 				return errors.New("name RocketMQ's storePathRootDir with --from")
 			}
-			if err := prepareDir(cmd, dir, allowVolatile, false, newLogger(cmd)); err != nil {
+			if err := prepareDir(cmd, dir, allowVolatile, false); err != nil {
 				return err
 			}
+			warnIfVolatile(dir, newLogger(cmd))
 			bar, began := newProgress(cmd.ErrOrStderr()), time.Now()
 			options.Progress = bar.show
 			report, err := rocketstore.Import(cmd.Context(), dir, options)

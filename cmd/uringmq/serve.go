@@ -54,7 +54,7 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 			if err := checkServeFlags(&config); err != nil {
 				return err
 			}
-			if err := prepareDir(cmd, config.Dir, allowVolatile, dryRun, config.Logger); err != nil {
+			if err := prepareDir(cmd, config.Dir, allowVolatile, dryRun); err != nil {
 				return err
 			}
 			run := config // the flags go on showing what was given
@@ -69,7 +69,11 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 				// The writer keeps its processor for a while each time it waits for the disk.
 				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 			}
-			run.Ready = tellSystemd[node.Addresses](cmd.Context(), run.Logger)
+			tell := tellSystemd[node.Addresses](cmd.Context(), run.Logger)
+			run.Ready = func(at node.Addresses) {
+				warnIfVolatile(run.Dir, run.Logger)
+				tell(at)
+			}
 			return node.Run(cmd.Context(), run)
 		},
 	}

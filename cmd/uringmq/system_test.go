@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -189,7 +188,7 @@ func fillFileSystems(t *testing.T, flags ...string) {
 	t.Run("tmpfs", func(t *testing.T) { test(t, mount(t, "-t", "tmpfs", "-o", "size=128m", "tmpfs")) })
 }
 
-// survivesKill runs the load on a broker, and returns the line that it logs when it opens the store.
+// survivesKill runs the load on a broker, and returns its first log line.
 func survivesKill(t *testing.T, program, dir string) string {
 	serve := func() *child.Process { return start(t, child.Command(program, dir, "--segment-size", "1MiB")) }
 	w, broker := newWitness(t), serve()
@@ -197,7 +196,7 @@ func survivesKill(t *testing.T, program, dir string) string {
 	broker = serve()
 	w.check(broker, false)
 	must(t, broker.Stop())
-	first := regexp.MustCompile(`.*msg="opening the store.*`).FindString(broker.Log())
+	first, _, _ := strings.Cut(broker.Log(), "\n")
 	t.Log(first)
 	return first
 }

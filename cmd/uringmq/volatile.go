@@ -21,35 +21,39 @@ func addVolatileFlag(flags *pflag.FlagSet, allow *bool) {
 }
 
 // checkDurable refuses a directory that a power cut would empty, unless that is allowed.
-func checkDurable(dir string, allow bool, logger *slog.Logger) error {
-	err := host.CheckDurable(dir)
-	switch {
-	case err == nil:
-	case allow:
-		logger.Warn("a power cut can lose every message of this store", "cause", err)
-	default:
+func checkDurable(dir string, allow bool) error {
+	if allow {
+		return nil
+	}
+	if err := host.CheckDurable(dir); err != nil {
 		return fmt.Errorf("%w: name a directory on a disk, or give --allow-volatile to accept that a power cut can lose every message", err)
 	}
 	return nil
 }
 
+func warnIfVolatile(dir string, logger *slog.Logger) {
+	if err := host.CheckDurable(dir); err != nil {
+		logger.Warn("a power cut can lose every message of this store", "cause", err)
+	}
+}
+
 // prepareDir is checkDurable for the store of cmd's --dir. Where the default directory would be
 // volatile it becomes a link to a durable one, so that every command finds the store as usual.
-func prepareDir(cmd *cobra.Command, dir string, allow, dryRun bool, logger *slog.Logger) error {
+func prepareDir(cmd *cobra.Command, dir string, allow, dryRun bool) error {
 	if cmd.Flags().Changed("dir") {
-		return checkDurable(dir, allow, logger)
+		return checkDurable(dir, allow)
 	}
 	target := linkTarget(dir, allow)
 	if target == "" {
-		return checkDurable(dir, allow, logger)
+		return checkDurable(dir, allow)
 	}
 	if !dryRun {
 		if err := link(dir, target); err != nil {
-			return errors.Join(fmt.Errorf("cannot keep the store in %q: %w", target, err), checkDurable(dir, allow, logger))
+			return errors.Join(fmt.Errorf("cannot keep the store in %q: %w", target, err), checkDurable(dir, allow))
 		}
 	}
-	logger.Info("the default directory is a link to a store on a disk", "dir", dir, "store", target)
-	return checkDurable(target, allow, logger)
+	newLogger(cmd).Info("the default directory is a link to a store on a disk", "dir", dir, "store", target)
+	return checkDurable(target, allow)
 }
 
 // linkTarget returns what the default directory should be made a link to, or "".
