@@ -155,7 +155,11 @@ func (r *Registrar) judgeByAge(m meeting) verdict {
 		return quit
 	case m.peer.Held < held-m.took:
 		return evict
-	case !m.winsTies: // so that the next try has a clear result
+	}
+	// The other may not be asking, so this one alone must make the next result clear.
+	if m.winsTies {
+		r.since = r.since.Add(-askTimeout)
+	} else {
 		r.since = time.Now()
 	}
 	return block

@@ -80,3 +80,20 @@ func TestANewcomerDoesNotWaitForEver(t *testing.T) {
 		}
 	})
 }
+
+func TestEitherNodeAloneBreaksATie(t *testing.T) {
+	for winsTies, want := range map[bool]verdict{true: evict, false: quit} {
+		synctest.Test(t, func(t *testing.T) {
+			r := &Registrar{config: Config{Broker: "b"}, since: time.Now()}
+			var got verdict
+			for _, held := range []time.Duration{time.Second, 2 * time.Second} {
+				time.Sleep(time.Second)
+				peer := Peer{Name: "b", Store: "other", Held: held}
+				got = r.judge(meeting{role: Role{Store: "s"}, peer: peer, sameID: true, answered: true, winsTies: winsTies, took: time.Millisecond})
+			}
+			if got != want {
+				t.Errorf("winsTies %v: got %d, want %d", winsTies, got, want)
+			}
+		})
+	}
+}

@@ -146,6 +146,8 @@ func (l *link) tellRemote(ctx context.Context) {
 	}
 	if err == nil {
 		l.confirmed = began
+	} else if client.HasCode(err, remoting.NameInUse) && l.confirmed.IsZero() && role.Term == 0 {
+		l.since = time.Now() // whoever won the race to register came first
 	}
 	l.note(master, err)
 }
