@@ -15,13 +15,19 @@ const (
 // MaxNameLength bounds the name of a group, and of a group's topics.
 const MaxNameLength = 255
 
+// IsGroupTopic reports whether a topic is a group's retry topic or its dead-letter queue.
+func IsGroupTopic[T string | []byte](name T) bool {
+	return len(name) >= len(RetryPrefix) && string(name[:len(RetryPrefix)]) == RetryPrefix ||
+		len(name) >= len(DeadLetterPrefix) && string(name[:len(DeadLetterPrefix)]) == DeadLetterPrefix
+}
+
 // CheckTopic applies RocketMQ's rules for a topic's name, which also make it
 // safe as a directory's name.
 func CheckTopic(name string) error {
-	if strings.HasPrefix(name, RetryPrefix) || strings.HasPrefix(name, DeadLetterPrefix) {
+	if IsGroupTopic(name) {
 		return checkName("topic", name, MaxNameLength)
 	}
-	return checkName("topic", name, maxShortTopic)
+	return checkName("topic", name, MaxShortTopic)
 }
 
 // CheckGroup applies RocketMQ's rules for a group's name.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -50,6 +52,39 @@ func (p Properties) Get(name string) (found []byte) {
 		}
 	}
 	return found
+}
+
+// AppendExcept appends the properties that drop does not name. Dst may be p[:0].
+func (p Properties) AppendExcept(dst Properties, drop func(name []byte) bool) Properties {
+	for rest := p; len(rest) > 0; {
+		pair := rest
+		if end := bytes.IndexByte(rest, ValueEnd); end >= 0 {
+			pair = rest[:end+1]
+		}
+		rest = rest[len(pair):]
+		if at := bytes.IndexByte(pair, NameEnd); at <= 0 || !drop(pair[:at]) {
+			dst = append(dst, pair...)
+		}
+	}
+	return dst
+}
+
+// Without returns a copy that lacks the named properties.
+func (p Properties) Without(names ...string) Properties {
+	return p.AppendExcept(nil, func(name []byte) bool { return slices.Contains(names, string(name)) })
+}
+
+// Same reports whether both have the same names and values, in any order, apart from the one ignored.
+func (p Properties) Same(other Properties, ignored string) bool {
+	table := func(p Properties) map[string]string {
+		values := map[string]string{}
+		for name, value := range p.All() {
+			values[string(name)] = string(value)
+		}
+		delete(values, ignored)
+		return values
+	}
+	return bytes.Equal(p, other) || maps.Equal(table(p), table(other))
 }
 
 // HasSeparator reports whether text is unfit to be a name or a value.

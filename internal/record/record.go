@@ -17,6 +17,8 @@ import (
 const (
 	MaxBodySize       = 4 << 20
 	MaxPropertiesSize = math.MaxInt16
+	// MaxShortTopic is the longest name whose length has one byte. Only a group's topics have longer ones.
+	MaxShortTopic = math.MaxInt8
 	// MinSize is that of a record with IPv4 hosts and nothing in it.
 	MinSize = 91
 )
@@ -38,7 +40,6 @@ const (
 const (
 	magicShortTopic = 0xDAA320A7
 	magicLongTopic  = 0xDAA320AB
-	maxShortTopic   = math.MaxInt8
 
 	atMagic       = 4
 	atQueueID     = 12
@@ -60,6 +61,7 @@ type Draft struct {
 	SysFlag    int32
 	BornTime   int64 // 0 stands for the store time
 	Reconsumed int32
+	isCopy     bool
 	BornHost   netip.AddrPort
 	StoreHost  netip.AddrPort
 	// Settles is the handle of the timer or the half message that this one was, or 0.
@@ -83,7 +85,7 @@ func (d *Draft) Check() error {
 	if len(d.Body) > MaxBodySize {
 		return fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", ErrTooLarge, len(d.Body), MaxBodySize)
 	}
-	if len(d.Properties) > MaxPropertiesSize {
+	if len(d.Properties) > MaxPropertiesSize && !d.fitsAsCopy() {
 		return fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d", ErrTooLarge, len(d.Properties), MaxPropertiesSize)
 	}
 	return nil
@@ -98,7 +100,7 @@ func (d *Draft) Size(topic string) int {
 	if isIPv6(d.StoreHost) {
 		size += 12
 	}
-	if len(topic) > maxShortTopic {
+	if len(topic) > MaxShortTopic {
 		size++
 	}
 	return size
@@ -107,7 +109,7 @@ func (d *Draft) Size(topic string) int {
 // Encode writes the record into dst, whose length must be Size.
 func (d *Draft) Encode(dst []byte, p *Place) {
 	magic, sysFlag := uint32(magicShortTopic), d.SysFlag&^(flagBornIPv6|flagStoreIPv6)
-	if len(p.Topic) > maxShortTopic {
+	if len(p.Topic) > MaxShortTopic {
 		magic = magicLongTopic
 	}
 	if isIPv6(d.BornHost) {
