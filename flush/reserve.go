@@ -78,7 +78,10 @@ func (c Claim) End() int64 { return c.Offset + int64(len(c.Bytes)) }
 // Done hands the bytes over.
 func (c Claim) Done() { c.batch.filling.Done() }
 
-// MaxAppend is the most that one Reserve can ask for.
+// AppendSlack is how far a claim may pass MaxAppend. A batch still has room for it, with its stamps.
+const AppendSlack = disk.BlockSize / 2
+
+// MaxAppend is the most that one Reserve should ask for.
 func (p *Pipeline) MaxAppend() int { return p.tail.chunkSize - 2*disk.BlockSize }
 
 // Reserve claims size bytes within one batch, so that a crash keeps all of them
@@ -106,7 +109,7 @@ func (p *Pipeline) TryReserve(ctx context.Context, size int, class Class, order 
 	if p.config.Follows {
 		return Claim{}, ErrFollowing
 	}
-	if size > p.MaxAppend() {
+	if size > p.MaxAppend()+AppendSlack {
 		return Claim{}, fmt.Errorf("a claim of %d bytes can never fit in a batch: raise the segment size", size)
 	}
 	for {

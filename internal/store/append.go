@@ -30,7 +30,7 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 	if err != nil {
 		return Ticket{}, err
 	}
-	if err := s.checkFits(size); err != nil {
+	if err := s.checkFits(size - min(drafts[0].Allowance(), flush.AppendSlack)); err != nil {
 		return Ticket{}, err
 	}
 	if err := s.awaitFiler(ctx); err != nil {

@@ -193,7 +193,10 @@ func (s *Store) readHeld(entries []agenda.Entry, kind segment.Kind, out *Records
 }
 
 // release turns a held message into the one that enters its queue.
-func (o *outgoing) release() { o.kind, o.draft.Settles = kindMessage, o.hold.handle }
+func (o *outgoing) release() {
+	o.kind, o.draft.Settles = kindMessage, o.hold.handle
+	o.draft.DropSpent()
+}
 
 // applyHeld enters a timer or a half message in the views.
 func (v *views) applyHeld(offset int64, f segment.Frame) {
