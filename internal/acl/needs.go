@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"time"
 
@@ -84,6 +85,8 @@ var brokerNeeds = map[int]need{
 	remoting.GetAllProducers:        admin,
 	remoting.GetConsumerRunningInfo: admin,
 	remoting.ConsumeDirectly:        all(admin, messageByID),
+	remoting.ListTransactions:       unboundAdmin,
+	remoting.ResumeTransaction:      unboundAdmin,
 	remoting.GetRuntimeInfo:         admin,
 	remoting.GetBrokerStats:         admin,
 	remoting.GetBrokerConfig:        admin,
@@ -141,6 +144,14 @@ func isReplyTopic(name []byte) bool {
 func everyGroup(g *gate, request *remoting.Command) error {
 	if !g.user.mayKnowEveryGroup() {
 		return g.user.lacks("admin, or SUB on every group, for request code %d", request.Code)
+	}
+	return nil
+}
+
+// unboundAdmin is for a request that reads or writes the messages of any topic.
+func unboundAdmin(g *gate, request *remoting.Command) error {
+	if !g.user.isUnbound() {
+		return g.user.lacks("admin, with no list of topics or groups, for request code %d", request.Code)
 	}
 	return nil
 }
@@ -282,6 +293,9 @@ func (g *gate) topicOfHalf(ctx context.Context, handle int64) (topic []byte, err
 		topic = []byte(q.Topic().Name())
 		return undecided, nil
 	})
+	if errors.Is(err, store.ErrNotFound) { // a commit still counts after the checks have run out
+		return g.topicOfMessage(ctx, handle)
+	}
 	return topic, err
 }
 

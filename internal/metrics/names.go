@@ -57,6 +57,8 @@ var requestNames = map[int32]string{
 	remoting.SendMessageV2:          "send_message_v2",
 	remoting.GetBrokerStats:         "view_broker_stats_data",
 	remoting.SendBatch:              "send_batch_message",
+	remoting.ResumeTransaction:      "resume_check_half_message",
+	remoting.ListTransactions:       "list_transactions",
 	remoting.SendReply:              "send_reply_message",
 	remoting.SendReplyV2:            "send_reply_message_v2",
 	remoting.GetAllProducers:        "get_all_producer_info",

@@ -61,6 +61,7 @@ const (
 	UpdateNamesrvConfig    = 318
 	SendBatch              = 320
 	QueryDataVersion       = 322
+	ResumeTransaction      = 323
 	SendReply              = 324
 	SendReplyV2            = 325
 	PushReply              = 326
@@ -73,6 +74,8 @@ const (
 	SetRequestMode         = 401
 	GetBrokerNodes         = 901
 	BrokerHeartbeat        = 904
+	// ListTransactions is uringmq's own, since it keeps half messages in no topic that a tool could read.
+	ListTransactions = 30001
 	// FirstPop to LastPop are the requests of POP consumers.
 	FirstPop = 200050
 	LastPop  = 200151
