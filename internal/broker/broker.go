@@ -83,6 +83,7 @@ type Broker struct {
 
 	consumers, producers *groups.Registry[*session]
 	locks                *locks.Table
+	senders              senders
 	filters              filters.Cache
 	stats                stats.Board
 	oldest               atomic.Pointer[oldestMessage]

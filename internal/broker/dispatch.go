@@ -68,6 +68,10 @@ var handlers = map[int]func(*session, *remoting.Command) error{
 	remoting.GetConsumerRunningInfo: (*session).runningInfo,
 	remoting.ConsumeDirectly:        (*session).consumeDirectly,
 
+	// Tools, about transactions.
+	remoting.ListTransactions:  (*session).listTransactions,
+	remoting.ResumeTransaction: (*session).resumeTransaction,
+
 	// Tools, about the broker.
 	remoting.GetRuntimeInfo:     (*session).runtimeInfo,
 	remoting.GetBrokerStats:     (*session).brokerStats,

@@ -76,6 +76,7 @@ func (s *session) heartbeat(request *remoting.Command) error {
 			return err
 		}
 	}
+	s.senders.heartbeat(s, beat.ClientID, beat.Producers)
 	if beat.WithoutSubscriptions {
 		w := remoting.Begin(s.replies, request.Response(remoting.Success), "")
 		w.Text("IS_SUB_CHANGE", "true")
@@ -121,6 +122,7 @@ func (s *session) unregister(request *remoting.Command) error {
 	s.readers = readers{}
 	s.consumers.Leave(s, string(request.Field("consumerGroup")))
 	s.producers.Leave(s, string(request.Field("producerGroup")))
+	s.senders.leave(s, string(request.Field("producerGroup")))
 	return s.reply(request, nil)
 }
 

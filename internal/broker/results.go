@@ -53,8 +53,9 @@ func (r *result) begin(request remoting.Header, code int, remark string) remotin
 	return remoting.Begin(r.header[:0], request.Response(code), remark)
 }
 
-// writeResult finishes an answer with the records as its body, exactly as they are stored.
+// writeResult finishes an answer with the records as its body.
 func (s *session) writeResult(w *remoting.Builder, r *result) {
+	s.adapt(r.List)
 	r.views = append(r.views[:0], nil)
 	for _, record := range r.List {
 		r.views = append(r.views, record)

@@ -44,6 +44,8 @@ type session struct {
 	answered  streak
 
 	warnedOfSendBack atomic.Bool
+	decoder          atomic.Int32
+	sender           sender
 
 	// resubscriptions counts the heartbeats that changed a filter.
 	resubscriptions atomic.Int64
@@ -71,6 +73,8 @@ func (b *Broker) open(conn *server.Conn) server.Session {
 func (s *session) Handle(request *remoting.Command) {
 	if s.postponed = false; s.arrived == 0 {
 		s.arrived = uptime()
+		s.sender.reads.Add(1)
+		s.decoder.Store(decoderOf(request))
 	}
 	response := remoting.Success
 	if err := s.dispatch(request); err != nil {
@@ -112,6 +116,7 @@ func (s *session) Rest() {
 func (s *session) Close() {
 	s.consumers.LeaveAll(s)
 	s.producers.LeaveAll(s)
+	s.senders.close(s)
 	s.cancel()
 	s.acks.close()
 	s.requests.Wait()
