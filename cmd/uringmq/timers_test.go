@@ -17,7 +17,6 @@ import (
 	"github.com/uringmq/uringmq/internal/host"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/timers"
 )
 
 // pour sends the frames round and round without waiting, and checks every answer.
@@ -47,7 +46,7 @@ func lateness(b *testing.B, conn *client.Conn, label string) {
 	q, late := client.Queue{Topic: label}, make([]time.Duration, 300)
 	for i := range late {
 		due := time.Now().Add(time.Duration(5+rand.IntN(40)) * time.Millisecond).UnixMilli()
-		_, err := conn.Send(b.Context(), q, record.AppendProperty(nil, timers.PropertyTime, strconv.FormatInt(due, 10)), []byte("b"))
+		_, err := conn.Send(b.Context(), q, record.AppendProperty(nil, record.PropertyDeliverTime, strconv.FormatInt(due, 10)), []byte("b"))
 		must(b, err)
 		pulled, err := conn.Pull(b.Context(), q.PullRequest(int64(i), 1, "*", time.Minute))
 		if late[i] = time.Since(time.UnixMilli(due)); err != nil || len(pulled.Records) != 1 || late[i] < 0 {
@@ -78,7 +77,7 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 	}
 	dir := b.TempDir()
 	fill(b.TempDir(), "NO_TIMER_AT_ALL", "plain")
-	fill(dir, timers.PropertySeconds, "timers")
+	fill(dir, record.PropertyDelaySeconds, "timers")
 
 	began := time.Now()
 	broker := start(b, child.Command("uringmq", dir))
@@ -89,7 +88,7 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 
 	const burst = 1_000_000
 	due := time.Now().Add(20 * time.Second)
-	pour(b, broker.Broker, framesWith(timers.PropertyTime, due.UnixMilli), burst)
+	pour(b, broker.Broker, framesWith(record.PropertyDeliverTime, due.UnixMilli), burst)
 	for end := int64(0); end < burst; {
 		pulled, err := conn.Pull(b.Context(), client.Queue{Topic: "t"}.PullRequest(end, 1, "*", time.Minute))
 		must(b, err)

@@ -1,15 +1,13 @@
 package broker
 
 import (
-	"bytes"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/transactions"
+	"github.com/uringmq/uringmq/internal/timers"
 )
 
 // sendWithCare is the rest of a send that may not go straight to its queue: a
@@ -17,10 +15,9 @@ import (
 func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *store.Queue) (err error) {
 	drafts, now := s.scratch.drafts, time.Now()
 	group, isRetry := strings.CutPrefix(q.Topic().Name(), record.RetryPrefix)
-	ofGroup := isRetry || strings.HasPrefix(q.Topic().Name(), record.DeadLetterPrefix)
 	var due, checkAt int64
-	if r.mayBeHeld {
-		if due, checkAt, err = s.holdOf(r, ofGroup, now); err != nil {
+	if r.delayed || r.isHalf {
+		if due, checkAt, err = s.holdOf(r, now); err != nil {
 			return err
 		}
 	}
@@ -40,7 +37,9 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 	submit := func() (store.Ticket, error) {
 		switch {
 		case checkAt > 0:
-			return q.Prepare(&s.patience, &drafts[0], checkAt)
+			return s.prepare(q, &drafts[0], checkAt)
+		case r.isCopy:
+			return submitCopy(&s.patience, q, &drafts[0], due)
 		case due > 0:
 			return q.Schedule(&s.patience, &drafts[0], due)
 		default:
@@ -50,10 +49,11 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 
 	var ticket store.Ticket
 	var originals []store.Original
-	if s.dedup == nil || ofGroup {
+	if s.dedup == nil || record.IsGroupTopic(r.topic) {
 		ticket, err = submit()
 	} else {
-		ticket, originals, err = s.dedup.Admit(&s.patience, q.Topic(), drafts, submit)
+		send := store.Send{Queue: q, Drafts: drafts, IsHalf: checkAt > 0, Ordered: r.ordered || r.puts.Order}
+		ticket, originals, err = s.dedup.Admit(&s.patience, send, submit)
 	}
 	switch {
 	case err != nil:
@@ -66,25 +66,27 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 }
 
 // holdOf returns when a timer is due, or when to check a half message, or neither.
-func (s *session) holdOf(r *sendRequest, ofGroup bool, now time.Time) (due, checkAt int64, err error) {
+func (s *session) holdOf(r *sendRequest, now time.Time) (due, checkAt int64, err error) {
+	// A batch's own properties are not stored, but must not ask for anything either.
+	due, err = s.config.DelayLevels.Due(r.draft.Properties, now, s.config.TimerMaxDelay)
 	drafts := s.scratch.drafts
-	if r.isBatch { // its own properties are not stored, but must not ask for anything either
-		drafts = append(slices.Clip(drafts), r.draft)
+	for i := 0; r.isBatch && i < len(drafts) && due == 0 && err == nil; i++ {
+		due, err = s.config.DelayLevels.Due(drafts[i].Properties, now, s.config.TimerMaxDelay)
 	}
-	for i := range drafts {
-		properties := drafts[i].Properties
-		if due, err = s.config.DelayLevels.Due(properties, now, s.config.TimerMaxDelay); err != nil {
-			return 0, 0, err
+	switch {
+	case err != nil:
+	case r.isBatch && (r.isHalf || due > 0):
+		err = remoting.Errorf(remoting.IllegalMessage, "a batch cannot hold a delayed message or a transaction's")
+	case r.isHalf && due > 0 && r.draft.Reconsumed == 0:
+		err = remoting.Errorf(remoting.IllegalMessage, "a transaction's message cannot be delayed")
+	case r.isHalf && due == 0:
+		checkAt, err = s.config.Transactions.FirstCheck(r.draft.Properties, now)
+	case due == 0:
+		for i := range drafts {
+			timers.DropElapsed(&drafts[i])
 		}
-		// A delivered message keeps its mark, so a copy that a consumer sends back has it too.
-		isHalf := !ofGroup && bytes.EqualFold(properties.Get(transactions.PropertyMark), []byte("true"))
-		switch isHalf = isHalf || r.isPrepared; {
-		case r.isBatch && (isHalf || due > 0):
-			return 0, 0, remoting.Errorf(remoting.IllegalMessage, "a batch cannot hold a delayed message or a transaction's")
-		case isHalf && due > 0 && r.draft.Reconsumed == 0:
-			return 0, 0, remoting.Errorf(remoting.IllegalMessage, "a transaction's message cannot be delayed")
-		case isHalf && due == 0:
-			checkAt, err = s.config.Transactions.FirstCheck(properties, now)
+		if !r.isBatch { // it may have moved
+			r.uniqueKey = drafts[0].Properties.Get(record.PropertyUniqueKey)
 		}
 	}
 	return due, checkAt, err

@@ -10,6 +10,7 @@ import (
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/transactions"
 )
 
 // Meters are what the broker counts for /metrics. They outlive it.
@@ -37,6 +38,10 @@ type View struct {
 	Groups []string
 	// Parked counts the pulls that wait for messages.
 	Parked, Permission int64
+	// Unreachable counts, by topic, the overdue transactions about which no producer can be asked.
+	Unreachable map[string]int64
+	// GivenUp counts the transactions that wait for uringmq redrive.
+	GivenUp int64
 }
 
 // A Group is one that has members.
@@ -56,6 +61,7 @@ func (b *Broker) View() View {
 	return View{
 		Store: b.store, Topics: b.topics, Offsets: b.offsets, Traffic: &b.stats, Producers: online(b.producers), Consumers: online(b.consumers),
 		Groups: slices.Collect(maps.Keys(b.settings.All())), Parked: b.parked.Load(), Permission: int64(b.config.Permission),
+		Unreachable: b.checker.Unreachable(), GivenUp: b.givenUp(),
 	}
 }
 
@@ -70,12 +76,30 @@ func online(registry *groups.Registry[*session]) (list []Group) {
 	return list
 }
 
-func (b *Broker) countVerdict(topic *store.Topic, committed bool) {
+func (b *Broker) countOutcome(topic *store.Topic, outcome transactions.Outcome) {
 	switch t := b.topics.Find([]byte(topic.Name())); {
 	case t == nil:
-	case committed:
+	case outcome == transactions.Committed:
 		t.Puts.Commits.Add(1)
-	default:
+	case outcome == transactions.RolledBack:
 		t.Puts.Rollbacks.Add(1)
+	default:
+		t.Puts.GivenUp.Add(1)
 	}
+}
+
+// givenUp counts the transactions that were given up, and that uringmq redrive has yet to pass.
+func (b *Broker) givenUp() (count int64) {
+	if t := b.topics.Find([]byte(topics.Undecided)); t != nil {
+		for _, q := range t.Queues() {
+			from, _ := b.offsets.Get("uringmq-redrive", q)
+			if from > q.Visible() { // it is from an earlier topic of that name
+				from = 0
+			}
+			if first, logOffset, err := q.Locate(from); err == nil && logOffset >= 0 {
+				count += q.Visible() - first
+			}
+		}
+	}
+	return count
 }

@@ -7,17 +7,13 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/timers"
-	"github.com/uringmq/uringmq/internal/transactions"
 )
 
-// What the broker tells clients of itself, in a record and in the answer to a send.
-const (
-	propertyCluster = "CLUSTER"
-	propertyRegion  = "MSG_REGION"
-	propertyTraceOn = "TRACE_ON"
-	region          = "DefaultRegion"
-)
+const region = "DefaultRegion"
+
+// propertyForwards counts how often consumers have sent a message on. It keeps the key,
+// so without the count --dedup-window would take it for a repeat of the send before.
+const propertyForwards = "FORWARD_TIMES"
 
 // A stamp is the same for every send.
 type stamp struct {
@@ -27,9 +23,9 @@ type stamp struct {
 }
 
 func newStamp(config Config) stamp {
-	s := stamp{record.AppendProperty(nil, propertyCluster, config.Cluster), strconv.AppendBool(nil, config.Trace)}
+	s := stamp{record.AppendProperty(nil, record.PropertyCluster, config.Cluster), strconv.AppendBool(nil, config.Trace)}
 	if config.Trace {
-		s.properties = record.AppendProperty(record.AppendProperty(s.properties, propertyRegion, region), propertyTraceOn, s.traceOn)
+		s.properties = record.AppendProperty(record.AppendProperty(s.properties, record.PropertyRegion, region), record.PropertyTraceOn, s.traceOn)
 	}
 	return s
 }
@@ -42,23 +38,29 @@ func (s *stamp) appendTo(p record.Properties) record.Properties {
 }
 
 func (s *stamp) answer(w *remoting.Builder) {
-	w.Plain(propertyRegion, []byte(region))
-	w.Plain(propertyTraceOn, s.traceOn)
+	w.Plain(record.PropertyRegion, []byte(region))
+	w.Plain(record.PropertyTraceOn, s.traceOn)
 }
 
 // inspected is what the broker needs to know of a producer's properties.
 type inspected struct {
-	uniqueKey []byte
-	kind      stats.MessageType
-	hasOurs   bool
-	// mayBeHeld says that one of them speaks of a delay or a transaction.
-	mayBeHeld bool
+	uniqueKey, producerGroup []byte
+	kind                     stats.MessageType
+	// forwarded says that the message has been delivered before, and hasLeftovers that some properties are not stored.
+	forwarded, hasLeftovers bool
+	delayed, cancelsTimer   bool
+	isTransaction, ordered  bool
 }
 
-// isOurs is true of the properties that a forwarded message must not carry over.
-func isOurs(name []byte) bool {
+// isLeftover is true of the properties that brokers and clients leave in a message, and that a new send must not carry.
+func isLeftover(name []byte) bool {
 	switch string(name) {
-	case propertyCluster, propertyRegion, propertyTraceOn, "POP_CK":
+	case record.PropertyCluster, record.PropertyRegion, record.PropertyTraceOn, "POP_CK", "1ST_POP_TIME",
+		record.PropertyRealTopic, record.PropertyRealQueue, "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
+		record.PropertyChecks, record.PropertyProducerID, "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
+		record.PropertyCancelTimer, "TIMER_OUT_MS", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES",
+		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards,
+		record.PropertyRetryTopic, record.PropertyOriginID:
 		return true
 	}
 	return false
@@ -69,17 +71,54 @@ func inspect(properties record.Properties) (seen inspected) {
 		switch string(name) {
 		case record.PropertyUniqueKey:
 			seen.uniqueKey = value
-		case transactions.PropertyMark:
-			if seen.mayBeHeld = true; bytes.EqualFold(value, []byte("true")) {
-				seen.kind = stats.Transaction
-			}
-		case timers.PropertyLevel, timers.PropertySeconds, timers.PropertyMillis, timers.PropertyTime:
-			seen.mayBeHeld, seen.kind = true, max(seen.kind, stats.Delay)
+		case record.PropertyTag, record.PropertyKeys, "WAIT": // the usual ones need no second look
+		case record.PropertyProducerGroup:
+			seen.producerGroup = value
+		case record.PropertyTransaction:
+			seen.isTransaction = bytes.EqualFold(value, []byte("true"))
+		case record.PropertyDelayLevel, record.PropertyDelaySeconds, record.PropertyDelayMillis, record.PropertyDeliverTime:
+			seen.delayed, seen.kind = true, max(seen.kind, stats.Delay)
 		case "__SHARDINGKEY":
-			seen.kind = max(seen.kind, stats.FIFO)
+			seen.ordered, seen.kind = true, max(seen.kind, stats.FIFO)
+		case "SHARDING_KEY": // the Go client's
+			seen.ordered = true
+		case record.PropertyCluster, record.PropertyMaxOffset:
+			seen.forwarded, seen.hasLeftovers = true, true
+		case record.PropertyCancelTimer:
+			seen.cancelsTimer, seen.hasLeftovers = true, true
 		default:
-			seen.hasOurs = seen.hasOurs || isOurs(name)
+			seen.hasLeftovers = seen.hasLeftovers || isLeftover(name)
 		}
 	}
 	return seen
+}
+
+// asksForTransaction tells a new transaction from the mark that an earlier one has left. Clients set the
+// prepared flag for either, but only for a new one do they name their own group in the properties.
+func (r *sendRequest) asksForTransaction(seen *inspected) bool {
+	if seen.forwarded {
+		return r.isPrepared && len(seen.producerGroup) > 0 && bytes.Equal(seen.producerGroup, r.producerGroup)
+	}
+	return r.isPrepared || seen.isTransaction && !r.isCopy
+}
+
+// appendFresh appends properties without what an earlier delivery has left in them.
+func (s *session) appendFresh(dst, properties record.Properties, r *sendRequest, seen *inspected) record.Properties {
+	dst = properties.AppendExcept(dst, func(name []byte) bool {
+		switch string(name) {
+		case record.PropertyRetryTopic, record.PropertyOriginID:
+			return !record.IsGroupTopic(r.topic)
+		case record.PropertyTransaction:
+			return seen.forwarded && !r.isHalf && !r.isCopy
+		case record.PropertyProducerGroup, record.PropertyImmunity:
+			return seen.forwarded && !r.isHalf
+		}
+		return isLeftover(name)
+	})
+	if seen.forwarded && s.dedup != nil && !r.isCopy {
+		var digits [20]byte
+		forwards, _ := strconv.ParseUint(string(properties.Get(propertyForwards)), 10, 63) // anything else counts as none
+		dst = record.AppendProperty(dst, propertyForwards, strconv.AppendUint(digits[:0], forwards+1, 10))
+	}
+	return dst
 }

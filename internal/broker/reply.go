@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -34,7 +33,8 @@ func (s *session) sendReply(request *remoting.Command) error {
 				value = kept.Field(string(rune('a' + i)))
 			}
 			if name == "properties" {
-				value = record.AppendProperty(slices.Clip(value), "PUSH_REPLY_TIME", now)
+				// With its type, a client would make a reply of it again if the requester sent it to a topic.
+				value = record.AppendProperty(record.Properties(value).Without("MSG_TYPE"), "PUSH_REPLY_TIME", now)
 			}
 			if value != nil {
 				push.Fields = append(push.Fields, remoting.Field{Name: []byte(name), Value: value})

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,7 @@ type sendScratch struct {
 
 type sendRequest struct {
 	topic, template []byte
+	producerGroup   []byte
 	templateQueues  int64
 	queueID         int64
 	isBatch         bool
@@ -41,8 +43,10 @@ type sendRequest struct {
 
 	answerBy  time.Time
 	uniqueKey []byte
-	mayBeHeld bool
-	kind      stats.MessageType
+	// isCopy says that the topic is a group's, so the message is a retry or a dead letter.
+	isCopy                   bool
+	isHalf, delayed, ordered bool
+	kind                     stats.MessageType
 	// puts is the topic that counts the send.
 	puts *topics.Topic
 }
@@ -53,6 +57,8 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 	r.queueID, r.isBatch, r.draft.Body = -1, request.Code == remoting.SendBatch, request.Body
 	for i := range request.Fields {
 		switch value := request.Fields[i].Value; string(request.Fields[i].Name) {
+		case "a", "producerGroup":
+			r.producerGroup = value
 		case "b", "topic":
 			r.topic = value
 		case "c", "defaultTopic":
@@ -75,10 +81,11 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 			r.isBatch = bytes.EqualFold(value, []byte("true"))
 		}
 	}
+	r.isCopy = !r.isBatch && record.IsGroupTopic(r.topic)
 	switch {
 	case args.Err != nil:
 		return args.Err
-	case len(request.Body) == 0:
+	case len(request.Body) == 0 && !r.isCopy: // a message of a batch may have none
 		return remoting.Errorf(remoting.IllegalMessage, "the body is empty")
 	}
 	r.isPrepared = r.draft.SysFlag&record.FlagTransaction == record.FlagPrepared
@@ -96,8 +103,10 @@ func (s *session) send(request *remoting.Command) error {
 	if err := parseSend(request, &r); err != nil {
 		return err
 	}
-	if err := s.checkSize(request.Body); err != nil {
-		return err
+	if !r.isCopy { // the limit may have been lowered since the original was accepted
+		if err := s.checkSize(request.Body); err != nil {
+			return err
+		}
 	}
 	r.draft.BornHost, r.draft.StoreHost = s.conn.Remote, s.conn.Local
 	err := s.draft(&r)
@@ -113,7 +122,8 @@ func (s *session) send(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
-	if r.puts = t; r.mayBeHeld || s.dedup != nil || t.Name()[0] == record.RetryPrefix[0] {
+	r.puts = t
+	if r.delayed || r.isHalf || s.dedup != nil || t.Name()[0] == record.RetryPrefix[0] {
 		return s.sendWithCare(request, &r, q)
 	}
 	ticket, err := q.Submit(&s.patience, s.scratch.drafts)
@@ -156,17 +166,16 @@ func (s *session) draft(r *sendRequest) error {
 	scratch := &s.scratch
 	scratch.drafts = scratch.drafts[:0]
 	seen := inspect(r.draft.Properties)
-	r.kind = seen.kind
-	if r.uniqueKey, r.mayBeHeld = seen.uniqueKey, seen.mayBeHeld || r.isPrepared; r.isBatch {
-		return scratch.splitBatch(r)
+	r.kind, r.uniqueKey = seen.kind, seen.uniqueKey
+	if err := r.note(&seen); err != nil {
+		return err
+	}
+	if r.isBatch {
+		return s.splitBatch(r)
 	}
 	properties := scratch.properties[:0]
-	if seen.hasOurs {
-		for name, value := range r.draft.Properties.All() {
-			if !isOurs(name) {
-				properties = record.AppendProperty(properties, string(name), value)
-			}
-		}
+	if seen.hasLeftovers {
+		properties = s.appendFresh(properties, r.draft.Properties, r, &seen)
 	} else {
 		properties = append(properties, r.draft.Properties...)
 	}
@@ -176,16 +185,33 @@ func (s *session) draft(r *sendRequest) error {
 		properties = record.AppendProperty(properties, record.PropertyUniqueKey, record.AppendUpperHex(spelled[:0], scratch.uniqueKey[:]))
 		r.uniqueKey = properties[len(properties)-1-len(spelled) : len(properties)-1]
 	}
+	if r.isHalf {
+		r.kind, properties = stats.Transaction, s.appendProducerID(properties)
+	}
 	scratch.properties, r.draft.Properties = properties, properties
 	scratch.drafts = append(scratch.drafts, r.draft)
+	if r.isCopy {
+		return nil // submitCopy makes it fit
+	}
 	return r.draft.Check()
 }
 
+// note takes in what the properties of the request, or of a message in its batch, ask for.
+func (r *sendRequest) note(seen *inspected) error {
+	if seen.cancelsTimer && !r.isCopy {
+		return remoting.Errorf(remoting.IllegalMessage, "the property %s is not supported: the broker cannot cancel a timer", record.PropertyCancelTimer)
+	}
+	r.isHalf, r.delayed, r.ordered = r.isHalf || r.asksForTransaction(seen), r.delayed || seen.delayed, r.ordered || seen.ordered
+	return nil
+}
+
 // splitBatch makes a draft of each entry in the request's body.
-func (s *sendScratch) splitBatch(r *sendRequest) error {
+func (s *session) splitBatch(r *sendRequest) error {
 	const atFlag, atBodySize, atBody, overhead = 12, 16, 20, 22
+	scratch := &s.scratch
+	scratch.properties = scratch.properties[:0]
 	for rest := r.draft.Body; len(rest) > 0; {
-		if len(s.drafts) == maxBatchMessages {
+		if len(scratch.drafts) == maxBatchMessages {
 			return remoting.Errorf(remoting.IllegalMessage, "the batch has more than the limit of %d messages", maxBatchMessages)
 		}
 		size, bodySize := 0, 0
@@ -193,15 +219,24 @@ func (s *sendScratch) splitBatch(r *sendRequest) error {
 			size, bodySize = int(be.Uint32(rest)), int(be.Uint32(rest[atBodySize:]))
 		}
 		if size > len(rest) || overhead+bodySize > size || overhead+bodySize+int(be.Uint16(rest[atBody+bodySize:])) != size {
-			return remoting.Errorf(remoting.IllegalMessage, "message %d of the batch is cut short, or its lengths disagree", len(s.drafts)+1)
+			return remoting.Errorf(remoting.IllegalMessage, "message %d of the batch is cut short, or its lengths disagree", len(scratch.drafts)+1)
 		}
 		d := r.draft
 		d.Flag, d.Body, d.Properties = int32(be.Uint32(rest[atFlag:])), rest[atBody:][:bodySize], rest[overhead+bodySize:size]
-		r.mayBeHeld = r.mayBeHeld || inspect(d.Properties).mayBeHeld
+		seen := inspect(d.Properties)
+		if err := r.note(&seen); err != nil {
+			return err
+		}
+		if seen.hasLeftovers {
+			start := len(scratch.properties)
+			fresh := s.stamp.appendTo(s.appendFresh(scratch.properties[start:], d.Properties, r, &seen))
+			scratch.properties = append(scratch.properties, fresh...)
+			d.Properties = slices.Clip(scratch.properties[start:])
+		}
 		if err := d.Check(); err != nil {
 			return err
 		}
-		s.drafts, rest = append(s.drafts, d), rest[size:]
+		scratch.drafts, rest = append(scratch.drafts, d), rest[size:]
 	}
 	return nil
 }

@@ -45,7 +45,8 @@ func (s *session) sendBack(request *remoting.Command) error {
 			if err = s.store.ReadAt(ctx, logOffset, &r.Records); errors.Is(err, store.ErrNotFound) {
 				return remoting.Errorf(remoting.SystemError, "%v", err)
 			} else if err == nil {
-				ticket, err = s.retry(ctx, group, r.List[0], retries.Level(r.List[0], level, maxRetries))
+				again := retries.Copy(r.List[0], group)
+				ticket, err = s.retry(ctx, group, &again, retries.Level(&again, level, maxRetries))
 			}
 			return err
 		})
@@ -70,7 +71,7 @@ func (b *Broker) maxRetries(args *remoting.Args, group, field string) int64 {
 }
 
 // retry submits a copy of a message for the group: after a delay level or, with 0, as a dead letter.
-func (b *Broker) retry(ctx context.Context, group string, failed record.Record, level int64) (ticket store.Ticket, err error) {
+func (b *Broker) retry(ctx context.Context, group string, again *record.Draft, level int64) (ticket store.Ticket, err error) {
 	find := b.retryTopic
 	// RocketMQ drops the messages of a group without retry queues. Here they are kept.
 	if b.settings.Get(group).RetryQueues == 0 || level == 0 {
@@ -80,20 +81,34 @@ func (b *Broker) retry(ctx context.Context, group string, failed record.Record, 
 	if err != nil {
 		return ticket, err
 	}
-	q, again := t.Queues()[rand.IntN(max(t.WriteQueues, 1))], retries.Copy(failed)
-	if level == 0 {
-		ticket, err = q.Submit(ctx, []record.Draft{again})
-	} else {
-		ticket, err = q.Schedule(ctx, &again, b.config.DelayLevels.After(time.Now(), level))
+	var due int64
+	if level > 0 {
+		due = b.config.DelayLevels.After(time.Now(), level)
 	}
+	ticket, err = submitCopy(ctx, t.Queues()[rand.IntN(max(t.WriteQueues, 1))], again, due)
 	if err == nil {
 		size := again.Size(t.Name())
 		t.Puts.Count(1, size)
 		b.stats.Puts.Count(1, size)
-		traffic := b.stats.Consumption(string(again.Properties.Get(retries.PropertyTopic)), group)
+		traffic := b.stats.Consumption(string(again.Properties.Get(record.PropertyRetryTopic)), group)
 		if traffic.SentBack.Count(1, size); level == 0 {
 			traffic.Dead.Add(1)
 		}
+	}
+	return ticket, err
+}
+
+// submitCopy stores a retry that is due later or, with 0, any copy at once. It is not refused for a limit that the original kept to.
+func submitCopy(ctx context.Context, q *store.Queue, d *record.Draft, due int64) (ticket store.Ticket, err error) {
+	d.DropSpent()
+	d.AsCopy()
+	if due > 0 && q.CanSchedule(d) {
+		ticket, err = q.Schedule(ctx, d, due)
+	} else { // for a retry that is too large to wait, early is better than never
+		ticket, err = q.Submit(ctx, []record.Draft{*d})
+	}
+	if errors.Is(err, record.ErrTooLarge) && retries.Compress(d) {
+		return submitCopy(ctx, q, d, due)
 	}
 	return ticket, err
 }

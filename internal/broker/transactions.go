@@ -2,11 +2,8 @@ package broker
 
 import (
 	"context"
-	"math/rand/v2"
-	"slices"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
@@ -18,7 +15,7 @@ import (
 func (s *session) endTransaction(request *remoting.Command) error {
 	args := remoting.Args{Command: request}
 	verdict := transactions.Verdict{
-		Handle: args.Int("commitLogOffset", 64), Outcome: args.Int("commitOrRollback", 32), Group: args.Text("producerGroup"),
+		Handle: args.Int("commitLogOffset", 64), Outcome: args.Int("commitOrRollback", 32), Group: string(request.Field("producerGroup")),
 		MessageID: string(request.Field("msgId")), TransactionID: string(request.Field("transactionId")),
 	}
 	if args.Err != nil {
@@ -31,35 +28,85 @@ func (s *session) endTransaction(request *remoting.Command) error {
 	return err
 }
 
+// prepare submits a half message, and notes this connection as the one to ask about it.
+func (s *session) prepare(q *store.Queue, half *record.Draft, checkAt int64) (store.Ticket, error) {
+	ticket, err := q.Prepare(&s.patience, half, checkAt)
+	if err == nil {
+		s.senders.sent(s, half.Properties.Get(record.PropertyProducerGroup), ticket.LogOffset)
+	}
+	return ticket, err
+}
+
 func (b *Broker) newChecker() *transactions.Checker {
 	return &transactions.Checker{
-		Config: b.config.Transactions, Store: b.store, Logger: b.logger, Decided: b.countVerdict,
-		Producer: func(group, topic string) func(record.Record) {
-			// Anybody can join a producer group, and a check shows the message.
-			online := slices.DeleteFunc(b.producers.Clients(group), func(c groups.Client[*session]) bool {
-				return c.Member.conn.MayPublish != nil && !c.Member.conn.MayPublish([]byte(topic))
-			})
-			if len(online) == 0 {
-				return nil
-			}
-			return online[rand.IntN(len(online))].Member.askAbout
-		},
-		Graveyard: func(ctx context.Context) (*store.Queue, error) {
+		Config: b.config.Transactions, Store: b.store, Logger: b.logger, Producer: b.producerFor, Ended: b.countOutcome,
+		GivenUpQueue: func(ctx context.Context) (*store.Queue, error) {
 			t, err := b.topics.Ensure(ctx, topics.Undecided, topics.Plain(1))
 			if err != nil {
 				return nil, err
 			}
 			return t.Queues()[0], nil
 		},
+		Topic: func(name string) *store.Topic {
+			if t := b.topics.Find([]byte(name)); t != nil {
+				return t.Topic
+			}
+			return nil
+		},
 	}
 }
 
-// askAbout has the producer answer with a verdict of its own.
-func (s *session) askAbout(half record.Record) {
+// Check has the producer answer with a verdict of its own.
+func (s *session) Check(half record.Record) {
 	key := string(half.Properties().Get(record.PropertyUniqueKey))
 	s.conn.Tell(remoting.CheckTransaction, half,
 		remoting.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), remoting.TextField("tranStateTableOffset", "0"),
 		remoting.TextField("msgId", key), remoting.TextField("transactionId", key),
 		remoting.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
 		remoting.TextField("topic", string(half.Topic())), remoting.TextField("bname", s.config.Name))
+}
+
+// Activity grows whenever requests arrive on the connection.
+func (s *session) Activity() int64 { return s.sender.reads.Load() }
+
+// listTransactions answers with some undecided half messages, from a handle on.
+func (s *session) listTransactions(request *remoting.Command) error {
+	args, header := remoting.Args{Command: request}, request.Header
+	from := args.IntOr("offset", 64, 0)
+	if args.Err != nil {
+		return args.Err
+	}
+	return s.later(header, func() error {
+		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
+		defer cancel()
+		memory := s.conn.HoldOutput(transactions.ListSize)
+		defer memory.Release()
+		halves, err := s.checker.List(ctx, from)
+		if err != nil {
+			return err
+		}
+		return s.answer(header, halves)
+	})
+}
+
+// resumeTransaction makes a transaction that was given up undecided again.
+func (s *session) resumeTransaction(request *remoting.Command) error {
+	id := request.Field("msgId")
+	logOffset, err := strconv.ParseUint(string(id[max(len(id)-16, 0):]), 16, 63)
+	if err != nil {
+		return remoting.Errorf(remoting.BadParameter, "msgId %.64q is not an offset id", id)
+	}
+	header, topic := request.Header, string(request.Field("topic"))
+	return s.spawn(header, func() error {
+		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
+		defer cancel()
+		committed, err := s.checker.Resume(ctx, int64(logOffset), topic)
+		if err != nil || header.IsOneWay() {
+			return err
+		}
+		w := remoting.Begin(nil, header.Response(remoting.Success), "")
+		w.Text("committed", strconv.FormatBool(committed))
+		s.conn.Write(w.End(0))
+		return nil
+	})
 }

@@ -60,7 +60,8 @@ func (w *Window) Turn(now time.Time) {
 
 // Admit calls submit, unless the topic has taken every one of the drafts within
 // the window. It then returns what each of them was told.
-func (w *Window) Admit(ctx context.Context, t *store.Topic, drafts []record.Draft, submit func() (store.Ticket, error)) (store.Ticket, []store.Original, error) {
+func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (store.Ticket, error)) (store.Ticket, []store.Original, error) {
+	t, drafts := send.Queue.Topic(), send.Drafts
 	s := &w.stripes[t.KeyHash(keyOf(&drafts[0]))%stripes]
 	if err := s.lock.LockContext(ctx); err != nil {
 		return store.Ticket{}, nil, err
@@ -74,7 +75,7 @@ func (w *Window) Admit(ctx context.Context, t *store.Topic, drafts []record.Draf
 		w.filters[w.current.Load()].add(hash)
 	}
 	if suspect {
-		if originals, err := w.find(ctx, t, drafts, s.last); originals != nil || err != nil {
+		if originals, err := w.find(ctx, send, s.last); originals != nil || err != nil {
 			return store.Ticket{}, originals, err
 		}
 	}
@@ -88,13 +89,13 @@ func (w *Window) Admit(ctx context.Context, t *store.Topic, drafts []record.Draf
 func keyOf(d *record.Draft) []byte { return d.Properties.Get(record.PropertyUniqueKey) }
 
 // find first waits for the send that may be the original, since the index lacks what is not written.
-func (w *Window) find(ctx context.Context, t *store.Topic, drafts []record.Draft, last store.Ticket) ([]store.Original, error) {
+func (w *Window) find(ctx context.Context, send store.Send, last store.Ticket) ([]store.Original, error) {
 	if err := w.store.Await(ctx, last); err != nil {
 		return nil, err
 	}
 	var originals []store.Original
-	for i := range drafts {
-		original, found, err := t.Original(ctx, &drafts[i], w.start())
+	for i := range send.Drafts {
+		original, found, err := send.Original(ctx, i, w.start())
 		if !found || err != nil {
 			return nil, err
 		}

@@ -30,7 +30,8 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 				w.Turn(time.Now())
 				key := 'A' + byte(random.IntN(40))
 				drafts := []record.Draft{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
-				ticket, originals, err := w.Admit(t.Context(), topic, drafts, func() (store.Ticket, error) { return topic.Queues()[0].Submit(t.Context(), drafts) })
+				q := topic.Queues()[0]
+				ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Ticket, error) { return q.Submit(t.Context(), drafts) })
 				must(t, err)
 				must(t, s.Await(t.Context(), ticket))
 				if age := time.Since(takenAt[key]); (originals != nil) != (age <= length) {

@@ -81,6 +81,9 @@ func (p *page) addTopics(view broker.View) {
 	undecided := p.gauge("rocketmq_half_messages", "Transactions that are undecided.")
 	commits := p.counter("rocketmq_commit_messages_total", "Transactions that were committed.")
 	rollbacks := p.counter("rocketmq_rollback_messages_total", "Transactions that were rolled back.")
+	givenUp := p.counter("uringmq_transactions_given_up_total", "Transactions that were still undecided after their last check.")
+	unreachable := p.gauge("uringmq_transactions_unreachable", "Overdue transactions about which no producer can be asked.")
+	p.gauge("uringmq_transactions_awaiting_redrive", "Transactions that were given up, and that uringmq redrive has not sent back.").add(view.GivenUp, p.common)
 
 	all, local := view.Topics.All(), p.local()
 	slices.SortFunc(all, func(a, b *topics.Topic) int { return cmp.Compare(a.Name(), b.Name()) })
@@ -98,11 +101,13 @@ func (p *page) addTopics(view broker.View) {
 			timing.add(timers[t.Topic], local.with("topic", t.Name()))
 		}
 		committed, rolledBack := t.Puts.Commits.Load(), t.Puts.Rollbacks.Load()
-		if halves[t.Topic]+committed+rolledBack > 0 || t.Puts.Inflow(stats.Transaction) != nil {
+		if halves[t.Topic]+committed+rolledBack+t.Puts.GivenUp.Load() > 0 || t.Puts.Inflow(stats.Transaction) != nil {
 			l := p.common.with("topic", t.Name())
 			undecided.add(halves[t.Topic], l)
 			commits.add(committed, l)
 			rollbacks.add(rolledBack, l)
+			givenUp.add(t.Puts.GivenUp.Load(), l)
+			unreachable.add(view.Unreachable[t.Name()], l)
 		}
 	}
 }

@@ -1,34 +1,66 @@
 // Package retries decides what becomes of a message that a consumer could not handle.
 package retries
 
-import "github.com/uringmq/uringmq/internal/record"
+import (
+	"bytes"
+	"math"
+
+	"github.com/klauspost/compress/zlib"
+
+	"github.com/uringmq/uringmq/internal/record"
+)
 
 // firstLevel is the delay level of a first retry: 10 s by default. Each further one takes the next.
 const firstLevel = 3
 
-// The properties by which clients trace a retry back.
-const (
-	PropertyTopic    = "RETRY_TOPIC"
-	propertyOriginID = "ORIGIN_MESSAGE_ID"
-)
+// isOwn reports whether a message is one of the group's own retries or dead letters. What any other
+// says of earlier retries is about another group, or about a message that an application sent on.
+func isOwn(failed record.Record, group string) bool {
+	topic := string(failed.Topic())
+	return topic == record.RetryPrefix+group || topic == record.DeadLetterPrefix+group
+}
 
-// Copy returns the message as it is delivered once more. It shares the record's body.
-func Copy(failed record.Record) record.Draft {
+// Copy returns the message as it is delivered to the group once more. It shares the record's body.
+func Copy(failed record.Record, group string) record.Draft {
 	d := failed.Draft()
-	d.Reconsumed++
-	if len(d.Properties.Get(PropertyTopic)) == 0 {
-		d.Properties = record.AppendProperty(d.Properties, PropertyTopic, failed.Topic())
+	d.DropSpent()
+	if !isOwn(failed, group) {
+		d.Properties = d.Properties.Without(record.PropertyRetryTopic, record.PropertyOriginID)
+		if record.IsGroupTopic(failed.Topic()) {
+			d.Reconsumed = 0
+		}
 	}
-	if len(d.Properties.Get(propertyOriginID)) == 0 {
-		d.Properties = record.AppendProperty(d.Properties, propertyOriginID, record.AppendOffsetID(nil, failed.StoreHost(), failed.LogOffset()))
+	d.Reconsumed = min(max(d.Reconsumed, 0), math.MaxInt32-1) + 1
+	if len(d.Properties.Get(record.PropertyRetryTopic)) == 0 {
+		d.Properties = record.AppendProperty(d.Properties, record.PropertyRetryTopic, failed.Topic())
 	}
+	if len(d.Properties.Get(record.PropertyOriginID)) == 0 {
+		d.Properties = record.AppendProperty(d.Properties, record.PropertyOriginID, record.AppendOffsetID(nil, failed.StoreHost(), failed.LogOffset()))
+	}
+	d.AsCopy()
 	return d
 }
 
-// Level returns the delay level of the next delivery, or 0 if the message is a
+// Compress makes a copy smaller in a way that every client undoes, and reports whether it could.
+// It is for one that is too large: the Go client sends a body back inflated, and segments may have become smaller.
+func Compress(d *record.Draft) bool {
+	if d.SysFlag&record.FlagCompressed != 0 {
+		return false
+	}
+	var packed bytes.Buffer
+	w := zlib.NewWriter(&packed)
+	_, err := w.Write(d.Body)
+	if err != nil || w.Close() != nil || packed.Len() >= len(d.Body) {
+		return false
+	}
+	d.Body, d.SysFlag = packed.Bytes(), d.SysFlag&^record.FlagCodec|record.FlagCompressed
+	return true
+}
+
+// Level returns the delay level of a Copy, or 0 if the message is a
 // dead letter. Asked is the consumer's wish: a level, 0 for the next, or less for none.
-func Level(failed record.Record, asked, maxRetries int64) int64 {
-	switch retried := max(int64(failed.Reconsumed()), 0); {
+func Level(again *record.Draft, asked, maxRetries int64) int64 {
+	switch retried := int64(again.Reconsumed) - 1; {
 	case asked < 0 || retried >= maxRetries:
 		return 0
 	case asked == 0:

@@ -44,7 +44,7 @@ func (l *halfList) add(r record.Record, offset int64, h held) {
 }
 
 func isCopy(half record.Record) bool {
-	return half.Properties().Get(propertyChecks) != nil || half.Properties().Get(propertyFirstOffset) != nil
+	return half.Properties().Get(record.PropertyChecks) != nil || half.Properties().Get(propertyFirstOffset) != nil
 }
 
 // noteVerdicts reads a list of the half messages that were committed or rolled back.

@@ -126,7 +126,9 @@ func (j *job) take(ctx context.Context, q *queue, r record.Record) error {
 	default: // deleting a topic removes its queues too
 		return j.lose("messages of a topic that config/topics.json does not list", q.topic, 1, nil)
 	}
-	err := j.target.Append(ctx, q.target, r.Draft(), r.StoreTime())
+	d := r.Draft()
+	d.DropSpent()
+	err := j.target.Append(ctx, q.target, d, r.StoreTime())
 	if errors.Is(err, record.ErrTooLarge) {
 		return j.loseHead(ctx, q, "messages that are too large", err)
 	}

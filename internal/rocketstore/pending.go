@@ -22,19 +22,15 @@ import (
 
 // The properties of the records in RocketMQ's own topics.
 const (
-	propertyRealTopic   = "REAL_TOPIC"
-	propertyRealQueue   = "REAL_QID"
 	propertySlot        = "TIMER_OUT_MS"
 	propertyRolls       = "TIMER_ROLL_TIMES"
-	propertyCancels     = "TIMER_DEL_UNIQKEY"
-	propertyChecks      = "TRANSACTION_CHECK_TIMES"
 	propertyFirstOffset = "TRAN_PREPARED_QUEUE_OFFSET"
 )
 
 // bookkeepingProperties mean nothing once a message has left those topics.
 var bookkeepingProperties = []string{
-	propertyRealTopic, propertyRealQueue, propertySlot, propertyRolls, "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS",
-	propertyChecks, propertyFirstOffset, "__CRC32#",
+	record.PropertyRealTopic, record.PropertyRealQueue, propertySlot, propertyRolls, "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS",
+	record.PropertyChecks, propertyFirstOffset, "__CRC32#",
 }
 
 // maxPending bounds the delays, timers and transactions that are open at one point of the log, and so the memory.
@@ -74,8 +70,8 @@ func fingerprintOf(r record.Record, reconsumed int32) fingerprint {
 	topic, labels := r.Topic(), r.Properties().Labels()
 	switch string(topic) {
 	case delayTopic, timerTopic, halfTopic, topics.Undecided:
-		topic = r.Properties().Get(propertyRealTopic)
-		b = append(b, r.Properties().Get(propertyRealQueue)...)
+		topic = r.Properties().Get(record.PropertyRealTopic)
+		b = append(b, r.Properties().Get(record.PropertyRealQueue)...)
 	default:
 		b = strconv.AppendInt(b, int64(r.QueueID()), 10)
 	}
@@ -159,7 +155,7 @@ func (j *job) copyPending(ctx context.Context) error {
 }
 
 func (j *job) copyHeld(ctx context.Context, r record.Record, h held) error {
-	topic := string(r.Properties().Get(propertyRealTopic))
+	topic := string(r.Properties().Get(record.PropertyRealTopic))
 	switch f := j.fates[topic]; {
 	case strings.HasPrefix(topic, revivePrefix):
 		if isPopDelivery(r) {
@@ -180,7 +176,7 @@ func (j *job) copyHeld(ctx context.Context, r record.Record, h held) error {
 }
 
 func (j *job) appendHeld(ctx context.Context, t *store.Topic, r record.Record, h held) error {
-	id, err := numberIn(r, propertyRealQueue)
+	id, err := numberIn(r, record.PropertyRealQueue)
 	if err != nil || id < 0 || id >= store.MaxTopicQueues {
 		return fmt.Errorf("the log in %s %w: the record names no queue", j.log.locate(h.logOffset), errDamaged)
 	}

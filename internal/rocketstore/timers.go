@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/timers"
 )
 
 // widestSlot is the default timerPrecisionMs, and the largest. RocketMQ delivers a slot when it ends.
@@ -35,7 +34,7 @@ func (w *waitingList) add(r record.Record, h held) {
 
 func (w *waitingList) addTimer(r record.Record, h held) {
 	properties := r.Properties()
-	if key := properties.Get(propertyCancels); key != nil {
+	if key := properties.Get(record.PropertyCancelTimer); key != nil {
 		if !h.done {
 			w.cancelled[cancellation{string(key), h.slot}] = true
 		}
@@ -45,7 +44,7 @@ func (w *waitingList) addTimer(r record.Record, h held) {
 		w.end(r, func(earlier held) bool { return earlier.slot == h.slot })
 	}
 	h.due = h.slot + widestSlot
-	if asked, err := numberIn(r, timers.PropertyTime); err == nil && properties.Get(timers.PropertySeconds) == nil && properties.Get(timers.PropertyMillis) == nil {
+	if asked, err := numberIn(r, record.PropertyDeliverTime); err == nil && properties.Get(record.PropertyDelaySeconds) == nil && properties.Get(record.PropertyDelayMillis) == nil {
 		h.due = asked
 	}
 	w.add(r, h)
@@ -83,7 +82,7 @@ func (w *waitingList) isCancelled(r record.Record, h held) bool {
 	if h.kind != timer || len(w.cancelled) == 0 {
 		return false
 	}
-	key, topic := string(r.Properties().Get(record.PropertyUniqueKey)), string(r.Properties().Get(propertyRealTopic))
+	key, topic := string(r.Properties().Get(record.PropertyUniqueKey)), string(r.Properties().Get(record.PropertyRealTopic))
 	return w.cancelled[cancellation{key, h.slot}] || w.cancelled[cancellation{topic + "+" + key, h.slot}]
 }
 

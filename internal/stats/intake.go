@@ -49,8 +49,8 @@ type Inflow struct {
 // An Intake counts what a topic takes. The zero value is ready.
 type Intake struct {
 	Meter
-	// Commits and Rollbacks count the verdicts that decided a transaction.
-	Commits, Rollbacks atomic.Int64
+	// Commits and Rollbacks count the verdicts that decided a transaction, and GivenUp those whose checks ran out.
+	Commits, Rollbacks, GivenUp atomic.Int64
 
 	byType [MessageTypes]atomic.Pointer[Inflow]
 }

@@ -1,6 +1,15 @@
 package store
 
-import "github.com/uringmq/uringmq/queue"
+import (
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/queue"
+)
+
+// CanSchedule reports whether the store could hold the message as a timer, if nothing else were pending.
+func (q *Queue) CanSchedule(draft *record.Draft) bool {
+	s, timer := q.topic.store, outgoing{queue: q, kind: kindTimer, draft: *draft}
+	return s.checkFits(timer.size()+releaseMargin) == nil && int64(timer.size()) <= s.options.heldLimit()
+}
 
 // PendingByTopic counts what Pending does, for each topic that has any.
 func (s *Store) PendingByTopic() (timers, halves map[*Topic]int64) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,22 @@ type half struct {
 // ticket's LogOffset is its handle. From checkAt on, Overdue lists it.
 func (q *Queue) Prepare(ctx context.Context, draft *record.Draft, checkAt int64) (Ticket, error) {
 	return q.hold(ctx, draft, kindHalf, checkAt)
+}
+
+// Reopen makes a half message of one that was settled, under the handle that it had, and returns once
+// Settle can find it. The caller sees to it that the handle is not undecided, and was never committed.
+func (q *Queue) Reopen(ctx context.Context, handle int64, draft *record.Draft, checkAt int64) error {
+	s := q.topic.store
+	moves := []outgoing{{queue: q, kind: kindHalf, draft: *draft, hold: hold{handle, checkAt}}}
+	size := moves[0].size()
+	if err := cmp.Or(draft.Check(), s.checkFits(size+releaseMargin), s.checkHeldRoom(kindHalf, size), s.awaitFiler(ctx)); err != nil {
+		return err
+	}
+	ticket, err := s.appendMoves(ctx, s.pipeline.Reserve, flush.Message, moves, nil)
+	if err != nil {
+		return err
+	}
+	return s.pipeline.Sync(ctx, ticket.end)
 }
 
 // Overdue returns the handles of the half messages whose checkAt has come, in order.

@@ -17,35 +17,53 @@ type Original struct {
 	StoreHost netip.AddrPort
 }
 
-// Original finds the newest send, stored at or after since, of the same message as d.
+// A Send is the messages of one request, as far as they decide whether it repeats another.
+type Send struct {
+	Queue  *Queue
+	Drafts []record.Draft
+	IsHalf bool
+	// Ordered says that the queue is part of what the producer means. Otherwise its retry may go to any.
+	Ordered bool
+}
+
+// isRepeatOf compares all that a producer decides, except what its retry changes: the time and the connection.
+// The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
+func (s *Send) isRepeatOf(d *record.Draft, r record.Record, kind segment.Kind) bool {
+	const sent = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
+	return r.Settles() == 0 && s.IsHalf == (kind == kindHalf) && (!s.Ordered || int(r.QueueID()) == s.Queue.id) &&
+		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&sent == 0 && r.Reconsumed() == d.Reconsumed &&
+		bytes.Equal(r.Body(), d.Body) && r.Properties().Same(d.Properties, record.PropertyProducerID)
+}
+
+// Original finds the newest send, stored at or after since, of the same message as the one at an index.
 // That may be a timer, or a transaction that was not rolled back. It is sure to
 // find only what was acknowledged before the call.
-func (t *Topic) Original(ctx context.Context, d *record.Draft, since int64) (o Original, found bool, err error) {
+func (s *Send) Original(ctx context.Context, index int, since int64) (o Original, found bool, err error) {
 	var out Records
 	defer out.Release()
-	labels, isHalf := d.Properties.Labels(), false
-	uniqueKey := labels.UniqueKey
-	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool {
-		// The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
-		theirs := r.Properties().Labels()
-		isHalf = kind == kindHalf
-		return r.Settles() == 0 && bytes.Equal(r.Body(), d.Body) && bytes.Equal(theirs.Tag, labels.Tag) && bytes.Equal(theirs.SpacedKeys, labels.SpacedKeys)
-	})
+	t, d := s.Queue.topic, &s.Drafts[index]
+	uniqueKey := d.Properties.Get(record.PropertyUniqueKey)
+	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool { return s.isRepeatOf(d, r, kind) })
 	if err != nil || len(out.List) == 0 {
 		return o, false, err
 	}
 	r := out.List[0]
 	o = Original{Ticket{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
-	if !isHalf {
+	if !s.IsHalf {
 		return o, true, nil
 	}
 	// An application may send the same message again after a rollback, and commit that.
 	found, err = t.store.isUndecided(ctx, o.LogOffset)
 	if err == nil && !found {
-		err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, _ segment.Kind) bool { return r.Settles() == o.LogOffset })
+		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, &out)
 		found = len(out.List) > 0
 	}
 	return o, found, err
+}
+
+// Settlement reads the newest message, stored at or after since, that a half message became in this topic.
+func (t *Topic) Settlement(ctx context.Context, handle int64, uniqueKey []byte, since int64, out *Records) error {
+	return t.lookUp(ctx, uniqueKey, since, out, func(r record.Record, _ segment.Kind) bool { return r.Settles() == handle })
 }
 
 // lookUp reads the newest record with the unique key that is wanted, held or not.

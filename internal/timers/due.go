@@ -18,14 +18,6 @@ const (
 	day       = 24 * time.Hour
 )
 
-// The properties that delay a message. The first that is set counts.
-const (
-	PropertyLevel   = "DELAY"
-	PropertySeconds = "TIMER_DELAY_SEC"
-	PropertyMillis  = "TIMER_DELAY_MS"
-	PropertyTime    = "TIMER_DELIVER_MS"
-)
-
 // DefaultLevels are RocketMQ's.
 const DefaultLevels = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h"
 
@@ -71,7 +63,7 @@ func after(now time.Time, delay time.Duration) int64 {
 // Due returns the time that properties ask for, in Unix milliseconds, or 0 if it is not in the future.
 // A timer can be up to limit ahead; a level is not bound by it.
 func (l Levels) Due(properties record.Properties, now time.Time, limit time.Duration) (int64, error) {
-	for _, name := range []string{PropertyLevel, PropertySeconds, PropertyMillis, PropertyTime} {
+	for _, name := range []string{record.PropertyDelayLevel, record.PropertyDelaySeconds, record.PropertyDelayMillis, record.PropertyDeliverTime} {
 		text := properties.Get(name)
 		if len(text) == 0 {
 			continue
@@ -82,14 +74,14 @@ func (l Levels) Due(properties record.Properties, now time.Time, limit time.Dura
 		}
 		unit, from := time.Millisecond, int64(0)
 		switch name {
-		case PropertyLevel:
+		case record.PropertyDelayLevel:
 			if n > 0 {
 				return l.After(now, n), nil
 			}
 			continue
-		case PropertySeconds:
+		case record.PropertyDelaySeconds:
 			unit = time.Second
-		case PropertyTime:
+		case record.PropertyDeliverTime:
 			from = now.UnixMilli()
 		}
 		switch {
@@ -97,12 +89,22 @@ func (l Levels) Due(properties record.Properties, now time.Time, limit time.Dura
 			return 0, nil
 		case n-from > int64(limit/unit):
 			return 0, remoting.Errorf(remoting.IllegalMessage, "the property %s is %d, which is more than the limit of %s ahead", name, n, spell(limit))
-		case name == PropertyTime:
+		case name == record.PropertyDeliverTime:
 			return n, nil
 		}
 		return after(now, time.Duration(n)*unit), nil
 	}
 	return 0, nil
+}
+
+// DropElapsed is for a message that is due at once. If a consumer sent it on with a delay, a span of 0 would hide that.
+// The properties are changed in place.
+func DropElapsed(d *record.Draft) {
+	if p := d.Properties; p.Get(record.PropertyDelaySeconds) != nil || p.Get(record.PropertyDelayMillis) != nil {
+		d.Properties = p.AppendExcept(p[:0], func(name []byte) bool {
+			return string(name) == record.PropertyDelaySeconds || string(name) == record.PropertyDelayMillis || string(name) == record.PropertyDeliverTime
+		})
+	}
 }
 
 func spell(d time.Duration) string {

@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"bytes"
+
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/remoting"
+)
+
+// What a client's decoder of records can read.
+const (
+	// decodesShortTopics is Java before 5.0: a topic's length is one signed byte.
+	decodesShortTopics int32 = iota
+	// decodesByteTopics is Apache's Go client: a topic's length is one unsigned byte.
+	decodesByteTopics
+	// decodesWideTopics is Java from 5.0 on.
+	decodesWideTopics
+	// decodesCopies is uringmq's own client: as Go, and it also takes the longer properties of a copy.
+	decodesCopies
+)
+
+func decoderOf(request *remoting.Command) int32 {
+	const java5 = 413
+	switch {
+	case request.FromGo && request.Version >= remoting.Version:
+		return decodesCopies
+	case request.FromGo:
+		return decodesByteTopics
+	case request.Version >= java5:
+		return decodesWideTopics
+	}
+	return decodesShortTopics
+}
+
+// adapt replaces the few records that the client must not get as they are stored. Only a message that
+// was held, or is a copy, can be one. A client drops a record that it cannot decode, and moves on.
+func (s *session) adapt(records []record.Record) {
+	if len(records) == 0 {
+		return
+	}
+	// The write meets the same fault, and ends the connection.
+	_ = mapped.Guard(func() {
+		for i, r := range records {
+			if r.Settles() != 0 || r.Reconsumed() != 0 || r.SysFlag()&record.FlagCommitted != 0 || record.IsGroupTopic(r.Topic()) {
+				records[i] = adapted(r, s.decoder.Load())
+			}
+		}
+	})
+}
+
+func adapted(r record.Record, decoder int32) record.Record {
+	d, topic := record.Draft{Properties: r.Properties(), SysFlag: r.SysFlag()}, r.Topic()
+	changed := d.DropSpent() // older stores have them
+	isLong := len(topic) > record.MaxShortTopic
+	nameTooLong := isLong && decoder == decodesShortTopics
+	propertiesTooLong := len(d.Properties) > record.MaxPropertiesSize && decoder != decodesCopies
+	if !changed && !propertiesTooLong && (!isLong || decoder == decodesWideTopics) {
+		return r
+	}
+	if (nameTooLong || propertiesTooLong) && bytes.HasPrefix(topic, []byte(record.RetryPrefix)) {
+		// Consumers would put this name in the retry topic's place anyway.
+		if original := d.Properties.Get(record.PropertyRetryTopic); len(original) > 0 && len(original) <= record.MaxNameLength {
+			topic = original
+		}
+	}
+	if propertiesTooLong {
+		d.Properties = d.Properties.Readable()
+	}
+	if decoder == decodesShortTopics {
+		topic = topic[:min(len(topic), record.MaxShortTopic)]
+	}
+	return r.Rewrite(topic, decoder == decodesWideTopics && len(topic) > record.MaxShortTopic, d.Properties)
+}

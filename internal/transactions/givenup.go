@@ -1,0 +1,136 @@
+package transactions
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/topics"
+)
+
+// A transaction whose checks have run out becomes a message of topics.Undecided that names its handle.
+// The way back is to make it a half message again, under that handle. A commit then leaves a message with
+// the same handle in the real topic, later in the log, and so no transaction is committed twice.
+
+func (c *Checker) giveUp(ctx context.Context, q *inquiry) error {
+	var topic *store.Topic
+	queue, err := c.GivenUpQueue(ctx)
+	if err == nil {
+		_, err = c.Store.Settle(ctx, q.Handle, func(half record.Record, from *store.Queue) (store.Outcome, error) {
+			topic = from.Topic()
+			d := half.Draft()
+			d.Properties = record.AppendProperty(d.Properties.Without(record.PropertyRealTopic, record.PropertyRealQueue), record.PropertyRealTopic, topic.Name())
+			d.Properties = record.AppendProperty(d.Properties, record.PropertyRealQueue, strconv.Itoa(from.ID()))
+			d.AsCopy()
+			return store.Outcome{Decided: true, Queue: queue, Draft: d}, nil
+		})
+	}
+	switch {
+	case err == nil:
+		q.reached.Store(0) // it may be reopened before the next round
+		c.Ended(topic, GivenUp)
+	case !errors.Is(err, store.ErrNotFound):
+		c.refused.Store(true)
+	}
+	return err
+}
+
+// Resume reopens the transaction that was given up as the message at a log offset, unless it has been
+// committed since. It goes to the fallback topic if its own is unknown or deleted.
+func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) (committed bool, err error) {
+	var found store.Records
+	defer found.Release()
+	err = c.Store.ReadAt(ctx, logOffset, &found)
+	if errors.Is(err, store.ErrNotFound) || err == nil && string(found.List[0].Topic()) != topics.Undecided {
+		return false, remoting.Errorf(remoting.SystemError, "no message of %s starts at log offset %d", topics.Undecided, logOffset)
+	} else if err != nil {
+		return false, err
+	}
+	return c.reopen(ctx, found.List[0], fallback)
+}
+
+// reopenFor reopens the transaction that a late commit is about, if that was given up.
+func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err error) {
+	givenUp := c.Topic(topics.Undecided)
+	if givenUp == nil {
+		return false, nil
+	}
+	var found store.Records
+	defer found.Release()
+	keys := []string{v.MessageID, v.TransactionID}
+	if c.Store.ReadAnyAt(ctx, v.Handle, &found) == nil {
+		keys = []string{string(found.List[0].Properties().Get(record.PropertyUniqueKey))}
+	}
+	if err := c.Store.Sync(ctx); err != nil { // it may have been given up just now
+		return false, err
+	}
+	for _, key := range keys {
+		if err := givenUp.Settlement(ctx, v.Handle, []byte(key), 0, &found); err != nil {
+			return false, err
+		}
+		if len(found.List) > 0 {
+			if err := v.check(found.List[0].Properties()); err != nil {
+				return false, err
+			}
+			committed, err := c.reopen(ctx, found.List[0], "")
+			return !committed && err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback string) (committed bool, err error) {
+	handle := Handle(givenUp)
+	q, err := c.realQueue(ctx, givenUp, fallback)
+	if err != nil {
+		return false, err
+	}
+	if err := c.reopening.LockContext(ctx); err != nil {
+		return false, err
+	}
+	defer c.reopening.Unlock()
+	if err := c.Store.Sync(ctx); err != nil { // an earlier attempt may have timed out with its half message on the way
+		return false, err
+	}
+	// In this order, a commit that comes in between is seen by one or the other.
+	if _, err := c.read(ctx, handle, 0); !errors.Is(err, store.ErrNotFound) {
+		return false, err
+	}
+	var commit store.Records
+	defer commit.Release()
+	if err := c.Store.Sync(ctx); err != nil {
+		return false, err
+	}
+	d := givenUp.Draft()
+	if err := q.Topic().Settlement(ctx, handle, d.Properties.Get(record.PropertyUniqueKey), 0, &commit); err != nil || len(commit.List) > 0 {
+		return err == nil, err
+	}
+	d.SysFlag &^= record.FlagTransaction
+	d.Properties = d.Properties.Without(record.PropertyRealTopic, record.PropertyRealQueue, record.PropertyChecks)
+	d.AsCopy()
+	return false, q.Reopen(ctx, handle, &d, time.Now().UnixMilli())
+}
+
+// Handle returns the one by which a verdict names a transaction that was given up. An imported one never had any.
+func Handle(givenUp record.Record) int64 { return cmp.Or(givenUp.Settles(), givenUp.LogOffset()) }
+
+// realQueue asks the half message itself while the log has it, since older stores left the properties out when they were full.
+func (c *Checker) realQueue(ctx context.Context, givenUp record.Record, fallback string) (*store.Queue, error) {
+	name := string(givenUp.Properties().Get(record.PropertyRealTopic))
+	id, _ := strconv.ParseUint(string(givenUp.Properties().Get(record.PropertyRealQueue)), 10, 31) // without one, the first queue will do
+	var half store.Records
+	defer half.Release()
+	if c.Store.ReadAnyAt(ctx, Handle(givenUp), &half) == nil && string(half.List[0].Topic()) != topics.Undecided {
+		name, id = string(half.List[0].Topic()), uint64(half.List[0].QueueID())
+	}
+	t := cmp.Or(c.Topic(name), c.Topic(fallback))
+	if t == nil || t.Name() == topics.Undecided {
+		return nil, remoting.Errorf(remoting.NoTopic, "the transaction's topic %.255q is unknown or deleted: name one with uringmq redrive --topic", name)
+	}
+	return t.Queues()[id%uint64(len(t.Queues()))], nil
+}
