@@ -25,9 +25,11 @@ const (
 var (
 	ambiguousEverywhere = []string{"count", "from", "key", "queue", "tag", "to", "topic"}
 	ambiguousIn         = map[string][]string{
-		"namesrv":     {"listen"},
-		"bench":       {"commit-wait", "compress", "dir", "flush", "flush-interval", "io", "json"},
-		"bench flush": {"commit-wait", "compress", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},
+		"namesrv":      {"listen"},
+		"redrive":      {"commit"},
+		"transactions": {"commit", "id", "rollback"},
+		"bench":        {"commit-wait", "compress", "dir", "flush", "flush-interval", "io", "json"},
+		"bench flush":  {"commit-wait", "compress", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},
 	}
 )
 

@@ -55,6 +55,7 @@ func dial(t testing.TB, address string) *client.Conn {
 //	serve [FLAG...]   start a broker on the directory data, and set $NAMESRV and $BROKER
 //	term              stop it with SIGTERM, and expect status 0
 //	join GROUP TOPIC  keep a member of GROUP connected
+//	giveup TOPIC BODY...  send transactions, and let their checks run out
 //	spoil FILE TEXT   change the first byte of TEXT where it is in FILE
 func TestScripts(t *testing.T) {
 	type broker struct{}
@@ -81,7 +82,8 @@ func TestScripts(t *testing.T) {
 				_, err := fmt.Fprint(ts.Stderr(), process.Log())
 				ts.Check(err)
 			},
-			"join": joinGroup,
+			"join":   joinGroup,
+			"giveup": giveUp,
 			"spoil": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Replace(ts.ReadFile(args[0]), args[1], "?"+args[1][1:], 1)), 0o600))
 			},

@@ -14,52 +14,92 @@ var deadLetterLayout = layout[admin.Message]{
 	[]string{"BROKER", "OFFSET", "DIED", "TOPIC", "TRIES", "UNIQUE KEY", "KEYS", "BODY"},
 	func(m admin.Message) []string {
 		return []string{
-			m.Broker, decimal(m.Offset), timeCell(m.StoreTime), m.Properties["RETRY_TOPIC"], decimal(m.Reconsumed),
+			m.Broker, decimal(m.Offset), timeCell(m.StoreTime), m.Properties[record.PropertyRetryTopic], decimal(m.Reconsumed),
+			m.Properties[record.PropertyUniqueKey], m.Properties[record.PropertyKeys], bodyCell(m),
+		}
+	},
+}
+
+var givenUpLayout = layout[admin.Message]{
+	[]string{"BROKER", "OFFSET", "GIVEN UP", "TOPIC", "GROUP", "UNIQUE KEY", "KEYS", "BODY"},
+	func(m admin.Message) []string {
+		return []string{
+			m.Broker, decimal(m.Offset), timeCell(m.StoreTime), m.Properties[record.PropertyRealTopic], m.Properties[record.PropertyProducerGroup],
 			m.Properties[record.PropertyUniqueKey], m.Properties[record.PropertyKeys], bodyCell(m),
 		}
 	},
 }
 
 func redriveCommand() *cobra.Command {
-	var send bool
+	var send, transactions bool
+	var resumption admin.Resumption
 	var count uint
 	cmd := &cobra.Command{
-		Use:   "redrive GROUP",
-		Short: "List a group's dead letters, and send them back",
+		Use:   "redrive {GROUP | --transactions}",
+		Short: "List dead letters, or transactions that were given up, and send them back",
 		Long: `List a consumer group's dead letters that have not been sent back. With --send, send them back.
 They go through the group's retry topic, so no other group sees them again. Each keeps its topic, keys and
 unique key, and starts with no retries counted. The offsets of the group uringmq-redrive remember how far this
-has got, so it can be interrupted and run again.`,
+has got, so it can be interrupted and run again.
+
+With --transactions, do the same for the transactions whose checks have run out. Sent back, each is undecided
+again and its producer is asked anew, unless --commit delivers it.`,
 		Example: `  uringmq redrive billing
   uringmq redrive billing --send --count 1
-  uringmq redrive billing --send`,
-		Args: namedArgs(1, record.CheckGroup),
+  uringmq redrive billing --send
+  uringmq redrive --transactions --send`,
+		Args: namedArgs(0, record.CheckGroup),
 	}
-	cmd.Flags().BoolVar(&send, "send", false, "send the dead letters back to the group")
-	cmd.Flags().UintVarP(&count, "count", "n", 0, "stop after this many dead letters")
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
-		if count == 0 && cmd.Flags().Changed("count") {
+	cmd.Flags().BoolVar(&send, "send", false, "send them back")
+	cmd.Flags().UintVarP(&count, "count", "n", 0, "stop after this many")
+	cmd.Flags().BoolVar(&transactions, "transactions", false, "work on the transactions that were given up, and not on a group's dead letters")
+	cmd.Flags().BoolVar(&resumption.Commit, "commit", false, "commit the transactions without asking their producers")
+	cmd.Flags().StringVar(&resumption.Topic, "topic", "", "the topic for transactions whose own is unknown or deleted")
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case transactions == (len(args) > 0):
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		case count == 0 && cmd.Flags().Changed("count"):
 			return errors.New("--count must be at least 1")
+		case resumption != admin.Resumption{} && (!transactions || !send):
+			return errors.New("--commit and --topic need --transactions and --send")
 		}
-		each, summary := run.DeadLetters, "dead letters listed: %d; add --send to send them back"
-		if send {
-			each, summary = run.Redrive, "dead letters sent back: %d"
+		return nil
+	}
+	return adminCommand(cmd, func(run *adminRun, args []string) error {
+		rows, what, none := givenUpLayout, "transactions", "no transaction that was given up is left to send back"
+		if !transactions {
+			rows, what, none = deadLetterLayout, "dead letters", fmt.Sprintf("group %s has no dead letters to send back", args[0])
 		}
-		printRow := deadLetterLayout.printer(run)
-		err := each(cmd.Context(), args[0], func(m admin.Message) error {
+		printRow := rows.printer(run)
+		use := func(m admin.Message) error {
 			if err := printRow(m); err != nil || uint(run.rows) != count {
 				return err
 			}
 			return errEnough
-		})
+		}
+		var err error
+		switch {
+		case transactions && send:
+			err = run.Resume(cmd.Context(), resumption, use)
+		case transactions:
+			err = run.GivenUp(cmd.Context(), use)
+		case send:
+			err = run.Redrive(cmd.Context(), args[0], use)
+		default:
+			err = run.DeadLetters(cmd.Context(), args[0], use)
+		}
 		if errors.Is(err, errEnough) {
 			err = nil
 		}
-		if run.rows > 0 {
-			return errors.Join(err, run.note(cmd, fmt.Sprintf(summary, run.rows)))
-		} else if err != nil {
+		switch {
+		case run.rows > 0 && send:
+			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s sent back: %d", what, run.rows)))
+		case run.rows > 0:
+			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s listed: %d; add --send to send them back", what, run.rows)))
+		case err != nil:
 			return err
 		}
-		return run.note(cmd, fmt.Sprintf("group %s has no dead letters to send back", args[0]))
+		return run.note(cmd, none)
 	})
 }
