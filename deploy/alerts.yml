@@ -48,6 +48,25 @@ groups:
         annotations:
           summary: "The members of group {{ $labels.consumer_group }} subscribe to topic {{ $labels.topic }} differently, and miss messages."
 
+      - alert: UringmqTransactionsGivenUp
+        expr: uringmq_transactions_awaiting_redrive > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has given up on transactions. See uringmq redrive --transactions."
+
+      - alert: UringmqTransactionsUnreachable
+        expr: uringmq_transactions_unreachable > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No producer can be asked about transactions of topic {{ $labels.topic }}. See uringmq transactions."
+
+      - alert: UringmqDeadLetters
+        expr: increase(rocketmq_send_to_dlq_messages_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.consumer_group }} has new dead letters. See uringmq redrive."
+
       - alert: UringmqClockJumped
         expr: uringmq_clock_skew_seconds != 0
         labels: {severity: warning}

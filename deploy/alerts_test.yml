@@ -21,8 +21,11 @@ tests:
       - {series: 'uringmq_retention_held_messages{instance="a"}', values: _x31 293x30}
       - {series: 'uringmq_subscription_conflict{instance="a"}', values: _x31 1x30}
       - {series: 'uringmq_clock_skew_seconds{instance="a"}', values: 0x30 -345600x30}
+      - {series: 'uringmq_transactions_awaiting_redrive{instance="a"}', values: 0x30 1x30}
+      - {series: 'uringmq_transactions_unreachable{instance="a",topic="t"}', values: 0x30 1x30}
+      - {series: 'rocketmq_send_to_dlq_messages_total{instance="a"}', values: 4x30 5x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 60m
-        exp_samples: [{labels: '{}', value: 12}]
+        exp_samples: [{labels: '{}', value: 15}]

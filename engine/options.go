@@ -95,6 +95,6 @@ func (o Options) internal() store.Options {
 	return store.Options{
 		Flush: flush.Mode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait, IO: disk.Backend(o.IO),
 		Compression: segment.Compression(o.Compression), SegmentSize: o.SegmentSize, BufferSize: o.BufferSize,
-		RetentionAge: cmp.Or(o.RetentionAge, store.KeepForever), RetentionSize: o.RetentionSize, Logger: cmp.Or(o.Logger, defaultLogger()),
+		RetentionAge: o.RetentionAge, RetentionSize: o.RetentionSize, Logger: cmp.Or(o.Logger, defaultLogger()),
 	}
 }

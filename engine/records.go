@@ -64,7 +64,7 @@ func (r Record) Offset() int64 { return r.inner.QueueOffset() }
 // LogOffset names the message in the whole store, for Store.ReadAt.
 func (r Record) LogOffset() int64 { return r.inner.LogOffset() }
 
-// StoreTime is when the store took the message. It never goes back within a store.
+// StoreTime is when the store took the message. It goes back only when a clock that was over a minute ahead is corrected.
 func (r Record) StoreTime() time.Time { return time.UnixMilli(r.inner.StoreTime()) }
 
 // Tag is the message's tag, or empty.

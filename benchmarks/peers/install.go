@@ -56,7 +56,7 @@ func checkDisk(o options) error {
 	if err := unix.Statfs(o.dir, &stat); err != nil {
 		return fmt.Errorf("cannot use --dir %q: %w", o.dir, err)
 	}
-	if free, need := stat.Bavail*uint64(stat.Bsize), uint64(diskNeed(o)); free < need {
+	if free, need := stat.Bavail*uint64(stat.Frsize), uint64(diskNeed(o)); free < need {
 		return fmt.Errorf("%q has %s free, and up to %s are needed: use another --dir, fewer --peers or a smaller --run-size",
 			o.dir, humanize.IBytes(free), humanize.IBytes(need))
 	}

@@ -134,7 +134,7 @@ func startUringmq(ctx context.Context, s *site, flags ...string) (server, error)
 		return nil, err
 	}
 	args := []string{
-		"serve", "--dir", "store", "--flush", s.flush,
+		"serve", "--dir", "store", "--flush", s.flush, "--allow-volatile",
 		"--namesrv-listen", loopback(port), "--listen", loopback(port + 1), "--http-listen", loopback(port + 2),
 	}
 	p, err := s.start("uringmq", command(ctx, s.dir, s.uringmq, append(args, flags...)...))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -58,7 +57,6 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 				return err
 			}
 			run := config // the flags go on showing what was given
-			run.Store.RetentionAge = cmp.Or(run.Store.RetentionAge, store.KeepForever)
 			if dryRun {
 				if err := run.Check(); err != nil {
 					return err
@@ -109,6 +107,8 @@ func checkServeFlags(config *node.Config) error {
 		return fmt.Errorf("--flush-interval is %v: it must be positive", options.FlushInterval)
 	case options.SegmentSize == 0:
 		return errors.New("--segment-size cannot be 0")
+	case options.StrictRetention && options.RetentionAge == 0:
+		return errors.New("--retention-strict needs a --retention-age above 0")
 	case options.RetentionAge < 0:
 		return fmt.Errorf("--retention-age is %v: give 0 to keep messages for ever", options.RetentionAge)
 	case checks.Timeout < 0 || checks.Interval < time.Millisecond || checks.MaxChecks < 1:
@@ -128,7 +128,8 @@ func addStoreFlags(flags *pflag.FlagSet, config *node.Config) {
 	addIOFlag(flags, &options.IO)
 	addCompressFlag(flags, &options.Compression)
 	flags.Var(sizeFlag(&options.SegmentSize), "segment-size", "the size of each file of the log")
-	flags.DurationVar(&options.RetentionAge, "retention-age", store.DefaultRetentionAge, "keep messages at least this long; 0 is for ever")
+	flags.DurationVar(&options.RetentionAge, "retention-age", node.DefaultRetentionAge, "keep messages this long, and unread ones while the disk has room; 0 is for ever")
+	flags.BoolVar(&options.StrictRetention, "retention-strict", false, "delete messages at that age, read or not")
 	flags.Var(sizeFlag(&options.RetentionSize), "retention-size", "keep the log within this size by deleting its oldest messages, however young (default no limit)")
 }
 

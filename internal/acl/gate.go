@@ -115,17 +115,13 @@ func (g *gate) isSigned(request *remoting.Command, fields []remoting.Field) bool
 	return len(fewer) < len(fields) && hmac.Equal(signature, g.signer.Sign(fewer, request.Body))
 }
 
-// refuse logs a refusal, and withholds the answer from a client that would lose messages by it.
+// refuse logs a refusal.
 func (g *gate) refuse(request *remoting.Command, err error) {
 	if !errors.Is(err, store.ErrNotFound) { // a transaction is often ended twice
 		g.logger.Warn("refusing a request", "client", g.conn.Remote, "code", request.Code, "error", err)
 	}
-	switch {
-	case request.Code == remoting.SendMessageBack && request.FromGo && request.Version < remoting.Version:
-		request.Flag |= remoting.FlagOneWay // it would take any answer for success, and drop the message
-	case request.Code == remoting.QueryConsumerOffset && !request.FromGo && request.Version < version500:
-		request.Flag |= remoting.FlagOneWay // it would take any failure for "no offset", and skip to the queue's end
-		g.conn.Hangup()
+	if request.Code == remoting.QueryConsumerOffset && request.LosesMessagesByError() {
+		g.conn.Hangup() // which spares it the wait for an answer that the server withholds
 	}
 }
 

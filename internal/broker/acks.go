@@ -149,15 +149,10 @@ func (a *acks) await(first ack) error {
 	ctx, cancel := context.WithDeadline(context.Background(), first.due)
 	defer cancel()
 	err := a.store.Await(ctx, first.ticket)
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return err
+	if errors.Is(err, context.DeadlineExceeded) {
+		return a.session.timeout()
 	}
-	if a.copies != nil {
-		if err := a.copies.Shortfall(true); err != nil {
-			return err
-		}
-	}
-	return errFlushTimeout
+	return err
 }
 
 // take removes the first answer and, unless that has failed, all acknowledged ones that follow it.
@@ -193,7 +188,7 @@ func downgrade(dst, frame []byte, failure *remoting.Error) []byte {
 	if err := remoting.Decode(frame, &answer); err != nil {
 		panic(err) // this process made the frame
 	}
-	if failure.Code != remoting.NoSlave && failure.Code != remoting.SlaveTimeout {
+	if !countsAsSent(failure.Code) {
 		return server.AppendError(dst, answer.Header, failure)
 	}
 	// Clients read the message's place from these too.

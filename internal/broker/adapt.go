@@ -21,13 +21,12 @@ const (
 )
 
 func decoderOf(request *remoting.Command) int32 {
-	const java5 = 413
 	switch {
 	case request.FromGo && request.Version >= remoting.Version:
 		return decodesCopies
 	case request.FromGo:
 		return decodesByteTopics
-	case request.Version >= java5:
+	case request.Version >= remoting.Version5:
 		return decodesWideTopics
 	}
 	return decodesShortTopics

@@ -13,7 +13,7 @@ import (
 // sendWithCare is the rest of a send that may not go straight to its queue: a
 // timer, a half message, a consumer's own retry, or a duplicate.
 func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *store.Queue) (err error) {
-	drafts, now := s.scratch.drafts, time.Now()
+	drafts, now := s.scratch.drafts, s.store.Now()
 	group, isRetry := strings.CutPrefix(q.Topic().Name(), record.RetryPrefix)
 	var due, checkAt int64
 	if r.delayed || r.isHalf {

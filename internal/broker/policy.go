@@ -87,7 +87,7 @@ func (b *Broker) admitPull(request *remoting.Command) error {
 
 // admitSendBack checks what the policy says of a group's handing a message back.
 func (b *Broker) admitSendBack(group string) error {
-	return cmp.Or(b.admitGroup(group), b.config.checkWritable())
+	return cmp.Or(b.admitGroup(group), b.config.checkWritable(), b.checkCopies())
 }
 
 func (b *Broker) takesAnyGroup() bool {

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 // Copies is what a broker that waits for its replicas says when it lacks them.
@@ -29,6 +31,40 @@ type Part struct {
 }
 
 var errSlave = remoting.Errorf(remoting.Unavailable, "this broker is a slave, and takes no writes")
+
+// checkCopies refuses a write that could not get its copies.
+func (b *Broker) checkCopies() error {
+	if b.config.Copies == nil {
+		return nil
+	}
+	return b.config.Copies.Refusal()
+}
+
+// awaitSafe returns nil once a ticket is acknowledged and has its copies, unless the master goes on alone.
+func (b *Broker) awaitSafe(ctx context.Context, ticket store.Ticket) error {
+	switch err := b.store.Await(ctx, ticket); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return b.timeout()
+	case err != nil || b.store.Copied(ticket):
+		return err
+	}
+	err := b.config.Copies.Shortfall(false)
+	if failure, _ := classify(err); countsAsSent(failure.Code) {
+		return nil
+	}
+	return err
+}
+
+// timeout is the answer to a write that was not acknowledged in time.
+func (b *Broker) timeout() error {
+	if b.config.Copies == nil {
+		return errFlushTimeout
+	}
+	return cmp.Or(b.config.Copies.Shortfall(true), errFlushTimeout)
+}
+
+// countsAsSent is true of the codes by which a master that goes on alone says so.
+func countsAsSent(code int) bool { return code == remoting.NoSlave || code == remoting.SlaveTimeout }
 
 // AdoptOffsets takes over the offsets that consumers committed on a slave.
 func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Position) error {

@@ -94,10 +94,8 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 }
 
 func (s *session) send(request *remoting.Command) error {
-	if s.config.Copies != nil {
-		if err := s.config.Copies.Refusal(); err != nil {
-			return err
-		}
+	if err := s.checkCopies(); err != nil {
+		return err
 	}
 	r := sendRequest{answerBy: s.patience.due()}
 	if err := parseSend(request, &r); err != nil {

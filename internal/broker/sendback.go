@@ -9,7 +9,6 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/retries"
-	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
@@ -17,11 +16,10 @@ import (
 // sendBack stores another copy of a message that a consumer failed on. The
 // consumer then moves on, so the answer waits until the copy is acknowledged.
 func (s *session) sendBack(request *remoting.Command) error {
-	args, header, fromGo := remoting.Args{Command: request}, request.Header, request.FromGo && request.Version < remoting.Version
+	args, header, fromGo := remoting.Args{Command: request}, request.Header, request.LosesMessagesByError()
 	group, logOffset, level := groupIn(&args, "group"), args.Int("offset", 64), args.IntOr("delayLevel", 32, 0)
 	maxRetries := s.maxRetries(&args, group, "maxReconsumeTimes")
-	// Apache's Go client up to v2.1.2 takes any answer for success, and drops
-	// the message. Left to time out, it delivers the message again itself.
+	// Left to time out, the Go client delivers the message again itself.
 	refuse := func(err error) error {
 		if err == nil || !fromGo {
 			return err
@@ -51,9 +49,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 			return err
 		})
 		if err == nil {
-			if err = s.store.Await(ctx, ticket); errors.Is(err, context.DeadlineExceeded) {
-				err = stats.Because("disk_slow", remoting.Errorf(remoting.Unavailable, "the disk has not confirmed the copy in time"))
-			}
+			err = s.awaitSafe(ctx, ticket)
 		}
 		if err == nil {
 			err = s.answer(header, nil)
@@ -83,7 +79,7 @@ func (b *Broker) retry(ctx context.Context, group string, again *record.Draft, l
 	}
 	var due int64
 	if level > 0 {
-		due = b.config.DelayLevels.After(time.Now(), level)
+		due = b.config.DelayLevels.After(b.store.Now(), level)
 	}
 	ticket, err = submitCopy(ctx, t.Queues()[rand.IntN(max(t.WriteQueues, 1))], again, due)
 	if err == nil {

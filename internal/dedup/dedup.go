@@ -46,7 +46,7 @@ func Open(s *store.Store, length time.Duration) (*Window, error) {
 	return w, s.KeyHashesSince(w.start(), func(hash uint32) { inherited.add(uint64(hash)) })
 }
 
-func (w *Window) start() int64 { return time.Now().Add(-w.length).UnixMilli() }
+func (w *Window) start() int64 { return w.store.Now().Add(-w.length).UnixMilli() }
 
 // Turn forgets old keys when it is time. It is for one goroutine.
 func (w *Window) Turn(now time.Time) {

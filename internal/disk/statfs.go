@@ -5,3 +5,18 @@ import "golang.org/x/sys/unix"
 // BlockBytes converts one of statfs's counts to bytes. They are in units of Frsize.
 // Bsize is only the best size for I/O, which on virtiofs can be hundreds of times that.
 func BlockBytes(space *unix.Statfs_t, blocks uint64) int64 { return int64(blocks) * space.Frsize }
+
+// Space is a file system's, in bytes.
+type Space struct {
+	// Free is what an ordinary user can still allocate.
+	Free, Size int64
+}
+
+// SpaceOf describes the file system that holds dir. Its Size is 0 if that is unknown.
+func SpaceOf(dir string) Space {
+	var space unix.Statfs_t
+	if unix.Statfs(dir, &space) != nil {
+		return Space{}
+	}
+	return Space{Free: BlockBytes(&space, space.Bavail), Size: BlockBytes(&space, space.Blocks)}
+}

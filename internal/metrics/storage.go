@@ -45,7 +45,7 @@ func (p *page) addStore(s *store.Store) {
 	p.gauge("uringmq_damaged_stretches", "Parts of the log that were found damaged since the store was opened.").add(int64(figures.Damaged), p.common)
 	p.gauge("uringmq_log_size_bytes", "The length of the log that is kept.").add(figures.LogEnd-figures.LogStart, p.common)
 	p.gauge("uringmq_clock_skew_seconds", "How far the system clock has jumped ahead of the store's own time, or 0 while the store follows it.").
-		add(int64(figures.ClockIgnored/time.Second), p.common)
+		add(int64(figures.ClockIgnored.Round(time.Second).Seconds()), p.common)
 	p.counter("uringmq_expired_unread_messages_total", "Messages that retention has deleted before a group had committed them, once for each group.").
 		add(figures.ExpiredUnread, p.common)
 	p.addHeldBack(s.HeldBack())

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/client"
 	"github.com/uringmq/uringmq/internal/record"
@@ -16,7 +17,7 @@ import (
 )
 
 func TestToolsSeeRealFigures(t *testing.T) {
-	f := newFixture(t, store.Options{RetentionAge: store.DefaultRetentionAge})
+	f := newFixture(t, store.Options{RetentionAge: 72 * time.Hour})
 	for _, body := range []string{"a", "b", "c"} {
 		f.send("", body)
 	}

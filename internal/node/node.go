@@ -31,6 +31,7 @@ const (
 	DefaultHTTPListen    = "127.0.0.1:5557"
 	DefaultCluster       = "DefaultCluster"
 	DefaultBrokerName    = "broker-a"
+	DefaultRetentionAge  = 72 * time.Hour
 )
 
 const (

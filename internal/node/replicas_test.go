@@ -188,3 +188,15 @@ func TestASlaveFindsItsMasterThroughTheNameServerAndRemembersIt(t *testing.T) {
 	master.start() // with its name server on another port
 	master.send("", "on both")
 }
+
+func TestARetryNeedsItsCopiesToo(t *testing.T) {
+	t.Parallel()
+	master := newFixture(t, store.Options{})
+	back := request(remoting.SendMessageBack, "", "group", "g", "offset", handleOf(master.send("", "failed")), "delayLevel", "-1")
+	master.become(node.SyncMaster, nil)
+	master.refuses(back, remoting.Unavailable, "1 of the 2 nodes")
+	master.config.MinInSync = 1
+	master.restart()
+	master.do(back)
+	master.holds(client.Queue{Topic: "%DLQ%g"}, "failed")
+}

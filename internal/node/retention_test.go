@@ -1,11 +1,13 @@
 package node_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/admin"
+	"github.com/uringmq/uringmq/internal/clock/clocktest"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/testhost"
 )
@@ -47,5 +49,22 @@ func TestLagCountsTheQueuesThatLeftTheRoute(t *testing.T) {
 	must(t, f.CreateTopic(t.Context(), "t", 2))
 	if rows := f.lags(); rows[0].Lag != 1 {
 		t.Errorf("got %+v", rows)
+	}
+}
+
+func TestTimersGoOnWhileTheClockIsWrong(t *testing.T) {
+	t.Parallel()
+	host := clocktest.New()
+	f := newFixture(t, store.Options{Clock: host})
+	f.sendWith(queue, "tomorrow", "TIMER_DELAY_SEC=86400")
+	for i, skew := range []time.Duration{96 * time.Hour, -96 * time.Hour, 0} {
+		host.Skew(skew)
+		f.restart()
+		f.shows(fmt.Sprintf(`uringmq_clock_skew_seconds{.*} %.0f`, skew.Seconds()))
+		f.sendWith(queue, "soon", "TIMER_DELAY_MS=10")
+		last := f.await(queue, i+1)[i]
+		if string(last.Body()) != "soon" || time.Since(time.UnixMilli(last.StoreTime())).Abs() > time.Hour {
+			t.Errorf("with the clock off by %v, got %q from %v", skew, last.Body(), time.UnixMilli(last.StoreTime()))
+		}
 	}
 }

@@ -1,7 +1,7 @@
 package remoting
 
-// firstVersion5 is the ordinal of release 5.0.0.
-const firstVersion5 = 413
+// Version5 is the ordinal of release 5.0.0.
+const Version5 = 413
 
 // LosesMessagesByError reports whether the sender would misread an error response, and so must get none.
 // Apache's Go client up to v2.1.2 takes any response to a send-back for success, and drops the message.
@@ -11,7 +11,7 @@ func (c *Command) LosesMessagesByError() bool {
 	case SendMessageBack:
 		return c.FromGo && c.Version < Version
 	case QueryConsumerOffset:
-		return !c.FromGo && c.Version < firstVersion5
+		return !c.FromGo && c.Version < Version5
 	}
 	return false
 }

@@ -31,10 +31,6 @@ const MaxCommitWait = time.Second
 // MinMemory holds four write buffers of the largest batch, and a small read cache.
 const MinMemory = 48 << 20
 
-// KeepForever is a RetentionAge at which nothing expires by age.
-const KeepForever time.Duration = 0
-const DefaultRetentionAge = 72 * time.Hour
-
 const (
 	// defaultCheckpointBytes bounds what a restart replays to a fraction of a second's reading.
 	defaultCheckpointBytes = 256 << 20

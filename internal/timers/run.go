@@ -16,18 +16,18 @@ func Run(ctx context.Context, s *store.Store, logger *slog.Logger) {
 	rest := time.NewTimer(0)
 	defer rest.Stop()
 	for failing := false; ; {
-		_, next, err := s.DeliverDue(ctx, time.Now().UnixMilli())
+		_, next, err := s.DeliverDue(ctx, s.Now().UnixMilli())
 		if ctx.Err() != nil {
 			return
 		}
-		sooner, wakeAt := s.TimerSooner(), time.Now().Add(longestRest).UnixMilli()
+		sooner, wakeAt := s.TimerSooner(), s.Now().Add(longestRest).UnixMilli()
 		if err == nil {
 			wakeAt = min(wakeAt, next)
 		} else if sooner = nil; !failing {
 			logger.Error("cannot deliver the timers that are due; trying again every second", "error", err)
 		}
 		failing = err != nil
-		rest.Reset(time.Until(time.UnixMilli(wakeAt)))
+		rest.Reset(time.UnixMilli(wakeAt).Sub(s.Now()))
 		select {
 		case <-rest.C:
 		case <-sooner:

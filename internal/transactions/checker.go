@@ -123,7 +123,7 @@ func (c *Checker) checksOf(handle int64) int64 {
 }
 
 func (c *Checker) round(ctx context.Context) (failure error) {
-	overdue := c.Store.Overdue(time.Now().UnixMilli())
+	overdue := c.Store.Overdue(c.Store.Now().UnixMilli())
 	inquiries, unreachable := make(map[int64]*inquiry, len(overdue)), map[string]int64{}
 	for _, handle := range overdue {
 		if inquiries[handle] = c.inquiries[handle]; inquiries[handle] == nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"time"
 
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
@@ -113,7 +112,7 @@ func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback st
 	d.SysFlag &^= record.FlagTransaction
 	d.Properties = d.Properties.Without(record.PropertyRealTopic, record.PropertyRealQueue, record.PropertyChecks)
 	d.AsCopy()
-	return false, q.Reopen(ctx, handle, &d, time.Now().UnixMilli())
+	return false, q.Reopen(ctx, handle, &d, c.Store.Now().UnixMilli())
 }
 
 // Handle returns the one by which a verdict names a transaction that was given up. An imported one never had any.
