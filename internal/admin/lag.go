@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
@@ -67,7 +69,20 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 	if err != nil {
 		return err
 	}
-	for _, group := range groups {
+	// Dead letters hold the log back even after their group is deleted.
+	if topic == "" {
+		dead, err := c.topicNames(ctx, func(name string) bool { return strings.HasPrefix(name, record.DeadLetterPrefix) })
+		if err != nil {
+			return err
+		}
+		for _, name := range dead {
+			if group := name[len(record.DeadLetterPrefix):]; group != "" {
+				groups = append(groups, group)
+			}
+		}
+		slices.Sort(groups)
+	}
+	for _, group := range slices.Compact(groups) {
 		lags, err := queueLags(ctx, brokers, group, topic)
 		if err != nil {
 			return err
@@ -200,7 +215,7 @@ func countConsumers(ctx context.Context, brokers []*broker, group string) (int, 
 		list, err := decode[struct {
 			IDs []string `json:"consumerIdList"`
 		}](b.do(ctx, request(remoting.GetConsumerList, client.Fields{"consumerGroup": group})))
-		if err != nil && !client.HasCode(err, remoting.SystemError) { // which is how a broker says "nobody"
+		if err != nil && !client.HasCode(err, remoting.SystemError) && !client.HasCode(err, remoting.NoGroup) { // which is how a broker says "nobody"
 			return 0, err
 		}
 		for _, id := range list.IDs {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 // lockQueues takes or frees locks. A queue that does not exist is not granted.
@@ -22,7 +24,8 @@ func (s *session) lockQueues(request *remoting.Command) error {
 	if err := cmp.Or(checkGroup(body.Group), checkClientID(body.ClientID)); err != nil {
 		return err
 	}
-	granted, anyNew, now := []remoting.MessageQueue{}, false, time.Now()
+	var held []*store.Queue
+	granted, now := []remoting.MessageQueue{}, time.Now()
 	for _, named := range body.Queues {
 		t := s.topics.Find([]byte(named.Topic))
 		if t == nil {
@@ -34,8 +37,8 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		}
 		if request.Code == remoting.UnlockQueues {
 			s.locks.Unlock(body.Group, q, body.ClientID)
-		} else if ok, isNew := s.locks.Lock(body.Group, q, body.ClientID, now); ok {
-			granted, anyNew = append(granted, named), anyNew || isNew
+		} else if s.locks.Lock(body.Group, q, body.ClientID, now) {
+			granted, held = append(granted, named), append(held, q)
 		}
 	}
 	if request.Code == remoting.UnlockQueues {
@@ -43,12 +46,15 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		return s.reply(request, nil)
 	}
 	answer := remoting.AppendJSON(nil, map[string][]remoting.MessageQueue{"lockOKMQSet": granted})
-	if !anyNew {
+	// A renewal must not wait for the disk, or a stall would stop every orderly consumer.
+	if !slices.ContainsFunc(held, func(q *store.Queue) bool { return !s.locks.IsConfirmed(body.Group, q) }) {
 		return s.reply(request, answer)
 	}
 	// Consumers must be able to drain a store that is full or has failed, so then the lock is in memory alone.
 	ticket, err := s.locks.Save(&s.patience)
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return err
+	} else if err != nil {
 		return s.reply(request, answer)
 	}
 	header := request.Header
@@ -56,8 +62,9 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
 		if err := s.store.Await(ctx, ticket); errors.Is(err, context.DeadlineExceeded) {
-			return errFlushTimeout
+			return s.timeout()
 		}
+		s.locks.Confirm(body.Group, held, body.ClientID)
 		return s.answer(header, answer)
 	})
 }

@@ -68,11 +68,11 @@ func (s *session) queryConsumerOffset(request *remoting.Command) error {
 	}
 	// Tools that only look at a group set this field.
 	header, isConsumer := request.Header, !request.Is("setZeroIfNotFound", "false")
-	get := s.offsets.Get
+	position, known := s.offsets.Get(group, q)
 	if isConsumer {
-		get = s.offsets.Begin
+		member, _ := s.consumers.Membership(s, group, q.Topic().Name())
+		position, known = s.offsets.Begin(group, member.PushID(), q)
 	}
-	position, known := get(group, q)
 	// A group has seen none of its retries. Left to itself, Java starts them at their end if it starts at a time.
 	known = known || isConsumer && strings.HasPrefix(q.Topic().Name(), record.RetryPrefix)
 	mayBeZero := isConsumer && !s.consumers.Mode(group).StartsAtTime()

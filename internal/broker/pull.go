@@ -70,6 +70,7 @@ func (s *session) pull(request *remoting.Command) error {
 			return nil // it could not hear of a redirect
 		}
 		if position, redirected := s.offsets.Admit(p.position()); redirected {
+			s.logRedirect(p, position)
 			return s.spawn(p.request, func() error { return s.redirectPull(p, position) })
 		}
 		p.reader.admittedIn = generation
@@ -91,11 +92,9 @@ func (s *session) pull(request *remoting.Command) error {
 
 func (p *pull) position() offsets.Pull {
 	at, member := offsets.Pull{Queue: p.queue, From: p.from, Commit: p.commit}, &p.reader.member
-	at.Group = p.reader.group
+	at.Group, at.Push = p.reader.group, member.PushID()
 	if member.IsBroadcast() {
 		at.Member = member.ClientID
-	} else {
-		at.Push = member.IsPush()
 	}
 	return at
 }
@@ -120,6 +119,10 @@ func (s *session) subscription(request *remoting.Command, p *pull, flags, versio
 	}
 	switch {
 	case !p.reader.isMember:
+		// Only a push consumer of a clustering group commits with its pulls.
+		if flags&remoting.PullCommits != 0 && p.commit > 0 {
+			s.offsets.Doubt(group, p.queue, p.from)
+		}
 		return told, remoting.Errorf(remoting.NoSubscription, "no heartbeat on this connection has said how group %s subscribes to topic %s", group, topic)
 	case p.reader.member.IsBroadcast() && !p.reader.settings.MayBroadcast:
 		return told, remoting.Errorf(remoting.NoPermission, "group %s may not broadcast: its consumeBroadcastEnable is false", group)
@@ -213,9 +216,13 @@ func (s *session) rewind(p *pull) int64 {
 		return 0
 	}
 	position := s.offsets.Rewind(p.position())
-	s.logger.Warn("sending a consumer back, since its offset is from another history of the queue",
-		"group", p.reader.group, "topic", p.queue.Topic().Name(), "queue", p.queue.ID(), "offset", p.from, "to", position)
+	s.logRedirect(p, position)
 	return position
+}
+
+func (s *session) logRedirect(p *pull, position int64) {
+	s.logger.Info("moving a consumer, whose offset was reset or is from another history of the queue",
+		"group", p.reader.group, "topic", p.queue.Topic().Name(), "queue", p.queue.ID(), "offset", p.from, "to", position)
 }
 
 func (s *session) redirectPull(p *pull, position int64) error {

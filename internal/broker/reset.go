@@ -39,9 +39,10 @@ func (s *session) resetOffset(request *remoting.Command) error {
 	} else {
 		return err
 	}
-	if !s.settings.Has(r.group) && s.offsets.Topics(r.group) == nil && s.consumers.Clients(r.group) == nil {
+	if !isSystemGroup(r.group) && !s.settings.Has(r.group) && s.offsets.Topics(r.group) == nil && s.consumers.Clients(r.group) == nil {
 		return remoting.Errorf(remoting.NoGroup, "group %s does not exist", r.group)
 	}
+	_ = s.settings.Ensure(&s.patience, r.group) // retention goes by listed groups; the save fails for the same reasons
 	return s.spawn(header, func() error {
 		body, err := s.applyReset(&r)
 		if err != nil {

@@ -290,5 +290,9 @@ func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 	case r.queueID >= int64(queues):
 		return nil, topics.UnknownQueue(name, r.queueID, queues)
 	}
-	return s.topics.EnsureForClient(&s.patience, name, topics.Plain(queues))
+	t, err := s.topics.EnsureForClient(&s.patience, name, topics.Plain(queues))
+	if err == nil {
+		s.offsets.AfterCreation(t.Topic)
+	}
+	return t, err
 }

@@ -43,6 +43,9 @@ func (s *session) createTopic(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
+	if queues == 0 {
+		s.offsets.AfterCreation(t.Topic)
+	}
 	if added := t.Queues()[min(queues, len(t.Queues())):]; queues > 0 && len(added) > 0 {
 		s.offsets.Extend(t.Topic, added)
 	}

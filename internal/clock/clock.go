@@ -47,19 +47,13 @@ type Clock struct {
 	state State
 }
 
-// Start resumes from saved. If that is nil, the time is known to have reached notBefore, unless that is zero.
-func Start(host Host, saved *State, notBefore time.Time) *Clock {
-	c := &Clock{host: host}
+// Start resumes from saved. If that is nil, there is nothing to hold against the wall clock.
+func Start(host Host, saved *State) *Clock {
 	bootID, uptime := host.BootID(), host.Uptime()
 	wall, _ := host.Now()
-	switch {
-	case saved != nil:
+	c := &Clock{host: host, state: State{Offset: wall, Floor: wall}}
+	if saved != nil {
 		c.state = *saved
-	case notBefore.IsZero():
-		c.state.Offset, c.state.Floor = wall, wall
-	default:
-		floor := time.Duration(notBefore.UnixNano())
-		c.state.Offset, c.state.Floor = floor, floor
 	}
 	if s := &c.state; bootID == "" || s.BootID != bootID {
 		s.BootID, s.Uptime = bootID, uptime

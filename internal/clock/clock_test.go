@@ -33,7 +33,7 @@ func TestWhichStepsAreBelieved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				host := clocktest.New()
-				c, passed := clock.Start(host, nil, time.Time{}), time.Duration(0)
+				c, passed := clock.Start(host, nil), time.Duration(0)
 				for i, s := range steps {
 					saved := c.Tick()
 					host.Skew(s.skew)
@@ -41,7 +41,7 @@ func TestWhichStepsAreBelieved(t *testing.T) {
 						host.Reboot()
 					}
 					if s.event != "" {
-						c = clock.Start(host, &saved, time.Time{})
+						c = clock.Start(host, &saved)
 					}
 					c.Tick()
 					host.Pass(s.wait)
@@ -58,7 +58,7 @@ func TestWhichStepsAreBelieved(t *testing.T) {
 func TestAJumpNeverShowsBetweenTicks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := clocktest.New()
-		c := clock.Start(host, nil, time.Time{})
+		c := clock.Start(host, nil)
 		host.Skew(days4)
 		if !c.Now().Equal(host.True()) {
 			t.Errorf("got %v", c.Now())
@@ -69,18 +69,18 @@ func TestAJumpNeverShowsBetweenTicks(t *testing.T) {
 func TestOnlyTheSameBootProvesDowntime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := clocktest.New()
-		saved := clock.Start(host, nil, time.Time{}).Tick()
+		saved := clock.Start(host, nil).Tick()
 		host.Pass(time.Hour)
-		restarted := clock.Start(host, &saved, time.Time{}).Tick()
+		restarted := clock.Start(host, &saved).Tick()
 		host.Reboot()
-		if rebooted := clock.Start(host, &saved, time.Time{}).Tick(); restarted.Elapsed != time.Hour || rebooted.Elapsed != 0 {
+		if rebooted := clock.Start(host, &saved).Tick(); restarted.Elapsed != time.Hour || rebooted.Elapsed != 0 {
 			t.Errorf("got %v and %v", restarted.Elapsed, rebooted.Elapsed)
 		}
 	})
 }
 
 func TestTheSystemsClocksAgree(t *testing.T) {
-	c := clock.Start(clock.System, nil, time.Time{})
+	c := clock.Start(clock.System, nil)
 	before, now, after := time.Now(), c.Now(), time.Now()
 	if now.Before(before) || now.After(after) || clock.System.BootID() == "" || clock.System.Uptime() <= 0 {
 		t.Errorf("got %v between %v and %v, in boot %q", now, before, after, clock.System.BootID())

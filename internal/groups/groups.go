@@ -49,9 +49,6 @@ type Mode struct {
 // IsBroadcast reports whether each member consumes every queue, and keeps its own offsets.
 func (m Mode) IsBroadcast() bool { return m.Model == "BROADCASTING" }
 
-// IsPush reports whether the client library, and not the application, decides where to pull.
-func (m Mode) IsPush() bool { return m.Type == "CONSUME_PASSIVELY" }
-
 // StartsAtTime reports whether a group with no offset wants to start at a time of its own choice.
 func (m Mode) StartsAtTime() bool { return m.FromWhere == "CONSUME_FROM_TIMESTAMP" }
 

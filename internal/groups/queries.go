@@ -43,6 +43,14 @@ type Membership struct {
 	Subscription Subscription
 }
 
+// PushID is the client id of a clustering group's push consumer, which gets its positions from the broker, and otherwise empty.
+func (m *Membership) PushID() string {
+	if m.Type != "CONSUME_PASSIVELY" || m.IsBroadcast() {
+		return ""
+	}
+	return m.ClientID
+}
+
 // Membership reports false unless the member is in the group, and subscribes to the topic.
 func (r *Registry[M]) Membership(m M, name, topic string) (Membership, bool) {
 	r.mu.RLock()

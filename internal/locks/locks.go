@@ -27,6 +27,8 @@ const (
 type lock struct {
 	clientID string
 	until    time.Time
+	// confirmed says that the log has its holder.
+	confirmed bool
 }
 
 // A Table is the locks of all groups. Changes are in memory at once, and in the log after Save.
@@ -71,25 +73,44 @@ func (t *Table) record(group string, q *store.Queue, clientID string) {
 	}
 }
 
-// Lock takes or renews a lock. It reports whether the client has it, and whether it is new.
-func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time) (granted, isNew bool) {
+// Lock takes or renews a lock. It reports whether the client has it.
+func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	held, known := t.groups[group][q]
 	switch {
 	case known && held.clientID != clientID && now.Before(held.until), !known && t.count >= MaxLocks:
-		return false, false
+		return false
 	case !known:
 		t.count++
 	}
 	if t.groups[group] == nil {
 		t.groups[group] = map[*store.Queue]lock{}
 	}
-	t.groups[group][q] = lock{clientID, now.Add(Lease)}
+	t.groups[group][q] = lock{clientID, now.Add(Lease), held.confirmed && held.clientID == clientID}
 	if held.clientID != clientID {
 		t.record(group, q, clientID)
 	}
-	return true, held.clientID != clientID
+	return true
+}
+
+// IsConfirmed reports whether a lock would outlast a crash.
+func (t *Table) IsConfirmed(group string, q *store.Queue) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.groups[group][q].confirmed
+}
+
+// Confirm follows the acknowledgement of a Save that came after the client took these locks.
+func (t *Table) Confirm(group string, queues []*store.Queue, clientID string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, q := range queues {
+		if held := t.groups[group][q]; held.clientID == clientID {
+			held.confirmed = true
+			t.groups[group][q] = held
+		}
+	}
 }
 
 // Unlock frees a lock, if it is the client's.

@@ -16,7 +16,7 @@ func TestALockLastsOneLeaseFromItsRenewal(t *testing.T) {
 		want   bool
 	}{{"a", 0, true}, {"b", Lease - 1, false}, {"a", Lease - 1, true}, {"b", Lease, false}, {"b", 2 * Lease, true}, {"a", 2 * Lease, false}} {
 		now := start.Add(step.after)
-		if got, _ := table.Lock("g", q, step.client, now); got != step.want || !table.HoldsAny("g", now) {
+		if got := table.Lock("g", q, step.client, now); got != step.want || !table.HoldsAny("g", now) {
 			t.Fatalf("step %d: got %v", i, got)
 		}
 		table.Expire(now)

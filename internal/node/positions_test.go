@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/uringmq/uringmq/internal/admin"
@@ -58,6 +59,10 @@ func TestAConsumerOfADeletedTopicStartsItsSuccessorAtZero(t *testing.T) {
 		f.pull(pull(0))
 		f.do(deletion)
 		f.sendMany(count, "new")
+		f.do(request(remoting.PutGroup, `{"groupName":"g"}`))
+		if rows := f.lags(); len(rows) != 1 || rows[0].Lag != int64(count) {
+			t.Errorf("lag shows %+v", rows)
+		}
 		f.restart()
 		_, _ = f.Do(t.Context(), commit("g", 20)) // refused, or ignored
 		f.isSentTo(pull(20), 0)
@@ -87,25 +92,59 @@ func TestEachMemberOfABroadcastGroupStartsASuccessorAtZero(t *testing.T) {
 	f.refuses(with(position("g"), "setZeroIfNotFound", "false"), remoting.NotFound, "no offset")
 }
 
+// restored is a node whose backup ended at 3, with 2 committed, while the group's consumer went on to 8.
+func restored(t *testing.T, newMessages int) *fixture {
+	f := newFixture(t, store.Options{})
+	f.sendMany(3, "kept")
+	f.do(commit("g", 2))
+	f.restart()
+	backup := t.TempDir()
+	_, err := store.Backup(t.Context(), f.config.Dir, backup, store.BackupOptions{})
+	must(t, err)
+	f.sendMany(5, "lost")
+	f.config.Dir = backup
+	f.restart()
+	f.sendMany(newMessages, "new")
+	return f
+}
+
 func TestARunningConsumerSkipsNothingOfARestoredStore(t *testing.T) {
 	for _, count := range []int{2, 9} {
-		f := newFixture(t, store.Options{})
-		f.sendMany(3, "kept")
-		f.do(commit("g", 2))
-		f.restart()
-		backup := t.TempDir()
-		_, err := store.Backup(t.Context(), f.config.Dir, backup, store.BackupOptions{})
-		must(t, err)
-		f.sendMany(5, "lost")
-		f.config.Dir = backup
-		f.restart()
-		f.sendMany(count, "new")
+		f := restored(t, count)
 		f.do(pushingAll)
 		f.isSentTo(pushPull(8, 8), 2)
 		_, _ = f.Do(t.Context(), commit("g", 8)) // refused, or ignored
 		f.standsAt("g", 2)
 		f.pulls(pushPull(2, 2), fmt.Sprintf("0 next %d of %[1]d: kept%s", 3+count, strings.Repeat(" new", count)))
 	}
+}
+
+func TestACommitFromAnotherHistoryMovesNoOtherMember(t *testing.T) {
+	f := restored(t, 9)
+	f.on(f.at.Broker).do(commit("g", 8))
+	f.do(pushingAll)
+	f.standsAt("g", 3)
+
+	stale := f.on(f.at.Broker)
+	stale.do(pushing("stale", "CLUSTERING", "LAST_OFFSET", "*"))
+	stale.isSentTo(pushPull(8, 8), 3)
+}
+
+func TestAConsumerOfAnEmptiedStoreCommitsNothingBeforeItsHeartbeat(t *testing.T) {
+	f := newFixture(t, store.Options{})
+	f.sendMany(9, "new")
+	f.refuses(pushPull(8, 8), remoting.NoSubscription, "heartbeat")
+	f.do(commit("g", 8))
+	f.standsAt("g", 0)
+}
+
+func TestAToolMayStartANewGroupAnywhere(t *testing.T) {
+	f := restored(t, 9)
+	f.do(request(remoting.DeleteGroup, "", "groupName", "g", "cleanOffset", "true"))
+	f.do(commit("g", 8))
+	f.do(pushingAll)
+	f.standsAt("g", 8)
+	f.pulls(pushPull(8, 8), "0 next 12 of 12: new new new new")
 }
 
 func TestARestartSendsNoConsumerBack(t *testing.T) {
@@ -231,4 +270,15 @@ func TestLocksAndResetsOutlastARestart(t *testing.T) {
 	f.answers(lock(remoting.LockQueues, "b"), queue0)
 	f.do(pushingAll)
 	f.pulls(pushPull(1, 1), "0 next 3 of 3: m m")
+}
+
+func TestALockIsNotGrantedWhileTheDiskStalls(t *testing.T) {
+	f, device := simulated(t)
+	defer stall(device)()
+	lock := request(remoting.LockQueues, `{"consumerGroup":"g","clientId":"a","mqSet":[`+queue0+`]}`)
+	var asking sync.WaitGroup
+	for range 2 {
+		asking.Go(func() { f.refuses(lock, remoting.Unavailable, "not acknowledged") })
+	}
+	asking.Wait()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/admin"
 	"github.com/uringmq/uringmq/internal/clock/clocktest"
+	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/testhost"
 )
@@ -67,4 +68,18 @@ func TestTimersGoOnWhileTheClockIsWrong(t *testing.T) {
 			t.Errorf("with the clock off by %v, got %q from %v", skew, last.Body(), time.UnixMilli(last.StoreTime()))
 		}
 	}
+}
+
+func TestDeadLettersOfADeletedGroupAreShownAndCanBeGivenUp(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{SegmentSize: 64 << 10, RetentionAge: time.Millisecond})
+	f.do(request(remoting.SendMessageBack, "", "group", "g", "offset", handleOf(f.send("", "failed")), "delayLevel", "-1"))
+	f.sendMany(100, strings.Repeat("x", 2000))
+	testhost.Eventually(t, "lag shows the dead letter", func() bool {
+		rows := f.lags()
+		return len(rows) == 1 && rows[0].Topic == "%DLQ%g" && rows[0].Held == 1
+	})
+	f.do(with(rewind, "group", "uringmq-redrive", "topic", "%DLQ%g", "timestamp", "-1"))
+	testhost.Eventually(t, "the log expires", func() bool { return f.offset(queue.Request(remoting.GetMinOffset)) > 50 })
+	f.shows(`uringmq_expired_unread_messages_total{.*} 0`)
 }

@@ -34,7 +34,9 @@ type Table struct {
 	// topicsOf says in which topics each group has a position.
 	topicsOf  map[string]map[*store.Topic]bool
 	redirects map[redirectKey]*redirect
-	verified  verified
+	// deleted has the names of the topics for whose successors redirects may be waiting.
+	deleted  map[string]bool
+	verified verified
 	// redirectsMade lets a connection skip Admit until there is another.
 	redirectsMade atomic.Int64
 }
@@ -48,7 +50,14 @@ func Load(ctx context.Context, s *store.Store, side *Side) (*Table, error) {
 	// A position beyond its queue's end is from another history, of which nothing says where it parted from this one.
 	for k, position := range t.positions {
 		if position > k.queue.Visible() && side == nil {
+			s.Options().Logger.Warn("a group's offset is beyond its queue's end, so it starts that queue again",
+				"group", k.group, "topic", k.queue.Topic().Name(), "queue", k.queue.ID(), "offset", position, "end", k.queue.Visible())
 			t.positions[k], t.unsaved[k] = 0, true
+		}
+	}
+	for name := range t.deleted {
+		if topic, err := s.Topic(name); err == nil && side == nil {
+			t.AfterCreation(topic)
 		}
 	}
 	_, _ = t.Save(ctx) // what fails stays unsaved, and a full disk must not prevent a start
@@ -101,6 +110,7 @@ func (t *Table) Set(group string, q *store.Queue, position int64) error {
 	case t.side != nil:
 		return t.side.set(k, position)
 	default:
+		t.noteCommit(k, position)
 		return t.set(k, position)
 	}
 }

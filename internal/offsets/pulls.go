@@ -1,6 +1,10 @@
 package offsets
 
-import "github.com/uringmq/uringmq/internal/store"
+import (
+	"slices"
+
+	"github.com/uringmq/uringmq/internal/store"
+)
 
 // A running consumer keeps its position while the store is restored from a backup, emptied, or
 // replaced by a replica that had less. Other messages then get the offsets that it has passed.
@@ -10,28 +14,59 @@ import "github.com/uringmq/uringmq/internal/store"
 //   - It is beyond where the queue ended at this broker's start, and yet a push consumer, which
 //     gets every position from its broker, has neither asked this one for it nor pulled its way there.
 
-// verified is the pairs of group and queue whose consumers are known to be in this history.
+// maxVerifiedClients is how many of a queue's latest consumers are remembered. It has one at a time.
+const maxVerifiedClients = 4
+
+// A standing is what this broker knows of whether a group's consumers of a queue are in its history.
+type standing struct {
+	// clients are known to be. One whose id is unknown is "", and stands for any.
+	clients []string
+	// doubted says that a stored position was moved past the queue's end at the start before any was known to be.
+	doubted bool
+}
+
+// verified holds the standings. Once it is full, it doubts nobody who is not in it.
 type verified struct {
-	byTopic map[*store.Topic]map[key]bool
+	byTopic map[*store.Topic]map[key]standing
 	count   int
 }
 
-// has gives up doubting once the set is full.
-func (v *verified) has(k key) bool { return v.count >= MaxPositions || v.byTopic[k.queue.Topic()][k] }
+func (v *verified) get(k key) standing {
+	s, known := v.byTopic[k.queue.Topic()][k]
+	if !known && v.count >= MaxPositions {
+		s.clients = []string{""}
+	}
+	return s
+}
 
-func (v *verified) add(k key) {
+func (v *verified) put(k key, s standing) {
 	topic := k.queue.Topic()
-	if v.has(k) {
-		return
+	if _, known := v.byTopic[topic][k]; !known {
+		if v.count >= MaxPositions {
+			return
+		}
+		v.count++
 	}
 	if v.byTopic == nil {
-		v.byTopic = map[*store.Topic]map[key]bool{}
+		v.byTopic = map[*store.Topic]map[key]standing{}
 	}
 	if v.byTopic[topic] == nil {
-		v.byTopic[topic] = map[key]bool{}
+		v.byTopic[topic] = map[key]standing{}
 	}
-	v.byTopic[topic][k] = true
-	v.count++
+	v.byTopic[topic][k] = s
+}
+
+func (v *verified) hasAny(k key) bool { return len(v.get(k).clients) > 0 }
+
+func (v *verified) has(k key, clientID string) bool {
+	clients := v.get(k).clients
+	return slices.Contains(clients, clientID) || slices.Contains(clients, "")
+}
+
+func (v *verified) add(k key, clientID string) {
+	if clients := v.get(k).clients; !slices.Contains(clients, clientID) {
+		v.put(k, standing{clients: append(clients[max(len(clients)+1-maxVerifiedClients, 0):], clientID)})
+	}
 }
 
 func (v *verified) forget(topic *store.Topic) {
@@ -39,12 +74,34 @@ func (v *verified) forget(topic *store.Topic) {
 	delete(v.byTopic, topic)
 }
 
-// Begin is Get for a consumer that is about to pull from where it is told.
-func (t *Table) Begin(group string, q *store.Queue) (position int64, ok bool) {
+// noteCommit comes before a commit takes effect. A tool's looks the same as that of a consumer from another history.
+func (t *Table) noteCommit(k key, position int64) {
+	recovered := k.queue.Recovered()
+	if old, known := t.positions[k]; known && 0 < recovered && old <= recovered && recovered < position && !t.verified.hasAny(k) {
+		t.verified.put(k, standing{doubted: true})
+	}
+}
+
+// Begin is Get for a consumer that is about to pull from where it is told. ClientID is "" unless it is a known push consumer.
+func (t *Table) Begin(group, clientID string, q *store.Queue) (position int64, ok bool) {
+	k := key{group, q}
 	t.mu.Lock()
-	t.verified.add(key{group, q})
+	if clientID != "" && t.verified.get(k).doubted && t.redirectOf(group, "", q) == nil {
+		_ = t.set(k, t.lastSafe(k)) // it has a position, so there is room
+	}
+	t.verified.add(k, clientID)
 	t.mu.Unlock()
 	return t.Get(group, q)
+}
+
+// Doubt is for a pull of a push consumer that has yet to send its heartbeat, and whose commits would count meanwhile.
+func (t *Table) Doubt(group string, q *store.Queue, from int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	k := key{group, q}
+	if t.side == nil && from > q.Recovered() && !t.verified.hasAny(k) && t.redirectOf(group, "", q) == nil {
+		_, _ = t.move(k, t.lastSafe(k)) // without room for a position, no commit counts either
+	}
 }
 
 // A Pull is where a consumer reads, and the offset that it would commit.
@@ -52,8 +109,8 @@ type Pull struct {
 	Consumer
 	Queue        *store.Queue
 	From, Commit int64
-	// Push is set for a push consumer of a clustering group.
-	Push bool
+	// Push is the client id of a push consumer in a clustering group, and otherwise empty.
+	Push string
 }
 
 // Generation is never 0. While it stays the same, Admit lets in again whom it has let in.
@@ -64,7 +121,7 @@ func (t *Table) Admit(p Pull) (position int64, redirected bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k, r := key{p.Group, p.Queue}, t.redirectOf(p.Group, p.Member, p.Queue)
-	if r == nil && p.Push && t.side == nil && p.From > p.Queue.Recovered() && !t.verified.has(k) {
+	if r == nil && p.Push != "" && t.side == nil && p.From > p.Queue.Recovered() && !t.verified.has(k, p.Push) {
 		r, _ = t.move(k, t.lastSafe(k)) // without room for a position, it is let in
 	}
 	if r != nil {
@@ -78,11 +135,11 @@ func (t *Table) Admit(p Pull) (position int64, redirected bool) {
 		t.endRedirect(keyOf(p.Group, p.Member, p.Queue))
 	}
 	_, known := t.positions[k]
-	if p.Push || known && (r != nil || p.From <= p.Queue.Recovered()) {
-		t.verified.add(k)
+	if p.Push != "" || known && (r != nil || p.From <= p.Queue.Recovered()) {
+		t.verified.add(k, p.Push)
 	}
 	// Or a consumer that began at the queue's end, and stopped before its first commit, would begin at a later end.
-	if p.Push && !known && t.side == nil && 0 <= p.From && p.From <= p.Queue.Visible() {
+	if p.Push != "" && !known && t.side == nil && 0 <= p.From && p.From <= p.Queue.Visible() {
 		_ = t.set(k, p.From) // its first commit reports the limit
 	}
 	return 0, false
@@ -93,7 +150,7 @@ func (t *Table) Rewind(p Pull) (position int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k := key{p.Group, p.Queue}
-	if _, known := t.positions[k]; !known && !p.Push || p.Member != "" {
+	if _, known := t.positions[k]; !known && p.Push == "" || p.Member != "" {
 		return 0
 	}
 	position = t.lastSafe(k)
@@ -105,7 +162,7 @@ func (t *Table) Rewind(p Pull) (position int64) {
 
 // lastSafe leaves out what the group has committed since the start, unless it is verified.
 func (t *Table) lastSafe(k key) int64 {
-	if t.verified.has(k) {
+	if t.verified.hasAny(k) {
 		return t.positions[k]
 	}
 	return min(t.positions[k], k.queue.Recovered())

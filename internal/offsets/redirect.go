@@ -85,7 +85,7 @@ func (t *Table) endRedirect(k redirectKey) {
 
 func (t *Table) loadRedirects() error {
 	known := t.redirects
-	t.redirects = map[redirectKey]*redirect{}
+	t.redirects, t.deleted = map[redirectKey]*redirect{}, map[string]bool{}
 	for name, value := range t.store.State(nil) {
 		rest, ok := strings.CutPrefix(name, redirectPrefix)
 		if !ok {
@@ -99,7 +99,7 @@ func (t *Table) loadRedirects() error {
 		if old := known[k]; old != nil && old.topicID == r.topicID && old.position == r.position {
 			r = old
 		}
-		t.redirects[k] = r
+		t.redirects[k], t.deleted[k.topic] = r, true
 	}
 	return nil
 }
@@ -164,6 +164,24 @@ func (t *Table) BeforeDeletion(topic *store.Topic, consumers []Consumer) {
 			if q.Visible() > 0 && t.redirects[k] == nil && len(t.redirects) < MaxPositions {
 				t.putRedirect(k, topic.ID(), nowhere)
 			}
+			if t.redirects[k] != nil {
+				t.deleted[k.topic] = true
+			}
+		}
+	}
+}
+
+// AfterCreation gives the groups of a deleted topic positions in its successor, so that retention waits for them.
+func (t *Table) AfterCreation(topic *store.Topic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.deleted[topic.Name()] {
+		return
+	}
+	delete(t.deleted, topic.Name())
+	for k, r := range t.redirects {
+		if k.topic == topic.Name() && k.member == "" && r.topicID != topic.ID() && k.queue < len(topic.Queues()) {
+			_ = t.set(key{k.group, topic.Queues()[k.queue]}, 0) // at the limit, the redirect still sends it there
 		}
 	}
 }
@@ -181,6 +199,7 @@ func (t *Table) dropOrphans() {
 		orphans++
 		if orphans > maxOrphans/2 {
 			t.endRedirect(k)
+			delete(t.deleted, k.topic)
 		}
 	}
 }

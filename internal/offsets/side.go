@@ -179,11 +179,11 @@ func (t *Table) adopt(k key, p Position) error {
 		return nil
 	}
 	position := min(p.Offset, k.queue.Visible())
-	if (p.Rewind || position < p.Offset) && !t.verified.has(k) {
+	if (p.Rewind || position < p.Offset) && !t.verified.hasAny(k) {
 		_, err := t.move(k, min(position, k.queue.Recovered()))
 		return err
 	}
-	t.verified.add(k) // its consumer may have pulled its way past this broker's start on the slave
+	t.verified.add(k, "") // its consumer may have pulled its way past this broker's start on the slave
 	if old, known := t.positions[k]; known && (old >= position || p.Rewind) {
 		return nil
 	}

@@ -69,7 +69,9 @@ func (j *job) copyOffsets(ctx context.Context) error {
 			case record.CheckGroup(group) != nil:
 				err = j.lose("a consumer offset", key, 1, record.CheckGroup(group))
 			default:
-				err = table.Set(group, f.target.Queues()[id], position)
+				// RocketMQ would send a consumer that is beyond the end to the end.
+				q := f.target.Queues()[id]
+				err = table.Set(group, q, min(position, j.target.End(q)))
 				j.report.Offsets++
 			}
 			if err != nil {

@@ -54,7 +54,7 @@ func Import(ctx context.Context, dir string, options Options) (Report, error) {
 	_, logEnd := source.log.bounds()
 	err = store.Import(dir, options.Store, store.ImportSource{Dirs: source.dirs, LogEnd: logEnd}, func(target *store.Importer) error {
 		j.target = target
-		for _, step := range []func(context.Context) error{j.copyTopics, j.copyGroups, j.copyOffsets, j.copyLog, j.judgeEarlier, j.copyPending} {
+		for _, step := range []func(context.Context) error{j.copyTopics, j.copyGroups, j.copyLog, j.judgeEarlier, j.copyPending, j.copyOffsets} {
 			if err := step(ctx); err != nil {
 				return err
 			}

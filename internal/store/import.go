@@ -82,6 +82,9 @@ func (im *Importer) SkipTo(ctx context.Context, q *Queue, next int64) error {
 	})
 }
 
+// End is the offset of a queue's next message.
+func (im *Importer) End(q *Queue) int64 { return q.next }
+
 // StoreTime is that of the newest message. Store time never goes back, so Append raises an earlier one to it.
 func (im *Importer) StoreTime() int64 { return im.storeTime }
 

@@ -234,3 +234,21 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoreWithoutItsCheckpointGoesByTheClockThatIsRight(t *testing.T) {
+	simulate(t, aging, func(r *rig) {
+		r.fill()
+		r.host.Skew(fourDays)
+		r.host.Reboot()
+		r.restart(aging)
+		r.append(0, 1)
+		must(r.t, r.Close())
+		must(r.t, r.process.RemoveAll(r.checkpointPath()))
+		r.host.Skew(0)
+		r.open(aging)
+		r.pass(0)
+		if !r.Now().Equal(r.host.True()) || r.oldest() != 0 {
+			r.t.Errorf("at %v the store's time is %v, and %d messages have expired", r.host.True(), r.Now(), r.oldest())
+		}
+	})
+}

@@ -29,11 +29,7 @@ func (s *Store) Now() time.Time { return s.clock.Now() }
 
 // startClock follows the replay. Without a saved state, segments are as old as the log itself shows.
 func (s *Store) startClock(saved *clock.State) {
-	var notBefore time.Time
-	if s.views.storeTime > 0 {
-		notBefore = time.UnixMilli(s.views.storeTime)
-	}
-	s.clock = clock.Start(s.options.Clock, saved, notBefore)
+	s.clock = clock.Start(s.options.Clock, saved)
 	s.lastStoreTime.Store(s.views.storeTime)
 	if saved == nil {
 		latest := min(s.views.storeTime, s.Now().UnixMilli())
