@@ -62,6 +62,10 @@ func leaveTraces(a *app) {
 		must(a, err)
 		return pulled
 	}
+	query := q.Request(remoting.QueryConsumerOffset)
+	query.Fields["consumerGroup"] = a.group
+	_, err = a.conn.Do(a.Context(), query, remoting.NotFound)
+	must(a, err)
 	pull(7, time.Millisecond)
 	pulled := pull(0, 0)
 	do(remoting.UpdateConsumerOffset, "", client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "commitOffset": "1"})

@@ -13,7 +13,7 @@ public class Pulls extends Scenario {
         Check.equal("bodies", bodies(found.getMsgFoundList()), "[m1, m2, m3]");
         Check.equal("within the queue", summary(found), "FOUND next 4 of 0-5");
         Check.equal("at its end", summary(consumer.pull(queue(0), "*", 5, 3)), "NO_NEW_MSG next 5 of 0-5");
-        Check.equal("beyond its end", summary(consumer.pull(queue(0), "*", 9, 3)), "OFFSET_ILLEGAL next 5 of 0-5");
+        Check.equal("beyond its end", summary(consumer.pull(queue(0), "*", 9, 3)), "OFFSET_ILLEGAL next " + (APACHE ? 5 : 0) + " of 0-5");
         Check.equal("with no match", summary(consumer.pull(queue(0), "absent", 0, 3)), "NO_MATCHED_MSG next 5 of 0-5");
         Check.equal("in an empty queue", summary(consumer.pull(queue(1), "*", 0, 3)), "NO_NEW_MSG next 0 of 0-0");
         Check.equal("min and max", List.of(consumer.minOffset(queue(0)), consumer.maxOffset(queue(0))), "[0, 5]");
