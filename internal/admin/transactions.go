@@ -94,13 +94,13 @@ type Resumption struct {
 }
 
 // Resume makes those transactions undecided again, and shows use each once that is done. One that its
-// producer has committed meanwhile is passed over. The offset moves as in Redrive.
+// producer has decided meanwhile is passed over. The offset moves as in Redrive.
 func (c *Cluster) Resume(ctx context.Context, how Resumption, use func(Message) error) error {
 	return c.eachGivenUp(ctx, func(q Queue, r record.Record) error {
 		ctx, m := context.WithoutCancel(ctx), q.broker.describe(r)
 		response, err := q.broker.do(ctx, request(remoting.ResumeTransaction, client.Fields{"msgId": m.ID, "topic": how.Topic}))
-		committed := err == nil && response.Is("committed", "true")
-		if err == nil && how.Commit && !committed {
+		decided := err == nil && response.Is("decided", "true")
+		if err == nil && how.Commit && !decided {
 			err = q.broker.commitResumed(ctx, r, response)
 		}
 		if err == nil {
@@ -109,8 +109,8 @@ func (c *Cluster) Resume(ctx context.Context, how Resumption, use func(Message) 
 		switch {
 		case err != nil:
 			return fmt.Errorf("the transaction at offset %d is still to be sent back: %w", r.QueueOffset(), err)
-		case committed:
-			c.warn(fmt.Sprintf("transaction %s has been committed since it was given up, so it is passed over", m.ID))
+		case decided:
+			c.warn(fmt.Sprintf("transaction %s has been decided since it was given up, so it is passed over", m.ID))
 			return nil
 		}
 		return use(m)
@@ -118,7 +118,7 @@ func (c *Cluster) Resume(ctx context.Context, how Resumption, use func(Message) 
 }
 
 func (b *broker) commitResumed(ctx context.Context, givenUp record.Record, resumed *remoting.Command) error {
-	if resumed.Field("committed") == nil { // Apache's gives it a new handle, and does not say which
+	if resumed.Field("decided") == nil { // Apache's gives it a new handle, and does not say which
 		return fmt.Errorf("broker %q will ask the producer again, but takes no commit in its place", b.name)
 	}
 	return b.endTransaction(ctx, givenUp, transactions.Handle(givenUp), record.FlagCommitted)

@@ -6,6 +6,7 @@ import (
 	"github.com/uringmq/uringmq/internal/mapped"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/topics"
 )
 
 // What a client's decoder of records can read.
@@ -51,6 +52,9 @@ func (s *session) adapt(records []record.Record) {
 func adapted(r record.Record, decoder int32) record.Record {
 	d, topic := record.Draft{Properties: r.Properties(), SysFlag: r.SysFlag()}, r.Topic()
 	changed := d.DropSpent() // older stores have them
+	if group := d.Properties.Get(record.PropertyProducerGroup); string(topic) == topics.Undecided && group != nil && decoder != decodesCopies {
+		d.Properties, changed = record.AppendProperty(d.Properties.Without(record.PropertyProducerGroup), propertyRealGroup, group), true
+	}
 	isLong := len(topic) > record.MaxShortTopic
 	nameTooLong := isLong && decoder == decodesShortTopics
 	propertiesTooLong := len(d.Properties) > record.MaxPropertiesSize && decoder != decodesCopies

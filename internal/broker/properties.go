@@ -13,7 +13,10 @@ const region = "DefaultRegion"
 
 // propertyForwards counts how often consumers have sent a message on. It keeps the key,
 // so without the count --dedup-window would take it for a repeat of the send before.
-const propertyForwards = "FORWARD_TIMES"
+const propertyForwards = "__URINGMQ_FORWARDS"
+
+// propertyRealGroup stands for PGROUP in a transaction that was given up. Sent on with that, it would be a half message again.
+const propertyRealGroup = "__URINGMQ_PGROUP"
 
 // A stamp is the same for every send.
 type stamp struct {
@@ -59,14 +62,14 @@ func isLeftover(name []byte) bool {
 		record.PropertyRealTopic, record.PropertyRealQueue, "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
 		record.PropertyChecks, record.PropertyProducerID, "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
 		record.PropertyCancelTimer, "TIMER_OUT_MS", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES",
-		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards,
+		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards, propertyRealGroup,
 		record.PropertyRetryTopic, record.PropertyOriginID:
 		return true
 	}
 	return false
 }
 
-func inspect(properties record.Properties) (seen inspected) {
+func (b *Broker) inspect(properties record.Properties) (seen inspected) {
 	for name, value := range properties.All() {
 		switch string(name) {
 		case record.PropertyUniqueKey:
@@ -82,7 +85,9 @@ func inspect(properties record.Properties) (seen inspected) {
 			seen.ordered, seen.kind = true, max(seen.kind, stats.FIFO)
 		case "SHARDING_KEY": // the Go client's
 			seen.ordered = true
-		case record.PropertyCluster, record.PropertyMaxOffset:
+		case record.PropertyCluster: // an application may use this name too
+			seen.forwarded, seen.hasLeftovers = seen.forwarded || string(value) == b.config.Cluster, true
+		case record.PropertyMaxOffset:
 			seen.forwarded, seen.hasLeftovers = true, true
 		case record.PropertyCancelTimer:
 			seen.cancelsTimer, seen.hasLeftovers = true, true

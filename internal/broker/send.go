@@ -163,7 +163,7 @@ func (s *session) answerSend(request *remoting.Command, r *sendRequest, queueID 
 func (s *session) draft(r *sendRequest) error {
 	scratch := &s.scratch
 	scratch.drafts = scratch.drafts[:0]
-	seen := inspect(r.draft.Properties)
+	seen := s.inspect(r.draft.Properties)
 	r.kind, r.uniqueKey = seen.kind, seen.uniqueKey
 	if err := r.note(&seen); err != nil {
 		return err
@@ -221,7 +221,7 @@ func (s *session) splitBatch(r *sendRequest) error {
 		}
 		d := r.draft
 		d.Flag, d.Body, d.Properties = int32(be.Uint32(rest[atFlag:])), rest[atBody:][:bodySize], rest[overhead+bodySize:size]
-		seen := inspect(d.Properties)
+		seen := s.inspect(d.Properties)
 		if err := r.note(&seen); err != nil {
 			return err
 		}

@@ -100,12 +100,12 @@ func (s *session) resumeTransaction(request *remoting.Command) error {
 	return s.spawn(header, func() error {
 		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
 		defer cancel()
-		committed, err := s.checker.Resume(ctx, int64(logOffset), topic)
+		decided, err := s.checker.Resume(ctx, int64(logOffset), topic)
 		if err != nil || header.IsOneWay() {
 			return err
 		}
 		w := remoting.Begin(nil, header.Response(remoting.Success), "")
-		w.Text("committed", strconv.FormatBool(committed))
+		w.Text("decided", strconv.FormatBool(decided))
 		s.conn.Write(w.End(0))
 		return nil
 	})

@@ -223,12 +223,15 @@ func goOwnFilters(a *app, _ *operator) {
 	}
 	p := a.producer()
 	// Each queue gets both tags, for as long as the members may take to divide the queues.
-	for range 60 {
-		a.send(p, a.message("A").WithTag("A"), a.message("A").WithTag("A"), a.message("B").WithTag("B"), a.message("B").WithTag("B"))
+	const rounds = 60
+	for round := range rounds {
+		for _, tag := range []string{"A", "A", "B", "B"} {
+			a.send(p, a.message(fmt.Sprint(tag, round)).WithTag(tag))
+		}
 		time.Sleep(50 * time.Millisecond)
 	}
 	for tag, in := range members {
-		in.expectAtLeast([]string{tag})
+		in.expectAtLeast([]string{fmt.Sprint(tag, rounds-1)})
 	}
 }
 

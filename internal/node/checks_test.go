@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -122,7 +123,7 @@ func TestACommitCountsOnceAfterTheChecksHaveRunOut(t *testing.T) {
 	f.restart()
 	f.awaitSeries("uringmq_transactions_awaiting_redrive", "1")
 	f.refuses(commit, remoting.SystemError, "no undecided transaction")
-	if answer := f.do(resume(f.await(givenUpQueue, 1)[0])); !answer.Is("committed", "true") {
+	if answer := f.do(resume(f.await(givenUpQueue, 1)[0])); !answer.Is("decided", "true") {
 		t.Errorf("got %q", answer.Fields)
 	}
 	f.refuses(commit, remoting.SystemError, "no undecided transaction")
@@ -215,4 +216,62 @@ func TestOnlyItsProducerCommitsLateAndOnlyAnAdminResumes(t *testing.T) {
 	}
 	f.as(user(t, "writer")).do(commit)
 	f.holds(queue, "late")
+}
+
+func TestARollbackIsFinalAfterTheChecksHaveRunOut(t *testing.T) {
+	for _, resumedFirst := range []bool{false, true} {
+		f := newCheckedFixture(t, checkLimit)
+		half := f.runOutOfChecks("undone", "UNIQ_KEY=k")
+		givenUp := f.await(givenUpQueue, 1)[0]
+		if resumedFirst {
+			f.do(resume(givenUp))
+		}
+		f.do(verdict(half, record.FlagRolledBack))
+		f.restart()
+		f.refuses(verdict(half, record.FlagCommitted), remoting.SystemError, "no undecided transaction")
+		if answer := f.do(resume(givenUp)); !answer.Is("decided", "true") {
+			t.Errorf("got %q", answer.Fields)
+		}
+		f.holds(queue, "")
+	}
+}
+
+func TestARepeatOfATransactionThatWasGivenUpIsThatTransaction(t *testing.T) {
+	f := newCheckedFixture(t, checkLimit)
+	f.config.DedupWindow = time.Hour
+	f.restart()
+	const same = "TRAN_MSG=true PGROUP=p UNIQ_KEY=k"
+	half := f.runOutOfChecks("once", "UNIQ_KEY=k")
+	if again := f.sendWith(queue, "once", same); handleOf(again) != handleOf(half) {
+		t.Errorf("the repeat has the id %s, and the first %s", again.ID, half.ID)
+	}
+	f.do(verdict(half, record.FlagRolledBack))
+	if again := f.sendWith(queue, "once", same); handleOf(again) == handleOf(half) {
+		t.Error("a send after the rollback counts as a repeat")
+	}
+}
+
+func TestATransactionThatWasGivenUpCanBeSentOnByHand(t *testing.T) {
+	f := newCheckedFixture(t, checkLimit)
+	f.runOutOfChecks("saved", "")
+	// Stock clients have a lower version than uringmq's own.
+	socket, frame := f.socket(), givenUpQueue.PullRequest(0, 1, "*", 0).Encode(nil)
+	_, err := socket.Write(bytes.Replace(frame, []byte(`"version":479`), []byte(`"version":317`), 1))
+	must(t, err)
+	var answer remoting.Command
+	must(t, remoting.NewReader(socket).Read(&answer))
+	consumed, _, err := record.Parse(answer.Body)
+	must(t, err)
+	f.do(with(queue.SendRequest(consumed.Properties(), consumed.Body()), "a", "p", "f", "4"))
+	f.holds(queue, "saved")
+}
+
+func TestAnApplicationsOwnPropertiesAreNoSignOfAnEarlierDelivery(t *testing.T) {
+	f := newFixture(t, store.Options{})
+	half := f.sendWith(queue, "held", "TRAN_MSG=true PGROUP=p CLUSTER=eu PRODUCER_CLIENT_ID=mine FORWARD_TIMES=7")
+	f.holds(queue, "")
+	f.do(verdict(half, record.FlagCommitted))
+	if p := f.await(queue, 1)[0].Properties(); string(p.Get("PRODUCER_CLIENT_ID")) != "mine" || string(p.Get("FORWARD_TIMES")) != "7" {
+		t.Errorf("got %q", p)
+	}
 }

@@ -18,7 +18,7 @@ const (
 	PropertyImmunity      = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	PropertyChecks        = "TRANSACTION_CHECK_TIMES"
 	// PropertyProducerID is the sender's client id, by which a check finds it on a new connection.
-	PropertyProducerID = "PRODUCER_CLIENT_ID"
+	PropertyProducerID = "__URINGMQ_CLIENT_ID"
 )
 
 // DropSpent removes the properties that have done their work once a message is in its queue.

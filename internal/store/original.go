@@ -58,6 +58,9 @@ func (s *Send) Original(ctx context.Context, index int, since int64) (o Original
 		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, &out)
 		found = len(out.List) > 0
 	}
+	if err == nil && !found {
+		found, err = t.store.awaitsRedrive(ctx, o.LogOffset, uniqueKey)
+	}
 	return o, found, err
 }
 

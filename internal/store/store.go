@@ -75,6 +75,8 @@ type Store struct {
 	timersMu, halvesMu wait.SlowLock
 	repairMu           wait.SlowLock
 	damage             damageLog
+	// rollbacksPruned is the log's start when the marks of expired transactions were last deleted.
+	rollbacksPruned atomic.Int64
 
 	filer       filer
 	keeper      keeper

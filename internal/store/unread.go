@@ -12,9 +12,6 @@ import (
 	"github.com/uringmq/uringmq/queue"
 )
 
-// UndecidedTopic has the messages of the transactions that were given up.
-const UndecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
-
 // maxLoggedLosses bounds the lines for one expiry.
 const maxLoggedLosses = 10
 

@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,7 +15,7 @@ import (
 
 // A transaction whose checks have run out becomes a message of topics.Undecided that names its handle.
 // The way back is to make it a half message again, under that handle. A commit then leaves a message with
-// the same handle in the real topic, later in the log, and so no transaction is committed twice.
+// the same handle in the real topic, later in the log, and a rollback leaves a mark. So none is decided twice.
 
 func (c *Checker) giveUp(ctx context.Context, q *inquiry) error {
 	var topic *store.Topic
@@ -40,8 +41,8 @@ func (c *Checker) giveUp(ctx context.Context, q *inquiry) error {
 }
 
 // Resume reopens the transaction that was given up as the message at a log offset, unless it has been
-// committed since. It goes to the fallback topic if its own is unknown or deleted.
-func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) (committed bool, err error) {
+// decided since. It goes to the fallback topic if its own is unknown or deleted.
+func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) (decided bool, err error) {
 	var found store.Records
 	defer found.Release()
 	err = c.Store.ReadAt(ctx, logOffset, &found)
@@ -53,7 +54,7 @@ func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) 
 	return c.reopen(ctx, found.List[0], fallback)
 }
 
-// reopenFor reopens the transaction that a late commit is about, if that was given up.
+// reopenFor reopens the transaction that a late verdict is about, if that was given up.
 func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err error) {
 	givenUp := c.Topic(topics.Undecided)
 	if givenUp == nil {
@@ -76,14 +77,29 @@ func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err 
 			if err := v.check(found.List[0].Properties()); err != nil {
 				return false, err
 			}
-			committed, err := c.reopen(ctx, found.List[0], "")
-			return !committed && err == nil, err
+			decided, err := c.reopen(ctx, found.List[0], "")
+			return !decided && err == nil, err
 		}
 	}
 	return false, nil
 }
 
-func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback string) (committed bool, err error) {
+// noteRollback spares the look-up for a half message that is still where it was sent, and so was never given up.
+func (c *Checker) noteRollback(ctx context.Context, v Verdict) error {
+	var key []byte
+	_, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
+		if half.LogOffset() != v.Handle {
+			key = bytes.Clone(half.Properties().Get(record.PropertyUniqueKey))
+		}
+		return store.Outcome{}, v.check(half.Properties())
+	})
+	if err != nil || key == nil {
+		return err
+	}
+	return c.Store.NoteRollback(ctx, v.Handle, key)
+}
+
+func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback string) (decided bool, err error) {
 	handle := Handle(givenUp)
 	q, err := c.realQueue(ctx, givenUp, fallback)
 	if err != nil {
@@ -104,6 +120,9 @@ func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback st
 	defer commit.Release()
 	if err := c.Store.Sync(ctx); err != nil {
 		return false, err
+	}
+	if c.Store.IsRolledBack(handle) {
+		return true, nil
 	}
 	d := givenUp.Draft()
 	if err := q.Topic().Settlement(ctx, handle, d.Properties.Get(record.PropertyUniqueKey), 0, &commit); err != nil || len(commit.List) > 0 {

@@ -62,13 +62,13 @@ const (
 )
 
 // End submits a verdict. Only the first that decides a transaction has any effect.
-// A commit also counts after the transaction was given up.
+// It also counts after the transaction was given up.
 func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
 	if v.Outcome != 0 && v.Outcome != record.FlagCommitted && v.Outcome != record.FlagRolledBack {
 		return store.Ticket{}, remoting.Errorf(remoting.BadParameter, "commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
 	}
 	ticket, err := c.settle(ctx, v)
-	if errors.Is(err, store.ErrNotFound) && v.Outcome == record.FlagCommitted {
+	if errors.Is(err, store.ErrNotFound) && v.Outcome != 0 {
 		if reopened, failure := c.reopenFor(ctx, v); failure != nil {
 			err = failure
 		} else if reopened {
@@ -93,6 +93,11 @@ func (v *Verdict) check(half record.Properties) error {
 }
 
 func (c *Checker) settle(ctx context.Context, v Verdict) (store.Ticket, error) {
+	if v.Outcome == record.FlagRolledBack && c.Topic(store.UndecidedTopic) != nil {
+		if err := c.noteRollback(ctx, v); err != nil {
+			return store.Ticket{}, err
+		}
+	}
 	var topic *store.Topic // stays nil unless the transaction was undecided
 	ticket, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
 		if err := v.check(half.Properties()); err != nil {

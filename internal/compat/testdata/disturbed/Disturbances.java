@@ -76,12 +76,16 @@ public class Disturbances extends Scenario {
         for (Inbox member : members.values()) {
             member.awaitQueues(topic, 1);
         }
-        for (String tag : members.keySet()) {
-            send(message(tag, tag, ""), 0);
-            send(message(tag, tag, ""), 1);
-        }
-        for (var member : members.entrySet()) {
-            member.getValue().expect(member.getKey());
+        // A pull that is newer than its heartbeat is served unfiltered, so the first round shows nothing.
+        for (int round = 1; round <= 3; round++) {
+            Thread.sleep(2500);
+            for (String tag : members.keySet()) {
+                send(message(tag, tag, ""), 0);
+                send(message(tag, tag, ""), 1);
+            }
+            for (var member : members.entrySet()) {
+                member.getValue().expect(Collections.nCopies(round, member.getKey()));
+            }
         }
     }
 
