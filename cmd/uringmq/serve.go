@@ -46,6 +46,8 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 				if err := applyConfigFile(cmd, file, config.Logger); err != nil {
 					return err
 				}
+				// RocketMQ's broker has no such port, so files for several brokers on one host name none.
+				config.HTTPMayMove = !cmd.Flags().Changed("http-listen")
 			}
 			if len(config.Namesrvs) > 0 && !cmd.Flags().Changed("namesrv-listen") {
 				config.NamesrvListen = ""

@@ -2,9 +2,11 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 )
 
 const (
@@ -21,7 +23,13 @@ func (n *node) listen(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if n.http, err = listen(ctx, "HTTP endpoint", n.HTTPListen); err != nil {
+	n.http, err = listen(ctx, "HTTP endpoint", n.HTTPListen)
+	if n.HTTPMayMove && errors.Is(err, syscall.EADDRINUSE) {
+		n.Logger.Warn("the HTTP endpoint takes a free port: give --http-listen for one that stays", "error", err)
+		host, _, _ := net.SplitHostPort(n.HTTPListen) // it has been resolved
+		n.http, err = listen(ctx, "HTTP endpoint", net.JoinHostPort(host, "0"))
+	}
+	if err != nil {
 		return err
 	}
 	_, port, _ := net.SplitHostPort(n.Listen) // listening reports a bad address

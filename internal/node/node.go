@@ -44,6 +44,8 @@ type Config struct {
 	Dir                string
 	Store              store.Options
 	Listen, HTTPListen string
+	// HTTPMayMove lets the HTTP endpoint take a free port if its own is in use.
+	HTTPMayMove bool
 	// NamesrvListen is the built-in name server's address. With "" there is none.
 	NamesrvListen string
 	// Namesrvs are other name servers to register with.
@@ -104,6 +106,8 @@ type node struct {
 	meters                     broker.Meters
 	exporter                   *metrics.Exporter
 	replicaAddress, lastMaster string
+	// closedMaster is the last master that was reported to take no replicas.
+	closedMaster string
 	// leader is set while the node leads replicas.
 	leader atomic.Pointer[replica.Leader]
 }

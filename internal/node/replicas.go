@@ -155,7 +155,12 @@ func (n *node) findMaster(failed bool) string {
 	}
 	// A returning master listens for its slave before it registers, so a slave that has restarted must know where to call.
 	path := filepath.Join(n.Dir, lastMasterName)
-	if _, address := n.routes.Master(); address != "" && address != n.lastMaster {
+	master, address := n.routes.Master()
+	if master != "" && address == "" && master != n.closedMaster {
+		n.closedMaster = master
+		n.Logger.Warn("copying nothing, because the master has no port for replicas: give it --role and --replica-listen", "master", master)
+	}
+	if address != "" && address != n.lastMaster {
 		n.lastMaster = address
 		if err := os.WriteFile(path, []byte(address), 0o640); err != nil {
 			n.Logger.Warn("cannot note the master's address", "error", err)

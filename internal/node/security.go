@@ -77,10 +77,11 @@ func loadGuard(s Security, exposed []string, current func() *store.Store, logger
 
 // checkSecurity finds the settings under which a node could not do its job.
 func (c *Config) checkSecurity() error {
+	callsReplicas := c.isReplicated() && c.Role != AsyncMaster
 	switch s := &c.Security; {
-	case c.isReplicated() && s.ACL != "" && s.Identity.User == "":
+	case callsReplicas && s.ACL != "" && s.Identity.User == "":
 		return errors.New("with --acl, replicas prove who they are: give --access-key and --secret-key-file of an admin")
-	case c.isReplicated() && s.Identity.Cert != "" && s.TLSMode != identity.Permissive && s.Identity.TLS != nil && !*s.Identity.TLS:
+	case callsReplicas && s.Identity.Cert != "" && s.TLSMode != identity.Permissive && s.Identity.TLS != nil && !*s.Identity.TLS:
 		return errors.New("with --tls=false replicas call each other without TLS, which needs --tls-mode permissive")
 	}
 	return cmp.Or(c.check(), etcdledger.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
