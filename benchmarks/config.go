@@ -162,7 +162,7 @@ func (c *Case) complete() error {
 	c.Queues, c.Keys, c.Consumers = cmp.Or(c.Queues, w.queues, 8), cmp.Or(c.Keys, w.keys), cmp.Or(c.Consumers, w.consumers)
 	c.Backlog, c.reused = cmp.Or(c.Backlog, w.backlog), c.reused || c.Workload == Reuse
 	err := cmp.Or(
-		inRange("size", c.Size, 1, record.MaxBodySize), inRange("inflight", c.InFlight, 1, maxInFlight), inRange("batch", c.Batch, 1, store.MaxReadCount),
+		inRange("size", c.Size, 1, record.DefaultMaxBodySize), inRange("inflight", c.InFlight, 1, maxInFlight), inRange("batch", c.Batch, 1, store.MaxReadCount),
 		inRange("queues", c.Queues, 1, store.MaxTopicQueues), inRange("keys", c.Keys, 0, load.MaxKeys),
 		inRange("producers", c.Producers, 0, maxProducers), inRange("consumers", c.Consumers, 0, maxConsumers),
 		c.options().Check())

@@ -56,7 +56,7 @@ func (r *run) newTrial(c Case) (*trial, error) {
 		return nil, err
 	}
 	t := &trial{run: r, Case: c, dir: filepath.Join(r.work, string(c.Layer)), storedSize: int64(c.Size + messageOverhead + c.Keys*keyOverhead)}
-	if batch := c.Batch * (largest + messageOverhead + c.Keys*keyOverhead); c.Batch > 1 && batch > record.MaxBodySize {
+	if batch := c.Batch * (largest + messageOverhead + c.Keys*keyOverhead); c.Batch > 1 && batch > record.DefaultMaxBodySize {
 		return nil, fmt.Errorf("a batch of %d messages can take %s, and the limit is 4 MiB", c.Batch, humanize.IBytes(uint64(batch)))
 	}
 	if c.Flush == flush.Each {

@@ -29,7 +29,7 @@ type Policy struct {
 
 func defaultPolicy() Policy {
 	return Policy{
-		MaxMessageSize: record.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8,
+		MaxMessageSize: record.DefaultMaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8,
 		Permission: topics.PermRead | topics.PermWrite, TimerMaxDelay: timers.MaxDelay, SQLFilters: true,
 		MaxTopics: 100_000, MaxGroups: 1 << 16,
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 )
 
-// DefaultLimit is four times the largest body that can be sent.
-const DefaultLimit = 4 * record.MaxBodySize
+// DefaultLimit is four times the largest body that a broker takes by default.
+const DefaultLimit = 4 * record.DefaultMaxBodySize
 
 // The values of record.FlagCodec.
 const (

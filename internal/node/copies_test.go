@@ -93,7 +93,7 @@ func TestTheLargestMessageIsRetried(t *testing.T) {
 		"pending":            {SegmentSize: 1 << 20, RetentionSize: 4 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f, body := newRetryFixture(t, options), make([]byte, record.MaxBodySize)
+			f, body := newRetryFixture(t, options), make([]byte, record.DefaultMaxBodySize)
 			_, _ = rand.Read(body) // never fails
 			if name == "pending" {
 				body = body[:270<<10]

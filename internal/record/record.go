@@ -15,8 +15,11 @@ import (
 
 // The limits of a record.
 const (
-	MaxBodySize       = 4 << 20
-	MaxPropertiesSize = math.MaxInt16
+	// MaxBodySize leaves room for the rest of a record within one write to the log, which has up to 8 MiB.
+	MaxBodySize = 4 << 20
+	// DefaultMaxBodySize is RocketMQ's limit, in brokers and in clients, unless they are given another.
+	DefaultMaxBodySize = 4 << 20
+	MaxPropertiesSize  = math.MaxInt16
 	// MaxShortTopic is the longest name whose length has one byte. Only a group's topics have longer ones.
 	MaxShortTopic = math.MaxInt8
 	// MinSize is that of a record with IPv4 hosts and nothing in it.
