@@ -114,7 +114,7 @@ func TestBadInputStoresNothing(t *testing.T) {
 		kind    error
 		words   string
 	}{
-		{engine.Message{Body: make([]byte, 4<<20+1)}, engine.ErrTooLarge, "body"},
+		{engine.Message{Body: make([]byte, 7<<20+1)}, engine.ErrTooLarge, "body"},
 		{engine.Message{Body: make([]byte, 200<<10)}, engine.ErrTooLarge, "segment size"},
 		{engine.Message{Tag: strings.Repeat("t", 32<<10)}, engine.ErrTooLarge, "properties"},
 		{engine.Message{Tag: "a\x02b"}, engine.ErrInvalid, "tag"},

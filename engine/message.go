@@ -10,7 +10,7 @@ import (
 // A Message is what is appended. Its tag, keys and properties together have at
 // most 32 KiB, and none of them may contain the bytes 0x01 or 0x02.
 type Message struct {
-	// Body has at most 4 MiB.
+	// Body has at most 7 MiB.
 	Body []byte
 	// Tag is what ReadOptions.Tags selects by.
 	Tag string

@@ -102,7 +102,7 @@ func TestLinesAsUsersSaveThem(t *testing.T) {
 			t.Errorf("%q: got %q, %v", input, got, err)
 		}
 	}
-	if err := eachLine(strings.NewReader("\n"+strings.Repeat("x", 5<<20)), nil); err == nil || !strings.Contains(err.Error(), "line 2") {
+	if err := eachLine(strings.NewReader("\n"+strings.Repeat("x", 8<<20)), nil); err == nil || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("an overlong line gave %v", err)
 	}
 }

@@ -99,7 +99,7 @@ func eachLine(input io.Reader, use func([]byte) error) error {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than a message's limit of 4 MiB", number)
+		return fmt.Errorf("line %d is longer than a message's limit of %d MiB", number, record.MaxBodySize>>20)
 	}
 	return lines.Err()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/uringmq/uringmq/internal/inflate"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 )
 
 // maxMatches is the most that a broker gives for one key in one topic.
@@ -127,7 +128,7 @@ func (c *Cluster) findByKey(ctx context.Context, s Search, topic string, use fun
 			return fmt.Errorf("broker %q: %w", b.name, err)
 		}
 		// Ours also stops where another message might not fit in the answer.
-		if len(records) >= maxMatches || len(records) > 0 && len(response.Body) >= record.MaxBodySize {
+		if len(records) >= maxMatches || len(records) > 0 && len(response.Body)+record.MaxBodySize+2*record.MaxPropertiesSize > store.MaxReadBytes {
 			c.warn(fmt.Sprintf("broker %q may have more in topic %q than it gives at once: narrow the search with --from and --to", b.name, topic))
 		}
 		slices.SortFunc(records, func(a, b record.Record) int { return cmp.Compare(a.LogOffset(), b.LogOffset()) })

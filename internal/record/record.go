@@ -16,7 +16,7 @@ import (
 // The limits of a record.
 const (
 	// MaxBodySize leaves room for the rest of a record within one write to the log, which has up to 8 MiB.
-	MaxBodySize = 4 << 20
+	MaxBodySize = 7 << 20
 	// DefaultMaxBodySize is RocketMQ's limit, in brokers and in clients, unless they are given another.
 	DefaultMaxBodySize = 4 << 20
 	MaxPropertiesSize  = math.MaxInt16
