@@ -118,7 +118,7 @@ func checkServeFlags(config *node.Config) error {
 	case config.DedupWindow < 0 || config.DedupWindow > maxDedupWindow:
 		return fmt.Errorf("--dedup-window is %v: it must be from 0 to %v", config.DedupWindow, maxDedupWindow)
 	}
-	return nil
+	return checkMessageSize(config)
 }
 
 func addStoreFlags(flags *pflag.FlagSet, config *node.Config) {
