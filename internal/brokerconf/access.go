@@ -25,8 +25,11 @@ func (t *translator) access() {
 			}
 		}
 	}
+	if t.isOn("useTLS") && t.given["tls"] != "true" && !t.isGiven("tls-cert") && !t.isGiven("tls-ca") {
+		t.refuse("useTLS", "asks to call name servers and other brokers over TLS, and is not read: give --tls")
+	}
 	for _, k := range [][2]string{{"tls.server.need.client.auth", "require"}, {"tls.server.authClient", "true"}} {
-		if key, asks := k[0], k[1]; strings.EqualFold(t.word(key), asks) && t.isGiven("tls-cert") && !t.isGiven("tls-client-auth") {
+		if key, asks := k[0], k[1]; strings.HasPrefix(strings.ToLower(t.word(key)), asks) && t.isGiven("tls-cert") && !t.isGiven("tls-client-auth") {
 			t.refuse(key, "asks for clients' certificates, and is not read: give --tls-client-auth")
 		}
 	}

@@ -1,11 +1,16 @@
 package brokerconf
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
@@ -69,13 +74,38 @@ func (t *translator) store() {
 			t.note(key, "has no effect: a segment goes as soon as it expires, at any hour and however full the disk is")
 		}
 	}
-	const early = "asks to delete messages before their age when the disk fills, which takes --retention-size: give that, or remove the key"
-	switch forcibly, hasRatio := t.boolean("cleanFileForciblyEnable"), t.has("diskSpaceCleanForciblyRatio"); {
-	case t.isGiven("retention-size"):
-	case forcibly == "true":
-		t.refuse("cleanFileForciblyEnable", early)
-	case forcibly == "" && hasRatio:
-		t.refuse("diskSpaceCleanForciblyRatio", early)
+}
+
+// forcedCleaning turns the share of the disk from which RocketMQ deletes young messages into a limit on the log's size.
+func (t *translator) forcedCleaning() {
+	const leastPercent, mostPercent = 30, 85 // RocketMQ's bounds; the upper one is its default
+	forcibly := t.boolean("cleanFileForciblyEnable")
+	percent, hasPercent := t.number("diskSpaceCleanForciblyRatio", 0, 100)
+	if forcibly == "false" || forcibly == "" && !hasPercent || t.isGiven("retention-size") {
+		return
+	}
+	if !hasPercent {
+		percent = mostPercent
+	}
+	percent = min(max(percent, leastPercent), mostPercent)
+	size := diskSize(cmp.Or(t.effective("dir"), node.DefaultDir))
+	if size == 0 {
+		t.refuse("cleanFileForciblyEnable", "asks to delete messages when the disk fills, and the disk's size is unknown: give --retention-size")
+		return
+	}
+	mebibytes := size / 100 * percent >> 20
+	t.set("retention-size", fmt.Sprint(mebibytes, "MiB"), "cleanFileForciblyEnable", "diskSpaceCleanForciblyRatio")
+	t.warn("cleanFileForciblyEnable", "is on, so the oldest messages go, read or not, once the log takes %d%% of the disk. "+
+		"Other files do not count: if the disk is shared, give a smaller --retention-size", percent)
+}
+
+// diskSize is that of the file system where dir is, or will be made.
+func diskSize(dir string) int64 {
+	for {
+		if size, parent := disk.SpaceOf(dir).Size, filepath.Dir(dir); size > 0 || parent == dir {
+			return size
+		}
+		dir = filepath.Dir(dir)
 	}
 }
 
@@ -91,7 +121,6 @@ func (t *translator) trace() {
 
 func (t *translator) unsupported() {
 	const (
-		useEtcd     = "failover is by --etcd"
 		listNamesrv = "list the name servers in namesrvAddr"
 		noLmq       = "there are no light message queues"
 	)
@@ -100,13 +129,9 @@ func (t *translator) unsupported() {
 		asked func(key string) bool
 		why   string
 	}{
-		{"enableDLegerCommitLog", t.isOn, useEtcd},
-		{"enableControllerMode", t.isOn, useEtcd},
-		{"enableSlaveActingMaster", t.isOn, useEtcd},
-		{"enableRemoteEscape", t.isOn, useEtcd},
-		{"controllerDLegerPeers", t.has, "this is a controller's file, and " + useEtcd},
+		{"controllerDLegerPeers", t.has, "this is a controller's file, and etcd takes its place: give each broker --etcd"},
 		{"brokerConfigPaths", t.has, "run one process for each of the files that it names"},
-		{"enableControllerInNamesrv", t.isOn, "this is a name server's file, and " + useEtcd},
+		{"enableControllerInNamesrv", t.isOn, "this is a name server's file, and etcd takes its controller's place: give each broker --etcd"},
 		{"enableLmq", t.isOn, noLmq},
 		{"enableMultiDispatch", t.isOn, noLmq},
 		{"messageStorePlugIn", t.has, "the store takes no plug-ins"},
@@ -116,11 +141,42 @@ func (t *translator) unsupported() {
 		{"lockInStrictMode", t.isOn, "a queue's lock is on one node only"},
 		{"rejectTransactionMessage", t.isOn, "transactions are always taken"},
 		{"rejectPullConsumerEnable", t.isOn, "pull consumers are always served"},
+		{"duplicationEnable", t.isOn, "producers do not choose their messages' offsets"},
+		{"recallMessageEnable", t.isOn, "a timer cannot be recalled"},
+		{"timerStopEnqueue", t.isOn, "timers cannot be paused"},
+		{"timerStopDequeue", t.isOn, "timers cannot be paused"},
+		{"startAcceptSendRequestTimeStamp", t.isAhead, "sends are taken from the start: give --permission 4 until then"},
+		{"socksProxyConfig", func(key string) bool { return !slices.Contains([]string{"", "{}"}, t.raw(key)) }, "the broker calls others directly"},
 		{"msgTraceTopicName", func(key string) bool { return t.has(key) && t.word(key) != topics.Trace }, "traces go to " + topics.Trace},
 		{"defaultMessageRequestMode", func(key string) bool { return t.oneOf(key, "PULL", "POP") == "POP" }, "consumers pull, and POP is refused"},
 	} {
 		if k.asked(k.key) {
 			t.refuse(k.key, "is not supported: %s", k.why)
+		}
+	}
+}
+
+// isAhead reports whether key has a time, in Unix milliseconds, that is yet to come.
+func (t *translator) isAhead(key string) bool {
+	millis, _ := t.number(key, math.MinInt64, math.MaxInt64)
+	return millis > time.Now().UnixMilli()
+}
+
+// unmet warns of keys that clients could notice the lack of, and that put no message at risk.
+func (t *translator) unmet() {
+	for _, k := range []struct{ key, value, instead string }{
+		{"timerWheelEnable", "false", "timers are always taken"},
+		{"messageIndexEnable", "false", "keys are always indexed"},
+		{"longPollingEnable", "false", "a pull waits for as long as it asks to"},
+		{"notifyConsumerIdsChangedEnable", "false", "a group always hears when its members change"},
+		{"storeReplyMessageEnable", "true", "a reply goes to its requester and is not stored"},
+		{"disableConsumeIfConsumerReadSlowly", "true", "a group that falls behind goes on consuming"},
+		{"coldDataFlowControlEnable", "true", "the limit on reads from the disk is --cold-read-rate"},
+		{"haFlowControlEnable", "true", "only a slave that is catching up is slowed, to a fixed rate"},
+		{"enableCleanExpiredOffset", "true", "offsets stay until their group is deleted"},
+	} {
+		if t.boolean(k.key) == k.value {
+			t.warn(k.key, "is %s, which has no effect: %s", k.value, k.instead)
 		}
 	}
 }

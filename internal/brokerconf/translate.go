@@ -43,9 +43,12 @@ func Translate(path string, given map[string]string) (*Translation, error) {
 	t.plainKeys()
 	t.replicas(t.addresses())
 	t.store()
+	t.forcedCleaning()
 	t.trace()
 	t.access()
+	t.failover()
 	t.unsupported()
+	t.unmet()
 	t.leftovers()
 	if len(t.refusals) > 0 {
 		return nil, errors.New("cannot use " + path + ":\n  " + strings.Join(t.refusals, "\n  "))
@@ -64,6 +67,13 @@ func (t *translator) set(flag, value string, keys ...string) {
 		list = &t.Overridden
 	}
 	*list = append(*list, Setting{flag, value, strings.Join(keys, ", ")})
+}
+
+// derive gives flag a value that comes of a key's absence, unless it has one.
+func (t *translator) derive(flag, value, reason string) {
+	if !t.isGiven(flag) {
+		t.Settings = append(t.Settings, Setting{flag, value, reason})
+	}
 }
 
 func (t *translator) isGiven(flag string) bool {
@@ -94,8 +104,13 @@ var (
 	// commentMark has the other marks that people put keys out of use with, since RocketMQ skips what it does not know.
 	commentMark = regexp.MustCompile(`^([#＃;]|//)`)
 	notLetters  = regexp.MustCompile(`[^a-z0-9]`)
-	tuningKey   = regexp.MustCompile(`(?i)^(.*ThreadPool(Nums|QueueCapacity)|waitTimeMillsIn.*|(flush|commit).*LeastPages.*|.*ThoroughInterval|` +
-		`transientStorePool(Enable|Size)|enablePopBufferMerge|storeCheckpoint|abortFile|storePath(ConsumeQueue|Index))$`)
+	// tuningKey goes by the words in a key, since each release of RocketMQ adds keys for the same parts.
+	tuningKey = regexp.MustCompile(strings.Join([]string{
+		`Thread|Pool|Semaphore|Socket|Netty|Epoll|WaterMark|Executor|^waitTimeMillsIn|Lock(Num|WhenPut|Enable)|^spinLock|ABSLock`,
+		`LeastPages|Thorough|Swap|Warm|^(flush|commit)(Interval)?(CommitLog|ConsumeQueue)|^wake|^transientStore|[dD]ispatch|Reput`,
+		`ConsumeQueue|Cq|CQ|Bcq|[rR]ocks[dD][bB]|[cC]ompaction|HashSlot|IndexNum|^storeCheckpoint$|^abortFile$|^storePath(Index|DLedger|Epoch|Broker)`,
+		`^pop[A-Z]|Pop[A-Z]|^revive|[cC]ontroller|^dLeger|^commercial|Stats|^metrics?(Grpc|Logging|Otel)|^timer.*(Metric|Interval|Disruptor)`,
+	}, "|"))
 )
 
 // leftovers sorts the keys that nothing has looked for. It repeats nothing that could be a value, and so a secret.
@@ -115,7 +130,7 @@ func (t *translator) leftovers() {
 		}
 	}
 	if strays > 0 {
-		t.Warnings = append(t.Warnings, fmt.Sprintf("lines that are neither a comment nor a key with a value are passed over: %d", strays))
+		t.Warnings = append(t.Warnings, fmt.Sprintf("lines that have no key, or an unknown one without a value, are passed over: %d", strays))
 	}
 }
 

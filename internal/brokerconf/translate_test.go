@@ -41,7 +41,7 @@ func lines(words string) string { return strings.ReplaceAll(words, " ", "\n") }
 func TestAFileAsPeopleSaveIt(t *testing.T) {
 	const (
 		clean = "brokerName=b\n# 刷盘方式\nflushDiskType=SYNC_FLUSH\nmessageDelayLevel=1s 5s\nautoCreateTopicEnable=false\n"
-		want  = "auto-create-topics=false broker-name=b delay-levels=1s 5s flush=sync"
+		want  = "auto-create-topics=false broker-name=b delay-levels=1s 5s flush=sync replica-listen=127.0.0.1:10912 role=async-master"
 	)
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	gbk, _ := simplifiedchinese.GBK.NewEncoder().String(clean)
@@ -92,7 +92,7 @@ func TestKeysBecomeFlags(t *testing.T) {
 		{"brokerIP1=192.0.2.1 bindAddress=:: namesrvAddr=n:1;", "", "advertise=192.0.2.1 listen=[::]:10911 namesrv=n:1;"},
 		{"bindAddress=0.0.0.0 metricsExporterType=prom", "listen=0.0.0.0:1", "http-listen=0.0.0.0:5557 namesrv-listen=0.0.0.0:9876"},
 
-		{"brokerRole=ASYNC_MASTER brokerId=0 flushDiskType=ASYNC_FLUSH", "", "flush=async"},
+		{"brokerRole=ASYNC_MASTER brokerId=0 flushDiskType=ASYNC_FLUSH", "", "flush=async replica-listen=127.0.0.1:10912 role=async-master"},
 		{"brokerRole=ASYNC_MASTER haListenPort=7", "", "replica-listen=127.0.0.1:7 role=async-master"},
 		{"brokerRole=SYNC_MASTER flushDiskType=ASYNC_FLUSH inSyncReplicas=2 listenPort=8 brokerIP2=m", "", "listen=127.0.0.1:8 replica-advertise=m:9 replica-listen=127.0.0.1:9 role=sync-master"},
 		{"brokerRole=SLAVE brokerId=2 haMasterAddress=m:9", "", "broker-id=2 master=m:9 role=slave"},
@@ -111,7 +111,7 @@ func TestARefusalNamesItsKey(t *testing.T) {
 	t.Setenv("ROCKETMQ_HOME", "")
 	for file, want := range map[string]string{
 		"enableDLegerCommitLog=TRUE":                      "enableDLegerCommitLog is not supported",
-		"enableLmq=true enableControllerMode=true":        "enableControllerMode is not supported: failover is by --etcd\n  enableLmq is not",
+		"enableLmq=true enableMultiDispatch=true":         "enableLmq is not supported: there are no light message queues\n  enableMultiDispatch is not",
 		"enableLmq=yes":                                   `enableLmq has the unknown value "yes"`,
 		"messageStorePlugIn=a.B":                          "messageStorePlugIn is not supported",
 		"msgTraceTopicName=mine":                          "msgTraceTopicName is not supported",
@@ -122,19 +122,15 @@ func TestARefusalNamesItsKey(t *testing.T) {
 		"authorizationEnabled=true":                       "authorizationEnabled asks for ACL 2.0",
 		"tls.server.mode=enforcing":                       "tls.server.mode is not read",
 		"inSyncReplicas=2":                                "inSyncReplicas is 2",
-		"brokerRole=SYNC_MASTER inSyncReplicas=3":         "inSyncReplicas is 3",
-		"brokerId=1":                                      "brokerId is 1",
 		"brokerRole=SLAVE":                                "brokerId must be 1 or more",
 		"fileReservedTime=0":                              `fileReservedTime is "0"`,
 		"maxMessageSize=1024*1024":                        "maxMessageSize is",
 		"listenPort=65536":                                "listenPort is",
 		"brokerIP1=192.0.2.1:10911":                       "brokerIP1 is",
-		"namesrvAddr=192.0.2.1:9876":                      "brokerIP1 is missing",
 		"storePathRootDir=/s storePathCommitLog=/l":       "storePathCommitLog is not one folder within",
 		`storePathRootDir=D:\rocketmq`:                    "storePathRootDir has a control character",
 		"storePathRootDir=~/store":                        "storePathRootDir starts with ~",
 		"storePathRootDir=/\xd6\xd0":                      "storePathRootDir has a value that is not UTF-8",
-		"cleanFileForciblyEnable=true":                    "cleanFileForciblyEnable asks to delete",
 		"metricsExporterType=OTLP_GRPC":                   "metricsExporterType is OTLP_GRPC",
 		"b\x00r\x00":                                      "NUL bytes",
 		"#" + strings.Repeat("x", maxFileSize) + " a=too": "larger than the limit",

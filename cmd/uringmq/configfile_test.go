@@ -1,0 +1,51 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/child"
+	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/testhost"
+)
+
+// serveFile returns the command for a broker that has its addresses from a file.
+func serveFile(t *testing.T, text string, flags ...string) *exec.Cmd {
+	command := child.Command("uringmq", "")
+	command.Args = slices.Concat([]string{"uringmq", "serve", "--config", testhost.WriteFile(t, text),
+		"--dir", t.TempDir(), "--allow-volatile", "--segment-size", "16MiB"}, flags)
+	return command
+}
+
+// awaitCopy sends a message to a master, and waits until its slave serves it.
+func awaitCopy(t *testing.T, master, slave string) {
+	q, conn := client.Queue{Topic: "orders"}, dial(t, master)
+	must(t, conn.CreateTopic(t.Context(), q.Topic, 1))
+	_, err := conn.Send(t.Context(), q, nil, []byte("copied"))
+	must(t, err)
+	testhost.Eventually(t, "the slave has the message", func() bool {
+		conn, err := client.Dial(t.Context(), slave)
+		if err != nil {
+			return false
+		}
+		defer conn.Close()
+		pulled, err := conn.Pull(t.Context(), q.PullRequest(0, 1, "*", 0))
+		return err == nil && len(pulled.Records) == 1 && string(pulled.Records[0].Body()) == "copied"
+	})
+}
+
+func TestASlaveCopiesByTheFilesOfRocketMQ(t *testing.T) {
+	master := start(t, serveFile(t, "brokerName=b\nbrokerId=0\nbrokerRole=ASYNC_MASTER\nlistenPort=0\n",
+		"--namesrv-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"))
+	slave := start(t, serveFile(t, "brokerName=b\nbrokerId=1\nbrokerRole=SLAVE\nlistenPort=0\nslaveReadEnable=false\n",
+		"--namesrv", master.Namesrv, "--http-listen", "127.0.0.1:0"))
+	awaitCopy(t, master.Broker, slave.Broker)
+}
+
+func TestASlaveSaysThatItsMasterTakesNoReplicas(t *testing.T) {
+	master := start(t, serveCommandOn(t.TempDir()))
+	slave := start(t, serveCommandOn(t.TempDir(), "--role", "slave", "--broker-id", "1", "--namesrv", master.Namesrv))
+	testhost.Eventually(t, "the slave warns", func() bool { return strings.Contains(slave.Log(), "master has no port for replicas") })
+}
