@@ -20,9 +20,10 @@ type result struct {
 
 var results = sync.Pool{New: func() any {
 	r := new(result)
-	r.Reserve = func(bytes int) {
+	r.Reserve = func(bytes int) error {
 		r.memory.Release()
 		r.memory = r.conn.HoldOutput(bytes)
+		return nil
 	}
 	return r
 }}

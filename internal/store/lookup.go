@@ -49,7 +49,9 @@ func (s *Store) readAt(ctx context.Context, logOffset int64, out *Records, recor
 	slot := []segment.Slot{{Offset: logOffset - segment.FrameHeaderSize}}
 	if logOffset >= 0 && logOffset < end {
 		if slot[0].Size, err = s.log.SizeAt(slot[0].Offset, &out.lease); err == nil {
-			out.reserve(slot)
+			err = out.reserve(slot)
+		}
+		if err == nil {
 			_, err = s.log.Fill(slot, &out.lease)
 		}
 	}

@@ -42,8 +42,8 @@ type Records struct {
 	List []record.Record
 	// Next is the queue offset to read from next. Min and Max are the queue's bounds.
 	Next, Min, Max int64
-	// Reserve, if set, hears how many bytes the result is about to hold in all, and may wait for room.
-	Reserve func(bytes int)
+	// Reserve, if set, hears how many bytes the result is about to hold in all, and may wait for room. Its error ends the read.
+	Reserve func(bytes int) error
 	// Strict makes a read fail with ErrDamaged where it would step over damage.
 	Strict bool
 
@@ -66,15 +66,15 @@ func (r *Records) want(logOffset int64, size int) {
 	r.slots = append(r.slots, segment.Slot{Offset: logOffset - segment.FrameHeaderSize, Size: size + segment.FrameHeaderSize})
 }
 
-func (r *Records) reserve(slots []segment.Slot) {
+func (r *Records) reserve(slots []segment.Slot) error {
 	if r.Reserve == nil || len(slots) == 0 {
-		return
+		return nil
 	}
 	bytes := r.Size()
 	for i := range slots {
 		bytes += slots[i].Size
 	}
-	r.Reserve(bytes)
+	return r.Reserve(bytes)
 }
 
 // Size is that of the records together.
@@ -87,7 +87,9 @@ func (r *Records) Size() (bytes int) {
 
 // fetch finds the frames of out's slots, from the write buffers or else from the log.
 func (s *Store) fetch(out *Records) error {
-	out.reserve(out.slots)
+	if err := out.reserve(out.slots); err != nil {
+		return err
+	}
 	missing := s.pipeline.Fill(out.slots, &out.pins, &out.lease)
 	s.tailReads.Add(int64(len(out.slots) - missing))
 	if missing == 0 {
