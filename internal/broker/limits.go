@@ -17,6 +17,35 @@ func (s *session) later(request remoting.Header, answer func() error) error {
 	return s.spawn(request, answer)
 }
 
+// listing wraps the handler of a request whose answer grows with the broker's tables, so that few are built at once.
+func listing(handle func(*session, *remoting.Command) error) func(*session, *remoting.Command) error {
+	return func(s *session, request *remoting.Command) error {
+		s.acks.handOver()
+		turn, err := s.conn.HoldListing()
+		if err != nil {
+			return err
+		}
+		defer turn.Release()
+		return handle(s, request)
+	}
+}
+
+// listLater is later for such a request. Build returns the answer's body.
+func (s *session) listLater(request remoting.Header, build func() ([]byte, error)) error {
+	return s.later(request, func() error {
+		turn, err := s.conn.HoldListing()
+		if err != nil {
+			return err
+		}
+		body, err := build()
+		turn.Release()
+		if err != nil {
+			return err
+		}
+		return s.answer(request, body)
+	})
+}
+
 // spawn runs a request that may wait in a goroutine of its own. Answer writes
 // the response itself, or returns an error. It must not use the request's bytes.
 // Spawn itself returns nil, for its callers to pass on.
@@ -28,7 +57,7 @@ func (s *session) spawn(request remoting.Header, answer func() error) error {
 // spawnIn waits for the goroutine's memory, so a client that asks for more than it takes is no longer read.
 func (s *session) spawnIn(memory *server.Hold, request remoting.Header, answer func() error) {
 	s.acks.handOver()
-	*memory = s.conn.HoldRequest()
+	*memory = s.conn.HoldRequest(s.request.FieldsSize())
 	s.waiting.Add(1)
 	c := s.postpone(request)
 	s.requests.Go(func() {

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/uringmq/uringmq/internal/groupconfig"
 	"github.com/uringmq/uringmq/internal/groups"
@@ -10,8 +11,12 @@ import (
 	"github.com/uringmq/uringmq/internal/store"
 )
 
-// maxReaders bounds what one connection remembers. Beyond it, it starts afresh.
-const maxReaders = 16 << 10
+const (
+	// maxReaders bounds what one connection remembers. Beyond it, it starts afresh.
+	maxReaders = 16 << 10
+	// readerSize allows for the group's name and the map's entry.
+	readerSize = int(unsafe.Sizeof(reader{})) + 128
+)
 
 // A reader is what a group's pulls of a queue need, looked up once and not for each.
 type reader struct {
@@ -30,7 +35,7 @@ type reader struct {
 	next *reader
 }
 
-// readers are one connection's, and hold until its next heartbeat, or until the broker's epoch changes.
+// readers are one connection's, and hold until its next heartbeat or rest, or until the broker's epoch changes.
 type readers struct {
 	byQueue map[*store.Queue]*reader
 	count   int

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/escape"
@@ -21,19 +22,29 @@ const (
 	statusTimeout = 5 * time.Second
 	// maxRelayedBytes bounds the requests that wait for a client's answer, on all connections.
 	maxRelayedBytes = 64 << 20
+	// askedShare is the part of those that may wait for one client, where each request counts as minAskedSize or more.
+	askedShare   = 4
+	minAskedSize = 4 << 10
 )
+
+func (s *session) relayLimit() int64 { return min(maxRelayedBytes, s.conn.Budget().Memory/2) }
+
+// addWithin adds size to a total, unless that would pass the limit. The first is always taken.
+func addWithin(total *atomic.Int64, size, limit int64) bool {
+	if sum := total.Add(size); sum > limit && sum > size {
+		total.Add(-size)
+		return false
+	}
+	return true
+}
 
 // relay is spawn for a request that keeps its bytes until another client has answered.
 func (s *session) relay(request *remoting.Command, answer func(kept *remoting.Command) error) error {
-	size := int64(len(request.Body))
-	for _, f := range request.Fields {
-		size += int64(len(f.Name) + len(f.Value))
-	}
-	if s.relayed.Load()+size > maxRelayedBytes {
-		return remoting.Errorf(remoting.Busy, "%d bytes are waiting for clients' answers, which is the limit", maxRelayedBytes)
+	size := int64(len(request.Body) + request.FieldsSize())
+	if limit := s.relayLimit(); !addWithin(&s.relayed, size, limit) {
+		return remoting.Errorf(remoting.Busy, "%d bytes are waiting for clients' answers, which is the limit (--memory)", limit)
 	}
 	kept := request.Clone()
-	s.relayed.Add(size)
 	return s.spawn(request.Header, func() error {
 		defer s.relayed.Add(-size)
 		return answer(kept)
@@ -42,6 +53,15 @@ func (s *session) relay(request *remoting.Command, answer func(kept *remoting.Co
 
 // ask calls another client on behalf of this one.
 func (s *session) ask(other *session, timeout time.Duration, code int, body []byte, fields ...remoting.Field) (*remoting.Command, error) {
+	size := int64(len(body))
+	for _, f := range fields {
+		size += int64(len(f.Value))
+	}
+	size = max(size, minAskedSize)
+	if limit := s.relayLimit() / askedShare; !addWithin(&other.asked, size, limit) {
+		return nil, remoting.Errorf(remoting.Busy, "%d bytes are waiting for the answers of the client at %s, which is the limit for one (--memory)", limit, other.conn.Remote)
+	}
+	defer other.asked.Add(-size)
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	response, err := other.conn.Call(ctx, code, body, fields...)
@@ -121,6 +141,10 @@ func (s *session) consumerStatus(request *remoting.Command) error {
 	}
 	clients = slices.DeleteFunc(clients, func(c groups.Client[*session]) bool { return only != "" && c.ID != only })
 	return s.later(header, func() error {
+		memory, err := s.conn.HoldGoroutines(len(clients))
+		if err != nil {
+			return err
+		}
 		members := make([][]byte, len(clients))
 		var asking sync.WaitGroup
 		for i, c := range clients {
@@ -135,6 +159,7 @@ func (s *session) consumerStatus(request *remoting.Command) error {
 			})
 		}
 		asking.Wait()
+		memory.Release()
 		members = slices.DeleteFunc(members, func(member []byte) bool { return member == nil })
 		return s.answer(header, slices.Concat([]byte(`{"consumerTable":{`), bytes.Join(members, []byte{','}), []byte("}}")))
 	})

@@ -70,11 +70,7 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 	body = append(table.AppendTo([]byte(`{"offsetTable":`)), '}')
 
 	if b.consumers.Mode(r.group).IsBroadcast() { // each member keeps its own offsets
-		for _, c := range b.consumers.Clients(r.group) {
-			c.Member.conn.Tell(remoting.ResetClientOffset, body, remoting.TextField("topic", r.topic), remoting.TextField("group", r.group),
-				remoting.TextField("timestamp", strconv.FormatInt(r.at, 10)), remoting.TextField("isForce", "true"))
-		}
-		return body, nil
+		return body, b.tellMembers(r, body)
 	}
 	if err := b.offsets.Reset(r.group, targets); err != nil {
 		return nil, err
@@ -93,6 +89,18 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 		return nil, remoting.Errorf(remoting.Unavailable, "the reset is in effect, but the disk has not confirmed it: %v", err)
 	}
 	return body, nil
+}
+
+// tellMembers waits for none of them to read, and names the first that cannot be told.
+func (b *Broker) tellMembers(r *reset, body []byte) (failure error) {
+	for _, c := range b.consumers.Clients(r.group) {
+		err := c.Member.conn.Notify(remoting.ResetClientOffset, body, remoting.TextField("topic", r.topic), remoting.TextField("group", r.group),
+			remoting.TextField("timestamp", strconv.FormatInt(r.at, 10)), remoting.TextField("isForce", "true"))
+		if err != nil && failure == nil {
+			failure = remoting.Errorf(remoting.SystemError, "the reset has not reached every member: %q has missed it: %v", c.ID, err)
+		}
+	}
+	return failure
 }
 
 func (r *reset) target(q *store.Queue) (int64, error) {

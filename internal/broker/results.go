@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"context"
 	"sync"
 
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
@@ -20,10 +23,10 @@ type result struct {
 
 var results = sync.Pool{New: func() any {
 	r := new(result)
-	r.Reserve = func(bytes int) error {
+	r.Reserve = func(bytes int) (err error) {
 		r.memory.Release()
-		r.memory = r.conn.HoldOutput(bytes)
-		return nil
+		r.memory, err = r.conn.HoldOutput(bytes)
+		return err
 	}
 	return r
 }}
@@ -56,13 +59,70 @@ func (r *result) begin(request remoting.Header, code int, remark string) remotin
 
 // writeResult finishes an answer with the records as its body.
 func (s *session) writeResult(w *remoting.Builder, r *result) {
+	var positions []position
+	if r.memory.IsReserved() {
+		positions = s.positionsOf(r.List)
+	}
 	s.adapt(r.List)
 	r.views = append(r.views[:0], nil)
-	for _, record := range r.List {
-		r.views = append(r.views, record)
+	for _, view := range r.List {
+		r.views = append(r.views, view)
 	}
 	r.header = w.End(r.Size())
 	r.views[0] = r.header
-	s.conn.WriteViews(r.views, r.Release)
+	if positions != nil {
+		s.writeYielding(r, positions)
+	} else {
+		s.conn.WriteViews(r.views, r.Release)
+	}
 	clear(r.views)
+}
+
+// A position is where a record of a result can be read again. Queue is nil if its topic is gone.
+type position struct {
+	queue                  *store.Queue
+	queueOffset, logOffset int64
+}
+
+func (s *session) positionsOf(records []record.Record) []position {
+	positions := make([]position, len(records))
+	// The write meets the same fault, and ends the connection.
+	_ = mapped.Guard(func() {
+		for i, r := range records {
+			positions[i] = position{queueOffset: r.QueueOffset(), logOffset: r.LogOffset()}
+			if t := s.topics.Find(r.Topic()); t != nil {
+				positions[i].queue, _ = t.Queue(int64(r.QueueID())) // without one, the log is asked
+			}
+		}
+	})
+	return positions
+}
+
+// writeYielding is for when memory is short. Records that the client is slow to take are dropped, and read again.
+func (s *session) writeYielding(r *result, positions []position) {
+	reserve := r.Reserve
+	r.Reserve = nil // the connection finds the memory for these reads
+	s.conn.WriteYielding(r.views, r.Release, &r.memory, func(view int) ([]byte, error) {
+		if view == 0 {
+			return r.header, nil
+		}
+		if err := s.readAgain(positions[view-1], &r.Records); err != nil {
+			return nil, err
+		}
+		s.adapt(r.List)
+		return r.List[0], nil
+	})
+	r.Reserve = reserve
+}
+
+// readAgain tries the queue first, whose reads need no disk for recent messages. A held message is in none.
+func (s *session) readAgain(at position, out *store.Records) error {
+	found := false
+	if at.queue != nil && at.queue.Read(context.Background(), at.queueOffset, store.ReadLimits{Count: 1}, nil, out) == nil {
+		_ = mapped.Guard(func() { found = len(out.List) == 1 && out.List[0].LogOffset() == at.logOffset })
+	}
+	if found {
+		return nil
+	}
+	return s.store.ReadAnyAt(context.Background(), at.logOffset, out)
 }

@@ -13,8 +13,13 @@ import (
 	"github.com/uringmq/uringmq/internal/transactions"
 )
 
-// maxFormerSenders bounds the closed connections whose client ids are remembered.
-const maxFormerSenders = 4096
+const (
+	// maxFormerSenders bounds the closed connections whose client ids are remembered.
+	maxFormerSenders = 4096
+	// ownSenderGroups is how many producer groups any connection is remembered for.
+	// It gets more only while all connections together have fewer than maxSenderGroups.
+	ownSenderGroups, maxSenderGroups = 8, 16 << 10
+)
 
 // A sender is what is known of a connection as the source of half messages.
 type sender struct {
@@ -33,6 +38,8 @@ type senders struct {
 	byAddress map[netip.AddrPort]*session
 	// former has the client ids of closed ones. A message from before the first heartbeat names none itself.
 	former map[netip.AddrPort]string
+	// groups counts the entries of all firstHalves.
+	groups int
 }
 
 func (all *senders) sent(s *session, group []byte, handle int64) {
@@ -41,6 +48,10 @@ func (all *senders) sent(s *session, group []byte, handle int64) {
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	if len(s.sender.firstHalves) >= ownSenderGroups && all.groups >= maxSenderGroups {
+		return
+	}
+	all.groups++
 	if all.byAddress == nil {
 		all.byAddress, all.former = map[netip.AddrPort]*session{}, map[netip.AddrPort]string{}
 	}
@@ -61,18 +72,23 @@ func (all *senders) heartbeat(s *session, clientID string, producers []groups.Pa
 	if len(clientID) <= maxClientIDLength && !record.HasSeparator(clientID) {
 		s.sender.clientID = clientID
 	}
+	all.groups -= len(s.sender.firstHalves)
 	maps.DeleteFunc(s.sender.firstHalves, func(group string, _ int64) bool { return !listed[group] })
+	all.groups += len(s.sender.firstHalves)
 }
 
 func (all *senders) leave(s *session, group string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	all.groups -= len(s.sender.firstHalves)
 	delete(s.sender.firstHalves, group)
+	all.groups += len(s.sender.firstHalves)
 }
 
 func (all *senders) close(s *session) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	all.groups -= len(s.sender.firstHalves)
 	if all.byAddress[s.conn.Remote] != s {
 		return
 	}

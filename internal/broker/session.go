@@ -18,7 +18,7 @@ import (
 
 const (
 	// maxReplyBytes is how many immediate answers gather before they are written.
-	maxReplyBytes = 64 << 10
+	maxReplyBytes = 16 << 10
 	// maxAnswerBytes leaves a frame room for its header.
 	maxAnswerBytes = remoting.MaxFrameSize - 1<<10
 )
@@ -32,12 +32,15 @@ type session struct {
 	cancel context.CancelFunc
 
 	// These belong to the connection's own goroutine.
-	replies  []byte
-	patience patience
-	scratch  sendScratch
-	tally    tally
-	readers  readers
-	warnedOf []int
+	request *remoting.Command
+	replies []byte
+	// largeReply covers a large answer among the replies.
+	largeReply server.Hold
+	patience   patience
+	scratch    sendScratch
+	tally      tally
+	readers    readers
+	warnedOf   []int
 	// arrived is the uptime at which the present requests came, or 0 between them.
 	arrived   time.Duration
 	postponed bool
@@ -46,6 +49,8 @@ type session struct {
 	warnedOfSendBack atomic.Bool
 	decoder          atomic.Int32
 	sender           sender
+	// asked is the bytes of the relayed requests that this client has yet to answer.
+	asked atomic.Int64
 
 	// resubscriptions counts the heartbeats that changed a filter.
 	resubscriptions atomic.Int64
@@ -71,7 +76,8 @@ func (b *Broker) open(conn *server.Conn) server.Session {
 }
 
 func (s *session) Handle(request *remoting.Command) {
-	if s.postponed = false; s.arrived == 0 {
+	s.request, s.postponed = request, false
+	if s.arrived == 0 {
 		s.arrived = uptime()
 		s.sender.reads.Add(1)
 		s.decoder.Store(decoderOf(request))
@@ -84,7 +90,7 @@ func (s *session) Handle(request *remoting.Command) {
 	if !s.postponed {
 		s.answered.add(call{request.Header, s.arrived}, response)
 	}
-	if len(s.replies) >= maxReplyBytes {
+	if len(s.replies) >= maxReplyBytes || s.largeReply != (server.Hold{}) {
 		s.writeReplies()
 	}
 }
@@ -101,15 +107,20 @@ func (s *session) Drained() {
 func (s *session) writeReplies() {
 	s.conn.Write(s.replies)
 	s.replies = s.replies[:0]
+	if s.largeReply != (server.Hold{}) {
+		s.replies = nil
+		s.largeReply.Release()
+	}
 }
 
 func (s *session) Kept() int {
 	scratch := &s.scratch
-	return cap(s.replies) + s.acks.kept() + cap(scratch.drafts)*int(unsafe.Sizeof(record.Draft{})) + cap(scratch.properties) + cap(scratch.ids)
+	return cap(s.replies) + s.acks.kept() + s.readers.count*readerSize + cap(scratch.drafts)*int(unsafe.Sizeof(record.Draft{})) + cap(scratch.properties) + cap(scratch.ids)
 }
 
 func (s *session) Rest() {
 	s.acks.rest()
+	s.readers = readers{}
 	s.replies, s.scratch.drafts, s.scratch.properties, s.scratch.ids = nil, nil, nil, nil
 }
 
@@ -124,6 +135,9 @@ func (s *session) Close() {
 
 // reply answers a request at once, with success.
 func (s *session) reply(request *remoting.Command, body []byte) (err error) {
+	if s.largeReply, err = s.conn.HoldFrame(len(body)); err != nil {
+		return err
+	}
 	s.replies, err = appendSuccess(s.replies, request.Header, body)
 	return err
 }
@@ -142,6 +156,11 @@ func (s *session) replyOnceStored(request *remoting.Command, ticket store.Ticket
 
 // answer is reply for a request that has a goroutine of its own.
 func (s *session) answer(request remoting.Header, body []byte) error {
+	memory, err := s.conn.HoldFrame(len(body))
+	if err != nil {
+		return err
+	}
+	defer memory.Release()
 	frame, err := appendSuccess(nil, request, body)
 	s.conn.Write(frame)
 	return err

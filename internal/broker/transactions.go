@@ -57,9 +57,9 @@ func (b *Broker) newChecker() *transactions.Checker {
 }
 
 // Check has the producer answer with a verdict of its own.
-func (s *session) Check(half record.Record) {
+func (s *session) Check(half record.Record) bool {
 	key := string(half.Properties().Get(record.PropertyUniqueKey))
-	s.conn.Tell(remoting.CheckTransaction, half,
+	return s.conn.Post(remoting.CheckTransaction, half,
 		remoting.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), remoting.TextField("tranStateTableOffset", "0"),
 		remoting.TextField("msgId", key), remoting.TextField("transactionId", key),
 		remoting.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
@@ -76,16 +76,10 @@ func (s *session) listTransactions(request *remoting.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
-	return s.later(header, func() error {
+	return s.listLater(header, func() ([]byte, error) {
 		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
 		defer cancel()
-		memory := s.conn.HoldOutput(transactions.ListSize)
-		defer memory.Release()
-		halves, err := s.checker.List(ctx, from)
-		if err != nil {
-			return err
-		}
-		return s.answer(header, halves)
+		return s.checker.List(ctx, from)
 	})
 }
 

@@ -69,15 +69,15 @@ func TestStuckClientsGiveWayToOthers(t *testing.T) {
 		go func() { _, _ = socket.Write(frames) }() // until the broker closes it
 	}
 	small := client.Queue{Topic: "t", ID: 1}
-	testhost.Eventually(t, "the stuck clients are closed", func() bool {
+	testhost.Eventually(t, "a stuck sender is closed", func() bool {
 		sent := f.sendWith(small, "small", "")
 		if got := bodies(f.pull(small.PullRequest(sent.Offset, 1, "*", 0)).Records); got != "small" {
 			t.Fatalf("got %q", got)
 		}
-		if !f.log.has("does not read its answers") { // which nobody minds until another needs the memory
-			f.pull(queue.PullRequest(0, 1, "*", 0))
+		if bodies(f.pull(queue.PullRequest(0, 1, "*", 0)).Records) != large {
+			t.Fatal("the large message has changed")
 		}
-		return f.log.has("does not read its answers") && f.log.has("too slow in sending a frame")
+		return f.log.has("too slow in sending a frame")
 	})
 	if sent := f.send("", large); bodies(f.pull(queue.PullRequest(sent.Offset, 1, "*", 0)).Records) != large {
 		t.Error("the large message has changed")

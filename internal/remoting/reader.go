@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -72,6 +73,24 @@ func (r *Reader) passOver(size int, c *Command) error {
 	r.skip = 4 + size
 	r.dropSkipped()
 	return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrOversize, size, r.Limit)
+}
+
+// PeekHeader returns the frame in hand without its body, if its header has arrived and is valid.
+func (r *Reader) PeekHeader() (c *Command, ok bool) {
+	unread := r.buffer[r.start:r.end]
+	if len(unread) < prefixSize || prefixSize+headerSize(unread) > len(unread) {
+		return nil, false
+	}
+	header := bytes.Clone(unread[:prefixSize+headerSize(unread)]) // Decode changes it
+	be.PutUint32(header, uint32(len(header)-4))
+	c = new(Command)
+	return c, Decode(header, c) == nil
+}
+
+// SkipFrame passes over the frame whose header PeekHeader has returned.
+func (r *Reader) SkipFrame() {
+	r.skip = 4 + int(be.Uint32(r.buffer[r.start:]))
+	r.dropSkipped()
 }
 
 func (r *Reader) dropSkipped() {

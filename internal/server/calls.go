@@ -8,7 +8,10 @@ import (
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
-var errGone = errors.New("its connection has closed")
+var (
+	errGone       = errors.New("its connection has closed")
+	errNotReading = errors.New("it is not reading from its connection")
+)
 
 // calls are the server's own requests that a client has yet to answer.
 type calls struct {
@@ -60,7 +63,31 @@ func (c *calls) end() {
 
 // Tell sends the client a one-way request. Like Write, it waits for a client that does not read.
 func (c *Conn) Tell(code int, body []byte, fields ...remoting.Field) {
-	c.request(remoting.Header{Code: code, Opaque: c.calls.begin(nil), Flag: remoting.FlagOneWay}, body, fields)
+	c.Write(c.oneWay(code, body, fields))
+}
+
+// Post queues a one-way request, and reports whether there was room for it. It never waits.
+func (c *Conn) Post(code int, body []byte, fields ...remoting.Field) bool {
+	if c.IsBroken() || c.isSlow() {
+		return false
+	}
+	frame := c.oneWay(code, body, fields)
+	memory, ok := c.frames.trySpare(int64(cap(frame)))
+	if !ok && c.outbox.isIdle() {
+		memory, ok = c.frames.tryReserve(int64(cap(frame)))
+		if !ok {
+			c.CloseSlowReaders()
+		}
+	}
+	if ok {
+		c.enqueue(queuedFrame{frame, memory})
+	}
+	return ok
+}
+
+// Notify is Post for a caller that can wait a moment for memory. It never waits for the client.
+func (c *Conn) Notify(code int, body []byte, fields ...remoting.Field) error {
+	return c.send(c.oneWay(code, body, fields))
 }
 
 // Call sends the client a request and returns its answer. The connection's own
@@ -69,7 +96,9 @@ func (c *Conn) Call(ctx context.Context, code int, body []byte, fields ...remoti
 	answer := make(chan *remoting.Command, 1)
 	opaque := c.calls.begin(answer)
 	defer c.calls.take(opaque)
-	c.request(remoting.Header{Code: code, Opaque: opaque}, body, fields)
+	if err := c.send(encodeRequest(remoting.Header{Code: code, Opaque: opaque}, body, fields)); err != nil {
+		return nil, err
+	}
 	select {
 	case response := <-answer:
 		if response == nil {
@@ -81,10 +110,29 @@ func (c *Conn) Call(ctx context.Context, code int, body []byte, fields ...remoti
 	}
 }
 
-func (c *Conn) request(header remoting.Header, body []byte, fields []remoting.Field) {
+func (c *Conn) send(frame []byte) error {
+	switch {
+	case c.IsBroken():
+		return errGone
+	case c.isSlow():
+		return errNotReading
+	}
+	// Small frames count too, since any number can queue.
+	memory, err := c.HoldFrame(max(len(frame), smallFrame+1))
+	if err == nil {
+		c.enqueue(queuedFrame{frame, memory})
+	}
+	return err
+}
+
+func (c *Conn) oneWay(code int, body []byte, fields []remoting.Field) []byte {
+	return encodeRequest(remoting.Header{Code: code, Opaque: c.calls.begin(nil), Flag: remoting.FlagOneWay}, body, fields)
+}
+
+func encodeRequest(header remoting.Header, body []byte, fields []remoting.Field) []byte {
 	w := remoting.Begin(nil, header, "")
 	for _, f := range fields {
 		w.Bytes(string(f.Name), f.Value)
 	}
-	c.Write(w.EndWith(body))
+	return w.EndWith(body)
 }

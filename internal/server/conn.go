@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	// lastWriteTimeout is how long a client may leave an answer unread once the server is stopping.
+	// lastWriteTimeout is how long a client may keep writes waiting, in all, once the server is stopping.
 	lastWriteTimeout = 3 * time.Second
 	// maxVectors is the kernel's limit for one writev.
 	maxVectors = 1024
@@ -43,14 +44,22 @@ type Conn struct {
 	stream   net.Conn
 	raw      syscall.RawConn
 	stopping atomic.Bool
-	calls    calls
+	// Open ends when the connection stops or breaks.
+	open   context.Context
+	end    context.CancelFunc
+	calls  calls
+	outbox outbox
+	buffer sendBuffer
 
-	input, output, requests account
+	input, output, requests, frames, work account
 	// These are uptimes: until when silence is expected, and since when a write has waited, or 0.
 	expected, writing atomic.Int64
 
+	// Mu is held for the whole of a frame. Broken is set under it.
 	mu     sync.Mutex
-	broken bool
+	broken atomic.Bool
+	// waited is the time that writes have taken since the stop began.
+	waited time.Duration
 }
 
 func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {
@@ -60,15 +69,22 @@ func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {
 	}
 	raw, err := socket.SyscallConn()
 	c := &Conn{Local: plain(socket.LocalAddr()), Remote: plain(socket.RemoteAddr()), options: options, socket: socket, stream: socket, raw: raw}
+	c.open, c.end = context.WithCancel(context.Background())
 	c.input.init(&options.Budget.input)
 	c.output.init(&options.Budget.output)
 	c.requests.init(&options.Budget.requests)
+	c.frames.init(&options.Budget.frames)
+	c.work.init(&options.Budget.work)
+	if err == nil {
+		c.setOption(unix.TCP_NOTSENT_LOWAT, smallSendBuffer)
+	}
 	return c, err
 }
 
 // hurry stops reading, and cuts short the patience with a client that does not read.
 func (c *Conn) hurry() {
 	c.stopping.Store(true)
+	c.end()
 	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
 	_ = c.socket.SetWriteDeadline(time.Now().Add(lastWriteTimeout))
 }
@@ -87,16 +103,28 @@ func (c *Conn) Write(frames []byte) {
 
 func (c *Conn) write(b []byte) {
 	defer c.writing.Store(0)
-	for len(b) > 0 && !c.broken {
-		c.writing.Store(int64(c.renewDeadline()))
+	c.growSendBuffer(len(b))
+	for len(b) > 0 && !c.IsBroken() {
+		began := c.renewDeadline()
+		c.writing.Store(int64(began))
 		n, err := c.stream.Write(b[:min(len(b), stride)])
-		if b = b[n:]; err == nil {
-			continue
-		}
-		if c.breakOff(); errors.Is(err, os.ErrDeadlineExceeded) && !c.stopping.Load() {
-			c.options.refused("slow_reader")
-			c.options.Logger.Warn("closing a connection that does not read its answers", "client", c.Remote)
-		}
+		b = b[n:]
+		c.noteWrite(began, err)
+	}
+}
+
+// noteWrite takes the outcome of a write, or of a wait for room in the socket.
+func (c *Conn) noteWrite(began time.Duration, err error) {
+	if c.stopping.Load() {
+		c.waited += uptime() - began
+	}
+	if err == nil {
+		return
+	}
+	c.breakOff()
+	if errors.Is(err, os.ErrDeadlineExceeded) && !c.stopping.Load() {
+		c.options.refused("slow_reader")
+		c.options.Logger.Warn("closing a connection that does not read its answers", "client", c.Remote)
 	}
 }
 
@@ -104,23 +132,40 @@ func (c *Conn) renewDeadline() (now time.Duration) {
 	now = uptime()
 	_ = c.socket.SetWriteDeadline(started.Add(now + stuckTime))
 	if c.stopping.Load() {
-		_ = c.socket.SetWriteDeadline(started.Add(now + lastWriteTimeout))
+		_ = c.socket.SetWriteDeadline(started.Add(now + lastWriteTimeout - c.waited))
 	}
 	return now
 }
 
+// isSlow reports whether a write has waited for the client for slowTime.
+func (c *Conn) isSlow() bool {
+	since := time.Duration(c.writing.Load())
+	return since != 0 && uptime()-since >= slowTime
+}
+
 // cutIfSlow fails a write that has waited for the client.
 func (c *Conn) cutIfSlow() {
-	if since := time.Duration(c.writing.Load()); since != 0 && uptime()-since >= slowTime {
+	if c.isSlow() {
 		_ = c.socket.SetWriteDeadline(time.Unix(1, 0))
 	}
 }
 
 // breakOff lets the reading side finish what was received, and then see the end.
 func (c *Conn) breakOff() {
-	c.broken = true
+	c.broken.Store(true)
+	c.end()
 	_ = c.socket.CloseWrite()
 	_ = c.socket.CloseRead()
+}
+
+// IsBroken reports whether a write has failed, after which no answer is worth making.
+func (c *Conn) IsBroken() bool { return c.broken.Load() }
+
+func sizeOf(views [][]byte) (size int) {
+	for _, view := range views {
+		size += len(view)
+	}
+	return size
 }
 
 var copies bytebufferpool.Pool
@@ -129,25 +174,20 @@ var copies bytebufferpool.Pool
 // release as soon as it needs them no more. What the socket does not take at
 // once is copied, so a slow client holds on to none of the store's memory.
 func (c *Conn) WriteViews(views [][]byte, release func()) {
-	size := 0
-	for _, view := range views {
-		size += len(view)
+	if c.IsBroken() {
+		release()
+		return
 	}
-	locked := c.stream == net.Conn(c.socket) && len(views) <= maxVectors && size >= minVectorSize*len(views) && c.mu.TryLock()
+	locked := c.suitsWritev(views) && c.mu.TryLock()
 	sent := 0
 	if locked {
 		sent = c.writeWithoutWaiting(views)
 	}
 	rest := copies.Get()
 	defer copies.Put(rest)
-	rest.B = slices.Grow(rest.B, size-sent)
-	fault := mapped.Guard(func() {
-		for _, view := range views {
-			skip := min(sent, len(view))
-			rest.B, sent = append(rest.B, view[skip:]...), sent-skip
-		}
-	})
-	if release(); !locked {
+	fault := copyViews(rest, views, sent)
+	release()
+	if !locked {
 		c.mu.Lock()
 	}
 	defer c.mu.Unlock()
@@ -158,10 +198,28 @@ func (c *Conn) WriteViews(views [][]byte, release func()) {
 	}
 }
 
+func (c *Conn) isPlain() bool { return c.stream == net.Conn(c.socket) }
+
+func (c *Conn) suitsWritev(views [][]byte) bool {
+	return c.isPlain() && len(views) <= maxVectors && sizeOf(views) >= minVectorSize*len(views)
+}
+
+// copyViews leaves out the bytes that have been sent.
+func copyViews(dst *bytebufferpool.ByteBuffer, views [][]byte, sent int) (fault error) {
+	dst.B = slices.Grow(dst.B, sizeOf(views)-sent)
+	return mapped.Guard(func() {
+		for _, view := range views {
+			skip := min(sent, len(view))
+			dst.B, sent = append(dst.B, view[skip:]...), sent-skip
+		}
+	})
+}
+
 // writeWithoutWaiting returns how much the socket took. An error is left for
 // the write of the rest to find.
 func (c *Conn) writeWithoutWaiting(views [][]byte) (sent int) {
-	if !c.broken {
+	if !c.IsBroken() {
+		c.growSendBuffer(sizeOf(views))
 		c.renewDeadline()
 		_ = c.raw.Write(func(fd uintptr) bool {
 			sent, _ = unix.Writev(int(fd), views)

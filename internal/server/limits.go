@@ -13,9 +13,12 @@ import (
 // MinFrameSize holds any header of a stock client.
 const MinFrameSize = 64 << 10
 
+// MaxHTTPConnections is how many descriptors a Budget leaves to the HTTP port.
+const MaxHTTPConnections = 128
+
 const (
-	// keptDescriptors are those that connections leave to the store, and to telling others that they are refused.
-	keptDescriptors = 128 + maxTurnedAway
+	// keptDescriptors are left to the store, to the HTTP port, and to telling connections that they are refused.
+	keptDescriptors = 128 + MaxHTTPConnections + maxTurnedAway
 	maxTurnedAway   = 32
 
 	// A client is slow once it has taken slowTime to send a stride of a frame, or to
@@ -40,9 +43,17 @@ var DefaultLimits = Limits{MaxConnections: 10_000, MaxFrameSize: remoting.MaxFra
 // A Budget is what the connections of any number of servers share.
 type Budget struct {
 	Limits
+	// Memory is the size of the pools together.
+	Memory int64
 	// Input is for read buffers and what a session keeps, output for reads of the store and
-	// unsent answers, and requests for those that have a goroutine of their own.
+	// unsent records, and requests for those that have a goroutine of their own.
 	input, output, requests pool
+	// Frames is for all other unsent frames, and work for decoding bodies and building listings.
+	frames, work pool
+	// unlent counts the bytes of frames that are built, and wait for their pool.
+	unlent atomic.Int64
+	// largeBuffers counts down the sockets that may still have a large send buffer.
+	largeBuffers atomic.Int64
 
 	turnedAway atomic.Int32
 	sweeping   atomic.Bool
@@ -56,11 +67,14 @@ type Budget struct {
 func NewBudget(limits Limits, memory int64) *Budget {
 	var files unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // cannot fail with these arguments
-	limits.MaxConnections = int(min(max(files.Cur, 2*keptDescriptors)-keptDescriptors, uint64(limits.MaxConnections)))
-	b := &Budget{Limits: limits, conns: map[*Conn]struct{}{}}
-	b.input.init(b, memory*2/5)
-	b.output.init(b, memory*2/5)
-	b.requests.init(b, memory/5)
+	limits.MaxConnections = int(min(files.Cur-min(keptDescriptors, files.Cur/2), uint64(limits.MaxConnections)))
+	b := &Budget{Limits: limits, Memory: memory, conns: map[*Conn]struct{}{}}
+	b.input.init(b, memory*35/100)
+	b.output.init(b, memory*30/100)
+	b.requests.init(b, memory*20/100)
+	b.frames.init(b, memory*10/100)
+	b.work.init(b, memory*5/100)
+	b.largeBuffers.Store(memory / 2 / largeSendBuffer)
 	return b
 }
 
@@ -83,7 +97,7 @@ func (b *Budget) leave(c *Conn) {
 }
 
 func (b *Budget) isShort() bool {
-	return b.input.waiting.Load()+b.output.waiting.Load()+b.requests.waiting.Load() > 0
+	return b.input.waiting.Load()+b.output.waiting.Load()+b.requests.waiting.Load()+b.frames.waiting.Load()+b.work.waiting.Load() > 0
 }
 
 // sweepSoon has slow readers closed, until nobody is waiting for memory.

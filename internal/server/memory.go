@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 const (
@@ -14,7 +16,15 @@ const (
 	spareShare = 4
 	// requestCost is a goroutine's stack, and what its request keeps.
 	requestCost = 8 << 10
+	// memoryTimeout refuses a request just before its client's own 3 s run out.
+	memoryTimeout = 2500 * time.Millisecond
+	// smallFrame is the size up to which an answer needs no memory from the budget.
+	smallFrame = 4 << 10
+	// maxListings is how many are built at once. The size of one is known only afterwards.
+	maxListings = 2
 )
+
+var errNoMemory = remoting.Errorf(remoting.Busy, "other connections are using the memory that this request needs (--memory): try again later")
 
 // A pool is memory in two halves. The spare half is lent without a lock or a wait. A
 // connection that gets none of it queues for the reserve, with one need at a time. So those
@@ -23,12 +33,12 @@ type pool struct {
 	budget  *Budget
 	half    int64
 	lent    atomic.Int64
-	reserve *semaphore.Weighted
+	reserve reserve
 	waiting atomic.Int32
 }
 
 func (p *pool) init(b *Budget, size int64) {
-	p.budget, p.half, p.reserve = b, size/2, semaphore.NewWeighted(size/2)
+	p.budget, p.half, p.reserve.free = b, size/2, size/2
 }
 
 // An account is what one connection has of a pool.
@@ -48,7 +58,12 @@ type Hold struct {
 	account  *account
 	size     int64
 	reserved bool
+	// exclusive marks the one need with which the connection has queued in hold.
+	exclusive bool
 }
+
+// IsReserved reports whether others may have to wait for this memory.
+func (h *Hold) IsReserved() bool { return h.reserved }
 
 // borrow takes more of the spare half, if the connection's share allows what it then has.
 func (a *account) borrow(more int64) bool {
@@ -76,35 +91,74 @@ func (a *account) resize(h *Hold, size int64) bool {
 	return true
 }
 
-// hold waits for memory. If it has to queue, it first waits for gate, unless that is nil.
-func (a *account) hold(size int64, gate sync.Locker) Hold {
+// hold waits for memory. If it has to queue, it first waits for gate.
+func (a *account) hold(ctx context.Context, size int64, gate sync.Locker) (Hold, error) {
 	a.mu.Lock()
 	for !a.borrow(size) {
 		if !a.inReserve {
 			a.inReserve = true
-			if a.mu.Unlock(); gate != nil {
-				gate.Lock()
-				gate.Unlock() //nolint:staticcheck // only the wait matters
-			}
-			return a.queue(size)
+			a.mu.Unlock()
+			gate.Lock()
+			gate.Unlock() //nolint:staticcheck // only the wait matters
+			return a.queueExclusively(ctx, size)
 		}
 		a.returned.Wait()
 	}
 	a.mu.Unlock()
-	return Hold{account: a, size: size}
+	return Hold{account: a, size: size}, nil
 }
 
-// queue gives a need that is larger than the reserve all of it.
-func (a *account) queue(size int64) Hold {
-	p := a.pool
-	if size = min(size, p.half); !p.reserve.TryAcquire(size) {
-		p.waiting.Add(1)
-		p.budget.sweepSoon()
-		// Holders finish or are closed, also when the server stops, so this needs no deadline.
-		_ = p.reserve.Acquire(context.Background(), size)
-		p.waiting.Add(-1)
+func (a *account) queueExclusively(ctx context.Context, size int64) (Hold, error) {
+	h, err := a.queue(ctx, size)
+	if err == nil {
+		h.exclusive = true
+		return h, nil
 	}
-	return Hold{account: a, size: size, reserved: true}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.inReserve = false
+	a.returned.Broadcast()
+	return h, err
+}
+
+func (a *account) trySpare(size int64) (h Hold, ok bool) {
+	ok = a.resize(&h, size)
+	return h, ok
+}
+
+// tryReserve gives a need that is larger than the reserve all of it.
+func (a *account) tryReserve(size int64) (h Hold, ok bool) {
+	size = min(size, a.pool.half)
+	if !a.pool.reserve.tryAcquire(size) {
+		return Hold{}, false
+	}
+	return Hold{account: a, size: size, reserved: true}, true
+}
+
+// queue waits for the reserve, and has slow clients closed meanwhile.
+func (a *account) queue(ctx context.Context, size int64) (Hold, error) {
+	if h, ok := a.tryReserve(size); ok {
+		return h, nil
+	}
+	p := a.pool
+	size = min(size, p.half)
+	p.waiting.Add(1)
+	defer p.waiting.Add(-1)
+	p.budget.sweepSoon()
+	if !p.reserve.acquire(ctx, size) {
+		return Hold{}, errNoMemory
+	}
+	return Hold{account: a, size: size, reserved: true}, nil
+}
+
+// holdInTime waits for memory for no longer than a client waits for its answer.
+func (a *account) holdInTime(size int64) (Hold, error) {
+	if h, ok := a.trySpare(size); ok {
+		return h, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), memoryTimeout)
+	defer cancel()
+	return a.queue(ctx, size)
 }
 
 // Release gives the memory back. It may be called again.
@@ -116,8 +170,8 @@ func (h *Hold) Release() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if h.reserved {
-		a.pool.reserve.Release(h.size)
-		a.inReserve = false
+		a.pool.reserve.release(h.size)
+		a.inReserve = a.inReserve && !h.exclusive
 	} else {
 		a.pool.lent.Add(-h.size)
 		a.spare -= h.size
@@ -126,12 +180,50 @@ func (h *Hold) Release() {
 	a.returned.Broadcast()
 }
 
-// HoldRequest waits until one more of the connection's requests may have a goroutine.
-func (c *Conn) HoldRequest() Hold { return c.requests.hold(requestCost, &c.mu) }
+// HoldRequest waits until one more of the connection's requests may have a goroutine, and keep some bytes.
+func (c *Conn) HoldRequest(kept int) Hold {
+	// Holders finish or are closed, also when the server stops, so this needs no deadline.
+	h, _ := c.requests.hold(context.Background(), int64(requestCost+kept), &c.mu)
+	return h
+}
+
+// HoldGoroutines is for a request that starts many. It fails if there is no memory in time.
+func (c *Conn) HoldGoroutines(count int) (Hold, error) {
+	return c.work.holdInTime(int64(count) * requestCost)
+}
+
+// HoldListing waits for a turn to build an answer that grows with the server's tables.
+// Release it before the answer is written.
+func (c *Conn) HoldListing() (Hold, error) { return c.work.holdInTime(c.work.pool.half / maxListings) }
+
+// HoldFrame covers a frame that has been built, until it is written. It fails if there is no memory in time.
+func (c *Conn) HoldFrame(size int) (Hold, error) {
+	if size <= smallFrame {
+		return Hold{}, nil
+	}
+	if h, ok := c.frames.trySpare(int64(size)); ok {
+		return h, nil
+	}
+	// No pool covers a frame while it waits, so together they may be as large as the largest.
+	unlent := &c.options.Budget.unlent
+	defer unlent.Add(-int64(size))
+	if unlent.Add(int64(size)) > max(remoting.MaxFrameSize, int64(size)) {
+		return Hold{}, errNoMemory
+	}
+	return c.frames.holdInTime(int64(size))
+}
 
 // HoldOutput waits for the memory of an answer. Its caller must have no other such hold.
-// A connection that is stuck in a write does not queue ahead of others.
-func (c *Conn) HoldOutput(size int) Hold { return c.output.hold(int64(max(size, 1)), &c.mu) }
+// A connection that is stuck in a write does not queue ahead of others. One that is ending does not wait.
+func (c *Conn) HoldOutput(size int) (Hold, error) {
+	if c.IsBroken() {
+		return Hold{}, net.ErrClosed
+	}
+	return c.output.hold(c.open, int64(max(size, 1)), &c.mu)
+}
+
+// Budget is the one that the connection shares.
+func (c *Conn) Budget() *Budget { return c.options.Budget }
 
 // CloseSlowReaders is for a limit of the session's own, which such clients may have filled.
 func (c *Conn) CloseSlowReaders() { c.options.Budget.sweepSoon() }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -97,10 +98,31 @@ func (in *intake) makeRoom(resting bool) int {
 		return size
 	}
 	size = r.FrameSize()
-	in.frame = in.input.hold(int64(size), nil)
+	if !in.awaitFrameMemory(size) {
+		return in.makeRoom(true)
+	}
 	in.strode, in.mark = uptime(), r.Unread()
 	in.kept.Release()
 	return size
+}
+
+// awaitFrameMemory reports false if it has refused the frame in hand, and passed over it.
+// Clients that have stalled in a frame thus leave the queue together, not one turn after another.
+func (in *intake) awaitFrameMemory(size int) bool {
+	var err error
+	in.frame, err = in.input.holdInTime(int64(size))
+	if err == nil {
+		return true
+	}
+	request, ok := in.reader.PeekHeader()
+	if !ok || request.IsOneWay() || request.IsResponse() || request.LosesMessagesByError() {
+		in.frame, _ = in.input.queue(context.Background(), int64(size)) // nobody would hear of a refusal
+		return true
+	}
+	in.reader.SkipFrame()
+	in.request, in.mark = *request, 0
+	in.refuse("busy", err)
+	return false
 }
 
 func (in *intake) keep(size int) bool {
@@ -156,6 +178,15 @@ func (in *intake) handle() {
 		in.calls.deliver(&in.request)
 		return
 	}
+	// The gate decodes bodies too.
+	if len(in.request.Body) > smallFrame && !in.request.CarriesMessage() {
+		memory, cause, err := in.holdDecoded()
+		if err != nil {
+			in.refuse(cause, err)
+			return
+		}
+		defer memory.Release()
+	}
 	if in.check != nil {
 		if err := in.check(&in.request); err != nil {
 			in.refuse("acl", err)
@@ -163,6 +194,16 @@ func (in *intake) handle() {
 		}
 	}
 	in.session.Handle(&in.request)
+}
+
+// holdDecoded covers what the request's JSON body will take once it is decoded.
+func (in *intake) holdDecoded() (memory Hold, cause string, err error) {
+	size, err := in.request.DecodedSize()
+	if err != nil {
+		return Hold{}, "frame_size", err
+	}
+	memory, err = in.work.holdInTime(int64(size))
+	return memory, "busy", err
 }
 
 func (in *intake) refuse(cause string, err error) {

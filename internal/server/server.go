@@ -73,7 +73,7 @@ func accept(listener *net.TCPListener, options *Options) (*Conn, error) {
 
 // run calls talk between the handshake and the close.
 func (c *Conn) run(ctx context.Context, talk func() error) {
-	defer func() { _ = c.socket.Close() }()
+	defer c.close()
 	stop := context.AfterFunc(ctx, c.hurry)
 	err := io.EOF
 	if c.secure() {
@@ -95,7 +95,8 @@ func (c *Conn) serve(session Session) error {
 		c.options.Logger.Warn("closing a connection", "client", c.Remote, "error", err)
 	}
 	c.calls.end()
-	if session.Close(); c.Closed != nil {
+	session.Close()
+	if c.Closed != nil {
 		c.Closed()
 	}
 	if errors.Is(err, remoting.ErrHTTP2) {

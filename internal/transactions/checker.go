@@ -24,8 +24,9 @@ const (
 
 // A Producer is a connection on which a transaction can be checked.
 type Producer interface {
-	// Check sends a one-way request, so it cannot tell whether the client reads it.
-	Check(half record.Record)
+	// Check queues a one-way request, so it cannot tell whether the client reads it.
+	// It never waits, and reports false if the client is too far behind to be sent more.
+	Check(half record.Record) bool
 	// Activity grows whenever the client sends something.
 	Activity() int64
 }
@@ -134,7 +135,7 @@ func (c *Checker) round(ctx context.Context) (failure error) {
 	c.inquiries = inquiries
 	c.mu.Unlock()
 
-	givenUp, forgive := 0, c.refused.Swap(false)
+	givenUp, forgive, behind := 0, c.refused.Swap(false), map[Producer]bool{}
 	for _, handle := range overdue {
 		q := inquiries[handle]
 		c.confirm(q)
@@ -151,7 +152,7 @@ func (c *Checker) round(ctx context.Context) (failure error) {
 			}
 		default:
 			var reachable bool
-			if reachable, err = c.ask(ctx, q); !reachable && err == nil {
+			if reachable, err = c.ask(ctx, q, behind); !reachable && err == nil {
 				unreachable[q.Topic]++
 			}
 		}
@@ -183,7 +184,8 @@ func (c *Checker) confirm(q *inquiry) {
 
 // ask makes the next check, if there is somebody to ask. Reachable is false if nobody is online,
 // or if the producer has been sent all the checks and has said nothing since.
-func (c *Checker) ask(ctx context.Context, q *inquiry) (reachable bool, err error) {
+// A producer that takes no more is noted in behind, and left alone until the next round.
+func (c *Checker) ask(ctx context.Context, q *inquiry, behind map[Producer]bool) (reachable bool, err error) {
 	if q.Topic == "" {
 		half, err := c.read(ctx, q.Handle, 0)
 		if err != nil {
@@ -206,7 +208,7 @@ func (c *Checker) ask(ctx context.Context, q *inquiry) (reachable bool, err erro
 		q.asked, q.sent = producer, 0
 	}
 	number := q.reached.Load() + q.sent + 1
-	if producer == nil || number > int64(c.MaxChecks) {
+	if producer == nil || behind[producer] || number > int64(c.MaxChecks) {
 		return false, nil
 	}
 	half, err := c.read(ctx, q.Handle, number)
@@ -214,7 +216,10 @@ func (c *Checker) ask(ctx context.Context, q *inquiry) (reachable bool, err erro
 		return false, err
 	}
 	q.answered.Store(false)
-	producer.Check(half)
+	if !producer.Check(half) {
+		behind[producer] = true
+		return false, nil
+	}
 	q.sent, q.activity, q.next = q.sent+1, producer.Activity(), time.Now().Add(c.Interval)
 	return true, nil
 }

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"container/list"
+	"context"
+	"sync"
+)
+
+// A reserve is a weighted semaphore that serves its oldest and its newest waiter by turns. So none starves,
+// and a client that keeps asking gets past a crowd that came before it and has gone silent.
+type reserve struct {
+	mu   sync.Mutex
+	free int64
+	// waiters has the oldest first.
+	waiters    list.List
+	newestNext bool
+}
+
+type waiter struct {
+	size    int64
+	granted chan struct{}
+}
+
+func (r *reserve) tryAcquire(size int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiters.Len() > 0 || size > r.free {
+		return false
+	}
+	r.free -= size
+	return true
+}
+
+// acquire reports false if ctx ends first.
+func (r *reserve) acquire(ctx context.Context, size int64) bool {
+	w := &waiter{size, make(chan struct{})}
+	r.mu.Lock()
+	entry := r.waiters.PushBack(w)
+	r.grant()
+	r.mu.Unlock()
+	select {
+	case <-w.granted:
+		return true
+	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-w.granted:
+		return true
+	default:
+		r.waiters.Remove(entry)
+		r.grant()
+		return false
+	}
+}
+
+func (r *reserve) release(size int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.free += size
+	r.grant()
+}
+
+func (r *reserve) grant() {
+	for r.waiters.Len() > 0 {
+		next := r.waiters.Front()
+		if r.newestNext {
+			next = r.waiters.Back()
+		}
+		w := next.Value.(*waiter)
+		if w.size > r.free {
+			return
+		}
+		r.free, r.newestNext = r.free-w.size, !r.newestNext
+		r.waiters.Remove(next)
+		close(w.granted)
+	}
+}
