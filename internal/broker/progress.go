@@ -28,7 +28,7 @@ func (s *session) topicStats(request *remoting.Command) error {
 		return err
 	}
 	header, t := request.Header, s.topics.Find([]byte(config.Name))
-	return s.later(header, func() (err error) {
+	return s.listLater(header, func() (_ []byte, err error) {
 		table, rate := make(remoting.QueueTable[queueStats], max(config.ReadQueues, config.WriteQueues)), 0.0
 		for id := range table {
 			table[id].Queue = s.messageQueue(config.Name, id)
@@ -37,11 +37,11 @@ func (s *session) topicStats(request *remoting.Command) error {
 			rate = t.Puts.MessageRate(stats.Minute, time.Now())
 			for id, q := range t.Queues()[:min(len(table), len(t.Queues()))] {
 				if table[id].Value, err = s.queueStats(q); err != nil {
-					return err
+					return nil, err
 				}
 			}
 		}
-		return s.answer(header, fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f}`, rate))
+		return fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f}`, rate), nil
 	})
 }
 
@@ -76,7 +76,7 @@ func (s *session) consumeStats(request *remoting.Command) error {
 	if all {
 		names = s.offsets.Topics(group)
 	}
-	return s.later(header, func() error {
+	return s.listLater(header, func() ([]byte, error) {
 		var table remoting.QueueTable[queueProgress]
 		var rate float64
 		for _, name := range names {
@@ -90,7 +90,7 @@ func (s *session) consumeStats(request *remoting.Command) error {
 			for id, q := range t.Queues()[:t.ReadQueues] {
 				progress, err := s.queueProgress(group, q)
 				if err != nil {
-					return err
+					return nil, err
 				}
 				table = append(table, remoting.QueueRow[queueProgress]{Queue: s.messageQueue(name, id), Value: progress})
 			}
@@ -98,12 +98,12 @@ func (s *session) consumeStats(request *remoting.Command) error {
 		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"consumeTps":%f`, rate)
 		risks, err := s.risks(group, names, all)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if len(risks) > 0 {
 			body = remoting.AppendJSON(append(body, remoting.QueueRisksKey...), risks)
 		}
-		return s.answer(header, append(body, '}'))
+		return append(body, '}'), nil
 	})
 }
 

@@ -53,10 +53,15 @@ func (s *session) Handle(request *remoting.Command) {
 	if len(body) > maxAnswerBytes {
 		err = remoting.Errorf(remoting.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
 	}
+	if err == nil && !request.IsOneWay() {
+		var memory server.Hold
+		if memory, err = s.conn.HoldFrame(len(body)); err == nil {
+			s.conn.Write(w.EndWith(body))
+			memory.Release()
+		}
+	}
 	if err != nil {
 		s.conn.Write(server.AppendError(nil, request.Header, err))
-	} else if !request.IsOneWay() {
-		s.conn.Write(w.EndWith(body))
 	}
 }
 
@@ -82,6 +87,11 @@ func (s *session) answer(args *remoting.Args, w *remoting.Builder) ([]byte, erro
 	case remoting.GetClusterInfo:
 		return json.Marshal(s.clusterInfo(local))
 	case remoting.GetTopicList, remoting.GetClusterTopics:
+		turn, err := s.conn.HoldListing()
+		if err != nil {
+			return nil, err
+		}
+		defer turn.Release()
 		return json.Marshal(s.visibleTopicList(args.Command))
 	case remoting.GetSystemRoutes:
 		return json.Marshal(s.systemTopics(local))

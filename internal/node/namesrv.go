@@ -24,6 +24,13 @@ func loadNamesrvGuard(address *string, security Security, logger *slog.Logger) (
 	return loadGuard(security, exposed, nil, logger)
 }
 
+// namesrvBudget gives connections the shares that they have in a broker.
+func namesrvBudget() *server.Budget {
+	memory, limits := max(hostMemory(), minMemory), server.DefaultLimits
+	limits.MaxConnections = min(limits.MaxConnections, int(memory/memoryPerConnection))
+	return server.NewBudget(limits, min(memory/4, maxLentMemory))
+}
+
 // RunNamesrv runs a name server with no broker of its own until ctx ends.
 func RunNamesrv(ctx context.Context, address string, security Security, logger *slog.Logger, ready func(netip.AddrPort)) error {
 	g, err := loadNamesrvGuard(&address, security, logger)
@@ -42,6 +49,6 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	if ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger}), names.Open)
+	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger, Budget: namesrvBudget()}), names.Open)
 	return listener.Close()
 }
