@@ -35,7 +35,8 @@ func (l optionalListener) Accept() (net.Conn, error) {
 		if first, err := plain.reader.Peek(1); err != nil || first[0] != tlsHandshake {
 			return plain
 		}
-		return tls.Server(plain, l.id.serverConfig(l.clientAuth))
+		secured, _ := l.id.handshake(plain, l.clientAuth) // its reads and writes repeat the error
+		return secured
 	})
 	return c, nil
 }

@@ -20,6 +20,8 @@ const (
 	dialTimeout = 10 * time.Second
 	// tlsHandshake is the first byte of every TLS connection. A frame that began with it would be too long.
 	tlsHandshake = 0x16
+	// maxHandshakeBytes holds a long chain of certificates. Go alone would buffer 256 KiB for any stranger.
+	maxHandshakeBytes = 32 << 10
 )
 
 // A Mode says whether a listener with a certificate also takes plain connections.
@@ -99,11 +101,39 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	if needsCertificate {
 		clientAuth = tls.RequireAndVerifyClientCert
 	}
-	secured := stream{tls.Server(socket, id.serverConfig(clientAuth))}
-	if err := secured.HandshakeContext(context.Background()); err != nil {
+	secured, err := id.handshake(socket, clientAuth)
+	if err != nil {
 		return nil, fmt.Errorf("the TLS handshake has failed: %w", err)
 	}
-	return secured, nil
+	return stream{secured}, nil
+}
+
+// handshake also returns the connection if it fails.
+func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (*tls.Conn, error) {
+	limited := &handshakeConn{Conn: socket, left: maxHandshakeBytes}
+	secured := tls.Server(limited, id.serverConfig(clientAuth))
+	err := secured.HandshakeContext(context.Background())
+	limited.done = true
+	return secured, err
+}
+
+// A handshakeConn reads only so much until the handshake is done.
+type handshakeConn struct {
+	net.Conn
+	left int
+	done bool
+}
+
+func (c *handshakeConn) Read(b []byte) (int, error) {
+	if c.done {
+		return c.Conn.Read(b)
+	}
+	if c.left == 0 {
+		return 0, fmt.Errorf("the client has sent %d bytes, which is the limit", maxHandshakeBytes)
+	}
+	n, err := c.Conn.Read(b[:min(len(b), c.left)])
+	c.left -= n
+	return n, err
 }
 
 // serverConfig is for one connection, since the next may come after a reload.

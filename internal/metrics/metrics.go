@@ -20,9 +20,6 @@ import (
 	"github.com/uringmq/uringmq/internal/store"
 )
 
-// maxScrapes bounds the pages that are in memory at once. More are answered with 503.
-const maxScrapes = 4
-
 // A State is a node at one moment.
 type State struct {
 	Ready bool
@@ -65,10 +62,10 @@ func (e *Exporter) Handler() http.Handler {
 		families, err := process.Gather()
 		return append(e.gather(), families...), err
 	}
-	return promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes,
+	return newPageServer(promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, DisableCompression: true,
 		EnableOpenMetrics: true, // as RocketMQ does, which decides how Prometheus 2 spells a bucket's bound
-	})
+	}))
 }
 
 func (e *Exporter) gather() []*dto.MetricFamily {

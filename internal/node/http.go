@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -12,19 +13,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/uringmq/uringmq/internal/acl"
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/metrics"
+	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
 const (
 	httpTimeout        = 10 * time.Second
-	maxHTTPConnections = 256
 	maxHTTPHeaderBytes = 16 << 10
+	// maxProfiles bounds those in memory at once. One of all stacks can take 64 MiB.
+	maxProfiles = 2
 
 	// The profiles sample one in so many contended locks, and one wait in so much time spent waiting.
 	mutexSampling = 100
@@ -129,13 +130,14 @@ func (n *node) serveHTTP() (stop func()) {
 	if n.Profiles {
 		routes.Handle("GET /debug/pprof/", n.restrict((*acl.Guard).CheckAdmin, profiles()))
 	}
+	listener := newEvictingListener(n.http, server.MaxHTTPConnections, func() { n.meters.Refusals.Count("connections") })
 	httpServer := &http.Server{
 		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: maxHTTPHeaderBytes,
-		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn), ConnContext: withConn,
+		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn), ConnContext: withConn, ConnState: listener.noteState,
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := httpServer.Serve(n.guard.httpListener(netutil.LimitListener(n.http, maxHTTPConnections))); !errors.Is(err, http.ErrServerClosed) {
+		if err := httpServer.Serve(n.guard.httpListener(listener)); !errors.Is(err, http.ErrServerClosed) {
 			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
 		}
 	})
@@ -153,5 +155,14 @@ func profiles() http.Handler {
 	routes.HandleFunc("GET /debug/pprof/", pprof.Index)
 	routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	return routes
+	running := make(chan struct{}, maxProfiles)
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		select {
+		case running <- struct{}{}:
+			defer func() { <-running }()
+			routes.ServeHTTP(w, request)
+		default:
+			http.Error(w, fmt.Sprintf("%d profiles are being taken, which is the limit", maxProfiles), http.StatusServiceUnavailable)
+		}
+	})
 }
