@@ -2,6 +2,8 @@ package main
 
 import (
 	"log/slog"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,6 +23,14 @@ func newLogger(cmd *cobra.Command) *slog.Logger {
 	if flag := cmd.Flags().Lookup("log-level"); flag != nil {
 		_ = level.UnmarshalText([]byte(flag.Value.String())) // the flag takes only slog's names
 	}
+	var logger *slog.Logger
+	// A server must outlive a stuck or dead reader of its log. Its last error goes the same way.
+	if cmd.Flags().Lookup("log-level") != nil {
+		signal.Ignore(syscall.SIGPIPE)
+		cmd.SetErr(logs.NewWriter(cmd.ErrOrStderr(), func(lines int) {
+			logger.Error("log lines were dropped, since standard error was blocked", "lines", lines)
+		}))
+	}
 	options := &slog.HandlerOptions{Level: level}
 	var handler slog.Handler = slog.NewTextHandler(cmd.ErrOrStderr(), options)
 	if flag := cmd.Flags().Lookup("log-format"); flag != nil && flag.Value.String() == "json" {
@@ -29,5 +39,6 @@ func newLogger(cmd *cobra.Command) *slog.Logger {
 	if level > slog.LevelDebug {
 		handler = logs.Throttle(handler)
 	}
-	return slog.New(handler)
+	logger = slog.New(handler)
+	return logger
 }

@@ -1,4 +1,4 @@
-// Package logs keeps a fault that repeats from flooding the log.
+// Package logs keeps a fault that repeats from flooding the log, and a blocked log from stopping the process.
 package logs
 
 import (
