@@ -55,10 +55,11 @@ func (w *writer) enqueue(line []byte) chan struct{} {
 		return nil
 	}
 	w.queue, w.size = append(w.queue, bytes.Clone(line)), w.size+len(line)
-	if w.drained == nil {
+	switch w.drained {
+	case nil:
 		w.drained = make(chan struct{})
 		go w.drain()
-	} else if w.drained == w.blocked {
+	case w.blocked:
 		return nil
 	}
 	return w.drained

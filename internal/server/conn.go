@@ -60,6 +60,8 @@ type Conn struct {
 	broken atomic.Bool
 	// waited is the time that writes have taken since the stop began.
 	waited time.Duration
+	// keepsUp says that the client has taken a large answer since it last outlasted a turn.
+	keepsUp bool
 }
 
 func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {

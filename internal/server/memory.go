@@ -60,6 +60,8 @@ type Hold struct {
 	reserved bool
 	// exclusive marks the one need with which the connection has queued in hold.
 	exclusive bool
+	// since is the uptime at which it queued, or 0.
+	since time.Duration
 }
 
 // IsReserved reports whether others may have to wait for this memory.
@@ -137,6 +139,11 @@ func (a *account) tryReserve(size int64) (h Hold, ok bool) {
 
 // queue waits for the reserve, and has slow clients closed meanwhile.
 func (a *account) queue(ctx context.Context, size int64) (Hold, error) {
+	return a.queueSince(ctx, size, uptime())
+}
+
+// queueSince keeps the place of a request that has queued before.
+func (a *account) queueSince(ctx context.Context, size int64, since time.Duration) (Hold, error) {
 	if h, ok := a.tryReserve(size); ok {
 		return h, nil
 	}
@@ -145,10 +152,10 @@ func (a *account) queue(ctx context.Context, size int64) (Hold, error) {
 	p.waiting.Add(1)
 	defer p.waiting.Add(-1)
 	p.budget.sweepSoon()
-	if !p.reserve.acquire(ctx, size) {
+	if !p.reserve.acquire(ctx, size, since) {
 		return Hold{}, errNoMemory
 	}
-	return Hold{account: a, size: size, reserved: true}, nil
+	return Hold{account: a, size: size, reserved: true, since: since}, nil
 }
 
 // holdInTime waits for memory for no longer than a client waits for its answer.

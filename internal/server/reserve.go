@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"time"
 )
 
 // A reserve is a weighted semaphore that serves its oldest and its newest waiter by turns. So none starves,
@@ -18,6 +19,7 @@ type reserve struct {
 
 type waiter struct {
 	size    int64
+	since   time.Duration
 	granted chan struct{}
 }
 
@@ -31,11 +33,20 @@ func (r *reserve) tryAcquire(size int64) bool {
 	return true
 }
 
-// acquire reports false if ctx ends first.
-func (r *reserve) acquire(ctx context.Context, size int64) bool {
-	w := &waiter{size, make(chan struct{})}
+// acquire reports false if ctx ends first. Since is the uptime at which the request first queued.
+func (r *reserve) acquire(ctx context.Context, size int64, since time.Duration) bool {
+	w := &waiter{size, since, make(chan struct{})}
 	r.mu.Lock()
 	entry := r.waiters.PushBack(w)
+	before := entry.Prev()
+	for before != nil && before.Value.(*waiter).since > since {
+		before = before.Prev()
+	}
+	if before == nil {
+		r.waiters.MoveToFront(entry)
+	} else {
+		r.waiters.MoveAfter(entry, before)
+	}
 	r.grant()
 	r.mu.Unlock()
 	select {

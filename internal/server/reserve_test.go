@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestTheReserveServesOldestAndNewestByTurns(t *testing.T) {
@@ -12,9 +13,13 @@ func TestTheReserveServesOldestAndNewestByTurns(t *testing.T) {
 		var r reserve
 		var served []int
 		impatient, giveUp := context.WithCancel(t.Context())
-		for i, ctx := range []context.Context{t.Context(), t.Context(), impatient, t.Context(), t.Context()} {
+		for _, i := range []int{1, 4, 2, 0, 3} {
+			ctx := t.Context()
+			if i == 2 {
+				ctx = impatient
+			}
 			go func() {
-				if r.acquire(ctx, 1) {
+				if r.acquire(ctx, 1, time.Duration(i)) {
 					served = append(served, i)
 					r.release(1)
 				}

@@ -96,7 +96,7 @@ func (c *Conn) close() {
 func hasRoom(fd uintptr) bool {
 	polled := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
 	for {
-		if ready, err := unix.Poll(polled[:], 0); err != unix.EINTR { //nolint:errorlint // an Errno
+		if ready, err := unix.Poll(polled[:], 0); err != unix.EINTR {
 			return ready != 0
 		}
 	}

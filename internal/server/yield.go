@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -25,7 +26,7 @@ type Reread func(view int) ([]byte, error)
 
 // WriteYielding is WriteViews for views that reserved memory covers. It releases that memory.
 func (c *Conn) WriteYielding(views [][]byte, release func(), memory *Hold, reread Reread) {
-	sent, size := 0, sizeOf(views)
+	sent, size, since := 0, sizeOf(views), cmp.Or(memory.since, uptime())
 	if c.mu.TryLock() {
 		sent = c.writeTurn(views, release, memory)
 		memory.Release()
@@ -42,9 +43,10 @@ func (c *Conn) WriteYielding(views [][]byte, release func(), memory *Hold, rerea
 		c.noteWrite(began, c.awaitRoom())
 		c.writing.Store(0) // the wait for memory is not the client's fault
 		if !c.IsBroken() {
-			sent += c.writeAgain(views, sent, release, reread)
+			sent += c.writeAgain(views, sent, since, release, reread)
 		}
 	}
+	c.keepsUp = c.keepsUp || size > stride
 }
 
 // writeTurn returns how much it has written when the turn is over.
@@ -52,7 +54,7 @@ func (c *Conn) writeTurn(views [][]byte, release func(), memory *Hold) (sent int
 	if c.suitsWritev(views) {
 		sent = c.writeWithoutWaiting(views)
 	}
-	if c.IsBroken() || sent > 0 && memory.turn() < turnInterval { // too short to be worth a copy
+	if c.IsBroken() || sent > 0 && c.turn(memory) < turnInterval { // too short to be worth a copy
 		release()
 		return sent
 	}
@@ -68,7 +70,7 @@ func (c *Conn) writeTurn(views [][]byte, release func(), memory *Hold) (sent int
 }
 
 // writeAgain reads a stride or more again, from the view in which skip falls. It uses only the views' lengths.
-func (c *Conn) writeAgain(views [][]byte, skip int, release func(), reread Reread) (sent int) {
+func (c *Conn) writeAgain(views [][]byte, skip int, since time.Duration, release func(), reread Reread) (sent int) {
 	first := 0
 	for ; skip >= len(views[first]); first++ {
 		skip -= len(views[first])
@@ -80,7 +82,7 @@ func (c *Conn) writeAgain(views [][]byte, skip int, release func(), reread Rerea
 	memory, ok := c.output.trySpare(int64(size))
 	if !ok {
 		var err error
-		if memory, err = c.output.queue(c.open, int64(size)); err != nil { // a stop does not wait for the queue
+		if memory, err = c.output.queueSince(c.open, int64(size), since); err != nil { // a stop does not wait for the queue
 			c.breakOff()
 			return 0
 		}
@@ -111,12 +113,13 @@ func (c *Conn) writeCopy(b []byte, memory *Hold) (sent int) {
 	c.growSendBuffer(len(b))
 	began := uptime()
 	for moved := began; sent < len(b) && !c.IsBroken(); {
-		left := memory.turn() - (uptime() - began)
+		left := c.turn(memory) - (uptime() - began)
 		switch {
 		case c.awaitRoomFor(min(left, turnInterval)):
 			sent += c.writeSome(b[sent:])
 			moved = uptime()
 		case left <= 0 || uptime()-moved >= slowTime:
+			c.keepsUp = false
 			return sent
 		}
 	}
@@ -148,11 +151,14 @@ func (c *Conn) awaitRoomFor(timeout time.Duration) (found bool) {
 }
 
 // turn is how long the memory may be kept. The more are waiting for it, the shorter that is.
-func (h *Hold) turn() time.Duration {
+func (c *Conn) turn(h *Hold) time.Duration {
 	p := h.account.pool
 	waiting := p.waiting.Load()
 	if waiting == 0 || !h.reserved {
 		return stuckTime
+	}
+	if c.keepsUp { // it will probably finish, which is cheaper than reading again
+		return roundTime
 	}
 	return min(roundTime, roundTime*time.Duration(p.half/h.size)/time.Duration(waiting))
 }
