@@ -16,9 +16,24 @@ type Local struct {
 // Local returns a handle for one broker.
 func (s *Server) Local() *Local { return &Local{table: &s.table, member: member{inProcess: true}} }
 
-// Register keeps r.Topics, which are all the broker's. It returns a slave's master, if there is one.
+// Register takes r.Topics for all the broker's. It returns a slave's master, if there is one.
 func (l *Local) Register(r remoting.Registration, store string) (remoting.Node, error) {
-	return l.table.register(entry{Registration: r, member: &l.member, store: store, allTopics: true})
+	receipt, err := l.table.register(entry{Registration: r, member: &l.member, store: store, allTopics: true})
+	return receipt.master, err
+}
+
+// Renew stands in for Register while the node is listed and the routes have missed none of its topics.
+func (l *Local) Renew(name string, id int64) (master remoting.Node, ok bool) {
+	l.table.mu.RLock()
+	defer l.table.mu.RUnlock()
+	b := l.table.brokers[name]
+	if b == nil || b.nodes[id] == nil || b.nodes[id].member != &l.member || !b.nodes[id].inSync {
+		return master, false
+	}
+	if n := b.nodes[remoting.MasterID]; n != nil && id != remoting.MasterID {
+		master = n.Node
+	}
+	return master, true
 }
 
 // Unregister takes the node out of the routes.
@@ -34,22 +49,27 @@ func (l *Local) Nodes(name string) remoting.BrokerData {
 // Evict takes another node out of the routes.
 func (l *Local) Evict(name, address string) { l.table.unregister(name, address) }
 
-// PutTopic makes or changes the named broker's share of a route, if this node is its master.
+// PutTopic makes or changes the named broker's share of a route, as a registration would.
 func (l *Local) PutTopic(name string, topic remoting.RegisteredTopic) {
-	l.asMaster(name, func(b *broker) { b.topics[topic.Name] = topic })
+	l.change(name, remoting.Registration{TopicTable: remoting.TopicTable{Topics: map[string]remoting.RegisteredTopic{topic.Name: topic}}})
 }
 
 // DropTopic takes the named broker out of a route, if this node is its master.
 func (l *Local) DropTopic(name, topic string) {
-	l.asMaster(name, func(b *broker) { delete(b.topics, topic) })
+	l.change(name, remoting.Registration{Deleted: []string{topic}})
 }
 
-func (l *Local) asMaster(name string, change func(*broker)) {
+func (l *Local) change(name string, r remoting.Registration) {
 	l.table.mu.Lock()
 	defer l.table.mu.Unlock()
-	if b := l.table.brokers[name]; b != nil {
-		if master := b.nodes[remoting.MasterID]; master != nil && master.member == &l.member {
-			change(b)
+	b := l.table.brokers[name]
+	if b == nil {
+		return
+	}
+	for id, n := range b.nodes {
+		if n.member == &l.member {
+			r.ID = id
+			_ = l.table.takeTopics(b, entry{Registration: r, member: &l.member}) // the broker in this process is refused none
 		}
 	}
 }

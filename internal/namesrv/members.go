@@ -2,18 +2,18 @@ package namesrv
 
 import (
 	"cmp"
-	"maps"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 // The limits of what registrations can put in the table.
 const (
-	maxBrokers      = 1024
-	maxNodes        = 32 // of one broker
-	maxBrokerTopics = 100_000
-	maxTopics       = 1_000_000 // counted once for each broker that has them
+	maxBrokers = 1024
+	maxNodes   = 32 // of one broker
+	// nodeCost is the memory of a node with the longest names, and of its broker.
+	nodeCost = 2 << 10
 )
 
 // A node is the holder of one id of a broker.
@@ -22,6 +22,8 @@ type node struct {
 	version remoting.DataVersion
 	member  *member
 	store   string
+	// inSync says that the table has missed none of the node's topics, so that changes are enough.
+	inSync bool
 	// rival is the address of a node that was refused this one's id, until this one is told.
 	rival string
 	// expiry removes the node once it has been silent for patience. One in this process has none.
@@ -48,25 +50,38 @@ type entry struct {
 	member    *member
 	store     string
 	allTopics bool
-	patience  time.Duration
+	// part is the value of remoting.FieldPart.
+	part     string
+	patience time.Duration
 }
 
-// register returns the broker's master to a slave, if there is one.
-func (t *table) register(e entry) (master remoting.Node, err error) {
+// isOurs reports whether the entry comes from a broker of uringmq's.
+func (e *entry) isOurs() bool { return e.allTopics || e.part != "" }
+
+// A receipt is the outcome of a registration that has put its node in the routes.
+type receipt struct {
+	// master is for a slave, if its broker has one.
+	master remoting.Node
+	inSync bool
+	// unrouted says why some new topics got no route.
+	unrouted error
+}
+
+func (t *table) register(e entry) (r receipt, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.firstJoin = cmp.Or(t.firstJoin, time.Now())
 	b := t.brokers[e.Broker]
 	if b == nil {
 		if len(t.brokers) >= maxBrokers && !e.member.inProcess {
-			return master, remoting.Errorf(remoting.SystemError, "the name server has %d brokers, which is the limit", maxBrokers)
+			return r, remoting.Errorf(remoting.SystemError, "the name server has %d brokers, which is the limit", maxBrokers)
 		}
-		b = &broker{cluster: e.Cluster, name: e.Broker, nodes: map[int64]*node{}, topics: map[string]remoting.RegisteredTopic{}}
+		b = &broker{cluster: e.Cluster, name: e.Broker, nodes: map[int64]*node{}, topics: map[string]share{}}
 		t.brokers[b.name] = b
 	}
 	defer t.dropIfEmpty(b)
 	if b.cluster != e.Cluster {
-		return master, remoting.Errorf(remoting.NameInUse, "the broker name %s is in use in cluster %s", b.name, b.cluster)
+		return r, remoting.Errorf(remoting.NameInUse, "the broker name %s is in use in cluster %s", b.name, b.cluster)
 	}
 	t.removeNodes(b, "it asks for another id", func(id int64, n *node) bool { return n.Address == e.Address && id != e.ID })
 	if err = b.checkStore(e); err == nil {
@@ -74,16 +89,22 @@ func (t *table) register(e entry) (master remoting.Node, err error) {
 	}
 	if err != nil {
 		t.noteRival(b, e)
-		return master, err
+		return r, err
 	}
-	if err := t.takeTopics(b, e); err != nil {
-		return master, err
+	old := b.nodes[e.ID]
+	if old == nil && !e.member.inProcess {
+		if err := t.memory.Check(nodeCost, quota.High); err != nil {
+			return r, remoting.Errorf(remoting.SystemError, "the name server has no memory for another node: %v", err)
+		}
 	}
-	t.seat(b, e)
+	followsOn := old != nil && old.member == e.member && old.inSync
+	r.unrouted = t.takeTopics(b, e)
+	r.inSync = r.unrouted == nil && (e.allTopics || e.part == remoting.FirstPart || e.part != "" && followsOn)
+	t.seat(b, e).inSync = r.inSync
 	if n := b.nodes[remoting.MasterID]; n != nil && e.ID != remoting.MasterID {
-		master = n.Node
+		r.master = n.Node
 	}
-	return master, nil
+	return r, nil
 }
 
 // noteRival serves a node that had the id before this name server started, and lost the race to register.
@@ -111,7 +132,7 @@ func (b *broker) checkStore(e entry) error {
 	}
 	for _, n := range b.nodes {
 		// Only uringmq's brokers list all their topics, and no other can be a replica of theirs.
-		if n.store != "" && n.store != e.store && (e.store != "" || !e.allTopics) {
+		if n.store != "" && n.store != e.store && (e.store != "" || !e.isOurs()) {
 			return remoting.Errorf(remoting.NameInUse, "the broker name %s belongs to %s, which has another store", b.name, n.Address)
 		}
 	}
@@ -129,7 +150,7 @@ func (b *broker) checkClaim(e entry) error {
 			e.ID, b.name, holder.Address, holder.version.Term, term)
 	case hasLost && term < lost.term:
 		return remoting.Errorf(remoting.SystemError, "id %d of broker %s has passed to a newer term (%d against %d)", e.ID, b.name, lost.term, term)
-	case holder == nil && !e.allTopics && len(e.Topics) == 1:
+	case holder == nil && !e.isOurs() && len(e.Topics) == 1:
 		// That is how Apache's brokers add a topic. Its version would pass for that of the whole table.
 		return remoting.Errorf(remoting.SystemError, "broker %s must register all its topics before it adds one", b.name)
 	case holder == nil && len(b.nodes) >= maxNodes:
@@ -138,46 +159,11 @@ func (b *broker) checkClaim(e entry) error {
 	return nil
 }
 
-// takeTopics believes a master. A slave may be behind, so it only fills gaps while there is no master.
-func (t *table) takeTopics(b *broker, e entry) error {
-	fromMaster := e.ID == remoting.MasterID
-	if !fromMaster && b.nodes[remoting.MasterID] != nil {
-		return nil
-	}
-	merged := e.Topics
-	switch {
-	case !fromMaster:
-		maps.Copy(merged, b.topics)
-	case !e.allTopics:
-		merged = maps.Clone(b.topics)
-		maps.Copy(merged, e.Topics)
-	}
-	if !e.member.inProcess {
-		if err := t.checkRoom(b, len(merged)); err != nil {
-			return err
-		}
-	}
-	b.topics = merged
-	return nil
-}
-
-// checkRoom says whether b may have count topics.
-func (t *table) checkRoom(b *broker, count int) error {
-	total := count - len(b.topics)
-	for _, other := range t.brokers {
-		total += len(other.topics)
-	}
-	switch {
-	case count > maxBrokerTopics:
-		return remoting.Errorf(remoting.SystemError, "broker %s would have %d topics, more than the limit of %d", b.name, count, maxBrokerTopics)
-	case total > maxTopics && count > len(b.topics):
-		return remoting.Errorf(remoting.SystemError, "the brokers would have %d topics together, more than the limit of %d", total, maxTopics)
-	}
-	return nil
-}
-
-func (t *table) seat(b *broker, e entry) {
+func (t *table) seat(b *broker, e entry) *node {
 	old := b.nodes[e.ID]
+	if old == nil {
+		t.memory.Add(nodeCost)
+	}
 	if old != nil && old.Address != e.Address {
 		t.logger.Warn("a node takes another's id", "broker", b.name, "id", e.ID, "address", e.Address, "from", old.Address, "term", e.Version.Term)
 		old.member.lost = claim{b.name, e.ID, e.Version.Term}
@@ -199,6 +185,7 @@ func (t *table) seat(b *broker, e entry) {
 	if b.nodes[e.ID] = n; !e.member.inProcess {
 		n.expiry = time.AfterFunc(n.patience, func() { t.remove("it is silent", func(_ *broker, other *node) bool { return other == n }) })
 	}
+	return n
 }
 
 func (n *node) stop() {
@@ -226,6 +213,10 @@ func (t *table) removeNodes(b *broker, why string, match func(int64, *node) bool
 		if match(id, n) {
 			n.stop()
 			delete(b.nodes, id)
+			t.memory.Add(-nodeCost)
+			if id == remoting.MasterID { // the slaves' topics count from now on
+				b.outdate()
+			}
 			t.logger.Info("a node has left", "broker", b.name, "id", id, "address", n.Address, "why", why)
 		}
 	}
@@ -233,6 +224,7 @@ func (t *table) removeNodes(b *broker, why string, match func(int64, *node) bool
 
 func (t *table) dropIfEmpty(b *broker) {
 	if len(b.nodes) == 0 {
+		t.memory.Add(-b.topicsCost)
 		delete(t.brokers, b.name)
 	}
 }
@@ -250,21 +242,4 @@ func (t *table) touch(name, address string) (version remoting.DataVersion, known
 		}
 	}
 	return version, false
-}
-
-// putQueues sets one broker's share of a topic.
-func (t *table) putQueues(topic string, q remoting.QueueData) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	b := t.brokers[q.Broker]
-	if b == nil {
-		return remoting.Errorf(remoting.SystemError, "broker %q has not registered", q.Broker)
-	}
-	if _, known := b.topics[topic]; !known {
-		if err := t.checkRoom(b, len(b.topics)+1); err != nil {
-			return err
-		}
-	}
-	b.topics[topic] = remoting.RegisteredTopic{Name: topic, ReadQueues: q.ReadQueues, WriteQueues: q.WriteQueues, Perm: q.Perm, SysFlag: q.SysFlag}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 )
@@ -25,8 +26,11 @@ type Server struct {
 
 // New returns a name server that knows no broker.
 func New(logger *slog.Logger) *Server {
-	return &Server{table: table{logger: logger, brokers: map[string]*broker{}}, values: values{byKey: map[valueKey]string{}}}
+	return &Server{table: table{logger: logger, brokers: map[string]*broker{}}, values: values{byNamespace: map[string]map[string]string{}}}
 }
+
+// LimitMemory bounds the routes and the values. It must come before the first Open or Local.
+func (s *Server) LimitMemory(routes, values *quota.Quota) { s.memory, s.values.memory = routes, values }
 
 // Open starts a session on a connection.
 func (s *Server) Open(conn *server.Conn) server.Session { return &session{Server: s, conn: conn} }

@@ -258,11 +258,6 @@ func TestBadRegistrationsAndLimits(t *testing.T) {
 	compressed := with(claimOf("x:1", 0, 0), "bodyCrc32", "0")
 	compressed.Body = []byte("x\xda")
 	p.refuses(compressed, "compressedRegister")
-	many := make([]string, maxBrokerTopics+1)
-	for i := range many {
-		many[i] = fmt.Sprint(i)
-	}
-	p.refuses(stock("x:1", 0, 0, many...), "limit of 100000")
 	if got := p.do(about(remoting.GetClusterInfo, "")).Body; string(got) != `{"brokerAddrTable":{},"clusterAddrTable":{}}` {
 		t.Errorf("refusals left %s", got)
 	}

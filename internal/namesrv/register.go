@@ -83,14 +83,24 @@ func (s *session) registerBroker(args *remoting.Args, w *remoting.Builder, r rem
 		return nil, err
 	}
 	s.registered = true
-	master, err := s.register(entry{
-		Registration: r, member: &s.member, store: store, allTopics: args.Is(remoting.FieldAllTopics, "true"),
+	e := entry{
+		Registration: r, member: &s.member, store: store, allTopics: args.Is(remoting.FieldAllTopics, "true"), part: string(args.Field(remoting.FieldPart)),
 		patience: time.Duration(min(silence, maxSilence.Milliseconds())) * time.Millisecond,
-	})
+	}
+	receipt, err := s.register(e)
 	if err != nil {
 		return nil, err
 	}
-	if master.Address != "" {
+	if e.isOurs() {
+		w.Text(remoting.FieldInSync, strconv.FormatBool(receipt.inSync))
+	}
+	if receipt.unrouted != nil {
+		if !e.isOurs() { // Apache's brokers read only the code
+			return nil, receipt.unrouted
+		}
+		w.Text(remoting.FieldUnrouted, receipt.unrouted.Error())
+	}
+	if master := receipt.master; master.Address != "" {
 		w.Text("masterAddr", reachable(master.Address, s.conn.Local.Addr()))
 		w.Text("haServerAddr", master.ReplicaAddress)
 	}

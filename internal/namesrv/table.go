@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/topics"
 )
@@ -15,6 +17,7 @@ import (
 // A table is the brokers by name, with their topics.
 type table struct {
 	logger  *slog.Logger
+	memory  *quota.Quota
 	mu      sync.RWMutex
 	brokers map[string]*broker
 	// firstJoin is when the table began to fill.
@@ -25,7 +28,10 @@ type table struct {
 type broker struct {
 	cluster, name string
 	nodes         map[int64]*node
-	topics        map[string]remoting.RegisteredTopic
+	topics        map[string]share
+	// round counts the master's listings of all its topics.
+	round      uint32
+	topicsCost int64
 	// readOnly takes the write permission out of all its routes.
 	readOnly bool
 }
@@ -47,28 +53,37 @@ func reachable(address string, local netip.Addr) string {
 	return address
 }
 
-// each visits a cluster's brokers in the order of their names or, given "", all.
-func (t *table) each(cluster string, visit func(*broker)) {
+// each visits the brokers that are wanted, in the order of their names.
+func (t *table) each(wanted func(*broker) bool, visit func(*broker)) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	for _, name := range slices.Sorted(maps.Keys(t.brokers)) {
-		if b := t.brokers[name]; cluster == "" || b.cluster == cluster {
-			visit(b)
+	var list []*broker
+	for _, b := range t.brokers {
+		if wanted(b) {
+			list = append(list, b)
 		}
+	}
+	slices.SortFunc(list, func(a, b *broker) int { return cmp.Compare(a.name, b.name) })
+	for _, b := range list {
+		visit(b)
 	}
 }
 
+// inCluster wants a cluster's brokers or, given "", all.
+func inCluster(cluster string) func(*broker) bool {
+	return func(b *broker) bool { return cluster == "" || b.cluster == cluster }
+}
+
 func (t *table) route(topic string, local netip.Addr) (route remoting.Route) {
-	t.each("", func(b *broker) {
-		if c, ok := b.topics[topic]; ok {
-			if b.readOnly || b.nodes[remoting.MasterID] == nil {
-				c.Perm &^= topics.PermWrite
-			}
-			route.Brokers = append(route.Brokers, b.data(local))
-			route.Queues = append(route.Queues, remoting.QueueData{
-				Broker: b.name, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag,
-			})
+	t.each(func(b *broker) bool { return b.has(topic) }, func(b *broker) {
+		c := b.topics[topic]
+		if b.readOnly || b.nodes[remoting.MasterID] == nil {
+			c.perm &^= topics.PermWrite
 		}
+		route.Brokers = append(route.Brokers, b.data(local))
+		route.Queues = append(route.Queues, remoting.QueueData{
+			Broker: b.name, ReadQueues: c.readQueues, WriteQueues: c.writeQueues, Perm: c.perm, SysFlag: c.sysFlag,
+		})
 	})
 	return route
 }
@@ -78,13 +93,13 @@ func (t *table) deleteRoute(cluster, topic string) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, b := range t.brokers {
-		_, has := b.topics[topic]
 		switch master := b.nodes[remoting.MasterID]; {
-		case !has || cluster != "" && b.cluster != cluster:
+		case !b.has(topic) || cluster != "" && b.cluster != cluster:
 		case master != nil && master.member.inProcess: // it drops a route with its topic, and only then
 			err = remoting.Errorf(remoting.SystemError, "broker %s still has topic %s: delete it there", b.name, topic)
 		default:
-			delete(b.topics, topic)
+			t.dropShare(b, topic)
+			b.outdate()
 		}
 	}
 	return err
@@ -97,7 +112,7 @@ type clusterInfo struct {
 
 func (t *table) clusterInfo(local netip.Addr) clusterInfo {
 	info := clusterInfo{map[string]remoting.BrokerData{}, map[string][]string{}}
-	t.each("", func(b *broker) {
+	t.each(inCluster(""), func(b *broker) {
 		info.Brokers[b.name], info.Clusters[b.cluster] = b.data(local), append(info.Clusters[b.cluster], b.name)
 	})
 	return info
@@ -115,7 +130,7 @@ func (t *table) nodesOf(cluster, name string, local netip.Addr) remoting.BrokerD
 
 func (t *table) topicList(cluster string) remoting.TopicList {
 	names := []string{}
-	t.each(cluster, func(b *broker) { names = slices.AppendSeq(names, maps.Keys(b.topics)) })
+	t.each(inCluster(cluster), func(b *broker) { names = slices.AppendSeq(names, maps.Keys(b.topics)) })
 	slices.Sort(names)
 	return remoting.TopicList{Topics: slices.Compact(names)}
 }
@@ -123,7 +138,7 @@ func (t *table) topicList(cluster string) remoting.TopicList {
 // systemTopics lists the names of clusters and brokers, and a broker to ask for the rest.
 func (t *table) systemTopics(local netip.Addr) remoting.TopicList {
 	list := remoting.TopicList{Topics: []string{}}
-	t.each("", func(b *broker) {
+	t.each(inCluster(""), func(b *broker) {
 		list.Topics = append(list.Topics, b.cluster, b.name)
 		if master := b.nodes[remoting.MasterID]; master != nil {
 			list.Broker = reachable(master.Address, local)

@@ -3,6 +3,7 @@ package namesrv
 import (
 	"sync"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
@@ -10,51 +11,84 @@ const (
 	maxValues = 4096
 	// maxValueSize bounds a namespace, a key and its value together.
 	maxValueSize = 8 << 10
+	// valueCost is the memory of a value, and of a namespace, without their text.
+	valueCost = 512
 )
-
-type valueKey struct{ namespace, key string }
 
 // values are what tools keep at a name server, such as the layout of an order
 // topic. They are in memory only, and no route depends on them.
 type values struct {
-	mu    sync.Mutex
-	byKey map[valueKey]string
+	memory *quota.Quota
+
+	mu          sync.Mutex
+	byNamespace map[string]map[string]string
+	count       int
 }
 
 func (v *values) answer(args *remoting.Args, w *remoting.Builder) error {
-	k, value := valueKey{args.Text("namespace"), args.Text("key")}, string(args.Field("value"))
+	namespace, key := args.Text("namespace"), args.Text("key")
 	if args.Err != nil {
 		return args.Err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	switch old, known := v.byKey[k]; {
+	switch old, known := v.byNamespace[namespace][key]; {
+	case args.Code == remoting.PutKV:
+		return v.put(namespace, key, string(args.Field("value")))
 	case args.Code == remoting.DeleteKV:
-		delete(v.byKey, k)
-	case args.Code == remoting.GetKV && known:
+		v.delete(namespace, key)
+	case known:
 		w.Text("value", old)
-	case args.Code == remoting.GetKV:
-		return remoting.Errorf(remoting.NotFound, "namespace %q has no key %q", k.namespace, k.key)
-	case len(k.namespace)+len(k.key)+len(value) > maxValueSize:
-		return remoting.Errorf(remoting.BadParameter, "the namespace, key and value have more than the limit of %d bytes", maxValueSize)
-	case !known && len(v.byKey) >= maxValues:
-		return remoting.Errorf(remoting.SystemError, "the name server holds %d values, which is the limit", maxValues)
 	default:
-		v.byKey[k] = value
+		return remoting.Errorf(remoting.NotFound, "namespace %q has no key %q", namespace, key)
 	}
 	return nil
+}
+
+func (v *values) put(namespace, key, value string) error {
+	size := len(namespace) + len(key) + len(value)
+	old, known := v.byNamespace[namespace][key]
+	growth := int64(len(value) - len(old))
+	if !known {
+		growth = int64(valueCost + size)
+	}
+	switch err := v.memory.Check(growth, quota.High); {
+	case size > maxValueSize:
+		return remoting.Errorf(remoting.BadParameter, "the namespace, key and value have more than the limit of %d bytes", maxValueSize)
+	case !known && v.count >= maxValues:
+		return remoting.Errorf(remoting.SystemError, "the name server holds %d values, which is the limit", maxValues)
+	case err != nil:
+		return remoting.Errorf(remoting.SystemError, "the name server has no memory for the value: %v", err)
+	case !known:
+		v.count++
+	}
+	if v.byNamespace[namespace] == nil {
+		v.byNamespace[namespace] = map[string]string{}
+	}
+	v.byNamespace[namespace][key] = value
+	v.memory.Add(growth)
+	return nil
+}
+
+func (v *values) delete(namespace, key string) {
+	table := v.byNamespace[namespace]
+	old, known := table[key]
+	if !known {
+		return
+	}
+	v.count--
+	v.memory.Add(-int64(valueCost + len(namespace) + len(key) + len(old)))
+	delete(table, key)
+	if len(table) == 0 {
+		delete(v.byNamespace, namespace)
+	}
 }
 
 // list returns a namespace as a body, or nil if it is empty.
 func (v *values) list(namespace string) []byte {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	table := map[string]string{}
-	for k, value := range v.byKey {
-		if k.namespace == namespace {
-			table[k.key] = value
-		}
-	}
+	table := v.byNamespace[namespace]
 	if len(table) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/uringmq/uringmq/internal/namesrv"
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/server"
 )
 
@@ -44,6 +45,7 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	g.warnOfExposure()
 	defer g.onHangup(ctx)()
 	names := namesrv.New(logger)
+	limitNames(names, max(hostMemory(), minMemory)/2, " (a share of the cgroup's or the machine's memory)")
 	g.limitListings(names)
 	logger.Info("ready", "namesrv", addressOf(listener))
 	if ready != nil {
@@ -51,4 +53,9 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	}
 	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger, Budget: namesrvBudget()}), names.Open)
 	return listener.Close()
+}
+
+// limitNames divides a name server's memory, so that values cannot crowd out routes. Refusals end with origin.
+func limitNames(names *namesrv.Server, memory int64, origin string) {
+	names.LimitMemory(quota.New("routes"+origin, memory-memory/4), quota.New("values"+origin, memory/4))
 }

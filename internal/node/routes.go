@@ -48,6 +48,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	}
 	if n.namesrv != nil {
 		n.names = namesrv.New(n.Logger)
+		limitNames(n.names, n.Memory/16, " (--memory)")
 	}
 	n.routes = registrar.New(registrar.Config{
 		Cluster: n.Cluster, Broker: n.BrokerName, Address: address, Namesrvs: n.Namesrvs, Builtin: n.names, Identity: n.guard.own, Logger: n.Logger,

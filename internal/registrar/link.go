@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	redialPause = 100 * time.Millisecond
 	// restFactor keeps a stream of new topics from using more than a fifth of a link's time.
 	restFactor = 4
+	// maxUnsent bounds the changes that wait for a name server. Beyond it, all the topics are sent.
+	maxUnsent = 4096
 )
 
 // A link keeps one name server up to date, so a slow one holds up no other.
@@ -36,6 +39,10 @@ type link struct {
 
 	// The registrar's lock guards the rest. tried is the version of the last attempt.
 	tried int64
+	// unsent names the topics that have changed since the last registration. It is nil if the next must list them all.
+	unsent map[string]bool
+	// unrouted is true while the name server has no room for some of the topics.
+	unrouted bool
 	// told is the master in the name server's last answer.
 	told    remoting.Node
 	failing bool
@@ -109,13 +116,47 @@ func (l *link) tellBuiltin() {
 	case r == nil:
 		l.local.Unregister()
 	default:
-		master, err := l.local.Register(*r, l.role.Store)
+		master, err := l.registerBuiltin(r)
 		// Beside other name servers, a node's own says nothing of who has the name.
 		if err == nil && len(l.config.Namesrvs) == 0 {
 			l.since, l.confirmed = cmp.Or(l.since, time.Now()), time.Now()
 		}
 		l.note(master, err)
 	}
+}
+
+func (l *link) registerBuiltin(r *remoting.Registration) (remoting.Node, error) {
+	if master, ok := l.local.Renew(r.Broker, r.ID); ok && l.unsent != nil {
+		return master, nil
+	}
+	r.Topics, l.unsent = l.topics, map[string]bool{}
+	return l.local.Register(*r, l.role.Store)
+}
+
+func (l *link) noteChange(topic string) {
+	if l.unsent == nil || len(l.unsent) >= maxUnsent {
+		l.unsent = nil
+		return
+	}
+	l.unsent[topic] = true
+}
+
+// addTopics puts in r those that the name server needs, and reports whether they are only the changes.
+func (l *link) addTopics(r *remoting.Registration) (onlyChanges bool) {
+	unsent := l.unsent
+	l.unsent = map[string]bool{}
+	if unsent == nil || !l.remote.inSync {
+		r.Topics = maps.Clone(l.topics)
+		return false
+	}
+	for name := range unsent {
+		if topic, exists := l.topics[name]; exists {
+			r.Topics[name] = topic
+		} else {
+			r.Deleted = append(r.Deleted, name)
+		}
+	}
+	return true
 }
 
 // contestBuiltin releases the lock while it asks the nodes that are in this one's way.
@@ -131,13 +172,18 @@ func (l *link) contestBuiltin(ctx context.Context) {
 // tellRemote releases the lock while it uses the network.
 func (l *link) tellRemote(ctx context.Context) {
 	r, role, version, roles, began := l.registration(), l.role, l.version.Counter, l.roles, time.Now()
+	onlyChanges := r != nil && l.addTopics(r)
 	l.mu.Unlock()
-	var master remoting.Node
+	var response response
 	var err error
 	if r == nil {
 		l.remote.unregister(ctx)
 	} else {
-		master, err = l.register(ctx, r, *role)
+		response, err = l.register(ctx, r, *role, onlyChanges)
+	}
+	l.remote.inSync = err == nil && response.inSync
+	if onlyChanges && err == nil && !response.inSync {
+		l.urgent.Raise()
 	}
 	l.mu.Lock()
 	l.tried, l.contested = version, false
@@ -146,16 +192,27 @@ func (l *link) tellRemote(ctx context.Context) {
 	}
 	if err == nil {
 		l.confirmed = began
+		l.noteUnrouted(response.unrouted)
 	} else if client.HasCode(err, remoting.NameInUse) && l.confirmed.IsZero() && role.Term == 0 {
 		l.since = time.Now() // whoever won the race to register came first
 	}
-	l.note(master, err)
+	l.note(response.master, err)
+}
+
+func (l *link) noteUnrouted(why string) {
+	switch {
+	case why != "" && !l.unrouted:
+		l.config.Logger.Error("some topics have no route; the others keep theirs", "namesrv", l.name, "error", why)
+	case why == "" && l.unrouted:
+		l.config.Logger.Info("all topics have routes again", "namesrv", l.name)
+	}
+	l.unrouted = why != ""
 }
 
 // register is called without the lock.
-func (l *link) register(ctx context.Context, r *remoting.Registration, role Role) (remoting.Node, error) {
+func (l *link) register(ctx context.Context, r *remoting.Registration, role Role, onlyChanges bool) (response, error) {
 	if err := l.makeWay(ctx, l.remote, role); err != nil {
-		return remoting.Node{}, err
+		return response{}, err
 	}
 	// The claim begins before anybody can see it.
 	l.mu.Lock()
@@ -163,13 +220,13 @@ func (l *link) register(ctx context.Context, r *remoting.Registration, role Role
 	err := l.err
 	l.mu.Unlock()
 	if err != nil {
-		return remoting.Node{}, err
+		return response{}, err
 	}
-	master, rival, err := l.remote.register(ctx, r, role.Store)
-	if rival != "" {
-		l.confront(ctx, role, role.ID, rival) // which gives up the name if that is the rival's
+	response, err := l.remote.register(ctx, r, role.Store, onlyChanges)
+	if response.rival != "" {
+		l.confront(ctx, role, role.ID, response.rival) // which gives up the name if that is the rival's
 	}
-	return master, err
+	return response, err
 }
 
 // note takes the outcome of a registration. Name servers can disagree about the

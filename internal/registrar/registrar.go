@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -160,7 +159,11 @@ func (r *Registrar) changeRole(role *Role) {
 
 // announce has the whole state sent to every name server at once.
 func (r *Registrar) announce() {
-	if r.nextVersion(); r.local != nil {
+	r.nextVersion()
+	for _, l := range r.links {
+		l.unsent = nil
+	}
+	if r.local != nil {
 		r.links[0].tellBuiltin()
 	}
 	r.hurry()
@@ -217,7 +220,7 @@ func (r *Registrar) PutTopic(name string, config topics.Config) {
 	if r.topics[name] = registered(name, config); r.local != nil {
 		r.local.PutTopic(r.config.Broker, r.topics[name])
 	}
-	r.topicChanged()
+	r.topicChanged(name)
 }
 
 // DropTopic takes the broker out of a topic's route.
@@ -227,13 +230,14 @@ func (r *Registrar) DropTopic(name string) {
 	if delete(r.topics, name); r.local != nil {
 		r.local.DropTopic(r.config.Broker, name)
 	}
-	r.topicChanged()
+	r.topicChanged(name)
 }
 
-func (r *Registrar) topicChanged() {
+func (r *Registrar) topicChanged(name string) {
 	r.nextVersion()
 	for _, l := range r.links {
 		if l.remote != nil {
+			l.noteChange(name)
 			l.changed.Raise()
 		}
 	}
@@ -243,7 +247,7 @@ func registered(name string, c topics.Config) remoting.RegisteredTopic {
 	return remoting.RegisteredTopic{Name: name, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag}
 }
 
-// registration returns a copy of the state, or nil for a node that is withdrawn or has given up.
+// registration returns the state without its topics, or nil for a node that is withdrawn or has given up.
 func (r *Registrar) registration() *remoting.Registration {
 	if r.role == nil || r.err != nil {
 		return nil
@@ -253,7 +257,7 @@ func (r *Registrar) registration() *remoting.Registration {
 	return &remoting.Registration{
 		Cluster: r.config.Cluster, Broker: r.config.Broker, ID: r.role.ID,
 		Node:       remoting.Node{Address: r.config.Address, ReplicaAddress: r.role.ReplicaAddress},
-		TopicTable: remoting.TopicTable{Version: version, Topics: maps.Clone(r.topics)},
+		TopicTable: remoting.TopicTable{Version: version, Topics: map[string]remoting.RegisteredTopic{}},
 	}
 }
 

@@ -1,6 +1,7 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,10 @@ const (
 	silence = 3 * period
 	// maxBody leaves a frame room for its header.
 	maxBody = remoting.MaxFrameSize - 4<<10
+	// topicJSON is the most that a topic takes in a body, besides twice its name.
+	topicJSON = 80
+	// maxPartTopics keeps a name server's work on one frame well within callTimeout.
+	maxPartTopics = 100_000
 )
 
 // A remote is the connection to one name server, which keeps the node only
@@ -31,6 +36,8 @@ type remote struct {
 	conn    *client.Conn
 	// registered is the node as it was last sent, without its topics.
 	registered *remoting.Registration
+	// inSync says that the name server has all the topics that were sent, and takes changes. Apache's never says so.
+	inSync bool
 }
 
 func (n *remote) isDown() bool { return n != nil && n.conn == nil }
@@ -45,30 +52,95 @@ func (n *remote) lost() <-chan struct{} {
 func (n *remote) hangUp() {
 	if n != nil && n.conn != nil {
 		n.conn.Close()
-		n.conn = nil
+		n.conn, n.inSync = nil, false
 	}
 }
 
-// register also returns the address of a rival, if the name server has refused one.
-func (n *remote) register(ctx context.Context, r *remoting.Registration, store string) (master remoting.Node, rival string, err error) {
-	body := remoting.AppendJSON(nil, r)
-	if len(body) > maxBody {
-		return master, "", fmt.Errorf("the broker's %d topics take %d bytes, more than a frame holds", len(r.Topics), len(body))
-	}
+// A response is what a name server says of a registration that it has taken.
+type response struct {
+	master remoting.Node
+	// rival is the address of a node that it has refused.
+	rival  string
+	inSync bool
+	// unrouted says why some topics got no route.
+	unrouted string
+}
+
+// register sends r in as many frames as its topics need.
+func (n *remote) register(ctx context.Context, r *remoting.Registration, store string, onlyChanges bool) (all response, err error) {
 	n.registered = &remoting.Registration{Broker: r.Broker, ID: r.ID, Node: r.Node}
+	if onlyChanges {
+		return n.send(ctx, r, store, remoting.ChangesPart)
+	}
+	parts := split(r.Topics)
+	if len(parts) == 1 {
+		return n.send(ctx, r, store, "")
+	}
+	for i, topics := range parts {
+		part, kind := *r, remoting.MiddlePart
+		switch i {
+		case 0:
+			kind = remoting.FirstPart
+		case len(parts) - 1:
+			kind = remoting.LastPart
+		}
+		// Apache's name server skips the topics of a version that it has just seen.
+		part.Topics, part.Version.Timestamp = topics, r.Version.Timestamp+int64(i)
+		last, err := n.send(ctx, &part, store, kind)
+		if err != nil {
+			return all, err
+		}
+		last.rival, last.unrouted = cmp.Or(last.rival, all.rival), cmp.Or(last.unrouted, all.unrouted)
+		all = last
+	}
+	return all, nil
+}
+
+// split divides topics into tables that each fit in a frame.
+func split(topics map[string]remoting.RegisteredTopic) (parts []map[string]remoting.RegisteredTopic) {
+	size := 0
+	for name, topic := range topics {
+		size += sizeOf(name, topic)
+	}
+	if size <= maxBody && len(topics) <= maxPartTopics {
+		return append(parts, topics)
+	}
+	var part map[string]remoting.RegisteredTopic
+	for name, topic := range topics {
+		size += sizeOf(name, topic)
+		if part == nil || size > maxBody || len(part) == maxPartTopics {
+			part, size = map[string]remoting.RegisteredTopic{}, sizeOf(name, topic)
+			parts = append(parts, part)
+		}
+		part[name] = topic
+	}
+	return parts
+}
+
+func sizeOf(name string, topic remoting.RegisteredTopic) int {
+	if topic.SysFlag != 0 {
+		return topicJSON + 2*len(name) + len(`,"topicSysFlag":-2147483648`)
+	}
+	return topicJSON + 2*len(name)
+}
+
+// send makes one request. Without a part, r has all the topics.
+func (n *remote) send(ctx context.Context, r *remoting.Registration, store, part string) (response, error) {
 	fields := client.Fields{
 		"haServerAddr": r.ReplicaAddress, "heartbeatTimeoutMillis": strconv.FormatInt(silence.Milliseconds(), 10),
-		"compressed": "false", remoting.FieldAllTopics: "true", remoting.FieldStore: store,
+		"compressed": "false", remoting.FieldAllTopics: strconv.FormatBool(part == ""), remoting.FieldPart: part, remoting.FieldStore: store,
 		// Without this field Apache's name server takes no topics from a slave that is alone.
 		"enableActingMaster": "false",
 	}
 	maps.Copy(fields, nodeFields(r.Cluster, r.Broker, r.Address, r.ID))
-	response, err := n.call(ctx, client.Request{Header: remoting.Header{Code: remoting.RegisterBroker}, Fields: fields, Body: body})
+	got, err := n.call(ctx, client.Request{Header: remoting.Header{Code: remoting.RegisterBroker}, Fields: fields, Body: remoting.AppendJSON(nil, r)})
 	if err != nil {
-		return master, "", err
+		return response{}, err
 	}
-	master = remoting.Node{Address: string(response.Field("masterAddr")), ReplicaAddress: string(response.Field("haServerAddr"))}
-	return master, string(response.Field(remoting.FieldRival)), nil
+	return response{
+		master: remoting.Node{Address: string(got.Field("masterAddr")), ReplicaAddress: string(got.Field("haServerAddr"))},
+		rival:  string(got.Field(remoting.FieldRival)), inSync: got.Is(remoting.FieldInSync, "true"), unrouted: string(got.Field(remoting.FieldUnrouted)),
+	}, nil
 }
 
 // unregister looks first, because Apache's 4.9 removes whichever node has the id.
