@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"math"
 	"net/netip"
 
@@ -26,12 +27,14 @@ type Send struct {
 	Ordered bool
 }
 
+// SentFlags are the system flags that a producer decides.
+const SentFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
+
 // isRepeatOf compares all that a producer decides, except what its retry changes: the time and the connection.
 // The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
 func (s *Send) isRepeatOf(d *record.Draft, r record.Record, kind segment.Kind) bool {
-	const sent = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
 	return r.Settles() == 0 && s.IsHalf == (kind == kindHalf) && (!s.Ordered || int(r.QueueID()) == s.Queue.id) &&
-		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&sent == 0 && r.Reconsumed() == d.Reconsumed &&
+		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&SentFlags == 0 && r.Reconsumed() == d.Reconsumed &&
 		bytes.Equal(r.Body(), d.Body) && r.Properties().Same(d.Properties, record.PropertyProducerID)
 }
 
@@ -47,7 +50,51 @@ func (s *Send) Original(ctx context.Context, index int, since int64) (o Original
 	if err != nil || len(out.List) == 0 {
 		return o, false, err
 	}
-	r := out.List[0]
+	return s.stillCounts(ctx, uniqueKey, since, &out)
+}
+
+// ErrOtherMessage means that a record is not the message that was expected there.
+var ErrOtherMessage = errors.New("another message is at the log offset")
+
+// OriginalAt is Original for a caller that knows where the message was stored.
+func (s *Send) OriginalAt(ctx context.Context, index int, since, logOffset int64) (o Original, found bool, err error) {
+	var out Records
+	defer out.Release()
+	t, d := s.Queue.topic, &s.Drafts[index]
+	same := false
+	err = t.store.readAt(ctx, logOffset, &out, func(slot *segment.Slot, topic uint32) record.Record {
+		r := anyRecordOf(slot, topic)
+		same = r != nil && topic == t.id && s.isRepeatOf(d, r, slot.Frame.Kind())
+		return r
+	})
+	switch {
+	case errors.Is(err, ErrNotFound): // it has expired
+		return o, false, nil
+	case err != nil:
+		return o, false, err
+	case !same:
+		return o, false, ErrOtherMessage
+	case out.List[0].StoreTime() < since:
+		return o, false, nil
+	}
+	return s.stillCounts(ctx, d.Properties.Get(record.PropertyUniqueKey), since, &out)
+}
+
+// SendsWithKey visits, newest first, the sends with a unique key that were stored at or after since, and beyond a log offset.
+func (t *Topic) SendsWithKey(ctx context.Context, uniqueKey []byte, since, after int64, visit func(r record.Record, isHalf bool)) error {
+	var out Records
+	defer out.Release()
+	return t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool {
+		if r.LogOffset() > after && r.Settles() == 0 {
+			visit(r, kind == kindHalf)
+		}
+		return r.LogOffset() <= after
+	})
+}
+
+// stillCounts describes the send in out, and reports false if it was rolled back.
+func (s *Send) stillCounts(ctx context.Context, uniqueKey []byte, since int64, out *Records) (o Original, found bool, err error) {
+	t, r := s.Queue.topic, out.List[0]
 	o = Original{Ticket{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
 	if !s.IsHalf {
 		return o, true, nil
@@ -55,7 +102,7 @@ func (s *Send) Original(ctx context.Context, index int, since int64) (o Original
 	// An application may send the same message again after a rollback, and commit that.
 	found, err = t.store.isUndecided(ctx, o.LogOffset)
 	if err == nil && !found {
-		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, &out)
+		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, out)
 		found = len(out.List) > 0
 	}
 	if err == nil && !found {
