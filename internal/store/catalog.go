@@ -27,6 +27,10 @@ type catalog struct {
 	byID   map[uint32]*Topic
 	// state is keyed by the id of the topic that it goes with, or 0.
 	state map[uint32]map[string]string
+	// unshared has the ids whose maps of state no copy of the catalog refers to. The others are cloned before a change.
+	unshared map[uint32]bool
+	// changes is nil until TakeChanges is first called.
+	changes *Changes
 	// lastID only rises, so what a deleted topic held cannot return under its name.
 	lastID            uint32
 	queues, stateKeys int
@@ -36,10 +40,16 @@ type catalog struct {
 	timers    Held
 	halves    map[int64]*half // by handle
 	halfBytes int64
+	// halvesOf has the same by topic, and halvesByDue by the time of their first check.
+	halvesOf    map[uint32]map[*half]bool
+	halvesByDue dueHeap
 }
 
 func newCatalog() catalog {
-	return catalog{byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: map[uint32]map[string]string{}, halves: map[int64]*half{}}
+	return catalog{
+		byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: map[uint32]map[string]string{}, unshared: map[uint32]bool{},
+		halves: map[int64]*half{}, halvesOf: map[uint32]map[*half]bool{},
+	}
 }
 
 // Topic returns the named topic.
@@ -106,6 +116,9 @@ func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Top
 		c.byID[id], c.byName[spec.name], c.lastID = t, t, max(c.lastID, id)
 	}
 	queues := t.Queues()
+	if len(queues) == 0 || len(queues) < spec.queues || !slices.Equal(spec.settings, t.Settings()) {
+		c.changes.noteTopic(t)
+	}
 	for i := len(queues); i < spec.queues; i++ {
 		var state queue.State
 		if i < len(restored) {
@@ -121,18 +134,18 @@ func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Top
 }
 
 func (c *catalog) remove(id uint32) {
-	for key := range c.state[id] {
-		c.set(id, Change{Key: key, Delete: true})
+	for key, value := range c.state[id] {
+		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(key)-len(value)
 	}
 	delete(c.state, id)
+	delete(c.unshared, id)
 	c.lastID = max(c.lastID, id)
 	if t := c.byID[id]; t != nil {
 		c.timers.add(-t.timers.Count, -t.timers.Bytes)
-		for handle, h := range c.halves {
-			if h.Topic == id {
-				c.removeHalf(handle)
-			}
+		for h := range c.halvesOf[id] {
+			c.removeHalf(h.Handle)
 		}
+		c.changes.noteTopic(t)
 		delete(c.byID, id)
 		delete(c.byName, t.name)
 		c.queues, c.textBytes = c.queues-len(t.Queues()), c.textBytes-len(t.name)-len(t.Settings())
@@ -153,11 +166,21 @@ func (c *catalog) change(topic uint32, change Change) {
 }
 
 func (c *catalog) set(topic uint32, change Change) {
+	old, known := c.state[topic][change.Key]
+	if change.Delete && !known || !change.Delete && known && old == change.Value { // as in a snapshot
+		return
+	}
+	if t := c.byID[topic]; t != nil || topic == 0 {
+		c.changes.noteState(t, change)
+	}
 	if c.state[topic] == nil {
 		c.state[topic] = map[string]string{}
+	} else if !c.unshared[topic] {
+		c.state[topic] = maps.Clone(c.state[topic])
 	}
+	c.unshared[topic] = true
 	state := c.state[topic]
-	if old, ok := state[change.Key]; ok {
+	if known {
 		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(change.Key)-len(old)
 	}
 	if change.Delete {

@@ -21,9 +21,9 @@ func (s *Store) PendingByTopic() (timers, halves map[*Topic]int64) {
 			timers[t] = t.timers.Count
 		}
 	}
-	for _, h := range s.catalog.halves {
-		if t := s.catalog.byID[h.Topic]; t != nil {
-			halves[t]++
+	for id, undecided := range s.catalog.halvesOf {
+		if t := s.catalog.byID[id]; t != nil {
+			halves[t] = int64(len(undecided))
 		}
 	}
 	return timers, halves

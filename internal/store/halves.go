@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"container/heap"
 	"context"
 	"fmt"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 )
 
-// MaxHalves bounds the undecided transactions, which are in memory, to some 20 MiB.
+// MaxHalves bounds the undecided transactions, which are in memory.
 const MaxHalves = 1 << 18
 
 // A half is an undecided transaction's message. Its Due is when to ask about it first.
@@ -19,6 +20,40 @@ type half struct {
 	agenda.Entry
 	// settled is set, under halvesMu, once its outcome is in the pipeline.
 	settled bool
+	// index is its place in the catalog's dueHeap.
+	index int
+}
+
+// A dueHeap is a container/heap with the earliest Due first.
+type dueHeap []*half
+
+func (d dueHeap) Len() int           { return len(d) }
+func (d dueHeap) Less(i, j int) bool { return d[i].Due < d[j].Due }
+
+func (d dueHeap) Swap(i, j int) {
+	d[i], d[j] = d[j], d[i]
+	d[i].index, d[j].index = i, j
+}
+
+func (d *dueHeap) Push(x any) {
+	h := x.(*half)
+	h.index, *d = len(*d), append(*d, h)
+}
+
+func (d *dueHeap) Pop() any {
+	last := len(*d) - 1
+	h := (*d)[last]
+	(*d)[last], *d = nil, (*d)[:last]
+	return h
+}
+
+// appendDue adds the handles, at index i and below it, that are due by now.
+func (d dueHeap) appendDue(handles []int64, i int, now int64) []int64 {
+	if i >= len(d) || d[i].Due > now {
+		return handles
+	}
+	handles = d.appendDue(append(handles, d[i].Handle), 2*i+1, now)
+	return d.appendDue(handles, 2*i+2, now)
 }
 
 // Prepare submits a message that enters no queue until Settle says so. The
@@ -45,9 +80,9 @@ func (q *Queue) Reopen(ctx context.Context, handle int64, draft *record.Draft, c
 
 // Overdue returns the handles of the half messages whose checkAt has come, in order.
 func (s *Store) Overdue(now int64) (handles []int64) {
-	for _, e := range s.halvesWhere(func(e agenda.Entry) bool { return e.Due <= now }) {
-		handles = append(handles, e.Handle)
-	}
+	s.catalog.mu.RLock()
+	handles = s.catalog.halvesByDue.appendDue(nil, 0, now)
+	s.catalog.mu.RUnlock()
 	slices.Sort(handles)
 	return handles
 }
@@ -141,15 +176,36 @@ func (v *views) endHalf(handle int64) {
 // putHalf and removeHalf need the catalog's lock.
 func (c *catalog) putHalf(e agenda.Entry) {
 	if h := c.halves[e.Handle]; h != nil { // it was carried forward
+		c.unlistHalf(h)
 		h.Entry = e
+		c.listHalf(h)
 		return
 	}
-	c.halves[e.Handle], c.halfBytes = &half{Entry: e}, c.halfBytes+frameBytes(e)
+	h := &half{Entry: e}
+	c.halves[e.Handle], c.halfBytes = h, c.halfBytes+frameBytes(e)
+	c.listHalf(h)
 }
 
 func (c *catalog) removeHalf(handle int64) {
 	if h := c.halves[handle]; h != nil {
 		c.halfBytes -= frameBytes(h.Entry)
 		delete(c.halves, handle)
+		c.unlistHalf(h)
+	}
+}
+
+func (c *catalog) listHalf(h *half) {
+	if c.halvesOf[h.Topic] == nil {
+		c.halvesOf[h.Topic] = map[*half]bool{}
+	}
+	c.halvesOf[h.Topic][h] = true
+	heap.Push(&c.halvesByDue, h)
+}
+
+func (c *catalog) unlistHalf(h *half) {
+	heap.Remove(&c.halvesByDue, h.index)
+	delete(c.halvesOf[h.Topic], h)
+	if len(c.halvesOf[h.Topic]) == 0 {
+		delete(c.halvesOf, h.Topic)
 	}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -44,19 +43,32 @@ type Position struct {
 // Positions returns those that are stored with the topic, in no order.
 func (t *Topic) Positions() (positions []Position, err error) {
 	for key, value := range t.store.State(t) {
-		rest, ok := strings.CutPrefix(key, offsetKeyPrefix)
-		if !ok {
-			continue
+		p, ok, err := t.PositionIn(Change{Key: key, Value: value})
+		if err != nil {
+			return nil, err
 		}
-		group, queueID, _ := strings.Cut(rest, "/")
-		id, idErr := strconv.Atoi(queueID)
-		offset, offsetErr := strconv.ParseInt(value, 10, 64)
-		if err := errors.Join(idErr, offsetErr); err != nil {
-			return nil, fmt.Errorf("the consumer offset %q of topic %s: %w", key, t.name, err)
-		}
-		if q, err := t.Queue(id); err == nil {
-			positions = append(positions, Position{group, q, offset})
+		if ok {
+			positions = append(positions, p)
 		}
 	}
 	return positions, nil
+}
+
+// PositionIn returns the position that a change of the topic's state sets or deletes, if it is about one.
+func (t *Topic) PositionIn(change Change) (p Position, ok bool, err error) {
+	rest, ok := strings.CutPrefix(change.Key, offsetKeyPrefix)
+	if !ok {
+		return p, false, nil
+	}
+	group, queueID, _ := strings.Cut(rest, "/")
+	id, err := strconv.Atoi(queueID)
+	if err == nil && !change.Delete {
+		p.Offset, err = strconv.ParseInt(change.Value, 10, 64)
+	}
+	if err != nil {
+		return p, false, fmt.Errorf("the consumer offset %q of topic %s: %w", change.Key, t.name, err)
+	}
+	p.Group = group
+	p.Queue, _ = t.Queue(id) // a position can come before its queue
+	return p, p.Queue != nil, nil
 }

@@ -32,12 +32,10 @@ type topicCopy struct {
 	timers Held
 }
 
-// copyCatalog must run while the pipeline is frozen.
+// copyCatalog must run while the pipeline is frozen. So that this is brief, the copy shares the maps of state.
 func (s *Store) copyCatalog() catalogCopy {
-	c := catalogCopy{state: map[uint32]map[string]string{}, lastID: s.catalog.lastID, storeTime: s.views.storeTime}
-	for id, state := range s.catalog.state {
-		c.state[id] = maps.Clone(state)
-	}
+	c := catalogCopy{state: maps.Clone(s.catalog.state), lastID: s.catalog.lastID, storeTime: s.views.storeTime}
+	clear(s.catalog.unshared)
 	for _, t := range s.catalog.byID {
 		ends := make([]int64, len(t.Queues()))
 		for i, q := range t.Queues() {
