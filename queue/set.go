@@ -51,6 +51,8 @@ type Set struct {
 	all     []*Queue
 	ready   []*Queue
 	retired []retiredTopic
+	// dropped counts the queues in all whose topics have been deleted.
+	dropped int
 
 	// filesMu orders the worker's changes and repairs.
 	filesMu                     wait.SlowLock
@@ -161,7 +163,13 @@ func (s *Set) dropRetired() error {
 			}
 		}
 		s.mu.Lock()
-		s.all = slices.DeleteFunc(slices.Clone(s.all), func(q *Queue) bool { return q.dropped })
+		for _, t := range retired {
+			s.dropped += len(t.queues)
+		}
+		// Dropped queues are empty, so they can wait until a copy of the list is worth its time.
+		if s.dropped > len(s.all)/8 {
+			s.all, s.dropped = slices.DeleteFunc(slices.Clone(s.all), func(q *Queue) bool { return q.dropped }), 0
+		}
 		s.retired = s.retired[len(retired):]
 		s.mu.Unlock()
 	}
