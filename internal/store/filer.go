@@ -18,8 +18,11 @@ const (
 	// roundInterval is how often the background goroutines look for work
 	// unasked, and how long they rest after a failure.
 	roundInterval = time.Second
-	// checkpointAge is the longest that a slowly growing log goes without a checkpoint.
+	// checkpointAge is how long a slowly growing log goes without a small checkpoint.
 	checkpointAge = 30 * time.Second
+	// A large one waits a second for each checkpointRate bytes of its size, up to maxCheckpointAge.
+	checkpointRate   = 64 << 10
+	maxCheckpointAge = 10 * time.Minute
 	// checkpointShare keeps checkpoints below this fraction of the bytes written.
 	checkpointShare = 16
 )
@@ -33,10 +36,10 @@ type filer struct {
 	checkpointDue atomic.Int64
 	outOfSpace    atomic.Bool
 
-	checkpointed                int64
-	checkpointTime, witnessTime time.Time
-	trimmed                     int64
-	problem                     trouble
+	checkpointed, checkpointSize int64
+	checkpointTime, witnessTime  time.Time
+	trimmed                      int64
+	problem                      trouble
 }
 
 // A trouble logs when a repeated job starts to fail, and when it works again.
@@ -134,7 +137,7 @@ func (s *Store) file(last bool) error {
 		f.witnessTime = time.Now()
 	}
 	applied := s.pipeline.Applied()
-	due := last || applied >= f.checkpointDue.Load() || time.Since(f.checkpointTime) >= checkpointAge
+	due := last || applied >= f.checkpointDue.Load() || time.Since(f.checkpointTime) >= checkpointInterval(f.checkpointSize)
 	if !due || applied == f.checkpointed && !last || s.pipeline.Err() != nil {
 		return nil
 	}
@@ -147,9 +150,14 @@ func (s *Store) file(last bool) error {
 	} else if err != nil {
 		return err
 	}
-	f.checkpointed, f.checkpointTime = offset, time.Now()
+	f.checkpointed, f.checkpointSize, f.checkpointTime = offset, size, time.Now()
 	f.checkpointDue.Store(offset + max(s.options.CheckpointBytes, checkpointShare*size))
 	return s.agenda.Tidy(s.viewsBehind)
+}
+
+// checkpointInterval keeps a nearly idle store with much state from writing it all out again and again.
+func checkpointInterval(size int64) time.Duration {
+	return min(max(checkpointAge, time.Duration(size/checkpointRate)*time.Second), maxCheckpointAge)
 }
 
 // trimViews takes one step, and reports whether there may be more. It takes them all, without
