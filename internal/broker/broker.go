@@ -88,8 +88,9 @@ type Broker struct {
 	stats                stats.Board
 	oldest               atomic.Pointer[oldestMessage]
 
-	// version is the store's when a slave last read its tables.
-	version int64
+	memory stateMemory
+	// missedChanges says that a slave has failed to take some in.
+	missedChanges bool
 	// epoch counts the changes after which a connection must look up its readers again.
 	epoch atomic.Int64
 	// waiting counts the requests that have a goroutine of their own, and parked the pulls among them that wait for messages.
@@ -102,17 +103,24 @@ type Broker struct {
 func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err error) {
 	b = &Broker{
 		config: config, logger: config.Logger, started: time.Now(), stamp: newStamp(config), store: s,
-		consumers: groups.NewConsumers[*session](), producers: groups.NewProducers[*session](), locks: locks.Load(s, time.Now()),
+		consumers: groups.NewConsumers[*session](), producers: groups.NewProducers[*session](),
 	}
+	b.memory.divide(config.StateMemory)
+	stored, live := b.memory.stored, b.memory.live
+	b.consumers.Memory, b.producers.Memory, b.stats.Memory = live, live, live
+	if config.Side != nil {
+		s.TakeChanges() // the tables are about to read all that has come so far
+	}
+	b.locks = locks.Load(s, time.Now(), live)
 	b.checker, b.filters.RefusesSQL = b.newChecker(), !config.SQLFilters
-	rules := topics.Rules{Cluster: config.Cluster, Permission: config.Permission, MaxTopics: config.MaxTopics}
+	rules := topics.Rules{Cluster: config.Cluster, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &b.stats}
 	if config.AutoCreateTopics {
 		rules.AutoQueues = config.DefaultQueues
 	}
 	if b.topics, err = topics.Load(s, rules, config.Routes); err != nil {
 		return nil, err
 	}
-	if b.settings, err = groupconfig.Load(s, config.MaxGroups); err != nil {
+	if b.settings, err = groupconfig.Load(s, config.MaxGroups, stored); err != nil {
 		return nil, err
 	}
 	if config.DedupWindow > 0 && config.Side == nil {
@@ -122,9 +130,10 @@ func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err err
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if b.offsets, err = offsets.Load(ctx, s, config.Side); err != nil {
+	if b.offsets, err = offsets.Load(ctx, s, config.Side, stored); err != nil {
 		return nil, err
 	}
+	b.finishLoading()
 	if config.Trace && config.Side == nil {
 		// A full disk must not prevent a start, and the first trace can make the topic too.
 		if _, err := b.topics.Ensure(ctx, topics.Trace, topics.Plain(1)); err != nil {
@@ -158,24 +167,31 @@ func (b *Broker) keepHouse(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case now := <-tick.C:
-			b.consumers.Expire(now)
-			b.producers.Expire(now)
-			b.locks.Expire(now)
-			if b.sample(now); b.dedup != nil {
-				b.dedup.Turn(now)
-			}
-			if b.config.Side != nil {
-				if err := b.catchUp(); err != nil {
-					b.logger.Error("cannot read what has come from the master", "error", err)
-				}
-			}
-			err := b.saveOffsets()
+			err := b.housekeep(now)
 			if err != nil && !failing {
 				b.logger.Error("cannot save consumers' offsets; they are kept in memory", "error", err)
 			}
 			failing = err != nil
 		}
 	}
+}
+
+// housekeep is one second's work. It fails if the offsets cannot be saved.
+func (b *Broker) housekeep(now time.Time) error {
+	b.consumers.Expire(now)
+	b.producers.Expire(now)
+	b.locks.Expire(now)
+	b.countHalves()
+	b.sample(now)
+	if b.dedup != nil {
+		b.dedup.Turn(now)
+	}
+	if b.config.Side != nil {
+		if err := b.catchUp(); err != nil {
+			b.logger.Error("cannot read what has come from the master", "error", err)
+		}
+	}
+	return b.saveOffsets()
 }
 
 func (b *Broker) saveOffsets() error {

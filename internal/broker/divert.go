@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -25,7 +26,7 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 		if r.isBatch {
 			return remoting.Errorf(remoting.IllegalMessage, "a retry topic takes no batch")
 		}
-		if err := s.admitGroup(group); err != nil {
+		if err := cmp.Or(s.admitGroup(group), s.admitGroupTopics(group)); err != nil {
 			return err
 		}
 		if dead, err := s.deadLetterQueueIfSpent(request, group, &drafts[0]); err != nil {
@@ -37,6 +38,9 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 	submit := func() (store.Ticket, error) {
 		switch {
 		case checkAt > 0:
+			if err := s.admitHalf(); err != nil {
+				return store.Ticket{}, err
+			}
 			return s.prepare(q, &drafts[0], checkAt)
 		case r.isCopy:
 			return submitCopy(&s.patience, q, &drafts[0], due)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/uringmq/uringmq/internal/groupconfig"
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -21,9 +22,13 @@ func isSystemGroup(name string) bool {
 	return slices.Contains(systemGroups, name) || strings.HasPrefix(name, "CID_RMQ_SYS_")
 }
 
-// retryTopic returns a group's retry topic, made if need be.
+// retryTopic returns a group's retry topic, made if need be. It has only one queue if there is no memory for more.
 func (b *Broker) retryTopic(ctx context.Context, group string) (*topics.Topic, error) {
-	return b.topics.Ensure(ctx, record.RetryPrefix+group, topics.Plain(max(b.settings.Get(group).RetryQueues, 1)))
+	queues := max(b.settings.Get(group).RetryQueues, 1)
+	if !b.memory.stored.Fits(int64(queues-1)*topics.QueueCost, quota.Normal) {
+		queues = 1
+	}
+	return b.topics.Ensure(ctx, record.RetryPrefix+group, topics.Plain(queues))
 }
 
 func (s *session) putGroup(request *remoting.Command) error {
@@ -54,8 +59,11 @@ func (s *session) deleteGroup(request *remoting.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
+	if s.config.Side != nil {
+		return errSlave
+	}
 	if request.Is("cleanOffset", "true") {
-		s.offsets.ForgetGroup(group)
+		s.offsets.ForgetGroup(group, len(s.consumers.Clients(group)) > 0)
 		if _, err := s.offsets.Save(&s.patience); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -25,6 +26,7 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		return err
 	}
 	var held []*store.Queue
+	var noRoom error
 	granted, now := []remoting.MessageQueue{}, time.Now()
 	for _, named := range body.Queues {
 		t := s.topics.Find([]byte(named.Topic))
@@ -37,13 +39,25 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		}
 		if request.Code == remoting.UnlockQueues {
 			s.locks.Unlock(body.Group, q, body.ClientID)
-		} else if s.locks.Lock(body.Group, q, body.ClientID, now) {
+			continue
+		}
+		priority := quota.Normal
+		if _, isMember := s.consumers.Membership(s, body.Group, named.Topic); isMember {
+			priority = quota.High
+		}
+		ok, err := s.locks.Lock(body.Group, q, body.ClientID, now, priority)
+		noRoom = cmp.Or(noRoom, err)
+		if ok {
 			granted, held = append(granted, named), append(held, q)
 		}
 	}
 	if request.Code == remoting.UnlockQueues {
 		_, _ = s.locks.Save(&s.patience) // losing it only delays the next holder
 		return s.reply(request, nil)
+	}
+	// An error would take from the client the locks that it has renewed.
+	if noRoom != nil && len(granted) == 0 {
+		return overLimit("memory", remoting.SystemError, "there is no room for another lock of group %s: %v", body.Group, noRoom)
 	}
 	answer := remoting.AppendJSON(nil, map[string][]remoting.MessageQueue{"lockOKMQSet": granted})
 	// A renewal must not wait for the disk, or a stall would stop every orderly consumer.

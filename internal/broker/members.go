@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -71,12 +72,16 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		return err
 	}
 	client := groups.Client[*session]{Member: s, ID: beat.ClientID, Language: request.Language(), Version: request.Version, Seen: time.Now()}
+	// One group's refusal must not keep the client's other memberships from being renewed.
+	var refusal error
 	for _, p := range beat.Producers {
-		if _, err := s.producers.Join(client, groups.Part{Group: p.Group}); err != nil {
-			return err
-		}
+		_, err := s.producers.Join(client, groups.Part{Group: p.Group})
+		refusal = cmp.Or(refusal, err)
 	}
 	s.senders.heartbeat(s, beat.ClientID, beat.Producers)
+	if beat.WithoutSubscriptions && refusal != nil {
+		return refusal
+	}
 	if beat.WithoutSubscriptions {
 		w := remoting.Begin(s.replies, request.Response(remoting.Success), "")
 		w.Text("IS_SUB_CHANGE", "true")
@@ -91,29 +96,28 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		}
 		// Clients and tools expect the group and its retry topic. If the disk has no room
 		// for them the group consumes all the same, and the next heartbeat tries again.
-		_ = s.settings.Ensure(&s.patience, c.Group)
-		_, _ = s.retryTopic(&s.patience, c.Group)
-		if err := s.join(client, c); err != nil {
-			return err
+		if s.settings.Ensure(&s.patience, c.Group) == nil {
+			_, _ = s.retryTopic(&s.patience, c.Group)
 		}
+		refusal = cmp.Or(refusal, s.join(client, c))
+	}
+	if refusal != nil {
+		return refusal
 	}
 	return s.reply(request, nil)
 }
 
 func (s *session) join(client groups.Client[*session], part groups.Part) error {
-	before := s.consumers.Conflicts(part.Group)
-	resubscribed, err := s.consumers.Join(client, part)
+	joined, err := s.consumers.Join(client, part)
 	s.readers = readers{}
 	// A parked pull would go on passing over the messages that its member now wants.
-	if resubscribed {
+	if joined.Resubscribed {
 		s.resubscriptions.Add(1)
 		s.wakePulls()
 	}
-	for _, topic := range s.consumers.Conflicts(part.Group) {
-		if _, known := slices.BinarySearch(before, topic); !known {
-			s.logger.Warn("the members of a group subscribe differently, so some messages will reach none that wants them",
-				"group", part.Group, "topic", topic, "client", client.ID)
-		}
+	for _, topic := range joined.Conflicts {
+		s.logger.Warn("the members of a group subscribe differently, so some messages will reach none that wants them",
+			"group", part.Group, "topic", topic, "client", client.ID)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/offsets"
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -32,6 +33,8 @@ type View struct {
 	Topics  *topics.Registry
 	Offsets *offsets.Table
 	Traffic *stats.Board
+	// Stored and Live count the memory of the state.
+	Stored, Live *quota.Quota
 
 	Producers, Consumers []Group
 	// Groups are the consumer groups that are listed, online or not.
@@ -61,7 +64,7 @@ func (b *Broker) View() View {
 	return View{
 		Store: b.store, Topics: b.topics, Offsets: b.offsets, Traffic: &b.stats, Producers: online(b.producers), Consumers: online(b.consumers),
 		Groups: slices.Collect(maps.Keys(b.settings.All())), Parked: b.parked.Load(), Permission: int64(b.config.Permission),
-		Unreachable: b.checker.Unreachable(), GivenUp: b.givenUp(),
+		Unreachable: b.checker.Unreachable(), GivenUp: b.givenUp(), Stored: b.memory.stored, Live: b.memory.live,
 	}
 }
 

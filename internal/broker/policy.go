@@ -25,6 +25,8 @@ type Policy struct {
 	SQLFilters    bool
 
 	MaxParkedPulls, MaxTopics, MaxGroups int
+	// StateMemory bounds all that clients can make the broker keep between requests. With 0 only the counts do.
+	StateMemory int64
 }
 
 func defaultPolicy() Policy {
@@ -87,11 +89,26 @@ func (b *Broker) admitPull(request *remoting.Command) error {
 
 // admitSendBack checks what the policy says of a group's handing a message back.
 func (b *Broker) admitSendBack(group string) error {
-	return cmp.Or(b.admitGroup(group), b.config.checkWritable(), b.checkCopies())
+	return cmp.Or(b.admitGroup(group), b.admitGroupTopics(group), b.config.checkWritable(), b.checkCopies())
+}
+
+// admitGroupTopics bounds the retry topics of system groups, which need no listing and can have any name.
+func (b *Broker) admitGroupTopics(group string) error {
+	if b.groupExists(group) || b.topics.Find([]byte(record.RetryPrefix+group)) != nil || b.topics.Find([]byte(record.DeadLetterPrefix+group)) != nil {
+		return nil
+	}
+	return b.settings.CheckRoom(group)
+}
+
+// groupExists includes a group that has consumed without being listed, or since it was deleted.
+func (b *Broker) groupExists(name string) bool { return b.settings.Has(name) || b.hasOffsets(name) }
+
+func (b *Broker) hasOffsets(group string) bool {
+	return !isSystemGroup(group) && b.offsets.HasGroup(group)
 }
 
 func (b *Broker) takesAnyGroup() bool {
-	return b.config.AutoCreateGroups && b.settings.Len() < b.config.MaxGroups
+	return b.config.AutoCreateGroups && b.settings.HasRoom()
 }
 
 // admitGroup refuses a group that does not exist and cannot be made.
@@ -105,5 +122,8 @@ func (b *Broker) admitGroup(name string) error {
 	if !b.config.AutoCreateGroups {
 		return remoting.Errorf(remoting.NoGroup, "group %s does not exist, and the broker makes none by itself: use mqadmin updateSubGroup", name)
 	}
-	return b.settings.TooMany(name)
+	if b.hasOffsets(name) {
+		return nil
+	}
+	return b.settings.CheckRoom(name)
 }

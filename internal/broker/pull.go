@@ -69,6 +69,12 @@ func (s *session) pull(request *remoting.Command) error {
 		if request.IsOneWay() {
 			return nil // it could not hear of a redirect
 		}
+		// A group gets no message for whose commit there is no room.
+		if !p.reader.member.IsBroadcast() && s.groupExists(group) {
+			if err := s.offsets.Reserve(group, q.Topic()); err != nil {
+				return err
+			}
+		}
 		if position, redirected := s.offsets.Admit(p.position()); redirected {
 			s.logRedirect(p, position)
 			return s.spawn(p.request, func() error { return s.redirectPull(p, position) })

@@ -73,11 +73,20 @@ func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Position) erro
 
 // catchUp has a slave's tables show what has come with the log.
 func (b *Broker) catchUp() error {
-	version := b.store.Version()
-	if version == b.version {
-		return nil
+	changes := b.store.TakeChanges()
+	changes.TooMany = changes.TooMany || b.missedChanges
+	topicsErr := b.topics.Follow(changes)
+	regrouped, groupsErr := b.settings.Follow(changes)
+	redirected, offsetsErr := b.offsets.Follow(changes)
+	for t := range changes.Topics {
+		if t.Err() != nil {
+			b.stats.Drop(t.Name(), "")
+		}
 	}
-	b.version = version
-	defer b.epoch.Add(1)
-	return errors.Join(b.topics.Reload(), b.settings.Reload(), b.offsets.Reload())
+	if changes.TooMany || len(changes.Topics) > 0 || regrouped || redirected {
+		b.epoch.Add(1)
+	}
+	err := errors.Join(topicsErr, groupsErr, offsetsErr)
+	b.missedChanges = err != nil && !changes.TooMany
+	return err
 }

@@ -35,6 +35,9 @@ func (s *session) createTopic(request *remoting.Command) error {
 	if t := s.topics.Find([]byte(name)); t != nil {
 		maps.Copy(config.Attributes, t.Attributes)
 		queues = len(t.Queues())
+		if err := s.offsets.CheckGrowth(t.Topic, min(max(config.ReadQueues, config.WriteQueues), store.MaxTopicQueues)-queues); err != nil {
+			return err
+		}
 	}
 	if err := changeAttributes(config.Attributes, string(request.Field("attributes"))); err != nil {
 		return err
@@ -79,12 +82,7 @@ func (s *session) deleteTopic(request *remoting.Command) error {
 
 // consumersOf lists whoever may have a position in a topic: by its offsets, its heartbeats or its pulls.
 func (b *Broker) consumersOf(t *store.Topic) (consumers []offsets.Consumer) {
-	names := slices.Concat(b.offsets.Groups(t), b.consumers.Names(t.Name()))
-	for pair := range b.stats.Consumptions() {
-		if pair.Topic == t.Name() {
-			names = append(names, pair.Group)
-		}
-	}
+	names := slices.Concat(b.offsets.Groups(t), b.consumers.Names(t.Name()), b.stats.Groups(t.Name()))
 	slices.Sort(names)
 	for _, group := range slices.DeleteFunc(slices.Compact(names), isSystemGroup) {
 		if !b.consumers.Mode(group).IsBroadcast() {

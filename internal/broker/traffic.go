@@ -42,9 +42,6 @@ func (b *Broker) sample(now time.Time) {
 	if b.stats.Sample(now) {
 		b.epoch.Add(1)
 	}
-	for _, t := range b.topics.All() {
-		t.Puts.Sample(now)
-	}
 }
 
 // meter returns the one that RocketMQ knows by a name and a key, or nil.

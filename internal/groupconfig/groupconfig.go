@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/stats"
@@ -21,6 +22,9 @@ const (
 	maxRetryQueues = 1024
 	// keyPrefix starts the keys "group/<name>". A value is JSON, and what it leaves out is the default.
 	keyPrefix = store.GroupKeyPrefix
+	// groupCost is the memory of a group with the default settings, without its name.
+	groupCost     = 512
+	attributeCost = 96
 )
 
 // Config is a group's settings, under RocketMQ's names. One that a Table has returned must not be changed.
@@ -42,6 +46,18 @@ type Config struct {
 	RetryPolicy    json.RawMessage   `json:"groupRetryPolicy"`
 	Subscriptions  json.RawMessage   `json:"subscriptionDataSet,omitempty"`
 	Attributes     map[string]string `json:"attributes,omitempty"`
+}
+
+// cost counts text twice: the store has it too. A group that is not listed costs nothing.
+func (c *Config) cost() int64 {
+	if c == nil {
+		return 0
+	}
+	text := len(c.Name) + len(c.RetryPolicy) + len(c.Subscriptions)
+	for name, value := range c.Attributes {
+		text += len(name) + len(value)
+	}
+	return int64(groupCost + 2*text + len(c.Attributes)*attributeCost)
 }
 
 func defaults(name string) *Config {
@@ -68,8 +84,12 @@ func Parse(body []byte) (*Config, error) {
 
 // A Table is the groups of one store. Changes are in memory once they are submitted to the log.
 type Table struct {
-	store *store.Store
-	limit int
+	// HasOffsets, if it is set before the first change, gives a group that has consumed without being listed the first claim to memory.
+	HasOffsets func(name string) bool
+
+	store  *store.Store
+	limit  int
+	memory *quota.Quota
 	// changeMu makes the log's order of changes the table's.
 	changeMu wait.SlowLock
 
@@ -79,30 +99,56 @@ type Table struct {
 	count atomic.Int64
 }
 
-// Load reads all the groups of s. New ones are listed only while there are fewer than limit.
-func Load(s *store.Store, limit int) (*Table, error) {
-	t := &Table{store: s, limit: limit}
-	return t, t.Reload()
+// Load reads all the groups of s. New ones are listed only while there are fewer than limit, and memory has room.
+func Load(s *store.Store, limit int, memory *quota.Quota) (*Table, error) {
+	t := &Table{store: s, limit: limit, memory: memory, byName: map[string]*Config{}}
+	_, err := t.Follow(store.Changes{TooMany: true})
+	return t, err
 }
 
-// Reload reads them anew, for a store that follows another.
-func (t *Table) Reload() error {
-	byName := map[string]*Config{}
-	for key, value := range t.store.State(nil) {
-		if name, ours := strings.CutPrefix(key, keyPrefix); ours {
-			byName[name] = defaults(name)
-			if err := json.Unmarshal([]byte(value), byName[name]); err != nil {
-				return fmt.Errorf("the settings of group %s: %w", name, err)
-			}
-		}
-	}
+// Follow takes in the changes of a store that follows another, and reports whether any was to a group.
+func (t *Table) Follow(changes store.Changes) (changed bool, err error) {
 	t.changeMu.Lock()
 	defer t.changeMu.Unlock()
+	byKey := changes.State[nil]
+	if changes.TooMany {
+		byKey = map[string]store.Change{}
+		for name := range t.byName {
+			byKey[keyPrefix+name] = store.Change{Delete: true}
+		}
+		for key, value := range t.store.State(nil) {
+			byKey[key] = store.Change{Value: value}
+		}
+	}
+	for key, change := range byKey {
+		name, ours := strings.CutPrefix(key, keyPrefix)
+		if !ours {
+			continue
+		}
+		var c *Config
+		if !change.Delete {
+			c = defaults(name)
+			if err := json.Unmarshal([]byte(change.Value), c); err != nil {
+				return true, fmt.Errorf("the settings of group %s: %w", name, err)
+			}
+		}
+		t.set(name, c)
+		changed = true
+	}
+	return changed, nil
+}
+
+// set lists a group or, given nil, takes it off the list.
+func (t *Table) set(name string, c *Config) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.byName = byName
-	t.count.Store(int64(len(byName)))
-	return nil
+	t.memory.Add(c.cost() - t.byName[name].cost())
+	if c == nil {
+		delete(t.byName, name)
+	} else {
+		t.byName[name] = c
+	}
+	t.count.Store(int64(len(t.byName)))
 }
 
 // Get returns a group's settings, which are the defaults if it is not listed.
@@ -125,10 +171,27 @@ func (t *Table) Has(name string) bool {
 // Len counts the listed groups.
 func (t *Table) Len() int { return int(t.count.Load()) }
 
-// TooMany is the refusal of a new group at the limit.
-func (t *Table) TooMany(name string) error {
-	return stats.Because("groups", remoting.Errorf(remoting.NoGroup,
-		"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit))
+// HasRoom reports whether another group can be listed.
+func (t *Table) HasRoom() bool { return t.Len() < t.limit && t.memory.Fits(groupCost, quota.Normal) }
+
+// CheckRoom is HasRoom with an error that names the limit.
+func (t *Table) CheckRoom(name string) error {
+	if t.Len() >= t.limit {
+		return stats.Because("groups", remoting.Errorf(remoting.NoGroup,
+			"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit))
+	}
+	return t.checkMemory(name, groupCost)
+}
+
+func (t *Table) checkMemory(name string, growth int64) error {
+	priority := quota.Normal
+	if t.HasOffsets != nil && !t.Has(name) && t.HasOffsets(name) {
+		priority = quota.High
+	}
+	if err := t.memory.Check(growth, priority); err != nil {
+		return stats.Because("memory", remoting.Errorf(remoting.NoGroup, "there is no memory for group %s: %v", name, err))
+	}
+	return nil
 }
 
 // All returns the listed groups by name.
@@ -162,22 +225,25 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 		return store.Ticket{}, err
 	}
 	defer t.changeMu.Unlock()
-	switch listed := t.byName[name] != nil; {
-	case listed && !replace:
+	var err error
+	old := t.byName[name]
+	switch {
+	case old != nil && !replace:
 		return store.Ticket{}, nil
-	case !listed && c != nil && len(t.byName) >= t.limit:
-		return store.Ticket{}, t.TooMany(name)
+	case old == nil && c != nil:
+		err = t.CheckRoom(name)
+	}
+	if err == nil && replace {
+		err = t.checkMemory(name, c.cost()-old.cost())
+	}
+	if err != nil {
+		return store.Ticket{}, err
 	}
 	change.Key = keyPrefix + name
 	ticket, err := t.store.ChangeState(ctx, nil, change)
 	if err != nil {
 		return store.Ticket{}, err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byName[name] = c; c == nil {
-		delete(t.byName, name)
-	}
-	t.count.Store(int64(len(t.byName)))
+	t.set(name, c)
 	return ticket, nil
 }

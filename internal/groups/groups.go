@@ -4,11 +4,15 @@
 package groups
 
 import (
+	"container/list"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/stats"
 )
 
 const (
@@ -18,6 +22,12 @@ const (
 	MaxSubscriptions = 4096
 	// memberTimeout is RocketMQ's: four heartbeats.
 	memberTimeout = 120 * time.Second
+
+	// The memory of a membership and of a subscription, without their text.
+	membershipCost   = 1536
+	subscriptionCost = 896
+	// ownMemory is what a connection's memberships may take even if the quota is used up: enough for an ordinary client's.
+	ownMemory = 6 << 10
 )
 
 // A Member is one client's connection.
@@ -37,6 +47,23 @@ type Client[M Member] struct {
 	mode Mode
 	// subscriptions are by topic. Each heartbeat brings a new map.
 	subscriptions map[string]Subscription
+	cost          int64
+	// heartbeat is its element of the registry's list.
+	heartbeat *list.Element
+}
+
+// costOf counts an expression twice: the group has it too.
+func costOf(clientID string, p *Part) int64 {
+	cost := membershipCost + len(clientID) + len(p.Group) + len(p.Type) + len(p.Model) + len(p.FromWhere)
+	for _, s := range p.Subscriptions {
+		cost += subscriptionCost + len(s.Topic) + len(s.Type) + 2*len(s.Expression)
+	}
+	return int64(cost)
+}
+
+type membership[M Member] struct {
+	member M
+	group  string
 }
 
 // A Mode is how a group consumes, in RocketMQ's words.
@@ -72,10 +99,13 @@ type group[M Member] struct {
 type member struct {
 	clientID string
 	groups   map[string]bool
+	cost     int64
 }
 
 // A Registry is all the groups of one kind that have members.
 type Registry[M Member] struct {
+	// Memory, if it is set before the first Join, bounds the memberships.
+	Memory   *quota.Quota
 	notifies bool
 
 	mu       sync.RWMutex
@@ -83,11 +113,15 @@ type Registry[M Member] struct {
 	byMember map[M]*member
 	// byClientID has the connection that last sent a heartbeat under each id.
 	byClientID map[string]M
+	// byTopic has the names of the groups that subscribe to each topic.
+	byTopic map[string]map[string]bool
+	// heartbeats has the memberships, the longest silent first.
+	heartbeats list.List
 }
 
 // NewProducers returns a registry with no groups, whose members hear of no change.
 func NewProducers[M Member]() *Registry[M] {
-	return &Registry[M]{groups: map[string]*group[M]{}, byMember: map[M]*member{}, byClientID: map[string]M{}}
+	return &Registry[M]{groups: map[string]*group[M]{}, byMember: map[M]*member{}, byClientID: map[string]M{}, byTopic: map[string]map[string]bool{}}
 }
 
 // NewConsumers returns a registry with no groups.
@@ -97,52 +131,91 @@ func NewConsumers[M Member]() *Registry[M] {
 	return r
 }
 
-// Join records a heartbeat, and reports whether a member has changed its filters. The members hear
-// of it only if it changed them or their topics, since each answers a notice with a heartbeat of its own.
-func (r *Registry[M]) Join(c Client[M], p Part) (resubscribed bool, err error) {
+// Joined is what a heartbeat has changed.
+type Joined struct {
+	// Resubscribed says that a member has changed its filters.
+	Resubscribed bool
+	// Conflicts are the topics that the group's Conflicts did not list before.
+	Conflicts []string
+}
+
+// Join records a heartbeat. The members hear of it only if it changed them
+// or their topics, since each answers a notice with a heartbeat of its own.
+func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
 	if len(p.Subscriptions) > MaxSubscriptions {
-		return false, remoting.Errorf(remoting.BadParameter, "group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
+		return Joined{}, remoting.Errorf(remoting.BadParameter, "group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
 	}
-	c.mode, c.subscriptions = p.Mode, make(map[string]Subscription, len(p.Subscriptions))
+	c.mode, c.subscriptions, c.cost = p.Mode, make(map[string]Subscription, len(p.Subscriptions)), costOf(c.ID, &p)
 	for _, s := range p.Subscriptions {
 		c.subscriptions[s.Topic] = s
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m := r.byMember[c.Member]
+	m, g := r.byMember[c.Member], r.groups[p.Group]
 	if m == nil {
 		m = &member{groups: map[string]bool{}}
-		r.byMember[c.Member] = m
-	} else if !m.groups[p.Group] && len(m.groups) >= MaxMemberships {
-		return false, remoting.Errorf(remoting.BadParameter, "one connection can be in at most %d groups", MaxMemberships)
 	}
-	r.forgetClientID(c.Member)
-	m.clientID, m.groups[p.Group], r.byClientID[c.ID] = c.ID, true, c.Member
-
-	g := r.groups[p.Group]
 	if g == nil {
 		g = &group[M]{members: map[M]Client[M]{}, filters: map[string]map[filter]int{}}
-		r.groups[p.Group] = g
 	}
 	before, known := g.members[c.Member]
-	g.members[c.Member], g.mode = c, p.Mode
-	resubscribed = !maps.EqualFunc(before.subscriptions, c.subscriptions, func(a, b Subscription) bool { return a.filter() == b.filter() })
-	if resubscribed {
-		g.count(before, -1)
-		g.count(c, 1)
+	growth := c.cost - before.cost
+	if err := r.checkRoom(m, p.Group, growth); err != nil {
+		return Joined{}, err
 	}
+	r.Memory.Add(growth)
+	m.cost += growth
+	r.byMember[c.Member], r.groups[p.Group] = m, g
+	r.forgetClientID(c.Member)
+	m.clientID, m.groups[p.Group], r.byClientID[c.ID] = c.ID, true, c.Member
+	if known {
+		c.heartbeat = before.heartbeat
+		r.heartbeats.MoveToBack(c.heartbeat)
+	} else {
+		c.heartbeat = r.heartbeats.PushBack(membership[M]{c.Member, p.Group})
+	}
+
+	resubscribed := !maps.EqualFunc(before.subscriptions, c.subscriptions, sameFilter)
+	if known && !resubscribed && before.ID == c.ID && g.mode.IsBroadcast() == p.IsBroadcast() {
+		g.members[c.Member], g.mode = c, p.Mode
+		return Joined{}, nil
+	}
+	conflicts := g.conflicts()
+	g.members[c.Member], g.mode = c, p.Mode
+	r.count(p.Group, before, -1)
+	r.count(p.Group, c, 1)
 	sameTopics := maps.EqualFunc(before.subscriptions, c.subscriptions, func(_, _ Subscription) bool { return true })
 	if !sameTopics || !known || before.ID != c.ID {
 		r.notify(p.Group, g)
 	}
-	return known && resubscribed, nil
+	return Joined{known && resubscribed, slices.DeleteFunc(g.conflicts(), func(topic string) bool {
+		_, isOld := slices.BinarySearch(conflicts, topic)
+		return isOld
+	})}, nil
+}
+
+func sameFilter(a, b Subscription) bool { return a == b || a.filter() == b.filter() }
+
+func (r *Registry[M]) checkRoom(m *member, group string, growth int64) error {
+	if !m.groups[group] && len(m.groups) >= MaxMemberships {
+		return remoting.Errorf(remoting.BadParameter, "one connection can be in at most %d groups", MaxMemberships)
+	}
+	if err := r.Memory.Check(growth, quota.High); err != nil && m.cost+growth > ownMemory {
+		return stats.Because("memory", remoting.Errorf(remoting.SystemError, "there is no memory for this member of group %s: %v", group, err))
+	}
+	return nil
 }
 
 // count adds a member's filters to the group's, or takes them away.
-func (g *group[M]) count(c Client[M], change int) {
+func (r *Registry[M]) count(name string, c Client[M], change int) {
+	g := r.groups[name]
 	for topic, s := range c.subscriptions {
 		if g.filters[topic] == nil {
 			g.filters[topic] = map[filter]int{}
+			if r.byTopic[topic] == nil {
+				r.byTopic[topic] = map[string]bool{}
+			}
+			r.byTopic[topic][name] = true
 		}
 		counts, f := g.filters[topic], s.filter()
 		counts[f] += change
@@ -151,6 +224,10 @@ func (g *group[M]) count(c Client[M], change int) {
 		}
 		if len(counts) == 0 {
 			delete(g.filters, topic)
+			delete(r.byTopic[topic], name)
+		}
+		if len(r.byTopic[topic]) == 0 {
+			delete(r.byTopic, topic)
 		}
 	}
 }
@@ -191,12 +268,12 @@ func (r *Registry[M]) LeaveAll(m M) {
 func (r *Registry[M]) Expire(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for name, g := range r.groups {
-		for m, client := range g.members {
-			if now.Sub(client.Seen) > memberTimeout {
-				r.leave(m, name)
-			}
+	for r.heartbeats.Len() > 0 {
+		oldest := r.heartbeats.Front().Value.(membership[M])
+		if now.Sub(r.groups[oldest.group].members[oldest.member].Seen) <= memberTimeout {
+			return
 		}
+		r.leave(oldest.member, oldest.group)
 	}
 }
 
@@ -210,7 +287,11 @@ func (r *Registry[M]) leave(m M, name string) {
 		delete(r.byMember, m)
 	}
 	g := r.groups[name]
-	g.count(g.members[m], -1)
+	c := g.members[m]
+	r.count(name, c, -1)
+	r.heartbeats.Remove(c.heartbeat)
+	r.Memory.Add(-c.cost)
+	joined.cost -= c.cost
 	delete(g.members, m)
 	if len(g.members) == 0 {
 		delete(r.groups, name)

@@ -109,7 +109,7 @@ func (g *group[M]) conflicts() (topics []string) {
 		return nil
 	}
 	for topic, counts := range g.filters {
-		if slices.Max(slices.Collect(maps.Values(counts))) < len(g.members) {
+		if !isUnanimous(counts, len(g.members)) {
 			topics = append(topics, topic)
 		}
 	}
@@ -117,14 +117,19 @@ func (g *group[M]) conflicts() (topics []string) {
 	return topics
 }
 
+func isUnanimous(counts map[filter]int, members int) bool {
+	for _, count := range counts {
+		return count == members
+	}
+	return false
+}
+
 // Names lists the groups that subscribe to a topic or, given "", all.
-func (r *Registry[M]) Names(topic string) (names []string) {
+func (r *Registry[M]) Names(topic string) []string {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for name, g := range r.groups {
-		if g.filters[topic] != nil || topic == "" {
-			names = append(names, name)
-		}
+	if topic == "" {
+		return slices.Collect(maps.Keys(r.groups))
 	}
-	return names
+	return slices.Collect(maps.Keys(r.byTopic[topic]))
 }

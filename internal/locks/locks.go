@@ -6,12 +6,15 @@
 package locks
 
 import (
+	"container/list"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -22,6 +25,9 @@ const (
 	MaxLocks = 1 << 19
 	// keyPrefix starts a topic's keys "lock/<group>/<queue id>", whose values are client ids.
 	keyPrefix = "lock/"
+	// lockCost is the memory of a lock, with its copy in the store, without its names. A group's first lock takes groupCost more.
+	lockCost  = 384
+	groupCost = 640
 )
 
 type lock struct {
@@ -29,27 +35,38 @@ type lock struct {
 	until    time.Time
 	// confirmed says that the log has its holder.
 	confirmed bool
+	// renewal is its element of the table's list.
+	renewal *list.Element
 }
+
+type key struct {
+	group string
+	queue *store.Queue
+}
+
+func costOf(group, clientID string) int64 { return int64(lockCost + 2*(len(group)+len(clientID))) }
 
 // A Table is the locks of all groups. Changes are in memory at once, and in the log after Save.
 type Table struct {
 	// changes is nil on a slave.
 	changes *store.StateBuffer
+	memory  *quota.Quota
 
 	mu     sync.Mutex
 	groups map[string]map[*store.Queue]lock
-	count  int
+	// renewals has the locks' keys, the next to run out first.
+	renewals list.List
 }
 
 // Load gives each lock in the log a whole lease, since renewals are not stored.
-func Load(s *store.Store, now time.Time) *Table {
-	t := &Table{groups: map[string]map[*store.Queue]lock{}}
+func Load(s *store.Store, now time.Time, memory *quota.Quota) *Table {
+	t := &Table{memory: memory, groups: map[string]map[*store.Queue]lock{}}
 	for _, topic := range s.Topics() {
 		for key, clientID := range s.State(topic) {
 			rest, isLock := strings.CutPrefix(key, keyPrefix)
 			group, queueID, _ := strings.Cut(rest, "/")
 			if id, err := strconv.Atoi(queueID); isLock && err == nil && id < len(topic.Queues()) {
-				t.Lock(group, topic.Queues()[id], clientID, now)
+				t.put(group, topic.Queues()[id], clientID, now)
 			}
 		}
 	}
@@ -73,25 +90,45 @@ func (t *Table) record(group string, q *store.Queue, clientID string) {
 	}
 }
 
-// Lock takes or renews a lock. It reports whether the client has it.
-func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time) bool {
+// Lock takes or renews a lock. It reports whether the client has it, and fails if there is no room for it.
+func (t *Table) Lock(group string, q *store.Queue, clientID string, now time.Time, p quota.Priority) (granted bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	held, known := t.groups[group][q]
 	switch {
-	case known && held.clientID != clientID && now.Before(held.until), !known && t.count >= MaxLocks:
-		return false
-	case !known:
-		t.count++
+	case known && held.clientID != clientID && now.Before(held.until):
+		return false, nil
+	case known:
+		err = t.memory.Check(costOf(group, clientID)-costOf(group, held.clientID), p)
+	case t.renewals.Len() >= MaxLocks:
+		err = fmt.Errorf("the broker holds %d locks, which is the limit", MaxLocks)
+	default:
+		err = t.memory.Check(costOf(group, clientID), p)
 	}
+	if err != nil {
+		return false, err
+	}
+	t.put(group, q, clientID, now)
+	return true, nil
+}
+
+func (t *Table) put(group string, q *store.Queue, clientID string, now time.Time) {
 	if t.groups[group] == nil {
 		t.groups[group] = map[*store.Queue]lock{}
+		t.memory.Add(groupCost)
 	}
-	t.groups[group][q] = lock{clientID, now.Add(Lease), held.confirmed && held.clientID == clientID}
+	held, known := t.groups[group][q]
+	if known {
+		t.renewals.MoveToBack(held.renewal)
+		t.memory.Add(-costOf(group, held.clientID))
+	} else {
+		held.renewal = t.renewals.PushBack(key{group, q})
+	}
+	t.memory.Add(costOf(group, clientID))
+	t.groups[group][q] = lock{clientID, now.Add(Lease), held.confirmed && held.clientID == clientID, held.renewal}
 	if held.clientID != clientID {
 		t.record(group, q, clientID)
 	}
-	return true
 }
 
 // IsConfirmed reports whether a lock would outlast a crash.
@@ -124,10 +161,13 @@ func (t *Table) Unlock(group string, q *store.Queue, clientID string) {
 
 func (t *Table) remove(group string, q *store.Queue) {
 	t.record(group, q, "")
-	t.count--
+	held := t.groups[group][q]
+	t.renewals.Remove(held.renewal)
+	t.memory.Add(-costOf(group, held.clientID))
 	delete(t.groups[group], q)
 	if len(t.groups[group]) == 0 {
 		delete(t.groups, group)
+		t.memory.Add(-groupCost)
 	}
 }
 
@@ -147,11 +187,11 @@ func (t *Table) HoldsAny(group string, now time.Time) bool {
 func (t *Table) Expire(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for group, locks := range t.groups {
-		for q, held := range locks {
-			if !now.Before(held.until) {
-				t.remove(group, q)
-			}
+	for t.renewals.Len() > 0 {
+		k := t.renewals.Front().Value.(key)
+		if now.Before(t.groups[k.group][k.queue].until) {
+			return
 		}
+		t.remove(k.group, k.queue)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -16,7 +17,7 @@ func TestALockLastsOneLeaseFromItsRenewal(t *testing.T) {
 		want   bool
 	}{{"a", 0, true}, {"b", Lease - 1, false}, {"a", Lease - 1, true}, {"b", Lease, false}, {"b", 2 * Lease, true}, {"a", 2 * Lease, false}} {
 		now := start.Add(step.after)
-		if got := table.Lock("g", q, step.client, now); got != step.want || !table.HoldsAny("g", now) {
+		if got, _ := table.Lock("g", q, step.client, now, quota.High); got != step.want || !table.HoldsAny("g", now) {
 			t.Fatalf("step %d: got %v", i, got)
 		}
 		table.Expire(now)
@@ -25,7 +26,7 @@ func TestALockLastsOneLeaseFromItsRenewal(t *testing.T) {
 	if table.HoldsAny("g", end) || table.HoldsAny("other", start) {
 		t.Error("a group without a live lock holds one")
 	}
-	if table.Expire(end); table.count != 0 || len(table.groups) != 0 {
-		t.Errorf("%d locks are left", table.count)
+	if table.Expire(end); table.renewals.Len() != 0 || len(table.groups) != 0 {
+		t.Errorf("%d locks are left", table.renewals.Len())
 	}
 }

@@ -36,9 +36,16 @@ func (p *page) addRequests(m broker.Meters) {
 
 func (p *page) addBroker(view broker.View, oldest storeTime) {
 	p.gauge("rocketmq_broker_permission", "The broker's permission: 4 to read, plus 2 to write.").add(view.Permission, p.common)
-	p.gauge("rocketmq_topic_number", "Topics that are stored.").add(int64(len(view.Topics.All())), p.common)
+	p.gauge("rocketmq_topic_number", "Topics that are stored.").add(int64(view.Topics.Len()), p.common)
 	p.gauge("rocketmq_consumer_group_number", "Consumer groups that are listed.").add(int64(len(view.Groups)), p.common)
 	p.gauge("uringmq_parked_pulls", "Pulls that wait for new messages.").add(view.Parked, p.common)
+	used := p.gauge("uringmq_state_memory_bytes", "The estimated memory of topics, groups and offsets (stored), and of members, locks, transactions and statistics (live).")
+	limit := p.gauge("uringmq_state_memory_limit_bytes", "Their shares of --memory. New topics, groups and transactions are refused at three quarters.")
+	stored, live := p.common.with("state", "stored"), p.common.with("state", "live")
+	used.add(view.Stored.Used(), stored)
+	used.add(view.Live.Used(), live)
+	limit.add(view.Stored.Limit(), stored)
+	limit.add(view.Live.Limit(), live)
 	if oldest > 0 {
 		p.gauge("rocketmq_storage_message_reserve_time_milliseconds", "The age of the oldest message that is kept.").add(oldest.age(), p.local())
 	}

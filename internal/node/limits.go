@@ -9,6 +9,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/uringmq/uringmq/internal/dedup"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/server"
 	"github.com/uringmq/uringmq/internal/store"
@@ -22,6 +23,8 @@ const (
 	maxParkedPulls      = 1 << 16
 	// maxLentMemory is plenty for the buffers of a thousand busy connections.
 	maxLentMemory = 1 << 30
+	// viewsMemory is the most that the queues, the index and the timers keep in Go's heap.
+	viewsMemory = 96 << 20
 )
 
 // Limits bound what clients can make the node hold. A count that is 0, here or
@@ -76,8 +79,15 @@ func (n *node) applyLimits() error {
 	n.Store.Memory, n.Store.ColdReadRate = min(max(n.Memory/4, store.MinMemory), store.DefaultMemory), n.ColdReadRate
 	n.door.Budget = server.NewBudget(n.Limits.Limits, min(n.Memory/4, maxLentMemory))
 	// The store's buffers are mostly outside Go's heap, and an eighth is left to the kernel.
+	heap := n.Memory - n.Store.Memory - n.Memory/8
+	spare := heap - min(n.Memory/4, maxLentMemory) - viewsMemory
+	if n.DedupWindow > 0 {
+		spare -= dedup.Memory
+	}
+	// The collector runs all the time unless it has room beyond what is live.
+	n.StateMemory = max(n.Memory*3/16, spare*2/3)
 	if n.OwnsProcess && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(n.Memory - n.Store.Memory - n.Memory/8)
+		debug.SetMemoryLimit(heap)
 	}
 	return nil
 }

@@ -6,30 +6,37 @@ import (
 	"github.com/uringmq/uringmq/internal/store"
 )
 
-func (t *Table) index(k key) {
-	if t.topicsOf[k.group] == nil {
-		t.topicsOf[k.group] = map[*store.Topic]bool{}
-	}
-	t.topicsOf[k.group][k.queue.Topic()] = true
-}
-
 // Topics lists the topics in which a group has a position, by name.
 func (t *Table) Topics(group string) (names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for topic := range t.topicsOf[group] {
-		names = append(names, topic.Name())
+	for topic, r := range t.byGroup[group] {
+		if r.positions > 0 {
+			names = append(names, topic.Name())
+		}
 	}
 	slices.Sort(names)
 	return names
+}
+
+// HasGroup reports whether a group has a position anywhere.
+func (t *Table) HasGroup(group string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.byGroup[group] {
+		if r.positions > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Groups lists the groups that have a position in a topic.
 func (t *Table) Groups(topic *store.Topic) (groups []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for group, topics := range t.topicsOf {
-		if topics[topic] {
+	for group, r := range t.byTopic[topic] {
+		if r.positions > 0 {
 			groups = append(groups, group)
 		}
 	}
@@ -40,11 +47,9 @@ func (t *Table) Groups(topic *store.Topic) (groups []string) {
 func (t *Table) ForgetTopic(topic *store.Topic) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.verified.forget(topic)
-	for group, topics := range t.topicsOf {
-		if topics[topic] {
-			t.forget(group, topic)
-		}
+	for group := range t.byTopic[topic] {
+		t.forget(group, topic)
+		t.release(group, topic)
 	}
 }
 
@@ -62,12 +67,15 @@ func (t *Table) Extend(topic *store.Topic, added []*store.Queue) {
 	}
 }
 
-// ForgetGroup drops a group's positions.
-func (t *Table) ForgetGroup(group string) {
+// ForgetGroup drops a group's positions. One that is still consuming keeps its reservations.
+func (t *Table) ForgetGroup(group string, isConsuming bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for topic := range t.topicsOf[group] {
+	for topic := range t.byGroup[group] {
 		t.forget(group, topic)
+		if !isConsuming {
+			t.release(group, topic)
+		}
 	}
 	for k := range t.redirects {
 		if k.group == group {
@@ -79,13 +87,9 @@ func (t *Table) ForgetGroup(group string) {
 func (t *Table) forget(group string, topic *store.Topic) {
 	for _, q := range topic.Queues() {
 		k := key{group, q}
-		if _, known := t.positions[k]; known {
-			delete(t.positions, k)
+		if t.unload(k) {
 			t.unsaved[k] = true
 		}
 		t.clearLost(k)
-	}
-	if delete(t.topicsOf[group], topic); len(t.topicsOf[group]) == 0 {
-		delete(t.topicsOf, group)
 	}
 }

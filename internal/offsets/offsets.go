@@ -7,12 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
-// MaxPositions bounds the pairs of group and queue, leaving the store room for other state.
-const MaxPositions = store.MaxStateKeys / 4
+const (
+	// MaxPositions is the number of pairs of group and queue from which no group can start on another topic.
+	MaxPositions = store.MaxStateKeys / 4
+	// maxAllPositions leaves the store room for other state, however many queues those topics have.
+	maxAllPositions = 2 * MaxPositions
+)
 
 var errFull = remoting.Errorf(remoting.SystemError, "the broker holds %d consumer offsets, which is the limit", MaxPositions)
 
@@ -26,25 +31,33 @@ type Table struct {
 	store   *store.Store
 	side    *Side
 	changes *store.StateBuffer
+	memory  *quota.Quota
 
 	mu        sync.Mutex
 	positions map[key]int64
 	// unsaved spares each commit the spelling of its change.
 	unsaved map[key]bool
-	// topicsOf says in which topics each group has a position.
-	topicsOf  map[string]map[*store.Topic]bool
+	// byGroup and byTopic have the same reservations.
+	byGroup   map[string]map[*store.Topic]*reservation
+	byTopic   map[*store.Topic]map[string]*reservation
 	redirects map[redirectKey]*redirect
 	// deleted has the names of the topics for whose successors redirects may be waiting.
 	deleted  map[string]bool
 	verified verified
+	// unreserved has the keys that were verified without a reservation, oldest first.
+	unreserved []key
 	// redirectsMade lets a connection skip Admit until there is another.
 	redirectsMade atomic.Int64
 }
 
 // Load reads the positions from s. On a slave, changes go to side instead of the log.
-func Load(ctx context.Context, s *store.Store, side *Side) (*Table, error) {
-	t := &Table{store: s, side: side, changes: s.NewStateBuffer()}
-	if err := t.Reload(); err != nil {
+func Load(ctx context.Context, s *store.Store, side *Side, memory *quota.Quota) (*Table, error) {
+	t := &Table{
+		store: s, side: side, changes: s.NewStateBuffer(), memory: memory, positions: map[key]int64{}, unsaved: map[key]bool{},
+		byGroup: map[string]map[*store.Topic]*reservation{}, byTopic: map[*store.Topic]map[string]*reservation{},
+		redirects: map[redirectKey]*redirect{}, deleted: map[string]bool{},
+	}
+	if _, err := t.Follow(store.Changes{TooMany: true}); err != nil {
 		return nil, err
 	}
 	// A position beyond its queue's end is from another history, of which nothing says where it parted from this one.
@@ -62,25 +75,6 @@ func Load(ctx context.Context, s *store.Store, side *Side) (*Table, error) {
 	}
 	_, _ = t.Save(ctx) // what fails stays unsaved, and a full disk must not prevent a start
 	return t, nil
-}
-
-// Reload reads them anew.
-func (t *Table) Reload() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.positions, t.unsaved, t.topicsOf = map[key]int64{}, map[key]bool{}, map[string]map[*store.Topic]bool{}
-	for _, topic := range t.store.Topics() {
-		positions, err := topic.Positions()
-		if err != nil {
-			return err
-		}
-		for _, p := range positions {
-			k := key{p.Group, p.Queue}
-			t.index(k)
-			t.positions[k] = p.Offset
-		}
-	}
-	return t.loadRedirects()
 }
 
 // Get returns the next offset that the group will consume from q.
@@ -108,6 +102,9 @@ func (t *Table) Set(group string, q *store.Queue, position int64) error {
 	case t.redirectOf(group, "", q) != nil:
 		return nil
 	case t.side != nil:
+		if _, err := t.reserve(group, q.Topic()); err != nil {
+			return err
+		}
 		return t.side.set(k, position)
 	default:
 		t.noteCommit(k, position)
@@ -118,13 +115,14 @@ func (t *Table) Set(group string, q *store.Queue, position int64) error {
 func (t *Table) set(k key, position int64) error {
 	old, known := t.positions[k]
 	if !known {
-		if len(t.positions) >= MaxPositions {
+		if len(t.positions) >= maxAllPositions {
 			return errFull
 		}
-		if err := k.queue.Topic().Err(); err != nil {
+		r, err := t.reserve(k.group, k.queue.Topic())
+		if err != nil {
 			return err
 		}
-		t.index(k)
+		r.positions++
 	}
 	if !known || old != position {
 		t.positions[k], t.unsaved[k] = position, true

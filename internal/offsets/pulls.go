@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/store"
@@ -17,6 +18,9 @@ import (
 // maxVerifiedClients is how many of a queue's latest consumers are remembered. It has one at a time.
 const maxVerifiedClients = 4
 
+// maxUnreserved bounds the standings that no reservation pays for.
+const maxUnreserved = 1 << 16
+
 // A standing is what this broker knows of whether a group's consumers of a queue are in its history.
 type standing struct {
 	// clients are known to be. One whose id is unknown is "", and stands for any.
@@ -26,52 +30,72 @@ type standing struct {
 }
 
 // verified holds the standings. Once it is full, it doubts nobody who is not in it.
-type verified struct {
-	byTopic map[*store.Topic]map[key]standing
-	count   int
-}
+type verified struct{ byKey map[key]standing }
 
 func (v *verified) get(k key) standing {
-	s, known := v.byTopic[k.queue.Topic()][k]
-	if !known && v.count >= MaxPositions {
+	s, known := v.byKey[k]
+	if !known && len(v.byKey) >= maxAllPositions {
 		s.clients = []string{""}
 	}
 	return s
 }
 
 func (v *verified) put(k key, s standing) {
-	topic := k.queue.Topic()
-	if _, known := v.byTopic[topic][k]; !known {
-		if v.count >= MaxPositions {
-			return
-		}
-		v.count++
+	if v.byKey == nil {
+		v.byKey = map[key]standing{}
 	}
-	if v.byTopic == nil {
-		v.byTopic = map[*store.Topic]map[key]standing{}
+	if _, known := v.byKey[k]; known || len(v.byKey) < maxAllPositions {
+		v.byKey[k] = s
 	}
-	if v.byTopic[topic] == nil {
-		v.byTopic[topic] = map[key]standing{}
+}
+
+// shorten bounds the memory of a client's id.
+func shorten(clientID string) string {
+	if len(clientID) <= sha256.Size {
+		return clientID
 	}
-	v.byTopic[topic][k] = s
+	sum := sha256.Sum256([]byte(clientID))
+	return string(sum[:])
 }
 
 func (v *verified) hasAny(k key) bool { return len(v.get(k).clients) > 0 }
 
 func (v *verified) has(k key, clientID string) bool {
 	clients := v.get(k).clients
-	return slices.Contains(clients, clientID) || slices.Contains(clients, "")
+	return slices.Contains(clients, shorten(clientID)) || slices.Contains(clients, "")
 }
 
 func (v *verified) add(k key, clientID string) {
+	clientID = shorten(clientID)
 	if clients := v.get(k).clients; !slices.Contains(clients, clientID) {
 		v.put(k, standing{clients: append(clients[max(len(clients)+1-maxVerifiedClients, 0):], clientID)})
 	}
 }
 
-func (v *verified) forget(topic *store.Topic) {
-	v.count -= len(v.byTopic[topic])
-	delete(v.byTopic, topic)
+func (v *verified) forget(k key) { delete(v.byKey, k) }
+
+// verify does nothing if there is no room for the group, whose pulls are then refused.
+func (t *Table) verify(k key, clientID string) {
+	if _, err := t.reserve(k.group, k.queue.Topic()); err == nil {
+		t.verified.add(k, clientID)
+	}
+}
+
+// verifyUnreserved is for a group that may be made up, or whose first heartbeat is yet to come.
+// Only the latest of these are remembered, so that merely asking takes no lasting memory.
+func (t *Table) verifyUnreserved(k key) {
+	if t.verified.hasAny(k) {
+		return
+	}
+	if int64(len(t.unreserved)) > min(maxUnreserved, t.memory.Limit()/16/positionCost) {
+		oldest := t.unreserved[0]
+		t.unreserved = t.unreserved[1:]
+		if t.byGroup[oldest.group][oldest.queue.Topic()] == nil {
+			t.verified.forget(oldest)
+		}
+	}
+	t.unreserved = append(t.unreserved, k)
+	t.verified.add(k, "")
 }
 
 // noteCommit comes before a commit takes effect. A tool's looks the same as that of a consumer from another history.
@@ -89,7 +113,11 @@ func (t *Table) Begin(group, clientID string, q *store.Queue) (position int64, o
 	if clientID != "" && t.verified.get(k).doubted && t.redirectOf(group, "", q) == nil {
 		_ = t.set(k, t.lastSafe(k)) // it has a position, so there is room
 	}
-	t.verified.add(k, clientID)
+	if clientID != "" || t.byGroup[group][q.Topic()] != nil {
+		t.verify(k, clientID)
+	} else {
+		t.verifyUnreserved(k)
+	}
 	t.mu.Unlock()
 	return t.Get(group, q)
 }
@@ -136,7 +164,7 @@ func (t *Table) Admit(p Pull) (position int64, redirected bool) {
 	}
 	_, known := t.positions[k]
 	if p.Push != "" || known && (r != nil || p.From <= p.Queue.Recovered()) {
-		t.verified.add(k, p.Push)
+		t.verify(k, p.Push)
 	}
 	// Or a consumer that began at the queue's end, and stopped before its first commit, would begin at a later end.
 	if p.Push != "" && !known && t.side == nil && 0 <= p.From && p.From <= p.Queue.Visible() {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -16,6 +17,8 @@ const (
 	maxOrphans = 1 << 16
 	// nowhere is the position of a redirect that applies only to later topics of the name.
 	nowhere = -1
+	// redirectCost is the memory of a redirect, with its copy in the store, without its names.
+	redirectCost = 384
 )
 
 // A redirectKey has a member only for a broadcast group, whose members each keep their own position.
@@ -31,6 +34,10 @@ func keyOf(group, member string, q *store.Queue) redirectKey {
 
 func (k redirectKey) String() string {
 	return redirectPrefix + strings.Join([]string{k.topic, strconv.Itoa(k.queue), k.group, k.member}, "/")
+}
+
+func (k redirectKey) cost() int64 {
+	return int64(redirectCost + 2*(len(k.topic)+len(k.group)+len(k.member)))
 }
 
 // A redirect moves a live consumer: after a reset, or off a position from another history
@@ -68,7 +75,7 @@ func (t *Table) redirectOf(group, member string, q *store.Queue) *redirect {
 
 func (t *Table) putRedirect(k redirectKey, topicID uint32, position int64) *redirect {
 	r := &redirect{topicID: topicID, position: position}
-	t.redirects[k] = r
+	t.listRedirect(k, r)
 	t.redirectsMade.Add(1)
 	t.changes.Add(nil, store.Change{Key: k.String(), Value: fmt.Sprint(topicID, " ", position)})
 	return r
@@ -79,27 +86,42 @@ func (t *Table) endRedirect(k redirectKey) {
 		t.redirects[k].ended = true
 		return
 	}
-	delete(t.redirects, k)
+	t.unlistRedirect(k)
 	t.changes.Add(nil, store.Change{Key: k.String(), Delete: true})
 }
 
-func (t *Table) loadRedirects() error {
-	known := t.redirects
-	t.redirects, t.deleted = map[redirectKey]*redirect{}, map[string]bool{}
-	for name, value := range t.store.State(nil) {
-		rest, ok := strings.CutPrefix(name, redirectPrefix)
-		if !ok {
-			continue
+func (t *Table) listRedirect(k redirectKey, r *redirect) {
+	if t.redirects[k] == nil {
+		t.memory.Add(k.cost())
+	}
+	t.redirects[k] = r
+}
+
+func (t *Table) unlistRedirect(k redirectKey) {
+	if t.redirects[k] != nil {
+		t.memory.Add(-k.cost())
+	}
+	delete(t.redirects, k)
+}
+
+// loadRedirect takes in a change of the log's. A redirect that stays the same keeps its progress.
+func (t *Table) loadRedirect(change store.Change) error {
+	parts, r := append(strings.SplitN(strings.TrimPrefix(change.Key, redirectPrefix), "/", 4), "", "", ""), new(redirect)
+	k := redirectKey{topic: parts[0], group: parts[2], member: parts[3]}
+	_, err := fmt.Sscan(parts[1], &k.queue)
+	if err == nil && !change.Delete {
+		_, err = fmt.Sscan(change.Value, &r.topicID, &r.position)
+	}
+	switch old := t.redirects[k]; {
+	case err != nil:
+		return fmt.Errorf("the state %q: %w", change.Key, err)
+	case change.Delete:
+		t.unlistRedirect(k)
+	case old == nil || old.topicID != r.topicID || old.position != r.position:
+		t.listRedirect(k, r)
+		if t.side == nil {
+			t.deleted[k.topic] = true
 		}
-		parts, r := append(strings.SplitN(rest, "/", 4), "", "", ""), new(redirect)
-		k := redirectKey{topic: parts[0], group: parts[2], member: parts[3]}
-		if _, err := fmt.Sscan(parts[1]+" "+value, &k.queue, &r.topicID, &r.position); err != nil {
-			return fmt.Errorf("the state %q: %w", name, err)
-		}
-		if old := known[k]; old != nil && old.topicID == r.topicID && old.position == r.position {
-			r = old
-		}
-		t.redirects[k], t.deleted[k.topic] = r, true
 	}
 	return nil
 }
@@ -122,7 +144,7 @@ type Target struct {
 func (t *Table) Reset(group string, targets []Target) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	room := MaxPositions - len(t.positions)
+	room := maxAllPositions - len(t.positions)
 	for _, target := range targets {
 		if _, known := t.positions[key{group, target.Queue}]; !known {
 			room--
@@ -134,7 +156,7 @@ func (t *Table) Reset(group string, targets []Target) error {
 	for _, target := range targets {
 		k := key{group, target.Queue}
 		if _, err := t.move(k, target.Position); err != nil {
-			return err // the topic is gone
+			return err // the topic is gone, or the first has found no room for the group
 		}
 		t.clearLost(k)
 	}
@@ -161,7 +183,8 @@ func (t *Table) BeforeDeletion(topic *store.Topic, consumers []Consumer) {
 		for _, c := range consumers {
 			k := keyOf(c.Group, c.Member, q)
 			// One that is there has the same effect on a later topic.
-			if q.Visible() > 0 && t.redirects[k] == nil && len(t.redirects) < MaxPositions {
+			hasRoom := c.Member == "" && t.byGroup[c.Group][topic] != nil || t.memory.Fits(k.cost(), quota.High)
+			if q.Visible() > 0 && t.redirects[k] == nil && len(t.redirects) < MaxPositions && hasRoom {
 				t.putRedirect(k, topic.ID(), nowhere)
 			}
 			if t.redirects[k] != nil {
@@ -188,7 +211,8 @@ func (t *Table) AfterCreation(topic *store.Topic) {
 
 // dropOrphans makes room at the cost of topics that were deleted and not made again.
 func (t *Table) dropOrphans() {
-	if len(t.redirects) <= maxOrphans {
+	limit := int(min(maxOrphans, t.memory.Limit()/8/redirectCost))
+	if len(t.redirects) <= limit {
 		return
 	}
 	orphans := 0
@@ -197,7 +221,7 @@ func (t *Table) dropOrphans() {
 			continue
 		}
 		orphans++
-		if orphans > maxOrphans/2 {
+		if orphans > limit/2 {
 			t.endRedirect(k)
 			delete(t.deleted, k.topic)
 		}

@@ -178,6 +178,7 @@ func (t *Table) adopt(k key, p Position) error {
 	if t.redirectOf(k.group, "", k.queue) != nil {
 		return nil
 	}
+	t.grant(k.group, k.queue.Topic()) // the slave has acknowledged the commit
 	position := min(p.Offset, k.queue.Visible())
 	if (p.Rewind || position < p.Offset) && !t.verified.hasAny(k) {
 		_, err := t.move(k, min(position, k.queue.Recovered()))

@@ -5,6 +5,7 @@ package quota
 
 import (
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -45,14 +46,22 @@ func (q *Quota) Add(bytes int64) {
 
 // Used includes what is reserved.
 func (q *Quota) Used() int64 {
-	if q.Reserved == nil {
+	switch {
+	case q == nil:
+		return 0
+	case q.Reserved == nil:
 		return q.used.Load()
 	}
 	return q.used.Load() + q.Reserved()
 }
 
 // Limit is the size of the share.
-func (q *Quota) Limit() int64 { return q.limit }
+func (q *Quota) Limit() int64 {
+	if q == nil {
+		return math.MaxInt64
+	}
+	return q.limit
+}
 
 // Loaded keeps a quarter free for High, however much has been added so far, and
 // reports whether that passes the limit. It must come before any concurrent use.

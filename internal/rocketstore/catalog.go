@@ -36,7 +36,7 @@ func (j *job) copyTopics(ctx context.Context) (err error) {
 }
 
 func (j *job) copyGroups(ctx context.Context) error {
-	table, err := groupconfig.Load(j.target.Store, store.MaxStateKeys)
+	table, err := groupconfig.Load(j.target.Store, store.MaxStateKeys, nil)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (j *job) copyGroups(ctx context.Context) error {
 }
 
 func (j *job) copyOffsets(ctx context.Context) error {
-	table, err := offsets.Load(ctx, j.target.Store, nil)
+	table, err := offsets.Load(ctx, j.target.Store, nil, nil)
 	if err != nil {
 		return err
 	}

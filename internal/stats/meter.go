@@ -1,8 +1,9 @@
 // Package stats counts traffic with atomic adds, and turns the counts into
-// rates by sampling them once a second.
+// rates by sampling them once a second, for as long as they change.
 package stats
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,7 +39,13 @@ type sample struct {
 type Meter struct {
 	messages, bytes, calls atomic.Int64
 
+	// sampler, if there is one, samples the meter while it is active.
+	sampler *sampler
+	active  atomic.Bool
+
 	mu sync.Mutex
+	// last is the totals at the latest Sample.
+	last Totals
 	// samples has each window's, oldest first.
 	samples *[windows][steps + 1]sample
 }
@@ -51,16 +58,19 @@ func (m *Meter) Add(t Totals) {
 	m.messages.Add(t.Messages)
 	m.bytes.Add(t.Bytes)
 	m.calls.Add(t.Calls)
+	if m.sampler != nil && !m.active.Load() && !m.active.Swap(true) {
+		m.sampler.add(m)
+	}
 }
 
 // Totals returns all that the meter has counted.
 func (m *Meter) Totals() Totals { return Totals{m.messages.Load(), m.bytes.Load(), m.calls.Load()} }
 
-// Sample must be called once a second.
-func (m *Meter) Sample(now time.Time) {
+// sample must be called in each second in which the meter has counted. It reports whether it has.
+func (m *Meter) sample(now time.Time) (counted bool) {
 	latest := sample{m.Totals(), now.UnixMilli()}
 	if latest.Calls == 0 {
-		return
+		return false
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -72,6 +82,8 @@ func (m *Meter) Sample(now time.Time) {
 			}
 		}
 	}
+	m.fillIdle(now)
+	counted, m.last = latest.Totals != m.last, latest.Totals
 	for w := range m.samples {
 		// Half a second of slack keeps a tick that is a little early from being skipped.
 		kept, step := &m.samples[w], lengths[w]/steps-time.Second/2
@@ -80,6 +92,45 @@ func (m *Meter) Sample(now time.Time) {
 			kept[steps] = latest
 		}
 	}
+	return counted
+}
+
+// fillIdle adds the samples that were due up to a second ago, while the meter was idle.
+func (m *Meter) fillIdle(now time.Time) {
+	until := now.Add(-time.Second).UnixMilli()
+	for w := range m.samples {
+		kept, step := &m.samples[w], (lengths[w] / steps).Milliseconds()
+		from := kept[steps].at
+		missed := (until - from) / step
+		for i := max(missed-steps, 1); i <= missed; i++ {
+			copy(kept[:], kept[1:])
+			kept[steps] = sample{m.last, from + i*step}
+		}
+	}
+}
+
+// A sampler samples the meters that are counting, so that idle ones cost no time. The zero value is ready.
+type sampler struct {
+	mu     sync.Mutex
+	active []*Meter
+}
+
+func (s *sampler) add(meters ...*Meter) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active = append(s.active, meters...)
+}
+
+func (s *sampler) sample(now time.Time) {
+	s.mu.Lock()
+	meters := s.active
+	s.active = nil
+	s.mu.Unlock()
+	s.add(slices.DeleteFunc(meters, func(m *Meter) bool {
+		// From here on, a count lists the meter again itself.
+		m.active.Store(false)
+		return !m.sample(now) || m.active.Swap(true)
+	})...)
 }
 
 // A Span is what a meter counted in a window, or since its first count if that is shorter.
@@ -99,6 +150,7 @@ func (m *Meter) Over(w Window, now time.Time) Span {
 	if m.samples == nil {
 		return Span{Totals: total}
 	}
+	m.fillIdle(now)
 	first := m.samples[w][0]
 	return Span{Totals{total.Messages - first.Messages, total.Bytes - first.Bytes, total.Calls - first.Calls}, float64(now.UnixMilli()-first.at) / 1000}
 }

@@ -9,7 +9,7 @@ import (
 var causes = []string{
 	"disk_full", "disk_failed", "disk_slow", "replicas", "slave", "stopping",
 	"connections", "frame_size", "cold_reads", "idle", "slow_reader", "slow_frame",
-	"message_size", "parked_pulls", "topics", "groups", "held_messages", "busy",
+	"message_size", "parked_pulls", "topics", "groups", "memory", "held_messages", "busy",
 	"tls", "acl", "permission",
 	"malformed", "invalid", "unsupported", "no_topic",
 }

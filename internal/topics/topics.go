@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/quota"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
@@ -31,6 +33,9 @@ type Rules struct {
 	// Permission masks each topic's in the routes.
 	Permission int
 	MaxTopics  int
+	// Memory counts the topics, and Traffic samples their meters.
+	Memory  *quota.Quota
+	Traffic *stats.Board
 }
 
 // Config is a topic's settings, stored as JSON under RocketMQ's names.
@@ -55,6 +60,8 @@ type Topic struct {
 	Config
 	// Puts counts the messages that the topic takes.
 	Puts *stats.Intake
+	// cost is what the registry has counted for it.
+	cost int64
 }
 
 // Queue returns the queue that a client named. Those that a lowered count has
@@ -76,6 +83,10 @@ func UnknownQueue(topic string, id int64, count int) error {
 type Registry struct {
 	store     *store.Store
 	maxTopics int
+	memory    *quota.Quota
+	traffic   *stats.Board
+	// groupTopics counts the retry and dead-letter topics.
+	groupTopics atomic.Int64
 	// changeMu makes the store's order of changes the registry's.
 	changeMu wait.SlowLock
 
@@ -100,38 +111,105 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 	if ^rules.Permission&(PermRead|PermWrite) != 0 {
 		watcher = masked{watcher, rules.Permission}
 	}
-	r := &Registry{store: s, maxTopics: rules.MaxTopics, watcher: watcher, routeOnly: map[string]Config{
+	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, byName: map[string]*Topic{}, routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it
 	}}
 	if n := rules.AutoQueues; n > 0 {
 		r.routeOnly[remoting.AutoCreateTopic] = Config{ReadQueues: n, WriteQueues: n, Perm: PermRead | PermWrite | PermInherit}
 	}
-	return r, r.Reload()
+	return r, r.Follow(store.Changes{TooMany: true})
 }
 
-// Reload reads the topics anew, for a store that follows another. The watcher hears of them if they have changed.
-func (r *Registry) Reload() error {
-	byName := map[string]*Topic{}
-	for _, stored := range r.store.Topics() {
-		t := &Topic{Topic: stored, Config: Plain(len(stored.Queues())), Puts: new(stats.Intake)}
-		// A topic that a program made through package engine has no settings.
-		if settings := stored.Settings(); len(settings) > 0 {
-			if err := json.Unmarshal(settings, &t.Config); err != nil {
-				return fmt.Errorf("the settings of topic %s: %w", stored.Name(), err)
-			}
+// Follow takes in the changes of a store that follows another, and tells the watcher of them.
+func (r *Registry) Follow(changes store.Changes) error {
+	if changes.TooMany {
+		return r.reload()
+	}
+	for stored := range changes.Topics {
+		name := stored.Name()
+		t, err := r.read(name)
+		switch {
+		case err != nil:
+			return err
+		case t == nil:
+			r.watcher.DropTopic(name)
+		default:
+			r.watcher.PutTopic(name, t.Config)
 		}
-		byName[stored.Name()] = t
-	}
-	r.mu.Lock()
-	same := r.byName != nil && maps.EqualFunc(r.byName, byName, func(a, b *Topic) bool { return a.Topic == b.Topic && reflect.DeepEqual(a.Config, b.Config) })
-	if !same {
-		r.byName = byName
-	}
-	if r.mu.Unlock(); !same {
-		r.watcher.SetTopics(r.Configs())
 	}
 	return nil
+}
+
+func (r *Registry) reload() error {
+	for _, t := range r.All() {
+		if t.Err() != nil {
+			r.set(t.Name(), nil, Config{})
+		}
+	}
+	for _, stored := range r.store.Topics() {
+		if _, err := r.read(stored.Name()); err != nil {
+			return err
+		}
+	}
+	r.watcher.SetTopics(r.Configs())
+	return nil
+}
+
+// read makes the named topic what the store has, which may be nil.
+func (r *Registry) read(name string) (*Topic, error) {
+	stored, _ := r.store.Topic(name)
+	if stored == nil {
+		return r.set(name, nil, Config{}), nil
+	}
+	config := Plain(len(stored.Queues()))
+	// A topic that a program made through package engine has no settings.
+	if settings := stored.Settings(); len(settings) > 0 {
+		if err := json.Unmarshal(settings, &config); err != nil {
+			return nil, fmt.Errorf("the settings of topic %s: %w", name, err)
+		}
+	}
+	return r.set(name, stored, config), nil
+}
+
+// set lists a topic or, given nil, takes it off the list.
+func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old := r.byName[name]
+	if old != nil {
+		r.count(old, -1)
+	}
+	if stored == nil {
+		delete(r.byName, name)
+		return nil
+	}
+	t := &Topic{Topic: stored, Config: config, cost: costOf(name, len(stored.Queues()), len(stored.Settings()), config)}
+	if old != nil && old.Topic == stored {
+		t.Puts = old.Puts
+	} else {
+		t.Puts = r.traffic.NewIntake()
+	}
+	r.byName[stored.Name()] = t
+	r.count(t, 1)
+	return t
+}
+
+func (r *Registry) count(t *Topic, change int64) {
+	r.memory.Add(change * t.cost)
+	if record.IsGroupTopic(t.Name()) {
+		r.groupTopics.Add(change)
+	}
+}
+
+// GroupTopics counts the retry and dead-letter topics.
+func (r *Registry) GroupTopics() int64 { return r.groupTopics.Load() }
+
+// Len counts the stored topics.
+func (r *Registry) Len() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.byName)
 }
 
 // Find returns the named topic, or nil.
@@ -167,7 +245,7 @@ func (r *Registry) Configs() map[string]Config {
 }
 
 // Ensure returns the named topic, durably made with config if it does not exist. It is for
-// the broker's own topics, which the limit never refuses: a retry or a dead letter needs its place.
+// the broker's own topics, which no limit refuses: a retry or a dead letter needs its place.
 func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Topic, error) {
 	return r.ensure(ctx, name, config, r.put)
 }
@@ -205,9 +283,7 @@ func (r *Registry) Delete(ctx context.Context, name string) (*Topic, error) {
 		if err := r.store.DeleteTopic(context.Background(), name); err != nil {
 			return nil, err
 		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.byName, name)
+		r.set(name, nil, Config{})
 		r.watcher.DropTopic(name)
 		return t, nil
 	})
@@ -236,12 +312,17 @@ func (r *Registry) change(ctx context.Context, do func() (*Topic, error)) (*Topi
 }
 
 func (r *Registry) putWithinLimit(name string, config Config) (*Topic, error) {
-	r.mu.RLock()
-	refused := r.byName[name] == nil && len(r.byName) >= r.maxTopics
-	if r.mu.RUnlock(); refused {
+	old := r.Find([]byte(name))
+	if old == nil && r.Len() >= r.maxTopics {
 		// The code makes producers try another broker.
 		return nil, stats.Because("topics", remoting.Errorf(remoting.NoPermission,
 			"topic %s cannot be made: the broker has reached its limit of %d topics (--max-topics)", name, r.maxTopics))
+	}
+	// The store refuses more queues than its limit, by name.
+	if growth := growth(old, name, config); max(config.ReadQueues, config.WriteQueues) <= store.MaxTopicQueues {
+		if err := r.memory.Check(growth, quota.Normal); err != nil {
+			return nil, stats.Because("memory", remoting.Errorf(remoting.NoPermission, "there is no memory for topic %s: %v", name, err))
+		}
 	}
 	return r.put(name, config)
 }
@@ -258,13 +339,7 @@ func (r *Registry) put(name string, config Config) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Topic: stored, Config: config, Puts: new(stats.Intake)}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if old := r.byName[name]; old != nil {
-		t.Puts = old.Puts
-	}
-	r.byName[name] = t
+	t := r.set(name, stored, config)
 	r.watcher.PutTopic(name, config)
 	return t, nil
 }

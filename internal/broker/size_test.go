@@ -1,0 +1,337 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/metrics"
+	"github.com/uringmq/uringmq/internal/namesrv"
+	"github.com/uringmq/uringmq/internal/offsets"
+	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/registrar"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/testhost"
+)
+
+var must = testhost.Must
+
+// A rig is a broker with a name server, and a slave's tables on the same store. The work uses topic t and group g.
+// Beside them it has size topics, each with a group that has a member, an offset, a lock and statistics, and with an
+// undecided transaction, and a group "large" of size/10 members.
+type rig struct {
+	tb            testing.TB
+	store         *store.Store
+	master, slave *broker.Broker
+	routes        *registrar.Registrar
+	metrics       http.Handler
+	conn, names   *client.Conn
+	// handle is the log offset of a message in t, and n counts the calls.
+	handle string
+	n      int
+}
+
+func request(code int, body string, pairs ...string) client.Request {
+	fields := client.Fields{}
+	for pair := range slices.Chunk(pairs, 2) {
+		fields[pair[0]] = pair[1]
+	}
+	return client.Request{Header: remoting.Header{Code: code}, Fields: fields, Body: []byte(body)}
+}
+
+func heartbeat(clientID, group, topic string) client.Request {
+	return request(remoting.Heartbeat, fmt.Sprintf(`{"clientID":%q,"producerDataSet":[{"groupName":"p-%s"}],`+
+		`"consumerDataSet":[{"groupName":%[2]q,"subscriptionDataSet":[{"topic":%q,"subString":%[1]q}]}]}`, clientID, group, topic))
+}
+
+func locking(code int, group, topic string) client.Request {
+	return request(code, fmt.Sprintf(`{"consumerGroup":%q,"clientId":"c","mqSet":[{"topic":%q,"queueId":0}]}`, group, topic))
+}
+
+func pulling(group, topic string) client.Request {
+	r := client.Queue{Topic: topic}.PullRequest(0, 1, "*", 0)
+	r.Fields["consumerGroup"] = group
+	return r
+}
+
+func committing(group, topic string, offset int) client.Request {
+	return request(remoting.UpdateConsumerOffset, "", "consumerGroup", group, "topic", topic, "queueId", "0", "commitOffset", strconv.Itoa(offset))
+}
+
+func (r *rig) do(request client.Request, allowed ...int) *remoting.Command {
+	r.tb.Helper()
+	response, err := r.conn.Do(r.tb.Context(), request, allowed...)
+	must(r.tb, err)
+	return response
+}
+
+// send returns the message's log offset.
+func (r *rig) send(topic, properties string) string {
+	text := strings.NewReplacer("=", "\x01", " ", "\x02").Replace(properties)
+	id := r.do(client.Queue{Topic: topic}.SendRequest(record.Properties(text), []byte("body"))).Field("msgId")
+	offset, err := strconv.ParseInt(string(id[len(id)-16:]), 16, 64)
+	must(r.tb, err)
+	return strconv.FormatInt(offset, 10)
+}
+
+func newRig(tb testing.TB, size int) *rig {
+	logger, r := slog.New(slog.DiscardHandler), &rig{tb: tb}
+	var err error
+	r.store, err = store.Open("/", store.Options{Disk: simdisk.New(1).Boot().Disk(), SegmentSize: 4 << 20})
+	must(tb, err)
+	tb.Cleanup(func() { must(tb, r.store.Close()) })
+	serve := func(run func(context.Context, *net.TCPListener)) string {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		must(tb, err)
+		ctx, stop := context.WithCancel(context.Background())
+		var serving sync.WaitGroup
+		serving.Go(func() { run(ctx, listener) })
+		tb.Cleanup(func() {
+			stop()
+			serving.Wait()
+			must(tb, listener.Close())
+		})
+		return listener.Addr().String()
+	}
+	dial := func(address string) *client.Conn {
+		conn, err := client.Dial(tb.Context(), address)
+		must(tb, err)
+		tb.Cleanup(conn.Close)
+		return conn
+	}
+	door := server.Options{Logger: logger}
+	names := serve(func(ctx context.Context, l *net.TCPListener) { server.Serve(ctx, l, door, namesrv.New(logger).Open) })
+	r.routes = registrar.New(registrar.Config{Cluster: "c", Broker: "b", Address: "127.0.0.1:1", Namesrvs: []string{names}, Builtin: namesrv.New(logger), Logger: logger})
+	tb.Cleanup(r.routes.Close)
+
+	config := broker.Config{Cluster: "c", Name: "b", Features: broker.DefaultFeatures(), Logger: logger, Server: door, Meters: broker.NewMeters(), Routes: r.routes}
+	config.MaxParkedPulls, config.DedupWindow, config.Transactions.Timeout = 1, time.Hour, time.Hour
+	r.master, err = broker.New(tb.Context(), r.store, config)
+	must(tb, err)
+	address := serve(func(ctx context.Context, l *net.TCPListener) { _ = r.master.Serve(ctx, l) })
+	r.names = dial(names)
+	r.metrics = metrics.New(metrics.Config{Meters: config.Meters, State: func() metrics.State { return metrics.State{Store: r.store, Broker: r.master} }}).Handler()
+
+	r.conn = dial(address)
+	r.do(request(remoting.PutGroup, `{"groupName":"large","notifyConsumerIdsChangedEnable":false}`))
+	for i := range size {
+		topic, group := fmt.Sprint("t", i), fmt.Sprint("g", i)
+		if i%10 == 0 {
+			r.conn = dial(address)
+			r.do(heartbeat(fmt.Sprint("c", i), "large", topic))
+			r.send("t", fmt.Sprint("UNIQ_KEY=shared i=", i))
+		}
+		r.send(topic, "TRAN_MSG=true PGROUP=p")
+		r.send(topic, "")
+		r.do(heartbeat(fmt.Sprint("c", i/10*10), group, topic))
+		r.do(pulling(group, topic))
+		r.do(committing(group, topic, 0))
+		r.do(locking(remoting.LockQueues, group, topic))
+	}
+	r.conn = dial(address)
+	r.handle = r.send("t", "KEYS=k")
+	r.do(heartbeat("c", "g", "t"))
+	r.do(committing("g", "t", 0))
+	r.routes.SetRole(registrar.Role{})
+	r.routes.Settle()
+
+	slaveRoutes := registrar.New(registrar.Config{Logger: logger})
+	tb.Cleanup(slaveRoutes.Close)
+	config.Side, config.Routes = offsets.OpenSide(r.store, logger), slaveRoutes
+	r.slave, err = broker.New(tb.Context(), r.store, config)
+	must(tb, err)
+	return r
+}
+
+// A job is a request or a background task.
+type job struct {
+	name string
+	// codes are the requests that it stands for.
+	codes []int
+	run   func(r *rig)
+	// listsAll is set if its answer has all the state.
+	listsAll bool
+}
+
+// ask is a request with the fields of every simple one. A refusal must be among allowed.
+func ask(name string, code int, body string, allowed ...int) job {
+	return job{name: name, codes: []int{code}, run: func(r *rig) {
+		r.do(request(code, body, "topic", "t", "queueId", "0", "consumerGroup", "g", "group", "g", "producerGroup", "p-g", "timestamp", "0", "key", "k",
+			"statsName", "TOPIC_PUT_NUMS", "statsKey", "t", "clientId", "absent", "msgId", fmt.Sprintf("%032X", 1)), allowed...)
+	}}
+}
+
+func askNames(name string, code int) job {
+	return job{name: name, run: func(r *rig) {
+		_, err := r.names.Do(r.tb.Context(), request(code, "", "topic", "t", "namespace", "n", "key", "k", "clusterName", "c", "brokerName", "b"))
+		must(r.tb, err)
+	}}
+}
+
+func listing(j job) job {
+	j.listsAll = true
+	return j
+}
+
+var jobs = []job{
+	{name: "send", run: func(r *rig) { r.send("t", "") }},
+	{name: "send with a shared key", run: func(r *rig) { r.send("t", fmt.Sprint("UNIQ_KEY=shared n=", r.n)) }},
+	{name: "pull", run: func(r *rig) { r.do(pulling("g", "t")) }},
+	{name: "heartbeat", codes: []int{remoting.Heartbeat}, run: func(r *rig) { r.do(heartbeat("c", "g", "t")) }},
+	{name: "heartbeat in a large group", run: func(r *rig) { r.do(heartbeat("c", "large", "t")) }},
+	{name: "join and leave", codes: []int{remoting.UnregisterClient}, run: func(r *rig) {
+		r.do(heartbeat("c", "h", "t"))
+		r.do(request(remoting.UnregisterClient, "", "consumerGroup", "h"))
+	}},
+	{name: "lock and unlock", codes: []int{remoting.LockQueues, remoting.UnlockQueues}, run: func(r *rig) {
+		r.do(locking(remoting.LockQueues, "g", "t"))
+		r.do(locking(remoting.UnlockQueues, "g", "t"))
+	}},
+	{name: "commit", codes: []int{remoting.UpdateConsumerOffset}, run: func(r *rig) { r.do(committing("g", "t", r.n%2)) }},
+	{name: "view a message", codes: []int{remoting.ViewMessageByID}, run: func(r *rig) { r.do(request(remoting.ViewMessageByID, "", "offset", r.handle)) }},
+	{name: "send back", codes: []int{remoting.SendMessageBack}, run: func(r *rig) {
+		r.do(request(remoting.SendMessageBack, "", "group", "g", "offset", r.handle, "delayLevel", "18"))
+	}},
+	{name: "transaction", codes: []int{remoting.EndTransaction}, run: func(r *rig) {
+		handle := r.send("t", "TRAN_MSG=true PGROUP=p")
+		r.do(request(remoting.EndTransaction, "", "producerGroup", "p", "commitLogOffset", handle, "commitOrRollback", strconv.Itoa(record.FlagCommitted)))
+	}},
+	{name: "make and delete a topic", codes: []int{remoting.CreateTopic, remoting.DeleteTopic}, run: func(r *rig) {
+		must(r.tb, r.conn.CreateTopic(r.tb.Context(), "brief", 4))
+		r.do(request(remoting.DeleteTopic, "", "topic", "brief"))
+	}},
+	{name: "make and delete a group", codes: []int{remoting.PutGroup, remoting.DeleteGroup}, run: func(r *rig) {
+		r.do(request(remoting.PutGroup, `{"groupName":"brief"}`))
+		r.do(request(remoting.DeleteGroup, "", "groupName", "brief", "cleanOffset", "true"))
+	}},
+	ask("list members", remoting.GetConsumerList, ""),
+	ask("check a filter", remoting.CheckClientConfig, `{"subscriptionData":{"subString":"a"}}`),
+	ask("query an offset", remoting.QueryConsumerOffset, ""),
+	ask("min offset", remoting.GetMinOffset, ""),
+	ask("max offset", remoting.GetMaxOffset, ""),
+	ask("offset by time", remoting.SearchOffsetByTime, ""),
+	ask("earliest time", remoting.GetEarliestStoreTime, ""),
+	ask("query by key", remoting.QueryMessage, ""),
+	ask("request mode", remoting.SetRequestMode, `{"mode":"PULL"}`),
+	ask("topic settings", remoting.GetTopicConfig, ""),
+	ask("system topics", remoting.GetSystemTopics, ""),
+	ask("topic stats", remoting.GetTopicStats, ""),
+	ask("groups of a topic", remoting.GetTopicConsumers, ""),
+	ask("group settings", remoting.GetGroup, ""),
+	ask("consume stats", remoting.GetConsumeStats, ""),
+	ask("reset", remoting.ResetOffset, ""),
+	ask("consumer connections", remoting.GetConsumerConnections, ""),
+	ask("producer connections", remoting.GetProducerConnections, ""),
+	ask("runtime info", remoting.GetRuntimeInfo, ""),
+	ask("broker stats", remoting.GetBrokerStats, ""),
+	ask("broker settings", remoting.GetBrokerConfig, ""),
+	ask("list transactions", remoting.ListTransactions, ""),
+	// These are refused, for want of a client to pass them to or of a message.
+	ask("reply", remoting.SendReply, "b", remoting.SystemError, remoting.BadParameter),
+	ask("reply v2", remoting.SendReplyV2, "b", remoting.SystemError, remoting.BadParameter),
+	ask("running info", remoting.GetConsumerRunningInfo, "", remoting.SystemError),
+	ask("consume directly", remoting.ConsumeDirectly, "", remoting.SystemError),
+	ask("resume a transaction", remoting.ResumeTransaction, "", remoting.SystemError, remoting.NoTopic),
+	ask("change settings", remoting.UpdateBrokerConfig, "", remoting.NoPermission, remoting.UnknownRequest),
+	{name: "consumer status", codes: []int{remoting.GetConsumerStatus}, run: func(r *rig) {
+		r.do(request(remoting.GetConsumerStatus, "", "group", "offline", "topic", "t"), remoting.SystemError, remoting.ConsumerOffline)
+	}},
+	listing(ask("all topics", remoting.GetAllTopics, "")),
+	listing(ask("all groups", remoting.GetAllGroups, "")),
+	listing(ask("all producers", remoting.GetAllProducers, "")),
+
+	{name: "register a change", run: func(r *rig) {
+		r.routes.DropTopic("absent")
+		r.routes.Refresh()
+		r.routes.Settle()
+	}},
+	askNames("route", remoting.GetRoute),
+	askNames("cluster info", remoting.GetClusterInfo),
+	askNames("broker nodes", remoting.GetBrokerNodes),
+	askNames("system routes", remoting.GetSystemRoutes),
+	askNames("put a value", remoting.PutKV),
+	listing(askNames("topic list", remoting.GetTopicList)),
+
+	{name: "housekeeping", run: func(r *rig) { must(r.tb, r.master.Housekeep()) }},
+	{name: "a slave follows a commit", run: func(r *rig) {
+		r.do(committing("g0", "t0", r.n%2))
+		must(r.tb, r.slave.Housekeep())
+	}},
+	{name: "look for overdue transactions", run: func(r *rig) { r.store.Overdue(r.store.Now().UnixMilli()) }},
+	listing(job{name: "metrics", run: func(r *rig) {
+		r.metrics.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	}}),
+}
+
+// measure returns the median time and allocated bytes of a job, which other work in the process hardly moves.
+func (r *rig) measure(j job, runs int) (took time.Duration, bytes uint64) {
+	times, sizes := make([]time.Duration, runs), make([]uint64, runs)
+	var before, after runtime.MemStats
+	for i := range runs {
+		r.n++
+		runtime.ReadMemStats(&before)
+		began := time.Now()
+		j.run(r)
+		times[i] = time.Since(began)
+		runtime.ReadMemStats(&after)
+		sizes[i] = after.TotalAlloc - before.TotalAlloc
+	}
+	slices.Sort(times)
+	slices.Sort(sizes)
+	return times[runs/2], sizes[runs/2]
+}
+
+// BenchmarkTenTimesTheState gives each job's cost beside 1,000 topics and groups, and how that grows beside 10,000. Run it with -benchtime 1x.
+func BenchmarkTenTimesTheState(b *testing.B) {
+	usual, large := newRig(b, 1000), newRig(b, 10_000)
+	for _, j := range jobs {
+		b.Run(j.name, func(b *testing.B) {
+			usual.tb, large.tb = b, b
+			runs := 101
+			if j.listsAll {
+				runs = 3
+			}
+			took, bytes := usual.measure(j, runs)
+			tookLarge, bytesLarge := large.measure(j, runs)
+			b.ReportMetric(float64(took), "ns/op")
+			b.ReportMetric(float64(tookLarge)/float64(took), "x-time")
+			b.ReportMetric(float64(bytesLarge+1)/float64(bytes+1), "x-bytes")
+		})
+	}
+}
+
+func TestNoJobAllocatesForStateThatItDoesNotTouch(t *testing.T) {
+	small, large := newRig(t, 50), newRig(t, 1000)
+	for _, j := range jobs {
+		if j.listsAll || j.name == "list transactions" { // whose page is not full at these sizes
+			continue
+		}
+		_, bytes := small.measure(j, 9)
+		if _, bytesLarge := large.measure(j, 9); bytesLarge > 2*bytes+4096 {
+			t.Errorf("%s: %d bytes, and %d beside 20 times the state", j.name, bytes, bytesLarge)
+		}
+	}
+}
+
+func TestEveryRequestIsMeasured(t *testing.T) {
+	for _, code := range broker.HandledCodes() {
+		if !slices.ContainsFunc(jobs, func(j job) bool { return slices.Contains(j.codes, code) }) {
+			t.Errorf("no job has request code %d", code)
+		}
+	}
+}

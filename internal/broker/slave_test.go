@@ -1,0 +1,91 @@
+package broker_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
+)
+
+// describe lists a broker's topics, groups, offsets and redirects.
+func describe(view broker.View) (lines []string) {
+	for _, t := range view.Topics.All() {
+		lines = append(lines, fmt.Sprint(t.Name(), t.ID(), t.Config))
+		for _, group := range view.Offsets.Groups(t.Topic) {
+			for _, q := range t.Queues() {
+				position, known := view.Offsets.Get(group, q)
+				lines = append(lines, fmt.Sprint(t.Name(), q.ID(), group, position, known, view.Offsets.IsRedirected(group, q)))
+			}
+		}
+	}
+	return slices.Sorted(slices.Values(append(lines, view.Groups...)))
+}
+
+func TestASlaveFollowsEveryChange(t *testing.T) {
+	r, random := newRig(t, 1), rand.New(rand.NewPCG(1, 1))
+	for step := range 1500 {
+		topic, group := fmt.Sprint("topic", random.IntN(3)), fmt.Sprint("group", random.IntN(3))
+		switch random.IntN(8) {
+		case 0:
+			must(t, r.conn.CreateTopic(t.Context(), topic, 1+random.IntN(4)))
+		case 1:
+			r.do(request(remoting.DeleteTopic, "", "topic", topic))
+		case 2:
+			r.do(request(remoting.DeleteGroup, "", "groupName", group, "cleanOffset", fmt.Sprint(step%2 == 0)))
+		case 3:
+			r.do(request(remoting.ResetOffset, "", "group", group, "topic", topic, "timestamp", "0"), remoting.NoTopic, remoting.NoGroup)
+		default:
+			r.send(topic, "")
+			r.do(committing(group, topic, random.IntN(2)))
+		}
+		if step%500 == 250 { // more changes than the store keeps
+			many := make([]store.Change, 70_000)
+			for i := range many {
+				many[i] = store.Change{Key: fmt.Sprint("other/", i), Value: fmt.Sprint(step)}
+			}
+			_, err := r.store.ChangeState(t.Context(), nil, many...)
+			must(t, err)
+		}
+		if random.IntN(5) > 0 {
+			continue
+		}
+		must(t, r.master.Housekeep())
+		must(t, r.store.Sync(t.Context()))
+		must(t, r.slave.Housekeep())
+		master, slave := r.master.View(), r.slave.View()
+		if want, got := describe(master), describe(slave); !slices.Equal(got, want) || slave.Stored.Used() != master.Stored.Used() {
+			t.Fatalf("after step %d the slave has %d bytes of\n%q\nand the master %d of\n%q", step, slave.Stored.Used(), got, master.Stored.Used(), want)
+		}
+	}
+}
+
+func TestAllThatIsRemovedGivesItsMemoryBack(t *testing.T) {
+	r := newRig(t, 0)
+	view := r.master.View()
+	stored, live := view.Stored.Used(), view.Live.Used()
+	r.send("u", "")
+	r.do(heartbeat("c", "h", "u"))
+	r.do(heartbeat("another id", "h", "u"))
+	r.do(pulling("h", "u"))
+	r.do(committing("h", "u", 1))
+	r.do(locking(remoting.LockQueues, "h", "u"))
+	r.send("u", "TRAN_MSG=true PGROUP=p")
+	must(t, r.conn.CreateTopic(t.Context(), "u", 9))
+	must(t, r.master.Housekeep())
+	if view.Stored.Used() <= stored || view.Live.Used() <= live {
+		t.Fatal("nothing was counted")
+	}
+	r.do(locking(remoting.UnlockQueues, "h", "u"))
+	r.do(request(remoting.UnregisterClient, "", "consumerGroup", "h", "producerGroup", "p-h"))
+	r.do(request(remoting.DeleteTopic, "", "topic", "u"))
+	r.do(request(remoting.DeleteTopic, "", "topic", "%RETRY%h"))
+	r.do(request(remoting.DeleteGroup, "", "groupName", "h", "cleanOffset", "true"))
+	must(t, r.master.Housekeep())
+	if view.Stored.Used() != stored || view.Live.Used() != live {
+		t.Errorf("%d stored bytes and %d live ones are left", view.Stored.Used()-stored, view.Live.Used()-live)
+	}
+}
