@@ -124,6 +124,29 @@ func BenchmarkManyQueues(b *testing.B) {
 	b.ReportMetric(float64(peakMemory()>>20), "peak-MiB")
 }
 
+// BenchmarkTopicsUpToTheMemory sends to new topics until one is refused, and then leaves the broker idle.
+func BenchmarkTopicsUpToTheMemory(b *testing.B) {
+	const most, idle = 96_000, 5 * time.Second
+	broker := start(b, child.Command("uringmq", b.TempDir(), "--memory", "512MiB"))
+	process, conn := host.Process(broker.Pid()), dial(b, broker.Broker)
+	peakMemory, topics := process.WatchMemory(), 0
+	for ; topics < most; topics++ {
+		_, err := conn.Send(b.Context(), client.Queue{Topic: "t" + strconv.Itoa(topics)}, nil, []byte("b"))
+		if client.HasCode(err, remoting.NoPermission) {
+			break
+		}
+		must(b, err)
+	}
+	before, err := process.CPU()
+	must(b, err)
+	time.Sleep(idle)
+	after, err := process.CPU()
+	must(b, err)
+	b.ReportMetric(float64(topics), "topics")
+	b.ReportMetric(float64(peakMemory()>>20), "peak-MiB")
+	b.ReportMetric(100*float64(after-before)/float64(idle), "%-CPU-idle")
+}
+
 func BenchmarkStart(b *testing.B) {
 	for b.Loop() {
 		broker := start(b, child.Command("uringmq", b.TempDir()))
