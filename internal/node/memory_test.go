@@ -3,7 +3,6 @@ package node_test
 import (
 	"fmt"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,13 +17,6 @@ import (
 const leastMemory = 128 << 20
 
 func withMemory(bytes int64) func(*fixture) { return func(f *fixture) { f.config.Memory = bytes } }
-
-func liveHeap() int64 {
-	var figures runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&figures)
-	return int64(figures.HeapAlloc)
-}
 
 // fill makes requests, many at a time, until one is refused for lack of memory. It returns how many were not.
 func (f *fixture) fill(most int, next func(i int) client.Request) (taken int) {

@@ -14,9 +14,6 @@ func (s *Store) Dir() string { return s.dir }
 // Options returns those that the store runs with, defaults included.
 func (s *Store) Options() Options { return s.options }
 
-// Version changes whenever topics or state may have.
-func (s *Store) Version() int64 { return s.views.version.Load() }
-
 // FirstStoreTime reads the store time of the oldest durable message in the log, or 0 if it has none.
 func (s *Store) FirstStoreTime(ctx context.Context) (int64, error) {
 	if err := s.enter(); err != nil {

@@ -39,8 +39,6 @@ type views struct {
 	tenures []Tenure
 	// committed is the highest offset that a stamp or a checkpoint says so of.
 	committed int64
-	// version counts the frames that were no messages.
-	version atomic.Int64
 
 	unstaged []*Queue
 	staged   []stagedEnd
@@ -123,7 +121,6 @@ func (v *views) apply(offset int64, f segment.Frame) error {
 	case segment.KindStamp:
 		v.applyStamp(offset, f)
 	default:
-		defer v.version.Add(1)
 		if err := v.applyControl(offset, f); err != nil {
 			return fmt.Errorf("%w: the frame of kind %d at log offset %d: %w", segment.ErrIncompatible, f.Kind(), offset, err)
 		}
