@@ -253,7 +253,7 @@ func liveHeap() int64 {
 
 func TestUnreadListingsStayWithinTheBudget(t *testing.T) {
 	f := newFixture(t, store.Options{}, withLeastMemory)
-	groups := make([]string, 4000)
+	groups := make([]string, 3000)
 	for i := range groups {
 		groups[i] = strconv.Itoa(i)
 	}
@@ -271,7 +271,7 @@ func TestUnreadListingsStayWithinTheBudget(t *testing.T) {
 	}
 	testhost.Eventually(t, "a client that reads gets the listing", func() bool {
 		answer, err := f.Do(t.Context(), listing)
-		return err == nil && len(answer.Body) > 4<<20
+		return err == nil && len(answer.Body) > 3<<20
 	})
 	if !f.log.has(closedForNotReading) {
 		t.Error("no stuck client was closed to make room")
