@@ -61,6 +61,9 @@ func (b *Backup) Run(ctx context.Context) (err error) {
 	if err := b.To.MkdirAll(b.target.dir); err != nil {
 		return err
 	}
+	if err := b.copyPatches(m); err != nil {
+		return err
+	}
 	// The end goes first, so that the copy is of this moment. Then the oldest, whose space retention wants soonest.
 	if growing := slices.IndexFunc(b.pinned, func(f pinnedFile) bool { return f.growing }); growing >= 0 {
 		slices.Reverse(b.pinned[:growing])

@@ -34,8 +34,8 @@ func (l *Log) StretchAt(offset int64) (Stretch, error) {
 	return Stretch{Offset: max(offset, f.start+HeaderSize), SegmentStart: f.start, SegmentEnd: f.end}, nil
 }
 
-// ReadStretch reads at least one batch from the device, and none beyond the boundary
-// at limit. It checks only their stamps. Buffer is aligned, and has MaxBatchSize bytes.
+// ReadStretch reads at least one sound batch from the device, and none beyond the boundary
+// at limit. Buffer is aligned, and has MaxBatchSize bytes.
 func (l *Log) ReadStretch(ctx context.Context, s *Stretch, limit int64, buffer []byte) error {
 	f, base := l.find(s.Offset), disk.AlignDown(s.Offset)
 	if f == nil {
@@ -53,13 +53,18 @@ func (l *Log) ReadStretch(ctx context.Context, s *Stretch, limit int64, buffer [
 		}
 		for have += int64(len(piece)); end+StampSize <= min(have, limit); {
 			batch, ok := l.soundStamp(buffer[end-base:], end)
+			if !ok {
+				limit = end // reading on would not make it sound
+			}
 			if !ok || batch.next() > min(have, limit) {
 				break
 			}
 			end = batch.next()
 		}
 	}
-	if s.Bytes = buffer[s.Offset-base : end-base]; end == s.Offset {
+	s.Bytes = buffer[s.Offset-base : end-base]
+	l.keepSound(s)
+	if len(s.Bytes) == 0 {
 		return fmt.Errorf("%w: %v cannot be copied", ErrCorrupt, l.Locate(s.Offset, StampSize))
 	}
 	return nil

@@ -37,6 +37,9 @@ func (l *Log) Expire(start int64) error {
 		err = errors.Join(err, l.addSpare(f.path, f))
 		l.mappings.Forget(f.path)
 	}
+	if len(l.patches.all()) > 0 {
+		err = errors.Join(err, l.tidyPatches())
+	}
 	return err
 }
 

@@ -74,6 +74,9 @@ type Log struct {
 	unpackers    sync.Pool
 	pacer        pacer
 	headerDamage []Damage
+	patches      patches
+	// mendMu orders the writes below the log's end.
+	mendMu wait.SlowLock
 
 	manifestPath string
 	manifestMu   wait.SlowLock
@@ -117,6 +120,9 @@ func Open(d *disk.Disk, storeDir string, segmentSize int64, create bool) (*Log, 
 	}
 	l.id = l.manifest.Identity
 	if err := l.load(names); err != nil {
+		return nil, err
+	}
+	if err := l.loadPatches(); err != nil {
 		return nil, err
 	}
 	return l, nil

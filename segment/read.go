@@ -253,11 +253,11 @@ func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err erro
 			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
 		}
 	}
-	if f.packed {
+	if f.packed || l.patches.touch(f, run[0].Offset, run[len(run)-1].end()) {
 		u := l.newUnpacker(l.pacerOf(lease))
 		defer u.release()
-		for _, op := range reads {
-			err = u.read(f, op.Buf, f.start+op.Offset) // an error stays
+		for i := 0; i < len(reads) && err == nil; i++ {
+			err = u.read(f, reads[i].Buf, f.start+reads[i].Offset)
 		}
 	} else {
 		err = l.pacerOf(lease).read(size, func() error { return l.disk.ReadBatch(f.path, reads) })

@@ -95,6 +95,9 @@ func (l *Log) inPieces(from, to int64, use func(f *file, from, to int64) error) 
 // starts a new epoch. It returns the writer, and the bytes that the last
 // partial block already holds, with which the first batch must begin.
 func (l *Log) Resume(tail Tail) (*Writer, []byte, error) {
+	if err := l.tidyPatches(); err != nil {
+		return nil, nil, err
+	}
 	partial, err := l.partialBlock(tail.End)
 	if err != nil {
 		return nil, nil, err

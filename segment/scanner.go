@@ -39,11 +39,13 @@ type scanner struct {
 	start  int64 // the log offset of window
 	window []byte
 	summer frameSummer
+	// readSize is how far the window reaches, at least.
+	readSize int64
 }
 
 func (l *Log) newScanner(ctx context.Context) (*scanner, error) {
 	buffer, err := disk.NewBuffer(MaxBatchSize + 2*disk.BlockSize)
-	return &scanner{log: l, reader: l.newUnpacker(nil), ctx: ctx, buffer: buffer}, err
+	return &scanner{log: l, reader: l.newUnpacker(nil), ctx: ctx, buffer: buffer, readSize: scanReadSize}, err
 }
 
 func (s *scanner) close() {
@@ -76,7 +78,7 @@ func (s *scanner) slide(f *file, from, to int64) error {
 	if from >= s.start && from < s.start+int64(len(s.window)) {
 		have = copy(s.buffer.Bytes, s.window[from-s.start:])
 	}
-	s.start, s.window = from, s.buffer.Bytes[:min(max(to, from+scanReadSize), f.end)-from]
+	s.start, s.window = from, s.buffer.Bytes[:min(max(to, from+s.readSize), f.end)-from]
 	err := s.reader.read(f, s.window[have:], from+int64(have))
 	if f.expired.Load() || errors.Is(err, fs.ErrNotExist) && f.end <= s.log.Start() {
 		return ErrExpired

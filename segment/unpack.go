@@ -61,6 +61,14 @@ func (u *unpacker) turnTo(f *file) {
 
 // read fills b with the log from offset on, all in f. For a plain segment both are aligned.
 func (u *unpacker) read(f *file, b []byte, offset int64) error {
+	if err := u.readFile(f, b, offset); err != nil {
+		return err
+	}
+	return u.log.overlay(f, b, offset)
+}
+
+// readFile is read without the patches.
+func (u *unpacker) readFile(f *file, b []byte, offset int64) error {
 	if !f.packed {
 		return u.log.readPlain(f, b, offset, u.pacer)
 	}

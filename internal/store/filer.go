@@ -141,6 +141,9 @@ func (s *Store) file(last bool) error {
 	if !due || applied == f.checkpointed && !last || s.pipeline.Err() != nil {
 		return nil
 	}
+	if may, err := s.mayCheckpoint(); !may || err != nil {
+		return err
+	}
 	if err := s.queues.SpillFew(); err != nil {
 		return err
 	}

@@ -71,13 +71,17 @@ func (q *Queue) addGaps(count, logOffset int64) {
 	q.applied, q.hasEntries = q.applied+count, true
 }
 
-// guardOffsets runs at the end of a replay, and reports whether any queue skipped offsets.
-func (v *views) guardOffsets() bool {
-	type guard struct {
-		queue *Queue
-		loss
+// A guard is the offsets that one queue may have lost.
+type guard struct {
+	queue *Queue
+	loss
+}
+
+// unvouched lists the queues whose ends no frame after the losses has told.
+func (v *views) unvouched() (guards []guard) {
+	if len(v.losses) == 0 {
+		return nil
 	}
-	var guards []guard
 	for _, t := range v.store.Topics() {
 		for _, q := range t.Queues() {
 			g := guard{queue: q}
@@ -91,6 +95,12 @@ func (v *views) guardOffsets() bool {
 			}
 		}
 	}
+	return guards
+}
+
+// guardOffsets runs at the end of a replay, and reports whether any queue skipped offsets.
+func (v *views) guardOffsets() bool {
+	guards := v.unvouched()
 	if v.losses = nil; len(guards) == 0 {
 		return false
 	}

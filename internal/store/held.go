@@ -165,12 +165,15 @@ func (s *Store) moveCount(entries []agenda.Entry) (count int) {
 // of deleted topics, and those that are damaged. The moves are views of out.
 func (s *Store) readHeld(entries []agenda.Entry, kind segment.Kind, out *Records) (moves []outgoing, err error) {
 	out.Release()
+	if err := s.doubtOfViews(heldTimeout); err != nil {
+		return nil, err
+	}
 	for _, e := range entries {
 		out.want(e.LogOffset, int(e.Size))
 	}
 	byOffset := func(slot segment.Slot, offset int64) int { return cmp.Compare(slot.Offset, offset) }
 	slices.SortFunc(out.slots, func(a, b segment.Slot) int { return byOffset(a, b.Offset) })
-	if err := s.fetch(out); err != nil {
+	if err := s.fetchMended(out, heldTimeout); err != nil {
 		return nil, err
 	}
 	for _, e := range entries {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/disk"
@@ -25,6 +26,10 @@ type keeper struct {
 	// outOfSpace says that the last segment could not be prepared for lack of it.
 	outOfSpace   bool
 	clockDoubted bool
+
+	snapshotWanted atomic.Bool
+	// guardUnlogged says that queues have skipped offsets, and that the replicas cannot know it yet.
+	guardUnlogged atomic.Bool
 }
 
 func (s *Store) runKeeper() {
@@ -33,6 +38,7 @@ func (s *Store) runKeeper() {
 	shedding := trouble{logger: s.logger, job: "free expired segments"}
 	trimming := trouble{logger: s.logger, job: "free what compression has saved"}
 	redating := trouble{logger: s.logger, job: "correct the times of pending messages"}
+	repeating := trouble{logger: s.logger, job: "repeat the queues' ends for the replicas"}
 	var shedAt time.Time
 	var shedBeside int64 // the log's end at the last step
 	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
@@ -41,8 +47,12 @@ func (s *Store) runKeeper() {
 		// Deciding once keeps a segment from being added with no room made for it.
 		needed := s.log.NeedsSegment()
 		s.keeper.outOfSpace = s.keeper.outOfSpace && needed
-		if s.pipeline.Err() == nil {
+		// Views in doubt may lack held messages that expiry would have to carry. A follower carries nothing.
+		if s.pipeline.Err() == nil && (s.options.Follows || s.doubtOfViews(heldTimeout) == nil) {
 			trimming.note(s.log.Trim())
+			if err := s.snapshotIfWanted(); s.background.Err() == nil {
+				repeating.note(err)
+			}
 			if err := s.expire(needed); s.background.Err() == nil {
 				expiring.note(err)
 			}

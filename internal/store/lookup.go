@@ -34,7 +34,15 @@ func (s *Store) ReadAnyAt(ctx context.Context, logOffset int64, out *Records) er
 	return s.readAt(ctx, logOffset, out, anyRecordOf)
 }
 
-func (s *Store) readAt(ctx context.Context, logOffset int64, out *Records, recordOf func(*segment.Slot, uint32) record.Record) (err error) {
+func (s *Store) readAt(ctx context.Context, logOffset int64, out *Records, recordOf func(*segment.Slot, uint32) record.Record) error {
+	err := s.readOnceAt(ctx, logOffset, out, recordOf)
+	if errors.Is(err, errMended) {
+		err = s.readOnceAt(ctx, logOffset, out, recordOf)
+	}
+	return err
+}
+
+func (s *Store) readOnceAt(ctx context.Context, logOffset int64, out *Records, recordOf func(*segment.Slot, uint32) record.Record) (err error) {
 	out.Release()
 	if err := s.enter(); err != nil {
 		return err
@@ -63,6 +71,9 @@ func (s *Store) readAt(ctx context.Context, logOffset int64, out *Records, recor
 	}
 	isSound := slot[0].Frame != nil
 	out.Release()
+	if err == nil && s.options.Peers != nil && !isSound {
+		err = s.mendAt(ctx, logOffset, end)
+	}
 	if err == nil && out.Strict && !isSound {
 		err = s.checkSoundAt(ctx, logOffset, end)
 	}
@@ -175,7 +186,7 @@ func (l *lookup) fits(at index.Location) bool {
 func (l *lookup) confirm() error {
 	s, out := l.topic.store, l.out
 	slices.Reverse(out.slots)
-	if err := s.fetch(out); err != nil {
+	if err := s.fetchMended(out, heldTimeout); err != nil {
 		return err
 	}
 	for _, slot := range slices.Backward(out.slots) {

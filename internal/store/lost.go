@@ -85,6 +85,28 @@ func (s *Store) checkSoundAt(ctx context.Context, logOffset, end int64) error {
 	return err
 }
 
+// mendAt has damage mended in which the frame of a record at logOffset would begin. The offset may be anything.
+func (s *Store) mendAt(ctx context.Context, logOffset, end int64) error {
+	at := logOffset - segment.FrameHeaderSize
+	start, segmentEnd, ok := s.log.Bounds(at)
+	if !ok || logOffset >= end {
+		return nil
+	}
+	from := max(start, disk.AlignDown(at-segment.MaxBatchSize))
+	damage, _, err := s.log.Check(ctx, segment.Range{From: from, To: min(segmentEnd, end)}, at+1)
+	for _, r := range damage {
+		// A scan that begins inside a frame takes its rest for damage, but no frame reaches this far.
+		if r.From <= at && at < r.To {
+			s.noteDamage(r, byRead)
+			return s.awaitMend(ctx, r, heldTimeout)
+		}
+	}
+	if errors.Is(err, segment.ErrExpired) {
+		return nil
+	}
+	return err
+}
+
 // isDamaged scans the log in [from, to) for damage that touches [first, last], and reports what it finds.
 func (s *Store) isDamaged(ctx context.Context, from, to, first, last int64) (bool, error) {
 	search := damageSearch{store: s, first: first, last: last}

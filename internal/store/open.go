@@ -32,11 +32,18 @@ type Recovery struct {
 // Open opens the store in dir, or makes one, and recovers it.
 func Open(dir string, options Options) (*Store, error) {
 	s, err := open(context.Background(), dir, options, serving, nil)
-	if err == nil {
-		s.workers.Go(s.runKeeper)
-		s.workers.Go(s.runFiler)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	s.workers.Go(s.runKeeper)
+	s.workers.Go(s.runFiler)
+	if s.options.Peers != nil {
+		s.workers.Go(s.runMender)
+	}
+	if s.options.ScrubRate > 0 {
+		s.workers.Go(s.runScrubber)
+	}
+	return s, nil
 }
 
 // Rebuild makes all views anew from the log, and the manifest too if it is

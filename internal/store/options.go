@@ -58,6 +58,10 @@ type Options struct {
 	Memory int64
 	// ColdReadRate is how many bytes a second reads may fetch from the disk. With 0 there is no limit.
 	ColdReadRate int64
+	// ScrubRate is how many bytes a second are read in the background to find damage. With 0 none are.
+	ScrubRate int64
+	// Damage, if set, takes the counts of all the Opens that share it.
+	Damage *DamageCounts
 	flush.Observer
 
 	// Disk replaces the real one. The store closes it.
@@ -71,6 +75,7 @@ type Options struct {
 	AgendaRunTimers int
 	CheckpointBytes int64
 	ReadCacheSize   int64
+	ScrubPause      time.Duration
 }
 
 // Check reports what Open would refuse.
@@ -96,6 +101,8 @@ func (o Options) complete() (_ Options, err error) {
 	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, int(share(index.DefaultRunKeys)))
 	o.AgendaRunTimers = cmp.Or(o.AgendaRunTimers, agenda.DefaultRunTimers)
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
+	o.ScrubPause = cmp.Or(o.ScrubPause, defaultScrubPause)
+	o.Damage = cmp.Or(o.Damage, new(DamageCounts))
 	if o.Follows { // it reports what is durable, at once
 		o.Flush, o.CommitWait = flush.Sync, 0
 	}
@@ -127,6 +134,8 @@ func (o Options) complete() (_ Options, err error) {
 		return o, invalid("the store needs %s of memory, not %d bytes", humanize.IBytes(MinMemory), o.Memory)
 	case o.ColdReadRate < 0:
 		return o, invalid("the cold read rate %d is negative", o.ColdReadRate)
+	case o.ScrubRate < 0:
+		return o, invalid("the scrub rate %d is negative", o.ScrubRate)
 	case o.BufferSize < 0:
 		return o, invalid("the buffer size %d is negative", o.BufferSize)
 	case o.RetentionSize != 0 && !o.Follows && o.RetentionSize < minRetainedSegments*o.SegmentSize:

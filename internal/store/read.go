@@ -154,7 +154,7 @@ func (q *Queue) retry(read func() error) (err error) {
 			if err := s.repairQueues(s.Topics()); err != nil {
 				return fmt.Errorf("repair the files of topic %s: %w", q.topic.name, err)
 			}
-		case !errors.Is(err, queue.ErrTrimmed):
+		case !errors.Is(err, queue.ErrTrimmed) && !errors.Is(err, errMended):
 			return err
 		}
 	}
@@ -189,7 +189,8 @@ func (q *Queue) Wait(ctx context.Context, offset int64) error {
 // With tagCodes it passes over the entries that have none of them. Damaged
 // messages are reported and stepped over, so Next can advance with no records.
 // A strict read ends before them instead. One that begins at them fails with
-// ErrDamaged, and Next is past them. With ErrOutOfRange, Next is the nearest
+// ErrDamaged, and Next is past them. While a replica may have them, any read
+// fails with ErrMending instead. With ErrOutOfRange, Next is the nearest
 // offset inside the queue.
 func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCodes []int32, out *Records) error {
 	limits = limits.complete()
@@ -216,7 +217,7 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 		if err := q.topic.store.fetch(out); err != nil {
 			return err
 		}
-		return q.confirm(out)
+		return q.confirm(ctx, out)
 	})
 	if err != nil {
 		out.Release()
@@ -227,8 +228,9 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 // choose turns the entries from out.Next on into slots.
 func (q *Queue) choose(limits ReadLimits, tagCodes []int32, out *Records) error {
 	bytes := 0
-	return q.entries.Scan(out.Next, min(out.Max, out.Next+maxExamined), func(offset int64, e queue.Entry) bool {
-		if e.IsGap() && out.Strict {
+	first, doubt := out.Next, q.topic.store.doubtOfViews(noTimeout)
+	err := q.entries.Scan(out.Next, min(out.Max, out.Next+maxExamined), func(offset int64, e queue.Entry) bool {
+		if e.IsGap() && (out.Strict || doubt != nil) {
 			return false
 		}
 		if !e.IsGap() && (tagCodes == nil || slices.Contains(tagCodes, e.TagCode)) {
@@ -241,17 +243,25 @@ func (q *Queue) choose(limits ReadLimits, tagCodes []int32, out *Records) error 
 		out.Next = offset + 1
 		return len(out.slots) < limits.Count
 	})
+	if err == nil && out.Next == first && first < out.Max {
+		return doubt // the gap may be a message that a replica has
+	}
+	return err
 }
 
 // confirm lists the records that are what their entries promised. An entry that
 // leads nowhere is a damaged message only if its own file proves sound.
-func (q *Queue) confirm(out *Records) (err error) {
+func (q *Queue) confirm(ctx context.Context, out *Records) (err error) {
 	s, rechecked := q.topic.store, int64(0)
 	for i, offset := range out.offsets {
 		slot := &out.slots[i]
 		if r := recordOf(slot, q.topic.id); r != nil && int(r.QueueID()) == q.id && r.QueueOffset() == offset {
 			out.List = append(out.List, r)
 			continue
+		}
+		if s.options.Peers != nil && slot.Frame == nil && len(out.List) > 0 {
+			out.Next = offset // what is sound does not wait for the mending
+			return nil
 		}
 		if damage := s.log.Locate(slot.Offset, int64(slot.Size)); !s.damage.has(damage) {
 			if offset >= rechecked {
@@ -263,6 +273,9 @@ func (q *Queue) confirm(out *Records) (err error) {
 				return queue.ErrTrimmed
 			}
 			s.reportDamage(damage)
+		}
+		if err := s.mendSlots(ctx, out.slots[i:i+1], noTimeout); err != nil {
+			return err
 		}
 		switch {
 		case !out.Strict:

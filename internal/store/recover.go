@@ -18,6 +18,12 @@ func (s *Store) recover(mode purpose, progress Progress) error {
 	for _, d := range s.log.HeaderDamage() {
 		s.reportDamage(d)
 	}
+	if err := s.loadDamageFile(); err != nil {
+		return err
+	}
+	if err := s.dropStaleCheckpoint(); err != nil {
+		return err
+	}
 	from, err := s.log.Start(), errRebuildWanted
 	if mode == serving {
 		from, err = s.loadCheckpoint()
@@ -49,6 +55,9 @@ func (s *Store) recover(mode purpose, progress Progress) error {
 		}
 	}
 	if err := s.checkHeldFit(); err != nil && mode == serving && !s.options.Follows {
+		return err
+	}
+	if err := s.resumeFlaws(segment.Range{From: from, To: tail.End}); err != nil {
 		return err
 	}
 	s.views.finishReplay()
@@ -134,6 +143,6 @@ func (r *replayer) Frame(offset int64, f segment.Frame) error {
 }
 
 func (r *replayer) Damage(d segment.Damage, offset int64, remains []byte) {
-	r.store.reportDamage(d)
+	r.store.noteDamage(segment.Range{From: offset, To: offset + d.Length}, byViews)
 	r.store.views.noteDamage(offset, d.Length, remains)
 }

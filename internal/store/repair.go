@@ -42,6 +42,17 @@ func (l *damageLog) add(d segment.Damage) (total int) {
 	return l.total
 }
 
+// forget drops what begins inside a range that is sound again.
+func (l *damageLog) forget(d segment.Damage) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := len(l.known)
+	l.known = slices.DeleteFunc(l.known, func(known segment.Damage) bool {
+		return known.File == d.File && d.Position <= known.Position && known.Position < d.Position+d.Length
+	})
+	l.total -= before - len(l.known)
+}
+
 func (l *damageLog) count() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -56,9 +67,14 @@ func (l *damageLog) list() []segment.Damage {
 
 func (s *Store) reportDamage(d segment.Damage) {
 	if !s.damage.has(d) {
+		s.options.Damage.Found.Add(1)
+		message := "damaged data is stepped over"
+		if s.options.Peers != nil {
+			message = "found damaged data"
+		}
 		// Once the list is full, a line for every read of the same damage would flood the log.
 		if total := s.damage.add(d); total <= maxRememberedDamage || total%maxRememberedDamage == 0 {
-			s.logger.Error("damaged data is stepped over", "file", d.File, "offset", d.Position, "bytes", d.Length)
+			s.logger.Error(message, "file", d.File, "offset", d.Position, "bytes", d.Length)
 		}
 	}
 }
@@ -76,7 +92,9 @@ func (v recordVisitor) Frame(offset int64, f segment.Frame) error {
 	return v.visit(offset, f)
 }
 
-func (v recordVisitor) Damage(d segment.Damage, _ int64, _ []byte) { v.store.reportDamage(d) }
+func (v recordVisitor) Damage(d segment.Damage, offset int64, _ []byte) {
+	v.store.noteDamage(segment.Range{From: offset, To: offset + d.Length}, byViews)
+}
 
 // scanRecords visits the kept frames whose records' log offsets are in [first, last].
 func (s *Store) scanRecords(first, last int64, visit func(segment.Frame) error) error {

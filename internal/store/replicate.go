@@ -23,6 +23,8 @@ type Replication struct {
 	Follows bool
 	// Reshape is done first, by a store that follows.
 	Reshape *Reshape
+	// Peers, if set, lists the other copies, from which damage is mended.
+	Peers func() []Peer
 }
 
 // A Reshape brings a follower's log into line with its leader's.
@@ -33,6 +35,8 @@ type Reshape struct {
 	WholeFrom int64
 	// SegmentSize, if not 0, is that of the leader's segments from there on.
 	SegmentSize int64
+	// Hole is added at End, instead of a cut.
+	Hole *Hole `json:"-"`
 }
 
 func (r *Reshape) Error() string { return fmt.Sprintf("the log must be reshaped at offset %d", r.End) }
@@ -51,6 +55,9 @@ type replication struct {
 
 // reshape runs on a log that is open, and has to be opened again afterwards.
 func (s *Store) reshape(r *Reshape) error {
+	if r.Hole != nil {
+		return s.addHole(r.Hole)
+	}
 	// A checkpoint beyond the cut would pass for a good one once the log had grown again.
 	head, _, err := s.readCheckpoint()
 	if r.Origin != nil || err != nil && !errors.Is(err, fs.ErrNotExist) || head.Offset > r.End {
@@ -168,6 +175,7 @@ func (s *Store) AwaitStreamable(ctx context.Context, offset int64) error {
 
 // ReadLog returns the batches from a boundary below Streamable on, and whether
 // they had to come from the device. Buffer is aligned, and has segment.MaxBatchSize bytes.
+// At damage the error is ErrMending, and then a *Hole if it stays.
 func (s *Store) ReadLog(ctx context.Context, from int64, buffer []byte) (stretch segment.Stretch, cold bool, err error) {
 	if err := s.enter(); err != nil {
 		return stretch, false, err
@@ -177,24 +185,33 @@ func (s *Store) ReadLog(ctx context.Context, from int64, buffer []byte) (stretch
 	if stretch, err = s.log.StretchAt(from); err != nil || s.pipeline.CopyTail(&stretch, limit, buffer) {
 		return stretch, false, err
 	}
-	err = s.log.ReadStretch(ctx, &stretch, min(limit, s.pipeline.Applied()), buffer)
+	limit = min(limit, s.pipeline.Applied())
+	if err = s.log.ReadStretch(ctx, &stretch, limit, buffer); errors.Is(err, segment.ErrCorrupt) && stretch.Offset < limit {
+		err = s.holeAt(ctx, stretch, limit, buffer)
+	}
 	return stretch, true, err
 }
 
 // Follow appends a stretch of the leader's log. If its segment is not like the one
 // that is prepared here, the error is the *Reshape with which to open the store again.
 func (s *Store) Follow(ctx context.Context, stretch segment.Stretch) error {
-	size := stretch.SegmentEnd - stretch.SegmentStart
-	if stretch.SegmentStart > s.pipeline.Claimed() || size < segment.MinSize || size > segment.MaxSize {
-		return fmt.Errorf("got a segment from %d to %d, and this log ends at %d", stretch.SegmentStart, stretch.SegmentEnd, s.pipeline.Claimed())
-	}
-	if err := errors.Join(s.awaitFiler(ctx), s.log.AwaitLimit(ctx, stretch.SegmentStart+1)); err != nil {
+	if err := s.awaitSegment(ctx, stretch.SegmentStart, stretch.SegmentEnd); err != nil {
 		return err
 	}
-	if _, end, _ := s.log.Bounds(stretch.SegmentStart); end != stretch.SegmentEnd {
-		return &Reshape{End: stretch.SegmentStart, SegmentSize: size}
-	}
 	return s.pipeline.Follow(ctx, stretch)
+}
+
+func (s *Store) awaitSegment(ctx context.Context, start, end int64) error {
+	if start > s.pipeline.Claimed() || end-start < segment.MinSize || end-start > segment.MaxSize {
+		return fmt.Errorf("got a segment from %d to %d, and this log ends at %d", start, end, s.pipeline.Claimed())
+	}
+	if err := errors.Join(s.awaitFiler(ctx), s.log.AwaitLimit(ctx, start+1)); err != nil {
+		return err
+	}
+	if _, ownEnd, _ := s.log.Bounds(start); ownEnd != end {
+		return &Reshape{End: start, SegmentSize: end - start}
+	}
+	return nil
 }
 
 // Agree tells a follower how far its leader has committed, and where that one's log started by then.

@@ -20,6 +20,7 @@
 // Two goroutines work in the background. The keeper prepares and expires
 // segments. The filer moves the views from memory to files and checkpoints
 // them. If either falls behind, appends wait; if it fails, they are refused.
+// Two more are optional: the scrubber looks for damage, and the mender replaces it with a replica's bytes.
 package store
 
 import (
@@ -75,6 +76,7 @@ type Store struct {
 	timersMu, halvesMu wait.SlowLock
 	repairMu           wait.SlowLock
 	damage             damageLog
+	flaws              flawList
 	// rollbacksPruned is the log's start when the marks of expired transactions were last deleted.
 	rollbacksPruned atomic.Int64
 
@@ -97,6 +99,7 @@ type Store struct {
 func newStore(ctx context.Context, dir string, options Options) *Store {
 	s := &Store{dir: dir, options: options, logger: options.Logger, catalog: newCatalog()}
 	s.views.store, s.filer.wake = s, wait.NewSignal()
+	s.flaws.wake, s.flaws.stale = wait.NewSignal(), make(chan struct{})
 	s.background, s.stop = context.WithCancel(ctx)
 	return s
 }
@@ -137,7 +140,7 @@ type Stats struct {
 	Messages      int64
 	// The number of records that each read path has served.
 	TailReads, CachedReads, MappedReads, DirectReads int64
-	// Damaged counts the stretches of the log that were found damaged.
+	// Damaged counts the stretches of the log that were found damaged, and are not mended.
 	Damaged int
 	// ExpiredUnread counts the messages that retention has deleted unread, once for each group.
 	ExpiredUnread int64
@@ -182,8 +185,8 @@ func (s *Store) Close() error {
 	s.log.RefuseWaits(flush.ErrClosed)
 	s.filer.rounds.Fail(flush.ErrClosed)
 	// A last snapshot gives every topic and queue end a second copy. Nothing
-	// depends on it, so it stays out of the reserve.
-	if s.pipeline.Claimed() > s.recovery.End {
+	// depends on it, so it stays out of the reserve. Views in doubt must not get into the log.
+	if s.pipeline.Claimed() > s.recovery.End && !s.flaws.viewsInDoubt.Load() {
 		_ = s.snapshot(flush.Message)
 	}
 	err := s.pipeline.Drain()

@@ -20,7 +20,7 @@ import (
 const unfinishedName = "UNFINISHED"
 
 // ownNames are all that such a job makes, but for the mark and temporary files.
-var ownNames = []string{segment.ManifestName, segment.DirName, queue.DirName, index.DirName, agenda.DirName, checkpointName, sideName}
+var ownNames = []string{segment.ManifestName, segment.DirName, segment.PatchDirName, queue.DirName, index.DirName, agenda.DirName, checkpointName, sideName}
 
 func describeJob(mark []byte) string {
 	if job := string(mark); job == importJob || job == backupJob {

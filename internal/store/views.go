@@ -98,8 +98,13 @@ func (v *views) Publish(logOffset int64) {
 // store must not be read until all of that is committed.
 func (v *views) finishReplay() {
 	v.headless = v.headless && v.store.options.Follows
-	if v.guardOffsets() {
-		v.store.filer.checkpointDue.Store(0)
+	// A follower takes its queues' offsets from its leader, so it must skip none itself.
+	if s := v.store; !s.options.Follows && v.guardOffsets() {
+		s.filer.checkpointDue.Store(0)
+		if s.options.Peers != nil {
+			s.keeper.guardUnlogged.Store(true)
+			s.RequestSnapshot()
+		}
 	}
 	v.holdBack()
 	v.Stage(0)
