@@ -53,14 +53,15 @@ func parseEtcdURL(text string) (string, error) {
 
 func clusterCommand() *cobra.Command {
 	var etcd []string
-	var cluster, brokerName, master string
+	var cluster, brokerName, master, forget string
 	var asJSON bool
 	var source, etcdSource identity.Source
 	cmd := &cobra.Command{
 		Use:   "cluster",
 		Short: "Show a replica set: its leader, its term, who is in sync, and each node's lag",
 		Example: `  uringmq cluster --etcd http://10.0.0.1:2379 --broker-name broker-a
-  uringmq cluster --master 10.0.0.4:10912 --json`,
+  uringmq cluster --master 10.0.0.4:10912 --json
+  uringmq cluster --etcd http://10.0.0.1:2379 --forget 10.0.0.6:10912`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			id, err := identity.Load(source)
@@ -72,6 +73,9 @@ func clusterCommand() *cobra.Command {
 				status, err = replica.AskStatus(cmd.Context(), id, master)
 			} else {
 				status, err = electedStatus(cmd.Context(), id, etcd, etcdSource, cluster, brokerName)
+			}
+			if forget != "" && (err == nil || master != "") {
+				return forgetMember(cmd, id, status, master, forget)
 			}
 			if err != nil {
 				return errors.New(escape.Line(err.Error())) // it can quote another node
@@ -88,12 +92,26 @@ func clusterCommand() *cobra.Command {
 	flags.StringVar(&cluster, "cluster", node.DefaultCluster, "that set's cluster")
 	flags.StringVar(&brokerName, "broker-name", node.DefaultBrokerName, "and its broker name")
 	flags.StringVar(&master, "master", "", "or the replica address of a master with a fixed role")
+	flags.StringVar(&forget, "forget", "", "retire the stopped node at this replica `address`; without a leader, give --master any running node's")
 	flags.BoolVar(&asJSON, "json", false, "print JSON instead of a table")
 	addClientFlags(flags, &source)
 	addEtcdTLSFlags(flags, &etcdSource)
 	cmd.MarkFlagsOneRequired("etcd", "master")
 	cmd.MarkFlagsMutuallyExclusive("etcd", "master")
+	cmd.MarkFlagsMutuallyExclusive("forget", "json")
 	return cmd
+}
+
+// forgetMember tells the node that was named, or else the leader.
+func forgetMember(cmd *cobra.Command, id *identity.Identity, status *replica.Status, address, member string) error {
+	if address == "" {
+		address = status.Leader
+	}
+	if err := replica.Forget(cmd.Context(), id, address, member); err != nil {
+		return errors.New(escape.Line(err.Error())) // it can quote another node
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), "retired", asText(member))
+	return err
 }
 
 func electedStatus(ctx context.Context, id *identity.Identity, etcd []string, etcdSource identity.Source, cluster, brokerName string) (*replica.Status, error) {
@@ -112,7 +130,7 @@ func electedStatus(ctx context.Context, id *identity.Identity, etcd []string, et
 	if err != nil {
 		return nil, fmt.Errorf("cannot read etcd at %s: %w", strings.Join(etcd, ","), err)
 	} else if state.Term == 0 {
-		return nil, fmt.Errorf("broker %q of cluster %q has never had a leader", brokerName, cluster)
+		return nil, fmt.Errorf("broker %q of cluster %q has never had a leader, or etcd has lost its state", brokerName, cluster)
 	}
 	status, err := replica.AskStatus(ctx, id, state.Leader.Address)
 	if err != nil {

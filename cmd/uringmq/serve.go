@@ -23,6 +23,7 @@ const maxDedupWindow = 24 * time.Hour
 func serveCommand() *cobra.Command {
 	config := node.Defaults()
 	config.Store.SegmentSize = store.DefaultSegmentSize
+	config.Store.ScrubRate = store.DefaultScrubRate
 	var file string
 	var dryRun, allowVolatile bool
 	cmd := &cobra.Command{
@@ -133,6 +134,7 @@ func addStoreFlags(flags *pflag.FlagSet, config *node.Config) {
 	flags.DurationVar(&options.RetentionAge, "retention-age", node.DefaultRetentionAge, "keep messages this long, and unread ones while the disk has room; 0 is for ever")
 	flags.BoolVar(&options.StrictRetention, "retention-strict", false, "delete messages at that age, read or not")
 	flags.Var(sizeFlag(&options.RetentionSize), "retention-size", "keep the log within this size by deleting its oldest messages, however young (default no limit)")
+	flags.Var(sizeFlag(&options.ScrubRate), "scrub-rate", "how much of the log to check for damage each second, in the background; 0 is none")
 }
 
 func addAddressFlags(flags *pflag.FlagSet, config *node.Config) {

@@ -42,7 +42,8 @@ func (p *page) addStore(s *store.Store) {
 	p.gauge("uringmq_store_info", "Always 1: the I/O backend, whether the host denied a better one, and the flush mode.").
 		add(1, p.common.with("backend", string(backend), "fallback", strconv.FormatBool(stepDown != ""), "flush", string(s.Options().Flush)))
 	p.gauge("uringmq_store_failed", "1 once a write or a sync has failed, and sends are refused.").add(oneIf(s.Err() != nil), p.common)
-	p.gauge("uringmq_damaged_stretches", "Parts of the log that were found damaged since the store was opened.").add(int64(figures.Damaged), p.common)
+	p.gauge("uringmq_damaged_stretches", "Parts of the log that are known to be damaged, and are not mended.").add(int64(figures.Damaged), p.common)
+	p.addDamage(s.Options().Damage)
 	p.gauge("uringmq_log_size_bytes", "The length of the log that is kept.").add(figures.LogEnd-figures.LogStart, p.common)
 	p.gauge("uringmq_clock_skew_seconds", "How far the system clock has jumped ahead of the store's own time, or 0 while the store follows it.").
 		add(int64(figures.ClockIgnored.Round(time.Second).Seconds()), p.common)
@@ -60,6 +61,14 @@ func (p *page) addStore(s *store.Store) {
 	reads.add(figures.CachedReads, p.common.with("source", "cache"))
 	reads.add(figures.MappedReads, p.common.with("source", "mapped"))
 	reads.add(figures.DirectReads, p.common.with("source", "direct"))
+}
+
+func (p *page) addDamage(counts *store.DamageCounts) {
+	p.counter("uringmq_damage_found_total", "Damaged parts of the log that a read, a start or the scrub has met.").add(counts.Found.Load(), p.common)
+	p.counter("uringmq_damage_mended_total", "Damaged parts of the log that were made whole again.").add(counts.Mended.Load(), p.common)
+	p.counter("uringmq_damage_mended_bytes_total", "Damaged bytes that were replaced with a replica's.").add(counts.MendedBytes.Load(), p.common)
+	p.counter("uringmq_scrubbed_bytes_total", "Bytes of the log that the scrub has checked.").add(counts.ScrubbedBytes.Load(), p.common)
+	p.counter("uringmq_scrub_passes_total", "Times that the scrub has reached the end of the log.").add(counts.ScrubPasses.Load(), p.common)
 }
 
 func (p *page) addHeldBack(held store.HeldBack) {

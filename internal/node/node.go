@@ -118,6 +118,7 @@ type node struct {
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, meters: broker.NewMeters()}
 	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
+	n.Store.Damage = new(store.DamageCounts)
 	n.observe()
 	if err := n.check(); err != nil {
 		return err

@@ -96,7 +96,7 @@ func (n *node) replicate(ctx context.Context) error {
 		return err
 	}
 	door := n.guard.replicaDoor(n.door.Refused)
-	m := &replica.Member{Address: n.replicaAddress, Listener: listener, Dial: door.Dial, Door: door, Open: n.openAs, Service: n, Logger: n.Logger}
+	m := &replica.Member{Address: n.replicaAddress, Set: n.Cluster + "/" + n.BrokerName, Listener: listener, Dial: door.Dial, Door: door, Open: n.openAs, Service: n, Logger: n.Logger}
 	if n.names != nil && len(n.Namesrvs) == 0 {
 		m.Namesrv = cmp.Or(n.NamesrvAdvertise, reachable(addressOf(n.namesrv), n.replicaAddress))
 	}
@@ -119,6 +119,8 @@ func (n *node) advertiseReplica(listening netip.AddrPort) (string, error) {
 	switch {
 	case n.ReplicaAdvertise != "":
 		return n.ReplicaAdvertise, nil
+	case n.ReplicaListen == "": // a slave that nobody calls needs only a name that lasts
+		return n.storeHost.String(), nil
 	case !listening.Addr().IsUnspecified():
 		return listening.String(), nil
 	case !n.storeHost.Addr().IsUnspecified() && !n.storeHost.Addr().IsLoopback():

@@ -23,7 +23,7 @@ func align(leader, follower store.History) (*store.Reshape, error) {
 	case follower.Start == follower.End:
 		return seed, nil
 	case !sameStore:
-		return nil, errors.New("its directory holds another store than the leader's: give it an empty one")
+		return nil, errors.New("its directory holds another store than the leader's: find out which of them is the right one, and move the other aside")
 	case !related && follower.End <= leader.Start:
 		return seed, nil
 	case !related:

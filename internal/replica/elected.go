@@ -8,29 +8,45 @@ import (
 	"time"
 )
 
-// electionSilence is longer than silence, so that a leader drops a follower that it cannot reach before that one deposes it.
-const electionSilence = 2 * time.Second
+const (
+	// electionSilence is longer than silence, so that a leader drops a follower that it cannot reach before that one deposes it.
+	electionSilence = 2 * time.Second
+	// damageHandicap lets a node without damage win, if the only sound copy is on a node that is away.
+	damageHandicap = 2 * time.Second
+)
 
 type election struct {
 	*Member
 	view      *view
 	minInSync int
+	// startedAt is the state that the directory remembered.
+	startedAt State
+	// obstacle is the last one that was logged.
+	obstacle errNotYet
 }
 
 // RunElected follows and leads in turn until ctx ends. A send needs minInSync copies.
 func (m *Member) RunElected(ctx context.Context, ledger Ledger, minInSync int) error {
-	e := election{m, newView(ledger, m.Logger), minInSync}
+	e := election{Member: m, view: newView(ledger, &m.roster, m.Logger), minInSync: minInSync}
 	var polling sync.WaitGroup
 	defer polling.Wait()
 	// A leader that is stopping still has to know whether it is one.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	polling.Go(func() { e.view.poll(running) })
+	// What the ledger holds means something only beside what the directory remembers.
+	watch := sync.OnceFunc(func() {
+		e.startedAt = m.roster.read().State
+		e.view.learn(e.startedAt)
+		polling.Go(func() { e.view.poll(running) })
+	})
 	return m.run(ctx, func() error {
 		defer m.greeter.Store(nil)
 		var won State
 		err := m.following(ctx, func(ctx context.Context, f *follower) (err error) {
-			won, err = e.followUntilElected(ctx, f)
+			watch()
+			if won.Term == 0 {
+				won, err = e.followUntilElected(ctx, f)
+			}
 			return err
 		})
 		if err != nil || won.Term == 0 {
@@ -43,18 +59,25 @@ func (m *Member) RunElected(ctx context.Context, ledger Ledger, minInSync int) e
 // followUntilElected returns the zero State if ctx ends first.
 func (e *election) followUntilElected(ctx context.Context, f *follower) (State, error) {
 	var followed int64 // the term
+	var canvassAt time.Time
 	for resigned := false; ctx.Err() == nil; {
 		state, term, known := e.view.current()
 		if state.Term != followed {
-			followed, f.heard, f.startingSince, resigned = state.Term, time.Now(), time.Time{}, false
+			followed, f.heard, f.startingSince, resigned, e.obstacle = state.Term, time.Now(), time.Time{}, false, ""
 		}
-		if known && e.mayStand(f, state, resigned || time.Since(f.heard) > electionSilence) {
-			// The old leader has failed this one, so it must catch up before it counts again.
-			next := State{Term: state.Term + 1, Leader: f.node(), Revision: state.Revision}
-			next.InSync = append(without(state.InSync, state.Leader, next.Leader), next.Leader)
-			if won, _ := e.view.swap(ctx, next); won { // the poll reports an error
-				e.setGreeter(sayStarting)
-				return next, nil
+		if known {
+			e.knowsSet.Store(true)
+		}
+		leaderless := resigned || time.Since(f.heard) > electionSilence
+		if known && e.isSound(f) && !time.Now().Before(canvassAt) {
+			won, err := e.stand(ctx, f, state, leaderless)
+			obstacle, notYet := errors.AsType[errNotYet](err)
+			if won.Term > 0 || err != nil && !notYet {
+				return won, err
+			}
+			if notYet {
+				canvassAt = time.Now().Add(heartbeat)
+				e.explain(obstacle)
 			}
 		}
 		if state.Term > 0 && state.Leader.Address != e.Address && term.Err() == nil {
@@ -68,8 +91,50 @@ func (e *election) followUntilElected(ctx context.Context, f *follower) (State, 
 			} else if err != nil {
 				return State{}, err
 			}
+		} else if err := f.store.Err(); err != nil {
+			return State{}, err
 		}
 		pause(ctx, retryPause/2)
+	}
+	return State{}, nil
+}
+
+func (e *election) isSound(f *follower) bool {
+	return !f.store.NeedsMending() && (!f.store.AwaitsReplica() || time.Since(f.heard) > electionSilence+damageHandicap)
+}
+
+func (e *election) explain(obstacle errNotYet) {
+	if obstacle != "" && obstacle != e.obstacle {
+		e.Logger.Warn("the set has no leader, and this node cannot stand yet", "cause", string(obstacle))
+		e.obstacle = obstacle
+	}
+}
+
+// stand returns the state in which this node leads, if it has won.
+func (e *election) stand(ctx context.Context, f *follower, state State, leaderless bool) (State, error) {
+	entitled := e.mayStand(f, state, leaderless)
+	// Any other node can lead only if the copies that the ledger lists are all gone.
+	if !entitled && (!leaderless || state.Term == 0) {
+		return State{}, nil
+	}
+	if err := f.store.Sync(ctx); err != nil {
+		return State{}, f.store.Err()
+	}
+	// The old leader has failed this one, so it must catch up before it counts again.
+	inSync := without(state.InSync, state.Leader, f.node())
+	if !entitled || !e.view.hasWatchedSince(e.confirmed) {
+		var err error
+		if inSync, err = e.prepare(ctx, f, state); err != nil {
+			return State{}, err
+		}
+	}
+	next := State{Term: state.Term + 1, Leader: f.node(), InSync: append(inSync, f.node())}
+	if won, _ := e.view.swap(ctx, state, next); !won { // the poll reports an error
+		return State{}, nil
+	}
+	if now, _, _ := e.view.current(); now.Leader == f.node() {
+		e.setGreeter(sayStarting)
+		return now, nil
 	}
 	return State{}, nil
 }
@@ -95,19 +160,19 @@ func (e *election) leadTerm(ctx context.Context, won State) error {
 	e.Logger.Info("elected", "term", won.Term)
 	err := e.lead(ctx, term, rules{
 		term: won.Term, waits: true, copies: e.minInSync, inSync: without(won.InSync, won.Leader),
-		mayRecord: func() bool { return !e.view.failing.Load() },
+		mayRecord:  func() bool { return !e.view.failing.Load() && !e.view.isLost() },
+		ledgerLost: e.view.isLost,
 		record: func(ctx context.Context, followers []Node) error {
 			// It writes even what the ledger seems to hold already, so that no earlier swap can still happen.
 			for {
-				next, _, _ := e.view.current()
-				if next.Term != won.Term {
+				basis, _, _ := e.view.current()
+				if basis.Term != won.Term {
 					return errDeposed
 				}
+				next := basis
 				next.InSync = append(slices.Clip(followers), won.Leader)
-				if swapped, err := e.view.swap(ctx, next); swapped || err != nil {
+				if swapped, err := e.view.swap(ctx, basis, next); swapped || err != nil {
 					return err
-				} else if now, _, _ := e.view.current(); now.Revision == next.Revision {
-					return errors.New("etcd has lost the set's state: stop all the nodes, and start this one first")
 				}
 			}
 		},

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,10 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/segment"
 )
 
 const (
@@ -25,6 +24,7 @@ const (
 var (
 	errRefused  = errors.New("this node is refused as a replica")
 	errResigned = errors.New("the leader has resigned")
+	errDamaged  = errors.New("this node has to mend its log first")
 )
 
 // A follower is a member whose store is open for copying.
@@ -40,25 +40,13 @@ type follower struct {
 	trouble string
 }
 
-// following runs keep on the store, and again after each reshaping that keep returns as its error.
+// following runs keep on the store, beside the service.
 func (m *Member) following(ctx context.Context, keep func(context.Context, *follower) error) error {
-	var reshape *store.Reshape
-	for ctx.Err() == nil {
-		s, err := m.Open(store.Replication{Follows: true, Reshape: reshape})
-		if err != nil {
-			return err
-		}
+	return m.reopening(ctx, func(s *store.Store) error {
 		f := &follower{Member: m, store: s, side: offsets.OpenSide(s, m.Logger), heard: time.Now()}
-		err = f.serveBeside(ctx, keep)
-		if closeErr := errors.Join(f.side.Save(), s.Close()); closeErr != nil {
-			return closeErr
-		}
-		var again bool
-		if reshape, again = errors.AsType[*store.Reshape](err); !again {
-			return err
-		}
-	}
-	return nil
+		err := f.serveBeside(ctx, keep)
+		return cmp.Or(f.side.Save(), err)
+	})
 }
 
 func (f *follower) serveBeside(ctx context.Context, keep func(context.Context, *follower) error) error {
@@ -76,9 +64,27 @@ func (f *follower) serveBeside(ctx context.Context, keep func(context.Context, *
 		}
 		return nil
 	})
-	err := keep(ctx, f)
+	err := f.untilStale(ctx, keep)
 	stop()
 	return errors.Join(group.Wait(), err)
+}
+
+// untilStale ends keep with errStale once the views have to be made anew.
+func (f *follower) untilStale(ctx context.Context, keep func(context.Context, *follower) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		select {
+		case <-f.store.Stale():
+			stop(errStale)
+		case <-ctx.Done():
+		}
+	}()
+	err := keep(ctx, f)
+	if err == nil && errors.Is(context.Cause(ctx), errStale) {
+		return errStale
+	}
+	return err
 }
 
 func (f *follower) node() Node { return Node{f.Address, f.store.Incarnation()} }
@@ -86,6 +92,10 @@ func (f *follower) node() Node { return Node{f.Address, f.store.Incarnation()} }
 // attempt follows a leader for as long as it can. It returns an error only if the
 // store must be closed, or if the leader has resigned.
 func (f *follower) attempt(ctx context.Context, address string, term int64) error {
+	if f.store.NeedsMending() {
+		f.heard = time.Now() // it has not been listening
+		return f.store.Err()
+	}
 	err := f.follow(ctx, address, term)
 	switch {
 	case f.store.Err() != nil:
@@ -104,7 +114,11 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	if err := f.store.Sync(ctx); err != nil {
 		return err
 	}
-	h := hello{Node: f.node(), Namesrv: f.Namesrv, Term: term, History: f.store.History(), Offsets: f.side.List()}
+	own := f.report(f.store)
+	h := hello{
+		Node: own.Node, Namesrv: f.Namesrv, Term: term, History: own.History, Offsets: f.side.List(),
+		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.roster.read().Master, LacksQueueEnds: f.store.LacksQueueEnds(),
+	}
 	c, w, err := call(ctx, f.Dial, address, h)
 	if err != nil {
 		return err
@@ -124,7 +138,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	}
 	switch f.heard, f.startingSince = time.Now(), (time.Time{}); {
 	case w.Verdict == fetching:
-		return f.giveTail(ctx, c, w.From)
+		return giveTail(ctx, f.store, c, w.From)
 	case w.Verdict == reshaping && w.Reshape != nil:
 		if w.Reshape.Origin == nil {
 			f.Logger.Warn("dropping a tail that was never committed", "bytes", h.History.End-w.Reshape.End, "leader", address)
@@ -135,26 +149,39 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	case w.Verdict != streaming:
 		return fmt.Errorf("%w by %s: %s", errRefused, address, w.Reason)
 	}
-	f.Logger.Info("following", "leader", address, "term", term, "from", h.History.End)
+	if term == 0 {
+		f.roster.change(func(file *rosterFile) { file.Master = address })
+	}
+	if err := f.noteTerm(term); err != nil {
+		return err
+	}
+	f.Logger.Info("following", "leader", address, "term", term, "from", h.History.End, "protocol", c.version)
+	f.store.RetryMending()
 	f.trouble = ""
 	group, ctx := errgroup.WithContext(ctx)
 	defer c.closeWith(ctx)()
 	group.Go(func() error { return f.acknowledge(ctx, c) })
-	group.Go(func() error { return f.take(ctx, c) })
+	group.Go(func() error { return f.take(ctx, c, w.End) })
 	return group.Wait()
 }
 
-// take appends what the leader sends, without waiting for the writes.
-func (f *follower) take(ctx context.Context, c *conn) error {
+// take appends what the leader sends, without waiting for the writes. The leader's log ended at leaderEnd.
+func (f *follower) take(ctx context.Context, c *conn, leaderEnd int64) error {
 	for {
 		k, payload, err := c.receive()
 		if err != nil {
 			return err
 		}
 		var taken []offsets.Position
+		var members memberList
 		switch f.heard = time.Now(); {
-		case k == kindLog:
-			err = takeLog(ctx, f.store, payload)
+		case k == kindLog, k == kindHole:
+			err = takeLog(ctx, f.store, k, payload)
+			if err == nil && f.hasCaughtUp(payload, leaderEnd) {
+				f.confirmed = f.heard
+			}
+		case k == kindMembers && json.Unmarshal(payload, &members) == nil:
+			f.roster.adopt(members)
 		case k == kindOffsets && json.Unmarshal(payload, &taken) == nil:
 			f.side.Forget(taken)
 		case k == kindResign:
@@ -168,15 +195,14 @@ func (f *follower) take(ctx context.Context, c *conn) error {
 	}
 }
 
-func takeLog(ctx context.Context, s *store.Store, payload []byte) error {
-	h, stretch, err := parseLog(payload)
-	if err == nil && len(stretch.Bytes) > 0 {
-		err = s.Follow(ctx, stretch)
+// hasCaughtUp reports whether the log has all that its leader had committed, once since the process started.
+// From then on it is as new as the ledger says.
+func (f *follower) hasCaughtUp(logMessage []byte, leaderEnd int64) bool {
+	if !f.confirmed.IsZero() {
+		return true
 	}
-	if err == nil {
-		s.Agree(h.Committed, h.Start)
-	}
-	return err
+	h, _, err := parseLog(logMessage)
+	return err == nil && f.store.Committed() >= max(leaderEnd, h.Committed)
 }
 
 func (f *follower) acknowledge(ctx context.Context, c *conn) error {
@@ -186,6 +212,9 @@ func (f *follower) acknowledge(ctx context.Context, c *conn) error {
 			return err
 		}
 		if time.Since(offered) >= sideInterval {
+			if f.store.NeedsMending() {
+				return errDamaged
+			}
 			if list := f.side.List(); len(list) > 0 {
 				if err := sendJSON(c, kindOffsets, list); err != nil {
 					return err
@@ -207,18 +236,4 @@ func withinHeartbeat(ctx context.Context, await func(context.Context, int64) err
 		return err
 	}
 	return ctx.Err()
-}
-
-// giveTail sends a returning master what its crash took from it.
-func (f *follower) giveTail(ctx context.Context, c *conn, from int64) error {
-	for buffer := disk.Aligned(segment.MaxBatchSize); from < f.store.Streamable(); {
-		stretch, _, err := f.store.ReadLog(ctx, from, buffer)
-		if err == nil {
-			err = c.sendLog(stretch, 0, 0)
-		}
-		if from = stretch.End(); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -39,6 +39,7 @@ func (p *peer) isOverdue() bool { return p.standing > outside && time.Since(p.go
 func (l *Leader) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.roster.admit(membership{Node{l.Address, l.store.Incarnation()}, newestVersion})
 	for _, node := range l.inSync {
 		l.peers[node] = &peer{standing: listed, goal: l.store.Streamable(), goalAt: time.Now()}
 	}
@@ -61,6 +62,16 @@ func (l *Leader) connect(h hello, c *conn) bool {
 		p.conn.close()
 	}
 	p.conn, p.namesrv = c, h.Namesrv
+	l.roster.admit(membership{h.Node, max(h.Version, h.Newest)})
+	l.roster.include(h.Members...)
+	l.store.RetryMending()
+	if h.LacksQueueEnds {
+		l.store.RequestSnapshot()
+	}
+	// Its directory has gone back in time, so it must catch up before it counts again.
+	if l.waits && p.standing > outside && h.History.End < min(p.acked, l.store.Committed()) {
+		p.goalAt = time.Time{}
+	}
 	l.links.Add(1)
 	l.noteAck(p, h.History.End)
 	return true

@@ -21,6 +21,12 @@ const diskPatience = 5 * time.Second
 // errDeposed also ends the store's waits, and so reaches clients.
 var errDeposed = fmt.Errorf("%w: this node no longer leads", flush.ErrClosed)
 
+// These end a leader's turn, and not its process.
+var (
+	errOutdone    = errors.New("a follower has a better log")
+	errLedgerLost = errors.New("the ledger has lost the set's state")
+)
+
 // rules are how one leader treats its followers.
 type rules struct {
 	term int64
@@ -35,6 +41,8 @@ type rules struct {
 	record func(context.Context, []Node) error
 	// mayRecord, if set, is false while record would fail. A follower that joined then could not be dropped again.
 	mayRecord func() bool
+	// ledgerLost, if set, is true once the ledger has gone back to an older state.
+	ledgerLost func() bool
 	// offsets are those that a slave took while this master was down.
 	offsets []offsets.Position
 }
@@ -47,6 +55,8 @@ type Leader struct {
 	// ctx ends the links.
 	ctx   context.Context
 	links sync.WaitGroup
+	// stop ends the service, and has the followers take over.
+	stop context.CancelCauseFunc
 
 	mu    sync.Mutex
 	peers map[Node]*peer
@@ -65,27 +75,31 @@ type Leader struct {
 func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	defer m.greeter.Store(nil)
 	m.setGreeter(sayStarting)
-	s, err := m.Open(store.Replication{Gated: r.waits})
+	s, err := m.open(store.Replication{Gated: r.waits})
 	if err != nil {
 		return err
 	}
+	if err := m.noteTerm(r.term); err != nil {
+		return errors.Join(err, m.close(s))
+	}
+	serving, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	deposed, giveUp := context.WithCancel(deposed)
 	defer giveUp()
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
-	l := &Leader{Member: m, rules: r, store: s, ctx: linked, peers: map[Node]*peer{}}
+	l := &Leader{Member: m, rules: r, store: s, ctx: linked, stop: stop, peers: map[Node]*peer{}}
 	l.begin()
+	m.leader.Store(l)
 	l.links.Go(l.watch)
 	if r.record != nil {
 		l.links.Go(func() { l.watchDisk(giveUp) })
 	}
 	m.setGreeter(l.greet)
 
-	serving, stop := context.WithCancel(ctx)
-	defer stop()
 	defer context.AfterFunc(deposed, func() {
 		s.Abandon(errDeposed)
-		stop()
+		stop(nil)
 	})()
 	// Queues show all that the log held at the start, so it must be committed before anybody looks.
 	if s.Sync(serving) == nil {
@@ -102,7 +116,15 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	l.mu.Unlock()
 	unlink()
 	l.links.Wait()
-	return cmp.Or(s.Close(), err)
+	m.leader.Store(nil)
+	m.confirmed = time.Now()
+	switch cause := context.Cause(serving); {
+	case errors.Is(cause, errOutdone):
+		m.confirmed = time.Time{}
+	case errors.Is(cause, errSuperseded):
+		err = cause
+	}
+	return cmp.Or(m.close(s), err)
 }
 
 func (l *Leader) handOver() {
@@ -169,9 +191,17 @@ func (l *Leader) Shortfall(timedOut bool) error {
 	return remoting.Errorf(remoting.NoSlave, "no slave is in sync; the message is stored on the master alone")
 }
 
-// watch keeps the in-sync set.
+// watch keeps the in-sync set, and ends the turn when the store or the ledger has to be set right.
 func (l *Leader) watch() {
 	for failing := false; pause(l.ctx, retryPause/2); {
+		select {
+		case <-l.store.Stale():
+			l.stop(errStale)
+		default:
+		}
+		if l.ledgerLost != nil && l.ledgerLost() {
+			l.stop(errLedgerLost)
+		}
 		err := l.review()
 		if err != nil && !failing && l.ctx.Err() == nil && !errors.Is(err, errDeposed) {
 			l.Logger.Error("cannot change the in-sync set", "error", err)

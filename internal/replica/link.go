@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/offsets"
+	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -24,7 +26,11 @@ const (
 // greet answers a hello, and serves the link that may follow.
 func (l *Leader) greet(c *conn, h hello) {
 	w := welcome{Verdict: streaming}
-	reshape, err := align(l.store.History(), h.History)
+	own := l.store.History()
+	if h.Term > 0 && h.Blank && h.History.Origin != own.Origin {
+		h.History = store.History{} // it began a set of its own while the ledger was empty, and no message came
+	}
+	reshape, err := align(own, h.History)
 	switch {
 	case h.StatusOnly:
 		w.Status = l.Status()
@@ -33,6 +39,8 @@ func (l *Leader) greet(c *conn, h hello) {
 		return
 	case h.Term != l.term:
 		w.Verdict = notLeading
+	case err != nil && l.yieldsTo(h):
+		w.Verdict = starting
 	case err != nil:
 		l.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
 		c.refuse(err)
@@ -50,7 +58,20 @@ func (l *Leader) greet(c *conn, h hello) {
 	default:
 		w.Verdict = notLeading
 	}
-	_ = sendJSON(c, kindWelcome, w) // it will ask again
+	_ = c.welcome(w) // it will ask again
+}
+
+// yieldsTo stops leading if a follower that cannot be aligned has the better log.
+func (l *Leader) yieldsTo(h hello) bool {
+	better, err := l.judge(l.ctx, l.store, h)
+	switch {
+	case err != nil:
+		l.stop(err)
+	case better:
+		l.Logger.Warn("stepping down, since a follower has a better log", "follower", h.Node.Address)
+		l.stop(errOutdone)
+	}
+	return better && err == nil
 }
 
 func (l *Leader) serveLink(c *conn, h hello) error {
@@ -70,16 +91,23 @@ func (l *Leader) stream(ctx context.Context, c *conn, h hello) error {
 		return err
 	}
 	defer buffer.Free()
-	err = sendJSON(c, kindWelcome, welcome{Verdict: streaming})
+	err = c.welcome(welcome{Verdict: streaming, End: l.store.Streamable()})
 	var pace pacer
+	var told []membership
 	for from := h.History.End; err == nil; {
 		var stretch segment.Stretch
 		cold := false
 		if from < l.store.Streamable() {
-			if stretch, cold, err = l.store.ReadLog(ctx, from, buffer.Bytes); err != nil {
+			if stretch, cold, err = readLog(ctx, l.store, c, from, buffer.Bytes); err != nil {
 				break
 			}
-			from = stretch.End()
+			from = max(from, stretch.End())
+		}
+		if list := l.roster.list(); c.version >= mendingVersion && !slices.Equal(list.Members, told) {
+			if err = sendJSON(c, kindMembers, list); err != nil {
+				break
+			}
+			told = list.Members
 		}
 		// A start means something only with a committed offset beyond the snapshot that allowed it.
 		start := l.store.LogStart()

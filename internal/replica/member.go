@@ -15,6 +15,9 @@
 // So whoever is elected has all that was ever committed, and the old leader can
 // commit nothing more without it. Timeouts decide only when somebody tries.
 //
+// Those rules trust the ledger and each directory never to go back in time. Where a node
+// cannot rule that out, it first asks the others, and takes the best log among them.
+//
 // A store changes its part only by being opened again, so that the recovery
 // which every crash tests is also what follows a change of leader.
 package replica
@@ -41,8 +44,8 @@ const (
 	// greetingTimeout bounds a dial, a greeting, and a call to the ledger.
 	greetingTimeout = time.Second
 	retryPause      = 100 * time.Millisecond
-	// maxLinks bounds the connections to one node's replica port.
-	maxLinks = 32
+	// maxLinks bounds the connections to one node's replica port. A slave has two.
+	maxLinks = 64
 )
 
 // A Node names one copy of the store. A directory that was emptied is another.
@@ -62,8 +65,10 @@ type Service interface {
 type Member struct {
 	// Address is where the others reach the Listener, and Namesrv the node's own name server, if it has one.
 	Address, Namesrv string
-	Listener         net.Listener
-	Dial             func(ctx context.Context, address string) (net.Conn, error)
+	// Set names the replica set.
+	Set      string
+	Listener net.Listener
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
 	// Door admits those who call. Dial goes through it too, on a real network.
 	Door    Door
 	Open    func(store.Replication) (*store.Store, error)
@@ -72,13 +77,72 @@ type Member struct {
 
 	// greeter takes each connection after its hello. Without one, the node does not lead.
 	greeter atomic.Pointer[func(*conn, hello)]
+	// store is nil between two Opens, and leader while the node does not lead.
+	store  atomic.Pointer[store.Store]
+	leader atomic.Pointer[Leader]
+	roster roster
+	// knowsSet is set once the roster can be taken to list all who may have a copy.
+	knowsSet atomic.Bool
+	// confirmed is when the node last had all that its leader had committed, or led. It is zero until then.
+	confirmed time.Time
+
+	isMaster bool
+	lenders  lenders
+	// master is where a slave calls.
+	master atomic.Pointer[string]
+}
+
+// errStale has the store opened again.
+var errStale = errors.New("the store's views lack what has been mended")
+
+func (m *Member) open(part store.Replication) (*store.Store, error) {
+	part.Peers = m.peers
+	s, err := m.Open(part)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.loadRoster(s); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	m.store.Store(s)
+	return s, nil
+}
+
+func (m *Member) close(s *store.Store) error {
+	_ = m.saveRoster() // keepRoster reports why it cannot
+	m.store.Store(nil)
+	return s.Close()
+}
+
+// reopening runs use on the store of a follower, and again after each reshaping or mending that use returns as its error.
+func (m *Member) reopening(ctx context.Context, use func(*store.Store) error) error {
+	var reshape *store.Reshape
+	for ctx.Err() == nil {
+		s, err := m.open(store.Replication{Follows: true, Reshape: reshape})
+		if err != nil {
+			return err
+		}
+		err = use(s)
+		if closeErr := m.close(s); closeErr != nil {
+			return closeErr
+		}
+		var again bool
+		if reshape, again = errors.AsType[*store.Reshape](err); !again && !errors.Is(err, errStale) {
+			return err
+		}
+	}
+	return nil
 }
 
 // run repeats a node's turns until ctx ends or one fails. Lack of space can pass.
 func (m *Member) run(ctx context.Context, turn func() error) error {
-	var accepting sync.WaitGroup
-	accepting.Go(m.accept)
-	defer accepting.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
+	// A node that is stopping still answers.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	background.Go(func() { m.accept(running) })
+	background.Go(func() { m.keepRoster(running) })
 	defer func() { _ = m.Listener.Close() }() // which ends accept
 	for {
 		err := turn()
@@ -91,7 +155,7 @@ func (m *Member) run(ctx context.Context, turn func() error) error {
 	}
 }
 
-func (m *Member) accept() {
+func (m *Member) accept(ctx context.Context) {
 	var links sync.WaitGroup
 	defer links.Wait()
 	for slots := make(chan struct{}, maxLinks); ; {
@@ -105,7 +169,7 @@ func (m *Member) accept() {
 		select {
 		case slots <- struct{}{}:
 			links.Go(func() {
-				m.greet(socket)
+				m.greet(ctx, socket)
 				_ = socket.Close() // nothing on it is owed
 				<-slots
 			})
@@ -115,14 +179,19 @@ func (m *Member) accept() {
 	}
 }
 
-func (m *Member) greet(socket net.Conn) {
+func (m *Member) greet(ctx context.Context, socket net.Conn) {
 	c, h, err := m.Door.admit(socket)
+	if err != nil {
+		return
+	}
+	c.version, err = negotiate(h.Version, h.Newest)
 	switch greeter := m.greeter.Load(); {
 	case err != nil:
-	case h.Version != protocolVersion:
-		c.refuse(errVersion)
+		c.refuse(err)
+	case h.Question != nil:
+		m.answer(ctx, c, *h.Question)
 	case greeter == nil:
-		_ = sendJSON(c, kindWelcome, welcome{Verdict: notLeading}) // it will ask again
+		_ = c.welcome(welcome{Verdict: notLeading}) // it will ask again
 	default:
 		(*greeter)(c, h)
 	}
@@ -132,7 +201,7 @@ func (m *Member) setGreeter(greeter func(*conn, hello)) { m.greeter.Store(&greet
 
 // sayStarting keeps followers from taking a leader that is opening its store for dead.
 func sayStarting(c *conn, _ hello) {
-	_ = sendJSON(c, kindWelcome, welcome{Verdict: starting}) // it will ask again
+	_ = c.welcome(welcome{Verdict: starting}) // it will ask again
 }
 
 // pause reports whether ctx is still live afterwards.

@@ -14,6 +14,8 @@ type Status struct {
 	Term   int64        `json:"term"`
 	Leader string       `json:"leader"`
 	Nodes  []NodeStatus `json:"nodes"`
+	// Protocol is the highest version of the replicas' protocol that every member is known to speak.
+	Protocol int `json:"protocol,omitempty"`
 	// Error says why the leader could not be asked. The nodes are then the ledger's.
 	Error string `json:"error,omitempty"`
 }
@@ -40,7 +42,17 @@ func AskStatus(ctx context.Context, id *identity.Identity, address string) (*Sta
 	return w.Status, nil
 }
 
-// Status is the set at this moment.
+// Forget has the node at a replica address retire a member, which is then neither listed nor waited for.
+func Forget(ctx context.Context, id *identity.Identity, address, member string) error {
+	c, _, err := ask(ctx, (&Door{Identity: id}).Dial, address, question{Forget: member})
+	if err != nil {
+		return fmt.Errorf("the node at %s: %w", address, err)
+	}
+	c.close()
+	return nil
+}
+
+// Status is the set at this moment. It lists the members that have left, until they are retired.
 func (l *Leader) Status() *Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -52,9 +64,16 @@ func (l *Leader) Status() *Status {
 		}
 		followers = append(followers, n)
 	}
+	protocol := newestVersion
+	for _, member := range l.roster.read().Members {
+		protocol = min(protocol, max(member.Version, oldestVersion))
+		if member.Address != l.Address && !slices.ContainsFunc(followers, func(n NodeStatus) bool { return n.Address == member.Address }) {
+			followers = append(followers, NodeStatus{Address: member.Address})
+		}
+	}
 	slices.SortFunc(followers, func(a, b NodeStatus) int { return cmp.Compare(a.Address, b.Address) })
 	own := NodeStatus{Address: l.Address, Leader: true, InSync: true, Connected: true, LagBytes: new(int64)}
-	return &Status{Term: l.term, Leader: l.Address, Nodes: append([]NodeStatus{own}, followers...)}
+	return &Status{Term: l.term, Leader: l.Address, Protocol: protocol, Nodes: append([]NodeStatus{own}, followers...)}
 }
 
 // Namesrvs are the built-in name servers of the followers that are connected.
@@ -87,6 +106,10 @@ func (l *Leader) eachPeer(visit func(*peer)) {
 	for _, p := range l.peers {
 		visit(p)
 	}
+}
+
+func (l *Leader) isConnected(address string) bool {
+	return slices.ContainsFunc(l.Status().Nodes, func(n NodeStatus) bool { return n.Address == address && n.Connected })
 }
 
 func (l *Leader) awaits(node Node) bool {

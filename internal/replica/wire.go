@@ -18,10 +18,25 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// protocolVersion must also rise with every new kind of frame: a follower applies what it is sent, unasked.
-const protocolVersion = 1
+// Two nodes speak the highest version that both know. A new kind of message needs a new
+// version. So does a new kind of frame, since a follower applies what it is sent: a leader
+// may write one only while Status.Protocol, the lowest of all members, has reached it.
+const (
+	oldestVersion = 1
+	// mendingVersion adds questions, holes and the list of members.
+	mendingVersion = 2
+	newestVersion  = mendingVersion
+)
 
-var errVersion = fmt.Errorf("the other node speaks another version of the replicas' protocol than %d", protocolVersion)
+// negotiate returns the version for a node that speaks those from oldest to newest. One of version 1 gives no newest.
+func negotiate(oldest, newest int) (int, error) {
+	version := min(max(oldest, newest), newestVersion)
+	if version < max(oldest, oldestVersion) {
+		return 0, fmt.Errorf("the nodes share no version of the replicas' protocol: one speaks %d to %d, and the other %d to %d",
+			oldestVersion, newestVersion, oldest, max(oldest, newest))
+	}
+	return version, nil
+}
 
 // A message is its kind, its length in four bytes, and its payload.
 type kind byte
@@ -34,6 +49,12 @@ const (
 	kindAck     kind = 'A' // follower: the offset below which its log is durable
 	kindOffsets kind = 'O' // follower: consumers' offsets; leader: the same, once they are committed
 	kindResign  kind = 'R' // leader: it is stopping, and all is committed
+
+	// These need mendingVersion.
+	kindHole    kind = 'D' // leader: a range of its log that is damaged for good
+	kindMembers kind = 'M' // leader: a memberList
+	kindWant    kind = 'N' // master: a range that it needs, on a slave's second connection
+	kindBytes   kind = 'B' // either: what it has of such a range
 )
 
 const (
@@ -46,15 +67,29 @@ const (
 var be = binary.BigEndian
 
 type hello struct {
-	Version int
-	// StatusOnly asks for a Status, and nothing else is set.
-	StatusOnly bool `json:",omitempty"`
+	// Version is the oldest that the caller speaks, which version 1 compares with its own.
+	Version, Newest int
+	// StatusOnly asks for a Status, or else the Question, and nothing else is set.
+	StatusOnly bool      `json:",omitempty"`
+	Question   *question `json:",omitempty"`
 	Node       Node
 	Namesrv    string
 	// Term is the one whose leader the follower is looking for, or 0 with fixed roles.
 	Term    int64
 	History store.History
 	Offsets []offsets.Position
+
+	// Blank, Partial and Members are as in a report.
+	Blank, Partial bool
+	Members        []membership
+	// Master is the address at which a slave has followed before.
+	Master string
+	// LacksQueueEnds asks for a snapshot.
+	LacksQueueEnds bool
+}
+
+func (h hello) report() *report {
+	return &report{Node: h.Node, History: h.History, Blank: h.Blank, Partial: h.Partial}
 }
 
 type verdict string
@@ -66,14 +101,20 @@ const (
 	fetching   verdict = "fetching" // a returning master wants the follower's log from From on
 	notLeading verdict = "not leading"
 	refused    verdict = "refused"
+	answering  verdict = "answering"
 )
 
 type welcome struct {
+	// Version is the one that was negotiated. Version 1 leaves it out.
+	Version int
 	Verdict verdict
 	Reason  string         `json:",omitempty"`
 	Reshape *store.Reshape `json:",omitempty"`
 	From    int64          `json:",omitempty"`
 	Status  *Status        `json:",omitempty"`
+	Report  *report        `json:",omitempty"`
+	// End is where the log of a leader that is streaming ends now.
+	End int64 `json:",omitempty"`
 }
 
 // A logHeader goes before a stretch of the log.
@@ -89,6 +130,7 @@ type conn struct {
 	reader  *bufio.Reader
 	payload []byte
 	limit   int
+	version int
 	sending wait.SlowLock
 }
 
@@ -153,7 +195,7 @@ func errUnexpected(k kind) error {
 	return fmt.Errorf("an unexpected or malformed message of kind %q", k)
 }
 
-func sendJSON[T proof | hello | welcome | []offsets.Position](c *conn, k kind, v T) error {
+func sendJSON[T proof | hello | welcome | []offsets.Position | memberList | store.Hole | store.Want](c *conn, k kind, v T) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -161,7 +203,7 @@ func sendJSON[T proof | hello | welcome | []offsets.Position](c *conn, k kind, v
 	return c.send(k, nil, payload)
 }
 
-func receiveJSON[T proof | hello | welcome](c *conn, want kind) (v T, err error) {
+func receiveJSON[T proof | hello | welcome | store.Want](c *conn, want kind) (v T, err error) {
 	k, payload, err := c.receive()
 	if err == nil && (k != want || json.Unmarshal(payload, &v) != nil) {
 		err = refusalIn(k, payload)
@@ -169,8 +211,23 @@ func receiveJSON[T proof | hello | welcome](c *conn, want kind) (v T, err error)
 	return v, err
 }
 
+// receiveBytes returns a payload that is the caller's.
+func (c *conn) receiveBytes() ([]byte, error) {
+	k, payload, err := c.receive()
+	if err == nil && k != kindBytes {
+		err = errUnexpected(k)
+	}
+	c.payload = nil
+	return payload, err
+}
+
+func (c *conn) welcome(w welcome) error {
+	w.Version = c.version
+	return sendJSON(c, kindWelcome, w)
+}
+
 func (c *conn) refuse(reason error) {
-	_ = sendJSON(c, kindWelcome, welcome{Verdict: refused, Reason: reason.Error()}) // it will ask again
+	_ = c.welcome(welcome{Verdict: refused, Reason: reason.Error()}) // it will ask again
 }
 
 func (c *conn) sendLog(s segment.Stretch, committed, start int64) error {
@@ -185,8 +242,10 @@ func parseLog(payload []byte) (h logHeader, s segment.Stretch, err error) {
 	return h, segment.Stretch{Offset: h.Offset, SegmentStart: h.SegmentStart, SegmentEnd: h.SegmentEnd, Bytes: payload[logHeaderSize:]}, nil
 }
 
+type dialFunc = func(ctx context.Context, address string) (net.Conn, error)
+
 // call dials a node, says hello, and returns its welcome.
-func call(ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string, h hello) (*conn, welcome, error) {
+func call(ctx context.Context, dial dialFunc, address string, h hello) (*conn, welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	socket, err := dial(ctx, address)
@@ -196,10 +255,11 @@ func call(ctx context.Context, dial func(context.Context, string) (net.Conn, err
 	c := newConn(socket)
 	stop := context.AfterFunc(ctx, c.close)
 	var w welcome
-	h.Version = protocolVersion
+	h.Version, h.Newest = oldestVersion, newestVersion
 	if err = sendJSON(c, kindHello, h); err == nil {
 		w, err = receiveJSON[welcome](c, kindWelcome)
 	}
+	c.version = max(w.Version, oldestVersion)
 	if !stop() {
 		err = fmt.Errorf("%s does not answer: %w", address, ctx.Err())
 	}
