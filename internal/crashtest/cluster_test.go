@@ -10,6 +10,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,8 @@ var (
 
 const faultsPerCluster = 12
 
+var noFaults = simdisk.Faults{Latency: 10 * latency}
+
 func TestClusters(t *testing.T) {
 	counts := tally{}
 	for seed := *firstSeed; counts["faults"] < *clusterFaults; seed++ {
@@ -36,8 +39,12 @@ func TestClusters(t *testing.T) {
 	if *clusterFaults >= 50 {
 		counts.require(t, "elections", "acknowledged", "timers acknowledged", "sends short of copies")
 	}
+	if *clusterFaults >= 200 {
+		counts.require(t, harms...)
+		counts.require(t, "damage mended", "old messages read again")
+	}
 	if *clusterFaults >= 1000 {
-		counts.require(t, "tails dropped", "fresh starts behind retention", "changes of segment size", "disks replaced")
+		counts.require(t, "tails dropped", "fresh starts behind retention", "changes of segment size", "masters set back", "holes copied", "reads that waited for a replica")
 	}
 }
 
@@ -53,11 +60,20 @@ type cluster struct {
 	hosts      []*host
 	over       <-chan struct{}
 	background sync.WaitGroup
+	// spared keeps its data, and behind is the host whose directory was last set back.
+	spared, behind *host
+	// mayLose allows damage of which no sound copy is left.
+	mayLose bool
+	counts  store.DamageCounts
 
 	mu    sync.Mutex
 	tally tally
-	state replica.State
-	truth truth
+	// state is what etcd holds, states all that it has held, and newest the last that was written.
+	state, newest replica.State
+	states        []replica.State
+	restores      int
+	etcdDownUntil time.Time
+	truth         truth
 	// idle stops the producers.
 	idle bool
 }
@@ -67,6 +83,7 @@ type host struct {
 	device        *simdisk.Device
 	life          *life
 	errorsAtStart int
+	backups       []*simdisk.Device
 }
 
 // A life is one run of a host's process.
@@ -77,6 +94,7 @@ type life struct {
 	random  *rand.Rand
 	stop    context.CancelFunc
 	ended   chan struct{}
+	store   atomic.Pointer[store.Store]
 }
 
 func (c *cluster) fail(format string, args ...any) {
@@ -104,12 +122,15 @@ func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()
 		c.hosts = append(c.hosts, &host{name: name})
 		c.replaceDisk(c.hosts[len(c.hosts)-1])
 	}
+	c.options.ScrubRate, c.options.ScrubPause, c.options.Damage = 4<<20, 6*time.Second, &c.counts
+	c.spared, c.mayLose = c.hosts[c.IntN(3)], seed%3 == 1
 	return c, func() {
 		for _, h := range c.hosts {
 			c.crash(h, false)
 		}
 		close(over)
 		c.background.Wait()
+		counts["damage mended"] += int(c.counts.Mended.Load())
 	}
 }
 
@@ -117,7 +138,10 @@ func runCluster(t *testing.T, seed uint64, counts tally) {
 	c, end := newCluster(t, seed, counts)
 	defer end()
 	c.heal()
-	for range faultsPerCluster {
+	for i := range faultsPerCluster {
+		if i%4 == 1 {
+			c.backUp()
+		}
 		time.Sleep(time.Duration(c.Int64N(int64([]time.Duration{50 * time.Millisecond, time.Second, 5 * time.Second}[c.IntN(3)]))))
 		if c.IntN(2) == 0 {
 			c.heal()
@@ -163,7 +187,9 @@ func (c *cluster) start(h *host) {
 		Open: func(part store.Replication) (*store.Store, error) {
 			l.noteReshape(part.Reshape)
 			options.Replication, options.Disk = part, l.process.Disk()
-			return store.Open(storeDir, options)
+			s, err := store.Open(storeDir, options)
+			l.store.Store(s)
+			return s, err
 		},
 	}
 	h.life = l
@@ -187,6 +213,8 @@ func (c *cluster) start(h *host) {
 func (l *life) noteReshape(r *store.Reshape) {
 	switch {
 	case r == nil:
+	case r.Hole != nil:
+		l.count("holes copied")
 	case r.SegmentSize > 0:
 		l.count("changes of segment size")
 	case r.Origin == nil:
@@ -210,7 +238,9 @@ func (c *cluster) crash(h *host, powerCut bool) {
 }
 
 // heal mends the network and the disks, and starts whatever has stopped.
-func (c *cluster) heal() {
+func (c *cluster) heal() { c.healBut(nil) }
+
+func (c *cluster) healBut(stopped *host) {
 	c.network.change(func() {
 		clear(c.network.cut)
 		clear(c.network.delay)
@@ -219,7 +249,7 @@ func (c *cluster) heal() {
 		if h.life != nil && h.device.Counts().Errors > h.errorsAtStart {
 			c.crash(h, false)
 		}
-		if h.device.SetFaults(simdisk.Faults{Latency: 10 * latency}); h.life == nil {
+		if h.device.SetFaults(noFaults); h.life == nil && h != stopped {
 			h.errorsAtStart = h.device.Counts().Errors
 			c.start(h)
 		}
@@ -234,8 +264,11 @@ func (c *cluster) strike() {
 			h = leader
 		}
 	}
-	other, kind := []string{"a", "b", "c", ledgerHost}[c.IntN(4)], c.IntN(11)
+	other, kind := []string{"a", "b", "c", ledgerHost}[c.IntN(4)], c.IntN(10)
 	c.count("faults")
+	if c.IntN(2) == 0 && c.harm(c.IntN(len(harms)), h) {
+		return
+	}
 	c.network.change(func() {
 		for _, name := range []string{"a", "b", "c", ledgerHost} {
 			switch out, in := (route{h.name, name}), (route{name, h.name}); {
@@ -265,12 +298,5 @@ func (c *cluster) strike() {
 		}
 	case 9:
 		h.device.SetFaults(simdisk.Faults{Latency: 10 * latency, Stall: 0.05, StallTime: 4 * time.Second, Error: []float64{0, 0.01}[c.IntN(2)]})
-	case 10:
-		// Only while two other copies are certain.
-		if len(state.InSync) == 3 && h.name != state.Leader.Address || c.fixed && h != c.hosts[0] {
-			c.crash(h, true)
-			c.replaceDisk(h)
-			c.count("disks replaced")
-		}
 	}
 }

@@ -210,6 +210,8 @@ func (s *socket) Read(b []byte) (int, error) {
 	return n, nil
 }
 
+var errEtcdDown = errors.New("etcd is being restored")
+
 // A ledger is etcd as one life of a host reaches it. A swap that is held up on its way can happen after its caller has given up.
 type ledger struct {
 	*cluster
@@ -220,7 +222,12 @@ func (l ledger) Load(ctx context.Context) (state replica.State, err error) {
 	if !l.network.travel(route{l.life.name, ledgerHost}, ctx.Done()) {
 		return state, ctx.Err()
 	}
-	state = l.currentState()
+	l.mu.Lock()
+	state, down := l.state, time.Now().Before(l.etcdDownUntil)
+	l.mu.Unlock()
+	if down {
+		return replica.State{}, errEtcdDown
+	}
 	if !l.network.travel(route{ledgerHost, l.life.name}, ctx.Done()) {
 		return replica.State{}, ctx.Err()
 	}
@@ -234,16 +241,23 @@ func (l ledger) Swap(ctx context.Context, next replica.State) (replica.State, bo
 	var now replica.State
 	var swapped bool
 	answered := make(chan struct{})
+	l.mu.Lock()
+	restores := l.restores
+	l.mu.Unlock()
 	l.background.Go(func() {
 		if !l.network.travel(route{l.life.name, ledgerHost}, l.over) {
 			return
 		}
 		l.mu.Lock()
+		if l.restores != restores || time.Now().Before(l.etcdDownUntil) { // no request outlasts etcd's restart
+			l.mu.Unlock()
+			return
+		}
 		if swapped = next.Revision == l.state.Revision; swapped {
 			if next.Revision++; next.Term > l.state.Term {
 				l.tally["elections"]++
 			}
-			l.state = next
+			l.state, l.newest, l.states = next, next, append(l.states, next)
 		}
 		now = l.state
 		if l.mu.Unlock(); l.network.travel(route{ledgerHost, l.life.name}, l.over) {

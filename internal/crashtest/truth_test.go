@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/replica"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // idLength is how much of a body names its message.
@@ -32,12 +34,27 @@ type truth struct {
 	// read is how far the consumer has come, and overtaken says that retention made it skip.
 	read      int64
 	overtaken bool
+	// places are where the messages lie in the log, and logEnd is beyond all of them, and all timers.
+	places map[int64]segment.Range
+	logEnd int64
+	// doomed are the ranges of the log of which no sound copy is left.
+	doomed []segment.Range
+	// term is the highest in which a leader has served.
+	term int64
 }
 
-func newTruth() truth { return truth{at: map[int64]string{}, offsetOf: map[string]int64{}} }
+// owes reports whether a reader must get a message at a queue offset.
+func (t *truth) owes(offset int64) bool {
+	place, told := t.places[offset]
+	return told && !slices.ContainsFunc(t.doomed, place.Overlaps)
+}
+
+func newTruth() truth {
+	return truth{at: map[int64]string{}, offsetOf: map[string]int64{}, places: map[int64]segment.Range{}}
+}
 
 // told counts only what a live process said.
-func (l *life) told(offset int64, body []byte) {
+func (l *life) told(offset, logOffset int64, body []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	t, id := &l.truth, string(body[:idLength])
@@ -50,6 +67,8 @@ func (l *life) told(offset int64, body []byte) {
 		l.fail("%s has %s at offset %d and at %d", l.name, id, offset, at)
 	}
 	t.at[offset], t.offsetOf[id], t.end = id, offset, max(t.end, offset+1)
+	t.places[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Draft{Body: body}).Size("t"))}
+	t.logEnd = max(t.logEnd, t.places[offset].To)
 }
 
 func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Side) error {
@@ -59,7 +78,12 @@ func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Side) erro
 
 func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader) error {
 	l.mu.Lock()
-	promised, isNewest := l.truth.end, l.fixed || l.state.Term == leader.Term()
+	promised, isNewest := l.truth.end, l.fixed || l.newest.Term == leader.Term()
+	// Name servers would keep the route of the leader before it.
+	if isNewest && !l.fixed && leader.Term() <= l.truth.term {
+		l.fail("%s leads term %d after term %d", l.name, leader.Term(), l.truth.term)
+	}
+	l.truth.term = max(l.truth.term, leader.Term())
 	l.mu.Unlock()
 	topic, err := s.CreateTopic(ctx, "t", 1, nil)
 	if err != nil {
@@ -76,12 +100,14 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 		clients.Go(func() {
 			for sleep(ctx, time.Duration(random.Int64N(int64(60*time.Millisecond)))) {
 				if leader.Refusal() == nil {
-					l.produce(ctx, s, q, random.IntN(3000), random.IntN(6) == 0)
+					l.produce(ctx, s, q, random.IntN(3000), random.IntN(6) == 0 && !l.mayLose)
 				}
 			}
 		})
 	}
 	clients.Go(func() { l.consume(ctx, q) })
+	random := rand.New(rand.NewPCG(l.random.Uint64(), 4))
+	clients.Go(func() { l.reread(ctx, q, random) })
 	for sleep(ctx, 50*time.Millisecond) && s.Err() == nil {
 		_, _, _ = s.DeliverDue(ctx, time.Now().UnixMilli()) // what fails is tried again, here or by the next leader
 	}
@@ -113,10 +139,10 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 		l.count("timers acknowledged")
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.truth.timers = append(l.truth.timers, id)
+		l.truth.timers, l.truth.logEnd = append(l.truth.timers, id), max(l.truth.logEnd, ticket.LogOffset+int64(size))
 	default:
 		l.count("acknowledged")
-		l.told(ticket.QueueOffset, draft.Body)
+		l.told(ticket.QueueOffset, ticket.LogOffset, draft.Body)
 	}
 }
 
@@ -128,13 +154,10 @@ func (l *life) consume(ctx context.Context, q *store.Queue) {
 	from := min(max(l.truth.read-50, 0), q.Visible())
 	l.mu.Unlock()
 	for q.Wait(ctx, from) == nil && ctx.Err() == nil {
-		err := q.Read(ctx, from, store.ReadLimits{}, nil, &out)
+		err := l.read(ctx, q, from, &out)
 		if err != nil && !errors.Is(err, store.ErrOutOfRange) {
 			sleep(ctx, time.Second)
 			continue
-		}
-		for _, r := range out.List {
-			l.told(r.QueueOffset(), r.Body())
 		}
 		l.mu.Lock()
 		if from = out.Next; !l.process.Dead() {
@@ -145,10 +168,46 @@ func (l *life) consume(ctx context.Context, q *store.Queue) {
 	}
 }
 
+// reread reads old messages, which come from the disk.
+func (l *life) reread(ctx context.Context, q *store.Queue, random *rand.Rand) {
+	var out store.Records
+	defer out.Release()
+	for sleep(ctx, 200*time.Millisecond) {
+		if l.read(ctx, q, max(q.Visible()-random.Int64N(500), 0), &out) == nil {
+			l.count("old messages read again")
+		}
+	}
+}
+
+// read fails the test if it is moved past a message of which a sound copy exists.
+func (l *life) read(ctx context.Context, q *store.Queue, from int64, out *store.Records) error {
+	err := q.Read(ctx, from, store.ReadLimits{}, nil, out)
+	if errors.Is(err, store.ErrMending) {
+		l.count("reads that waited for a replica")
+	}
+	if err != nil {
+		return err
+	}
+	got := map[int64]bool{}
+	for _, r := range out.List {
+		l.told(r.QueueOffset(), r.LogOffset(), r.Body())
+		got[r.QueueOffset()] = true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for offset := from; offset < out.Next && !l.process.Dead(); offset++ {
+		if !got[offset] && l.truth.owes(offset) {
+			l.fail("%s moved a consumer past offset %d, at %v in the log", l.name, offset, l.truth.places[offset])
+			break
+		}
+	}
+	return nil
+}
+
 // checkEnd heals all, and holds every copy to the truth.
 func (c *cluster) checkEnd() {
 	c.heal()
-	time.Sleep(12 * time.Second)
+	time.Sleep(15 * time.Second)
 	c.mu.Lock()
 	c.idle = true
 	acknowledged := c.truth.end
@@ -178,7 +237,7 @@ func (c *cluster) checkCopy(h *host) {
 		err = errors.Join(err, l.process.RemoveAll(storeDir+"/checkpoint"))
 	}
 	s, openErr := store.Open(storeDir, store.Options{Disk: l.process.Disk(), SegmentSize: 128 << 10, Clock: c.options.Clock})
-	if err != nil || openErr != nil || len(report.Damage) > 0 {
+	if err != nil || openErr != nil || len(report.Damage) > 0 && len(c.truth.doomed) == 0 {
 		c.fail("%s: %v, %v, %+v", h.name, err, openErr, report)
 		return
 	}
@@ -190,11 +249,13 @@ func (c *cluster) checkCopy(h *host) {
 	for from := oldest; err == nil && from < end; from = out.Next {
 		err = q.Read(c.t.Context(), from, store.ReadLimits{Count: math.MaxInt}, nil, &out)
 		for _, r := range out.List {
-			l.told(r.QueueOffset(), r.Body())
+			l.told(r.QueueOffset(), r.LogOffset(), r.Body())
 			delete(missing, r.QueueOffset())
 		}
 	}
-	maps.DeleteFunc(missing, func(offset int64, _ string) bool { return offset < oldest && c.options.RetentionSize > 0 })
+	maps.DeleteFunc(missing, func(offset int64, _ string) bool {
+		return offset < oldest && c.options.RetentionSize > 0 || !c.truth.owes(offset)
+	})
 	if timers, _ := s.Pending(); err != nil || len(missing) > 0 || end != c.truth.end || timers.Count > 0 {
 		c.fail("%s has the offsets %d to %d of %d, lacks %d, and has %d timers: %v", h.name, oldest, end, c.truth.end, len(missing), timers.Count, err)
 	}
