@@ -98,7 +98,7 @@ func (n *network) relay(p proxy, front net.Conn) {
 		if caller == "" && len(greeting) < maxGreeting {
 			greeting = append(greeting, sent...)
 			for _, name := range p.callers {
-				if len(p.callers) == 1 || bytes.Contains(greeting, []byte(strconv.Quote(name))) {
+				if len(p.callers) == 1 || bytes.Contains(greeting, []byte(`"Node":{"address":`+strconv.Quote(name))) {
 					caller = name
 				}
 			}

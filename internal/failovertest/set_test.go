@@ -34,7 +34,7 @@ type node struct {
 	name string
 	// port is where clients reach it, with no proxy between.
 	port            int
-	dir             string
+	dir, executable string
 	flags           []string
 	process         *child.Process
 	running, paused bool
@@ -44,7 +44,7 @@ type node struct {
 func (n *node) String() string { return fmt.Sprintf("%s (port %d)", n.name, n.port) }
 
 func (n *node) start() {
-	process, err := child.Start(n.tb.Context(), exec.Command(executable, n.flags...))
+	process, err := child.Start(n.tb.Context(), exec.Command(n.executable, n.flags...))
 	must(n.tb, err)
 	n.earlierLogs = n.log()
 	n.process, n.running = process, true
@@ -98,27 +98,48 @@ type set struct {
 	history
 	etcd    *etcd
 	namesrv string
-	nodes   []*node
+	// master is set instead of etcd in a set with fixed roles.
+	master string
+	nodes  []*node
 }
 
 // startSet returns once all nodes are in sync and the topic has a route.
-func startSet(tb testing.TB) *set {
-	s := &set{tb: tb, network: newNetwork(tb), etcd: startEtcd(tb)}
-	namesrv, err := child.Start(tb.Context(), exec.Command(executable, "namesrv", "--listen", loopback(0)))
-	must(tb, err)
-	tb.Cleanup(namesrv.Kill)
-	s.namesrv = namesrv.Namesrv
-	for range 3 {
-		s.nodes = append(s.nodes, &node{tb: tb, name: loopback(reservePort(tb)), port: reservePort(tb), dir: tb.TempDir()})
-	}
+func startSet(tb testing.TB) *set { return startSetOf(tb, executable) }
+
+func startSetOf(tb testing.TB, binary string) *set {
+	s := newSet(tb, binary)
+	s.etcd = startEtcd(tb)
 	for _, n := range s.nodes {
 		replica, etcd := loopback(reservePort(tb)), loopback(reservePort(tb))
 		peers := s.others(n)
 		s.serve(tb, proxy{name: n.name, front: n.name, back: replica, callers: []string{peers[0].name, peers[1].name}})
 		s.serve(tb, proxy{name: etcdName, front: etcd, back: s.etcd.address, callers: []string{n.name}})
-		n.flags = []string{"serve", "--dir", n.dir, "--segment-size", "256KiB", "--listen", loopback(n.port), "--http-listen", loopback(0),
-			"--namesrv", s.namesrv, "--broker-name", brokerName,
-			"--etcd", "http://" + etcd, "--replica-listen", replica, "--replica-advertise", n.name}
+		n.flags = append(s.commonFlags(n), "--etcd", "http://"+etcd, "--replica-listen", replica, "--replica-advertise", n.name)
+	}
+	s.open()
+	return s
+}
+
+func newSet(tb testing.TB, binary string) *set {
+	s := &set{tb: tb, network: newNetwork(tb)}
+	namesrv, err := child.Start(tb.Context(), exec.Command(executable, "namesrv", "--listen", loopback(0)))
+	must(tb, err)
+	tb.Cleanup(namesrv.Kill)
+	s.namesrv = namesrv.Namesrv
+	for range 3 {
+		s.nodes = append(s.nodes, &node{tb: tb, name: loopback(reservePort(tb)), port: reservePort(tb), dir: tb.TempDir(), executable: binary})
+	}
+	return s
+}
+
+func (s *set) commonFlags(n *node) []string {
+	return []string{"serve", "--dir", n.dir, "--segment-size", "256KiB", "--listen", loopback(n.port), "--http-listen", loopback(0),
+		"--namesrv", s.namesrv, "--broker-name", brokerName}
+}
+
+func (s *set) open() {
+	tb := s.tb
+	for _, n := range s.nodes {
 		tb.Cleanup(n.cleanUp)
 	}
 	s.mend()
@@ -128,7 +149,6 @@ func startSet(tb testing.TB) *set {
 	defer conn.Close()
 	must(tb, conn.CreateTopic(tb.Context(), topic, queues))
 	s.awaitRoute(leader)
-	return s
 }
 
 func (s *set) others(n *node) []*node {
@@ -155,9 +175,9 @@ func (s *set) awaitRoute(leader *node) {
 
 // A status is what `uringmq cluster` prints.
 type status struct {
-	Term          int64
-	Leader, Error string
-	Nodes         []member
+	Term, Protocol int64
+	Leader, Error  string
+	Nodes          []member
 }
 
 type member struct {
@@ -187,7 +207,11 @@ func (s *set) awaitStatus(what string, holds func(status) bool) (st status) {
 	}()
 	testhost.Eventually(s.tb, what, func() bool {
 		st = status{}
-		output, err = exec.Command(executable, "cluster", "--etcd", s.etcd.url(), "--broker-name", brokerName, "--json").Output()
+		where := []string{"--master", s.master}
+		if s.etcd != nil {
+			where = []string{"--etcd", s.etcd.url(), "--broker-name", brokerName}
+		}
+		output, err = exec.Command(executable, append([]string{"cluster", "--json"}, where...)...).Output()
 		if done = err == nil && json.Unmarshal(output, &st) == nil && holds(st); !done {
 			time.Sleep(50 * time.Millisecond) // leaves the processors to the nodes
 		}

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 
 var (
 	errTooOld     = errors.New("it runs an older version")
-	errNotOpen    = errors.New("its store is not open")
 	errNotCalled  = errors.New("it is not connected")
 	errUnknownSet = errors.New("the set is not known yet")
 )
@@ -32,8 +30,8 @@ type question struct {
 }
 
 // ask returns the connection, which the caller closes. To version 1 a question looks like a request for the status.
-func ask(ctx context.Context, dial dialFunc, address string, q question) (*conn, welcome, error) {
-	c, w, err := call(ctx, dial, address, hello{StatusOnly: true, Question: &q})
+func (m *Member) ask(ctx context.Context, address string, q question) (*conn, welcome, error) {
+	c, w, err := call(ctx, m.Dial, address, hello{StatusOnly: true, Question: &q, Node: Node{Address: m.Address}})
 	switch {
 	case err != nil:
 		return nil, w, err
@@ -50,27 +48,30 @@ func ask(ctx context.Context, dial dialFunc, address string, q question) (*conn,
 
 func (m *Member) answer(ctx context.Context, c *conn, q question) {
 	defer c.closeWith(ctx)()
-	var err error
-	switch s := m.store.Load(); {
-	case q.Lender != "":
+	if q.Lender != "" {
 		m.lenders.serve(ctx, c, q.Lender, m.retryMending)
-	case s == nil:
-		err = errNotOpen
-	case q.Forget != "":
-		if err = m.forget(q.Forget); err == nil {
-			err = c.welcome(welcome{Verdict: answering})
-		}
-	case q.Report:
-		err = c.welcome(welcome{Verdict: answering, Report: m.report(s)})
-	case q.Want != nil:
-		err = m.lend(ctx, c, s, *q.Want)
-	case q.From != nil:
-		if c.welcome(welcome{Verdict: answering, Report: m.report(s)}) == nil {
-			_ = giveTail(ctx, s, c, *q.From) // the other sees how far it has got
-		}
-	default:
-		err = errors.New("it does not know the question")
+		return
 	}
+	err := m.store.use(func(ctx context.Context, s *store.Store) error {
+		defer context.AfterFunc(ctx, c.close)()
+		switch {
+		case q.Forget != "":
+			if err := m.forget(q.Forget); err != nil {
+				return err
+			}
+			return c.welcome(welcome{Verdict: answering})
+		case q.Report:
+			return c.welcome(welcome{Verdict: answering, Report: m.report(s)})
+		case q.Want != nil:
+			return m.lend(ctx, c, s, *q.Want)
+		case q.From == nil:
+			return errors.New("it does not know the question")
+		}
+		if err := c.welcome(welcome{Verdict: answering, Report: m.report(s)}); err != nil {
+			return err
+		}
+		return giveTail(ctx, s, c, *q.From)
+	})
 	if err != nil {
 		c.refuse(err)
 	}
@@ -94,7 +95,7 @@ func (m *Member) lend(ctx context.Context, c *conn, s *store.Store, w store.Want
 }
 
 func (m *Member) borrow(ctx context.Context, address string, w store.Want) ([]byte, error) {
-	c, _, err := ask(ctx, m.Dial, address, question{Want: &w})
+	c, _, err := m.ask(ctx, address, question{Want: &w})
 	if err != nil {
 		return nil, err
 	}
@@ -103,13 +104,18 @@ func (m *Member) borrow(ctx context.Context, address string, w store.Want) ([]by
 }
 
 func (m *Member) retryMending() {
-	if s := m.store.Load(); s != nil {
+	_ = m.store.use(func(_ context.Context, s *store.Store) error { // a store that is opened tries anyway
 		s.RetryMending()
-	}
+		return nil
+	})
 }
 
 // peers are the copies from which the store is mended.
 func (m *Member) peers() (peers []store.Peer) {
+	// A node that has just started is about to learn its set. A master hears from its slaves one by one.
+	for began := time.Now(); !m.isMaster && !m.knowsSet.Load() && time.Since(began) < heartbeat; {
+		time.Sleep(heartbeat / 20)
+	}
 	addresses, borrow := m.others(), m.borrow
 	if master := m.master.Load(); master != nil {
 		addresses = []string{*master}
@@ -203,7 +209,7 @@ func (m *Member) lendToMaster(ctx context.Context) {
 		if master == nil {
 			continue
 		}
-		c, _, err := ask(ctx, m.Dial, *master, question{Lender: m.Address})
+		c, _, err := m.ask(ctx, *master, question{Lender: m.Address})
 		if errors.Is(err, errTooOld) {
 			wait = time.Second
 		} else if err == nil {
@@ -220,12 +226,14 @@ func (m *Member) lendOn(ctx context.Context, c *conn) error {
 			return err
 		}
 		var b []byte
-		if s := m.store.Load(); w.From < w.To && s == nil {
-			return errNotOpen
-		} else if w.From < w.To {
-			if b, err = s.Lend(w); err != nil {
-				return fmt.Errorf("read the log: %w", err)
-			}
+		if w.From < w.To {
+			err = m.store.use(func(_ context.Context, s *store.Store) (err error) {
+				b, err = s.Lend(w)
+				return err
+			})
+		}
+		if err != nil {
+			return err
 		}
 		if err := c.send(kindBytes, nil, b); err != nil {
 			return err

@@ -35,7 +35,7 @@ func (e *election) askMembers(ctx context.Context) canvass {
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			c, w, err := ask(ctx, e.Dial, address, question{Report: true})
+			c, w, err := e.ask(ctx, address, question{Report: true})
 			if reports[i], failures[i] = w.Report, err; err == nil {
 				c.close()
 			}
@@ -70,7 +70,7 @@ func (e *election) prepare(ctx context.Context, f *follower, state State) (inSyn
 		r.State.Revision = r.Revision
 		e.view.learn(r.State)
 		e.roster.include(r.Members...)
-		if r.Leads > 0 && r.Leads == state.Term {
+		if r.Leads == state.Term && r.Node == state.Leader {
 			return nil, errNotYet("")
 		}
 	}
@@ -153,7 +153,7 @@ func (e *election) copyFrom(ctx context.Context, s *store.Store, better, own *re
 	if err := e.noteTerm(max(own.Term, better.Term)); err != nil {
 		return err
 	}
-	c, w, err := ask(ctx, e.Dial, better.Node.Address, question{From: &own.History.End})
+	c, w, err := e.ask(ctx, better.Node.Address, question{From: &own.History.End})
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,10 @@ func (m *Member) RunMaster(ctx context.Context, synchronous bool, minInSync int)
 func (m *Member) judge(ctx context.Context, s *store.Store, h hello) (better bool, err error) {
 	own, wasMaster := m.report(s), m.isMaster && h.Master == m.Address
 	shared, _ := own.History.SharedWith(h.History)
+	// A slave does not know that its last batches were acknowledged. They are kept if that costs no other copy anything.
+	if wasMaster && !h.Partial && !m.hadFollower.Load() && h.History.End > shared && shared >= m.firstEnd && shared > own.History.Start && !s.HasMessagesFrom(ctx, shared) {
+		return true, nil
+	}
 	if !h.report().isBetter(own) && (!wasMaster || h.Partial || h.History.Committed <= max(shared, h.History.Start)) {
 		return false, nil
 	}
@@ -104,6 +108,9 @@ type visit struct {
 }
 
 func (m *meeting) hold(ctx context.Context, s *store.Store) error {
+	if m.firstEnd == 0 {
+		m.firstEnd = s.History().End
+	}
 	visits := make(chan visit)
 	open, stop := context.WithCancel(ctx)
 	defer stop()
@@ -190,6 +197,7 @@ func (m *meeting) takeLog(ctx context.Context, s *store.Store, v visit) error {
 	if err = v.conn.welcome(welcome{Verdict: fetching, From: from}); err == nil {
 		err = takeTail(ctx, s, v.conn)
 	}
+	m.firstEnd = s.History().End
 	switch {
 	case errors.As(err, new(*store.Reshape)):
 		return err

@@ -64,6 +64,7 @@ func (l *Leader) connect(h hello, c *conn) bool {
 	p.conn, p.namesrv = c, h.Namesrv
 	l.roster.admit(membership{h.Node, max(h.Version, h.Newest)})
 	l.roster.include(h.Members...)
+	l.hadFollower.Store(true)
 	l.store.RetryMending()
 	if h.LacksQueueEnds {
 		l.store.RequestSnapshot()

@@ -102,7 +102,7 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 		stop(nil)
 	})()
 	// Queues show all that the log held at the start, so it must be committed before anybody looks.
-	if s.Sync(serving) == nil {
+	if s.Sync(serving) == nil && l.awaitFirstCopy(serving) {
 		err = m.Service.Lead(serving, s, l)
 	}
 	if deposed.Err() != nil {
@@ -125,6 +125,23 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 		err = cause
 	}
 	return cmp.Or(m.close(s), err)
+}
+
+// awaitFirstCopy keeps an elected leader that has never had a message from serving alone. It may be
+// an emptied node that an emptied ledger has elected, and would tell consumers that all is gone.
+func (l *Leader) awaitFirstCopy(ctx context.Context) bool {
+	if l.term == 0 || l.Refusal() == nil || l.store.LastStoreTime() != 0 {
+		return true
+	}
+	l.Logger.Info("the set has no messages yet; waiting for the nodes that --min-in-sync asks for")
+	waiting, stop := context.WithCancel(ctx)
+	var turningAway sync.WaitGroup
+	turningAway.Go(func() { _ = l.Service.Follow(waiting, l.store, nil) }) // an elected node serves nobody as a follower
+	for l.Refusal() != nil && l.store.Err() == nil && pause(ctx, retryPause/10) {
+	}
+	stop()
+	turningAway.Wait()
+	return ctx.Err() == nil
 }
 
 func (l *Leader) handOver() {

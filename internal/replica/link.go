@@ -39,7 +39,7 @@ func (l *Leader) greet(c *conn, h hello) {
 		return
 	case h.Term != l.term:
 		w.Verdict = notLeading
-	case err != nil && l.yieldsTo(h):
+	case (err != nil || reshape != nil && l.isMaster) && l.yieldsTo(h):
 		w.Verdict = starting
 	case err != nil:
 		l.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
@@ -69,6 +69,7 @@ func (l *Leader) yieldsTo(h hello) bool {
 		l.stop(err)
 	case better:
 		l.Logger.Warn("stepping down, since a follower has a better log", "follower", h.Node.Address)
+		l.roster.admit(membership{h.Node, max(h.Version, h.Newest)})
 		l.stop(errOutdone)
 	}
 	return better && err == nil

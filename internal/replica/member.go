@@ -77,8 +77,8 @@ type Member struct {
 
 	// greeter takes each connection after its hello. Without one, the node does not lead.
 	greeter atomic.Pointer[func(*conn, hello)]
-	// store is nil between two Opens, and leader while the node does not lead.
-	store  atomic.Pointer[store.Store]
+	store   storeSlot
+	// leader is nil while the node does not lead.
 	leader atomic.Pointer[Leader]
 	roster roster
 	// knowsSet is set once the roster can be taken to list all who may have a copy.
@@ -87,51 +87,12 @@ type Member struct {
 	confirmed time.Time
 
 	isMaster bool
-	lenders  lenders
+	// No slave has what a master has written from firstEnd on, unless it has hadFollower.
+	firstEnd    int64
+	hadFollower atomic.Bool
+	lenders     lenders
 	// master is where a slave calls.
 	master atomic.Pointer[string]
-}
-
-// errStale has the store opened again.
-var errStale = errors.New("the store's views lack what has been mended")
-
-func (m *Member) open(part store.Replication) (*store.Store, error) {
-	part.Peers = m.peers
-	s, err := m.Open(part)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.loadRoster(s); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	m.store.Store(s)
-	return s, nil
-}
-
-func (m *Member) close(s *store.Store) error {
-	_ = m.saveRoster() // keepRoster reports why it cannot
-	m.store.Store(nil)
-	return s.Close()
-}
-
-// reopening runs use on the store of a follower, and again after each reshaping or mending that use returns as its error.
-func (m *Member) reopening(ctx context.Context, use func(*store.Store) error) error {
-	var reshape *store.Reshape
-	for ctx.Err() == nil {
-		s, err := m.open(store.Replication{Follows: true, Reshape: reshape})
-		if err != nil {
-			return err
-		}
-		err = use(s)
-		if closeErr := m.close(s); closeErr != nil {
-			return closeErr
-		}
-		var again bool
-		if reshape, again = errors.AsType[*store.Reshape](err); !again && !errors.Is(err, errStale) {
-			return err
-		}
-	}
-	return nil
 }
 
 // run repeats a node's turns until ctx ends or one fails. Lack of space can pass.

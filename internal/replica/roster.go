@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/wait"
 )
@@ -166,10 +165,10 @@ func (m *Member) loadRoster(s *store.Store) error {
 
 // saveRoster writes the file if it has changed.
 func (m *Member) saveRoster() error {
-	r, s := &m.roster, m.store.Load()
-	if s == nil {
-		return flush.ErrClosed
-	}
+	return m.store.use(func(_ context.Context, s *store.Store) error { return m.roster.save(s) })
+}
+
+func (r *roster) save(s *store.Store) error {
 	r.saveMu.Lock()
 	defer r.saveMu.Unlock()
 	data, err := json.Marshal(r.read())
@@ -185,7 +184,7 @@ func (m *Member) saveRoster() error {
 func (m *Member) keepRoster(ctx context.Context) {
 	for failing := false; pause(ctx, retryPause); {
 		err := m.saveRoster()
-		if errors.Is(err, flush.ErrClosed) {
+		if errors.Is(err, errNotOpen) {
 			continue
 		}
 		if err != nil && !failing {
@@ -199,12 +198,13 @@ func (m *Member) keepRoster(ctx context.Context) {
 // be saved the file is removed, since an old term in it would make this log look older than it is.
 func (m *Member) noteTerm(term int64) error {
 	m.roster.change(func(f *rosterFile) { f.Term = term })
-	err := m.saveRoster()
-	if s := m.store.Load(); err != nil && s != nil {
+	if m.saveRoster() == nil {
+		return nil
+	}
+	return m.store.use(func(_ context.Context, s *store.Store) error {
 		m.roster.saveMu.Lock()
 		defer m.roster.saveMu.Unlock()
 		m.roster.saved = ""
 		return s.RemoveNote(rosterName)
-	}
-	return err
+	})
 }

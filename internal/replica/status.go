@@ -44,7 +44,8 @@ func AskStatus(ctx context.Context, id *identity.Identity, address string) (*Sta
 
 // Forget has the node at a replica address retire a member, which is then neither listed nor waited for.
 func Forget(ctx context.Context, id *identity.Identity, address, member string) error {
-	c, _, err := ask(ctx, (&Door{Identity: id}).Dial, address, question{Forget: member})
+	operator := Member{Dial: (&Door{Identity: id}).Dial}
+	c, _, err := operator.ask(ctx, address, question{Forget: member})
 	if err != nil {
 		return fmt.Errorf("the node at %s: %w", address, err)
 	}

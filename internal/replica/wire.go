@@ -69,7 +69,7 @@ var be = binary.BigEndian
 type hello struct {
 	// Version is the oldest that the caller speaks, which version 1 compares with its own.
 	Version, Newest int
-	// StatusOnly asks for a Status, or else the Question, and nothing else is set.
+	// StatusOnly asks for a Status, or else the Question.
 	StatusOnly bool      `json:",omitempty"`
 	Question   *question `json:",omitempty"`
 	Node       Node
@@ -242,10 +242,8 @@ func parseLog(payload []byte) (h logHeader, s segment.Stretch, err error) {
 	return h, segment.Stretch{Offset: h.Offset, SegmentStart: h.SegmentStart, SegmentEnd: h.SegmentEnd, Bytes: payload[logHeaderSize:]}, nil
 }
 
-type dialFunc = func(ctx context.Context, address string) (net.Conn, error)
-
 // call dials a node, says hello, and returns its welcome.
-func call(ctx context.Context, dial dialFunc, address string, h hello) (*conn, welcome, error) {
+func call(ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string, h hello) (*conn, welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	socket, err := dial(ctx, address)

@@ -57,7 +57,11 @@ func (v *views) skipTo(q *Queue, next, logOffset int64) {
 			}
 		}
 		if missing < next-q.applied {
-			v.store.logger.Error("messages were lost to damage", "topic", q.topic.name, "queue", q.id, "from", q.applied, "to", next-1)
+			message := "messages were lost to damage"
+			if v.store.options.Peers != nil {
+				message = "messages are missing because of damage, unless a replica has them"
+			}
+			v.store.logger.Error(message, "topic", q.topic.name, "queue", q.id, "from", q.applied, "to", next-1)
 		}
 		q.addGaps(next-q.applied, logOffset)
 	}
