@@ -39,7 +39,7 @@ Each damaged file is named with its offset, and makes the exit status 1.`,
 			text += fmt.Sprintf("%s sound messages in %s of log\n", humanize.Comma(report.Messages), humanize.IBytes(uint64(report.LogBytes)))
 			switch _, err = fmt.Fprint(cmd.OutOrStdout(), text); {
 			case len(report.Damage) > 0:
-				return errors.New("the log is damaged; a broker steps over the damage and serves the rest")
+				return errors.New("the log is damaged; a broker steps over the damage and serves the rest, unless a replica can mend it")
 			case len(report.ViewDamage) > 0:
 				return errors.New("no message is lost, but some files need `uringmq rebuild`; a broker also repairs them by itself")
 			}

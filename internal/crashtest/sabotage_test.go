@@ -20,6 +20,12 @@ func TestSystemSabotage(t *testing.T) {
 		{"a leader waits for nobody", "internal/replica/insync.go", "l.store.Replicated(limit, copied)", "l.store.Replicated(max(limit, flush.Unlimited), max(copied, flush.Unlimited))"},
 		{"anybody is elected", "internal/replica/elected.go", "leaderless && slices.Contains(state.InSync, f.node())", "leaderless"},
 		{"a follower is dropped without the ledger", "internal/replica/insync.go", "l.unrecorded && l.record != nil", "len(leaving) == 0 && l.unrecorded && l.record != nil"},
+		{"a reader does not wait for the mending", "internal/store/read.go", "s.mendSlots(ctx, out.slots[i:i+1], noTimeout)", "ctx.Err()"},
+		{"views are not made anew after a mending", "internal/store/mend.go", "w.Doubtful || !inViews", "inViews && false"},
+		{"a replica that is away counts as having nothing", "internal/store/mend.go", "case absent != nil && was != lost:", "case false:"},
+		{"a better log is not taken", "internal/replica/canvass.go", "if !r.isBetter(own) {", "if true {"},
+		{"a master ignores its slaves' logs", "internal/replica/fixed.go", "	if better {", "	if better && false {"},
+		{"etcd's older state is believed", "internal/replica/ledger.go", "case stored.isNewer(v.state) || stored.isSame(v.state):", "case true:\nif !stored.isNewer(v.state) { v.state = stored }"},
 		{"no sync in a durable write", "segment/writer.go", "w.log.disk.Writes.Start(w.op[:])",
 			"w.log.disk.Writes.Start([]disk.Op{{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: w.op[0].Offset}})"},
 		{"no periodic sync", "segment/writer.go", "w.log.disk.Syncs.Do(ops)", "w.log.disk.Syncs.Do(ops[:0])"},
@@ -35,7 +41,7 @@ func TestSystemSabotage(t *testing.T) {
 		t.Run(sabotage.name, func(t *testing.T) {
 			t.Parallel()
 			test := "TestCrashes"
-			if strings.HasPrefix(sabotage.file, "internal/replica") {
+			if regexp.MustCompile(`^internal/(replica/|store/(read|mend)\.go)`).MatchString(sabotage.file) {
 				test = "TestClusters"
 			}
 			overlay := overlayFor(t, sabotage.file, sabotage.safeguard, sabotage.without)

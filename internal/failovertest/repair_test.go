@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -144,4 +146,32 @@ func TestSystemASetSurvivesWhatEtcdLoses(t *testing.T) {
 			s.checkStores()
 		})
 	}
+}
+
+func TestSystemAMemberThatHasLeftIsListedUntilItIsRetired(t *testing.T) {
+	s := startSet(t)
+	leader, _ := s.awaitWhole()
+	gone, next := s.others(leader)[0], s.others(leader)[1]
+	leader.send(client.Queue{Topic: topic}, 1, 10)
+	gone.kill()
+	isMissed := func(st status) bool { return slices.Contains(st.Nodes, member{Address: gone.name}) }
+	s.awaitStatus("the leader misses it", isMissed)
+	leader.terminate()
+	s.awaitStatus("the next leader misses it", func(st status) bool { return st.Leader == next.name && isMissed(st) })
+	leader.start()
+	s.awaitStatus("the old leader follows", func(st status) bool { return st.inSync(leader) })
+
+	forget := func(n *node) (string, error) {
+		output, err := exec.Command(executable, "cluster", "--etcd", s.etcd.url(), "--broker-name", brokerName, "--forget", n.name).CombinedOutput()
+		return string(output), err
+	}
+	if output, err := forget(leader); err == nil || !strings.Contains(output, "is running") {
+		t.Errorf("retiring a live node got %q, %v", output, err)
+	}
+	if output, err := forget(gone); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	s.awaitStatus("it is not listed", func(st status) bool { return st.Error == "" && len(st.Nodes) == 2 })
+	next.terminate()
+	s.awaitStatus("nor by the next leader", func(st status) bool { return st.Leader == leader.name && st.Error == "" && !isMissed(st) })
 }

@@ -119,9 +119,9 @@ func (s *Store) resumeFlaws(replayed segment.Range) error {
 			if f.State != lost {
 				f.State = untried
 			}
-			f.holes, f.found = []segment.Range{f.Range}, time.Now()
+			f.holes, f.place, f.found = []segment.Range{f.Range}, s.log.Locate(f.From, f.To-f.From), time.Now()
 			l.flaws = append(l.flaws, &f)
-			s.reportDamage(s.log.Locate(f.From, f.To-f.From))
+			s.reportDamage(f.place)
 		}
 	}
 	if len(before.Flaws)+len(before.Tenures)+len(l.flaws) == 0 && before.Scrubbed == l.saved.Scrubbed {

@@ -54,6 +54,8 @@ type flaw struct {
 	InViews bool
 	State   flawState
 
+	// place is where it lies, which the log can tell only until it expires.
+	place segment.Damage
 	// holes are what is left of it.
 	holes          []segment.Range
 	found, retryAt time.Time
@@ -128,7 +130,7 @@ func (s *Store) noteDamage(r segment.Range, by source) {
 			f.Anchor = max(last.From, s.log.Start())
 		}
 	}
-	f.holes = []segment.Range{f.Range}
+	f.holes, f.place = []segment.Range{f.Range}, s.log.Locate(f.From, f.To-f.From)
 	l.flaws = append(l.flaws, f)
 	l.changed()
 	l.wake.Raise()

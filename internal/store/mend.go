@@ -280,7 +280,7 @@ func (s *Store) overwrite(b []byte, offset int64, viewsLackIt bool) error {
 }
 
 func (s *Store) noteMended(f *flaw, bytes int64, whole bool, peer Peer) {
-	d := s.log.Locate(f.From, f.To-f.From)
+	d := f.place
 	s.options.Damage.MendedBytes.Add(bytes)
 	if whole {
 		s.options.Damage.Mended.Add(1)
@@ -290,7 +290,7 @@ func (s *Store) noteMended(f *flaw, bytes int64, whole bool, peer Peer) {
 
 // judge records what a round has made of a flaw.
 func (s *Store) judge(f *flaw, holes []segment.Range, absent, failure error) {
-	l, d := &s.flaws, s.log.Locate(f.From, f.To-f.From)
+	l, d := &s.flaws, f.place
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was, limit := f.State, maxWaitingBackoff
