@@ -242,6 +242,10 @@ func (c *cluster) checkCopy(h *host) {
 		return
 	}
 	defer func() { _ = s.Close() }() // nothing more is asked of it
+	if len(s.Topics()) == 0 {
+		c.fail("%s has no topic", h.name)
+		return
+	}
 	var out store.Records
 	defer out.Release()
 	q, missing := s.Topics()[0].Queues()[0], maps.Clone(c.truth.at)
