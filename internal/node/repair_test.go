@@ -201,3 +201,23 @@ func TestAnEmptiedMasterThatHasTakenSendsStopsAndItsSlaveServesOn(t *testing.T) 
 	}
 	slave.holds(queue, "old")
 }
+
+// To a name server the emptied master is another broker under the same name, and the older of the two.
+func TestASlaveKeepsItsNameBesideAnEmptiedMaster(t *testing.T) {
+	t.Parallel()
+	names := newFixture(t, store.Options{}, func(f *fixture) { f.config.BrokerName = "other" })
+	master, slave := newPair(t, node.SyncMaster, "first")
+	for _, f := range []*fixture{slave, master} {
+		f.halt()
+		f.config.Namesrvs, f.config.NamesrvListen = []string{names.at.Namesrv.String()}, ""
+	}
+	master.config.Dir = t.TempDir()
+	master.start()
+	slave.start()
+	master.awaitSlave()
+	master.redial()
+	master.send("", "second")
+	if got := slave.consumeAll(2); got != "first second" {
+		t.Errorf("the consumer got %q", got)
+	}
+}

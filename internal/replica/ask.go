@@ -203,15 +203,15 @@ func (l *lenders) borrow(ctx context.Context, address string, w store.Want) ([]b
 
 // lendToMaster keeps a slave's second connection open.
 func (m *Member) lendToMaster(ctx context.Context) {
-	for wait := retryPause; pause(ctx, wait); {
-		wait = retryPause
+	for rest := retryPause; pause(ctx, rest); {
+		rest = retryPause
 		master := m.master.Load()
 		if master == nil {
 			continue
 		}
 		c, _, err := m.ask(ctx, *master, question{Lender: m.Address})
 		if errors.Is(err, errTooOld) {
-			wait = time.Second
+			rest = time.Second
 		} else if err == nil {
 			_ = m.lendOn(ctx, c) // the first connection reports what is wrong with the master
 		}

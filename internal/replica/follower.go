@@ -12,6 +12,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/wait"
 )
 
 const (
@@ -38,12 +39,14 @@ type follower struct {
 	startingSince time.Time
 	// trouble is the last one that was logged.
 	trouble string
+	// called is raised when a call has been accepted, or has found nobody.
+	called wait.Signal
 }
 
 // following runs keep on the store, beside the service.
 func (m *Member) following(ctx context.Context, keep func(context.Context, *follower) error) error {
 	return m.reopening(ctx, func(s *store.Store) error {
-		f := &follower{Member: m, store: s, side: offsets.OpenSide(s, m.Logger), heard: time.Now()}
+		f := &follower{Member: m, store: s, side: offsets.OpenSide(s, m.Logger), heard: time.Now(), called: wait.NewSignal()}
 		err := f.serveBeside(ctx, keep)
 		return cmp.Or(f.side.Save(), err)
 	})
@@ -53,7 +56,10 @@ func (f *follower) serveBeside(ctx context.Context, keep func(context.Context, *
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return f.Service.Follow(ctx, f.store, f.side) })
+	group.Go(func() error {
+		f.awaitMaster(ctx)
+		return f.Service.Follow(ctx, f.store, f.side)
+	})
 	group.Go(func() error {
 		for failing := false; pause(ctx, sideInterval); {
 			err := f.side.Save()
@@ -67,6 +73,19 @@ func (f *follower) serveBeside(ctx context.Context, keep func(context.Context, *
 	err := f.untilStale(ctx, keep)
 	stop()
 	return errors.Join(group.Wait(), err)
+}
+
+// awaitMaster gives a master that was emptied the time to yield. The name servers
+// would otherwise show this slave a stranger under its name, to which it would have to give way.
+func (f *follower) awaitMaster(ctx context.Context) {
+	if f.roster.read().Master == "" {
+		return
+	}
+	select {
+	case <-f.called:
+	case <-ctx.Done():
+	case <-time.After(slaveWait):
+	}
 }
 
 // untilStale ends keep with errStale once the views have to be made anew.
@@ -120,6 +139,9 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.roster.read().Master, LacksQueueEnds: f.store.LacksQueueEnds(),
 	}
 	c, w, err := call(ctx, f.Dial, address, h)
+	if err != nil || w.Verdict == streaming {
+		f.called.Raise()
+	}
 	if err != nil {
 		return err
 	}
