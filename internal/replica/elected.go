@@ -17,7 +17,6 @@ const (
 
 type election struct {
 	*Member
-	view      *view
 	minInSync int
 	// startedAt is the state that the directory remembered.
 	startedAt State
@@ -27,7 +26,8 @@ type election struct {
 
 // RunElected follows and leads in turn until ctx ends. A send needs minInSync copies.
 func (m *Member) RunElected(ctx context.Context, ledger Ledger, minInSync int) error {
-	e := election{Member: m, view: newView(ledger, &m.roster, m.Logger), minInSync: minInSync}
+	m.view = newView(ledger, &m.roster, m.Logger)
+	e := election{Member: m, minInSync: minInSync}
 	var polling sync.WaitGroup
 	defer polling.Wait()
 	// A leader that is stopping still has to know whether it is one.
@@ -152,6 +152,14 @@ func without(nodes []Node, unwanted ...Node) []Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return slices.Contains(unwanted, n) })
 }
 
+// mayBeAlone keeps a leader that was cut off from believing a ledger that was restored meanwhile, and has forgotten its successor.
+func (e *election) mayBeAlone(heard time.Time) error {
+	if len(e.others()) < max(e.minInSync, 2) || e.view.hasWatchedSince(heard) {
+		return nil
+	}
+	return errors.New("neither etcd nor any follower was heard for a while, so another node may have been elected: waiting for a follower")
+}
+
 func (e *election) leadTerm(ctx context.Context, won State) error {
 	state, term, _ := e.view.current()
 	if state.Term != won.Term {
@@ -161,7 +169,7 @@ func (e *election) leadTerm(ctx context.Context, won State) error {
 	err := e.lead(ctx, term, rules{
 		term: won.Term, waits: true, copies: e.minInSync, inSync: without(won.InSync, won.Leader),
 		mayRecord:  func() bool { return !e.view.failing.Load() && !e.view.isLost() },
-		ledgerLost: e.view.isLost,
+		ledgerLost: e.view.isLost, mayBeAlone: e.mayBeAlone,
 		record: func(ctx context.Context, followers []Node) error {
 			// It writes even what the ledger seems to hold already, so that no earlier swap can still happen.
 			for {

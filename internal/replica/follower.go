@@ -196,14 +196,19 @@ func (f *follower) take(ctx context.Context, c *conn, leaderEnd int64) error {
 		}
 		var taken []offsets.Position
 		var members memberList
-		switch f.heard = time.Now(); {
+		f.heard = time.Now()
+		if !f.confirmed.IsZero() || k == kindLog && f.hasCaughtUp(payload, leaderEnd) {
+			f.confirmed = f.heard
+		}
+		switch {
 		case k == kindLog, k == kindHole:
 			err = takeLog(ctx, f.store, k, payload)
-			if err == nil && f.hasCaughtUp(payload, leaderEnd) {
-				f.confirmed = f.heard
-			}
 		case k == kindMembers && json.Unmarshal(payload, &members) == nil:
 			f.roster.adopt(members)
+			members.State.Revision = members.Revision
+			if f.view != nil {
+				f.view.learn(members.State)
+			}
 		case k == kindOffsets && json.Unmarshal(payload, &taken) == nil:
 			f.side.Forget(taken)
 		case k == kindResign:
@@ -217,12 +222,8 @@ func (f *follower) take(ctx context.Context, c *conn, leaderEnd int64) error {
 	}
 }
 
-// hasCaughtUp reports whether the log has all that its leader had committed, once since the process started.
-// From then on it is as new as the ledger says.
+// hasCaughtUp reports whether the log has all that its leader has committed. From then on it is as new as the ledger says.
 func (f *follower) hasCaughtUp(logMessage []byte, leaderEnd int64) bool {
-	if !f.confirmed.IsZero() {
-		return true
-	}
 	h, _, err := parseLog(logMessage)
 	return err == nil && f.store.Committed() >= max(leaderEnd, h.Committed)
 }

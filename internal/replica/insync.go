@@ -101,6 +101,7 @@ func (l *Leader) acknowledged(node Node, c *conn, offset int64) {
 }
 
 func (l *Leader) noteAck(p *peer, offset int64) {
+	l.heard = time.Now()
 	if p.acked = offset; offset >= p.goal {
 		end := l.store.Streamable()
 		if p.standing == outside && (offset >= end || time.Since(p.goalAt) < heartbeat) && (l.mayRecord == nil || l.mayRecord()) {
@@ -139,6 +140,9 @@ func (l *Leader) regate() {
 func (l *Leader) review() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.over { // followers hang up on a leader that has resigned, and must stay electable
+		return nil
+	}
 	var staying, leaving []Node
 	for _, node := range slices.SortedFunc(maps.Keys(l.peers), func(a, b Node) int { return cmp.Compare(a.Address, b.Address) }) {
 		switch p := l.peers[node]; {
@@ -146,6 +150,12 @@ func (l *Leader) review() error {
 			leaving, l.unrecorded = append(leaving, node), true
 		case p.standing >= complete:
 			staying, l.unrecorded = append(staying, node), l.unrecorded || p.standing == complete
+		}
+	}
+	if len(leaving) > 0 && len(staying) == 0 && l.mayBeAlone != nil {
+		if err := l.mayBeAlone(l.heard); err != nil {
+			l.updateRefusal()
+			return err
 		}
 	}
 	if l.unrecorded && l.record != nil {

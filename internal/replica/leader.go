@@ -41,6 +41,8 @@ type rules struct {
 	record func(context.Context, []Node) error
 	// mayRecord, if set, is false while record would fail. A follower that joined then could not be dropped again.
 	mayRecord func() bool
+	// mayBeAlone, if set, must allow that the last followers are dropped. It is told when one was last heard.
+	mayBeAlone func(heard time.Time) error
 	// ledgerLost, if set, is true once the ledger has gone back to an older state.
 	ledgerLost func() bool
 	// offsets are those that a slave took while this master was down.
@@ -63,6 +65,7 @@ type Leader struct {
 	// unrecorded says that the ledger may differ from the peers' marks.
 	unrecorded bool
 	over       bool
+	heard      time.Time
 	adopt      func(context.Context, []offsets.Position) error
 
 	refusal atomic.Pointer[error]
@@ -75,6 +78,7 @@ type Leader struct {
 func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	defer m.greeter.Store(nil)
 	m.setGreeter(sayStarting)
+	began := time.Now()
 	s, err := m.open(store.Replication{Gated: r.waits})
 	if err != nil {
 		return err
@@ -88,7 +92,7 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	defer giveUp()
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
-	l := &Leader{Member: m, rules: r, store: s, ctx: linked, stop: stop, peers: map[Node]*peer{}}
+	l := &Leader{Member: m, rules: r, store: s, ctx: linked, stop: stop, heard: began, peers: map[Node]*peer{}}
 	l.begin()
 	m.leader.Store(l)
 	l.links.Go(l.watch)
@@ -155,6 +159,9 @@ func (l *Leader) handOver() {
 		pause(ctx, retryPause/10)
 	}
 	l.greeter.Store(nil)
+	l.mu.Lock()
+	l.over = true
+	l.mu.Unlock()
 	for _, c := range l.conns() {
 		stop := context.AfterFunc(ctx, c.close)
 		_ = c.send(kindResign, nil, nil) // without it the follower waits a little longer

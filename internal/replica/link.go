@@ -94,7 +94,7 @@ func (l *Leader) stream(ctx context.Context, c *conn, h hello) error {
 	defer buffer.Free()
 	err = c.welcome(welcome{Verdict: streaming, End: l.store.Streamable()})
 	var pace pacer
-	var told []membership
+	var told memberList
 	for from := h.History.End; err == nil; {
 		var stretch segment.Stretch
 		cold := false
@@ -104,11 +104,11 @@ func (l *Leader) stream(ctx context.Context, c *conn, h hello) error {
 			}
 			from = max(from, stretch.End())
 		}
-		if list := l.roster.list(); c.version >= mendingVersion && !slices.Equal(list.Members, told) {
+		if list := l.roster.list(); c.version >= mendingVersion && (!slices.Equal(list.Members, told.Members) || list.Revision != told.Revision) {
 			if err = sendJSON(c, kindMembers, list); err != nil {
 				break
 			}
-			told = list.Members
+			told = list
 		}
 		// A start means something only with a committed offset beyond the snapshot that allowed it.
 		start := l.store.LogStart()

@@ -81,9 +81,11 @@ type Member struct {
 	// leader is nil while the node does not lead.
 	leader atomic.Pointer[Leader]
 	roster roster
+	// view is nil with fixed roles.
+	view *view
 	// knowsSet is set once the roster can be taken to list all who may have a copy.
 	knowsSet atomic.Bool
-	// confirmed is when the node last had all that its leader had committed, or led. It is zero until then.
+	// confirmed is when the node last heard its leader, or led. It is zero until it has caught up once.
 	confirmed time.Time
 
 	isMaster bool

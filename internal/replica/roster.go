@@ -96,11 +96,14 @@ func (f *rosterFile) lists(address string) bool {
 type memberList struct {
 	Members []membership
 	Retired []string
+	// State and Revision spare a follower the wait for its next reading of the ledger, which may never come.
+	State    State
+	Revision int64
 }
 
 func (r *roster) list() memberList {
 	f := r.read()
-	return memberList{f.Members, f.Retired}
+	return memberList{f.Members, f.Retired, f.State, f.Revision}
 }
 
 // adopt keeps what the leader does not know, since that one may have started on an empty directory.
@@ -139,6 +142,14 @@ func (m *Member) forget(address string) (err error) {
 	}
 	m.Logger.Warn("a node is retired, and no longer waited for", "node", address)
 	m.retryMending()
+	// The next leader must know it too, however soon it takes over.
+	if l := m.leader.Load(); l != nil {
+		for _, c := range l.conns() {
+			if c.version >= mendingVersion {
+				_ = sendJSON(c, kindMembers, m.roster.list()) // a new link begins with the list
+			}
+		}
+	}
 	return m.saveRoster()
 }
 
