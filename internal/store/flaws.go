@@ -48,7 +48,7 @@ const (
 // A flaw is a damaged range of the log. Its exported fields are saved.
 type flaw struct {
 	segment.Range
-	// Anchor is the frame from which a scan can tell the range's padding from its damage.
+	// Anchor may be a stamp, from which a scan can tell the range's padding from its damage.
 	Anchor int64
 	// InViews says that views were made without what the range held.
 	InViews bool

@@ -104,12 +104,24 @@ func (s *Store) MendForLending(ctx context.Context, w Want) error {
 
 // holesIn reads a range from the device, and lists what is damaged and has not expired.
 func (s *Store) holesIn(anchor int64, r segment.Range) ([]segment.Range, error) {
+	// From any other frame, a scan would take zeros up to a block's end for padding.
+	if anchor < r.From && !s.hasStampAt(anchor) {
+		anchor = r.From
+	}
 	for {
 		holes, _, err := s.log.Check(s.background, segment.Range{From: max(anchor, s.log.Start()), To: r.To}, r.To)
 		if !errors.Is(err, segment.ErrExpired) {
 			return slices.DeleteFunc(holes, func(h segment.Range) bool { return !h.Overlaps(r) }), err
 		}
 	}
+}
+
+func (s *Store) hasStampAt(offset int64) bool {
+	b, err := s.log.ReadRaw(segment.Range{From: offset, To: offset + segment.StampSize})
+	for _, f := range s.log.SoundFrames(b, offset) {
+		return err == nil && f.Kind() == segment.KindStamp
+	}
+	return false
 }
 
 func (s *Store) runMender() {

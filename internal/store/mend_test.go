@@ -192,6 +192,19 @@ func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 	}
 }
 
+func TestZerosFromInsideABatchToTheSegmentsEndAreMendedWhole(t *testing.T) {
+	options := Options{SegmentSize: 256 << 10}
+	dir, peer := damagedPair(t, options, mendedMessages, 1000, 20_000, 256<<10)
+	options.ScrubRate, options.ScrubPause, options.Replication, options.Damage = 1<<30, time.Millisecond, lentBy(peer), new(DamageCounts)
+	s, err := Open(dir, options)
+	must(t, err)
+	testhost.Eventually(t, "all is mended", func() bool { return options.Damage.ScrubPasses.Load() > 0 && !s.NeedsMending() })
+	must(t, s.Close())
+	if report, err := Verify(t.Context(), dir, Options{}, nil); err != nil || len(report.Damage) > 0 {
+		t.Errorf("it still has %v (%v)", report.Damage, err)
+	}
+}
+
 func TestMendingUndoesTheGapsOfARebuild(t *testing.T) {
 	options := Options{SegmentSize: 256 << 10}
 	dir, peer := damagedPair(t, options, mendedMessages, 1000, 20_000, 4096)
