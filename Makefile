@@ -26,7 +26,7 @@ test:
 
 # Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, a JDK and Maven.
 test-system:
-	go test -tags system -count 1 -p 1 -timeout 20m -run '^TestSystem' ./cmd/uringmq ./internal/crashtest ./internal/compat ./internal/failovertest
+	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./internal/node ./internal/crashtest ./internal/compat ./internal/failovertest
 	go -C benchmarks/peers test -tags system -count 1 .
 
 test-race:

@@ -8,8 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -74,8 +72,8 @@ func leaveTraces(a *app) {
 	})
 }
 
-// scrape returns the page, and the values of RocketMQ's series by name and labels.
-func scrape(t *testing.T, s *stage) (page string, series map[string]float64) {
+// scrape returns the values of RocketMQ's series by name and labels.
+func scrape(t *testing.T, s *stage) map[string]float64 {
 	response, err := http.Get("http://" + s.metrics + "/metrics")
 	must(t, err)
 	body, err := io.ReadAll(response.Body)
@@ -85,7 +83,7 @@ func scrape(t *testing.T, s *stage) (page string, series map[string]float64) {
 		must(t, err)
 		return value
 	}
-	series = map[string]float64{}
+	series := map[string]float64{}
 	for _, match := range regexp.MustCompile(`(?m)^(rocketmq_\w+)\{(.*?),?\} (\S+)`).FindAllStringSubmatch(string(body), -1) {
 		labels := slices.DeleteFunc(strings.Split(match[2], ","), func(label string) bool { return strings.HasPrefix(label, "otel_") })
 		if i := slices.IndexFunc(labels, func(label string) bool { return strings.HasPrefix(label, "le=") }); i >= 0 {
@@ -94,7 +92,7 @@ func scrape(t *testing.T, s *stage) (page string, series map[string]float64) {
 		slices.Sort(labels)
 		series[fmt.Sprint(match[1], labels)] = number(match[3])
 	}
-	return string(body), series
+	return series
 }
 
 var (
@@ -109,8 +107,8 @@ func TestSystemMetricsAreApaches(t *testing.T) {
 	ours.goScenario("metrics", leaveTraces).play(t)
 	apaches.goScenario("metrics", leaveTraces).play(t)
 	time.Sleep(3 * time.Second) // for Apache's timers and transactions to be counted
-	page, got := scrape(t, ours)
-	_, want := scrape(t, apaches)
+	got := scrape(t, ours)
+	want := scrape(t, apaches)
 	maps.DeleteFunc(want, func(series string, _ float64) bool { return notOurs.MatchString(series) })
 	for series, value := range want {
 		if _, shown := got[series]; !shown || counts.MatchString(series) && got[series] != value {
@@ -119,14 +117,5 @@ func TestSystemMetricsAreApaches(t *testing.T) {
 	}
 	if t.Logf("compared %d series", len(want)); len(want) < 100 {
 		t.Error("too few series were compared")
-	}
-
-	run(t, exec.Command("promtool", "test", "rules", "../../deploy/alerts_test.yml"))
-	rules, err := os.ReadFile("../../deploy/alerts.yml")
-	must(t, err)
-	for _, name := range regexp.MustCompile(`(uring|rocket)mq_\w+`).FindAllString(string(rules), -1) {
-		if !strings.Contains(page, "\n"+name+"{") && !strings.Contains(name, "replica") && name != "uringmq_refusals_total" {
-			t.Errorf("an alert uses %s, which is not on the page", name)
-		}
 	}
 }
