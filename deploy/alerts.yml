@@ -19,7 +19,7 @@ groups:
         expr: uringmq_damaged_stretches > 0
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.node_id }} has damage in its log. Stop it, and run uringmq verify."
+          summary: "{{ $labels.node_id }} has damage in its log that is not mended. Its own log says where, and what to do."
 
       - alert: UringmqDiskNearlyFull
         expr: uringmq_disk_free_bytes / uringmq_disk_size_bytes < 0.1
@@ -88,7 +88,7 @@ groups:
           summary: "{{ $labels.node_id }} keeps refusing clients, with the cause {{ $labels.cause }}."
 
       - alert: UringmqReplicaMissing
-        expr: uringmq_replica_in_sync == 0 and on (instance, replica) max_over_time(uringmq_replica_in_sync[1d]) == 1 or uringmq_replicas_connected == 0
+        expr: uringmq_replica_in_sync == 0 or uringmq_replicas_connected == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -54,6 +54,19 @@ func (f *fixture) redial() {
 	})
 }
 
+func TestSilentCallersDoNotFillTheReplicaPort(t *testing.T) {
+	t.Parallel()
+	master := newFixture(t, store.Options{})
+	master.become(node.AsyncMaster, nil)
+	for range 100 {
+		silent, err := net.Dial("tcp", master.config.ReplicaListen)
+		must(t, err)
+		t.Cleanup(func() { _ = silent.Close() })
+	}
+	_, err := replica.AskStatus(t.Context(), master.id, master.config.ReplicaListen)
+	must(t, err)
+}
+
 func TestASlaveStandsInForItsMaster(t *testing.T) {
 	t.Parallel()
 	master := newFixture(t, store.Options{})

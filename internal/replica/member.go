@@ -24,7 +24,6 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -44,8 +43,6 @@ const (
 	// greetingTimeout bounds a dial, a greeting, and a call to the ledger.
 	greetingTimeout = time.Second
 	retryPause      = 100 * time.Millisecond
-	// maxLinks bounds the connections to one node's replica port. A slave has two.
-	maxLinks = 64
 )
 
 // A Node names one copy of the store. A directory that was emptied is another.
@@ -115,48 +112,6 @@ func (m *Member) run(ctx context.Context, turn func() error) error {
 		} else if err != nil || ctx.Err() != nil {
 			return err
 		}
-	}
-}
-
-func (m *Member) accept(ctx context.Context) {
-	var links sync.WaitGroup
-	defer links.Wait()
-	for slots := make(chan struct{}, maxLinks); ; {
-		socket, err := m.Listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(retryPause)
-			continue
-		}
-		select {
-		case slots <- struct{}{}:
-			links.Go(func() {
-				m.greet(ctx, socket)
-				_ = socket.Close() // nothing on it is owed
-				<-slots
-			})
-		default:
-			_ = socket.Close()
-		}
-	}
-}
-
-func (m *Member) greet(ctx context.Context, socket net.Conn) {
-	c, h, err := m.Door.admit(socket)
-	if err != nil {
-		return
-	}
-	c.version, err = negotiate(h.Version, h.Newest)
-	switch greeter := m.greeter.Load(); {
-	case err != nil:
-		c.refuse(err)
-	case h.Question != nil:
-		m.answer(ctx, c, *h.Question)
-	case greeter == nil:
-		_ = c.welcome(welcome{Verdict: notLeading}) // it will ask again
-	default:
-		(*greeter)(c, h)
 	}
 }
 
