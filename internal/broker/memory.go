@@ -57,7 +57,9 @@ func (b *Broker) countHalves() {
 
 func (b *Broker) admitHalf() error {
 	b.countHalves()
-	if err := b.memory.live.Check(halfCost, quota.Normal); err != nil {
+	// An eighth is theirs, whatever members and statistics have taken.
+	m := &b.memory
+	if err := m.live.Check(halfCost, quota.Normal); err != nil && m.halves.Load()*halfCost >= m.live.Limit()/8 {
 		return overLimit("memory", remoting.Unavailable, "there is no memory for another undecided transaction: %v", err)
 	}
 	return nil

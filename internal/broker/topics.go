@@ -63,7 +63,9 @@ func (s *session) deleteTopic(request *remoting.Command) error {
 		return args.Err
 	}
 	if t := s.topics.Find([]byte(name)); t != nil && s.config.Side == nil {
-		s.offsets.BeforeDeletion(t.Topic, s.consumersOf(t.Topic))
+		if err := s.offsets.BeforeDeletion(t.Topic, s.consumersOf(t.Topic)); err != nil {
+			return overLimit("memory", remoting.SystemError, "%v", err)
+		}
 		if _, err := s.offsets.Save(&s.patience); err != nil {
 			return err
 		}

@@ -161,6 +161,11 @@ func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
 	before, known := g.members[c.Member]
 	growth := c.cost - before.cost
 	if err := r.checkRoom(m, p.Group, growth); err != nil {
+		if known { // it keeps what it had
+			before.Seen = c.Seen
+			g.members[c.Member] = before
+			r.heartbeats.MoveToBack(before.heartbeat)
+		}
 		return Joined{}, err
 	}
 	r.Memory.Add(growth)

@@ -2,8 +2,11 @@ package groups
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/quota"
 )
 
 type listener struct{ notices int }
@@ -42,6 +45,20 @@ func TestMembersHearOnlyOfRealChanges(t *testing.T) {
 		if first.notices != step.notices || !slices.Equal(r.ClientIDs("g"), step.ids) || s.Expression != step.expression {
 			t.Fatalf("%s: %d notices, members %v, expression %q", step.name, first.notices, r.ClientIDs("g"), s.Expression)
 		}
+	}
+}
+
+func TestARefusedHeartbeatStillKeepsItsMember(t *testing.T) {
+	r, m, now := NewConsumers[*listener](), &listener{}, time.Now()
+	r.Memory = quota.New("members", 1)
+	if _, err := r.Join(Client[*listener]{Member: m, ID: "a", Seen: now}, Part{Group: "g"}); err != nil {
+		t.Fatal(err)
+	}
+	large := Part{Group: "g", Subscriptions: []Subscription{{Topic: "t", Expression: strings.Repeat("x", ownMemory)}}}
+	_, err := r.Join(Client[*listener]{Member: m, ID: "a", Seen: now.Add(memberTimeout)}, large)
+	r.Expire(now.Add(memberTimeout + time.Second))
+	if err == nil || len(r.ClientIDs("g")) != 1 {
+		t.Errorf("got %v, and the members %v", err, r.ClientIDs("g"))
 	}
 }
 

@@ -156,6 +156,50 @@ func TestAStoreBeyondItsMemoryServesItsGroups(t *testing.T) {
 	f.do(newTopic("u", 1))
 }
 
+func TestTransactionsHaveRoomWhenMembersHaveTakenAll(t *testing.T) {
+	f := newFixture(t, store.Options{}, withMemory(leastMemory))
+	f.fill(200, func(i int) client.Request { return subscribing(fmt.Sprint("g", i), "t", strings.Repeat("x", 120_000)) })
+	f.sendWith(queue, "b", "TRAN_MSG=true PGROUP=p")
+}
+
+func TestADeletionWithTheMemoryFullStillRedirectsMembers(t *testing.T) {
+	f := newFixture(t, store.Options{}, withMemory(leastMemory))
+	f.send("", "old")
+	member := f.on(f.at.Broker)
+	member.do(pushing(strings.Repeat("c", 1000), "BROADCASTING", "LAST_OFFSET", "*"))
+	f.fill(10_000, func(i int) client.Request { return commit(fmt.Sprint("CID_RMQ_SYS_", i), 0) })
+	f.do(deletion)
+	f.config.Memory *= 4
+	f.restart()
+	f.sendMany(2, "new")
+	member = f.on(f.at.Broker)
+	member.do(pushing(strings.Repeat("c", 1000), "BROADCASTING", "LAST_OFFSET", "*"))
+	member.isSentTo(with(pushPull(1, 0), "sysFlag", "0"), 0)
+}
+
+func TestRedirectsOfDepartedMembersGoOldestFirst(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{Flush: "async"}, withMemory(leastMemory))
+	const queues = 500
+	var member *fixture
+	// Together they would take more than the share.
+	for i := range 30 {
+		f.do(newTopic("t", queues))
+		for id := range queues {
+			f.sendWith(client.Queue{Topic: "t", ID: id}, "old", "")
+		}
+		if member != nil {
+			member.do(request(remoting.UnregisterClient, "", "consumerGroup", "g"))
+		}
+		member = f.on(f.at.Broker)
+		member.do(pushing(fmt.Sprint(strings.Repeat("c", 300), i), "BROADCASTING", "LAST_OFFSET", "*"))
+		f.do(deletion)
+	}
+	f.do(newTopic("t", queues))
+	f.sendMany(2, "new")
+	member.isSentTo(with(pushPull(1, 0), "sysFlag", "0"), 0)
+}
+
 func TestTheDefaultCountsFitOnAMachineOf8GiB(t *testing.T) {
 	f := newFixture(t, store.Options{}, withMemory(4<<30))
 	stored := func(metric string) int64 {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/store"
 )
 
@@ -13,8 +12,6 @@ const (
 	// redirectPrefix starts the keys "redirect/<topic>/<queue id>/<group>/<member>". They go with
 	// no topic, so that they outlive its deletion. A value is "<topic id> <position>".
 	redirectPrefix = "redirect/"
-	// maxOrphans bounds the redirects that wait for a deleted topic to be made again, beyond those of the last deletion.
-	maxOrphans = 1 << 16
 	// nowhere is the position of a redirect that applies only to later topics of the name.
 	nowhere = -1
 	// redirectCost is the memory of a redirect, with its copy in the store, without its names.
@@ -47,6 +44,8 @@ func (k redirectKey) cost() int64 {
 type redirect struct {
 	topicID  uint32
 	position int64
+	// serial orders the redirects by when they were last needed. Those from before the start have none.
+	serial int64
 
 	told bool
 	// toldAt is where the consumer was. Another pull from there has not heard.
@@ -74,9 +73,8 @@ func (t *Table) redirectOf(group, member string, q *store.Queue) *redirect {
 }
 
 func (t *Table) putRedirect(k redirectKey, topicID uint32, position int64) *redirect {
-	r := &redirect{topicID: topicID, position: position}
+	r := &redirect{topicID: topicID, position: position, serial: t.redirectsMade.Add(1)}
 	t.listRedirect(k, r)
-	t.redirectsMade.Add(1)
 	t.changes.Add(nil, store.Change{Key: k.String(), Value: fmt.Sprint(topicID, " ", position)})
 	return r
 }
@@ -168,62 +166,4 @@ func (t *Table) IsRedirected(group string, q *store.Queue) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.redirectOf(group, "", q) != nil
-}
-
-// A Consumer is a clustering group, or one member of a broadcast group.
-type Consumer struct{ Group, Member string }
-
-// BeforeDeletion redirects the consumers to the start of the next topic that has this one's name.
-// They outlive the topic with their positions, which that topic may well have passed when they come to it.
-func (t *Table) BeforeDeletion(topic *store.Topic, consumers []Consumer) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.dropOrphans()
-	for _, q := range topic.Queues() {
-		for _, c := range consumers {
-			k := keyOf(c.Group, c.Member, q)
-			// One that is there has the same effect on a later topic.
-			hasRoom := c.Member == "" && t.byGroup[c.Group][topic] != nil || t.memory.Fits(k.cost(), quota.High)
-			if q.Visible() > 0 && t.redirects[k] == nil && len(t.redirects) < MaxPositions && hasRoom {
-				t.putRedirect(k, topic.ID(), nowhere)
-			}
-			if t.redirects[k] != nil {
-				t.deleted[k.topic] = true
-			}
-		}
-	}
-}
-
-// AfterCreation gives the groups of a deleted topic positions in its successor, so that retention waits for them.
-func (t *Table) AfterCreation(topic *store.Topic) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.deleted[topic.Name()] {
-		return
-	}
-	delete(t.deleted, topic.Name())
-	for k, r := range t.redirects {
-		if k.topic == topic.Name() && k.member == "" && r.topicID != topic.ID() && k.queue < len(topic.Queues()) {
-			_ = t.set(key{k.group, topic.Queues()[k.queue]}, 0) // at the limit, the redirect still sends it there
-		}
-	}
-}
-
-// dropOrphans makes room at the cost of topics that were deleted and not made again.
-func (t *Table) dropOrphans() {
-	limit := int(min(maxOrphans, t.memory.Limit()/8/redirectCost))
-	if len(t.redirects) <= limit {
-		return
-	}
-	orphans := 0
-	for k := range t.redirects {
-		if _, err := t.store.Topic(k.topic); err == nil {
-			continue
-		}
-		orphans++
-		if orphans > limit/2 {
-			t.endRedirect(k)
-			delete(t.deleted, k.topic)
-		}
-	}
 }
