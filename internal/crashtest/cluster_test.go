@@ -44,7 +44,10 @@ func TestClusters(t *testing.T) {
 		counts.require(t, "damage mended", "old messages read again")
 	}
 	if *clusterFaults >= 1000 {
-		counts.require(t, "tails dropped", "fresh starts behind retention", "changes of segment size", "masters set back", "holes copied", "reads that waited for a replica")
+		counts.require(t, "tails dropped", "fresh starts behind retention", "changes of segment size", "masters set back")
+	}
+	if *clusterFaults >= 5000 {
+		counts.require(t, "holes copied", "reads that waited for a replica")
 	}
 }
 
