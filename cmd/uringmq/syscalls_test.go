@@ -22,12 +22,12 @@ var (
 		"access": "faccessat", "chmod": "fchmodat", "chown": "fchownat", "clockgettime": "clock_gettime", "fadvise": "fadvise64",
 		"fcntlflock": "fcntl", "getrlimit": "prlimit64", "getwd": "getcwd", "link": "linkat", "open": "openat", "prctlretint": "prctl",
 		"pread": "pread64", "pwrite": "pwrite64", "readlink": "readlinkat", "stat": "newfstatat", "symlink": "symlinkat",
-		"syncfilerange": "sync_file_range",
+		"syncfilerange": "sync_file_range", "setsockoptint": "setsockopt", "ioctlgetint": "ioctl", "poll": "ppoll",
 	}
 	// systemService is the part of systemd's set of that name that is needed: see `systemd-analyze syscall-filter`.
 	systemService = strings.Fields(`clock_gettime close faccessat fadvise64 fallocate fchmodat fchownat fcntl fdatasync flock fstat fstatfs
 		fsync getcwd linkat madvise mmap munmap nanosleep newfstatat openat prctl pread64 prlimit64 pwrite64 pwritev2 readlinkat
-		recvfrom statfs statx symlinkat sync_file_range syncfs uname writev`)
+		ioctl ppoll recvfrom setsockopt statfs statx symlinkat sync_file_range syncfs uname writev`)
 )
 
 // A call that a filter denies often fails quietly, and only makes the broker slower.

@@ -9,15 +9,30 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-func TestAlign(t *testing.T) {
-	// A history is its start, its committed offset and its end, and then each tenure's id and start.
-	history := func(start, committed, end int64, tenures ...int64) store.History {
-		h := store.History{Start: start, Committed: committed, End: end}
-		for ; len(tenures) > 0; tenures = tenures[2:] {
-			h.Tenures = append(h.Tenures, store.Tenure{ID: uint64(tenures[0]), Start: tenures[1]})
-		}
-		return h
+// A history is its start, its committed offset and its end, and then each tenure's id and start.
+func history(start, committed, end int64, tenures ...int64) store.History {
+	h := store.History{Start: start, Committed: committed, End: end}
+	for ; len(tenures) > 0; tenures = tenures[2:] {
+		h.Tenures = append(h.Tenures, store.Tenure{ID: uint64(tenures[0]), Start: tenures[1]})
 	}
+	return h
+}
+
+func TestWhichLogIsBetter(t *testing.T) {
+	behind := &report{Term: 5, History: history(0, 100, 100, 1, 0)}
+	acknowledged := &report{Term: 4, History: history(0, 100, 110, 1, 0)}
+	diverged := &report{Term: 5, History: history(0, 100, 105, 1, 0, 2, 100)}
+	ranked := []*report{behind, acknowledged, diverged}
+	for i, own := range ranked {
+		for j, other := range ranked {
+			if got := other.isBetter(own); got != (j > i) {
+				t.Errorf("log %d is better than log %d: %t", j, i, got)
+			}
+		}
+	}
+}
+
+func TestAlign(t *testing.T) {
 	foreign := func(h store.History) store.History {
 		h.Origin = segment.Origin{StoreID: [16]byte{1}}
 		return h

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -119,6 +120,9 @@ func (m *Member) peers() (peers []store.Peer) {
 	addresses, borrow := m.others(), m.borrow
 	if master := m.master.Load(); master != nil {
 		addresses = []string{*master}
+		if slices.Contains(m.roster.read().Retired, *master) {
+			addresses = nil
+		}
 	} else if m.isMaster {
 		borrow = m.lenders.borrow
 	}

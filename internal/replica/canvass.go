@@ -150,7 +150,8 @@ func (e *election) takeBest(ctx context.Context, f *follower, v canvass, own *re
 }
 
 func (e *election) copyFrom(ctx context.Context, s *store.Store, better, own *report) error {
-	if err := e.noteTerm(max(own.Term, better.Term)); err != nil {
+	// The log will end as that one does, so it takes that one's term, even if it is older.
+	if err := e.noteTerm(cmp.Or(better.Term, own.Term)); err != nil {
 		return err
 	}
 	c, w, err := e.ask(ctx, better.Node.Address, question{From: &own.History.End})

@@ -63,10 +63,10 @@ func (r *report) isBetter(own *report) bool {
 		return false
 	case theirs.Committed > shared:
 		return true
-	case r.Term != own.Term && min(r.Term, own.Term) > 0:
-		return r.Term > own.Term
+	case ours.End == shared:
+		return true // whatever the terms: a node notes a term before it has caught up in it
 	}
-	return ours.End == shared
+	return own.Term > 0 && r.Term > own.Term
 }
 
 // yieldTo says what a store must do before it can copy a better log. It gives up

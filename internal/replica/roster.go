@@ -68,12 +68,19 @@ func lastOf[T membership | string](list []T) []T { return list[max(len(list)-max
 // admit remembers a node that has connected.
 func (r *roster) admit(member membership) {
 	r.change(func(f *rosterFile) {
-		others := slices.DeleteFunc(slices.Clone(f.Members), func(old membership) bool {
-			// A slave of version 1 that has no port of its own gives another address at each start.
-			return old.Address == member.Address || old.Version == oldestVersion && old.Incarnation == member.Incarnation
-		})
-		f.Members = lastOf(append(others, member))
-		f.Retired = slices.DeleteFunc(slices.Clone(f.Retired), func(address string) bool { return address == member.Address })
+		var others []membership
+		retired := slices.DeleteFunc(slices.Clone(f.Retired), func(address string) bool { return address == member.Address })
+		for _, old := range f.Members {
+			switch {
+			case old.Address == member.Address:
+			case old.Version == oldestVersion && old.Incarnation == member.Incarnation:
+				// A slave of version 1 that has no port of its own gives another address at each start. Others may still list this one.
+				retired = append(retired, old.Address)
+			default:
+				others = append(others, old)
+			}
+		}
+		f.Members, f.Retired = lastOf(append(others, member)), lastOf(retired)
 	})
 }
 
@@ -165,7 +172,11 @@ func (m *Member) loadRoster(s *store.Store) error {
 	}
 	var file rosterFile
 	if err != nil || json.Unmarshal(data, &file) != nil || file.Set != m.Set || file.Address != m.Address {
+		was := file
 		file = rosterFile{Set: m.Set, Address: m.Address}
+		if m.isMaster && was.Set == m.Set && was.Master != "" {
+			file.Retired = []string{was.Address} // the other slaves still list a promoted one under its old name
+		}
 	}
 	file.State.Revision = file.Revision
 	r.mu.Lock()

@@ -218,18 +218,18 @@ func lengthOf(ranges []segment.Range) (size int64) {
 func (r *mendRound) fill(f *flaw, holes []segment.Range, peer Peer) (wrote bool, err error) {
 	s := r.store
 	s.flaws.mu.Lock()
-	w := Want{Anchor: f.Anchor, Doubtful: f.InViews}
+	w := Want{Doubtful: f.InViews}
 	s.flaws.mu.Unlock()
 	w.History = s.History()
 	for _, hole := range holes {
-		for w.Range = hole; w.From < w.To && r.absent[peer.Name] == nil; {
+		for w.Range, w.Anchor = hole, f.Anchor; w.From < w.To && r.absent[peer.Name] == nil; {
 			b, err := peer.Ask(s.background, w)
 			if r.absent[peer.Name] = err; err != nil || len(b) == 0 {
 				break
 			}
 			b = b[:min(int64(len(b)), w.To-w.From)]
 			next := w.From + int64(len(b))
-			soundEnd, inViews := s.examine(b, w.From)
+			soundEnd, lastStamp, inViews := s.examine(b, w.From)
 			if soundEnd > w.From {
 				if err := s.overwrite(b, w.From, w.Doubtful || !inViews); errors.Is(err, segment.ErrExpired) {
 					break
@@ -242,18 +242,22 @@ func (r *mendRound) fill(f *flaw, holes []segment.Range, peer Peer) (wrote bool,
 			if len(b) == segment.MaxBatchSize && next < w.To {
 				next = max(soundEnd, w.From+segment.MaxBatchSize/4)
 			}
-			w.From = next
+			// From padding or from inside a frame, the lender's scan would take its own log for damaged.
+			w.From, w.Anchor = next, max(w.Anchor, lastStamp)
 		}
 	}
 	return wrote, nil
 }
 
-// examine returns the end of the last sound frame in another copy's bytes, and whether the queues know all their
+// examine returns the end of the last sound frame in another copy's bytes, the last stamp, and whether the queues know all their
 // messages. They do not if `uringmq rebuild`, or a broker without replicas, has stepped over the damage.
-func (s *Store) examine(b []byte, offset int64) (soundEnd int64, inViews bool) {
+func (s *Store) examine(b []byte, offset int64) (soundEnd, lastStamp int64, inViews bool) {
 	soundEnd, inViews = offset, true
 	for at, f := range s.log.SoundFrames(b, offset) {
 		soundEnd = at + int64(len(f))
+		if f.Kind() == segment.KindStamp {
+			lastStamp = at
+		}
 		t := s.topicByID(f.Topic())
 		if f.Kind() != kindMessage || t == nil || !inViews {
 			continue
@@ -267,7 +271,7 @@ func (s *Store) examine(b []byte, offset int64) (soundEnd int64, inViews bool) {
 			})
 		}
 	}
-	return soundEnd, inViews
+	return soundEnd, lastStamp, inViews
 }
 
 // overwrite records first that the views are stale, since afterwards nothing else would show it.

@@ -154,6 +154,14 @@ func damagedPair(tb testing.TB, options Options, count, size int, position, leng
 	dir, other := tb.TempDir(), tb.TempDir()
 	fillForMending(tb, dir, options, count, size)
 	must(tb, os.CopyFS(other, os.DirFS(dir)))
+	zeroFirstSegment(tb, dir, position, length)
+	peer, err := Open(other, options)
+	must(tb, err)
+	tb.Cleanup(func() { must(tb, peer.Close()) })
+	return dir, peer
+}
+
+func zeroFirstSegment(tb testing.TB, dir string, position, length int64) {
 	file, err := os.OpenFile(filepath.Join(dir, segment.DirName, disk.NumberedName(0)), os.O_WRONLY, 0)
 	must(tb, err)
 	info, err := file.Stat()
@@ -162,10 +170,6 @@ func damagedPair(tb testing.TB, options Options, count, size int, position, leng
 	must(tb, err)
 	must(tb, file.Sync())
 	must(tb, file.Close())
-	peer, err = Open(other, options)
-	must(tb, err)
-	tb.Cleanup(func() { must(tb, peer.Close()) })
-	return dir, peer
 }
 
 func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
@@ -202,6 +206,43 @@ func TestZerosFromInsideABatchToTheSegmentsEndAreMendedWhole(t *testing.T) {
 	must(t, s.Close())
 	if report, err := Verify(t.Context(), dir, Options{}, nil); err != nil || len(report.Damage) > 0 {
 		t.Errorf("it still has %v (%v)", report.Damage, err)
+	}
+}
+
+func TestLendingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
+	const count, size = 30, 522_000 // an answer of 8 MiB ends in a batch's padding
+	options, dir, other := Options{SegmentSize: 32 << 20}, t.TempDir(), t.TempDir()
+	s, err := Open(dir, options)
+	must(t, err)
+	topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
+	must(t, err)
+	for i := range count {
+		ticket, err := topic.Queues()[0].Submit(t.Context(), []record.Draft{{Body: compressibleBody(i, size)}})
+		must(t, err)
+		must(t, s.Await(t.Context(), ticket))
+	}
+	must(t, s.Close())
+	must(t, os.CopyFS(other, os.DirFS(dir)))
+	zeroFirstSegment(t, dir, 20_000, 12<<20)
+	options.Peers = func() []Peer { return nil }
+	peer, err := Open(other, options)
+	must(t, err)
+	defer func() { must(t, peer.Close()) }()
+	options.Peers = func() []Peer {
+		return []Peer{{"master", func(ctx context.Context, w Want) ([]byte, error) {
+			if err := peer.MendForLending(ctx, w); err != nil {
+				return nil, err
+			}
+			return peer.Lend(w)
+		}}}
+	}
+	options.ScrubRate, options.Damage = 1<<30, new(DamageCounts)
+	s, err = Open(dir, options)
+	must(t, err)
+	defer func() { must(t, s.Close()) }()
+	testhost.Eventually(t, "all is mended", func() bool { return options.Damage.Mended.Load() > 0 && !s.NeedsMending() })
+	if got := readableCount(t, s, size); got != count || peer.Stats().Damaged > 0 {
+		t.Errorf("a consumer gets %d messages, and the lender has %d damaged stretches", got, peer.Stats().Damaged)
 	}
 }
 
