@@ -14,10 +14,17 @@ var foundLayout = layout[admin.Message]{
 	[]string{"TOPIC", "BROKER", "QUEUE", "OFFSET", "STORED", "ID", "TAG", "KEYS", "BODY"},
 	func(m admin.Message) []string {
 		return []string{
-			m.Topic, m.Broker, decimal(m.Queue), decimal(m.Offset), timeCell(m.StoreTime), m.ID,
+			m.Topic, m.Broker, decimal(m.Queue), offsetCell(m), timeCell(m.StoreTime), m.ID,
 			m.Properties[record.PropertyTag], m.Properties[record.PropertyKeys], bodyCell(m),
 		}
 	},
+}
+
+func offsetCell(m admin.Message) string {
+	if m.Pending {
+		return "pending"
+	}
+	return decimal(m.Offset)
 }
 
 func findCommand() *cobra.Command {
@@ -27,6 +34,7 @@ func findCommand() *cobra.Command {
 		Short: "Find messages by key, unique key or offset id",
 		Long: `Find the messages that have a key, a unique key (a client's msgId) or an offset id (what 'uringmq send' prints).
 Without --topic it asks about every topic, so it finds a message's retries and dead letters too.
+A delayed message that is not due yet has the offset "pending", and --json has its due time.
 The table has the start of each body; --json has all of it, and the properties. Finding nothing makes the exit status 1.`,
 		Example: `  uringmq find order-17
   uringmq find order-17 --topic orders --from 2026-01-31T09:00:00Z

@@ -118,7 +118,7 @@ func (g *gate) isSigned(request *remoting.Command, fields []remoting.Field) bool
 // refuse logs a refusal.
 func (g *gate) refuse(request *remoting.Command, err error) {
 	if !errors.Is(err, store.ErrNotFound) { // a transaction is often ended twice
-		g.logger.Warn("refusing a request", "client", g.conn.Remote, "code", request.Code, "error", err)
+		g.conn.LogRefusal(request.Header, request.Fields, err)
 	}
 	if request.Code == remoting.QueryConsumerOffset && request.LosesMessagesByError() {
 		g.conn.Hangup() // which spares it the wait for an answer that the server withholds

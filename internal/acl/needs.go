@@ -66,6 +66,7 @@ var brokerNeeds = map[int]need{
 	remoting.GetEarliestStoreTime: topic(pub | sub),
 	remoting.GetTopicConfig:       topic(pub | sub),
 	remoting.GetTopicStats:        topic(pub | sub),
+	remoting.QueryConsumeQueue:    all(topic(sub), groupIfNamed),
 	remoting.GetTopicConsumers:    all(topic(sub), everyGroup),
 
 	remoting.GetGroup:               group("group"),
@@ -75,6 +76,14 @@ var brokerNeeds = map[int]need{
 	remoting.ResetOffset:            managing,
 
 	remoting.CreateTopic:            admin,
+	remoting.CreateTopics:           admin,
+	remoting.PutGroups:              admin,
+	remoting.GetAllConsumeStats:     admin,
+	remoting.GetReplicaStatus:       admin,
+	remoting.GetColdReadLimits:      admin,
+	remoting.DeleteExpiredLog:       admin,
+	remoting.CleanExpiredQueues:     admin,
+	remoting.CleanUnusedTopics:      admin,
 	remoting.DeleteTopic:            admin,
 	remoting.GetAllTopics:           admin,
 	remoting.GetSystemTopics:        admin,
@@ -114,6 +123,7 @@ var namesrvNeeds = map[int]need{
 	remoting.GetKV:               admin,
 	remoting.PutKV:               admin,
 	remoting.DeleteKV:            admin,
+	remoting.GetNamesrvConfig:    admin,
 	remoting.UpdateNamesrvConfig: admin,
 }
 
@@ -173,6 +183,13 @@ func topic(wanted right) need {
 
 func group(field string) need {
 	return func(g *gate, request *remoting.Command) error { return g.user.checkGroup(request.Field(field)) }
+}
+
+func groupIfNamed(g *gate, request *remoting.Command) error {
+	if name := request.Field("consumerGroup"); len(name) > 0 {
+		return g.user.checkGroup(name)
+	}
+	return nil
 }
 
 // topicList passes a request that names no topic, which is about the group's own.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,10 +28,19 @@ const maxMatches = 64
 type Message struct {
 	Broker string `json:"broker"`
 	dump.Message
+	// Pending is true of a delayed message that is not due yet. Its offset is -1.
+	Pending bool      `json:"pending,omitempty"`
+	Due     time.Time `json:"due_time,omitzero"`
 }
 
 func (b *broker) describe(r record.Record) Message {
-	return Message{b.name, dump.Describe(r, inflate.DefaultLimit)}
+	m := Message{Broker: b.name, Message: dump.Describe(r, inflate.DefaultLimit), Pending: r.QueueOffset() == record.PendingOffset}
+	if m.Pending {
+		due, _ := strconv.ParseInt(m.Properties[record.PropertyPendingUntil], 10, 64) // 0 if the properties had no room for it
+		m.Offset, m.Due = -1, timeOf(due)
+		delete(m.Properties, record.PropertyPendingUntil)
+	}
+	return m
 }
 
 // A Search is for the message whose offset id is Key or, if there is none, for those with that key or unique key.

@@ -83,6 +83,9 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 		slices.Sort(groups)
 	}
 	for _, group := range slices.Compact(groups) {
+		if group == redriveGroup {
+			continue
+		}
 		lags, err := queueLags(ctx, brokers, group, topic)
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 )
 
 // redriveGroup's offset in a dead-letter queue says how far that has been sent back.
-const redriveGroup = "uringmq-redrive"
+const redriveGroup = record.RedriveGroup
 
 const (
 	pullCount = 32

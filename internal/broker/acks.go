@@ -167,7 +167,7 @@ func (a *acks) take(failed error) []byte {
 			err = a.copies.Shortfall(false)
 		}
 		if frame := p.frames[size:][:k.size]; err != nil {
-			failure := a.session.countRefusal(err)
+			failure := a.session.noteFailure(k.call.request, nil, err)
 			out, response = downgrade(out, frame, failure), failure.Code
 		} else {
 			out = append(out, frame...)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -64,7 +65,7 @@ func (s *session) conclude(c call, err error) {
 	response := remoting.Success
 	if err != nil {
 		var frame []byte
-		frame, response = s.refuse(nil, c.request, err)
+		frame, response = s.refuse(nil, c.request, nil, err)
 		s.conn.Write(frame)
 	} else if c.request.Code == remoting.PullMessage || c.request.Code == remoting.LitePullMessage {
 		return // answerPull has counted it, under its own code
@@ -77,19 +78,38 @@ type unanswered struct{ error }
 
 func (u unanswered) Unwrap() error { return u.error }
 
-// refuse counts a failed request, and appends its answer.
-func (b *Broker) refuse(dst []byte, request remoting.Header, err error) (_ []byte, response int) {
-	failure := b.countRefusal(err)
+// refuse notes a failed request, and appends its answer.
+func (s *session) refuse(dst []byte, request remoting.Header, fields []remoting.Field, err error) (_ []byte, response int) {
+	failure := s.noteFailure(request, fields, err)
 	if !errors.As(err, new(unanswered)) {
 		dst = server.AppendError(dst, request, failure)
 	}
 	return dst, failure.Code
 }
 
-func (b *Broker) countRefusal(err error) *remoting.Error {
+// noteFailure counts and logs a refusal, and returns the answer.
+func (s *session) noteFailure(request remoting.Header, fields []remoting.Field, err error) *remoting.Error {
 	failure, cause := classify(err)
 	if cause != "" {
-		b.config.Refusals.Count(cause)
+		s.config.Refusals.Count(cause)
+	}
+	if !isOrdinary(request.Code, err) {
+		s.conn.LogRefusal(request, fields, failure)
 	}
 	return failure
+}
+
+// isOrdinary is true of the answers that RocketMQ spells as errors: there is no such thing, or the master has stored it alone.
+func isOrdinary(request int, err error) bool {
+	answer, ok := errors.AsType[*remoting.Error](err)
+	if !ok {
+		return errors.Is(err, context.Canceled) // the client has left
+	}
+	switch request {
+	case remoting.GetConsumerList, remoting.GetProducerConnections, remoting.GetBrokerStats, remoting.ViewMessageByID:
+		if answer.Code == remoting.SystemError {
+			return true
+		}
+	}
+	return answer.Code == remoting.NotFound || answer.Code == remoting.ConsumerOffline || countsAsSent(answer.Code)
 }

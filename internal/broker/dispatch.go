@@ -1,9 +1,6 @@
 package broker
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/uringmq/uringmq/internal/remoting"
 )
 
@@ -20,7 +17,7 @@ func (s *session) dispatch(request *remoting.Command) error {
 	if handle := handlers[request.Code]; handle != nil {
 		return handle(s, request)
 	}
-	return s.unsupported(request)
+	return unsupported(request.Code)
 }
 
 var handlers = map[int]func(*session, *remoting.Command) error{
@@ -47,6 +44,8 @@ var handlers = map[int]func(*session, *remoting.Command) error{
 
 	// Tools, about topics.
 	remoting.CreateTopic:       (*session).createTopic,
+	remoting.CreateTopics:      (*session).createTopics,
+	remoting.QueryConsumeQueue: (*session).queueEntries,
 	remoting.DeleteTopic:       (*session).deleteTopic,
 	remoting.GetTopicConfig:    (*session).topicConfig,
 	remoting.GetAllTopics:      listing((*session).allTopics),
@@ -56,6 +55,8 @@ var handlers = map[int]func(*session, *remoting.Command) error{
 
 	// Tools, about groups.
 	remoting.PutGroup:               (*session).putGroup,
+	remoting.PutGroups:              (*session).putGroups,
+	remoting.GetAllConsumeStats:     (*session).allConsumeStats,
 	remoting.DeleteGroup:            (*session).deleteGroup,
 	remoting.GetGroup:               (*session).groupConfig,
 	remoting.GetAllGroups:           listing((*session).allGroups),
@@ -76,6 +77,11 @@ var handlers = map[int]func(*session, *remoting.Command) error{
 	remoting.GetRuntimeInfo:     (*session).runtimeInfo,
 	remoting.GetBrokerStats:     (*session).brokerStats,
 	remoting.GetBrokerConfig:    (*session).brokerConfig,
+	remoting.GetReplicaStatus:   (*session).replicaStatus,
+	remoting.GetColdReadLimits:  (*session).coldReadLimits,
+	remoting.DeleteExpiredLog:   (*session).cleanUp,
+	remoting.CleanExpiredQueues: (*session).cleanUp,
+	remoting.CleanUnusedTopics:  (*session).cleanUp,
 	remoting.UpdateBrokerConfig: func(*session, *remoting.Command) error { return remoting.ErrRemoteConfig },
 }
 
@@ -88,29 +94,7 @@ func (s *session) setRequestMode(request *remoting.Command) error {
 		return err
 	}
 	if body.Mode != "PULL" {
-		return s.unsupported(request)
+		return unsupported(request.Code)
 	}
 	return s.reply(request, nil)
-}
-
-// missingFeature names the requests whose refusal clients hide from their applications.
-func missingFeature(code int) string {
-	switch {
-	case code == remoting.QueryAssignment:
-		return "queue assignment by the broker, which is for POP; leave clientRebalance on"
-	case code == remoting.SetRequestMode, remoting.FirstPop <= code && code <= remoting.LastPop:
-		return "POP; use a push, pull or lite pull consumer"
-	}
-	return ""
-}
-
-func (s *session) unsupported(request *remoting.Command) error {
-	remark := fmt.Sprintf("the broker does not support request code %d", request.Code)
-	if feature := missingFeature(request.Code); feature != "" {
-		if remark += ": " + feature; !slices.Contains(s.warnedOf, request.Code) {
-			s.warnedOf = append(s.warnedOf, request.Code)
-			s.logger.Warn(remark, "client", s.conn.Remote)
-		}
-	}
-	return &remoting.Error{Code: remoting.UnknownRequest, Remark: remark}
 }

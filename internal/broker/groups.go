@@ -9,13 +9,14 @@ import (
 	"github.com/uringmq/uringmq/internal/quota"
 	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
 // systemGroups consume without being listed: RocketMQ's built-in groups, and those of uringmq's own commands.
 var systemGroups = []string{
 	"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
-	"uringmq", "uringmq-redrive",
+	"uringmq", record.RedriveGroup,
 }
 
 func isSystemGroup(name string) bool {
@@ -36,21 +37,26 @@ func (s *session) putGroup(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
+	ticket, err := s.applyGroup(config)
+	if err == nil {
+		s.replyOnceStored(request, ticket)
+	}
+	return err
+}
+
+func (s *session) applyGroup(config *groupconfig.Config) (store.Ticket, error) {
 	ticket, err := s.settings.Put(&s.patience, config)
 	if err != nil {
-		return err
+		return ticket, err
 	}
 	s.groupAltered(config.Name)
 	// The retry topic only grows: queues taken out of its route would strand their messages.
 	if t := s.topics.Find([]byte(record.RetryPrefix + config.Name)); t != nil && t.WriteQueues < config.RetryQueues {
 		grown := t.Config
 		grown.ReadQueues, grown.WriteQueues = max(t.ReadQueues, config.RetryQueues), config.RetryQueues
-		if _, err := s.topics.Put(&s.patience, t.Name(), grown); err != nil {
-			return err
-		}
+		_, err = s.topics.Put(&s.patience, t.Name(), grown)
 	}
-	s.replyOnceStored(request, ticket)
-	return nil
+	return ticket, err
 }
 
 func (s *session) deleteGroup(request *remoting.Command) error {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 
+	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -27,7 +29,7 @@ func (s *session) queryMessage(request *remoting.Command) error {
 	}
 	return s.later(header, func() error {
 		return s.withResult(func(r *result) error {
-			if err := t.Query(context.Background(), query, &r.Records); err != nil {
+			if err := t.QueryWithPending(context.Background(), query, &r.Records); err != nil {
 				return err
 			}
 			code, remark := remoting.Success, ""
@@ -51,7 +53,7 @@ func (s *session) viewMessage(request *remoting.Command) error {
 		return args.Err
 	}
 	return s.later(header, func() error {
-		return s.withRecordAt(logOffset, func(r *result) {
+		return s.withRecordAt(logOffset, s.store.ViewAt, func(r *result) {
 			w := r.begin(header, remoting.Success, "")
 			s.writeResult(&w, r)
 		})
@@ -59,9 +61,9 @@ func (s *session) viewMessage(request *remoting.Command) error {
 }
 
 // withRecordAt lends use the one record at a log offset that a client named.
-func (s *session) withRecordAt(logOffset int64, use func(*result)) error {
+func (s *session) withRecordAt(logOffset int64, read func(context.Context, int64, *store.Records) error, use func(*result)) error {
 	return s.withResult(func(r *result) error {
-		err := s.store.ReadAnyAt(context.Background(), logOffset, &r.Records)
+		err := read(context.Background(), logOffset, &r.Records)
 		if errors.Is(err, store.ErrNotFound) {
 			return remoting.Errorf(remoting.SystemError, "%v", err)
 		} else if err == nil {
@@ -69,4 +71,17 @@ func (s *session) withRecordAt(logOffset int64, use func(*result)) error {
 		}
 		return err
 	})
+}
+
+// readPendingAgain fails for a timer that has come due since, because its record would no longer be the same.
+func (s *session) readPendingAgain(logOffset int64, out *store.Records) error {
+	err := s.store.ViewAt(context.Background(), logOffset, out)
+	isPending := false
+	if err == nil {
+		err = mapped.Guard(func() { isPending = out.List[0].QueueOffset() == record.PendingOffset })
+	}
+	if err == nil && !isPending {
+		return errors.New("a timer came due while the client was slow to read it")
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/uringmq/uringmq/internal/groups"
 	"github.com/uringmq/uringmq/internal/offsets"
 	"github.com/uringmq/uringmq/internal/quota"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/stats"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
@@ -95,7 +96,7 @@ func (b *Broker) countOutcome(topic *store.Topic, outcome transactions.Outcome) 
 func (b *Broker) givenUp() (count int64) {
 	if t := b.topics.Find([]byte(topics.Undecided)); t != nil {
 		for _, q := range t.Queues() {
-			from, _ := b.offsets.Get("uringmq-redrive", q)
+			from, _ := b.offsets.Get(record.RedriveGroup, q)
 			if from > q.Visible() { // it is from an earlier topic of that name
 				from = 0
 			}

@@ -57,17 +57,7 @@ func within[T int | time.Duration](name string, value, low, high T) error {
 	return nil
 }
 
-var (
-	errNotReadable = remoting.Errorf(remoting.NoPermission, "the broker is not readable: see its --permission")
-	errNotWritable = remoting.Errorf(remoting.NoPermission, "the broker is not writable: see its --permission")
-)
-
-func (p *Policy) checkWritable() error {
-	if p.Permission&topics.PermWrite == 0 {
-		return errNotWritable
-	}
-	return nil
-}
+var errNotReadable = remoting.Errorf(remoting.NoPermission, "the broker is not readable: see its --permission")
 
 func (b *Broker) checkSize(body []byte) error {
 	if limit := b.config.MaxMessageSize; len(body) > limit {
@@ -89,7 +79,7 @@ func (b *Broker) admitPull(request *remoting.Command) error {
 
 // admitSendBack checks what the policy says of a group's handing a message back.
 func (b *Broker) admitSendBack(group string) error {
-	return cmp.Or(b.admitGroup(group), b.admitGroupTopics(group), b.config.checkWritable(), b.checkCopies())
+	return cmp.Or(b.admitGroup(group), b.admitGroupTopics(group), b.checkCopies())
 }
 
 // admitGroupTopics bounds the retry topics of system groups, which need no listing and can have any name.

@@ -112,7 +112,7 @@ func (s *session) consumeDirectly(request *remoting.Command) error {
 	}
 	return s.relay(request, func(kept *remoting.Command) error {
 		var fault error
-		err := s.withRecordAt(int64(be.Uint64(id[len(id)-8:])), func(r *result) {
+		err := s.withRecordAt(int64(be.Uint64(id[len(id)-8:])), s.store.ReadAnyAt, func(r *result) {
 			fault = mapped.Guard(func() { kept.Body = bytes.Clone(r.List[0]) })
 		})
 		if err = errors.Join(err, fault); err != nil {

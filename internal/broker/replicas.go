@@ -28,6 +28,9 @@ type Part struct {
 	Copies Copies
 	// Side is set on a slave, and takes its consumers' offsets.
 	Side *offsets.Side
+	// Followers is set on a master or a leader, and Master, which returns its replica address, on a slave.
+	Followers func() []Follower
+	Master    func() string
 }
 
 var errSlave = remoting.Errorf(remoting.Unavailable, "this broker is a slave, and takes no writes")

@@ -117,6 +117,9 @@ func (s *session) writeYielding(r *result, positions []position) {
 
 // readAgain tries the queue first, whose reads need no disk for recent messages. A held message is in none.
 func (s *session) readAgain(at position, out *store.Records) error {
+	if at.queueOffset == record.PendingOffset {
+		return s.readPendingAgain(at.logOffset, out)
+	}
 	found := false
 	if at.queue != nil && at.queue.Read(context.Background(), at.queueOffset, store.ReadLimits{Count: 1}, nil, out) == nil {
 		_ = mapped.Guard(func() { found = len(out.List) == 1 && out.List[0].LogOffset() == at.logOffset })

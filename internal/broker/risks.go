@@ -28,6 +28,9 @@ func (b *Broker) risks(group string, names []string, all bool) (risks []remoting
 		}
 		for id, q := range t.Queues() {
 			committed, known := b.offsets.Get(group, q)
+			if !known && name == record.DeadLetterPrefix+group {
+				committed, known = b.offsets.Get(record.RedriveGroup, q)
+			}
 			oldest, end, err := q.Bounds(context.Background())
 			if err != nil {
 				return nil, err

@@ -20,7 +20,7 @@ import (
 var withoutCounterpart = strings.Fields(`
 	sendThreadPoolQueueSize sendThreadPoolQueueCapacity sendThreadPoolQueueHeadWaitTimeMills pullThreadPoolQueueHeadWaitTimeMills
 	queryThreadPoolQueueSize queryThreadPoolQueueCapacity queryThreadPoolQueueHeadWaitTimeMills
-	putMessageEntireTimeMax getMessageEntireTimeMax dispatchMaxBuffer dispatchBehindBytes pageCacheLockTimeMills
+	dispatchMaxBuffer dispatchBehindBytes pageCacheLockTimeMills
 	startAcceptSendRequestTimeStamp remainTransientStoreBufferNumbs`)
 
 // An informant adds to the runtime information. The registrar is one: it tells other nodes who has the broker's name.
@@ -31,6 +31,7 @@ func (s *session) runtimeInfo(request *remoting.Command) error {
 	s.flushTally()
 	return s.later(header, func() error {
 		table := s.texts()
+		maps.Copy(table, s.latencies())
 		for name, value := range s.numbers(s.oldestStoreTime()) {
 			table[name] = strconv.FormatInt(value, 10)
 		}
@@ -104,7 +105,6 @@ func (b *Broker) texts() map[string]string {
 		"getMissTps":               calls(&b.stats.Misses),
 		"getTotalTps":              calls(&b.stats.Gets, &b.stats.Misses),
 		"putMessageAverageSize":    fmt.Sprintf("%.1f", float64(puts.Bytes)/float64(max(puts.Messages, 1))),
-		"putMessageDistributeTime": "null",
 		"commitLogDiskRatio":       used,
 		"consumeQueueDiskRatio":    used,
 		"commitLogDirCapacity":     fmt.Sprintf("Total : %s, Free : %s.", size(space.Blocks), size(space.Bavail)),

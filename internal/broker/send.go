@@ -242,17 +242,14 @@ func (s *session) splitBatch(r *sendRequest) error {
 // topicToWrite settles the send's queue id. It makes the topic on its first
 // send, but only for a send that is otherwise good.
 func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
+	// A broker that is being drained still takes its consumers' retries and dead letters.
+	if s.config.Permission&topics.PermWrite == 0 && !r.isCopy {
+		return nil, remoting.Errorf(remoting.NoPermission, "broker %s is not writable, so topic %.255q takes no message there: see its --permission", s.config.Name, r.topic)
+	}
 	t := s.topics.Find(r.topic)
 	if t == nil {
 		var err error
 		if t, err = s.makeTopic(r); err != nil {
-			return nil, err
-		}
-	}
-	// As in RocketMQ, a broker that is not writable still takes what producers with an
-	// old route send, unless the topic's order depends on where they send.
-	if t.Order {
-		if err := s.config.checkWritable(); err != nil {
 			return nil, err
 		}
 	}

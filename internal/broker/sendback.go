@@ -24,9 +24,6 @@ func (s *session) sendBack(request *remoting.Command) error {
 		if err == nil || !fromGo {
 			return err
 		}
-		if !s.warnedOfSendBack.Swap(true) {
-			s.logger.Warn("cannot take a message back; the Go client is left to time out", "client", s.conn.Remote, "error", err)
-		}
 		return unanswered{err}
 	}
 	if args.Err != nil {

@@ -40,15 +40,13 @@ type session struct {
 	scratch    sendScratch
 	tally      tally
 	readers    readers
-	warnedOf   []int
 	// arrived is the uptime at which the present requests came, or 0 between them.
 	arrived   time.Duration
 	postponed bool
 	answered  streak
 
-	warnedOfSendBack atomic.Bool
-	decoder          atomic.Int32
-	sender           sender
+	decoder atomic.Int32
+	sender  sender
 	// asked is the bytes of the relayed requests that this client has yet to answer.
 	asked atomic.Int64
 
@@ -84,7 +82,7 @@ func (s *session) Handle(request *remoting.Command) {
 	}
 	response := remoting.Success
 	if err := s.dispatch(request); err != nil {
-		s.replies, response = s.refuse(s.replies, request.Header, err)
+		s.replies, response = s.refuse(s.replies, request.Header, request.Fields, err)
 		s.postponed = false
 	}
 	if !s.postponed {

@@ -241,6 +241,16 @@ var jobs = []job{
 	ask("broker stats", remoting.GetBrokerStats, ""),
 	ask("broker settings", remoting.GetBrokerConfig, ""),
 	ask("list transactions", remoting.ListTransactions, ""),
+	ask("list of topics", remoting.CreateTopics, `{"topicConfigList":[{"topicName":"listed","readQueueNums":1,"writeQueueNums":1,"perm":6}]}`),
+	ask("list of groups", remoting.PutGroups, `{"groupConfigList":[{"groupName":"listed"}]}`),
+	ask("replica status", remoting.GetReplicaStatus, ""),
+	ask("cold read limits", remoting.GetColdReadLimits, ""),
+	ask("delete the expired log", remoting.DeleteExpiredLog, ""),
+	ask("clean expired queues", remoting.CleanExpiredQueues, ""),
+	ask("clean unused topics", remoting.CleanUnusedTopics, ""),
+	{name: "queue entries", codes: []int{remoting.QueryConsumeQueue}, run: func(r *rig) {
+		r.do(request(remoting.QueryConsumeQueue, "", "topic", "t", "queueId", "0", "index", "0", "count", "1", "consumerGroup", "g"))
+	}},
 	// These are refused, for want of a client to pass them to or of a message.
 	ask("reply", remoting.SendReply, "b", remoting.SystemError, remoting.BadParameter),
 	ask("reply v2", remoting.SendReplyV2, "b", remoting.SystemError, remoting.BadParameter),
@@ -253,6 +263,7 @@ var jobs = []job{
 	}},
 	listing(ask("all topics", remoting.GetAllTopics, "")),
 	listing(ask("all groups", remoting.GetAllGroups, "")),
+	listing(ask("all consume stats", remoting.GetAllConsumeStats, "")),
 	listing(ask("all producers", remoting.GetAllProducers, "")),
 
 	{name: "register a change", run: func(r *rig) {

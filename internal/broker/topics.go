@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -21,16 +22,29 @@ func (s *session) createTopic(request *remoting.Command) error {
 		Perm:        int(args.IntOr("perm", 32, topics.PermRead|topics.PermWrite)),
 		SysFlag:     int(args.IntOr("topicSysFlag", 32, 0)),
 		Order:       request.Is("order", "true"),
-		Attributes:  map[string]string{},
 	}
+	if err := cmp.Or(args.Err, checkTopicConfig(config)); err != nil {
+		return err
+	}
+	if err := s.putTopic(name, config, string(request.Field("attributes"))); err != nil {
+		return err
+	}
+	return s.reply(request, nil)
+}
+
+func checkTopicConfig(config topics.Config) error {
 	switch {
-	case args.Err != nil:
-		return args.Err
 	case config.ReadQueues < 0 || config.WriteQueues < 0:
 		return remoting.Errorf(remoting.BadParameter, "the number of queues cannot be negative")
 	case config.Perm&^(topics.PermRead|topics.PermWrite|topics.PermInherit) != 0:
 		return remoting.Errorf(remoting.BadParameter, "perm is %d: it must be 0 to 7", config.Perm)
 	}
+	return nil
+}
+
+// putTopic makes or changes a topic. Its attributes are those that it had, with the changes.
+func (s *session) putTopic(name string, config topics.Config, changes string) error {
+	config.Attributes = map[string]string{}
 	queues := 0
 	if t := s.topics.Find([]byte(name)); t != nil {
 		maps.Copy(config.Attributes, t.Attributes)
@@ -39,7 +53,7 @@ func (s *session) createTopic(request *remoting.Command) error {
 			return err
 		}
 	}
-	if err := changeAttributes(config.Attributes, string(request.Field("attributes"))); err != nil {
+	if err := changeAttributes(config.Attributes, changes); err != nil {
 		return err
 	}
 	t, err := s.topics.Put(&s.patience, name, config)
@@ -52,7 +66,7 @@ func (s *session) createTopic(request *remoting.Command) error {
 	if added := t.Queues()[min(queues, len(t.Queues())):]; queues > 0 && len(added) > 0 {
 		s.offsets.Extend(t.Topic, added)
 	}
-	return s.reply(request, nil)
+	return nil
 }
 
 // deleteTopic succeeds for a topic that does not exist, as tools expect.

@@ -39,6 +39,7 @@ func (s *session) flushTally() {
 }
 
 func (b *Broker) sample(now time.Time) {
+	b.config.Calls.Puts.Sample(now)
 	if b.stats.Sample(now) {
 		b.epoch.Add(1)
 	}

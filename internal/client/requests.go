@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -124,7 +125,13 @@ func (c *Conn) RuntimeInfo(ctx context.Context) (map[string]string, error) {
 type Share struct {
 	Broker, Address         string
 	ReadQueues, WriteQueues int
+	Writable                bool
 }
+
+// permWrite is a bit of a route's permission.
+const permWrite = 2
+
+var errNoMaster = errors.New("no master broker")
 
 // Route asks a name server for the masters that have a topic.
 func (c *Conn) Route(ctx context.Context, topic string) ([]Share, error) {
@@ -142,12 +149,12 @@ func (c *Conn) Route(ctx context.Context, topic string) ([]Share, error) {
 	for _, queues := range route.Queues {
 		for _, broker := range route.Brokers {
 			if master, ok := broker.Addresses[0]; ok && broker.Name == queues.Broker {
-				shares = append(shares, Share{broker.Name, master, queues.ReadQueues, queues.WriteQueues})
+				shares = append(shares, Share{broker.Name, master, queues.ReadQueues, queues.WriteQueues, queues.Perm&permWrite != 0})
 			}
 		}
 	}
 	if len(shares) == 0 {
-		return nil, fmt.Errorf("no master broker has topic %s", topic)
+		return nil, fmt.Errorf("%w has topic %s", errNoMaster, topic)
 	}
 	return shares, nil
 }

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -32,11 +34,18 @@ func DialWriter(ctx context.Context, id *identity.Identity, namesrv, topic strin
 	shares, err := names.Route(ctx, topic)
 	if HasCode(err, remoting.NoTopic) {
 		shares, err = names.Route(ctx, remoting.AutoCreateTopic)
+		if HasCode(err, remoting.NoTopic) {
+			return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist, and no broker makes topics by itself: use mqadmin updateTopic", topic)
+		} else if errors.Is(err, errNoMaster) {
+			return nil, fmt.Errorf("topic %s does not exist, and no master broker is there to make it", topic)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return DialAs(ctx, id, shares[0].Address)
+	// If none is writable, the first says why.
+	first := slices.IndexFunc(shares, func(s Share) bool { return s.Writable })
+	return DialAs(ctx, id, shares[max(first, 0)].Address)
 }
 
 // FromStart, as Follow.Last, starts at each queue's oldest message.

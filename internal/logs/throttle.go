@@ -19,7 +19,23 @@ const (
 // Throttle lets each place in the code log a burst of lines, and then one a
 // minute: the latest, with the count of those that it stands for.
 func Throttle(next slog.Handler) slog.Handler {
-	return throttle{next, &sites{byCaller: map[uintptr]*site{}}}
+	return throttle{next, &sites{byCaller: map[caller]*site{}}}
+}
+
+// kinds bounds the allowances of one place in the code.
+const kinds = 61
+
+type kindKey struct{}
+
+// WithKind gives a line the allowance of its kind, so that a flood of one kind
+// does not hide the others from the same place. Kinds may share one.
+func WithKind(ctx context.Context, kind uint) context.Context {
+	return context.WithValue(ctx, kindKey{}, kind%kinds)
+}
+
+type caller struct {
+	pc   uintptr
+	kind uint
 }
 
 type throttle struct {
@@ -30,7 +46,7 @@ type throttle struct {
 // sites are keyed by the caller, not by the text, so that nobody can make more of them.
 type sites struct {
 	mu       sync.Mutex
-	byCaller map[uintptr]*site
+	byCaller map[caller]*site
 }
 
 type site struct {
@@ -50,19 +66,21 @@ func (t throttle) WithGroup(name string) slog.Handler {
 }
 
 func (t throttle) Handle(ctx context.Context, line slog.Record) error {
-	if t.hold(line) {
+	kind, _ := ctx.Value(kindKey{}).(uint)
+	if t.hold(caller{line.PC, kind}, line) {
 		return nil
 	}
 	return t.Handler.Handle(ctx, line)
 }
 
-func (t throttle) hold(line slog.Record) bool {
+func (t throttle) hold(from caller, line slog.Record) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.byCaller[line.PC]
+	s := t.byCaller[from]
 	if s == nil {
 		s = &site{allowance: rate.NewLimiter(rate.Every(interval), burst)}
-		if t.byCaller[line.PC] = s; line.Level >= slog.LevelError {
+		t.byCaller[from] = s
+		if line.Level >= slog.LevelError {
 			s.allowance = rate.NewLimiter(rate.Every(interval), errorBurst)
 		}
 	}

@@ -49,6 +49,9 @@ func findBacklogs(view broker.View) (backlogs []backlog) {
 		}
 	}
 	for _, group := range view.Groups {
+		if group == record.RedriveGroup {
+			continue
+		}
 		for _, topic := range view.Offsets.Topics(group) {
 			pairs = append(pairs, stats.Pair{Topic: topic, Group: group})
 		}

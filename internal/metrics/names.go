@@ -14,58 +14,11 @@ import (
 
 // This file has the values of RocketMQ's labels.
 
-var requestNames = map[int32]string{
-	stats.UnsupportedRequest: "unsupported",
-
-	remoting.SendMessage:            "send_message",
-	remoting.PullMessage:            "pull_message",
-	remoting.QueryMessage:           "query_message",
-	remoting.QueryConsumerOffset:    "query_consumer_offset",
-	remoting.UpdateConsumerOffset:   "update_consumer_offset",
-	remoting.CreateTopic:            "update_and_create_topic",
-	remoting.GetAllTopics:           "get_all_topic_config",
-	remoting.UpdateBrokerConfig:     "update_broker_config",
-	remoting.GetBrokerConfig:        "get_broker_config",
-	remoting.GetRuntimeInfo:         "get_broker_runtime_info",
-	remoting.SearchOffsetByTime:     "search_offset_by_timestamp",
-	remoting.GetMaxOffset:           "get_max_offset",
-	remoting.GetMinOffset:           "get_min_offset",
-	remoting.GetEarliestStoreTime:   "get_earliest_msg_storetime",
-	remoting.ViewMessageByID:        "view_message_by_id",
-	remoting.Heartbeat:              "heart_beat",
-	remoting.UnregisterClient:       "unregister_client",
-	remoting.SendMessageBack:        "consumer_send_msg_back",
-	remoting.EndTransaction:         "end_transaction",
-	remoting.GetConsumerList:        "get_consumer_list_by_group",
-	remoting.LockQueues:             "lock_batch_mq",
-	remoting.UnlockQueues:           "unlock_batch_mq",
-	remoting.CheckClientConfig:      "check_client_config",
-	remoting.PutGroup:               "update_and_create_subscriptiongroup",
-	remoting.GetAllGroups:           "get_all_subscriptiongroup_config",
-	remoting.GetTopicStats:          "get_topic_stats_info",
-	remoting.GetConsumerConnections: "get_consumer_connection_list",
-	remoting.GetProducerConnections: "get_producer_connection_list",
-	remoting.DeleteGroup:            "delete_subscriptiongroup",
-	remoting.GetConsumeStats:        "get_consume_stats",
-	remoting.DeleteTopic:            "delete_topic_in_broker",
-	remoting.ResetOffset:            "invoke_broker_to_reset_offset",
-	remoting.GetConsumerStatus:      "invoke_broker_to_get_consumer_status",
-	remoting.GetTopicConsumers:      "query_topic_consume_by_who",
-	remoting.GetSystemTopics:        "get_system_topic_list_from_broker",
-	remoting.GetConsumerRunningInfo: "get_consumer_running_info",
-	remoting.ConsumeDirectly:        "consume_message_directly",
-	remoting.SendMessageV2:          "send_message_v2",
-	remoting.GetBrokerStats:         "view_broker_stats_data",
-	remoting.SendBatch:              "send_batch_message",
-	remoting.ResumeTransaction:      "resume_check_half_message",
-	remoting.ListTransactions:       "list_transactions",
-	remoting.SendReply:              "send_reply_message",
-	remoting.SendReplyV2:            "send_reply_message_v2",
-	remoting.GetAllProducers:        "get_all_producer_info",
-	remoting.GetTopicConfig:         "get_topic_config",
-	remoting.GetGroup:               "get_subscriptiongroup_config",
-	remoting.LitePullMessage:        "lite_pull_message",
-	remoting.SetRequestMode:         "set_message_request_mode",
+func requestName(code int32) string {
+	if code == stats.UnsupportedRequest {
+		return "unsupported"
+	}
+	return remoting.RequestName(int(code))
 }
 
 var responseNames = map[int32]string{
@@ -93,8 +46,8 @@ var responseNames = map[int32]string{
 	remoting.ClientTimeout:     "consume_msg_timeout",
 }
 
-func nameOf(names map[int32]string, code int32) string {
-	return cmp.Or(names[code], strconv.Itoa(int(code)))
+func responseName(code int32) string {
+	return cmp.Or(responseNames[code], strconv.Itoa(int(code)))
 }
 
 // From 4.0.0 to 5.9.9, RocketMQ numbers every version with one digit in each part, each after its snapshot.

@@ -21,7 +21,7 @@ func (p *page) addRequests(m broker.Meters) {
 			result = "oneway"
 		}
 		latency.add(counted, p.common.with("is_long_polling", strconv.FormatBool(o.Parked), "protocol_type", "remoting",
-			"request_code", nameOf(requestNames, o.Request), "response_code", nameOf(responseNames, o.Response), "result", result))
+			"request_code", requestName(o.Request), "response_code", responseName(o.Response), "result", result))
 	}
 
 	waiting := p.gauge("rocketmq_processor_watermark", "Answers that wait for their commit (send), and reads that wait for their turn (pull).")

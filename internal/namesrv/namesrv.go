@@ -65,6 +65,7 @@ func (s *session) Handle(request *remoting.Command) {
 		}
 	}
 	if err != nil {
+		s.logRefusal(request, err)
 		s.conn.Write(server.AppendError(nil, request.Header, err))
 	}
 }
@@ -111,6 +112,8 @@ func (s *session) answer(args *remoting.Args, w *remoting.Builder) ([]byte, erro
 		w.Int("addTopicCount", int64(s.setReadOnly(args.Text("brokerName"), false)))
 	case remoting.PutKV, remoting.GetKV, remoting.DeleteKV:
 		return nil, s.values.answer(args, w)
+	case remoting.GetNamesrvConfig:
+		return s.settings(), nil
 	case remoting.UpdateNamesrvConfig:
 		return nil, remoting.ErrRemoteConfig
 	default:

@@ -182,6 +182,7 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 	if n.Role == AsyncMaster {
 		part = broker.Part{}
 	}
+	part.Followers = func() []broker.Follower { return followersOf(l) }
 	b, err := n.newBroker(ctx, s, part)
 	if err != nil {
 		return err
@@ -227,7 +228,7 @@ func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) e
 			return nil
 		}
 	}
-	b, err := n.newBroker(ctx, s, broker.Part{ID: n.BrokerID, Role: "SLAVE", Side: side})
+	b, err := n.newBroker(ctx, s, broker.Part{ID: n.BrokerID, Role: "SLAVE", Side: side, Master: n.knownMaster})
 	if err != nil {
 		return err
 	}

@@ -132,6 +132,12 @@ func TestUsersAreHeldToTheirRights(t *testing.T) {
 		{queue.Request(remoting.GetMaxOffset), "writer reader"},
 		{request(remoting.DeleteTopic, "", "topic", "u"), ""},
 		{request(remoting.GetBrokerConfig, ""), ""},
+		{with(queue.Request(remoting.QueryConsumeQueue), "index", "0", "count", "1"), "reader"},
+		{with(queue.Request(remoting.QueryConsumeQueue), "index", "0", "count", "1", "consumerGroup", "h"), ""},
+		{request(remoting.CreateTopics, `{"topicConfigList":[{"topicName":"u"}]}`), ""},
+		{request(remoting.PutGroups, `{"groupConfigList":[{"groupName":"g"}]}`), ""},
+		{request(remoting.GetAllConsumeStats, ""), ""},
+		{request(remoting.DeleteExpiredLog, ""), ""},
 	} {
 		for name, u := range users {
 			if strings.Contains(c.allowed, name) {

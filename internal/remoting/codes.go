@@ -8,6 +8,7 @@ const (
 	QueryConsumerOffset    = 14
 	UpdateConsumerOffset   = 15
 	CreateTopic            = 17
+	CreateTopics           = 18
 	GetAllTopics           = 21
 	UpdateBrokerConfig     = 25
 	GetBrokerConfig        = 26
@@ -51,15 +52,21 @@ const (
 	ResetOffset            = 222
 	GetConsumerStatus      = 223
 	GetClusterTopics       = 224
+	PutGroups              = 225
 	GetTopicConsumers      = 300
 	GetSystemRoutes        = 304
 	GetSystemTopics        = 305
+	CleanExpiredQueues     = 306
 	GetConsumerRunningInfo = 307
 	ConsumeDirectly        = 309
 	SendMessageV2          = 310
 	GetBrokerStats         = 315
+	CleanUnusedTopics      = 316
+	GetAllConsumeStats     = 317
 	UpdateNamesrvConfig    = 318
+	GetNamesrvConfig       = 319
 	SendBatch              = 320
+	QueryConsumeQueue      = 321
 	QueryDataVersion       = 322
 	ResumeTransaction      = 323
 	SendReply              = 324
@@ -67,6 +74,7 @@ const (
 	PushReply              = 326
 	AddWritePerm           = 327
 	GetAllProducers        = 328
+	DeleteExpiredLog       = 329
 	GetTopicConfig         = 351
 	GetGroup               = 352
 	LitePullMessage        = 361
@@ -74,6 +82,8 @@ const (
 	SetRequestMode         = 401
 	GetBrokerNodes         = 901
 	BrokerHeartbeat        = 904
+	GetReplicaStatus       = 907
+	GetColdReadLimits      = 2003
 	// ListTransactions is uringmq's own, since it keeps half messages in no topic that a tool could read.
 	ListTransactions = 30001
 	// FirstPop to LastPop are the requests of POP consumers.

@@ -62,6 +62,8 @@ type Conn struct {
 	waited time.Duration
 	// keepsUp says that the client has taken a large answer since it last outlasted a turn.
 	keepsUp bool
+
+	refusals recentRefusals
 }
 
 func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {

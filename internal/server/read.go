@@ -208,6 +208,9 @@ func (in *intake) holdDecoded() (memory Hold, cause string, err error) {
 
 func (in *intake) refuse(cause string, err error) {
 	in.options.refused(cause)
+	if cause != "acl" { // the gate logs its own
+		in.LogRefusal(in.request.Header, nil, err)
+	}
 	if !in.request.IsResponse() && !in.request.LosesMessagesByError() {
 		in.Write(AppendError(nil, in.request.Header, err))
 	}

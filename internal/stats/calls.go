@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/remoting"
 )
 
 // LatencyBounds are RocketMQ's for requests, in nanoseconds.
@@ -24,6 +26,9 @@ type Calls struct {
 	// byOutcome is replaced for each new outcome, so counting takes no lock.
 	byOutcome atomic.Pointer[map[Outcome]*Histogram]
 	mu        sync.Mutex
+
+	// Puts times the sends that were acknowledged, and Gets the pulls that found messages without waiting.
+	Puts, Gets Latency
 }
 
 // All returns the outcomes so far. The caller must not change the map.
@@ -41,6 +46,15 @@ func (c *Calls) Count(o Outcome, took time.Duration, requests int64) {
 		h = c.add(o)
 	}
 	h.Observe(LatencyBounds, int64(took), requests)
+	if o.Response != remoting.Success || o.OneWay || o.Parked {
+		return
+	}
+	switch o.Request {
+	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatch:
+		c.Puts.observe(took, requests)
+	case remoting.PullMessage, remoting.LitePullMessage:
+		c.Gets.observe(took, requests)
+	}
 }
 
 func (c *Calls) add(o Outcome) *Histogram {

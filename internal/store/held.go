@@ -210,8 +210,8 @@ func (v *views) applyHeld(offset int64, f segment.Frame) {
 	isNew := h.handle == e.LogOffset
 	if isNew {
 		v.heldTime.Store(max(v.heldTime.Load(), r.StoreTime()))
-		s.index.Add(t.id, heldLabels(r), locationOf(f), r.StoreTime())
 	}
+	s.index.Add(t.id, heldLabels(f), locationOf(f), r.StoreTime())
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	if s.catalog.timers.Count == 0 && len(s.catalog.halves) == 0 && !v.headless {
@@ -229,9 +229,26 @@ func heldEntry(f segment.Frame) agenda.Entry {
 	return agenda.Entry{Key: agenda.Key{Due: h.due, Handle: h.handle}, LogOffset: r.LogOffset(), Size: int32(len(f.Payload())), Topic: f.Topic()}
 }
 
-// heldLabels lets a repeated send find a held message. Its other keys wait for its release.
-func heldLabels(r record.Record) *record.Labels {
-	return &record.Labels{UniqueKey: r.Properties().Get(record.PropertyUniqueKey)}
+// heldLabels are what the index knows a held message by. A timer has all its keys, wherever it has been
+// carried. A half message has only the unique key, where it was first stored, for a repeated send to find.
+func heldLabels(f segment.Frame) *record.Labels {
+	switch r, _ := splitHeld(f); {
+	case f.Kind() == kindTimer:
+		return new(r.Properties().Labels())
+	case isCarried(f):
+		return new(record.Labels)
+	default:
+		return &record.Labels{UniqueKey: r.Properties().Get(record.PropertyUniqueKey)}
+	}
+}
+
+// isCarried is true of a held message's copy.
+func isCarried(f segment.Frame) bool {
+	if f.Kind() == kindMessage {
+		return false
+	}
+	r, h := splitHeld(f)
+	return h.handle != r.LogOffset()
 }
 
 func frameBytes(e agenda.Entry) int64 { return segment.FrameHeaderSize + int64(e.Size) }

@@ -121,7 +121,7 @@ func (t *Topic) lookUp(ctx context.Context, uniqueKey []byte, since int64, out *
 	query := KeyQuery{Key: string(uniqueKey), From: since, To: math.MaxInt64, ReadLimits: ReadLimits{Count: 1}}
 	return t.query(ctx, query, out, func(slot *segment.Slot) record.Record {
 		r := anyRecordOf(slot, t.id)
-		if r == nil || !bytes.Equal(r.Properties().Get(record.PropertyUniqueKey), uniqueKey) || !wanted(r, slot.Frame.Kind()) {
+		if r == nil || isCarried(slot.Frame) || !bytes.Equal(r.Properties().Get(record.PropertyUniqueKey), uniqueKey) || !wanted(r, slot.Frame.Kind()) {
 			return nil
 		}
 		return r

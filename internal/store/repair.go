@@ -195,8 +195,8 @@ func (s *Store) repairRun(f index.FileState) error {
 	err := s.scanRecords(f.FirstOffset, f.LastOffset, func(frame segment.Frame) error {
 		if r := record.Record(frame.Payload()); frame.Kind() == kindMessage {
 			repair.Add(frame.Topic(), new(r.Properties().Labels()), locationOf(frame), r.StoreTime())
-		} else if r, h := splitHeld(frame); h.handle == r.LogOffset() {
-			repair.Add(frame.Topic(), heldLabels(r), locationOf(frame), r.StoreTime())
+		} else {
+			repair.Add(frame.Topic(), heldLabels(frame), locationOf(frame), r.StoreTime())
 		}
 		return nil
 	})

@@ -43,12 +43,22 @@ func (t *Topic) consumers() (map[string]map[int]int64, error) {
 		_, listed := t.store.stateValue(nil, GroupKeyPrefix+group)
 		return !listed
 	})
-	if group, ok := strings.CutPrefix(t.name, record.DeadLetterPrefix); ok && len(byGroup) == 0 {
-		byGroup[group] = nil
-	} else if t.name == UndecidedTopic && len(byGroup) == 0 {
-		byGroup[""] = nil
+	if group, ok := strings.CutPrefix(t.name, record.DeadLetterPrefix); ok {
+		oweTo(group, byGroup)
+	} else if t.name == UndecidedTopic {
+		oweTo("", byGroup)
 	}
 	return byGroup, err
+}
+
+// oweTo counts for their owner the messages that nobody reads, and those beyond the bookmark of uringmq redrive.
+// An owner that reads them itself has its own offsets, and then the bookmark keeps its name.
+func oweTo(owner string, byGroup map[string]map[int]int64) {
+	_, reads := byGroup[owner]
+	if bookmark, marked := byGroup[record.RedriveGroup]; !reads && (marked || len(byGroup) == 0) {
+		delete(byGroup, record.RedriveGroup)
+		byGroup[owner] = bookmark
+	}
 }
 
 // unreadBelow finds the unread messages below a log offset, in the order of topic, group and queue.

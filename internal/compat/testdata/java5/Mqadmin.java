@@ -1,6 +1,7 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.*;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 import org.apache.rocketmq.tools.command.offset.GetConsumerStatusCommand;
@@ -16,15 +17,27 @@ class Mqadmin extends MQAdminStartup {
         return output;
     }
 
-    /** One at a time: commands share static state, and name their clients by the millisecond. */
-    static synchronized String attempt(String format, Object... args) throws Exception {
+    static String attempt(String format, Object... args) throws Exception {
+        return until(null, format, args);
+    }
+
+    /**
+     * Interrupts a command that repeats for ever once it has printed a line with the words, unless they are null.
+     * One at a time: commands share static state, and name their clients by the millisecond.
+     */
+    static synchronized String until(String words, String format, Object... args) throws Exception {
         PrintStream usual = System.err;
         Thread caller = Thread.currentThread();
         var output = new ByteArrayOutputStream();
+        var interrupted = new AtomicBoolean();
         var capture = new PrintStream(new OutputStream() {
             @Override
             public void write(int b) throws IOException {
                 (Thread.currentThread() == caller ? output : usual).write(b);
+                if (words != null && b == '\n' && Thread.currentThread() == caller && !interrupted.get() && output.toString(UTF_8).contains(words)) {
+                    interrupted.set(true);
+                    caller.interrupt();
+                }
             }
         }, true, UTF_8);
         System.setOut(capture);

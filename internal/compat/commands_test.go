@@ -1,0 +1,37 @@
+//go:build system && !race
+
+package compat
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestSystemTheManualListsEachCommandOfMqadmin(t *testing.T) {
+	s := &stage{namesrv: "127.0.0.1:1"} // the help calls nobody
+	help, err := s.java(t.TempDir(), jars(t, "rocketmq-tools", java5), "org.apache.rocketmq.tools.command.MQAdminStartup").Output()
+	must(t, err)
+	var commands, listed []string
+	for _, match := range regexp.MustCompile(`(?m)^ +(\w+) `).FindAllStringSubmatch(string(help), -1) {
+		commands = append(commands, match[1])
+	}
+
+	manual, err := os.ReadFile("../../docs/admin.md")
+	must(t, err)
+	_, section, _ := strings.Cut(string(manual), "\n## Commands\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	// Each table has its commands in the first column, and something about them in the second.
+	for _, row := range regexp.MustCompile(`(?m)^\| ([^|]+) \| [^|]+ \|`).FindAllStringSubmatch(section, -1) {
+		for _, match := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(row[1], -1) {
+			listed = append(listed, match[1])
+		}
+	}
+	slices.Sort(commands)
+	slices.Sort(listed)
+	if len(commands) == 0 || !slices.Equal(commands, listed) {
+		t.Errorf("mqadmin has\n%v\nand the manual\n%v", commands, listed)
+	}
+}

@@ -1,0 +1,19 @@
+package record
+
+// RedriveGroup's offset in a queue of dead letters, or of transactions that were given up, says how far
+// uringmq redrive has sent them back. It is a bookmark and no consumer, so it is never behind.
+const RedriveGroup = "uringmq-redrive"
+
+// A timer that a look-up finds before it is due has no place in its queue yet. It is shown
+// with PendingOffset, which no consumer has passed, and with its due time in Unix milliseconds.
+const (
+	PendingOffset        = 1<<63 - 1
+	PropertyPendingUntil = "PENDING_UNTIL"
+)
+
+// Pending returns a copy of r with PendingOffset and other properties.
+func (r Record) Pending(properties Properties) Record {
+	shown := r.Rewrite(r.Topic(), r.topicLengthSize() > 1, properties)
+	be.PutUint64(shown[atQueueOffset:], PendingOffset)
+	return shown
+}
