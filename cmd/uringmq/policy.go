@@ -13,6 +13,7 @@ import (
 
 func addPolicyFlags(flags *pflag.FlagSet, p *broker.Policy) {
 	flags.Var(sizeFlag(&p.MaxMessageSize), "max-message-size", fmt.Sprintf("the largest body or batch that a send may have, up to %dMiB", record.MaxBodySize>>20))
+	flags.IntVar(&p.MaxPullMessages, "max-pull-messages", p.MaxPullMessages, "the most messages that one pull gets, up to the default")
 	flags.BoolVar(&p.AutoCreateTopics, "auto-create-topics", p.AutoCreateTopics, "make a topic on its first send")
 	flags.BoolVar(&p.AutoCreateGroups, "auto-create-groups", p.AutoCreateGroups, "make a consumer group on its first use")
 	flags.IntVar(&p.DefaultQueues, "default-queues", p.DefaultQueues, "the most queues that a first send gives its topic")

@@ -113,7 +113,7 @@ func New(ctx context.Context, s *store.Store, config Config) (b *Broker, err err
 	}
 	b.locks = locks.Load(s, time.Now(), live)
 	b.checker, b.filters.RefusesSQL = b.newChecker(), !config.SQLFilters
-	rules := topics.Rules{Cluster: config.Cluster, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &b.stats}
+	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &b.stats}
 	if config.AutoCreateTopics {
 		rules.AutoQueues = config.DefaultQueues
 	}

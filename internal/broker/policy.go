@@ -23,6 +23,8 @@ type Policy struct {
 	Permission    int
 	TimerMaxDelay time.Duration
 	SQLFilters    bool
+	// MaxPullMessages bounds the messages that one pull gets.
+	MaxPullMessages int
 
 	MaxParkedPulls, MaxTopics, MaxGroups int
 	// StateMemory bounds all that clients can make the broker keep between requests. With 0 only the counts do.
@@ -32,7 +34,7 @@ type Policy struct {
 func defaultPolicy() Policy {
 	return Policy{
 		MaxMessageSize: record.DefaultMaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8,
-		Permission: topics.PermRead | topics.PermWrite, TimerMaxDelay: timers.MaxDelay, SQLFilters: true,
+		Permission: topics.PermRead | topics.PermWrite, TimerMaxDelay: timers.MaxDelay, SQLFilters: true, MaxPullMessages: store.MaxReadCount,
 		MaxTopics: 100_000, MaxGroups: 1 << 16,
 	}
 }
@@ -41,6 +43,7 @@ func defaultPolicy() Policy {
 func (p *Policy) Check() error {
 	return cmp.Or(
 		within("--max-message-size (maxMessageSize)", p.MaxMessageSize, 1, record.MaxBodySize),
+		within("--max-pull-messages (maxTransferCountOnMessageInMemory)", p.MaxPullMessages, 1, store.MaxReadCount),
 		within("--default-queues (defaultTopicQueueNums)", p.DefaultQueues, 1, store.MaxTopicQueues),
 		within("--permission (brokerPermission)", p.Permission, 0, topics.PermRead|topics.PermWrite|topics.PermInherit),
 		within("--timer-max-delay (timerMaxDelaySec)", p.TimerMaxDelay, time.Second, timers.MaxDelay),

@@ -98,6 +98,23 @@ func (b *Broker) inspect(properties record.Properties) (seen inspected) {
 	return seen
 }
 
+// staysWithBatch is true of a batch's own properties that its messages do not get. Its keys are those of all its messages together.
+func staysWithBatch(name []byte) bool {
+	switch string(name) {
+	case record.PropertyUniqueKey, record.PropertyKeys, "WAIT":
+		return true
+	}
+	return isLeftover(name)
+}
+
+// appendShared puts a batch's properties after a message's own. The last of a name wins, as a send hook's does in a single send.
+func appendShared(own, shared record.Properties) record.Properties {
+	if len(shared) > 0 && len(own) > 0 && own[len(own)-1] != record.ValueEnd {
+		own = append(own, record.ValueEnd)
+	}
+	return append(own, shared...)
+}
+
 // asksForTransaction tells a new transaction from the mark that an earlier one has left. Clients set the
 // prepared flag for either, but only for a new one do they name their own group in the properties.
 func (r *sendRequest) asksForTransaction(seen *inspected) bool {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -40,7 +41,8 @@ func (s *session) pull(request *remoting.Command) error {
 	// Parking is taken before the reader, so a change that the reader misses ends the wait.
 	p := &pull{call: call{request.Header, s.arrived}, parking: s.parking.Load(), from: args.Int("queueOffset", 64)}
 	p.commit = args.IntOr("commitOffset", 64, -1)
-	p.limits.Count = int(args.Int("maxMsgNums", 32))
+	// Apache's Go pull consumer asks for 0 by default, and gets one message from Apache's broker.
+	p.limits.Count = min(cmp.Or(int(args.Int("maxMsgNums", 32)), 1), s.config.MaxPullMessages)
 	p.limits.Bytes = int(min(args.IntOr("maxMsgBytes", 32, 0), store.DefaultReadBytes))
 	if flags&remoting.PullMayWait != 0 {
 		p.wait = time.Duration(min(max(args.IntOr("suspendTimeoutMillis", 64, 0), 0), maxPullWait.Milliseconds())) * time.Millisecond
@@ -53,7 +55,7 @@ func (s *session) pull(request *remoting.Command) error {
 	case t.Perm&topics.PermRead == 0:
 		return remoting.Errorf(remoting.NoPermission, "topic %s is not readable", t.Name())
 	case p.limits.Count < 1:
-		return remoting.Errorf(remoting.BadParameter, "maxMsgNums is %d: it must be at least 1", p.limits.Count)
+		return remoting.Errorf(remoting.BadParameter, "maxMsgNums is %d: it cannot be negative", p.limits.Count)
 	}
 	if p.queue, p.reader = q, s.reader(group, q); !p.reader.settings.MayConsume {
 		return remoting.Errorf(remoting.NoPermission, "group %s may not consume: its consumeEnable is false", group)

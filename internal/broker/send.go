@@ -17,6 +17,9 @@ import (
 // maxBatchMessages bounds a batch, and with it the list of ids in its answer.
 const maxBatchMessages = 16 << 10
 
+// maxSharedBytes bounds the copies of a batch's own properties, which a small request could multiply.
+const maxSharedBytes = 2 << 20
+
 // keptSysFlags are the system flags that a producer decides.
 const keptSysFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
 
@@ -78,7 +81,7 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 		case "j", "reconsumeTimes":
 			r.draft.Reconsumed = int32(args.Parse("reconsumeTimes", value, 32))
 		case "m", "batch":
-			r.isBatch = bytes.EqualFold(value, []byte("true"))
+			r.isBatch = bytes.EqualFold(value, []byte("true")) || string(value) == "1" // the C++ client's spelling
 		}
 	}
 	r.isCopy = !r.isBatch && record.IsGroupTopic(r.topic)
@@ -207,7 +210,8 @@ func (r *sendRequest) note(seen *inspected) error {
 func (s *session) splitBatch(r *sendRequest) error {
 	const atFlag, atBodySize, atBody, overhead = 12, 16, 20, 22
 	scratch := &s.scratch
-	scratch.properties = scratch.properties[:0]
+	scratch.properties = r.draft.Properties.AppendExcept(scratch.properties[:0], staysWithBatch)
+	shared := slices.Clip(scratch.properties)
 	for rest := r.draft.Body; len(rest) > 0; {
 		if len(scratch.drafts) == maxBatchMessages {
 			return remoting.Errorf(remoting.IllegalMessage, "the batch has more than the limit of %d messages", maxBatchMessages)
@@ -225,9 +229,16 @@ func (s *session) splitBatch(r *sendRequest) error {
 		if err := r.note(&seen); err != nil {
 			return err
 		}
-		if seen.hasLeftovers {
+		if len(shared)*(len(scratch.drafts)+1) > maxSharedBytes {
+			return remoting.Errorf(remoting.IllegalMessage, "the batch's own properties have %d bytes, and a copy for each message takes more than the limit of %d", len(shared), maxSharedBytes)
+		}
+		if seen.hasLeftovers || len(shared) > 0 || s.config.Trace {
 			start := len(scratch.properties)
-			fresh := s.stamp.appendTo(s.appendFresh(scratch.properties[start:], d.Properties, r, &seen))
+			fresh := appendShared(s.appendFresh(scratch.properties[start:], d.Properties, r, &seen), shared)
+			// The stamp is no reason to refuse a whole batch.
+			if stamped := s.stamp.appendTo(fresh); len(stamped) <= record.MaxPropertiesSize {
+				fresh = stamped
+			}
 			scratch.properties = append(scratch.properties, fresh...)
 			d.Properties = slices.Clip(scratch.properties[start:])
 		}
@@ -256,7 +267,8 @@ func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 	if t.Perm&topics.PermWrite == 0 || t.WriteQueues == 0 {
 		return nil, remoting.Errorf(remoting.NoPermission, "topic %s is not writable", t.Name())
 	}
-	if r.queueID < 0 {
+	// Behind rocketmq-proxy no heartbeat makes the retry topic, so a consumer picks a queue from the route for new topics.
+	if r.queueID < 0 || r.isCopy && r.queueID >= int64(t.WriteQueues) && strings.HasPrefix(t.Name(), record.RetryPrefix) {
 		s.scratch.nextQueue++
 		r.queueID = int64(s.scratch.nextQueue % t.WriteQueues)
 	}
@@ -280,6 +292,8 @@ func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 		}
 	}
 	switch {
+	case name == s.config.Name: // it has a route already, and mqadmin's probes send to it
+		return s.topics.Ensure(&s.patience, name, topics.Plain(1))
 	case !s.config.AutoCreateTopics:
 		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
 	case string(r.template) != remoting.AutoCreateTopic:

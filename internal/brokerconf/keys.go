@@ -11,6 +11,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/disk"
 	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/topics"
 )
 
@@ -31,6 +32,7 @@ func (t *translator) plainKeys() {
 		{"flushIntervalCommitLog", "flush-interval", t.amount(1, math.MaxInt32, "ms")},
 		{"fileReservedTime", "retention-age", t.amount(1, maxHours, "h")}, // with 0, RocketMQ keeps nothing and the flag everything
 		{"maxMessageSize", "max-message-size", t.amount(1, math.MaxInt32, "")},
+		{"maxTransferCountOnMessageInMemory", "max-pull-messages", t.pullCount},
 		{"autoCreateTopicEnable", "auto-create-topics", t.boolean},
 		{"autoCreateSubscriptionGroup", "auto-create-groups", t.boolean},
 		{"defaultTopicQueueNums", "default-queues", t.amount(1, math.MaxInt32, "")},
@@ -54,6 +56,18 @@ func (t *translator) amount(least, most int64, unit string) func(key string) str
 		}
 		return ""
 	}
+}
+
+// pullCount lowers a count that no pull reaches. Clients take a short answer as a matter of course, so the file still starts.
+func (t *translator) pullCount(key string) string {
+	count, ok := t.number(key, 1, math.MaxInt32)
+	if !ok {
+		return ""
+	}
+	if count > store.MaxReadCount {
+		t.warn(key, "is %d, but a pull gets at most %d messages", count, store.MaxReadCount)
+	}
+	return fmt.Sprint(min(count, store.MaxReadCount))
 }
 
 func (t *translator) store() {

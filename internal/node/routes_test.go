@@ -32,7 +32,7 @@ func TestTheNameServerDescribesTheCluster(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	names, address := f.on(f.at.Namesrv), f.at.Broker.String()
 	names.answers(request(remoting.GetClusterInfo, ""), `"brokerAddrs":{"0":"`+address+`"}`, `"clusterAddrTable":{"DefaultCluster":["broker-a"]}`)
-	names.answers(request(remoting.GetTopicList, ""), `{"topicList":["DefaultCluster","DefaultCluster_REPLY_TOPIC","TBW102","t"]}`)
+	names.answers(request(remoting.GetTopicList, ""), `{"topicList":["DefaultCluster","DefaultCluster_REPLY_TOPIC","TBW102","broker-a","t"]}`)
 	names.answers(request(remoting.GetClusterTopics, "", "cluster", "other"), `{"topicList":[]}`)
 	names.answers(request(remoting.GetSystemRoutes, ""), `["DefaultCluster","broker-a"],"brokerAddr":"`+address)
 	names.refuses(request(remoting.UpdateNamesrvConfig, "a=b"), remoting.NoPermission, "remotely")
@@ -41,7 +41,7 @@ func TestTheNameServerDescribesTheCluster(t *testing.T) {
 	wiped := names.do(request(remoting.WipeWritePerm, "", "brokerName", "broker-a")).Field("wipeTopicCount")
 	names.answers(route, `"perm":4`)
 	added := names.do(request(remoting.AddWritePerm, "", "brokerName", "broker-a")).Field("addTopicCount")
-	if names.answers(route, `"perm":6`); string(wiped) != "4" || string(added) != "4" {
+	if names.answers(route, `"perm":6`); string(wiped) != "5" || string(added) != "5" {
 		t.Errorf("wiped %s topics, and added %s", wiped, added)
 	}
 

@@ -117,7 +117,7 @@ func TestBadRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
 		{with(pull, "topic", "u"), remoting.NoTopic, "does not exist"},
 		{with(pull, "queueId", "-1"), remoting.BadParameter, "no queue -1"},
 		{with(pull, "consumerGroup", "../g"), remoting.BadParameter, "illegal character"},
-		{with(pull, "maxMsgNums", "0"), remoting.BadParameter, "maxMsgNums"},
+		{with(pull, "maxMsgNums", "-1"), remoting.BadParameter, "maxMsgNums"},
 		{with(pull, "expressionType", "SQL92"), remoting.BadExpression, "not valid"},
 		{with(pull, "expressionType", "XPATH"), remoting.BadExpression, "not supported"},
 		{with(queue.Request(remoting.UpdateConsumerOffset), "consumerGroup", "g", "commitOffset", "-5"), remoting.BadParameter, "negative"},

@@ -26,8 +26,24 @@ var reserved = []string{
 	"rmq_sys_wheel_timer",
 }
 
+// routeBroker gives the broker's name a route, by which rocketmq-proxy finds its address.
+func (r *Registry) routeBroker(name string) {
+	if _, taken := r.routeOnly[name]; !taken && name != "" {
+		r.broker, r.routeOnly[name] = name, Plain(1)
+	}
+}
+
+// dropRoute tells the watcher of a deleted topic. The broker's name keeps a route.
+func (r *Registry) dropRoute(name string) {
+	if name == r.broker {
+		r.watcher.PutTopic(name, r.routeOnly[name])
+	} else {
+		r.watcher.DropTopic(name)
+	}
+}
+
 func (r *Registry) checkUnreserved(name string) error {
-	if _, routeOnly := r.routeOnly[name]; routeOnly || slices.Contains(reserved, name) {
+	if _, routeOnly := r.routeOnly[name]; routeOnly && name != r.broker || slices.Contains(reserved, name) {
 		return remoting.Errorf(remoting.BadParameter, "the topic name %s is reserved", name)
 	}
 	return nil

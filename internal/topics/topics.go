@@ -27,7 +27,7 @@ const (
 
 // Rules are the broker's settings that bear on its topics.
 type Rules struct {
-	Cluster string
+	Cluster, Broker string
 	// AutoQueues is the queues in the route that producers borrow for a new topic. With 0 there is no such route.
 	AutoQueues int
 	// Permission masks each topic's in the routes.
@@ -92,7 +92,9 @@ type Registry struct {
 
 	// routeOnly are the topics that clients look up, and that store nothing.
 	routeOnly map[string]Config
-	watcher   Watcher
+	// broker names the one among them that a stored topic may replace.
+	broker  string
+	watcher Watcher
 
 	mu     sync.RWMutex
 	byName map[string]*Topic
@@ -115,6 +117,7 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it
 	}}
+	r.routeBroker(rules.Broker)
 	if n := rules.AutoQueues; n > 0 {
 		r.routeOnly[remoting.AutoCreateTopic] = Config{ReadQueues: n, WriteQueues: n, Perm: PermRead | PermWrite | PermInherit}
 	}
@@ -133,7 +136,7 @@ func (r *Registry) Follow(changes store.Changes) error {
 		case err != nil:
 			return err
 		case t == nil:
-			r.watcher.DropTopic(name)
+			r.dropRoute(name)
 		default:
 			r.watcher.PutTopic(name, t.Config)
 		}
@@ -284,7 +287,7 @@ func (r *Registry) Delete(ctx context.Context, name string) (*Topic, error) {
 			return nil, err
 		}
 		r.set(name, nil, Config{})
-		r.watcher.DropTopic(name)
+		r.dropRoute(name)
 		return t, nil
 	})
 }
