@@ -77,6 +77,7 @@ func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...str
 		"transactionOpBatchInterval=100", // or it checks what was settled in the last 3 s
 		"enablePropertyFilter=true",
 		"traceTopicEnable=true",
+		"enableMixedMessageType=true",
 		"brokerFastFailureEnable=false", // or it sheds load on a slow host
 		"mappedFileSizeCommitLog=67108864",
 		"mappedFileSizeConsumeQueue=200000",
@@ -99,18 +100,24 @@ func startApacheServer(t *testing.T, s *stage, classPath, class string, settings
 	command.Stdout, command.Stderr = output, output
 	startUntilCleanup(t, command)
 	must(t, output.Close())
+	awaitOutput(t, class, log, "boot success")
+	return command
+}
+
+// awaitOutput waits until a server's log says that it has started.
+func awaitOutput(t *testing.T, server, log, words string) {
 	var printed []byte
 	defer func() {
 		if t.Failed() {
-			t.Logf("%s printed: %s", class, printed)
+			t.Logf("%s printed: %s", server, printed)
 		}
 	}()
-	testhost.Eventually(t, class+" has started", func() bool {
+	testhost.Eventually(t, server+" has started", func() bool {
+		var err error
 		printed, err = os.ReadFile(log)
 		must(t, err)
-		return strings.Contains(string(printed), "boot success")
+		return strings.Contains(string(printed), words)
 	})
-	return command
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

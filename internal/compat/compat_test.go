@@ -18,13 +18,8 @@ import (
 
 var apache = flag.Bool("apache", false, "play the scenarios against Apache's name server and broker")
 
-var must = testhost.Must
-
-const (
-	java4, java5 = "4.9.8", "5.3.3"
-	// atOnce is how many scenarios of one client run together. They mostly wait.
-	atOnce = 10
-)
+// atOnce is how many scenarios of one client run together. They mostly wait.
+const atOnce = 10
 
 type scenario struct {
 	name string
@@ -42,16 +37,19 @@ type stage struct {
 	id *identity.Identity
 	// operator is the URL at which scenarios have things done to the broker, if they may.
 	operator string
+	// proxy is where Java's producers and consumers go in place of the name server, if anywhere.
+	proxy string
 }
 
 func TestSystemClients(t *testing.T) {
-	var s *stage
+	startEither(t).play(t, func(name string) bool { return !isAboutRights(name) })
+}
+
+func startEither(t *testing.T) *stage {
 	if *apache {
-		s = startApache(t)
-	} else {
-		s = startUringmq(t, t.TempDir())
+		return startApache(t)
 	}
-	s.play(t, func(name string) bool { return !isAboutRights(name) })
+	return startUringmq(t, t.TempDir())
 }
 
 // play runs the scenarios that are wanted, with every client.

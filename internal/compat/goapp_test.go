@@ -36,17 +36,25 @@ type app struct {
 
 func (s *stage) goScenario(name string, play func(*app)) scenario {
 	return scenario{name: name, play: func(t *testing.T) {
-		conn, err := client.DialAs(t.Context(), s.id, s.broker)
-		must(t, err)
-		t.Cleanup(conn.Close)
-		a := &app{T: t, stage: s, topic: "go-" + name, group: "g-go-" + name, conn: conn}
+		a := s.newApp(t, "go-"+name)
 		a.createTopic(a.topic)
 		play(a)
 	}}
 }
 
+func (s *stage) newApp(t *testing.T, topic string) *app {
+	conn, err := client.DialAs(t.Context(), s.id, s.broker)
+	must(t, err)
+	t.Cleanup(conn.Close)
+	return &app{T: t, stage: s, topic: topic, group: "g-" + topic, conn: conn}
+}
+
 func (a *app) createTopic(name string) {
 	must(a, a.conn.CreateTopic(a.Context(), name, 1))
+	a.awaitRoute(name)
+}
+
+func (a *app) awaitRoute(name string) {
 	namesrv, err := client.DialAs(a.Context(), a.stage.id, a.stage.namesrv)
 	must(a, err)
 	defer namesrv.Close()

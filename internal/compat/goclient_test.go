@@ -27,6 +27,8 @@ func (s *stage) goScenarios() []scenario {
 	return []scenario{
 		s.goScenario("resetWhileLive", goResetWhileLive), // first, as the client pauses for up to 30 s
 		s.goScenario("sends", goSends),
+		s.goScenario("defaults", goDefaults),
+		s.goScenario("newTopicAndLargeBody", goNewTopicAndLargeBody),
 		s.goScenario("broadcast", goBroadcast),
 		s.goScenario("pull", goPull),
 		s.goScenario("backOffThenDeadLetter", goBackOffThenDeadLetter),

@@ -31,9 +31,17 @@ func startUntilCleanup(t *testing.T, command *exec.Cmd) {
 
 // jars returns the class path of one of RocketMQ's artifacts, which Maven fetches the first time.
 func jars(t *testing.T, artifact, version string) string {
+	return filepath.Join(fetched(t, artifact+"-"+version, func(dir string) *exec.Cmd {
+		return exec.Command("mvn", "--batch-mode", "--quiet", "--file", "testdata/pom.xml", "dependency:copy-dependencies",
+			"-Drocketmq.artifact="+artifact, "-Drocketmq.version="+version, "-DoutputDirectory="+dir)
+	}), "*")
+}
+
+// fetched returns a folder of the user's cache, which a command fills the first time.
+func fetched(t *testing.T, name string, fill func(dir string) *exec.Cmd) string {
 	cache, err := os.UserCacheDir()
 	must(t, err)
-	dir := filepath.Join(cache, "uringmq", artifact+"-"+version)
+	dir := filepath.Join(cache, "uringmq", name)
 	must(t, os.MkdirAll(dir, 0o755))
 	// One at a time, since Maven's own cache has no lock.
 	lock, err := os.Open(filepath.Dir(dir))
@@ -42,11 +50,10 @@ func jars(t *testing.T, artifact, version string) string {
 	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	complete := filepath.Join(dir, "complete")
 	if _, err := os.Stat(complete); err != nil {
-		run(t, exec.Command("mvn", "--batch-mode", "--quiet", "--file", "testdata/pom.xml", "dependency:copy-dependencies",
-			"-Drocketmq.artifact="+artifact, "-Drocketmq.version="+version, "-DoutputDirectory="+dir))
+		run(t, fill(dir))
 		must(t, os.WriteFile(complete, nil, 0o644))
 	}
-	return filepath.Join(dir, "*")
+	return dir
 }
 
 func javac(classPath, into string, sources ...string) *exec.Cmd {
@@ -73,7 +80,7 @@ func (s *stage) java(home, classPath string, args ...string) *exec.Cmd {
 func (s *stage) javaScenarios(t *testing.T, version string, folders ...string) []scenario {
 	home, libraries := t.TempDir(), jars(t, "rocketmq-tools", version)
 	compile := javac(libraries, home)
-	command := s.java(home, home+":"+libraries, append(s.secureJava(t, home), fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-Doperator="+s.operator,
+	command := s.java(home, home+":"+libraries, append(s.secureJava(t, home), fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-Doperator="+s.operator, "-Dproxy="+s.proxy,
 		fmt.Sprint("-DtransactionTimeout=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("-DtransactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("-DtransactionCheckMax=", transactionCheckMax), "Main")...)
@@ -87,6 +94,11 @@ func (s *stage) javaScenarios(t *testing.T, version string, folders ...string) [
 	}
 	run(t, compile)
 	must(t, os.WriteFile(filepath.Join(home, "logback.xml"), []byte("<configuration/>"), 0o600)) // or 4.9 logs to the console
+	return startPlayer(t, command)
+}
+
+// startPlayer starts a JVM, and returns the scenarios that it lists.
+func startPlayer(t *testing.T, command *exec.Cmd) []scenario {
 	requests, err := command.StdinPipe()
 	must(t, err)
 	output, err := command.StdoutPipe()

@@ -29,6 +29,8 @@ abstract class Scenario implements AutoCloseable {
     static final boolean APACHE = Boolean.getBoolean("apache");
     static final boolean JAVA5 = MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION).startsWith("V5");
     static final String CLUSTER = "DefaultCluster", BROKER_NAME = "broker-a", BROKER = System.getProperty("broker");
+    /** The address of rocketmq-proxy, if producers and consumers go through it. */
+    static final String PROXY = System.getProperty("proxy", "");
     static final int TIMEOUT_MILLIS = 20_000;
     private static final AtomicInteger INSTANCES = new AtomicInteger();
     static final DefaultMQAdminExt ADMIN = configure(new DefaultMQAdminExt(Wire.signer("root"), TIMEOUT_MILLIS));
@@ -52,9 +54,16 @@ abstract class Scenario implements AutoCloseable {
     }
 
     <C extends ClientConfig> C own(C client, Runnable shutdown) {
-        shutdowns.push(shutdown);
         client.setVipChannelEnabled(vip);
-        return configure(client);
+        return configure(ownAsItIs(client, shutdown));
+    }
+
+    <C extends ClientConfig> C ownAsItIs(C client, Runnable shutdown) {
+        shutdowns.push(shutdown);
+        if (!PROXY.isEmpty()) {
+            client.setNamesrvAddr(PROXY);
+        }
+        return client;
     }
 
     @Override
@@ -63,7 +72,11 @@ abstract class Scenario implements AutoCloseable {
     }
 
     void createTopic(int queues) throws Exception {
-        ADMIN.createAndUpdateTopicConfig(BROKER, new TopicConfig(topic, queues, queues, 6));
+        var config = new TopicConfig(topic, queues, queues, 6);
+        if (!PROXY.isEmpty()) { // it holds messages to their topic's type; 4.9 lacks the method
+            TopicConfig.class.getMethod("setAttributes", Map.class).invoke(config, Map.of("+message.type", "MIXED"));
+        }
+        ADMIN.createAndUpdateTopicConfig(BROKER, config);
         awaitRoute(topic);
     }
 
