@@ -53,6 +53,7 @@ func (s *session) brokerConfig(request *remoting.Command) error {
 		"uringmqRetentionStrict":      strconv.FormatBool(options.StrictRetention),
 		"uringmqRetentionSize":        itoa(options.RetentionSize),
 	}
+	settings["maxTransferCountOnMessageInMemory"] = strconv.Itoa(s.config.MaxPullMessages)
 	if options.Flush.Durable() {
 		settings["flushDiskType"] = "SYNC_FLUSH"
 	}

@@ -70,7 +70,7 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 	body = append(table.AppendTo([]byte(`{"offsetTable":`)), '}')
 
 	if b.consumers.Mode(r.group).IsBroadcast() { // each member keeps its own offsets
-		return body, b.tellMembers(r, body)
+		return body, b.tellMembers(r, body, listForCpp(table))
 	}
 	if err := b.offsets.Reset(r.group, targets); err != nil {
 		return nil, err
@@ -91,9 +91,26 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 	return body, nil
 }
 
+// listForCpp is the table as a list. The C++ client reads plain JSON, in which a queue cannot be a key.
+func listForCpp(table remoting.QueueTable[int64]) []byte {
+	type entry struct {
+		remoting.MessageQueue
+		Offset int64 `json:"offset"`
+	}
+	list := make([]entry, len(table))
+	for i, row := range table {
+		list[i] = entry{row.Queue, row.Value}
+	}
+	return remoting.AppendJSON(nil, map[string][]entry{"offsetTable": list})
+}
+
 // tellMembers waits for none of them to read, and names the first that cannot be told.
-func (b *Broker) tellMembers(r *reset, body []byte) (failure error) {
+func (b *Broker) tellMembers(r *reset, table, list []byte) (failure error) {
 	for _, c := range b.consumers.Clients(r.group) {
+		body := table
+		if c.Language == "CPP" {
+			body = list
+		}
 		err := c.Member.conn.Notify(remoting.ResetClientOffset, body, remoting.TextField("topic", r.topic), remoting.TextField("group", r.group),
 			remoting.TextField("timestamp", strconv.FormatInt(r.at, 10)), remoting.TextField("isForce", "true"))
 		if err != nil && failure == nil {

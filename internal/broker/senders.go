@@ -133,7 +133,7 @@ func (s *session) appendProducerID(p record.Properties) record.Properties {
 func (b *Broker) producerFor(half *transactions.Origin) (_ transactions.Producer, isSender bool) {
 	s, clientID := b.senders.find(half)
 	if s != nil {
-		return s, true
+		return b.checkedThrough(s, half), true
 	}
 	// Anybody can join a producer group, and a check shows the message.
 	online := slices.DeleteFunc(b.producers.Clients(half.Group), func(c groups.Client[*session]) bool {

@@ -21,13 +21,15 @@ const (
 var pythonScenario = regexp.MustCompile(`@scenario\ndef (\w+)`)
 
 var (
-	proxiedClasses = regexp.MustCompile(`^(Proxied|Sends|Batches|Groups|Pulls|Retries|Delays|Timers|Filters|Traces)\.|^Ordering.aLockHasOneHolder$`)
+	proxiedClasses = regexp.MustCompile(`^(Proxied|Sends|Batches|Groups|Pulls|Retries|Delays|Timers|Transactions|Filters|Traces)\.|^Ordering.aLockHasOneHolder$`)
 	// beyondTheProxy fail through it with Apache's broker too.
 	beyondTheProxy = []string{
 		"Sends.firstSendCreatesTheTopic",      // a new topic has no type
 		"Pulls.statusesAndOffsets",            // request 32 is not passed on
 		"Filters.badSqlIsRefused",             // request 46 always succeeds
 		"Groups.rebalancesAsMembersComeAndGo", // members are not told that one has left
+		// A commit is dropped unless it answers a check.
+		"Transactions.commitAndRollBack", "Transactions.committedMessageIsRetried", "Transactions.repeatedCommit",
 	}
 )
 

@@ -218,6 +218,16 @@ def resetWhileLive():
 
 
 @scenario
+def resetBroadcast():
+    p = producer()
+    send(p, message("old"))
+    until("it is stored", stored)
+    [member] = broadcast_members(p, 1)
+    ask("reset")
+    until("the old message comes", lambda: send(p, message("live")) or "old" in member.bodies)
+
+
+@scenario
 def shownToTools():
     send(producer(), message("a"))
     Inbox().expect("a")
