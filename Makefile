@@ -24,7 +24,7 @@ dist:
 test:
 	go test ./...
 
-# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, a JDK and Maven.
+# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven and pip.
 test-system:
 	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./internal/node ./internal/crashtest ./internal/compat ./internal/failovertest
 	go -C benchmarks/peers test -tags system -count 1 .

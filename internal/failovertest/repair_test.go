@@ -69,7 +69,11 @@ func (s *set) promote(n *node) {
 			s.awaitStatus("the other follower is dropped", func(st status) bool { return !st.inSync(other) })
 		}
 	}
-	leader.terminate()
+	if leader.executable == executable {
+		leader.terminate()
+	} else {
+		leader.kill() // a leader of b1ee2cd that resigns can take its last follower out of the in-sync set
+	}
 	s.awaitStatus("the node is elected", func(st status) bool { return st.Leader == n.name && st.Error == "" })
 	s.mend()
 	s.awaitWhole()

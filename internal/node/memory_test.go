@@ -188,6 +188,8 @@ func TestRedirectsOfDepartedMembersGoOldestFirst(t *testing.T) {
 		for id := range queues {
 			f.sendWith(client.Queue{Topic: "t", ID: id}, "old", "")
 		}
+		// A queue that nobody could have read needs no redirect.
+		f.do(client.Queue{Topic: "t", ID: queues - 1}.Request(remoting.GetMaxOffset))
 		if member != nil {
 			member.do(request(remoting.UnregisterClient, "", "consumerGroup", "g"))
 		}
