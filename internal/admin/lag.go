@@ -83,12 +83,12 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 		slices.Sort(groups)
 	}
 	for _, group := range slices.Compact(groups) {
-		if group == redriveGroup {
-			continue
-		}
 		lags, err := queueLags(ctx, brokers, group, topic)
 		if err != nil {
 			return err
+		}
+		if group == redriveGroup { // a bookmark is never behind, but it can hold the log back
+			lags = slices.DeleteFunc(lags, func(q QueueLag) bool { return q.Held+q.Lost == 0 })
 		}
 		consumers, err := countConsumers(ctx, brokers, group)
 		if err != nil {

@@ -63,7 +63,7 @@ func isLeftover(name []byte) bool {
 		record.PropertyChecks, record.PropertyProducerID, "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
 		record.PropertyCancelTimer, "TIMER_OUT_MS", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES",
 		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards, propertyRealGroup,
-		record.PropertyRetryTopic, record.PropertyOriginID:
+		record.PropertyRetryTopic, record.PropertyOriginID, record.PropertyPendingUntil:
 		return true
 	}
 	return false

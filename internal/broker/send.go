@@ -291,9 +291,10 @@ func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 			return s.retryTopic(&s.patience, group)
 		}
 	}
+	ensure := s.topics.EnsureForClient
 	switch {
 	case name == s.config.Name: // it has a route already, and mqadmin's probes send to it
-		return s.topics.Ensure(&s.patience, name, topics.Plain(1))
+		ensure, queues = s.topics.Ensure, 1
 	case !s.config.AutoCreateTopics:
 		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
 	case string(r.template) != remoting.AutoCreateTopic:
@@ -301,7 +302,7 @@ func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 	case r.queueID >= int64(queues):
 		return nil, topics.UnknownQueue(name, r.queueID, queues)
 	}
-	t, err := s.topics.EnsureForClient(&s.patience, name, topics.Plain(queues))
+	t, err := ensure(&s.patience, name, topics.Plain(queues))
 	if err == nil {
 		s.offsets.AfterCreation(t.Topic)
 	}

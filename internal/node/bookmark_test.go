@@ -1,10 +1,13 @@
 package node_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/admin"
+	"github.com/uringmq/uringmq/internal/client"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 	"github.com/uringmq/uringmq/internal/testhost"
@@ -12,11 +15,7 @@ import (
 
 func TestTheBookmarkOfRedriveIsNoLaggingGroup(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{SegmentSize: 64 << 10, RetentionAge: time.Millisecond})
-	for range 3 {
-		f.do(request(remoting.SendMessageBack, "", "group", "g", "offset", handleOf(f.send("", "failed")), "delayLevel", "-1"))
-	}
-	f.do(with(commit("uringmq-redrive", 1), "topic", "%DLQ%g"))
+	f := withDeadLetters(t, store.Options{})
 	f.sendMany(100, strings.Repeat("x", 2000))
 	testhost.Eventually(t, "the dead letters hold the log back", func() bool {
 		rows := f.lags()
@@ -35,4 +34,49 @@ func TestTheBookmarkOfRedriveIsNoLaggingGroup(t *testing.T) {
 
 	f.do(with(commit("uringmq-redrive", 3), "topic", "%DLQ%g"))
 	testhost.Eventually(t, "the log expires", func() bool { return f.offset(queue.Request(remoting.GetMinOffset)) > 50 })
+}
+
+// withDeadLetters has three of group g, and the bookmark after the first.
+func withDeadLetters(t *testing.T, options store.Options) *fixture {
+	options.SegmentSize, options.RetentionAge = 64<<10, time.Millisecond
+	f := newFixture(t, options)
+	for range 3 {
+		f.do(request(remoting.SendMessageBack, "", "group", "g", "offset", handleOf(f.send("", "failed")), "delayLevel", "-1"))
+	}
+	f.do(with(commit("uringmq-redrive", 1), "topic", "%DLQ%g"))
+	return f
+}
+
+func TestLagShowsABookmarkThatAloneHoldsTheLogBack(t *testing.T) {
+	t.Parallel()
+	f := withDeadLetters(t, store.Options{})
+	f.do(with(commit("g", 3), "topic", "%DLQ%g"))
+	f.sendMany(100, strings.Repeat("x", 2000))
+	testhost.Eventually(t, "the bookmark is shown", func() bool {
+		return slices.ContainsFunc(f.lags(), func(row admin.TopicLag) bool { return row.Group == "uringmq-redrive" && row.Held == 2 })
+	})
+}
+
+func TestAResetOfTheBookmarkClearsItsOwnersLosses(t *testing.T) {
+	t.Parallel()
+	f := withDeadLetters(t, store.Options{StrictRetention: true})
+	f.sendMany(100, strings.Repeat("x", 2000))
+	hasLost := func() bool {
+		return slices.ContainsFunc(f.lags(), func(row admin.TopicLag) bool { return row.Lost > 0 })
+	}
+	testhost.Eventually(t, "the dead letters are lost", hasLost)
+	f.do(request(remoting.ResetOffset, "", "group", "uringmq-redrive", "topic", "%DLQ%g", "timestamp", "-1", "isForce", "true"))
+	testhost.Eventually(t, "the count begins again", func() bool { return !hasLost() })
+}
+
+func TestATopicWithTheBrokersNameKeepsItsGroupsWhenItIsMadeAgain(t *testing.T) {
+	f := newFixture(t, store.Options{})
+	own := client.Queue{Topic: f.config.BrokerName}
+	f.sendWith(own, "old", "")
+	f.do(with(commit("g", 1), "topic", own.Topic))
+	f.do(request(remoting.DeleteTopic, "", "topic", own.Topic))
+	f.sendWith(own, "new", "")
+	if rows := f.lags(); !slices.ContainsFunc(rows, func(row admin.TopicLag) bool { return row.Topic == own.Topic && row.Lag == 1 }) {
+		t.Errorf("got %+v", rows)
+	}
 }

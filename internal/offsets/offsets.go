@@ -4,10 +4,12 @@ package offsets
 import (
 	"context"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/quota"
+	"github.com/uringmq/uringmq/internal/record"
 	"github.com/uringmq/uringmq/internal/remoting"
 	"github.com/uringmq/uringmq/internal/store"
 )
@@ -132,6 +134,10 @@ func (t *Table) set(k key, position int64) error {
 
 // clearLost has the count of expired messages begin again.
 func (t *Table) clearLost(k key) {
+	// Dead letters beyond the bookmark count for their owner.
+	if owner, ok := strings.CutPrefix(k.queue.Topic().Name(), record.DeadLetterPrefix); ok && k.group == record.RedriveGroup && owner != k.group {
+		t.clearLost(key{owner, k.queue})
+	}
 	if k.queue.Lost(k.group) > 0 {
 		t.changes.Add(k.queue.Topic(), store.Change{Key: k.queue.LostKey(k.group), Delete: true})
 	}

@@ -45,8 +45,8 @@ func (t *Topic) consumers() (map[string]map[int]int64, error) {
 	})
 	if group, ok := strings.CutPrefix(t.name, record.DeadLetterPrefix); ok {
 		oweTo(group, byGroup)
-	} else if t.name == UndecidedTopic {
-		oweTo("", byGroup)
+	} else if t.name == UndecidedTopic && len(byGroup) == 0 {
+		byGroup[""] = nil
 	}
 	return byGroup, err
 }
