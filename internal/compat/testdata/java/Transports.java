@@ -32,6 +32,8 @@ public class Transports extends Scenario {
         Check.equal("the queue's end", admin.examineTopicStats(topic).getOffsetTable().get(queue(0)).getMaxOffset(), 3);
         Check.equal("found by key", bodies(admin.queryMessage(topic, "key", 8, 0, Long.MAX_VALUE).getMessageList()), "[单]");
         Check.that(admin.getConsumerRunningInfo(group, inbox.clientId(), false).getMqTable().get(queue(0)).isLocked(), "the consumer holds no lock");
+        // The commit at a shutdown is one-way, on a connection that the client closes if its unlock takes a second.
+        inbox.consumer.getDefaultMQPushConsumerImpl().persistConsumerOffset();
         inbox.consumer.shutdown();
         expectCommitted(group, 3);
     }
