@@ -26,18 +26,18 @@ test:
 
 # Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven and pip.
 test-system:
-	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./internal/node ./internal/crashtest ./internal/compat ./internal/failovertest
+	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./test/e2e ./test/crash ./test/compat ./test/failover
 	go -C benchmarks/peers test -tags system -count 1 .
 
 test-race:
 	go test -race ./...
 
 test-long:
-	go test ./internal/crashtest -run 'TestCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000
+	go test ./test/crash -run 'TestCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000
 
 fuzz:
-	for target in internal/record:FuzzParse internal/remoting:FuzzFrames internal/remoting:FuzzJSONHeader \
-		internal/remoting:FuzzParseInt internal/sql92:FuzzExpression internal/store:FuzzControlFrames \
+	for target in internal/storage/record:FuzzParse internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
+		internal/frontend/remoting/wire:FuzzParseInt internal/broker/filters/sql92:FuzzExpression internal/storage/store:FuzzControlFrames \
 		segment:FuzzReplay segment:FuzzSheet; do \
 		go test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit 1; \
 	done
@@ -66,4 +66,4 @@ bench-fio: build
 
 # Needs root, 13 GB under $TMPDIR, and 3 GB in /dev/shm.
 bench-scale:
-	go test ./cmd/uringmq ./internal/broker ./internal/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m
+	go test ./cmd/uringmq ./internal/broker ./internal/storage/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m

@@ -9,10 +9,10 @@ import (
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/segment"
 )
 

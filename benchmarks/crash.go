@@ -10,10 +10,10 @@ import (
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/segment"
 )
 

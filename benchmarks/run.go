@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 // A run is one command: its folder, its trials, and the report that they fill.

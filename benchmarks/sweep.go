@@ -8,8 +8,8 @@ import (
 
 	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/segment"
 )
 

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/uringmq/uringmq/internal/admin"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/host"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/admin"
 )
 
 // findTarget takes the name server's first master. A topic that it had to name itself, it deletes at the end.
@@ -28,7 +28,7 @@ func (t *trial) findTarget(ctx context.Context) (*subject, error) {
 			return nil
 		}
 		ctx := context.WithoutCancel(ctx)
-		return errors.Join(t.deleteTopic(ctx, address, remoting.DeleteTopic, topic), t.deleteTopic(ctx, t.Target, remoting.DeleteRoute, topic))
+		return errors.Join(t.deleteTopic(ctx, address, wire.DeleteTopic, topic), t.deleteTopic(ctx, t.Target, wire.DeleteRoute, topic))
 	})
 	s.process = host.Process(t.TargetPid)
 	return s, err
@@ -36,7 +36,7 @@ func (t *trial) findTarget(ctx context.Context) (*subject, error) {
 
 func (t *trial) deleteTopic(ctx context.Context, address string, code int, topic string) error {
 	err := t.withConn(ctx, address, func(conn *client.Conn) error {
-		_, err := conn.Do(ctx, client.Request{Header: remoting.Header{Code: code}, Fields: client.Fields{"topic": topic}})
+		_, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: code}, Fields: client.Fields{"topic": topic}})
 		return err
 	})
 	if err != nil {

@@ -8,13 +8,13 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 var codecs = []engine.Compression{engine.CompressS2, engine.CompressZstd}
 
 func (f *fixture) logSize() (size int64) {
-	for _, data := range testhost.Files(f.t, f.dir+"/commitlog") {
+	for _, data := range harness.Files(f.t, f.dir+"/commitlog") {
 		size += int64(len(data))
 	}
 	return size
@@ -51,7 +51,7 @@ func TestRetentionCountsWhatIsOnTheDisk(t *testing.T) {
 	for _, codec := range codecs {
 		f := newFixture(t, engine.Options{Compression: codec, RetentionSize: 2 << 20})
 		f.fill(0, 3000)
-		testhost.Eventually(t, "the files are within the limit", func() bool { return f.logSize() <= f.options.RetentionSize })
+		harness.Eventually(t, "the files are within the limit", func() bool { return f.logSize() <= f.options.RetentionSize })
 		if f.expectAll(3000); f.Stats().LogBytes < 2*f.options.RetentionSize {
 			t.Errorf("%s keeps only %d bytes of log", codec, f.Stats().LogBytes)
 		}
@@ -99,7 +99,7 @@ func TestDamageToACompressedLogCostsOnlyItsChunks(t *testing.T) {
 		used := len(bytes.TrimRight(data, "\x00"))
 		junk := make([]byte, 1+random.IntN(30))
 		_, _ = rand.NewChaCha8([32]byte{byte(round)}).Read(junk)
-		if testhost.Patch(t, path, int64(4096+random.IntN(used-4096-len(junk))), junk); round%3 == 0 {
+		if harness.Patch(t, path, int64(4096+random.IntN(used-4096-len(junk))), junk); round%3 == 0 {
 			f.flip(path, 20) // its header too
 		}
 		damage := f.verify().Damage

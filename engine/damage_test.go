@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 // bodyAt is where the body starts in a message's frame.
@@ -21,7 +21,7 @@ const bodyAt = 16 + 88
 func (f *fixture) flip(path string, position int64) {
 	data, err := os.ReadFile(path)
 	must(f.t, err)
-	testhost.Patch(f.t, path, position, []byte{^data[position]})
+	harness.Patch(f.t, path, position, []byte{^data[position]})
 }
 
 func (f *fixture) verify() engine.Report {
@@ -68,12 +68,12 @@ func TestDamageCostsOnlyTheMessagesThatItTouches(t *testing.T) {
 		f.fill(0, 300)
 		f.close()
 		path, at := f.locate(0, random.Int64N(280))
-		before := testhost.Files(t, f.dir)[path]
+		before := harness.Files(t, f.dir)[path]
 		junk := make([]byte, min(1+random.Int64N(40_000), int64(len(before))-at))
 		if random.IntN(2) == 0 {
 			_, _ = rand.NewChaCha8([32]byte{}).Read(junk)
 		}
-		testhost.Patch(t, path, at, junk)
+		harness.Patch(t, path, at, junk)
 		if random.IntN(2) == 0 {
 			f.forgetViews()
 		}
@@ -111,7 +111,7 @@ func TestViewsAreRebuiltWithTheSameOffsets(t *testing.T) {
 		"deleted": func(path string, _ int64) error { return os.Remove(path) },
 		"emptied": func(path string, _ int64) error { return os.Truncate(path, 0) },
 		"zeroed":  func(path string, size int64) error { return os.WriteFile(path, make([]byte, size), 0o600) },
-		"changed": func(path string, size int64) error { testhost.Patch(t, path, size-1, []byte{0x55}); return nil },
+		"changed": func(path string, size int64) error { harness.Patch(t, path, size-1, []byte{0x55}); return nil },
 	}
 	for name, harm := range harms {
 		for _, part := range []string{"consumequeue/t/1", "consumequeue", "index", "checkpoint"} {
@@ -119,7 +119,7 @@ func TestViewsAreRebuiltWithTheSameOffsets(t *testing.T) {
 				f := newFixture(t, engine.Options{})
 				f.fill(0, 300)
 				f.close()
-				before, paths := testhost.Files(t, f.dir), f.files(part)
+				before, paths := harness.Files(t, f.dir), f.files(part)
 				for _, path := range paths {
 					must(t, harm(path, int64(len(before[path]))))
 				}
@@ -129,7 +129,7 @@ func TestViewsAreRebuiltWithTheSameOffsets(t *testing.T) {
 				f.open().expectAll(300)
 				f.close()
 				for _, path := range f.files("consumequeue") {
-					if testhost.Files(t, f.dir)[path] != before[path] || len(before[path]) != 300*20 {
+					if harness.Files(t, f.dir)[path] != before[path] || len(before[path]) != 300*20 {
 						t.Errorf("%s is not as it was", path)
 					}
 				}
@@ -145,7 +145,7 @@ func TestQueueFilesHarmedUnderARunningStore(t *testing.T) {
 	f.open().expectAll(300) // the files are mapped and checked now
 	paths := f.files("consumequeue")
 	must(t, os.Truncate(paths[0], 0))
-	testhost.Patch(t, paths[1], 20*100, []byte(testhost.Files(t, f.dir)[paths[1]][:40]))
+	harness.Patch(t, paths[1], 20*100, []byte(harness.Files(t, f.dir)[paths[1]][:40]))
 	f.expectAll(300)
 	must(t, os.RemoveAll(filepath.Join(f.dir, "consumequeue")))
 	f.fill(300, 400)
@@ -166,7 +166,7 @@ func TestStoresThatMustBeRefusedUntouched(t *testing.T) {
 		{"a missing segment", func(_ *fixture, segment string) error { return os.Remove(segment) }, engine.ErrCorrupt, "00000000000000262144 is missing"},
 		{"a short segment", func(_ *fixture, segment string) error { return os.Truncate(segment, 100<<10) }, engine.ErrCorrupt, "prepared with 262144"},
 		{"a foreign segment", func(_ *fixture, segment string) error {
-			return os.WriteFile(segment, []byte(testhost.Files(t, other.dir)[other.files("commitlog")[1]]), 0o600)
+			return os.WriteFile(segment, []byte(harness.Files(t, other.dir)[other.files("commitlog")[1]]), 0o600)
 		}, engine.ErrIncompatible, "another store"},
 		{"no manifest", func(f *fixture, _ string) error { return os.Remove(f.files("MANIFEST")[0]) }, engine.ErrIncompatible, "rebuild"},
 		{"an empty manifest", func(f *fixture, _ string) error { return os.Truncate(f.files("MANIFEST")[0], 0) }, engine.ErrCorrupt, "both copies"},
@@ -176,9 +176,9 @@ func TestStoresThatMustBeRefusedUntouched(t *testing.T) {
 			f.fill(0, 300)
 			f.close()
 			must(t, c.harm(f, f.files("commitlog")[1]))
-			before := testhost.Files(t, f.dir)
+			before := harness.Files(t, f.dir)
 			_, err := engine.Open(f.dir, f.options)
-			if wantError(t, err, c.kind, c.words); !maps.Equal(before, testhost.Files(t, f.dir)) {
+			if wantError(t, err, c.kind, c.words); !maps.Equal(before, harness.Files(t, f.dir)) {
 				t.Error("the store was changed")
 			}
 		})

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func eachSetting(t *testing.T, test func(*testing.T, engine.Options)) {
-	testhost.EachBackend(t, func(t *testing.T, backend disk.Backend) {
+	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		for _, mode := range modes {
 			t.Run(string(mode), func(t *testing.T) {
 				// With this interval, only a reader's own demand can bring a sync about.
@@ -217,7 +217,7 @@ func TestReadAtTakesOnlyRealOffsets(t *testing.T) {
 	f.fill(0, 1)
 	// The second body is a copy of the log so far, frame headers and all.
 	path, _ := f.locate(0, 0)
-	_, err := q.Append(ctx, engine.Message{Body: []byte(testhost.Files(t, f.dir)[path][4096:5000]), Properties: []engine.Property{{Name: "p", Value: "v"}}})
+	_, err := q.Append(ctx, engine.Message{Body: []byte(harness.Files(t, f.dir)[path][4096:5000]), Properties: []engine.Property{{Name: "p", Value: "v"}}})
 	must(t, err)
 	var records engine.Records
 	defer records.Release()

@@ -14,13 +14,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var (
-	must  = testhost.Must
+	must  = harness.Must
 	modes = []engine.FlushMode{engine.FlushSync, engine.FlushAsync, engine.FlushMemory}
 )
 
@@ -159,13 +159,13 @@ func offsetsOf(records *engine.Records) (offsets []int64) {
 
 // files lists the store's files whose paths contain part.
 func (f *fixture) files(part string) []string {
-	paths := slices.Sorted(maps.Keys(testhost.Files(f.t, f.dir)))
+	paths := slices.Sorted(maps.Keys(harness.Files(f.t, f.dir)))
 	return slices.DeleteFunc(paths, func(path string) bool { return !strings.Contains(path[len(f.dir):], part) })
 }
 
 // locate finds where a numbered message's body is in the log.
 func (f *fixture) locate(queue int, offset int64) (path string, position int64) {
-	for path, data := range testhost.Files(f.t, f.dir+"/commitlog") {
+	for path, data := range harness.Files(f.t, f.dir+"/commitlog") {
 		if i := strings.Index(data, label(queue, offset)); i >= 0 {
 			return path, int64(i)
 		}

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // importedFixture is a stopped fixture whose queues have the numbered messages below end, a year old, but for those left out.

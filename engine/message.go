@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A Message is what is appended. Its tag, keys and properties together have at

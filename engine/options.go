@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/segment"
 )
 

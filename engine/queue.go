@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Queue is a sequence of messages at consecutive offsets, from 0.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Records receives the result of a read. The zero value is ready, and reusing

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func (f *fixture) oldest() int64 {
@@ -66,7 +66,7 @@ func TestRetentionByAgeTrimsTheViewsToo(t *testing.T) {
 	f.close()
 	f.options.RetentionAge = time.Millisecond
 	f.open()
-	testhost.Eventually(t, "the old files are gone", func() bool {
+	harness.Eventually(t, "the old files are gone", func() bool {
 		segments, _ := os.ReadDir(f.dir + "/commitlog")
 		_, err := os.Stat(oldIndex)
 		return os.IsNotExist(err) && len(segments) <= 3 // the active one, the next, and a spare

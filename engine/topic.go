@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Topic is a named set of queues.

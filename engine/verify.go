@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Report is what Verify found.

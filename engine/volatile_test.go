@@ -6,11 +6,11 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func TestOpenRefusesTmpfsUnlessItIsAllowed(t *testing.T) {
-	dir := filepath.Join(testhost.MemoryDir(t), "store")
+	dir := filepath.Join(harness.MemoryDir(t), "store")
 	_, err := engine.Open(dir, engine.Options{SegmentSize: 1 << 20})
 	wantError(t, err, engine.ErrVolatile, "tmpfs")
 	if _, err := os.Stat(dir); err == nil {

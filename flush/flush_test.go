@@ -10,12 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/disk/simdisk"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/segment"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 const interval = time.Second
 

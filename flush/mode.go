@@ -1,6 +1,6 @@
 package flush
 
-import "github.com/uringmq/uringmq/internal/choice"
+import "github.com/uringmq/uringmq/internal/base/choice"
 
 // Mode says when an append is acknowledged.
 type Mode string

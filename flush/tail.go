@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/segment"
 )
 

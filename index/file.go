@@ -10,7 +10,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 const (

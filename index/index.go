@@ -18,9 +18,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/wait"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 // DirName is the directory of the index, inside the store's.

@@ -7,14 +7,14 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/disk/simdisk"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/testhost"
-	"github.com/uringmq/uringmq/internal/wait"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/wait"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 func key(n int64) []byte { return []byte(strconv.FormatInt(n%37, 10)) }
 

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A Query asks for a key within a span of store time.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 )
 
 var (

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/disk/simdisk"
-	"github.com/uringmq/uringmq/internal/testhost"
-	"github.com/uringmq/uringmq/internal/wait"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 func newSet() *Set {
 	return NewSet(simdisk.New(1).Boot(), "/", Limits{FileEntries: 10, SpillSize: 5 * EntrySize, Memory: 4 << 10}, wait.NewSignal())

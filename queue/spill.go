@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 const (

@@ -1,6 +1,6 @@
 package segment
 
-import "github.com/uringmq/uringmq/internal/disk"
+import "github.com/uringmq/uringmq/internal/storage/disk"
 
 // A packed segment covers the same log offsets as a plain one, but its file
 // holds them as a dense row of chunks, each compressed or not. A chunk is what one

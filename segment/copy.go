@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // A copy of a log has the same identity, the same segments, and the same batches

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 const spareSuffix = ".spare"

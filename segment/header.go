@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // HeaderSize is the size of the block that opens a segment.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // A Range is the log offsets [From, To).

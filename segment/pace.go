@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/wait"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/uringmq/uringmq/internal/choice"
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/base/choice"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // A Compression is the codec for what is written from now on. Reading needs no setting.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // writeNoise appends batches that do not shrink.

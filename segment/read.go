@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/mapped"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // A Tail is how the log ends.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 const (

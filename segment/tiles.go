@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 const (

@@ -10,16 +10,16 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 	"github.com/uringmq/uringmq/uring"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 func setUp(t *testing.T, depth int) (*uring.Ring, *os.File) {
 	ring, err := uring.New(depth)
 	if errors.Is(err, uring.ErrUnavailable) {
-		testhost.Lacks(t, err)
+		harness.Lacks(t, err)
 	}
 	must(t, err)
 	f, err := os.Create(filepath.Join(t.TempDir(), "file"))

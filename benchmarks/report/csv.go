@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/escape"
+	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
 var (

@@ -17,7 +17,7 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/escape"
+	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 //go:embed page.html

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/uringmq/uringmq/internal/escape"
+	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
 // maxFileSize is many times what an hour's series takes.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 // A Report is the outcome of one command.

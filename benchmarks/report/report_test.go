@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 func resultOf(s Settings, rates ...float64) Result {
 	var runs []Result

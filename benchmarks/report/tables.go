@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 // A table is shown both as text and in the page.

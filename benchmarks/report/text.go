@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 	"unicode/utf8"
 
-	"github.com/uringmq/uringmq/internal/escape"
+	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
 // WriteText writes a report that has results, for a terminal.

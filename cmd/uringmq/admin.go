@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/admin"
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/tools/admin"
 )
 
 // alignedRows is how many rows a table holds back to line up their columns.

@@ -8,16 +8,16 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/uringmq/uringmq/internal/admin"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/tools/admin"
 )
 
 func joinGroup(ts *testscript.TestScript, _ bool, args []string) {
 	conn, err := client.Dial(context.Background(), ts.Getenv("BROKER"))
 	ts.Check(err)
 	ts.Defer(conn.Close)
-	_, err = conn.Do(context.Background(), client.Request{Header: remoting.Header{Code: remoting.Heartbeat}, Body: fmt.Appendf(nil,
+	_, err = conn.Do(context.Background(), client.Request{Header: wire.Header{Code: wire.Heartbeat}, Body: fmt.Appendf(nil,
 		`{"clientID":"c","consumerDataSet":[{"groupName":%q,"subscriptionDataSet":[{"topic":%q,"subString":"*"}]}]}`, args[0], args[1])})
 	ts.Check(err)
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 // bench runs the command in a folder that holds a user's file, which must be all that is left.
@@ -82,7 +82,7 @@ func interruptBench(t *testing.T, signal os.Signal) {
 	var output strings.Builder
 	bench.Stderr = &output
 	must(t, bench.Start())
-	testhost.Eventually(t, "the broker has a log", func() bool {
+	harness.Eventually(t, "the broker has a log", func() bool {
 		segments, _ := filepath.Glob(dir + "/*/broker/commitlog/*")
 		return len(segments) > 0
 	})

@@ -18,7 +18,7 @@ import (
 
 	"github.com/uringmq/uringmq/benchmarks"
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
 )
 
 // maxPayloadFile bounds the lines that are held in memory.

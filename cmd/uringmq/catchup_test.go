@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/replica"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 // BenchmarkCatchUp holds a master's p99 beside an empty slave against its p99 alone, at a fixed rate.

@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/uringmq/uringmq/internal/choice"
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/etcdledger"
-	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/base/choice"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/cluster/replica/etcd"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/replica"
 )
 
 const etcdTimeout = 3 * time.Second
@@ -52,7 +52,7 @@ func parseEtcdURL(text string) (string, error) {
 }
 
 func clusterCommand() *cobra.Command {
-	var etcd []string
+	var urls []string
 	var cluster, brokerName, master, forget string
 	var asJSON bool
 	var source, etcdSource identity.Source
@@ -72,7 +72,7 @@ func clusterCommand() *cobra.Command {
 			if master != "" {
 				status, err = replica.AskStatus(cmd.Context(), id, master)
 			} else {
-				status, err = electedStatus(cmd.Context(), id, etcd, etcdSource, cluster, brokerName)
+				status, err = electedStatus(cmd.Context(), id, urls, etcdSource, cluster, brokerName)
 			}
 			if forget != "" && (err == nil || master != "") {
 				return forgetMember(cmd, id, status, master, forget)
@@ -88,7 +88,7 @@ func clusterCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	addEtcdFlag(flags, &etcd, "the etcd of a set that elects its leader")
+	addEtcdFlag(flags, &urls, "the etcd of a set that elects its leader")
 	flags.StringVar(&cluster, "cluster", node.DefaultCluster, "that set's cluster")
 	flags.StringVar(&brokerName, "broker-name", node.DefaultBrokerName, "and its broker name")
 	flags.StringVar(&master, "master", "", "or the replica address of a master with a fixed role")
@@ -114,12 +114,12 @@ func forgetMember(cmd *cobra.Command, id *identity.Identity, status *replica.Sta
 	return err
 }
 
-func electedStatus(ctx context.Context, id *identity.Identity, etcd []string, etcdSource identity.Source, cluster, brokerName string) (*replica.Status, error) {
+func electedStatus(ctx context.Context, id *identity.Identity, urls []string, etcdSource identity.Source, cluster, brokerName string) (*replica.Status, error) {
 	atEtcd, err := identity.LoadForEtcd(etcdSource)
-	if err = cmp.Or(err, etcdledger.CheckScheme(etcd, etcdSource != identity.Source{})); err != nil {
+	if err = cmp.Or(err, etcd.CheckScheme(urls, etcdSource != identity.Source{})); err != nil {
 		return nil, err
 	}
-	ledger, err := etcdledger.Open(etcd, atEtcd, cluster, brokerName)
+	ledger, err := etcd.Open(urls, atEtcd, cluster, brokerName)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func electedStatus(ctx context.Context, id *identity.Identity, etcd []string, et
 	defer cancel()
 	state, err := ledger.Load(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read etcd at %s: %w", strings.Join(etcd, ","), err)
+		return nil, fmt.Errorf("cannot read etcd at %s: %w", strings.Join(urls, ","), err)
 	} else if state.Term == 0 {
 		return nil, fmt.Errorf("broker %q of cluster %q has never had a leader, or etcd has lost its state", brokerName, cluster)
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func TestAKilledBrokerLeavesTheRoutes(t *testing.T) {
@@ -19,7 +19,7 @@ func TestAKilledBrokerLeavesTheRoutes(t *testing.T) {
 	}
 	conn := dial(t, names.Namesrv)
 	brokers := func(want int) {
-		testhost.Eventually(t, "the routes follow the brokers", func() bool {
+		harness.Eventually(t, "the routes follow the brokers", func() bool {
 			shares, err := conn.Route(t.Context(), "east_REPLY_TOPIC")
 			return err == nil && len(shares) == want && shares[want-1].Address == b.Broker
 		})

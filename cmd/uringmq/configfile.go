@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/brokerconf"
+	"github.com/uringmq/uringmq/internal/tools/migrate/brokerconf"
 )
 
 // applyConfigFile sets the flags that the command line and the environment have left open.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 // As in a compose file: the files name no address, and the name server is in the environment.
@@ -40,7 +40,7 @@ func TestSystemAFileWithoutAnAddressServesOtherHosts(t *testing.T) {
 	// Both are on one host, and neither file has a port for HTTP.
 	start(t, serve("brokerName=b\nbrokerId=1\nbrokerRole=SLAVE\nlistenPort=10921\n", "--allow-anonymous"))
 	awaitCopy(t, hostAddress+":10911", hostAddress+":10921")
-	response, err := dial(t, namesrv).Do(t.Context(), client.Request{Header: remoting.Header{Code: remoting.GetRoute}, Fields: client.Fields{"topic": "orders"}})
+	response, err := dial(t, namesrv).Do(t.Context(), client.Request{Header: wire.Header{Code: wire.GetRoute}, Fields: client.Fields{"topic": "orders"}})
 	if must(t, err); !strings.Contains(string(response.Body), hostAddress+":10911") {
 		t.Errorf("the route is %s", response.Body)
 	}

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 // serveFile returns the command for a broker that has its addresses from a file.
 func serveFile(t *testing.T, text string, flags ...string) *exec.Cmd {
 	command := child.Command("uringmq", "")
-	command.Args = slices.Concat([]string{"uringmq", "serve", "--config", testhost.WriteFile(t, text),
+	command.Args = slices.Concat([]string{"uringmq", "serve", "--config", harness.WriteFile(t, text),
 		"--dir", t.TempDir(), "--allow-volatile", "--segment-size", "16MiB"}, flags)
 	return command
 }
@@ -25,7 +25,7 @@ func awaitCopy(t *testing.T, master, slave string) {
 	must(t, conn.CreateTopic(t.Context(), q.Topic, 1))
 	_, err := conn.Send(t.Context(), q, nil, []byte("copied"))
 	must(t, err)
-	testhost.Eventually(t, "the slave has the message", func() bool {
+	harness.Eventually(t, "the slave has the message", func() bool {
 		conn, err := client.Dial(t.Context(), slave)
 		if err != nil {
 			return false
@@ -47,5 +47,5 @@ func TestASlaveCopiesByTheFilesOfRocketMQ(t *testing.T) {
 func TestASlaveSaysThatItsMasterTakesNoReplicas(t *testing.T) {
 	master := start(t, serveCommandOn(t.TempDir()))
 	slave := start(t, serveCommandOn(t.TempDir(), "--role", "slave", "--broker-id", "1", "--namesrv", master.Namesrv))
-	testhost.Eventually(t, "the slave warns", func() bool { return strings.Contains(slave.Log(), "master has no port for replicas") })
+	harness.Eventually(t, "the slave warns", func() bool { return strings.Contains(slave.Log(), "master has no port for replicas") })
 }

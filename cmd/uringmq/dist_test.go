@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/child"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 func TestSystemTheArchiveWorksElsewhere(t *testing.T) {

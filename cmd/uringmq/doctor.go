@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 func doctorCommand() *cobra.Command {

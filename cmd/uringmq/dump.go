@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/uringmq/uringmq/internal/dump"
-	"github.com/uringmq/uringmq/internal/inflate"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/record/inflate"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/dump"
 )
 
 func dumpCommand() *cobra.Command {

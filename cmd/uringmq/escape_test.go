@@ -11,11 +11,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 const (
@@ -59,8 +59,8 @@ type cannedSession struct {
 	remark, body string
 }
 
-func (s cannedSession) Handle(request *remoting.Command) {
-	w := remoting.Begin(nil, request.Response(s.code), s.remark)
+func (s cannedSession) Handle(request *wire.Command) {
+	w := wire.Begin(nil, request.Response(s.code), s.remark)
 	s.conn.Write(w.EndWith([]byte(s.body)))
 }
 
@@ -87,12 +87,12 @@ func serveCanned(t *testing.T, answer cannedSession) (address string) {
 
 func TestAServersTextStaysText(t *testing.T) {
 	t.Parallel()
-	refusing := serveCanned(t, cannedSession{code: remoting.SystemError, remark: unruly})
+	refusing := serveCanned(t, cannedSession{code: wire.SystemError, remark: unruly})
 	for _, command := range []string{"send t m", "tail t", "topics", "lag", "find k", "redrive g", "reset g t --to last"} {
 		plainOutput(t, append(strings.Fields(command), "--namesrv", refusing)...)
 	}
-	route, err := json.Marshal(remoting.Route{
-		Brokers: []remoting.BrokerData{{Name: "b", Addresses: map[int64]string{0: unruly}}}, Queues: []remoting.QueueData{{Broker: "b"}},
+	route, err := json.Marshal(wire.Route{
+		Brokers: []wire.BrokerData{{Name: "b", Addresses: map[int64]string{0: unruly}}}, Queues: []wire.QueueData{{Broker: "b"}},
 	})
 	must(t, err)
 	plainOutput(t, "send", "t", "m", "--namesrv", serveCanned(t, cannedSession{body: string(route)}))
@@ -102,7 +102,7 @@ func TestALogLineStaysText(t *testing.T) {
 	t.Parallel()
 	// The file is logged by name, for its unknown key.
 	file := t.TempDir() + "/" + unruly
-	must(t, os.Rename(testhost.WriteFile(t, "unknownKey=1"), file))
+	must(t, os.Rename(harness.WriteFile(t, "unknownKey=1"), file))
 	for _, format := range []string{"text", "json"} {
 		plainOutput(t, "serve", "--dry-run", "--dir", t.TempDir(), "--config", file, "--log-format", format)
 	}

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 // outerAddress is beyond loopback, in the network of ownNetwork.
@@ -66,7 +66,7 @@ func TestSystemTheImagesPortsAdmitNoStranger(t *testing.T) {
 	refusesStrangers := func() {
 		t.Helper()
 		for _, port := range []string{":10911", ":10909", ":9876"} {
-			if err := dial(t, outerAddress+port).CreateTopic(t.Context(), "t", 1); !client.HasCode(err, remoting.NoPermission) {
+			if err := dial(t, outerAddress+port).CreateTopic(t.Context(), "t", 1); !client.HasCode(err, wire.NoPermission) {
 				t.Errorf("at %s a stranger got %v", port, err)
 			}
 		}
@@ -75,7 +75,7 @@ func TestSystemTheImagesPortsAdmitNoStranger(t *testing.T) {
 		}
 	}
 
-	acl := testhost.WriteFile(t, users)
+	acl := harness.WriteFile(t, users)
 	broker := start(t, serve("--acl", acl))
 	refusesStrangers()
 	if status("", "/readyz") != http.StatusOK || status("", "/healthz") != http.StatusOK || status("root:root-secret@", "/metrics") != http.StatusOK {
@@ -90,7 +90,7 @@ func TestSystemTheImagesPortsAdmitNoStranger(t *testing.T) {
 
 	must(t, os.WriteFile(acl, []byte(users+"globalWhiteRemoteAddresses: ['*']\n"), 0o600))
 	must(t, broker.Signal(syscall.SIGHUP))
-	testhost.Eventually(t, "the reload has ended", func() bool { return strings.Contains(broker.Log(), "the users and rights") })
+	harness.Eventually(t, "the reload has ended", func() bool { return strings.Contains(broker.Log(), "the users and rights") })
 	refusesStrangers()
 	must(t, broker.Stop())
 

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 const containerConf = "../../deploy/container.conf"
 
 func TestTheImageStartsOnlyWithAuthentication(t *testing.T) {
 	t.Parallel()
-	c := testhost.NewCertificates(t)
+	c := harness.NewCertificates(t)
 	withTLS := func(more ...string) []string {
 		return append([]string{"--tls-cert", c.Cert, "--tls-key", c.Key, "--tls-ca", c.CA}, more...)
 	}

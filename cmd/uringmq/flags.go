@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/choice"
-	"github.com/uringmq/uringmq/internal/disk"
+	"github.com/uringmq/uringmq/internal/base/choice"
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/segment"
 )
 

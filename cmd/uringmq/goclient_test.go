@@ -22,11 +22,11 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func init() { rlog.SetLogLevel("fatal") }
@@ -83,7 +83,7 @@ func (in *inbox) received() []string {
 
 func (in *inbox) expect(t *testing.T, want ...string) {
 	t.Helper()
-	testhost.Eventually(t, "the messages arrive", func() bool { return len(in.received()) >= len(want) })
+	harness.Eventually(t, "the messages arrive", func() bool { return len(in.received()) >= len(want) })
 	if slices.Sort(want); !slices.Equal(in.received(), want) {
 		t.Errorf("got %.20q, want %.20q", in.received(), want)
 	}
@@ -96,7 +96,7 @@ func order(tag, body string) *primitive.Message {
 // committed is the sum of a group's offsets in the topic's four queues.
 func committed(t *testing.T, conn *client.Conn, group string) (sum int64) {
 	for id := range client.AutoCreatedQueues {
-		request := client.Queue{Topic: "orders", ID: id}.Request(remoting.QueryConsumerOffset)
+		request := client.Queue{Topic: "orders", ID: id}.Request(wire.QueryConsumerOffset)
 		request.Fields["consumerGroup"] = group
 		offset, err := conn.Offset(t.Context(), request)
 		must(t, err)
@@ -106,7 +106,7 @@ func committed(t *testing.T, conn *client.Conn, group string) (sum int64) {
 }
 
 func TestApachesGoClientSendsAndConsumes(t *testing.T) {
-	testhost.EachBackend(t, func(t *testing.T, backend disk.Backend) {
+	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		dir, ctx := t.TempDir(), t.Context()
 		broker := start(t, serveCommandOn(dir, "--io", string(backend)))
 		p, large := newProducer(t, broker), strings.Repeat("the client compresses this ", 1000)
@@ -132,7 +132,7 @@ func TestApachesGoClientSendsAndConsumes(t *testing.T) {
 
 		// After a restart the group goes on where it stopped.
 		conn := dial(t, broker.Broker)
-		testhost.Eventually(t, "the group has committed", func() bool {
+		harness.Eventually(t, "the group has committed", func() bool {
 			_ = all.PushConsumer.(interface{ PersistConsumerOffset() error }).PersistConsumerOffset()
 			return committed(t, conn, "all") == 7
 		})
@@ -156,7 +156,7 @@ func TestApachesGoConsumersShareATopic(t *testing.T) {
 		must(t, err)
 	}
 	n := 0
-	testhost.Eventually(t, "both members receive messages", func() bool {
+	harness.Eventually(t, "both members receive messages", func() bool {
 		n++
 		send(fmt.Sprint(n))
 		return len(first.received()) > 0 && len(second.received()) > 0
@@ -165,7 +165,7 @@ func TestApachesGoConsumersShareATopic(t *testing.T) {
 	for i := range 8 { // one for each queue
 		send(fmt.Sprint("last ", i))
 	}
-	testhost.Eventually(t, "the first has taken over every queue", func() bool {
+	harness.Eventually(t, "the first has taken over every queue", func() bool {
 		return strings.Count(strings.Join(first.received(), ","), "last") == 8
 	})
 }

@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func TestTheToolsHandleABodyThatAFileAllows(t *testing.T) {
 	dir, body := t.TempDir(), strings.Repeat("x", 5<<20)
-	broker := start(t, serveCommandOn(dir, "--config", testhost.WriteFile(t, "maxMessageSize=5242880\n")))
+	broker := start(t, serveCommandOn(dir, "--config", harness.WriteFile(t, "maxMessageSize=5242880\n")))
 	run := func(args ...string) string {
 		command := exec.Command("uringmq", args...)
 		command.Stdin = strings.NewReader(body)

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 const (
@@ -110,7 +110,7 @@ func (w *witness) read(ctx context.Context, conn *client.Conn, queue int, into m
 		for _, r := range pulled.Records {
 			w.note(into, place{queue, r.QueueOffset()}, labelOf(r))
 		}
-		if from = pulled.Next; err != nil || !follow && pulled.Code == remoting.NothingNew {
+		if from = pulled.Next; err != nil || !follow && pulled.Code == wire.NothingNew {
 			return
 		}
 	}
@@ -142,7 +142,7 @@ func (w *witness) check(broker *child.Process, mayLoseAcked bool) {
 }
 
 func TestKillUnderLoad(t *testing.T) {
-	testhost.EachBackend(t, func(t *testing.T, backend disk.Backend) {
+	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		for _, mode := range []string{"sync", "async", "memory"} {
 			t.Run(mode, func(t *testing.T) {
 				dir, w := t.TempDir(), newWitness(t)

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/uringmq/uringmq/internal/logs"
+	"github.com/uringmq/uringmq/internal/base/logs"
 )
 
 func addLogFlags(flags *pflag.FlagSet) {

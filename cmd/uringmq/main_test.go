@@ -10,12 +10,12 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 // programs are what the test binary can stand in for, on PATH, under these names.
 var programs = map[string]func(){"uringmq": main}
@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { testscript.Main(suite{m}, programs) }
 type suite struct{ m *testing.M }
 
 func (s suite) Run() int {
-	testhost.AcceptVolatile()
+	harness.AcceptVolatile()
 	return s.m.Run()
 }
 
@@ -63,7 +63,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Values[broker{}] = new(*child.Process)
-			env.Setenv(testhost.AllowVolatile, "true")
+			env.Setenv(harness.AllowVolatile, "true")
 			env.Setenv("CONTROLS", "\t\x1b[2J\u009b")
 			return nil
 		},

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 // benchResult runs a `uringmq bench` of one case that writes JSON.

@@ -9,7 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/uringmq/uringmq/internal/escape"
+	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
 const progressSteps = 1000

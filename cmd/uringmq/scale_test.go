@@ -17,10 +17,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/host"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 // The benchmarks here each measure one scenario once. Run them with -benchtime 1x.
@@ -113,7 +113,7 @@ func BenchmarkManyQueues(b *testing.B) {
 	}
 	eachQueue(func(q client.Queue) error {
 		pulled, err := conn.Pull(ctx, q.PullRequest(0, 32, "*", 0))
-		if err == nil && (pulled.Code != remoting.Success || len(pulled.Records) != rounds) {
+		if err == nil && (pulled.Code != wire.Success || len(pulled.Records) != rounds) {
 			err = fmt.Errorf("%+v has %d messages", q, len(pulled.Records))
 		}
 		return err
@@ -132,7 +132,7 @@ func BenchmarkTopicsUpToTheMemory(b *testing.B) {
 	peakMemory, topics := process.WatchMemory(), 0
 	for ; topics < most; topics++ {
 		_, err := conn.Send(b.Context(), client.Queue{Topic: "t" + strconv.Itoa(topics)}, nil, []byte("b"))
-		if client.HasCode(err, remoting.NoPermission) {
+		if client.HasCode(err, wire.NoPermission) {
 			break
 		}
 		must(b, err)

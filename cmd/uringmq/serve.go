@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/broker/timers"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/timers"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxDedupWindow bounds how much of the index a start has to read.

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 func TestServingGoesOnWhenNobodyReadsTheLog(t *testing.T) {

@@ -19,11 +19,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func run(t *testing.T, program string, args ...string) {
@@ -48,7 +48,7 @@ func mount(t *testing.T, args ...string) *volume {
 
 // unmount waits for the I/O of a process that was just killed.
 func (v *volume) unmount() {
-	testhost.Eventually(v.t, "the volume can be unmounted", func() bool { return !errors.Is(unix.Unmount(v.dir, 0), unix.EBUSY) })
+	harness.Eventually(v.t, "the volume can be unmounted", func() bool { return !errors.Is(unix.Unmount(v.dir, 0), unix.EBUSY) })
 }
 
 func eachImage(t *testing.T, test func(*testing.T, *volume)) {
@@ -80,7 +80,7 @@ func (v *volume) cutOff() error {
 func TestSystemPowerCutsOnRealFileSystems(t *testing.T) {
 	for _, mode := range []string{"sync", "async"} {
 		t.Run(mode, func(t *testing.T) {
-			testhost.EachBackend(t, func(t *testing.T, backend disk.Backend) {
+			harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 				eachImage(t, func(t *testing.T, v *volume) {
 					w, dir := newWitness(t), filepath.Join(v.dir, "new", "store")
 					serve := func() *child.Process {
@@ -157,11 +157,11 @@ func fillFileSystems(t *testing.T, flags ...string) {
 		ballast := v.fill("ballast")
 		for send() == nil {
 		}
-		commit := q.Request(remoting.UpdateConsumerOffset)
+		commit := q.Request(wire.UpdateConsumerOffset)
 		commit.Fields["consumerGroup"] = "g"
 		for round, stop := range []func(){broker.Kill, func() { must(t, broker.Stop()) }} {
 			v.fill("crumbs" + strconv.Itoa(round))
-			if err := send(); !client.HasCode(err, remoting.Unavailable) || !strings.Contains(err.Error(), "no space left") {
+			if err := send(); !client.HasCode(err, wire.Unavailable) || !strings.Contains(err.Error(), "no space left") {
 				t.Fatalf("a send on a full disk got %v", err)
 			}
 			commit.Fields["commitOffset"] = strconv.Itoa(round + 1)
@@ -179,7 +179,7 @@ func fillFileSystems(t *testing.T, flags ...string) {
 		}
 		must(t, os.Remove(ballast))
 		freed := time.Now()
-		testhost.Eventually(t, "sends succeed again", func() bool { return send() == nil })
+		harness.Eventually(t, "sends succeed again", func() bool { return send() == nil })
 		t.Logf("sends succeeded %v after space returned", time.Since(freed).Round(time.Millisecond))
 		must(t, broker.Stop())
 		run(t, "uringmq", "verify", "--dir", dir)

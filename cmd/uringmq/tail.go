@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/inflate"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/record/inflate"
 )
 
 var errEnough = errors.New("printed as many messages as were asked for")

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/host"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 // pour sends the frames round and round without waiting, and checks every answer.
@@ -31,9 +31,9 @@ func pour(b *testing.B, address string, frames [][]byte, count int) {
 		}
 		return out.Flush()
 	})
-	var answer remoting.Command
-	for reader := remoting.NewReader(socket); count > 0; count-- {
-		if must(b, reader.Read(&answer)); answer.Code != remoting.Success {
+	var answer wire.Command
+	for reader := wire.NewReader(socket); count > 0; count-- {
+		if must(b, reader.Read(&answer)); answer.Code != wire.Success {
 			b.Fatalf("code %d: %s", answer.Code, answer.Remark)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 )
 
 // giveUp sends a half message for each body, and stays connected without a verdict until it is given up.

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"github.com/uringmq/uringmq/internal/host"
+	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
 func addVolatileFlag(flags *pflag.FlagSet, allow *bool) {

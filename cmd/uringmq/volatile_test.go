@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/uringmq/uringmq/internal/child"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/host"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 // A shell runs commands as a user with no settings would.
@@ -66,13 +66,13 @@ func (s shell) sendOne(flags ...string) int64 {
 func diskDir(t *testing.T) string {
 	dir := t.TempDir()
 	if err := host.CheckDurable(dir); err != nil {
-		testhost.Lacks(t, err)
+		harness.Lacks(t, err)
 	}
 	return dir
 }
 
 func TestNothingIsStoredOnTmpfsUnlessItIsAllowed(t *testing.T) {
-	memory := testhost.MemoryDir(t)
+	memory := harness.MemoryDir(t)
 	s := shell{t, memory, memory}
 	s.refusesToServe("tmpfs")
 	s.refusesToServe("tmpfs", "--dir", "store")
@@ -91,7 +91,7 @@ func TestNothingIsStoredOnTmpfsUnlessItIsAllowed(t *testing.T) {
 }
 
 func TestTheDefaultStoreGoesToADisk(t *testing.T) {
-	s := shell{t, testhost.MemoryDir(t), diskDir(t)}
+	s := shell{t, harness.MemoryDir(t), diskDir(t)}
 	link := filepath.Join(s.workDir, "uringmq-data")
 	s.expect(true, s.home, "serve", "--dry-run")
 	if left, _ := os.ReadDir(s.home); len(left) > 0 {
@@ -109,7 +109,7 @@ func TestTheDefaultStoreGoesToADisk(t *testing.T) {
 	must(t, os.RemoveAll(target))
 	offsets = append(offsets, s.sendOne())
 
-	s.workDir = testhost.MemoryDir(t)
+	s.workDir = harness.MemoryDir(t)
 	offsets = append(offsets, s.sendOne("--allow-volatile"))
 	s.refusesToServe("tmpfs") // rather than leave that store behind
 	if !slices.Equal(offsets, []int64{0, 1, 2, 0, 0}) {
@@ -118,15 +118,15 @@ func TestTheDefaultStoreGoesToADisk(t *testing.T) {
 }
 
 func TestBenchRunsOnTmpfsAndSaysSo(t *testing.T) {
-	memory := testhost.MemoryDir(t)
+	memory := harness.MemoryDir(t)
 	s := shell{t, memory, memory}
 	const warning = "a sync makes nothing durable on tmpfs"
 	if facts, err := host.Examine(t.Context(), memory); err != nil || facts.FreeBytes < 2<<30 {
-		testhost.Lacks(t, errors.Join(err, errors.New("/dev/shm has less than 2 GiB free")))
+		harness.Lacks(t, errors.Join(err, errors.New("/dev/shm has less than 2 GiB free")))
 	}
 	s.expect(true, warning, "bench", "--layer", "engine,broker", "--duration", "10ms", "--json", "r.json", "--html", "r.html", "--csv", "r.csv")
 	s.expect(true, warning, "bench", "diff", "r.json", "r.json")
-	files := testhost.Files(t, memory)
+	files := harness.Files(t, memory)
 	for name, words := range map[string]string{"r.json": `"volatile": "tmpfs"`, "r.html": warning, "r.csv": ",true\n"} {
 		if !strings.Contains(files[filepath.Join(memory, name)], words) {
 			t.Errorf("%s lacks %q", name, words)

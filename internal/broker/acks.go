@@ -7,10 +7,10 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxAckBytes bounds the answers that wait for their commit on one connection,
@@ -18,7 +18,7 @@ import (
 const maxAckBytes = 1 << 20
 
 // errFlushTimeout does not have RocketMQ's code for a flush timeout, because clients count that as sent.
-var errFlushTimeout = stats.Because("disk_slow", remoting.Errorf(remoting.Unavailable,
+var errFlushTimeout = stats.Because("disk_slow", wire.Errorf(wire.Unavailable,
 	"the disk has not confirmed the write in time; it may be stored, but it is not acknowledged"))
 
 // An ack is an answer of success that must not leave before its ticket is acknowledged.
@@ -66,13 +66,13 @@ func startAcks(s *session) *acks {
 }
 
 // begin starts the answer of success to a request.
-func (a *acks) begin(request remoting.Header) remoting.Builder {
+func (a *acks) begin(request wire.Header) wire.Builder {
 	a.begun = a.session.postpone(request)
-	return remoting.Begin(a.staged.frames, request.Response(remoting.Success), "")
+	return wire.Begin(a.staged.frames, request.Response(wire.Success), "")
 }
 
 // add finishes the answer that begin started.
-func (a *acks) add(w *remoting.Builder, k ack) {
+func (a *acks) add(w *wire.Builder, k ack) {
 	before := len(a.staged.frames)
 	a.staged.frames = w.End(0)
 	k.size, k.call = len(a.staged.frames)-before, a.begun
@@ -162,7 +162,7 @@ func (a *acks) take(failed error) []byte {
 	p, out := &a.pending, a.spare[:0]
 	n, size := 0, 0
 	for ; n == 0 || failed == nil && n < len(p.acks) && a.store.Acknowledged(p.acks[n].ticket); n++ {
-		k, err, response := &p.acks[n], failed, remoting.Success
+		k, err, response := &p.acks[n], failed, wire.Success
 		if err == nil && k.isSend && !a.store.Copied(k.ticket) {
 			err = a.copies.Shortfall(false)
 		}
@@ -183,16 +183,16 @@ func (a *acks) take(failed error) []byte {
 }
 
 // downgrade turns an answer of success into the truth, and appends that to dst.
-func downgrade(dst, frame []byte, failure *remoting.Error) []byte {
-	var answer remoting.Command
-	if err := remoting.Decode(frame, &answer); err != nil {
+func downgrade(dst, frame []byte, failure *wire.Error) []byte {
+	var answer wire.Command
+	if err := wire.Decode(frame, &answer); err != nil {
 		panic(err) // this process made the frame
 	}
 	if !countsAsSent(failure.Code) {
 		return server.AppendError(dst, answer.Header, failure)
 	}
 	// Clients read the message's place from these too.
-	w := remoting.Begin(dst, answer.Response(failure.Code), failure.Remark)
+	w := wire.Begin(dst, answer.Response(failure.Code), failure.Remark)
 	for _, f := range answer.Fields {
 		w.Bytes(string(f.Name), f.Value)
 	}

@@ -3,10 +3,10 @@ package broker
 import (
 	"bytes"
 
-	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // What a client's decoder of records can read.
@@ -21,13 +21,13 @@ const (
 	decodesCopies
 )
 
-func decoderOf(request *remoting.Command) int32 {
+func decoderOf(request *wire.Command) int32 {
 	switch {
-	case request.FromGo && request.Version >= remoting.Version:
+	case request.FromGo && request.Version >= wire.Version:
 		return decodesCopies
 	case request.FromGo:
 		return decodesByteTopics
-	case request.Version >= remoting.Version5:
+	case request.Version >= wire.Version5:
 		return decodesWideTopics
 	}
 	return decodesShortTopics

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A progressReport is the answer about every group, as it is being written.
@@ -20,7 +20,7 @@ type progressReport struct {
 }
 
 // allConsumeStats covers each listed group in the topics in which it has offsets.
-func (s *session) allConsumeStats(request *remoting.Command) error {
+func (s *session) allConsumeStats(request *wire.Command) error {
 	onlyOrdered, address := request.Is("isOrder", "true"), s.conn.Local
 	return s.listLater(request.Header, func() ([]byte, error) {
 		r := progressReport{body: []byte(`{"consumeStatsList":[`)}
@@ -29,7 +29,7 @@ func (s *session) allConsumeStats(request *remoting.Command) error {
 				continue
 			}
 			r.separate()
-			r.body = append(remoting.AppendJSON(append(r.body, '{'), group), ":["...)
+			r.body = append(wire.AppendJSON(append(r.body, '{'), group), ":["...)
 			for _, name := range s.offsets.Topics(group) {
 				if t := s.topics.Find([]byte(name)); t != nil && (t.Order || !onlyOrdered) {
 					if err := s.reportProgress(&r, group, t); err != nil {
@@ -44,14 +44,14 @@ func (s *session) allConsumeStats(request *remoting.Command) error {
 }
 
 func (s *session) reportProgress(r *progressReport, group string, t *topics.Topic) error {
-	var table remoting.QueueTable[queueProgress]
+	var table wire.QueueTable[queueProgress]
 	for id, q := range t.Queues()[:t.ReadQueues] {
 		p, err := s.queueProgress(group, q)
 		if err != nil {
 			return err
 		}
 		r.lag, r.inFlight = r.lag+p.End-p.Committed, r.inFlight+p.Pulled-p.Committed
-		table = append(table, remoting.QueueRow[queueProgress]{Queue: s.messageQueue(t.Name(), id), Value: p})
+		table = append(table, wire.QueueRow[queueProgress]{Queue: s.messageQueue(t.Name(), id), Value: p})
 	}
 	var rate float64
 	if traffic := s.stats.Find(t.Name(), group); traffic != nil {
@@ -60,7 +60,7 @@ func (s *session) reportProgress(r *progressReport, group string, t *topics.Topi
 	r.separate()
 	r.body = fmt.Appendf(table.AppendTo(append(r.body, `{"offsetTable":`...)), `,"consumeTps":%f}`, rate)
 	if len(r.body) > maxAnswerBytes {
-		return remoting.Errorf(remoting.SystemError, "the groups' progress is more than a frame holds: ask for one group at a time, with consumerProgress -g")
+		return wire.Errorf(wire.SystemError, "the groups' progress is more than a frame holds: ask for one group at a time, with consumerProgress -g")
 	}
 	return nil
 }

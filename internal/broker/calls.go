@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/stats"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 var processStart = time.Now()
@@ -17,14 +17,14 @@ func uptime() time.Duration { return time.Since(processStart) + 1 }
 
 // A call is a request on its way to an answer.
 type call struct {
-	request remoting.Header
+	request wire.Header
 	// arrived is the uptime at which the connection began on the requests that came with it.
 	arrived time.Duration
 }
 
 func (c call) outcome(response int) stats.Outcome {
 	o := stats.Outcome{Request: int32(c.request.Code), Response: int32(response), OneWay: c.request.IsOneWay()}
-	if response == remoting.UnknownRequest {
+	if response == wire.UnknownRequest {
 		o.Request = stats.UnsupportedRequest
 	}
 	return o
@@ -55,19 +55,19 @@ func (s *streak) end() {
 }
 
 // postpone says that another goroutine will answer the request in hand.
-func (s *session) postpone(request remoting.Header) call {
+func (s *session) postpone(request wire.Header) call {
 	s.postponed = true
 	return call{request, s.arrived}
 }
 
 // conclude ends a postponed request, and answers it if it has failed.
 func (s *session) conclude(c call, err error) {
-	response := remoting.Success
+	response := wire.Success
 	if err != nil {
 		var frame []byte
 		frame, response = s.refuse(nil, c.request, nil, err)
 		s.conn.Write(frame)
-	} else if c.request.Code == remoting.PullMessage || c.request.Code == remoting.LitePullMessage {
+	} else if c.request.Code == wire.PullMessage || c.request.Code == wire.LitePullMessage {
 		return // answerPull has counted it, under its own code
 	}
 	s.config.Calls.Count(c.outcome(response), uptime()-c.arrived, 1)
@@ -79,7 +79,7 @@ type unanswered struct{ error }
 func (u unanswered) Unwrap() error { return u.error }
 
 // refuse notes a failed request, and appends its answer.
-func (s *session) refuse(dst []byte, request remoting.Header, fields []remoting.Field, err error) (_ []byte, response int) {
+func (s *session) refuse(dst []byte, request wire.Header, fields []wire.Field, err error) (_ []byte, response int) {
 	failure := s.noteFailure(request, fields, err)
 	if !errors.As(err, new(unanswered)) {
 		dst = server.AppendError(dst, request, failure)
@@ -88,7 +88,7 @@ func (s *session) refuse(dst []byte, request remoting.Header, fields []remoting.
 }
 
 // noteFailure counts and logs a refusal, and returns the answer.
-func (s *session) noteFailure(request remoting.Header, fields []remoting.Field, err error) *remoting.Error {
+func (s *session) noteFailure(request wire.Header, fields []wire.Field, err error) *wire.Error {
 	failure, cause := classify(err)
 	if cause != "" {
 		s.config.Refusals.Count(cause)
@@ -101,15 +101,15 @@ func (s *session) noteFailure(request remoting.Header, fields []remoting.Field, 
 
 // isOrdinary is true of the answers that RocketMQ spells as errors: there is no such thing, or the master has stored it alone.
 func isOrdinary(request int, err error) bool {
-	answer, ok := errors.AsType[*remoting.Error](err)
+	answer, ok := errors.AsType[*wire.Error](err)
 	if !ok {
 		return errors.Is(err, context.Canceled) // the client has left
 	}
 	switch request {
-	case remoting.GetConsumerList, remoting.GetProducerConnections, remoting.GetBrokerStats, remoting.ViewMessageByID:
-		if answer.Code == remoting.SystemError {
+	case wire.GetConsumerList, wire.GetProducerConnections, wire.GetBrokerStats, wire.ViewMessageByID:
+		if answer.Code == wire.SystemError {
 			return true
 		}
 	}
-	return answer.Code == remoting.NotFound || answer.Code == remoting.ConsumerOffline || countsAsSent(answer.Code)
+	return answer.Code == wire.NotFound || answer.Code == wire.ConsumerOffline || countsAsSent(answer.Code)
 }

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // brokerConfig answers with the settings in the form of RocketMQ's broker.conf.
-func (s *session) brokerConfig(request *remoting.Command) error {
+func (s *session) brokerConfig(request *wire.Command) error {
 	options, itoa := s.store.Options(), func(n int64) string { return strconv.FormatInt(n, 10) }
 	settings := map[string]string{
 		"brokerClusterName":           s.config.Cluster,

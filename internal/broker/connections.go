@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 type connection struct {
@@ -26,15 +26,15 @@ type shownSubscription struct {
 	Codes []int32  `json:"codeSet,omitempty"`
 }
 
-func (s *session) consumerConnections(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) consumerConnections(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := groupOf(&args)
 	if args.Err != nil {
 		return args.Err
 	}
 	clients, part := s.consumers.Clients(group), s.consumers.Describe(group)
 	if clients == nil {
-		return remoting.Errorf(remoting.ConsumerOffline, "the consumer group %s is not online", group)
+		return wire.Errorf(wire.ConsumerOffline, "the consumer group %s is not online", group)
 	}
 	table := map[string]shownSubscription{}
 	for _, subscription := range part.Subscriptions {
@@ -50,20 +50,20 @@ func (s *session) consumerConnections(request *remoting.Command) error {
 	}{part.Mode, connections(clients), table})
 }
 
-func (s *session) producerConnections(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) producerConnections(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := args.Text("producerGroup")
 	if args.Err != nil {
 		return args.Err
 	}
 	clients := s.producers.Clients(group)
 	if clients == nil {
-		return remoting.Errorf(remoting.SystemError, "the producer group %q is not online", group)
+		return wire.Errorf(wire.SystemError, "the producer group %q is not online", group)
 	}
 	return replyJSON(s, request, map[string][]connection{"connectionSet": connections(clients)})
 }
 
-func (s *session) allProducers(request *remoting.Command) error {
+func (s *session) allProducers(request *wire.Command) error {
 	type producer struct {
 		ClientID string `json:"clientId"`
 		Address  string `json:"remoteIP"`

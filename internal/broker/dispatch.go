@@ -1,14 +1,14 @@
 package broker
 
 import (
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
-func (s *session) dispatch(request *remoting.Command) error {
+func (s *session) dispatch(request *wire.Command) error {
 	switch request.Code {
-	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatch:
+	case wire.SendMessage, wire.SendMessageV2, wire.SendBatch:
 		return s.send(request)
-	case remoting.PullMessage, remoting.LitePullMessage:
+	case wire.PullMessage, wire.LitePullMessage:
 		if err := s.admitPull(request); err != nil {
 			return err
 		}
@@ -20,73 +20,73 @@ func (s *session) dispatch(request *remoting.Command) error {
 	return unsupported(request.Code)
 }
 
-var handlers = map[int]func(*session, *remoting.Command) error{
+var handlers = map[int]func(*session, *wire.Command) error{
 	// Clients.
-	remoting.Heartbeat:            (*session).heartbeat,
-	remoting.UnregisterClient:     (*session).unregister,
-	remoting.GetConsumerList:      (*session).consumerList,
-	remoting.CheckClientConfig:    (*session).checkClientConfig,
-	remoting.LockQueues:           (*session).lockQueues,
-	remoting.UnlockQueues:         (*session).lockQueues,
-	remoting.UpdateConsumerOffset: (*session).updateConsumerOffset,
-	remoting.QueryConsumerOffset:  (*session).queryConsumerOffset,
-	remoting.GetMinOffset:         (*session).describeQueue,
-	remoting.GetMaxOffset:         (*session).describeQueue,
-	remoting.SearchOffsetByTime:   (*session).describeQueue,
-	remoting.GetEarliestStoreTime: (*session).describeQueue,
-	remoting.QueryMessage:         (*session).queryMessage,
-	remoting.ViewMessageByID:      (*session).viewMessage,
-	remoting.SendMessageBack:      (*session).sendBack,
-	remoting.EndTransaction:       (*session).endTransaction,
-	remoting.SendReply:            (*session).sendReply,
-	remoting.SendReplyV2:          (*session).sendReply,
-	remoting.SetRequestMode:       (*session).setRequestMode,
+	wire.Heartbeat:            (*session).heartbeat,
+	wire.UnregisterClient:     (*session).unregister,
+	wire.GetConsumerList:      (*session).consumerList,
+	wire.CheckClientConfig:    (*session).checkClientConfig,
+	wire.LockQueues:           (*session).lockQueues,
+	wire.UnlockQueues:         (*session).lockQueues,
+	wire.UpdateConsumerOffset: (*session).updateConsumerOffset,
+	wire.QueryConsumerOffset:  (*session).queryConsumerOffset,
+	wire.GetMinOffset:         (*session).describeQueue,
+	wire.GetMaxOffset:         (*session).describeQueue,
+	wire.SearchOffsetByTime:   (*session).describeQueue,
+	wire.GetEarliestStoreTime: (*session).describeQueue,
+	wire.QueryMessage:         (*session).queryMessage,
+	wire.ViewMessageByID:      (*session).viewMessage,
+	wire.SendMessageBack:      (*session).sendBack,
+	wire.EndTransaction:       (*session).endTransaction,
+	wire.SendReply:            (*session).sendReply,
+	wire.SendReplyV2:          (*session).sendReply,
+	wire.SetRequestMode:       (*session).setRequestMode,
 
 	// Tools, about topics.
-	remoting.CreateTopic:       (*session).createTopic,
-	remoting.CreateTopics:      (*session).createTopics,
-	remoting.QueryConsumeQueue: (*session).queueEntries,
-	remoting.DeleteTopic:       (*session).deleteTopic,
-	remoting.GetTopicConfig:    (*session).topicConfig,
-	remoting.GetAllTopics:      listing((*session).allTopics),
-	remoting.GetSystemTopics:   (*session).systemTopics,
-	remoting.GetTopicStats:     (*session).topicStats,
-	remoting.GetTopicConsumers: listing((*session).topicConsumers),
+	wire.CreateTopic:       (*session).createTopic,
+	wire.CreateTopics:      (*session).createTopics,
+	wire.QueryConsumeQueue: (*session).queueEntries,
+	wire.DeleteTopic:       (*session).deleteTopic,
+	wire.GetTopicConfig:    (*session).topicConfig,
+	wire.GetAllTopics:      listing((*session).allTopics),
+	wire.GetSystemTopics:   (*session).systemTopics,
+	wire.GetTopicStats:     (*session).topicStats,
+	wire.GetTopicConsumers: listing((*session).topicConsumers),
 
 	// Tools, about groups.
-	remoting.PutGroup:               (*session).putGroup,
-	remoting.PutGroups:              (*session).putGroups,
-	remoting.GetAllConsumeStats:     (*session).allConsumeStats,
-	remoting.DeleteGroup:            (*session).deleteGroup,
-	remoting.GetGroup:               (*session).groupConfig,
-	remoting.GetAllGroups:           listing((*session).allGroups),
-	remoting.GetConsumeStats:        (*session).consumeStats,
-	remoting.ResetOffset:            (*session).resetOffset,
-	remoting.GetConsumerConnections: listing((*session).consumerConnections),
-	remoting.GetProducerConnections: listing((*session).producerConnections),
-	remoting.GetAllProducers:        listing((*session).allProducers),
-	remoting.GetConsumerStatus:      (*session).consumerStatus,
-	remoting.GetConsumerRunningInfo: (*session).runningInfo,
-	remoting.ConsumeDirectly:        (*session).consumeDirectly,
+	wire.PutGroup:               (*session).putGroup,
+	wire.PutGroups:              (*session).putGroups,
+	wire.GetAllConsumeStats:     (*session).allConsumeStats,
+	wire.DeleteGroup:            (*session).deleteGroup,
+	wire.GetGroup:               (*session).groupConfig,
+	wire.GetAllGroups:           listing((*session).allGroups),
+	wire.GetConsumeStats:        (*session).consumeStats,
+	wire.ResetOffset:            (*session).resetOffset,
+	wire.GetConsumerConnections: listing((*session).consumerConnections),
+	wire.GetProducerConnections: listing((*session).producerConnections),
+	wire.GetAllProducers:        listing((*session).allProducers),
+	wire.GetConsumerStatus:      (*session).consumerStatus,
+	wire.GetConsumerRunningInfo: (*session).runningInfo,
+	wire.ConsumeDirectly:        (*session).consumeDirectly,
 
 	// Tools, about transactions.
-	remoting.ListTransactions:  (*session).listTransactions,
-	remoting.ResumeTransaction: (*session).resumeTransaction,
+	wire.ListTransactions:  (*session).listTransactions,
+	wire.ResumeTransaction: (*session).resumeTransaction,
 
 	// Tools, about the broker.
-	remoting.GetRuntimeInfo:     (*session).runtimeInfo,
-	remoting.GetBrokerStats:     (*session).brokerStats,
-	remoting.GetBrokerConfig:    (*session).brokerConfig,
-	remoting.GetReplicaStatus:   (*session).replicaStatus,
-	remoting.GetColdReadLimits:  (*session).coldReadLimits,
-	remoting.DeleteExpiredLog:   (*session).cleanUp,
-	remoting.CleanExpiredQueues: (*session).cleanUp,
-	remoting.CleanUnusedTopics:  (*session).cleanUp,
-	remoting.UpdateBrokerConfig: func(*session, *remoting.Command) error { return remoting.ErrRemoteConfig },
+	wire.GetRuntimeInfo:     (*session).runtimeInfo,
+	wire.GetBrokerStats:     (*session).brokerStats,
+	wire.GetBrokerConfig:    (*session).brokerConfig,
+	wire.GetReplicaStatus:   (*session).replicaStatus,
+	wire.GetColdReadLimits:  (*session).coldReadLimits,
+	wire.DeleteExpiredLog:   (*session).cleanUp,
+	wire.CleanExpiredQueues: (*session).cleanUp,
+	wire.CleanUnusedTopics:  (*session).cleanUp,
+	wire.UpdateBrokerConfig: func(*session, *wire.Command) error { return wire.ErrRemoteConfig },
 }
 
 // setRequestMode accepts the one mode that every group has.
-func (s *session) setRequestMode(request *remoting.Command) error {
+func (s *session) setRequestMode(request *wire.Command) error {
 	var body struct {
 		Mode string `json:"mode"`
 	}

@@ -5,15 +5,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/timers"
+	"github.com/uringmq/uringmq/internal/broker/timers"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // sendWithCare is the rest of a send that may not go straight to its queue: a
 // timer, a half message, a consumer's own retry, or a duplicate.
-func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *store.Queue) (err error) {
+func (s *session) sendWithCare(request *wire.Command, r *sendRequest, q *store.Queue) (err error) {
 	drafts, now := s.scratch.drafts, s.store.Now()
 	group, isRetry := strings.CutPrefix(q.Topic().Name(), record.RetryPrefix)
 	var due, checkAt int64
@@ -24,7 +24,7 @@ func (s *session) sendWithCare(request *remoting.Command, r *sendRequest, q *sto
 	}
 	if isRetry {
 		if r.isBatch {
-			return remoting.Errorf(remoting.IllegalMessage, "a retry topic takes no batch")
+			return wire.Errorf(wire.IllegalMessage, "a retry topic takes no batch")
 		}
 		if err := cmp.Or(s.admitGroup(group), s.admitGroupTopics(group)); err != nil {
 			return err
@@ -80,9 +80,9 @@ func (s *session) holdOf(r *sendRequest, now time.Time) (due, checkAt int64, err
 	switch {
 	case err != nil:
 	case r.isBatch && (r.isHalf || due > 0):
-		err = remoting.Errorf(remoting.IllegalMessage, "a batch cannot hold a delayed message or a transaction's")
+		err = wire.Errorf(wire.IllegalMessage, "a batch cannot hold a delayed message or a transaction's")
 	case r.isHalf && due > 0 && r.draft.Reconsumed == 0:
-		err = remoting.Errorf(remoting.IllegalMessage, "a transaction's message cannot be delayed")
+		err = wire.Errorf(wire.IllegalMessage, "a transaction's message cannot be delayed")
 	case r.isHalf && due == 0:
 		checkAt, err = s.config.Transactions.FirstCheck(r.draft.Properties, now)
 	case due == 0:
@@ -97,7 +97,7 @@ func (s *session) holdOf(r *sendRequest, now time.Time) (due, checkAt int64, err
 }
 
 // acknowledgeAgain repeats the answer to an earlier send.
-func (s *session) acknowledgeAgain(request *remoting.Command, r *sendRequest, originals []store.Original) {
+func (s *session) acknowledgeAgain(request *wire.Command, r *sendRequest, originals []store.Original) {
 	ids, ticket := s.scratch.ids[:0], originals[0].Ticket
 	for _, o := range originals {
 		ids = append(record.AppendOffsetID(ids, o.StoreHost, o.LogOffset), ',')

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // maxEntries bounds the entries of a queue in one answer.
@@ -27,15 +27,15 @@ type queueExcerpt struct {
 }
 
 // queueEntries answers with only the queue's bounds if the index is outside them.
-func (s *session) queueEntries(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) queueEntries(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	from, count := args.Int("index", 64), args.Int("count", 32)
 	t, q, err := s.queue(&args)
 	if err != nil {
 		return err
 	}
 	if count < 1 || count > maxEntries {
-		return remoting.Errorf(remoting.BadParameter, "count is %d: it must be 1 to %d", count, maxEntries)
+		return wire.Errorf(wire.BadParameter, "count is %d: it must be 1 to %d", count, maxEntries)
 	}
 	var excerpt queueExcerpt
 	if group := string(request.Field("consumerGroup")); group != "" {
@@ -48,7 +48,7 @@ func (s *session) queueEntries(request *remoting.Command) error {
 	}
 	return s.listLater(header, func() (_ []byte, err error) {
 		if excerpt.Min, excerpt.Max, err = q.Bounds(context.Background()); err != nil || from < excerpt.Min || from >= excerpt.Max {
-			return remoting.AppendJSON(nil, excerpt), err
+			return wire.AppendJSON(nil, excerpt), err
 		}
 		entries, err := q.Entries(from, int(count))
 		for _, e := range entries {
@@ -58,6 +58,6 @@ func (s *session) queueEntries(request *remoting.Command) error {
 			}
 			excerpt.Entries = append(excerpt.Entries, entry)
 		}
-		return remoting.AppendJSON(nil, excerpt), err
+		return wire.AppendJSON(nil, excerpt), err
 	})
 }

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/groupconfig"
-	"github.com/uringmq/uringmq/internal/quota"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // systemGroups consume without being listed: RocketMQ's built-in groups, and those of uringmq's own commands.
@@ -32,7 +32,7 @@ func (b *Broker) retryTopic(ctx context.Context, group string) (*topics.Topic, e
 	return b.topics.Ensure(ctx, record.RetryPrefix+group, topics.Plain(queues))
 }
 
-func (s *session) putGroup(request *remoting.Command) error {
+func (s *session) putGroup(request *wire.Command) error {
 	config, err := groupconfig.Parse(request.Body)
 	if err != nil {
 		return err
@@ -59,8 +59,8 @@ func (s *session) applyGroup(config *groupconfig.Config) (store.Ticket, error) {
 	return ticket, err
 }
 
-func (s *session) deleteGroup(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) deleteGroup(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := groupIn(&args, "groupName")
 	if args.Err != nil {
 		return args.Err
@@ -84,8 +84,8 @@ func (s *session) deleteGroup(request *remoting.Command) error {
 	return nil
 }
 
-func (s *session) groupConfig(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) groupConfig(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := groupIn(&args, "group")
 	if args.Err != nil {
 		return args.Err
@@ -96,7 +96,7 @@ func (s *session) groupConfig(request *remoting.Command) error {
 	return replyJSON(s, request, s.settings.Get(group))
 }
 
-func (s *session) allGroups(request *remoting.Command) error {
+func (s *session) allGroups(request *wire.Command) error {
 	return replyJSON(s, request, struct {
 		Version   dataVersion                    `json:"dataVersion"`
 		Table     map[string]*groupconfig.Config `json:"subscriptionGroupTable"`

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/uringmq/uringmq/internal/remoting"
+import "github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 
 // A Follower is a replica that is connected to this broker.
 type Follower struct {
@@ -28,7 +28,7 @@ type replicaStatus struct {
 	Slave     *slaveStatus     `json:"haClientRuntimeInfo,omitempty"`
 }
 
-func (s *session) replicaStatus(request *remoting.Command) error {
+func (s *session) replicaStatus(request *wire.Command) error {
 	if s.config.Master != nil {
 		return replyJSON(s, request, replicaStatus{Slave: &slaveStatus{s.config.Master(), s.store.Stats().LogEnd}})
 	}

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/groupconfig"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // This file has the requests that make many topics or groups. A list with an invalid entry changes nothing.
@@ -20,7 +20,7 @@ const maxListEntries = 10_000
 
 func checkListLength(entries int) error {
 	if entries == 0 || entries > maxListEntries {
-		return remoting.Errorf(remoting.BadParameter, "the list has %d entries: it must have 1 to %d", entries, maxListEntries)
+		return wire.Errorf(wire.BadParameter, "the list has %d entries: it must have 1 to %d", entries, maxListEntries)
 	}
 	return nil
 }
@@ -30,12 +30,12 @@ func stoppedAt(kind, name string, done int, err error) error {
 	failure, cause := classify(err)
 	const format = "%s %.255q: %s (%d of the list are done)"
 	if cause == "" {
-		return remoting.Errorf(failure.Code, format, kind, name, failure.Remark, done)
+		return wire.Errorf(failure.Code, format, kind, name, failure.Remark, done)
 	}
 	return overLimit(cause, failure.Code, format, kind, name, failure.Remark, done)
 }
 
-func (s *session) createTopics(request *remoting.Command) error {
+func (s *session) createTopics(request *wire.Command) error {
 	var body struct {
 		List []topicConfig `json:"topicConfigList"`
 	}
@@ -58,7 +58,7 @@ func (s *session) createTopics(request *remoting.Command) error {
 
 func checkListedTopic(t topicConfig) error {
 	if err := record.CheckTopic(t.Name); err != nil {
-		return remoting.Errorf(remoting.BadParameter, "%v", err)
+		return wire.Errorf(wire.BadParameter, "%v", err)
 	}
 	return cmp.Or(checkTopicConfig(t.Config), changeAttributes(map[string]string{}, attributeChanges(t.Config)))
 }
@@ -76,7 +76,7 @@ func attributeChanges(config topics.Config) string {
 	return strings.Join(changes, ",")
 }
 
-func (s *session) putGroups(request *remoting.Command) error {
+func (s *session) putGroups(request *wire.Command) error {
 	var body struct {
 		List []json.RawMessage `json:"groupConfigList"`
 	}

@@ -7,17 +7,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/quota"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // lockQueues takes or frees locks. A queue that does not exist is not granted.
-func (s *session) lockQueues(request *remoting.Command) error {
+func (s *session) lockQueues(request *wire.Command) error {
 	var body struct {
-		Group    string                  `json:"consumerGroup"`
-		ClientID string                  `json:"clientId"`
-		Queues   []remoting.MessageQueue `json:"mqSet"`
+		Group    string              `json:"consumerGroup"`
+		ClientID string              `json:"clientId"`
+		Queues   []wire.MessageQueue `json:"mqSet"`
 	}
 	if err := decodeBody(request, &body); err != nil {
 		return err
@@ -27,7 +27,7 @@ func (s *session) lockQueues(request *remoting.Command) error {
 	}
 	var held []*store.Queue
 	var noRoom error
-	granted, now := []remoting.MessageQueue{}, time.Now()
+	granted, now := []wire.MessageQueue{}, time.Now()
 	for _, named := range body.Queues {
 		t := s.topics.Find([]byte(named.Topic))
 		if t == nil {
@@ -37,7 +37,7 @@ func (s *session) lockQueues(request *remoting.Command) error {
 		if err != nil {
 			continue
 		}
-		if request.Code == remoting.UnlockQueues {
+		if request.Code == wire.UnlockQueues {
 			s.locks.Unlock(body.Group, q, body.ClientID)
 			continue
 		}
@@ -51,15 +51,15 @@ func (s *session) lockQueues(request *remoting.Command) error {
 			granted, held = append(granted, named), append(held, q)
 		}
 	}
-	if request.Code == remoting.UnlockQueues {
+	if request.Code == wire.UnlockQueues {
 		_, _ = s.locks.Save(&s.patience) // losing it only delays the next holder
 		return s.reply(request, nil)
 	}
 	// An error would take from the client the locks that it has renewed.
 	if noRoom != nil && len(granted) == 0 {
-		return overLimit("memory", remoting.SystemError, "there is no room for another lock of group %s: %v", body.Group, noRoom)
+		return overLimit("memory", wire.SystemError, "there is no room for another lock of group %s: %v", body.Group, noRoom)
 	}
-	answer := remoting.AppendJSON(nil, map[string][]remoting.MessageQueue{"lockOKMQSet": granted})
+	answer := wire.AppendJSON(nil, map[string][]wire.MessageQueue{"lockOKMQSet": granted})
 	// A renewal must not wait for the disk, or a stall would stop every orderly consumer.
 	if !slices.ContainsFunc(held, func(q *store.Queue) bool { return !s.locks.IsConfirmed(body.Group, q) }) {
 		return s.reply(request, answer)

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"math"
 
-	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxQueryCount is RocketMQ's limit on the results of a look-up by key.
 const maxQueryCount = 64
 
-func (s *session) queryMessage(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) queryMessage(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	query := store.KeyQuery{
 		Key: args.Text("key"), From: args.IntOr("beginTimestamp", 64, 0), To: args.IntOr("endTimestamp", 64, math.MaxInt64),
 		ReadLimits: store.ReadLimits{Count: int(min(args.IntOr("maxNum", 32, 0), maxQueryCount)), Bytes: store.MaxReadBytes},
@@ -32,9 +32,9 @@ func (s *session) queryMessage(request *remoting.Command) error {
 			if err := t.QueryWithPending(context.Background(), query, &r.Records); err != nil {
 				return err
 			}
-			code, remark := remoting.Success, ""
+			code, remark := wire.Success, ""
 			if len(r.List) == 0 {
-				code, remark = remoting.NotFound, "no message has that key in that span of time"
+				code, remark = wire.NotFound, "no message has that key in that span of time"
 			}
 			w := r.begin(header, code, remark)
 			// The index is never behind the log.
@@ -46,15 +46,15 @@ func (s *session) queryMessage(request *remoting.Command) error {
 	})
 }
 
-func (s *session) viewMessage(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) viewMessage(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	logOffset := args.Int("offset", 64)
 	if args.Err != nil {
 		return args.Err
 	}
 	return s.later(header, func() error {
 		return s.withRecordAt(logOffset, s.store.ViewAt, func(r *result) {
-			w := r.begin(header, remoting.Success, "")
+			w := r.begin(header, wire.Success, "")
 			s.writeResult(&w, r)
 		})
 	})
@@ -65,7 +65,7 @@ func (s *session) withRecordAt(logOffset int64, read func(context.Context, int64
 	return s.withResult(func(r *result) error {
 		err := read(context.Background(), logOffset, &r.Records)
 		if errors.Is(err, store.ErrNotFound) {
-			return remoting.Errorf(remoting.SystemError, "%v", err)
+			return wire.Errorf(wire.SystemError, "%v", err)
 		} else if err == nil {
 			use(r)
 		}

@@ -8,17 +8,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 const maxClientIDLength = 1024
 
 func checkClientID(id string) error {
 	if id == "" || len(id) > maxClientIDLength {
-		return remoting.Errorf(remoting.BadParameter, "a client's id must have 1 to %d bytes", maxClientIDLength)
+		return wire.Errorf(wire.BadParameter, "a client's id must have 1 to %d bytes", maxClientIDLength)
 	}
 	return checkShown("a client's id", id)
 }
@@ -26,7 +26,7 @@ func checkClientID(id string) error {
 // checkShown is for a name that mqadmin prints as it is.
 func checkShown(what, name string) error {
 	if escape.Line(name) != name {
-		return remoting.Errorf(remoting.BadParameter, "%s has control characters", what)
+		return wire.Errorf(wire.BadParameter, "%s has control characters", what)
 	}
 	return nil
 }
@@ -46,7 +46,7 @@ func (beat *heartbeat) check() error {
 	for _, p := range beat.Producers {
 		// Its name is only ever shown, so RocketMQ takes any.
 		if len(p.Group) > record.MaxNameLength {
-			return remoting.Errorf(remoting.BadParameter, "a producer group's name has more than the limit of %d bytes", record.MaxNameLength)
+			return wire.Errorf(wire.BadParameter, "a producer group's name has more than the limit of %d bytes", record.MaxNameLength)
 		}
 		if err := checkShown("a producer group's name", p.Group); err != nil {
 			return err
@@ -57,16 +57,16 @@ func (beat *heartbeat) check() error {
 			return err
 		}
 		if err := record.CheckTopic(record.RetryPrefix + c.Group); err != nil {
-			return remoting.Errorf(remoting.BadParameter, "group %s cannot have a retry topic: %v", c.Group, err)
+			return wire.Errorf(wire.BadParameter, "group %s cannot have a retry topic: %v", c.Group, err)
 		}
 	}
 	return nil
 }
 
-func (s *session) heartbeat(request *remoting.Command) error {
+func (s *session) heartbeat(request *wire.Command) error {
 	var beat heartbeat
 	if err := json.Unmarshal(request.Body, &beat); err != nil {
-		return remoting.Errorf(remoting.BadParameter, "the heartbeat's body is not valid: %v", err)
+		return wire.Errorf(wire.BadParameter, "the heartbeat's body is not valid: %v", err)
 	}
 	if err := beat.check(); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (s *session) heartbeat(request *remoting.Command) error {
 		return refusal
 	}
 	if beat.WithoutSubscriptions {
-		w := remoting.Begin(s.replies, request.Response(remoting.Success), "")
+		w := wire.Begin(s.replies, request.Response(wire.Success), "")
 		w.Text("IS_SUB_CHANGE", "true")
 		s.replies = w.End(0)
 		return nil
@@ -122,7 +122,7 @@ func (s *session) join(client groups.Client[*session], part groups.Part) error {
 	return err
 }
 
-func (s *session) unregister(request *remoting.Command) error {
+func (s *session) unregister(request *wire.Command) error {
 	s.readers = readers{}
 	s.consumers.Leave(s, string(request.Field("consumerGroup")))
 	s.producers.Leave(s, string(request.Field("producerGroup")))
@@ -130,8 +130,8 @@ func (s *session) unregister(request *remoting.Command) error {
 	return s.reply(request, nil)
 }
 
-func (s *session) consumerList(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) consumerList(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := groupOf(&args)
 	if args.Err != nil {
 		return args.Err
@@ -141,13 +141,13 @@ func (s *session) consumerList(request *remoting.Command) error {
 		if err := s.admitGroup(group); err != nil {
 			return err
 		}
-		return remoting.Errorf(remoting.SystemError, "group %s has no members", group)
+		return wire.Errorf(wire.SystemError, "group %s has no members", group)
 	}
 	return replyJSON(s, request, map[string][]string{"consumerIdList": ids})
 }
 
 // checkClientConfig lets a consumer with a filter that cannot be served fail at its start.
-func (s *session) checkClientConfig(request *remoting.Command) error {
+func (s *session) checkClientConfig(request *wire.Command) error {
 	var config struct {
 		Subscription groups.Subscription `json:"subscriptionData"`
 	}
@@ -184,7 +184,7 @@ func (s *session) GroupChanged(group string) {
 		s.requests.Go(func() {
 			for changed := n.take(); changed != nil; changed = n.take() {
 				for _, group := range changed {
-					s.conn.Tell(remoting.NotifyConsumersChanged, nil, remoting.TextField("consumerGroup", group))
+					s.conn.Tell(wire.NotifyConsumersChanged, nil, wire.TextField("consumerGroup", group))
 				}
 			}
 		})

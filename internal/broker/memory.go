@@ -4,9 +4,9 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/quota"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 const (
@@ -60,7 +60,7 @@ func (b *Broker) admitHalf() error {
 	// An eighth is theirs, whatever members and statistics have taken.
 	m := &b.memory
 	if err := m.live.Check(halfCost, quota.Normal); err != nil && m.halves.Load()*halfCost >= m.live.Limit()/8 {
-		return overLimit("memory", remoting.Unavailable, "there is no memory for another undecided transaction: %v", err)
+		return overLimit("memory", wire.Unavailable, "there is no memory for another undecided transaction: %v", err)
 	}
 	return nil
 }

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/quota"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
-	"github.com/uringmq/uringmq/internal/transactions"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/broker/transactions"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Meters are what the broker counts for /metrics. They outlive it.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/timers"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/timers"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Policy is what a broker lets its clients do.
@@ -60,17 +60,17 @@ func within[T int | time.Duration](name string, value, low, high T) error {
 	return nil
 }
 
-var errNotReadable = remoting.Errorf(remoting.NoPermission, "the broker is not readable: see its --permission")
+var errNotReadable = wire.Errorf(wire.NoPermission, "the broker is not readable: see its --permission")
 
 func (b *Broker) checkSize(body []byte) error {
 	if limit := b.config.MaxMessageSize; len(body) > limit {
-		return overLimit("message_size", remoting.IllegalMessage, "the body has %d bytes, more than the size limit of %d (--max-message-size)", len(body), limit)
+		return overLimit("message_size", wire.IllegalMessage, "the body has %d bytes, more than the size limit of %d (--max-message-size)", len(body), limit)
 	}
 	return nil
 }
 
 // admitPull checks what the policy says of a pull.
-func (b *Broker) admitPull(request *remoting.Command) error {
+func (b *Broker) admitPull(request *wire.Command) error {
 	if b.config.Permission&topics.PermRead == 0 {
 		return errNotReadable
 	}
@@ -113,7 +113,7 @@ func (b *Broker) admitGroup(name string) error {
 		return err
 	}
 	if !b.config.AutoCreateGroups {
-		return remoting.Errorf(remoting.NoGroup, "group %s does not exist, and the broker makes none by itself: use mqadmin updateSubGroup", name)
+		return wire.Errorf(wire.NoGroup, "group %s does not exist, and the broker makes none by itself: use mqadmin updateSubGroup", name)
 	}
 	if b.hasOffsets(name) {
 		return nil

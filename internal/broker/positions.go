@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A new group starts at the first message of a young queue, unless it asks for a time. RocketMQ does so
@@ -19,15 +19,15 @@ const (
 	youngQueueAge = 5 * time.Minute
 )
 
-func (s *session) updateConsumerOffset(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) updateConsumerOffset(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group, position := groupOf(&args), args.Int("commitOffset", 64)
 	_, q, err := s.queue(&args)
 	if err != nil {
 		return err
 	}
 	if position < 0 {
-		return remoting.Errorf(remoting.BadParameter, "commitOffset is %d: it cannot be negative", position)
+		return wire.Errorf(wire.BadParameter, "commitOffset is %d: it cannot be negative", position)
 	}
 	if err := s.admitGroup(group); err != nil {
 		return err
@@ -54,13 +54,13 @@ func (s *session) checkWithin(q *store.Queue, position int64) error {
 	}
 	_, end, err := q.Bounds(&s.patience)
 	if err == nil && position > end {
-		return remoting.Errorf(remoting.BadParameter, "commitOffset is %d, but queue %d of topic %s ends at %d", position, q.ID(), q.Topic().Name(), end)
+		return wire.Errorf(wire.BadParameter, "commitOffset is %d, but queue %d of topic %s ends at %d", position, q.ID(), q.Topic().Name(), end)
 	}
 	return err
 }
 
-func (s *session) queryConsumerOffset(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) queryConsumerOffset(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group := groupOf(&args)
 	_, q, err := s.queue(&args)
 	if err != nil {
@@ -89,7 +89,7 @@ func (s *session) queryConsumerOffset(request *remoting.Command) error {
 			}
 		}
 		if !known {
-			return remoting.Errorf(remoting.NotFound, "group %s has no offset in this queue", group)
+			return wire.Errorf(wire.NotFound, "group %s has no offset in this queue", group)
 		}
 		s.writeNumber(header, "offset", position)
 		return nil
@@ -109,17 +109,17 @@ func (s *session) isYoung(q *store.Queue) (young bool, err error) {
 	return young, err
 }
 
-func (s *session) writeNumber(request remoting.Header, name string, value int64) {
-	w := remoting.Begin(nil, request.Response(remoting.Success), "")
+func (s *session) writeNumber(request wire.Header, name string, value int64) {
+	w := wire.Begin(nil, request.Response(wire.Success), "")
 	w.Int(name, value)
 	s.conn.Write(w.End(0))
 }
 
 // describeQueue answers the requests for one figure of a queue.
-func (s *session) describeQueue(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) describeQueue(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	var at int64
-	if header.Code == remoting.SearchOffsetByTime {
+	if header.Code == wire.SearchOffsetByTime {
 		at = args.Int("timestamp", 64)
 	}
 	upper := request.Is("boundaryType", "UPPER")
@@ -133,15 +133,15 @@ func (s *session) describeQueue(request *remoting.Command) error {
 		name, value := "offset", end
 		switch {
 		case err != nil:
-		case header.Code == remoting.GetMinOffset:
+		case header.Code == wire.GetMinOffset:
 			value = oldest
-		case header.Code == remoting.GetEarliestStoreTime:
+		case header.Code == wire.GetEarliestStoreTime:
 			name = "timestamp"
 			value, err = s.storeTimeAt(q, oldest)
-		case header.Code == remoting.SearchOffsetByTime && upper:
+		case header.Code == wire.SearchOffsetByTime && upper:
 			value, err = q.Search(ctx, min(at, 1<<62)+1)
 			value = max(value-1, oldest)
-		case header.Code == remoting.SearchOffsetByTime:
+		case header.Code == wire.SearchOffsetByTime:
 			value, err = q.Search(ctx, at)
 		}
 		if err == nil {

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-func (b *Broker) messageQueue(topic string, id int) remoting.MessageQueue {
-	return remoting.MessageQueue{Broker: b.config.Name, ID: id, Topic: topic}
+func (b *Broker) messageQueue(topic string, id int) wire.MessageQueue {
+	return wire.MessageQueue{Broker: b.config.Name, ID: id, Topic: topic}
 }
 
 type queueStats struct {
@@ -22,14 +22,14 @@ type queueStats struct {
 	Updated int64 `json:"lastUpdateTimestamp"`
 }
 
-func (s *session) topicStats(request *remoting.Command) error {
+func (s *session) topicStats(request *wire.Command) error {
 	config, err := s.routedTopic(request)
 	if err != nil {
 		return err
 	}
 	header, t := request.Header, s.topics.Find([]byte(config.Name))
 	return s.listLater(header, func() (_ []byte, err error) {
-		table, rate := make(remoting.QueueTable[queueStats], max(config.ReadQueues, config.WriteQueues)), 0.0
+		table, rate := make(wire.QueueTable[queueStats], max(config.ReadQueues, config.WriteQueues)), 0.0
 		for id := range table {
 			table[id].Queue = s.messageQueue(config.Name, id)
 		}
@@ -62,8 +62,8 @@ type queueProgress struct {
 }
 
 // consumeStats covers the topics that the request names, or else those in which the group has offsets.
-func (s *session) consumeStats(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) consumeStats(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	group, named := groupOf(&args), request.Field("topicList")
 	if args.Err != nil {
 		return args.Err
@@ -77,7 +77,7 @@ func (s *session) consumeStats(request *remoting.Command) error {
 		names = s.offsets.Topics(group)
 	}
 	return s.listLater(header, func() ([]byte, error) {
-		var table remoting.QueueTable[queueProgress]
+		var table wire.QueueTable[queueProgress]
 		var rate float64
 		for _, name := range names {
 			t := s.topics.Find([]byte(name))
@@ -92,7 +92,7 @@ func (s *session) consumeStats(request *remoting.Command) error {
 				if err != nil {
 					return nil, err
 				}
-				table = append(table, remoting.QueueRow[queueProgress]{Queue: s.messageQueue(name, id), Value: progress})
+				table = append(table, wire.QueueRow[queueProgress]{Queue: s.messageQueue(name, id), Value: progress})
 			}
 		}
 		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"consumeTps":%f`, rate)
@@ -101,7 +101,7 @@ func (s *session) consumeStats(request *remoting.Command) error {
 			return nil, err
 		}
 		if len(risks) > 0 {
-			body = remoting.AppendJSON(append(body, remoting.QueueRisksKey...), risks)
+			body = wire.AppendJSON(append(body, wire.QueueRisksKey...), risks)
 		}
 		return append(body, '}'), nil
 	})
@@ -119,8 +119,8 @@ func (s *session) queueProgress(group string, q *store.Queue) (p queueProgress, 
 }
 
 // topicConsumers lists the groups that subscribe to a topic now, or have offsets in it.
-func (s *session) topicConsumers(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) topicConsumers(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	name := args.Text("topic")
 	if args.Err != nil {
 		return args.Err

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 const region = "DefaultRegion"
@@ -40,7 +40,7 @@ func (s *stamp) appendTo(p record.Properties) record.Properties {
 	return append(p, s.properties...)
 }
 
-func (s *stamp) answer(w *remoting.Builder) {
+func (s *stamp) answer(w *wire.Builder) {
 	w.Plain(record.PropertyRegion, []byte(region))
 	w.Plain(record.PropertyTraceOn, s.traceOn)
 }

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/uringmq/uringmq/internal/transactions"
+import "github.com/uringmq/uringmq/internal/broker/transactions"
 
 // proxyClientID is what every rocketmq-proxy calls itself in the heartbeats for its clients' transactions.
 const proxyClientID = "rmq-proxy-producer-client"

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/filters"
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/filters"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxPullWait is twice what stock clients ask for.
@@ -35,8 +35,8 @@ type pull struct {
 	memory server.Hold
 }
 
-func (s *session) pull(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) pull(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group, flags := groupOf(&args), args.IntOr("sysFlag", 32, 0)
 	// Parking is taken before the reader, so a change that the reader misses ends the wait.
 	p := &pull{call: call{request.Header, s.arrived}, parking: s.parking.Load(), from: args.Int("queueOffset", 64)}
@@ -44,7 +44,7 @@ func (s *session) pull(request *remoting.Command) error {
 	// Apache's Go pull consumer asks for 0 by default, and gets one message from Apache's broker.
 	p.limits.Count = min(cmp.Or(int(args.Int("maxMsgNums", 32)), 1), s.config.MaxPullMessages)
 	p.limits.Bytes = int(min(args.IntOr("maxMsgBytes", 32, 0), store.DefaultReadBytes))
-	if flags&remoting.PullMayWait != 0 {
+	if flags&wire.PullMayWait != 0 {
 		p.wait = time.Duration(min(max(args.IntOr("suspendTimeoutMillis", 64, 0), 0), maxPullWait.Milliseconds())) * time.Millisecond
 	}
 	version := args.IntOr("subVersion", 64, 0)
@@ -53,12 +53,12 @@ func (s *session) pull(request *remoting.Command) error {
 	case err != nil:
 		return err
 	case t.Perm&topics.PermRead == 0:
-		return remoting.Errorf(remoting.NoPermission, "topic %s is not readable", t.Name())
+		return wire.Errorf(wire.NoPermission, "topic %s is not readable", t.Name())
 	case p.limits.Count < 1:
-		return remoting.Errorf(remoting.BadParameter, "maxMsgNums is %d: it cannot be negative", p.limits.Count)
+		return wire.Errorf(wire.BadParameter, "maxMsgNums is %d: it cannot be negative", p.limits.Count)
 	}
 	if p.queue, p.reader = q, s.reader(group, q); !p.reader.settings.MayConsume {
-		return remoting.Errorf(remoting.NoPermission, "group %s may not consume: its consumeEnable is false", group)
+		return wire.Errorf(wire.NoPermission, "group %s may not consume: its consumeEnable is false", group)
 	}
 	subscription, err := s.subscription(request, p, flags, version)
 	if err != nil {
@@ -82,12 +82,12 @@ func (s *session) pull(request *remoting.Command) error {
 			return s.spawn(p.request, func() error { return s.redirectPull(p, position) })
 		}
 		p.reader.admittedIn = generation
-		if flags&remoting.PullCommits != 0 {
+		if flags&wire.PullCommits != 0 {
 			_ = s.settings.Ensure(&s.patience, group) // retention waits for listed groups; a commit of its own tries again
 		}
 	}
 	// The commit counts now and only now: after a wait it would undo newer ones.
-	if flags&remoting.PullCommits != 0 && p.commit >= 0 && (max(p.commit, p.from) <= q.Visible() || s.config.Side != nil) {
+	if flags&wire.PullCommits != 0 && p.commit >= 0 && (max(p.commit, p.from) <= q.Visible() || s.config.Side != nil) {
 		if err := s.offsets.Set(group, q, p.commit); err != nil {
 			return err
 		}
@@ -108,12 +108,12 @@ func (p *pull) position() offsets.Pull {
 }
 
 // subscription is the one in the pull, or else the one in its own connection's last heartbeat.
-func (s *session) subscription(request *remoting.Command, p *pull, flags, version int64) (groups.Subscription, error) {
+func (s *session) subscription(request *wire.Command, p *pull, flags, version int64) (groups.Subscription, error) {
 	group, topic, told := p.reader.group, p.queue.Topic().Name(), p.reader.member.Subscription
-	if flags&remoting.PullHasSubscription != 0 {
+	if flags&wire.PullHasSubscription != 0 {
 		own := groups.Subscription{
 			Expression: string(request.Field("subscription")), Type: string(request.Field("expressionType")),
-			ClassFilter: flags&remoting.PullClassFilter != 0,
+			ClassFilter: flags&wire.PullClassFilter != 0,
 		}
 		// Apache's Go push consumer calls every expression TAG. Taken so, SQL92 would skip all messages.
 		switch {
@@ -121,25 +121,25 @@ func (s *session) subscription(request *remoting.Command, p *pull, flags, versio
 		case p.reader.isMember && told.Expression == own.Expression:
 			return told, nil
 		case s.filters.CouldBeSQL(own.Expression):
-			return own, remoting.Errorf(remoting.NoSubscription, "no heartbeat on this connection has said whether %.80q is tags or SQL92", own.Expression)
+			return own, wire.Errorf(wire.NoSubscription, "no heartbeat on this connection has said whether %.80q is tags or SQL92", own.Expression)
 		}
 		return own, nil
 	}
 	switch {
 	case !p.reader.isMember:
 		// Only a push consumer of a clustering group commits with its pulls.
-		if flags&remoting.PullCommits != 0 && p.commit > 0 {
+		if flags&wire.PullCommits != 0 && p.commit > 0 {
 			s.offsets.Doubt(group, p.queue, p.from)
 		}
-		return told, remoting.Errorf(remoting.NoSubscription, "no heartbeat on this connection has said how group %s subscribes to topic %s", group, topic)
+		return told, wire.Errorf(wire.NoSubscription, "no heartbeat on this connection has said how group %s subscribes to topic %s", group, topic)
 	case p.reader.member.IsBroadcast() && !p.reader.settings.MayBroadcast:
-		return told, remoting.Errorf(remoting.NoPermission, "group %s may not broadcast: its consumeBroadcastEnable is false", group)
+		return told, wire.Errorf(wire.NoPermission, "group %s may not broadcast: its consumeBroadcastEnable is false", group)
 	case told.Version < version && !told.IsSQL() && request.Is("expressionType", "TAG"):
 		// Java raises the version at each rebalance, and may not get its heartbeat out for
 		// 30 s. Clients filter by tag again, so it is safe to send them everything meanwhile.
 		return groups.Subscription{}, nil
 	case told.Version < version:
-		return told, remoting.Errorf(remoting.StaleSubscription, "the pull is newer than the last heartbeat of group %s", group)
+		return told, wire.Errorf(wire.StaleSubscription, "the pull is newer than the last heartbeat of group %s", group)
 	}
 	return told, nil
 }
@@ -170,14 +170,14 @@ func (s *session) servePull(p *pull) error {
 // tryPull answers the pull, unless it finds nothing and may wait for offset next.
 func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64, answered bool, err error) {
 	err = s.withResult(func(r *result) error {
-		code, remark := remoting.Success, ""
+		code, remark := wire.Success, ""
 		err := p.filter.Read(context.Background(), p.queue, from, p.limits, &r.Records)
 		if s.config.Side != nil && from > r.Max && errors.Is(err, store.ErrOutOfRange) {
 			r.Next, err = from, nil // the consumer has had more from the master than this slave has
 		}
 		switch {
 		case errors.Is(err, store.ErrOutOfRange):
-			code, remark = remoting.OffsetMoved, err.Error()
+			code, remark = wire.OffsetMoved, err.Error()
 			if from > r.Max {
 				r.Next = max(s.rewind(p), r.Min)
 			}
@@ -186,15 +186,15 @@ func (s *session) tryPull(p *pull, from int64, mayWait, first bool) (next int64,
 		case !first && s.outdated(p):
 			// The next pull finds out what has changed.
 			r.Release()
-			code, r.Next = remoting.PullAgain, from
+			code, r.Next = wire.PullAgain, from
 		case len(r.List) > 0:
 		case mayWait && (r.Next == from || !first):
 			next = r.Next
 			return nil
 		case r.Next == p.from:
-			code = remoting.NothingNew
+			code = wire.NothingNew
 		default:
-			code = remoting.PullAgain
+			code = wire.PullAgain
 		}
 		s.answerPull(p, r, code, remark)
 		answered = true
@@ -237,7 +237,7 @@ func (s *session) redirectPull(p *pull, position int64) error {
 	return s.withResult(func(r *result) (err error) {
 		if r.Min, r.Max, err = p.queue.Bounds(context.Background()); err == nil {
 			r.Next = max(position, r.Min)
-			s.answerPull(p, r, remoting.OffsetMoved, "the group's offset has been reset, or is from another history of the queue")
+			s.answerPull(p, r, wire.OffsetMoved, "the group's offset has been reset, or is from another history of the queue")
 		}
 		return err
 	})

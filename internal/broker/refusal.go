@@ -6,26 +6,26 @@ import (
 	"fmt"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/segment"
 )
 
-var errBufferFull = &remoting.Error{Code: remoting.Unavailable, Remark: "the disk is not keeping up, and the write buffer stayed full; the request was not stored"}
+var errBufferFull = &wire.Error{Code: wire.Unavailable, Remark: "the disk is not keeping up, and the write buffer stayed full; the request was not stored"}
 
 // causeByCode is for the errors that name no cause. Other codes, such as that of a missing offset, are answers and not refusals.
 var causeByCode = map[int]string{
-	remoting.Busy: "busy", remoting.UnknownRequest: "unsupported", remoting.NoPermission: "permission", remoting.NoTopic: "no_topic",
-	remoting.IllegalMessage: "invalid", remoting.BadParameter: "invalid", remoting.BadExpression: "invalid",
-	remoting.NoSlave: "replicas", remoting.SlaveTimeout: "replicas", remoting.Unavailable: "replicas",
+	wire.Busy: "busy", wire.UnknownRequest: "unsupported", wire.NoPermission: "permission", wire.NoTopic: "no_topic",
+	wire.IllegalMessage: "invalid", wire.BadParameter: "invalid", wire.BadExpression: "invalid",
+	wire.NoSlave: "replicas", wire.SlaveTimeout: "replicas", wire.Unavailable: "replicas",
 }
 
 // classify returns an error's answer, and the cause under which it is counted, if any.
-func classify(err error) (failure *remoting.Error, cause string) {
-	failure, ok := errors.AsType[*remoting.Error](err)
+func classify(err error) (failure *wire.Error, cause string) {
+	failure, ok := errors.AsType[*wire.Error](err)
 	if !ok {
 		failure, cause = classifyStoreError(err)
 	}
@@ -42,30 +42,30 @@ func classify(err error) (failure *remoting.Error, cause string) {
 
 // classifyStoreError picks the response code that makes clients do the right
 // thing. None of them is 10 to 12, which clients count as sent.
-func classifyStoreError(err error) (_ *remoting.Error, cause string) {
-	code := remoting.SystemError
+func classifyStoreError(err error) (_ *wire.Error, cause string) {
+	code := wire.SystemError
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return errBufferFull, "disk_slow"
 	case errors.Is(err, flush.ErrFollowing):
 		return classify(errSlave)
 	case errors.Is(err, record.ErrTooLarge):
-		code, cause = remoting.IllegalMessage, "message_size"
+		code, cause = wire.IllegalMessage, "message_size"
 	case errors.Is(err, store.ErrInvalid):
-		code = remoting.BadParameter
+		code = wire.BadParameter
 	case errors.Is(err, store.ErrNotFound):
-		code = remoting.NoTopic
+		code = wire.NoTopic
 	case errors.Is(err, segment.ErrFull), errors.Is(err, flush.ErrFailed) && disk.IsFull(err):
-		code, cause = remoting.Unavailable, "disk_full"
+		code, cause = wire.Unavailable, "disk_full"
 	case errors.Is(err, flush.ErrFailed):
-		code, cause = remoting.Unavailable, "disk_failed"
+		code, cause = wire.Unavailable, "disk_failed"
 	case errors.Is(err, segment.ErrColdLimit):
-		code, cause = remoting.Busy, "cold_reads"
+		code, cause = wire.Busy, "cold_reads"
 		err = fmt.Errorf("%w, which --cold-read-rate sets: try again later", err)
 	case errors.Is(err, store.ErrTooManyHeld):
-		code, cause = remoting.Unavailable, "held_messages"
+		code, cause = wire.Unavailable, "held_messages"
 	case errors.Is(err, flush.ErrClosed):
-		code, cause = remoting.Unavailable, "stopping"
+		code, cause = wire.Unavailable, "stopping"
 	}
-	return &remoting.Error{Code: code, Remark: err.Error()}, cause
+	return &wire.Error{Code: code, Remark: err.Error()}, cause
 }

@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 )
 
 const (
@@ -39,10 +39,10 @@ func addWithin(total *atomic.Int64, size, limit int64) bool {
 }
 
 // relay is spawn for a request that keeps its bytes until another client has answered.
-func (s *session) relay(request *remoting.Command, answer func(kept *remoting.Command) error) error {
+func (s *session) relay(request *wire.Command, answer func(kept *wire.Command) error) error {
 	size := int64(len(request.Body) + request.FieldsSize())
 	if limit := s.relayLimit(); !addWithin(&s.relayed, size, limit) {
-		return remoting.Errorf(remoting.Busy, "%d bytes are waiting for clients' answers, which is the limit (--memory)", limit)
+		return wire.Errorf(wire.Busy, "%d bytes are waiting for clients' answers, which is the limit (--memory)", limit)
 	}
 	kept := request.Clone()
 	return s.spawn(request.Header, func() error {
@@ -52,14 +52,14 @@ func (s *session) relay(request *remoting.Command, answer func(kept *remoting.Co
 }
 
 // ask calls another client on behalf of this one.
-func (s *session) ask(other *session, timeout time.Duration, code int, body []byte, fields ...remoting.Field) (*remoting.Command, error) {
+func (s *session) ask(other *session, timeout time.Duration, code int, body []byte, fields ...wire.Field) (*wire.Command, error) {
 	size := int64(len(body))
 	for _, f := range fields {
 		size += int64(len(f.Value))
 	}
 	size = max(size, minAskedSize)
 	if limit := s.relayLimit() / askedShare; !addWithin(&other.asked, size, limit) {
-		return nil, remoting.Errorf(remoting.Busy, "%d bytes are waiting for the answers of the client at %s, which is the limit for one (--memory)", limit, other.conn.Remote)
+		return nil, wire.Errorf(wire.Busy, "%d bytes are waiting for the answers of the client at %s, which is the limit for one (--memory)", limit, other.conn.Remote)
 	}
 	defer other.asked.Add(-size)
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
@@ -67,18 +67,18 @@ func (s *session) ask(other *session, timeout time.Duration, code int, body []by
 	response, err := other.conn.Call(ctx, code, body, fields...)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, remoting.Errorf(remoting.ClientTimeout, "the client at %s has not answered in %v", other.conn.Remote, timeout)
+		return nil, wire.Errorf(wire.ClientTimeout, "the client at %s has not answered in %v", other.conn.Remote, timeout)
 	case err != nil:
-		return nil, remoting.Errorf(remoting.SystemError, "no answer from the client at %s: %v", other.conn.Remote, err)
-	case response.Code != remoting.Success:
-		return nil, &remoting.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
+		return nil, wire.Errorf(wire.SystemError, "no answer from the client at %s: %v", other.conn.Remote, err)
+	case response.Code != wire.Success:
+		return nil, &wire.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return response, nil
 }
 
 // forward passes a request to the consumer that it names, and the answer back unread.
-func (s *session) forward(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) forward(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	group, clientID := groupOf(&args), args.Text("clientId")
 	if args.Err != nil {
 		return args.Err
@@ -86,13 +86,13 @@ func (s *session) forward(request *remoting.Command) error {
 	clients := s.consumers.Clients(group)
 	i := slices.IndexFunc(clients, func(c groups.Client[*session]) bool { return c.ID == clientID })
 	if i < 0 {
-		return remoting.Errorf(remoting.SystemError, "the consumer %q of group %s is not online", clientID, group)
+		return wire.Errorf(wire.SystemError, "the consumer %q of group %s is not online", clientID, group)
 	}
 	// Only the fields that consumers read are passed on: names from a client could need escaping.
-	fields := []remoting.Field{remoting.TextField("brokerName", s.config.Name)}
+	fields := []wire.Field{wire.TextField("brokerName", s.config.Name)}
 	for _, name := range []string{"consumerGroup", "clientId", "jstackEnable", "msgId", "topic"} {
 		if value := request.Field(name); value != nil {
-			fields = append(fields, remoting.Field{Name: []byte(name), Value: value})
+			fields = append(fields, wire.Field{Name: []byte(name), Value: value})
 		}
 	}
 	response, err := s.ask(clients[i].Member, relayTimeout, request.Code, request.Body, fields...)
@@ -102,15 +102,15 @@ func (s *session) forward(request *remoting.Command) error {
 	return s.answer(request.Header, response.Body)
 }
 
-func (s *session) runningInfo(request *remoting.Command) error { return s.relay(request, s.forward) }
+func (s *session) runningInfo(request *wire.Command) error { return s.relay(request, s.forward) }
 
-func (s *session) consumeDirectly(request *remoting.Command) error {
+func (s *session) consumeDirectly(request *wire.Command) error {
 	const sizeIPv4, sizeIPv6 = 16, 28
 	id, err := hex.AppendDecode(nil, request.Field("msgId"))
 	if err != nil || len(id) != sizeIPv4 && len(id) != sizeIPv6 {
-		return remoting.Errorf(remoting.BadParameter, "msgId %.64q is not an offset id", request.Field("msgId"))
+		return wire.Errorf(wire.BadParameter, "msgId %.64q is not an offset id", request.Field("msgId"))
 	}
-	return s.relay(request, func(kept *remoting.Command) error {
+	return s.relay(request, func(kept *wire.Command) error {
 		var fault error
 		err := s.withRecordAt(int64(be.Uint64(id[len(id)-8:])), s.store.ReadAnyAt, func(r *result) {
 			fault = mapped.Guard(func() { kept.Body = bytes.Clone(r.List[0]) })
@@ -126,8 +126,8 @@ func (s *session) consumeDirectly(request *remoting.Command) error {
 
 // consumerStatus asks a group's members, or one of them, where they stand. As
 // in RocketMQ, one that does not say is left out.
-func (s *session) consumerStatus(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) consumerStatus(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	group, topic, only := groupIn(&args, "group"), args.Text("topic"), string(request.Field("clientAddr"))
 	if args.Err != nil {
 		return args.Err
@@ -137,7 +137,7 @@ func (s *session) consumerStatus(request *remoting.Command) error {
 	}
 	clients := slices.CompactFunc(s.consumers.Clients(group), func(a, b groups.Client[*session]) bool { return a.ID == b.ID })
 	if clients == nil {
-		return remoting.Errorf(remoting.SystemError, "the consumer group %s is not online", group)
+		return wire.Errorf(wire.SystemError, "the consumer group %s is not online", group)
 	}
 	clients = slices.DeleteFunc(clients, func(c groups.Client[*session]) bool { return only != "" && c.ID != only })
 	return s.later(header, func() error {
@@ -149,12 +149,12 @@ func (s *session) consumerStatus(request *remoting.Command) error {
 		var asking sync.WaitGroup
 		for i, c := range clients {
 			asking.Go(func() {
-				response, err := s.ask(c.Member, statusTimeout, remoting.GetClientOffsets, nil, remoting.TextField("topic", topic), remoting.TextField("group", group))
+				response, err := s.ask(c.Member, statusTimeout, wire.GetClientOffsets, nil, wire.TextField("topic", topic), wire.TextField("group", group))
 				if err != nil {
 					return
 				}
-				if table, err := remoting.ParseQueueTable[int64](response.Body, "messageQueueTable"); err == nil {
-					members[i] = table.AppendTo(append(remoting.AppendJSON(nil, c.ID), ':'))
+				if table, err := wire.ParseQueueTable[int64](response.Body, "messageQueueTable"); err == nil {
+					members[i] = table.AppendTo(append(wire.AppendJSON(nil, c.ID), ':'))
 				}
 			})
 		}

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Copies is what a broker that waits for its replicas says when it lacks them.
@@ -33,7 +33,7 @@ type Part struct {
 	Master    func() string
 }
 
-var errSlave = remoting.Errorf(remoting.Unavailable, "this broker is a slave, and takes no writes")
+var errSlave = wire.Errorf(wire.Unavailable, "this broker is a slave, and takes no writes")
 
 // checkCopies refuses a write that could not get its copies.
 func (b *Broker) checkCopies() error {
@@ -67,7 +67,7 @@ func (b *Broker) timeout() error {
 }
 
 // countsAsSent is true of the codes by which a master that goes on alone says so.
-func countsAsSent(code int) bool { return code == remoting.NoSlave || code == remoting.SlaveTimeout }
+func countsAsSent(code int) bool { return code == wire.NoSlave || code == wire.SlaveTimeout }
 
 // AdoptOffsets takes over the offsets that consumers committed on a slave.
 func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Position) error {

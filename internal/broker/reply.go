@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // replyFields are the send's fields that go on to the requester, in the order of their letters.
@@ -17,19 +17,19 @@ var replyFields = []string{
 
 // sendReply hands a consumer's reply to the producer that waits for it. Nothing
 // is stored: a reply that misses its requester is of no use to anybody.
-func (s *session) sendReply(request *remoting.Command) error {
+func (s *session) sendReply(request *wire.Command) error {
 	if err := s.checkSize(request.Body); err != nil {
 		return err
 	}
-	return s.relay(request, func(kept *remoting.Command) error {
+	return s.relay(request, func(kept *wire.Command) error {
 		now := strconv.FormatInt(time.Now().UnixMilli(), 10)
-		push := &remoting.Command{Fields: []remoting.Field{
-			remoting.TextField("bornHost", s.conn.Remote.String()), remoting.TextField("storeHost", s.conn.Local.String()),
-			remoting.TextField("storeTimestamp", now),
+		push := &wire.Command{Fields: []wire.Field{
+			wire.TextField("bornHost", s.conn.Remote.String()), wire.TextField("storeHost", s.conn.Local.String()),
+			wire.TextField("storeTimestamp", now),
 		}}
 		for i, name := range replyFields {
 			value := kept.Field(name)
-			if kept.Code == remoting.SendReplyV2 {
+			if kept.Code == wire.SendReplyV2 {
 				value = kept.Field(string(rune('a' + i)))
 			}
 			if name == "properties" {
@@ -37,10 +37,10 @@ func (s *session) sendReply(request *remoting.Command) error {
 				value = record.AppendProperty(record.Properties(value).Without("MSG_TYPE"), "PUSH_REPLY_TIME", now)
 			}
 			if value != nil {
-				push.Fields = append(push.Fields, remoting.Field{Name: []byte(name), Value: value})
+				push.Fields = append(push.Fields, wire.Field{Name: []byte(name), Value: value})
 			}
 		}
-		args, properties := remoting.Args{Command: push}, record.Properties(push.Field("properties"))
+		args, properties := wire.Args{Command: push}, record.Properties(push.Field("properties"))
 		queueID := max(args.IntOr("queueId", 32, 0), 0)
 		if err := cmp.Or(args.Err, (&record.Draft{Properties: properties}).Check()); err != nil {
 			return err
@@ -48,13 +48,13 @@ func (s *session) sendReply(request *remoting.Command) error {
 		requester := string(properties.Get("REPLY_TO_CLIENT"))
 		producer, online := s.producers.Find(requester)
 		if !online {
-			return remoting.Errorf(remoting.SystemError, "the reply's REPLY_TO_CLIENT is %q, and no producer with that id is online", requester)
+			return wire.Errorf(wire.SystemError, "the reply's REPLY_TO_CLIENT is %q, and no producer with that id is online", requester)
 		}
-		if _, err := s.ask(producer, relayTimeout, remoting.PushReply, kept.Body, push.Fields...); err != nil {
-			return remoting.Errorf(remoting.SystemError, "the reply has not reached %q: %v", requester, err)
+		if _, err := s.ask(producer, relayTimeout, wire.PushReply, kept.Body, push.Fields...); err != nil {
+			return wire.Errorf(wire.SystemError, "the reply has not reached %q: %v", requester, err)
 		}
 		if !kept.IsOneWay() {
-			w := remoting.Begin(nil, kept.Response(remoting.Success), "")
+			w := wire.Begin(nil, kept.Response(wire.Success), "")
 			w.Text("msgId", "0") // as in RocketMQ
 			w.Int("queueId", queueID)
 			w.Int("queueOffset", 0)

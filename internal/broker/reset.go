@@ -4,9 +4,9 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A reset moves a group to a time, which is the end if negative, or in one queue to an offset.
@@ -17,11 +17,11 @@ type reset struct {
 	onlyBack     bool
 }
 
-func (s *session) resetOffset(request *remoting.Command) error {
+func (s *session) resetOffset(request *wire.Command) error {
 	if s.config.Side != nil {
 		return errSlave
 	}
-	args, header := remoting.Args{Command: request}, request.Header
+	args, header := wire.Args{Command: request}, request.Header
 	r := reset{group: groupIn(&args, "group"), at: args.Int("timestamp", 64), offset: args.IntOr("offset", 64, -1)}
 	queueID := args.IntOr("queueId", 32, -1)
 	if args.Err != nil {
@@ -40,7 +40,7 @@ func (s *session) resetOffset(request *remoting.Command) error {
 		return err
 	}
 	if !isSystemGroup(r.group) && !s.settings.Has(r.group) && s.offsets.Topics(r.group) == nil && s.consumers.Clients(r.group) == nil {
-		return remoting.Errorf(remoting.NoGroup, "group %s does not exist", r.group)
+		return wire.Errorf(wire.NoGroup, "group %s does not exist", r.group)
 	}
 	_ = s.settings.Ensure(&s.patience, r.group) // retention goes by listed groups; the save fails for the same reasons
 	return s.spawn(header, func() error {
@@ -54,7 +54,7 @@ func (s *session) resetOffset(request *remoting.Command) error {
 
 func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 	var targets []offsets.Target
-	var table remoting.QueueTable[int64]
+	var table wire.QueueTable[int64]
 	for _, q := range r.queues {
 		position, err := r.target(q)
 		if err != nil {
@@ -65,7 +65,7 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 		} else {
 			targets = append(targets, offsets.Target{Queue: q, Position: position})
 		}
-		table = append(table, remoting.QueueRow[int64]{Queue: b.messageQueue(r.topic, q.ID()), Value: position})
+		table = append(table, wire.QueueRow[int64]{Queue: b.messageQueue(r.topic, q.ID()), Value: position})
 	}
 	body = append(table.AppendTo([]byte(`{"offsetTable":`)), '}')
 
@@ -86,22 +86,22 @@ func (b *Broker) applyReset(r *reset) (body []byte, err error) {
 		err = b.store.Await(ctx, ticket)
 	}
 	if err != nil {
-		return nil, remoting.Errorf(remoting.Unavailable, "the reset is in effect, but the disk has not confirmed it: %v", err)
+		return nil, wire.Errorf(wire.Unavailable, "the reset is in effect, but the disk has not confirmed it: %v", err)
 	}
 	return body, nil
 }
 
 // listForCpp is the table as a list. The C++ client reads plain JSON, in which a queue cannot be a key.
-func listForCpp(table remoting.QueueTable[int64]) []byte {
+func listForCpp(table wire.QueueTable[int64]) []byte {
 	type entry struct {
-		remoting.MessageQueue
+		wire.MessageQueue
 		Offset int64 `json:"offset"`
 	}
 	list := make([]entry, len(table))
 	for i, row := range table {
 		list[i] = entry{row.Queue, row.Value}
 	}
-	return remoting.AppendJSON(nil, map[string][]entry{"offsetTable": list})
+	return wire.AppendJSON(nil, map[string][]entry{"offsetTable": list})
 }
 
 // tellMembers waits for none of them to read, and names the first that cannot be told.
@@ -111,10 +111,10 @@ func (b *Broker) tellMembers(r *reset, table, list []byte) (failure error) {
 		if c.Language == "CPP" {
 			body = list
 		}
-		err := c.Member.conn.Notify(remoting.ResetClientOffset, body, remoting.TextField("topic", r.topic), remoting.TextField("group", r.group),
-			remoting.TextField("timestamp", strconv.FormatInt(r.at, 10)), remoting.TextField("isForce", "true"))
+		err := c.Member.conn.Notify(wire.ResetClientOffset, body, wire.TextField("topic", r.topic), wire.TextField("group", r.group),
+			wire.TextField("timestamp", strconv.FormatInt(r.at, 10)), wire.TextField("isForce", "true"))
 		if err != nil && failure == nil {
-			failure = remoting.Errorf(remoting.SystemError, "the reset has not reached every member: %q has missed it: %v", c.ID, err)
+			failure = wire.Errorf(wire.SystemError, "the reset has not reached every member: %q has missed it: %v", c.ID, err)
 		}
 	}
 	return failure
@@ -130,7 +130,7 @@ func (r *reset) target(q *store.Queue) (int64, error) {
 	case r.offset == -1:
 		return q.Search(context.Background(), r.at)
 	case r.offset < oldest || r.offset > end:
-		return 0, remoting.Errorf(remoting.SystemError, "offset %d is not between %d and %d", r.offset, oldest, end)
+		return 0, wire.Errorf(wire.SystemError, "offset %d is not between %d and %d", r.offset, oldest, end)
 	}
 	return r.offset, nil
 }

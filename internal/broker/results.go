@@ -4,11 +4,11 @@ import (
 	"context"
 	"sync"
 
-	"github.com/uringmq/uringmq/internal/mapped"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A result is records on their way from the store to a client.
@@ -53,12 +53,12 @@ func (s *session) withResult(use func(*result) error) error {
 	return use(r)
 }
 
-func (r *result) begin(request remoting.Header, code int, remark string) remoting.Builder {
-	return remoting.Begin(r.header[:0], request.Response(code), remark)
+func (r *result) begin(request wire.Header, code int, remark string) wire.Builder {
+	return wire.Begin(r.header[:0], request.Response(code), remark)
 }
 
 // writeResult finishes an answer with the records as its body.
-func (s *session) writeResult(w *remoting.Builder, r *result) {
+func (s *session) writeResult(w *wire.Builder, r *result) {
 	var positions []position
 	if r.memory.IsReserved() {
 		positions = s.positionsOf(r.List)

@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // risks covers the named topics and, with all, the others that bear on the group: its own two, and those in conflict.
-func (b *Broker) risks(group string, names []string, all bool) (risks []remoting.QueueRisk, err error) {
+func (b *Broker) risks(group string, names []string, all bool) (risks []wire.QueueRisk, err error) {
 	conflicts := b.consumers.Conflicts(group)
 	if all {
 		names = slices.Concat(names, conflicts, []string{record.RetryPrefix + group, record.DeadLetterPrefix + group})
@@ -36,7 +36,7 @@ func (b *Broker) risks(group string, names []string, all bool) (risks []remoting
 				return nil, err
 			}
 			first := max(committed, oldest)
-			r := remoting.QueueRisk{Topic: name, Queue: id, Committed: committed, End: end, Held: max(aged[q]-first, 0), Lost: q.Lost(group)}
+			r := wire.QueueRisk{Topic: name, Queue: id, Committed: committed, End: end, Held: max(aged[q]-first, 0), Lost: q.Lost(group)}
 			if known { // a crash can come between an expiry and its count
 				r.Lost = max(r.Lost, first-committed)
 			}

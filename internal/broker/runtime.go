@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // withoutCounterpart are RocketMQ's figures of parts that this broker does not
@@ -26,7 +26,7 @@ var withoutCounterpart = strings.Fields(`
 // An informant adds to the runtime information. The registrar is one: it tells other nodes who has the broker's name.
 type informant interface{ RuntimeInfo() map[string]string }
 
-func (s *session) runtimeInfo(request *remoting.Command) error {
+func (s *session) runtimeInfo(request *wire.Command) error {
 	header := request.Header
 	s.flushTally()
 	return s.later(header, func() error {
@@ -41,7 +41,7 @@ func (s *session) runtimeInfo(request *remoting.Command) error {
 		if routes, ok := s.config.Routes.(informant); ok {
 			maps.Copy(table, routes.RuntimeInfo())
 		}
-		return s.answer(header, remoting.AppendJSON(nil, map[string]map[string]string{"table": table}))
+		return s.answer(header, wire.AppendJSON(nil, map[string]map[string]string{"table": table}))
 	})
 }
 
@@ -50,7 +50,7 @@ func (b *Broker) numbers(oldestStoreTime int64) map[string]int64 {
 	yesterday, today := b.stats.Mornings()
 	return map[string]int64{
 		"bootTimestamp":               b.started.UnixMilli(),
-		"brokerVersion":               remoting.Version,
+		"brokerVersion":               wire.Version,
 		"commitLogMinOffset":          log.LogStart,
 		"commitLogMaxOffset":          log.LogEnd,
 		"earliestMessageTimeStamp":    oldestStoreTime,
@@ -95,7 +95,7 @@ func (b *Broker) texts() map[string]string {
 	size := func(blocks uint64) string { return humanize.IBytes(uint64(disk.BlockBytes(&space, blocks))) }
 	backend, _ := b.store.Backend()
 	return map[string]string{
-		"brokerVersionDesc":        remoting.VersionName,
+		"brokerVersionDesc":        wire.VersionName,
 		"brokerActive":             strconv.FormatBool(b.store.Err() == nil),
 		"runtime":                  now.Sub(b.started).Round(time.Second).String(),
 		"putTps":                   messages(&b.stats.Puts),

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxBatchMessages bounds a batch, and with it the list of ids in its answer.
@@ -55,9 +55,9 @@ type sendRequest struct {
 }
 
 // parseSend reads the long field names of the first version, and the letters of the second.
-func parseSend(request *remoting.Command, r *sendRequest) error {
-	args := remoting.Args{Command: request}
-	r.queueID, r.isBatch, r.draft.Body = -1, request.Code == remoting.SendBatch, request.Body
+func parseSend(request *wire.Command, r *sendRequest) error {
+	args := wire.Args{Command: request}
+	r.queueID, r.isBatch, r.draft.Body = -1, request.Code == wire.SendBatch, request.Body
 	for i := range request.Fields {
 		switch value := request.Fields[i].Value; string(request.Fields[i].Name) {
 		case "a", "producerGroup":
@@ -89,14 +89,14 @@ func parseSend(request *remoting.Command, r *sendRequest) error {
 	case args.Err != nil:
 		return args.Err
 	case len(request.Body) == 0 && !r.isCopy: // a message of a batch may have none
-		return remoting.Errorf(remoting.IllegalMessage, "the body is empty")
+		return wire.Errorf(wire.IllegalMessage, "the body is empty")
 	}
 	r.isPrepared = r.draft.SysFlag&record.FlagTransaction == record.FlagPrepared
 	r.draft.SysFlag &= keptSysFlags
 	return nil
 }
 
-func (s *session) send(request *remoting.Command) error {
+func (s *session) send(request *wire.Command) error {
 	if err := s.checkCopies(); err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (s *session) send(request *remoting.Command) error {
 }
 
 // acknowledge counts the messages in the scratch, and answers once their ticket is acknowledged.
-func (s *session) acknowledge(request *remoting.Command, r *sendRequest, q *store.Queue, ticket store.Ticket) {
+func (s *session) acknowledge(request *wire.Command, r *sendRequest, q *store.Queue, ticket store.Ticket) {
 	s.countIntake(r.puts, r.kind, s.scratch.drafts)
 	ids, logOffset := s.scratch.ids[:0], ticket.LogOffset
 	for i := range s.scratch.drafts {
@@ -147,7 +147,7 @@ func (s *session) acknowledge(request *remoting.Command, r *sendRequest, q *stor
 }
 
 // answerSend takes the messages' ids from the scratch.
-func (s *session) answerSend(request *remoting.Command, r *sendRequest, queueID int, ticket store.Ticket) {
+func (s *session) answerSend(request *wire.Command, r *sendRequest, queueID int, ticket store.Ticket) {
 	if request.IsOneWay() {
 		return
 	}
@@ -200,7 +200,7 @@ func (s *session) draft(r *sendRequest) error {
 // note takes in what the properties of the request, or of a message in its batch, ask for.
 func (r *sendRequest) note(seen *inspected) error {
 	if seen.cancelsTimer && !r.isCopy {
-		return remoting.Errorf(remoting.IllegalMessage, "the property %s is not supported: the broker cannot cancel a timer", record.PropertyCancelTimer)
+		return wire.Errorf(wire.IllegalMessage, "the property %s is not supported: the broker cannot cancel a timer", record.PropertyCancelTimer)
 	}
 	r.isHalf, r.delayed, r.ordered = r.isHalf || r.asksForTransaction(seen), r.delayed || seen.delayed, r.ordered || seen.ordered
 	return nil
@@ -214,14 +214,14 @@ func (s *session) splitBatch(r *sendRequest) error {
 	shared := slices.Clip(scratch.properties)
 	for rest := r.draft.Body; len(rest) > 0; {
 		if len(scratch.drafts) == maxBatchMessages {
-			return remoting.Errorf(remoting.IllegalMessage, "the batch has more than the limit of %d messages", maxBatchMessages)
+			return wire.Errorf(wire.IllegalMessage, "the batch has more than the limit of %d messages", maxBatchMessages)
 		}
 		size, bodySize := 0, 0
 		if len(rest) >= overhead {
 			size, bodySize = int(be.Uint32(rest)), int(be.Uint32(rest[atBodySize:]))
 		}
 		if size > len(rest) || overhead+bodySize > size || overhead+bodySize+int(be.Uint16(rest[atBody+bodySize:])) != size {
-			return remoting.Errorf(remoting.IllegalMessage, "message %d of the batch is cut short, or its lengths disagree", len(scratch.drafts)+1)
+			return wire.Errorf(wire.IllegalMessage, "message %d of the batch is cut short, or its lengths disagree", len(scratch.drafts)+1)
 		}
 		d := r.draft
 		d.Flag, d.Body, d.Properties = int32(be.Uint32(rest[atFlag:])), rest[atBody:][:bodySize], rest[overhead+bodySize:size]
@@ -230,7 +230,7 @@ func (s *session) splitBatch(r *sendRequest) error {
 			return err
 		}
 		if len(shared)*(len(scratch.drafts)+1) > maxSharedBytes {
-			return remoting.Errorf(remoting.IllegalMessage, "the batch's own properties have %d bytes, and a copy for each message takes more than the limit of %d", len(shared), maxSharedBytes)
+			return wire.Errorf(wire.IllegalMessage, "the batch's own properties have %d bytes, and a copy for each message takes more than the limit of %d", len(shared), maxSharedBytes)
 		}
 		if seen.hasLeftovers || len(shared) > 0 || s.config.Trace {
 			start := len(scratch.properties)
@@ -255,7 +255,7 @@ func (s *session) splitBatch(r *sendRequest) error {
 func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 	// A broker that is being drained still takes its consumers' retries and dead letters.
 	if s.config.Permission&topics.PermWrite == 0 && !r.isCopy {
-		return nil, remoting.Errorf(remoting.NoPermission, "broker %s is not writable, so topic %.255q takes no message there: see its --permission", s.config.Name, r.topic)
+		return nil, wire.Errorf(wire.NoPermission, "broker %s is not writable, so topic %.255q takes no message there: see its --permission", s.config.Name, r.topic)
 	}
 	t := s.topics.Find(r.topic)
 	if t == nil {
@@ -265,7 +265,7 @@ func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 		}
 	}
 	if t.Perm&topics.PermWrite == 0 || t.WriteQueues == 0 {
-		return nil, remoting.Errorf(remoting.NoPermission, "topic %s is not writable", t.Name())
+		return nil, wire.Errorf(wire.NoPermission, "topic %s is not writable", t.Name())
 	}
 	// Behind rocketmq-proxy no heartbeat makes the retry topic, so a consumer picks a queue from the route for new topics.
 	if r.queueID < 0 || r.isCopy && r.queueID >= int64(t.WriteQueues) && strings.HasPrefix(t.Name(), record.RetryPrefix) {
@@ -281,7 +281,7 @@ func (s *session) topicToWrite(r *sendRequest) (*topics.Topic, error) {
 func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 	name, queues := string(r.topic), int(min(max(r.templateQueues, 1), int64(s.config.DefaultQueues)))
 	if err := record.CheckTopic(name); err != nil {
-		return nil, remoting.Errorf(remoting.BadParameter, "%v", err)
+		return nil, wire.Errorf(wire.BadParameter, "%v", err)
 	}
 	if group, isRetry := strings.CutPrefix(name, record.RetryPrefix); isRetry {
 		if err := s.admitGroup(group); err != nil {
@@ -296,9 +296,9 @@ func (s *session) makeTopic(r *sendRequest) (*topics.Topic, error) {
 	case name == s.config.Name: // it has a route already, and mqadmin's probes send to it
 		ensure, queues = s.topics.Ensure, 1
 	case !s.config.AutoCreateTopics:
-		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
-	case string(r.template) != remoting.AutoCreateTopic:
-		return nil, remoting.Errorf(remoting.NoTopic, "topic %s does not exist", name)
+		return nil, wire.Errorf(wire.NoTopic, "topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
+	case string(r.template) != wire.AutoCreateTopic:
+		return nil, wire.Errorf(wire.NoTopic, "topic %s does not exist", name)
 	case r.queueID >= int64(queues):
 		return nil, topics.UnknownQueue(name, r.queueID, queues)
 	}

@@ -6,17 +6,17 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/retries"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/retries"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // sendBack stores another copy of a message that a consumer failed on. The
 // consumer then moves on, so the answer waits until the copy is acknowledged.
-func (s *session) sendBack(request *remoting.Command) error {
-	args, header, fromGo := remoting.Args{Command: request}, request.Header, request.LosesMessagesByError()
+func (s *session) sendBack(request *wire.Command) error {
+	args, header, fromGo := wire.Args{Command: request}, request.Header, request.LosesMessagesByError()
 	group, logOffset, level := groupIn(&args, "group"), args.Int("offset", 64), args.IntOr("delayLevel", 32, 0)
 	maxRetries := s.maxRetries(&args, group, "maxReconsumeTimes")
 	// Left to time out, the Go client delivers the message again itself.
@@ -38,7 +38,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 		var ticket store.Ticket
 		err := s.withResult(func(r *result) (err error) {
 			if err = s.store.ReadAt(ctx, logOffset, &r.Records); errors.Is(err, store.ErrNotFound) {
-				return remoting.Errorf(remoting.SystemError, "%v", err)
+				return wire.Errorf(wire.SystemError, "%v", err)
 			} else if err == nil {
 				again := retries.Copy(r.List[0], group)
 				ticket, err = s.retry(ctx, group, &again, retries.Level(&again, level, maxRetries))
@@ -56,7 +56,7 @@ func (s *session) sendBack(request *remoting.Command) error {
 }
 
 // maxRetries is the consumer's own limit, or else its group's.
-func (b *Broker) maxRetries(args *remoting.Args, group, field string) int64 {
+func (b *Broker) maxRetries(args *wire.Args, group, field string) int64 {
 	if limit := args.IntOr(field, 32, -1); limit >= 0 {
 		return limit
 	}
@@ -111,9 +111,9 @@ func (b *Broker) deadLetterTopic(ctx context.Context, group string) (*topics.Top
 }
 
 // deadLetterQueueIfSpent returns nil for a retry, sent as a plain message, that the group may have again.
-func (s *session) deadLetterQueueIfSpent(request *remoting.Command, group string, retry *record.Draft) (*store.Queue, error) {
-	args, field := remoting.Args{Command: request}, "l"
-	if request.Code == remoting.SendMessage {
+func (s *session) deadLetterQueueIfSpent(request *wire.Command, group string, retry *record.Draft) (*store.Queue, error) {
+	args, field := wire.Args{Command: request}, "l"
+	if request.Code == wire.SendMessage {
 		field = "maxReconsumeTimes"
 	}
 	if !retries.IsDead(retry, s.maxRetries(&args, group, field), s.locks.HoldsAny(group, time.Now())) || args.Err != nil {

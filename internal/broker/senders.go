@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/groups"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/transactions"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/transactions"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 const (

@@ -10,17 +10,17 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 const (
 	// maxReplyBytes is how many immediate answers gather before they are written.
 	maxReplyBytes = 16 << 10
 	// maxAnswerBytes leaves a frame room for its header.
-	maxAnswerBytes = remoting.MaxFrameSize - 1<<10
+	maxAnswerBytes = wire.MaxFrameSize - 1<<10
 )
 
 // A session is the broker's side of one connection.
@@ -32,7 +32,7 @@ type session struct {
 	cancel context.CancelFunc
 
 	// These belong to the connection's own goroutine.
-	request *remoting.Command
+	request *wire.Command
 	replies []byte
 	// largeReply covers a large answer among the replies.
 	largeReply server.Hold
@@ -73,14 +73,14 @@ func (b *Broker) open(conn *server.Conn) server.Session {
 	return s
 }
 
-func (s *session) Handle(request *remoting.Command) {
+func (s *session) Handle(request *wire.Command) {
 	s.request, s.postponed = request, false
 	if s.arrived == 0 {
 		s.arrived = uptime()
 		s.sender.reads.Add(1)
 		s.decoder.Store(decoderOf(request))
 	}
-	response := remoting.Success
+	response := wire.Success
 	if err := s.dispatch(request); err != nil {
 		s.replies, response = s.refuse(s.replies, request.Header, request.Fields, err)
 		s.postponed = false
@@ -132,7 +132,7 @@ func (s *session) Close() {
 }
 
 // reply answers a request at once, with success.
-func (s *session) reply(request *remoting.Command, body []byte) (err error) {
+func (s *session) reply(request *wire.Command, body []byte) (err error) {
 	if s.largeReply, err = s.conn.HoldFrame(len(body)); err != nil {
 		return err
 	}
@@ -140,12 +140,12 @@ func (s *session) reply(request *remoting.Command, body []byte) (err error) {
 	return err
 }
 
-func replyJSON[T any](s *session, request *remoting.Command, body T) error {
-	return s.reply(request, remoting.AppendJSON(nil, body))
+func replyJSON[T any](s *session, request *wire.Command, body T) error {
+	return s.reply(request, wire.AppendJSON(nil, body))
 }
 
 // replyOnceStored answers a request with success once its ticket is acknowledged.
-func (s *session) replyOnceStored(request *remoting.Command, ticket store.Ticket) {
+func (s *session) replyOnceStored(request *wire.Command, ticket store.Ticket) {
 	if !request.IsOneWay() {
 		w := s.acks.begin(request.Header)
 		s.acks.add(&w, ack{ticket: ticket, due: s.patience.due()})
@@ -153,7 +153,7 @@ func (s *session) replyOnceStored(request *remoting.Command, ticket store.Ticket
 }
 
 // answer is reply for a request that has a goroutine of its own.
-func (s *session) answer(request remoting.Header, body []byte) error {
+func (s *session) answer(request wire.Header, body []byte) error {
 	memory, err := s.conn.HoldFrame(len(body))
 	if err != nil {
 		return err
@@ -164,20 +164,20 @@ func (s *session) answer(request remoting.Header, body []byte) error {
 	return err
 }
 
-func appendSuccess(dst []byte, request remoting.Header, body []byte) ([]byte, error) {
+func appendSuccess(dst []byte, request wire.Header, body []byte) ([]byte, error) {
 	switch {
 	case request.IsOneWay():
 		return dst, nil
 	case len(body) > maxAnswerBytes:
-		return dst, remoting.Errorf(remoting.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
+		return dst, wire.Errorf(wire.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
 	}
-	w := remoting.Begin(dst, request.Response(remoting.Success), "")
+	w := wire.Begin(dst, request.Response(wire.Success), "")
 	return w.EndWith(body), nil
 }
 
-func decodeBody[T any](request *remoting.Command, body *T) error {
+func decodeBody[T any](request *wire.Command, body *T) error {
 	if err := json.Unmarshal(request.Body, body); err != nil {
-		return remoting.Errorf(remoting.BadParameter, "the request's body is not valid: %v", err)
+		return wire.Errorf(wire.BadParameter, "the request's body is not valid: %v", err)
 	}
 	return nil
 }

@@ -16,20 +16,20 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/disk/simdisk"
-	"github.com/uringmq/uringmq/internal/metrics"
-	"github.com/uringmq/uringmq/internal/namesrv"
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/registrar"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
+	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 // A rig is a broker with a name server, and a slave's tables on the same store. The work uses topic t and group g.
 // Beside them it has size topics, each with a group that has a member, an offset, a lock and statistics, and with an
@@ -51,11 +51,11 @@ func request(code int, body string, pairs ...string) client.Request {
 	for pair := range slices.Chunk(pairs, 2) {
 		fields[pair[0]] = pair[1]
 	}
-	return client.Request{Header: remoting.Header{Code: code}, Fields: fields, Body: []byte(body)}
+	return client.Request{Header: wire.Header{Code: code}, Fields: fields, Body: []byte(body)}
 }
 
 func heartbeat(clientID, group, topic string) client.Request {
-	return request(remoting.Heartbeat, fmt.Sprintf(`{"clientID":%q,"producerDataSet":[{"groupName":"p-%s"}],`+
+	return request(wire.Heartbeat, fmt.Sprintf(`{"clientID":%q,"producerDataSet":[{"groupName":"p-%s"}],`+
 		`"consumerDataSet":[{"groupName":%[2]q,"subscriptionDataSet":[{"topic":%q,"subString":%[1]q}]}]}`, clientID, group, topic))
 }
 
@@ -70,10 +70,10 @@ func pulling(group, topic string) client.Request {
 }
 
 func committing(group, topic string, offset int) client.Request {
-	return request(remoting.UpdateConsumerOffset, "", "consumerGroup", group, "topic", topic, "queueId", "0", "commitOffset", strconv.Itoa(offset))
+	return request(wire.UpdateConsumerOffset, "", "consumerGroup", group, "topic", topic, "queueId", "0", "commitOffset", strconv.Itoa(offset))
 }
 
-func (r *rig) do(request client.Request, allowed ...int) *remoting.Command {
+func (r *rig) do(request client.Request, allowed ...int) *wire.Command {
 	r.tb.Helper()
 	response, err := r.conn.Do(r.tb.Context(), request, allowed...)
 	must(r.tb, err)
@@ -128,7 +128,7 @@ func newRig(tb testing.TB, size int) *rig {
 	r.metrics = metrics.New(metrics.Config{Meters: config.Meters, State: func() metrics.State { return metrics.State{Store: r.store, Broker: r.master} }}).Handler()
 
 	r.conn = dial(address)
-	r.do(request(remoting.PutGroup, `{"groupName":"large","notifyConsumerIdsChangedEnable":false}`))
+	r.do(request(wire.PutGroup, `{"groupName":"large","notifyConsumerIdsChangedEnable":false}`))
 	for i := range size {
 		topic, group := fmt.Sprint("t", i), fmt.Sprint("g", i)
 		if i%10 == 0 {
@@ -141,7 +141,7 @@ func newRig(tb testing.TB, size int) *rig {
 		r.do(heartbeat(fmt.Sprint("c", i/10*10), group, topic))
 		r.do(pulling(group, topic))
 		r.do(committing(group, topic, 0))
-		r.do(locking(remoting.LockQueues, group, topic))
+		r.do(locking(wire.LockQueues, group, topic))
 	}
 	r.conn = dial(address)
 	r.handle = r.send("t", "KEYS=k")
@@ -192,91 +192,91 @@ var jobs = []job{
 	{name: "send", run: func(r *rig) { r.send("t", "") }},
 	{name: "send with a shared key", run: func(r *rig) { r.send("t", fmt.Sprint("UNIQ_KEY=shared n=", r.n)) }},
 	{name: "pull", run: func(r *rig) { r.do(pulling("g", "t")) }},
-	{name: "heartbeat", codes: []int{remoting.Heartbeat}, run: func(r *rig) { r.do(heartbeat("c", "g", "t")) }},
+	{name: "heartbeat", codes: []int{wire.Heartbeat}, run: func(r *rig) { r.do(heartbeat("c", "g", "t")) }},
 	{name: "heartbeat in a large group", run: func(r *rig) { r.do(heartbeat("c", "large", "t")) }},
-	{name: "join and leave", codes: []int{remoting.UnregisterClient}, run: func(r *rig) {
+	{name: "join and leave", codes: []int{wire.UnregisterClient}, run: func(r *rig) {
 		r.do(heartbeat("c", "h", "t"))
-		r.do(request(remoting.UnregisterClient, "", "consumerGroup", "h"))
+		r.do(request(wire.UnregisterClient, "", "consumerGroup", "h"))
 	}},
-	{name: "lock and unlock", codes: []int{remoting.LockQueues, remoting.UnlockQueues}, run: func(r *rig) {
-		r.do(locking(remoting.LockQueues, "g", "t"))
-		r.do(locking(remoting.UnlockQueues, "g", "t"))
+	{name: "lock and unlock", codes: []int{wire.LockQueues, wire.UnlockQueues}, run: func(r *rig) {
+		r.do(locking(wire.LockQueues, "g", "t"))
+		r.do(locking(wire.UnlockQueues, "g", "t"))
 	}},
-	{name: "commit", codes: []int{remoting.UpdateConsumerOffset}, run: func(r *rig) { r.do(committing("g", "t", r.n%2)) }},
-	{name: "view a message", codes: []int{remoting.ViewMessageByID}, run: func(r *rig) { r.do(request(remoting.ViewMessageByID, "", "offset", r.handle)) }},
-	{name: "send back", codes: []int{remoting.SendMessageBack}, run: func(r *rig) {
-		r.do(request(remoting.SendMessageBack, "", "group", "g", "offset", r.handle, "delayLevel", "18"))
+	{name: "commit", codes: []int{wire.UpdateConsumerOffset}, run: func(r *rig) { r.do(committing("g", "t", r.n%2)) }},
+	{name: "view a message", codes: []int{wire.ViewMessageByID}, run: func(r *rig) { r.do(request(wire.ViewMessageByID, "", "offset", r.handle)) }},
+	{name: "send back", codes: []int{wire.SendMessageBack}, run: func(r *rig) {
+		r.do(request(wire.SendMessageBack, "", "group", "g", "offset", r.handle, "delayLevel", "18"))
 	}},
-	{name: "transaction", codes: []int{remoting.EndTransaction}, run: func(r *rig) {
+	{name: "transaction", codes: []int{wire.EndTransaction}, run: func(r *rig) {
 		handle := r.send("t", "TRAN_MSG=true PGROUP=p")
-		r.do(request(remoting.EndTransaction, "", "producerGroup", "p", "commitLogOffset", handle, "commitOrRollback", strconv.Itoa(record.FlagCommitted)))
+		r.do(request(wire.EndTransaction, "", "producerGroup", "p", "commitLogOffset", handle, "commitOrRollback", strconv.Itoa(record.FlagCommitted)))
 	}},
-	{name: "make and delete a topic", codes: []int{remoting.CreateTopic, remoting.DeleteTopic}, run: func(r *rig) {
+	{name: "make and delete a topic", codes: []int{wire.CreateTopic, wire.DeleteTopic}, run: func(r *rig) {
 		must(r.tb, r.conn.CreateTopic(r.tb.Context(), "brief", 4))
-		r.do(request(remoting.DeleteTopic, "", "topic", "brief"))
+		r.do(request(wire.DeleteTopic, "", "topic", "brief"))
 	}},
-	{name: "make and delete a group", codes: []int{remoting.PutGroup, remoting.DeleteGroup}, run: func(r *rig) {
-		r.do(request(remoting.PutGroup, `{"groupName":"brief"}`))
-		r.do(request(remoting.DeleteGroup, "", "groupName", "brief", "cleanOffset", "true"))
+	{name: "make and delete a group", codes: []int{wire.PutGroup, wire.DeleteGroup}, run: func(r *rig) {
+		r.do(request(wire.PutGroup, `{"groupName":"brief"}`))
+		r.do(request(wire.DeleteGroup, "", "groupName", "brief", "cleanOffset", "true"))
 	}},
-	ask("list members", remoting.GetConsumerList, ""),
-	ask("check a filter", remoting.CheckClientConfig, `{"subscriptionData":{"subString":"a"}}`),
-	ask("query an offset", remoting.QueryConsumerOffset, ""),
-	ask("min offset", remoting.GetMinOffset, ""),
-	ask("max offset", remoting.GetMaxOffset, ""),
-	ask("offset by time", remoting.SearchOffsetByTime, ""),
-	ask("earliest time", remoting.GetEarliestStoreTime, ""),
-	ask("query by key", remoting.QueryMessage, ""),
-	ask("request mode", remoting.SetRequestMode, `{"mode":"PULL"}`),
-	ask("topic settings", remoting.GetTopicConfig, ""),
-	ask("system topics", remoting.GetSystemTopics, ""),
-	ask("topic stats", remoting.GetTopicStats, ""),
-	ask("groups of a topic", remoting.GetTopicConsumers, ""),
-	ask("group settings", remoting.GetGroup, ""),
-	ask("consume stats", remoting.GetConsumeStats, ""),
-	ask("reset", remoting.ResetOffset, ""),
-	ask("consumer connections", remoting.GetConsumerConnections, ""),
-	ask("producer connections", remoting.GetProducerConnections, ""),
-	ask("runtime info", remoting.GetRuntimeInfo, ""),
-	ask("broker stats", remoting.GetBrokerStats, ""),
-	ask("broker settings", remoting.GetBrokerConfig, ""),
-	ask("list transactions", remoting.ListTransactions, ""),
-	ask("list of topics", remoting.CreateTopics, `{"topicConfigList":[{"topicName":"listed","readQueueNums":1,"writeQueueNums":1,"perm":6}]}`),
-	ask("list of groups", remoting.PutGroups, `{"groupConfigList":[{"groupName":"listed"}]}`),
-	ask("replica status", remoting.GetReplicaStatus, ""),
-	ask("cold read limits", remoting.GetColdReadLimits, ""),
-	ask("delete the expired log", remoting.DeleteExpiredLog, ""),
-	ask("clean expired queues", remoting.CleanExpiredQueues, ""),
-	ask("clean unused topics", remoting.CleanUnusedTopics, ""),
-	{name: "queue entries", codes: []int{remoting.QueryConsumeQueue}, run: func(r *rig) {
-		r.do(request(remoting.QueryConsumeQueue, "", "topic", "t", "queueId", "0", "index", "0", "count", "1", "consumerGroup", "g"))
+	ask("list members", wire.GetConsumerList, ""),
+	ask("check a filter", wire.CheckClientConfig, `{"subscriptionData":{"subString":"a"}}`),
+	ask("query an offset", wire.QueryConsumerOffset, ""),
+	ask("min offset", wire.GetMinOffset, ""),
+	ask("max offset", wire.GetMaxOffset, ""),
+	ask("offset by time", wire.SearchOffsetByTime, ""),
+	ask("earliest time", wire.GetEarliestStoreTime, ""),
+	ask("query by key", wire.QueryMessage, ""),
+	ask("request mode", wire.SetRequestMode, `{"mode":"PULL"}`),
+	ask("topic settings", wire.GetTopicConfig, ""),
+	ask("system topics", wire.GetSystemTopics, ""),
+	ask("topic stats", wire.GetTopicStats, ""),
+	ask("groups of a topic", wire.GetTopicConsumers, ""),
+	ask("group settings", wire.GetGroup, ""),
+	ask("consume stats", wire.GetConsumeStats, ""),
+	ask("reset", wire.ResetOffset, ""),
+	ask("consumer connections", wire.GetConsumerConnections, ""),
+	ask("producer connections", wire.GetProducerConnections, ""),
+	ask("runtime info", wire.GetRuntimeInfo, ""),
+	ask("broker stats", wire.GetBrokerStats, ""),
+	ask("broker settings", wire.GetBrokerConfig, ""),
+	ask("list transactions", wire.ListTransactions, ""),
+	ask("list of topics", wire.CreateTopics, `{"topicConfigList":[{"topicName":"listed","readQueueNums":1,"writeQueueNums":1,"perm":6}]}`),
+	ask("list of groups", wire.PutGroups, `{"groupConfigList":[{"groupName":"listed"}]}`),
+	ask("replica status", wire.GetReplicaStatus, ""),
+	ask("cold read limits", wire.GetColdReadLimits, ""),
+	ask("delete the expired log", wire.DeleteExpiredLog, ""),
+	ask("clean expired queues", wire.CleanExpiredQueues, ""),
+	ask("clean unused topics", wire.CleanUnusedTopics, ""),
+	{name: "queue entries", codes: []int{wire.QueryConsumeQueue}, run: func(r *rig) {
+		r.do(request(wire.QueryConsumeQueue, "", "topic", "t", "queueId", "0", "index", "0", "count", "1", "consumerGroup", "g"))
 	}},
 	// These are refused, for want of a client to pass them to or of a message.
-	ask("reply", remoting.SendReply, "b", remoting.SystemError, remoting.BadParameter),
-	ask("reply v2", remoting.SendReplyV2, "b", remoting.SystemError, remoting.BadParameter),
-	ask("running info", remoting.GetConsumerRunningInfo, "", remoting.SystemError),
-	ask("consume directly", remoting.ConsumeDirectly, "", remoting.SystemError),
-	ask("resume a transaction", remoting.ResumeTransaction, "", remoting.SystemError, remoting.NoTopic),
-	ask("change settings", remoting.UpdateBrokerConfig, "", remoting.NoPermission, remoting.UnknownRequest),
-	{name: "consumer status", codes: []int{remoting.GetConsumerStatus}, run: func(r *rig) {
-		r.do(request(remoting.GetConsumerStatus, "", "group", "offline", "topic", "t"), remoting.SystemError, remoting.ConsumerOffline)
+	ask("reply", wire.SendReply, "b", wire.SystemError, wire.BadParameter),
+	ask("reply v2", wire.SendReplyV2, "b", wire.SystemError, wire.BadParameter),
+	ask("running info", wire.GetConsumerRunningInfo, "", wire.SystemError),
+	ask("consume directly", wire.ConsumeDirectly, "", wire.SystemError),
+	ask("resume a transaction", wire.ResumeTransaction, "", wire.SystemError, wire.NoTopic),
+	ask("change settings", wire.UpdateBrokerConfig, "", wire.NoPermission, wire.UnknownRequest),
+	{name: "consumer status", codes: []int{wire.GetConsumerStatus}, run: func(r *rig) {
+		r.do(request(wire.GetConsumerStatus, "", "group", "offline", "topic", "t"), wire.SystemError, wire.ConsumerOffline)
 	}},
-	listing(ask("all topics", remoting.GetAllTopics, "")),
-	listing(ask("all groups", remoting.GetAllGroups, "")),
-	listing(ask("all consume stats", remoting.GetAllConsumeStats, "")),
-	listing(ask("all producers", remoting.GetAllProducers, "")),
+	listing(ask("all topics", wire.GetAllTopics, "")),
+	listing(ask("all groups", wire.GetAllGroups, "")),
+	listing(ask("all consume stats", wire.GetAllConsumeStats, "")),
+	listing(ask("all producers", wire.GetAllProducers, "")),
 
 	{name: "register a change", run: func(r *rig) {
 		r.routes.DropTopic("absent")
 		r.routes.Refresh()
 		r.routes.Settle()
 	}},
-	askNames("route", remoting.GetRoute),
-	askNames("cluster info", remoting.GetClusterInfo),
-	askNames("broker nodes", remoting.GetBrokerNodes),
-	askNames("system routes", remoting.GetSystemRoutes),
-	askNames("put a value", remoting.PutKV),
-	listing(askNames("topic list", remoting.GetTopicList)),
+	askNames("route", wire.GetRoute),
+	askNames("cluster info", wire.GetClusterInfo),
+	askNames("broker nodes", wire.GetBrokerNodes),
+	askNames("system routes", wire.GetSystemRoutes),
+	askNames("put a value", wire.PutKV),
+	listing(askNames("topic list", wire.GetTopicList)),
 
 	{name: "housekeeping", run: func(r *rig) { must(r.tb, r.master.Housekeep()) }},
 	{name: "a slave follows a commit", run: func(r *rig) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // describe lists a broker's topics, groups, offsets and redirects.
@@ -33,11 +33,11 @@ func TestASlaveFollowsEveryChange(t *testing.T) {
 		case 0:
 			must(t, r.conn.CreateTopic(t.Context(), topic, 1+random.IntN(4)))
 		case 1:
-			r.do(request(remoting.DeleteTopic, "", "topic", topic))
+			r.do(request(wire.DeleteTopic, "", "topic", topic))
 		case 2:
-			r.do(request(remoting.DeleteGroup, "", "groupName", group, "cleanOffset", fmt.Sprint(step%2 == 0)))
+			r.do(request(wire.DeleteGroup, "", "groupName", group, "cleanOffset", fmt.Sprint(step%2 == 0)))
 		case 3:
-			r.do(request(remoting.ResetOffset, "", "group", group, "topic", topic, "timestamp", "0"), remoting.NoTopic, remoting.NoGroup)
+			r.do(request(wire.ResetOffset, "", "group", group, "topic", topic, "timestamp", "0"), wire.NoTopic, wire.NoGroup)
 		default:
 			r.send(topic, "")
 			r.do(committing(group, topic, random.IntN(2)))
@@ -72,18 +72,18 @@ func TestAllThatIsRemovedGivesItsMemoryBack(t *testing.T) {
 	r.do(heartbeat("another id", "h", "u"))
 	r.do(pulling("h", "u"))
 	r.do(committing("h", "u", 1))
-	r.do(locking(remoting.LockQueues, "h", "u"))
+	r.do(locking(wire.LockQueues, "h", "u"))
 	r.send("u", "TRAN_MSG=true PGROUP=p")
 	must(t, r.conn.CreateTopic(t.Context(), "u", 9))
 	must(t, r.master.Housekeep())
 	if view.Stored.Used() <= stored || view.Live.Used() <= live {
 		t.Fatal("nothing was counted")
 	}
-	r.do(locking(remoting.UnlockQueues, "h", "u"))
-	r.do(request(remoting.UnregisterClient, "", "consumerGroup", "h", "producerGroup", "p-h"))
-	r.do(request(remoting.DeleteTopic, "", "topic", "u"))
-	r.do(request(remoting.DeleteTopic, "", "topic", "%RETRY%h"))
-	r.do(request(remoting.DeleteGroup, "", "groupName", "h", "cleanOffset", "true"))
+	r.do(locking(wire.UnlockQueues, "h", "u"))
+	r.do(request(wire.UnregisterClient, "", "consumerGroup", "h", "producerGroup", "p-h"))
+	r.do(request(wire.DeleteTopic, "", "topic", "u"))
+	r.do(request(wire.DeleteTopic, "", "topic", "%RETRY%h"))
+	r.do(request(wire.DeleteGroup, "", "groupName", "h", "cleanOffset", "true"))
 	must(t, r.master.Housekeep())
 	if view.Stored.Used() != stored || view.Live.Used() != live {
 		t.Errorf("%d stored bytes and %d live ones are left", view.Stored.Used()-stored, view.Live.Used()-live)

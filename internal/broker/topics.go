@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-func (s *session) createTopic(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) createTopic(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	name := args.Text("topic")
 	config := topics.Config{
 		ReadQueues:  int(args.Int("readQueueNums", 32)),
@@ -35,9 +35,9 @@ func (s *session) createTopic(request *remoting.Command) error {
 func checkTopicConfig(config topics.Config) error {
 	switch {
 	case config.ReadQueues < 0 || config.WriteQueues < 0:
-		return remoting.Errorf(remoting.BadParameter, "the number of queues cannot be negative")
+		return wire.Errorf(wire.BadParameter, "the number of queues cannot be negative")
 	case config.Perm&^(topics.PermRead|topics.PermWrite|topics.PermInherit) != 0:
-		return remoting.Errorf(remoting.BadParameter, "perm is %d: it must be 0 to 7", config.Perm)
+		return wire.Errorf(wire.BadParameter, "perm is %d: it must be 0 to 7", config.Perm)
 	}
 	return nil
 }
@@ -70,15 +70,15 @@ func (s *session) putTopic(name string, config topics.Config, changes string) er
 }
 
 // deleteTopic succeeds for a topic that does not exist, as tools expect.
-func (s *session) deleteTopic(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) deleteTopic(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	name := args.Text("topic")
 	if args.Err != nil {
 		return args.Err
 	}
 	if t := s.topics.Find([]byte(name)); t != nil && s.config.Side == nil {
 		if err := s.offsets.BeforeDeletion(t.Topic, s.consumersOf(t.Topic)); err != nil {
-			return overLimit("memory", remoting.SystemError, "%v", err)
+			return overLimit("memory", wire.SystemError, "%v", err)
 		}
 		if _, err := s.offsets.Save(&s.patience); err != nil {
 			return err
@@ -119,13 +119,13 @@ func changeAttributes(attributes map[string]string, changes string) error {
 		switch {
 		case name == "" && !hasValue:
 		case name == "+cleanup.policy" && !strings.EqualFold(value, "DELETE"):
-			return remoting.Errorf(remoting.BadParameter, "cleanup.policy %q is not supported: only DELETE is", value)
+			return wire.Errorf(wire.BadParameter, "cleanup.policy %q is not supported: only DELETE is", value)
 		case strings.HasPrefix(name, "+") && hasValue:
 			attributes[name[1:]] = value
 		case strings.HasPrefix(name, "-") && !hasValue:
 			delete(attributes, name[1:])
 		default:
-			return remoting.Errorf(remoting.BadParameter, "the attribute %q is neither +name=value nor -name", change)
+			return wire.Errorf(wire.BadParameter, "the attribute %q is neither +name=value nor -name", change)
 		}
 	}
 	return nil
@@ -143,16 +143,16 @@ func describeTopic(name string, config topics.Config) topicConfig {
 }
 
 // routedTopic returns the settings of the topic that a request names, which may store nothing.
-func (s *session) routedTopic(request *remoting.Command) (topicConfig, error) {
+func (s *session) routedTopic(request *wire.Command) (topicConfig, error) {
 	name := request.Field("topic")
 	config, ok := s.topics.Config(name)
 	if !ok {
-		return topicConfig{}, remoting.Errorf(remoting.NoTopic, "topic %q does not exist", name)
+		return topicConfig{}, wire.Errorf(wire.NoTopic, "topic %q does not exist", name)
 	}
 	return describeTopic(string(name), config), nil
 }
 
-func (s *session) topicConfig(request *remoting.Command) error {
+func (s *session) topicConfig(request *wire.Command) error {
 	config, err := s.routedTopic(request)
 	if err != nil {
 		return err
@@ -168,7 +168,7 @@ type dataVersion struct {
 
 func newDataVersion() dataVersion { return dataVersion{Timestamp: time.Now().UnixMilli()} }
 
-func (s *session) allTopics(request *remoting.Command) error {
+func (s *session) allTopics(request *wire.Command) error {
 	table := map[string]topicConfig{}
 	for name, config := range s.topics.Configs() {
 		table[name] = describeTopic(name, config)
@@ -179,6 +179,6 @@ func (s *session) allTopics(request *remoting.Command) error {
 	}{newDataVersion(), table})
 }
 
-func (s *session) systemTopics(request *remoting.Command) error {
-	return replyJSON(s, request, remoting.TopicList{Topics: s.topics.SystemNames()})
+func (s *session) systemTopics(request *wire.Command) error {
+	return replyJSON(s, request, wire.TopicList{Topics: s.topics.SystemNames()})
 }

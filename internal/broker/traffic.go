@@ -4,10 +4,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/stats"
-	"github.com/uringmq/uringmq/internal/topics"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A tally gathers a run of one connection's sends of one type to one topic, so that they
@@ -64,15 +64,15 @@ func (b *Broker) meter(name, key string) *stats.Meter {
 	return nil
 }
 
-func (s *session) brokerStats(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) brokerStats(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	name, key := args.Text("statsName"), args.Text("statsKey")
 	if args.Err != nil {
 		return args.Err
 	}
 	meter := s.meter(name, key)
 	if meter == nil {
-		return remoting.Errorf(remoting.SystemError, "the statistic %q of %q does not exist", name, key)
+		return wire.Errorf(wire.SystemError, "the statistic %q of %q does not exist", name, key)
 	}
 	type item struct {
 		Sum     int64   `json:"sum"`

@@ -4,16 +4,16 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/store"
-	"github.com/uringmq/uringmq/internal/topics"
-	"github.com/uringmq/uringmq/internal/transactions"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/broker/transactions"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // endTransaction runs in the connection's goroutine, so commits enter their queues in the order they arrived.
-func (s *session) endTransaction(request *remoting.Command) error {
-	args := remoting.Args{Command: request}
+func (s *session) endTransaction(request *wire.Command) error {
+	args := wire.Args{Command: request}
 	verdict := transactions.Verdict{
 		Handle: args.Int("commitLogOffset", 64), Outcome: args.Int("commitOrRollback", 32), Group: string(request.Field("producerGroup")),
 		MessageID: string(request.Field("msgId")), TransactionID: string(request.Field("transactionId")),
@@ -59,19 +59,19 @@ func (b *Broker) newChecker() *transactions.Checker {
 // Check has the producer answer with a verdict of its own.
 func (s *session) Check(half record.Record) bool {
 	key := string(half.Properties().Get(record.PropertyUniqueKey))
-	return s.conn.Post(remoting.CheckTransaction, half,
-		remoting.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), remoting.TextField("tranStateTableOffset", "0"),
-		remoting.TextField("msgId", key), remoting.TextField("transactionId", key),
-		remoting.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
-		remoting.TextField("topic", string(half.Topic())), remoting.TextField("bname", s.config.Name))
+	return s.conn.Post(wire.CheckTransaction, half,
+		wire.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), wire.TextField("tranStateTableOffset", "0"),
+		wire.TextField("msgId", key), wire.TextField("transactionId", key),
+		wire.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
+		wire.TextField("topic", string(half.Topic())), wire.TextField("bname", s.config.Name))
 }
 
 // Activity grows whenever requests arrive on the connection.
 func (s *session) Activity() int64 { return s.sender.reads.Load() }
 
 // listTransactions answers with some undecided half messages, from a handle on.
-func (s *session) listTransactions(request *remoting.Command) error {
-	args, header := remoting.Args{Command: request}, request.Header
+func (s *session) listTransactions(request *wire.Command) error {
+	args, header := wire.Args{Command: request}, request.Header
 	from := args.IntOr("offset", 64, 0)
 	if args.Err != nil {
 		return args.Err
@@ -84,11 +84,11 @@ func (s *session) listTransactions(request *remoting.Command) error {
 }
 
 // resumeTransaction makes a transaction that was given up undecided again.
-func (s *session) resumeTransaction(request *remoting.Command) error {
+func (s *session) resumeTransaction(request *wire.Command) error {
 	id := request.Field("msgId")
 	logOffset, err := strconv.ParseUint(string(id[max(len(id)-16, 0):]), 16, 63)
 	if err != nil {
-		return remoting.Errorf(remoting.BadParameter, "msgId %.64q is not an offset id", id)
+		return wire.Errorf(wire.BadParameter, "msgId %.64q is not an offset id", id)
 	}
 	header, topic := request.Header, string(request.Field("topic"))
 	return s.spawn(header, func() error {
@@ -98,7 +98,7 @@ func (s *session) resumeTransaction(request *remoting.Command) error {
 		if err != nil || header.IsOneWay() {
 			return err
 		}
-		w := remoting.Begin(nil, header.Response(remoting.Success), "")
+		w := wire.Begin(nil, header.Response(wire.Success), "")
 		w.Text("decided", strconv.FormatBool(decided))
 		s.conn.Write(w.End(0))
 		return nil

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/uringmq/uringmq/internal/remoting"
+import "github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 
 // missingFeatures say, for ranges of request codes, what is not there and what to use instead.
 var missingFeatures = []struct {
@@ -8,8 +8,8 @@ var missingFeatures = []struct {
 	text        string
 }{
 	{354, 355, "RocksDB, which the store does not use"},
-	{remoting.QueryAssignment, remoting.QueryAssignment, "queue assignment by the broker, which is for POP; leave clientRebalance on"},
-	{remoting.SetRequestMode, remoting.SetRequestMode, noPop},
+	{wire.QueryAssignment, wire.QueryAssignment, "queue assignment by the broker, which is for POP; leave clientRebalance on"},
+	{wire.SetRequestMode, wire.SetRequestMode, noPop},
 	{513, 513, "static topics; use updateTopic"},
 	{902, 903, "broker containers; run one process for each broker"},
 	{908, 908, "a master's flush offset; replicas compare their logs by themselves"},
@@ -17,7 +17,7 @@ var missingFeatures = []struct {
 	{2001, 2002, "limits on cold reads by group; --cold-read-rate is for the whole broker"},
 	{2004, 2004, "a read-ahead mode, which the store chooses by itself"},
 	{3001, 3010, "ACL 2.0; users and their rights are in the file that --acl names"},
-	{remoting.FirstPop, remoting.LastPop, noPop},
+	{wire.FirstPop, wire.LastPop, noPop},
 }
 
 const noPop = "POP; use a push, pull or lite pull consumer"
@@ -25,8 +25,8 @@ const noPop = "POP; use a push, pull or lite pull consumer"
 func unsupported(code int) error {
 	for _, f := range missingFeatures {
 		if f.first <= code && code <= f.last {
-			return remoting.Errorf(remoting.UnknownRequest, "the broker does not support request code %d: %s", code, f.text)
+			return wire.Errorf(wire.UnknownRequest, "the broker does not support request code %d: %s", code, f.text)
 		}
 	}
-	return remoting.Errorf(remoting.UnknownRequest, "the broker does not support request code %d", code)
+	return wire.Errorf(wire.UnknownRequest, "the broker does not support request code %d", code)
 }

@@ -3,13 +3,13 @@ package broker
 import (
 	"fmt"
 
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // cleanUp answers the requests to delete expired segments, expired queue files and the files of deleted topics.
 // RocketMQ puts those off until asked. The store does them every second for as long as it can write,
 // and no request may make it delete more: what it keeps beyond that is unread.
-func (s *session) cleanUp(request *remoting.Command) error {
+func (s *session) cleanUp(request *wire.Command) error {
 	if err := s.store.Err(); err != nil {
 		return fmt.Errorf("nothing is being deleted: %w", err)
 	}
@@ -17,7 +17,7 @@ func (s *session) cleanUp(request *remoting.Command) error {
 }
 
 // coldReadLimits has empty tables of groups, since the one limit is for the whole broker.
-func (s *session) coldReadLimits(request *remoting.Command) error {
+func (s *session) coldReadLimits(request *wire.Command) error {
 	rate := s.store.Options().ColdReadRate
 	return replyJSON(s, request, struct {
 		Enabled  bool     `json:"coldDataFlowControlEnable"`

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Check reports what is wrong with c, as far as that shows without opening a port or the store.

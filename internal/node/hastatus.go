@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/replica"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
 )
 
 func followersOf(l *replica.Leader) (followers []broker.Follower) {

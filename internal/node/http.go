@@ -13,12 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/acl"
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/metrics"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 const (
@@ -95,7 +95,7 @@ func (n *node) probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		if err := check(); err != nil {
 			cause := "not ok"
-			if n.guard.checkHTTP(request, (*acl.Guard).CheckMetrics) == nil {
+			if n.guard.checkHTTP(request, (*auth.Guard).CheckMetrics) == nil {
 				cause = err.Error()
 			}
 			http.Error(w, cause, http.StatusServiceUnavailable)
@@ -124,11 +124,11 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 
 func (n *node) serveHTTP() (stop func()) {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", n.restrict((*acl.Guard).CheckMetrics, n.exporter.Handler()))
+	routes.Handle("GET /metrics", n.restrict((*auth.Guard).CheckMetrics, n.exporter.Handler()))
 	routes.Handle("GET /healthz", n.probe(n.health))
 	routes.Handle("GET /readyz", n.probe(n.readiness))
 	if n.Profiles {
-		routes.Handle("GET /debug/pprof/", n.restrict((*acl.Guard).CheckAdmin, profiles()))
+		routes.Handle("GET /debug/pprof/", n.restrict((*auth.Guard).CheckAdmin, profiles()))
 	}
 	listener := newEvictingListener(n.http, server.MaxHTTPConnections, func() { n.meters.Refusals.Count("connections") })
 	httpServer := &http.Server{

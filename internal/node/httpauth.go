@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/uringmq/uringmq/internal/acl"
-	"github.com/uringmq/uringmq/internal/identity"
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
 )
 
 var (
@@ -17,7 +17,7 @@ var (
 )
 
 // An httpRight is what a page asks of the ACL's user.
-type httpRight func(*acl.Guard, acl.Login) error
+type httpRight func(*auth.Guard, auth.Login) error
 
 type connKey struct{}
 
@@ -48,7 +48,7 @@ func (g *guard) checkHTTP(request *http.Request, right httpRight) error {
 		return nil
 	}
 	client, _ := netip.ParseAddrPort(request.RemoteAddr) // without one, it is on no white list
-	login := acl.Login{Client: client.Addr().Unmap().WithZone("")}
+	login := auth.Login{Client: client.Addr().Unmap().WithZone("")}
 	login.User, login.Secret, _ = request.BasicAuth()
 	return right(g.rules, login)
 }
@@ -63,7 +63,7 @@ func (n *node) restrict(right httpRight, page http.Handler) http.HandlerFunc {
 		}
 		status, cause := http.StatusForbidden, "acl"
 		switch {
-		case errors.Is(err, acl.ErrUnknownUser):
+		case errors.Is(err, auth.ErrUnknownUser):
 			status = http.StatusUnauthorized
 			w.Header().Set("WWW-Authenticate", `Basic realm="uringmq", charset="UTF-8"`)
 		case errors.Is(err, errNeedsHTTPS), errors.Is(err, errNeedsCertificate):

@@ -9,10 +9,10 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
-	"github.com/uringmq/uringmq/internal/dedup"
-	"github.com/uringmq/uringmq/internal/remoting"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/dedup"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 const (
@@ -60,7 +60,7 @@ func (n *node) applyLimits() error {
 		return fmt.Errorf("--memory is %d bytes: the broker needs at least 128MiB", n.Memory)
 	case n.MaxConnections < 0:
 		return fmt.Errorf("--max-connections is %d: it cannot be negative", n.MaxConnections)
-	case n.MaxFrameSize < server.MinFrameSize || n.MaxFrameSize > remoting.MaxFrameSize:
+	case n.MaxFrameSize < server.MinFrameSize || n.MaxFrameSize > wire.MaxFrameSize:
 		return fmt.Errorf("--max-frame-size is %d bytes: it must be from 64KiB to 16MiB", n.MaxFrameSize)
 	case n.IdleTimeout < time.Millisecond:
 		return fmt.Errorf("--idle-timeout is %v: it must be 1ms or more", n.IdleTimeout)

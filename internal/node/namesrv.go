@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"net/netip"
 
-	"github.com/uringmq/uringmq/internal/namesrv"
-	"github.com/uringmq/uringmq/internal/quota"
-	"github.com/uringmq/uringmq/internal/server"
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 )
 
 // CheckNamesrv reports what would stop RunNamesrv, as far as that shows without opening its port.

@@ -14,13 +14,13 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/disk"
-	"github.com/uringmq/uringmq/internal/metrics"
-	"github.com/uringmq/uringmq/internal/namesrv"
-	"github.com/uringmq/uringmq/internal/registrar"
-	"github.com/uringmq/uringmq/internal/replica"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // The defaults of Config.

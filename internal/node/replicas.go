@@ -13,13 +13,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/base/choice"
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/choice"
-	"github.com/uringmq/uringmq/internal/etcdledger"
-	"github.com/uringmq/uringmq/internal/offsets"
-	"github.com/uringmq/uringmq/internal/registrar"
-	"github.com/uringmq/uringmq/internal/replica"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/cluster/replica/etcd"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Role is a fixed part among replicas.
@@ -102,7 +102,7 @@ func (n *node) replicate(ctx context.Context) error {
 	}
 	switch {
 	case len(n.Etcd) > 0:
-		ledger, err := etcdledger.Open(n.Etcd, n.guard.atEtcd, n.Cluster, n.BrokerName)
+		ledger, err := etcd.Open(n.Etcd, n.guard.atEtcd, n.Cluster, n.BrokerName)
 		if err != nil {
 			return err
 		}

@@ -14,10 +14,10 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/uringmq/uringmq/internal/namesrv"
-	"github.com/uringmq/uringmq/internal/registrar"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxIdentityLength leaves a cluster's name room to be part of a topic's.

@@ -12,13 +12,13 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/uringmq/uringmq/internal/acl"
-	"github.com/uringmq/uringmq/internal/etcdledger"
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/namesrv"
-	"github.com/uringmq/uringmq/internal/replica"
-	"github.com/uringmq/uringmq/internal/server"
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/cluster/replica/etcd"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Security says who may connect, and how the node proves who it is. It names files, and holds no secret.
@@ -51,7 +51,7 @@ type guard struct {
 	// exposed describes the ports that are beyond loopback.
 	exposed []string
 	// rules is nil without an ACL.
-	rules       *acl.Guard
+	rules       *auth.Guard
 	own, atEtcd *identity.Identity
 }
 
@@ -68,7 +68,7 @@ func loadGuard(s Security, exposed []string, current func() *store.Store, logger
 		return nil, err
 	}
 	if s.ACL != "" {
-		if g.rules, err = acl.Load(s.ACL, g.mustAuthenticate(), current, logger); err != nil {
+		if g.rules, err = auth.Load(s.ACL, g.mustAuthenticate(), current, logger); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +84,7 @@ func (c *Config) checkSecurity() error {
 	case callsReplicas && s.Identity.Cert != "" && s.TLSMode != identity.Permissive && s.Identity.TLS != nil && !*s.Identity.TLS:
 		return errors.New("with --tls=false replicas call each other without TLS, which needs --tls-mode permissive")
 	}
-	return cmp.Or(c.check(), etcdledger.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
+	return cmp.Or(c.check(), etcd.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
 }
 
 // secure sets the node's door, and reloads its files on SIGHUP until stop.

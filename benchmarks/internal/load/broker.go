@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // pullWait is how long a stock consumer lets a broker hold its pull.
@@ -34,7 +34,7 @@ func Broker(id *identity.Identity, address, topic string) Target {
 type brokerReader struct {
 	*socket
 	topic    string
-	response remoting.Command
+	response wire.Command
 }
 
 func (b *brokerTarget) reader(ctx context.Context) (reader, error) {
@@ -57,16 +57,16 @@ func (r *brokerReader) receive(also ...int) error {
 				return err
 			}
 		case !r.response.IsResponse():
-		case code == remoting.Success || slices.Contains(also, code):
+		case code == wire.Success || slices.Contains(also, code):
 			return nil
 		default:
-			return &remoting.Error{Code: code, Remark: escape.Line(string(r.response.Remark))}
+			return &wire.Error{Code: code, Remark: escape.Line(string(r.response.Remark))}
 		}
 	}
 }
 
 func (r *brokerReader) number(name string) (int64, error) {
-	args := remoting.Args{Command: &r.response}
+	args := wire.Args{Command: &r.response}
 	return args.Int(name, 64), args.Err
 }
 
@@ -82,7 +82,7 @@ func (r *brokerReader) visitBody(see visit) (err error) {
 }
 
 func (r *brokerReader) end(queue int) (int64, error) {
-	r.out = client.Queue{Topic: r.topic, ID: queue}.Request(remoting.GetMaxOffset).Signed(r.credentials).Encode(r.out)
+	r.out = client.Queue{Topic: r.topic, ID: queue}.Request(wire.GetMaxOffset).Signed(r.credentials).Encode(r.out)
 	if err := r.receive(); err != nil {
 		return 0, err
 	}
@@ -97,7 +97,7 @@ func (r *brokerReader) pull(queue int, from int64, count int, wait time.Duration
 }
 
 func (r *brokerReader) receivePull(see visit) (next int64, err error) {
-	if err := r.receive(remoting.NothingNew, remoting.PullAgain, remoting.OffsetMoved); err != nil {
+	if err := r.receive(wire.NothingNew, wire.PullAgain, wire.OffsetMoved); err != nil {
 		return 0, err
 	}
 	next, err = r.number("nextBeginOffset")
@@ -107,7 +107,7 @@ func (r *brokerReader) receivePull(see visit) (next int64, err error) {
 func (r *brokerReader) read(queue int, from int64, count int, see visit) (next int64, expired bool, err error) {
 	r.pull(queue, from, count, 0)
 	next, err = r.receivePull(see)
-	return next, r.response.Code == remoting.OffsetMoved, err
+	return next, r.response.Code == wire.OffsetMoved, err
 }
 
 func (r *brokerReader) follow(starts map[int]int64, ready func(), newWatcher func() *watcher) error {
@@ -131,10 +131,10 @@ func (r *brokerReader) follow(starts map[int]int64, ready func(), newWatcher fun
 }
 
 func (r *brokerReader) query(key string, see visit) error {
-	r.out = client.Request{Header: remoting.Header{Code: remoting.QueryMessage}, Fields: client.Fields{
+	r.out = client.Request{Header: wire.Header{Code: wire.QueryMessage}, Fields: client.Fields{
 		"topic": r.topic, "key": key, "maxNum": strconv.Itoa(pullCount), "beginTimestamp": "0", "endTimestamp": strconv.Itoa(math.MaxInt64),
 	}}.Signed(r.credentials).Encode(r.out)
-	if err := r.receive(remoting.NotFound); err != nil {
+	if err := r.receive(wire.NotFound); err != nil {
 		return err
 	}
 	return r.visitBody(see)

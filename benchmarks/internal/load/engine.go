@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // An engineTarget is a store in this process, through its public API.

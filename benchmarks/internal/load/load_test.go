@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/engine"
-	"github.com/uringmq/uringmq/internal/testhost"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
-var must = testhost.Must
+var must = harness.Must
 
 func newEngine(t *testing.T, spec Spec) Target {
 	s, err := engine.Open(t.TempDir(), engine.Options{Flush: engine.FlushMemory, SegmentSize: 1 << 20, AllowVolatile: true})

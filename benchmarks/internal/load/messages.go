@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/record"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/segment"
 )
 

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/store"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A bitmap is a set of small numbers.

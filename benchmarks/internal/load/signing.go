@@ -3,8 +3,8 @@ package load
 import (
 	"bytes"
 
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 const signatureLabel = `"` + identity.FieldSignature + `":"`
@@ -14,7 +14,7 @@ type signing struct {
 	signer *identity.Signer
 	// copy is what is decoded, since decoding changes a header.
 	copy    []byte
-	request remoting.Command
+	request wire.Command
 }
 
 func newSigning(c identity.Credentials) *signing {
@@ -27,7 +27,7 @@ func newSigning(c identity.Credentials) *signing {
 // renew relies on every signature having the same length, and nothing to escape.
 func (s *signing) renew(frame []byte) error {
 	s.copy = append(s.copy[:0], frame...)
-	if err := remoting.Decode(s.copy, &s.request); err != nil {
+	if err := wire.Decode(s.copy, &s.request); err != nil {
 		return err
 	}
 	identity.SortFields(s.request.Fields)

@@ -5,8 +5,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // A socket is a connection to a broker that copies nothing and starts no goroutine:
@@ -16,7 +16,7 @@ type socket struct {
 	credentials identity.Credentials
 	unwatch     func() bool
 	out         []byte
-	answers     *remoting.Reader
+	answers     *wire.Reader
 }
 
 // dial returns a socket that fails once ctx ends.
@@ -26,7 +26,7 @@ func dial(ctx context.Context, id *identity.Identity, address string) (*socket, 
 		return nil, err
 	}
 	return &socket{
-		conn: conn, credentials: id.Credentials(), answers: remoting.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() }),
+		conn: conn, credentials: id.Credentials(), answers: wire.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() }),
 	}, nil
 }
 

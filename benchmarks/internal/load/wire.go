@@ -6,11 +6,11 @@ import (
 	"encoding/binary"
 	"strconv"
 
-	"github.com/uringmq/uringmq/internal/client"
-	"github.com/uringmq/uringmq/internal/escape"
-	"github.com/uringmq/uringmq/internal/identity"
-	"github.com/uringmq/uringmq/internal/record"
-	"github.com/uringmq/uringmq/internal/remoting"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 const (
@@ -54,7 +54,7 @@ func encodeHeaders(m *messages, c identity.Credentials) []header {
 	for queue := range headers {
 		request := client.Queue{Topic: m.Topic, ID: queue}.SendRequest(properties, nil)
 		if request.Opaque = firstOpaque; m.Batch > 1 {
-			request.Code, request.Fields["m"] = remoting.SendBatch, "true"
+			request.Code, request.Fields["m"] = wire.SendBatch, "true"
 			request.Fields["i"] = string(record.AppendProperty(nil, "WAIT", "true"))
 		}
 		frame := request.Signed(c).Encode(nil)
@@ -101,18 +101,18 @@ func (l *wireLink) poll() (answer, bool, error) {
 		return answer{}, false, err
 	}
 	opaque, offset := numberAfter(frame, `"opaque":`), numberAfter(frame, `"queueOffset":"`)
-	if numberAfter(frame, `"code":`) == remoting.Success && offset >= 0 && opaque >= 0 {
+	if numberAfter(frame, `"code":`) == wire.Success && offset >= 0 && opaque >= 0 {
 		return answer{slot: int(opaque - firstOpaque), offset: offset}, true, nil
 	}
-	var response remoting.Command
-	if err := remoting.Decode(frame, &response); err != nil {
+	var response wire.Command
+	if err := wire.Decode(frame, &response); err != nil {
 		return answer{}, false, err
 	}
-	a, args := answer{slot: int(response.Opaque - firstOpaque)}, remoting.Args{Command: &response}
-	if response.Code == remoting.Success {
+	a, args := answer{slot: int(response.Opaque - firstOpaque)}, wire.Args{Command: &response}
+	if response.Code == wire.Success {
 		a.offset = args.Int("queueOffset", 64)
 	} else {
-		a.refusal = &remoting.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
+		a.refusal = &wire.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return a, true, args.Err
 }

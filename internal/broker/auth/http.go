@@ -1,0 +1,46 @@
+package auth
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/netip"
+)
+
+// ErrUnknownUser means that a caller over HTTP has not proved who it is.
+var ErrUnknownUser = errors.New("give an access key and its secret key, as the user and password of HTTP Basic authentication")
+
+// A Login is a caller over HTTP, with what it gave for Basic authentication.
+type Login struct {
+	Client       netip.Addr
+	User, Secret string
+}
+
+// CheckMetrics says whether a caller may read the metrics, which name every topic and group.
+func (g *Guard) CheckMetrics(l Login) error {
+	user, err := g.rules.Load().logIn(l)
+	if err == nil && !user.admin && !user.metrics {
+		return user.lacks("metrics or admin")
+	}
+	return err
+}
+
+// CheckAdmin says whether a caller is an admin.
+func (g *Guard) CheckAdmin(l Login) error {
+	user, err := g.rules.Load().logIn(l)
+	if err == nil && !user.admin {
+		return user.lacks("admin")
+	}
+	return err
+}
+
+func (r *rules) logIn(l Login) (*account, error) {
+	user := r.claimedBy(l.Client, []byte(l.User))
+	// Hashes have one length, so the time taken does not give away the secret's.
+	given, wanted := sha256.Sum256([]byte(l.Secret)), sha256.Sum256(user.secret)
+	isProved := subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 && user != nobody
+	if user == trusted || user.unsigned.has(l.Client) || isProved {
+		return user, nil
+	}
+	return nil, ErrUnknownUser
+}

@@ -1,0 +1,245 @@
+package namesrv
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+)
+
+// The limits of what registrations can put in the table.
+const (
+	maxBrokers = 1024
+	maxNodes   = 32 // of one broker
+	// nodeCost is the memory of a node with the longest names, and of its broker.
+	nodeCost = 2 << 10
+)
+
+// A node is the holder of one id of a broker.
+type node struct {
+	wire.Node
+	version wire.DataVersion
+	member  *member
+	store   string
+	// inSync says that the table has missed none of the node's topics, so that changes are enough.
+	inSync bool
+	// rival is the address of a node that was refused this one's id, until this one is told.
+	rival string
+	// expiry removes the node once it has been silent for patience. One in this process has none.
+	expiry   *time.Timer
+	patience time.Duration
+}
+
+// A member is a source of registrations: a connection, or the broker in this
+// process. Its nodes leave with it. The table's lock guards it.
+type member struct {
+	inProcess bool
+	// lost is the id that another node last took or kept from it, and under which term.
+	lost claim
+}
+
+type claim struct {
+	broker   string
+	id, term int64
+}
+
+// An entry is a registration with the way it came.
+type entry struct {
+	wire.Registration
+	member    *member
+	store     string
+	allTopics bool
+	// part is the value of wire.FieldPart.
+	part     string
+	patience time.Duration
+}
+
+// isOurs reports whether the entry comes from a broker of uringmq's.
+func (e *entry) isOurs() bool { return e.allTopics || e.part != "" }
+
+// A receipt is the outcome of a registration that has put its node in the routes.
+type receipt struct {
+	// master is for a slave, if its broker has one.
+	master wire.Node
+	inSync bool
+	// unrouted says why some new topics got no route.
+	unrouted error
+}
+
+func (t *table) register(e entry) (r receipt, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.firstJoin = cmp.Or(t.firstJoin, time.Now())
+	b := t.brokers[e.Broker]
+	if b == nil {
+		if len(t.brokers) >= maxBrokers && !e.member.inProcess {
+			return r, wire.Errorf(wire.SystemError, "the name server has %d brokers, which is the limit", maxBrokers)
+		}
+		b = &broker{cluster: e.Cluster, name: e.Broker, nodes: map[int64]*node{}, topics: map[string]share{}}
+		t.brokers[b.name] = b
+	}
+	defer t.dropIfEmpty(b)
+	if b.cluster != e.Cluster {
+		return r, wire.Errorf(wire.NameInUse, "the broker name %s is in use in cluster %s", b.name, b.cluster)
+	}
+	t.removeNodes(b, "it asks for another id", func(id int64, n *node) bool { return n.Address == e.Address && id != e.ID })
+	if err = b.checkStore(e); err == nil {
+		err = b.checkClaim(e)
+	}
+	if err != nil {
+		t.noteRival(b, e)
+		return r, err
+	}
+	old := b.nodes[e.ID]
+	if old == nil && !e.member.inProcess {
+		if err := t.memory.Check(nodeCost, quota.High); err != nil {
+			return r, wire.Errorf(wire.SystemError, "the name server has no memory for another node: %v", err)
+		}
+	}
+	followsOn := old != nil && old.member == e.member && old.inSync
+	r.unrouted = t.takeTopics(b, e)
+	r.inSync = r.unrouted == nil && (e.allTopics || e.part == wire.FirstPart || e.part != "" && followsOn)
+	t.seat(b, e).inSync = r.inSync
+	if n := b.nodes[wire.MasterID]; n != nil && e.ID != wire.MasterID {
+		r.master = n.Node
+	}
+	return r, nil
+}
+
+// noteRival serves a node that had the id before this name server started, and lost the race to register.
+// One that tells its store can stand up for itself. For any other, the holder is to find out who came first.
+func (t *table) noteRival(b *broker, e entry) {
+	if holder := b.nodes[e.ID]; holder != nil && holder.Address != e.Address && e.store == "" && time.Since(t.firstJoin) < maxSilence {
+		holder.rival = e.Address
+	}
+}
+
+// takeRival returns what noteRival has for a node, once.
+func (t *table) takeRival(name string, id int64) (address string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if b := t.brokers[name]; b != nil && b.nodes[id] != nil {
+		address, b.nodes[id].rival = b.nodes[id].rival, ""
+	}
+	return address
+}
+
+// checkStore keeps a name for the replicas of one store, as far as the nodes tell theirs.
+func (b *broker) checkStore(e entry) error {
+	if n := b.nodes[e.ID]; n != nil && n.Address == e.Address {
+		return nil
+	}
+	for _, n := range b.nodes {
+		// Only uringmq's brokers list all their topics, and no other can be a replica of theirs.
+		if n.store != "" && n.store != e.store && (e.store != "" || !e.isOurs()) {
+			return wire.Errorf(wire.NameInUse, "the broker name %s belongs to %s, which has another store", b.name, n.Address)
+		}
+	}
+	return nil
+}
+
+// checkClaim leaves an id with the node that has it, unless the other has a higher term.
+func (b *broker) checkClaim(e entry) error {
+	holder, lost, term := b.nodes[e.ID], &e.member.lost, e.Version.Term
+	hasLost := lost.broker == b.name && lost.id == e.ID
+	switch {
+	case holder != nil && holder.Address != e.Address && term <= holder.version.Term:
+		*lost = claim{b.name, e.ID, holder.version.Term}
+		return wire.Errorf(wire.NameInUse, "id %d of broker %s belongs to %s (term %d against %d)",
+			e.ID, b.name, holder.Address, holder.version.Term, term)
+	case hasLost && term < lost.term:
+		return wire.Errorf(wire.SystemError, "id %d of broker %s has passed to a newer term (%d against %d)", e.ID, b.name, lost.term, term)
+	case holder == nil && !e.isOurs() && len(e.Topics) == 1:
+		// That is how Apache's brokers add a topic. Its version would pass for that of the whole table.
+		return wire.Errorf(wire.SystemError, "broker %s must register all its topics before it adds one", b.name)
+	case holder == nil && len(b.nodes) >= maxNodes:
+		return wire.Errorf(wire.SystemError, "broker %s has %d nodes, which is the limit", b.name, maxNodes)
+	}
+	return nil
+}
+
+func (t *table) seat(b *broker, e entry) *node {
+	old := b.nodes[e.ID]
+	if old == nil {
+		t.memory.Add(nodeCost)
+	}
+	if old != nil && old.Address != e.Address {
+		t.logger.Warn("a node takes another's id", "broker", b.name, "id", e.ID, "address", e.Address, "from", old.Address, "term", e.Version.Term)
+		old.member.lost = claim{b.name, e.ID, e.Version.Term}
+	}
+	if lost := &e.member.lost; lost.broker == b.name && lost.id == e.ID {
+		*lost = claim{}
+	}
+	if old == nil && !e.member.inProcess {
+		t.logger.Info("a node has joined", "broker", b.name, "id", e.ID, "address", e.Address, "cluster", b.cluster)
+	}
+	if e.ID == wire.MasterID && (old == nil || old.Address != e.Address) {
+		b.readOnly = false // as in RocketMQ, a wiped permission lasts as long as its master
+	}
+	old.stop()
+	n := &node{Node: e.Node, version: e.Version, member: e.member, store: e.store, patience: e.patience}
+	if old != nil && old.Address == e.Address {
+		n.rival = old.rival
+	}
+	if b.nodes[e.ID] = n; !e.member.inProcess {
+		n.expiry = time.AfterFunc(n.patience, func() { t.remove("it is silent", func(_ *broker, other *node) bool { return other == n }) })
+	}
+	return n
+}
+
+func (n *node) stop() {
+	if n != nil && n.expiry != nil {
+		n.expiry.Stop()
+	}
+}
+
+// remove takes the nodes that match out of the routes.
+func (t *table) remove(why string, match func(*broker, *node) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, b := range t.brokers {
+		t.removeNodes(b, why, func(_ int64, n *node) bool { return match(b, n) })
+		t.dropIfEmpty(b)
+	}
+}
+
+func (t *table) unregister(name, address string) {
+	t.remove("it has unregistered", func(b *broker, n *node) bool { return b.name == name && n.Address == address })
+}
+
+func (t *table) removeNodes(b *broker, why string, match func(int64, *node) bool) {
+	for id, n := range b.nodes {
+		if match(id, n) {
+			n.stop()
+			delete(b.nodes, id)
+			t.memory.Add(-nodeCost)
+			if id == wire.MasterID { // the slaves' topics count from now on
+				b.outdate()
+			}
+			t.logger.Info("a node has left", "broker", b.name, "id", id, "address", n.Address, "why", why)
+		}
+	}
+}
+
+func (t *table) dropIfEmpty(b *broker) {
+	if len(b.nodes) == 0 {
+		t.memory.Add(-b.topicsCost)
+		delete(t.brokers, b.name)
+	}
+}
+
+// touch notes a node's sign of life, and returns the version that it last registered.
+func (t *table) touch(name, address string) (version wire.DataVersion, known bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if b := t.brokers[name]; b != nil {
+		for _, n := range b.nodes {
+			if n.Address == address && n.expiry != nil {
+				n.expiry.Reset(n.patience)
+				return n.version, true
+			}
+		}
+	}
+	return version, false
+}

@@ -1,0 +1,123 @@
+// Package namesrv is the name server: a table of brokers and their topics,
+// from which it tells clients where a topic's queues are.
+package namesrv
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+)
+
+// maxAnswerBytes leaves a frame room for its header.
+const maxAnswerBytes = wire.MaxFrameSize - 1<<10
+
+// A Server answers from what its brokers have fed it.
+type Server struct {
+	table
+	values values
+	// VisibleTopics, if it is set before the first Open, says which topics a listing may name.
+	VisibleTopics func(client netip.Addr, request *wire.Command) func(topic string) bool
+}
+
+// New returns a name server that knows no broker.
+func New(logger *slog.Logger) *Server {
+	return &Server{table: table{logger: logger, brokers: map[string]*broker{}}, values: values{byNamespace: map[string]map[string]string{}}}
+}
+
+// LimitMemory bounds the routes and the values. It must come before the first Open or Local.
+func (s *Server) LimitMemory(routes, values *quota.Quota) { s.memory, s.values.memory = routes, values }
+
+// Open starts a session on a connection.
+func (s *Server) Open(conn *server.Conn) server.Session { return &session{Server: s, conn: conn} }
+
+type session struct {
+	*Server
+	conn   *server.Conn
+	member member
+	// registered spares the table a search when a mere client leaves.
+	registered bool
+}
+
+func (*session) Drained() {}
+
+func (s *session) Close() {
+	if s.registered {
+		s.remove("its connection has closed", func(_ *broker, n *node) bool { return n.member == &s.member })
+	}
+}
+
+func (s *session) Handle(request *wire.Command) {
+	w := wire.Begin(nil, request.Response(wire.Success), "")
+	body, err := s.answer(&wire.Args{Command: request}, &w)
+	if len(body) > maxAnswerBytes {
+		err = wire.Errorf(wire.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
+	}
+	if err == nil && !request.IsOneWay() {
+		var memory server.Hold
+		if memory, err = s.conn.HoldFrame(len(body)); err == nil {
+			s.conn.Write(w.EndWith(body))
+			memory.Release()
+		}
+	}
+	if err != nil {
+		s.logRefusal(request, err)
+		s.conn.Write(server.AppendError(nil, request.Header, err))
+	}
+}
+
+func (s *session) visibleTopicList(request *wire.Command) wire.TopicList {
+	list := s.topicList(string(request.Field("cluster")))
+	if s.VisibleTopics != nil {
+		isVisible := s.VisibleTopics(s.conn.Remote.Addr(), request)
+		list.Topics = slices.DeleteFunc(list.Topics, func(topic string) bool { return !isVisible(topic) })
+	}
+	return list
+}
+
+// answer adds the answer's fields to w, and returns its body.
+func (s *session) answer(args *wire.Args, w *wire.Builder) ([]byte, error) {
+	local := s.conn.Local.Addr()
+	switch args.Code {
+	case wire.GetRoute:
+		topic := string(args.Field("topic"))
+		if route := s.route(topic, local); route.Brokers != nil {
+			return json.Marshal(route)
+		}
+		return nil, wire.Errorf(wire.NoTopic, "no route for topic %q: it does not exist", topic)
+	case wire.GetClusterInfo:
+		return json.Marshal(s.clusterInfo(local))
+	case wire.GetTopicList, wire.GetClusterTopics:
+		turn, err := s.conn.HoldListing()
+		if err != nil {
+			return nil, err
+		}
+		defer turn.Release()
+		return json.Marshal(s.visibleTopicList(args.Command))
+	case wire.GetSystemRoutes:
+		return json.Marshal(s.systemTopics(local))
+	case wire.DeleteRoute:
+		if topic := args.Text("topic"); args.Err == nil {
+			return nil, s.deleteRoute(string(args.Field("clusterName")), topic)
+		}
+	case wire.RegisterBroker, wire.UnregisterBroker, wire.RegisterTopic, wire.QueryDataVersion, wire.BrokerHeartbeat, wire.GetBrokerNodes:
+		return s.answerBroker(args, w)
+	case wire.WipeWritePerm:
+		w.Int("wipeTopicCount", int64(s.setReadOnly(args.Text("brokerName"), true)))
+	case wire.AddWritePerm:
+		w.Int("addTopicCount", int64(s.setReadOnly(args.Text("brokerName"), false)))
+	case wire.PutKV, wire.GetKV, wire.DeleteKV:
+		return nil, s.values.answer(args, w)
+	case wire.GetNamesrvConfig:
+		return s.settings(), nil
+	case wire.UpdateNamesrvConfig:
+		return nil, wire.ErrRemoteConfig
+	default:
+		return nil, wire.Errorf(wire.UnknownRequest, "the name server does not support request code %d", args.Code)
+	}
+	return nil, args.Err
+}

@@ -1,0 +1,295 @@
+// Package registrar keeps one node of a broker in the routes of its name
+// servers: any number of remote ones, uringmq's or Apache's, and the built-in one.
+package registrar
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/wait"
+)
+
+// settleTimeout is the longest that a start or a stop waits for a name server.
+const settleTimeout = time.Second
+
+// Config is a node's identity, and the name servers to tell.
+type Config struct {
+	Cluster, Broker string
+	// Address is what routes give to clients.
+	Address  string
+	Namesrvs []string
+	// Builtin, if set, is the name server in this process.
+	Builtin *namesrv.Server
+	// Identity is how the node proves itself to the others.
+	Identity *identity.Identity
+	// Ask, if set, replaces the call to another node of the same name.
+	Ask    func(ctx context.Context, address string) (Peer, error)
+	Logger *slog.Logger
+}
+
+// A Role is a node's place among those that share its broker name.
+type Role struct {
+	// ID is 0 for the master.
+	ID int64
+	// Term decides between nodes that claim one ID: the higher one has it.
+	Term int64
+	// ReplicaAddress is where slaves connect to this node.
+	ReplicaAddress string
+	// Store is the same among replicas. It is empty for a slave that has yet to copy its master's.
+	Store string
+	// MayBeImported lets a master stand beside the slaves of the Apache broker that it replaces.
+	MayBeImported bool
+}
+
+// A Registrar is a topics.Watcher that outlives the brokers that feed it. Only
+// Settle, AwaitName and Close wait for the network. The built-in name server has each
+// change when the call returns.
+type Registrar struct {
+	config  Config
+	local   *namesrv.Local
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	// process tells this node from every other, under whatever address it is reached.
+	process string
+	lost    chan struct{}
+
+	mu    sync.Mutex
+	links []*link
+	// permanent counts the links at the start that Also leaves alone.
+	permanent int
+	// role is nil while the node is withdrawn.
+	role   *Role
+	closed bool
+	topics map[string]wire.RegisteredTopic
+	// version counts the changes of role and topics.
+	version wire.DataVersion
+	// roles counts the changes of role, so that an answer to an earlier one is known as such.
+	roles  int64
+	master wire.Node
+	// progress is closed and replaced whenever a link has made an attempt.
+	progress chan struct{}
+	// since is when the node first claimed its name, and confirmed when a name server last took it.
+	since, confirmed time.Time
+	// err is why the node has given up its name.
+	err error
+}
+
+// New returns a registrar that is in no route until SetRole.
+func New(config Config) *Registrar {
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Registrar{
+		config: config, ctx: ctx, stop: stop, process: rand.Text(), lost: make(chan struct{}),
+		topics: map[string]wire.RegisteredTopic{}, progress: make(chan struct{}),
+	}
+	if config.Ask == nil {
+		r.config.Ask = r.ask
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if config.Builtin != nil {
+		r.local = config.Builtin.Local()
+		r.addLink("built-in", nil)
+	}
+	for _, address := range config.Namesrvs {
+		r.addLink(address, &remote{address: address, caller: r.config.Identity})
+	}
+	r.permanent = len(r.links)
+	return r
+}
+
+func (r *Registrar) addLink(name string, remote *remote) *link {
+	ctx, stop := context.WithCancel(r.ctx)
+	l := &link{Registrar: r, name: name, remote: remote, urgent: wait.NewSignal(), changed: wait.NewSignal(), end: stop}
+	r.links = append(r.links, l)
+	r.running.Go(func() { l.run(ctx) })
+	return l
+}
+
+// Also sets the name servers that are told beside the configured ones. One that
+// is left out loses its connection, and with it this node.
+func (r *Registrar) Also(addresses []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	kept := slices.Clone(r.links[:r.permanent])
+	for _, l := range r.links[r.permanent:] {
+		if slices.Contains(addresses, l.name) {
+			kept = append(kept, l)
+		} else {
+			l.end()
+		}
+	}
+	r.links = kept
+	for _, address := range addresses {
+		if !r.closed && !slices.ContainsFunc(r.links, func(l *link) bool { return l.name == address }) {
+			r.addLink(address, &remote{address: address, caller: r.config.Identity}).urgent.Raise()
+		}
+	}
+}
+
+// SetRole registers the node under a role, in place of any earlier one.
+func (r *Registrar) SetRole(role Role) { r.changeRole(&role) }
+
+// Withdraw leaves the routes until the next SetRole.
+func (r *Registrar) Withdraw() { r.changeRole(nil) }
+
+func (r *Registrar) changeRole(role *Role) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return
+	}
+	r.role, r.master = role, wire.Node{}
+	r.roles++
+	for _, l := range r.links {
+		l.told, l.contested, l.blockedSince = wire.Node{}, false, time.Time{}
+	}
+	r.announce()
+}
+
+// announce has the whole state sent to every name server at once.
+func (r *Registrar) announce() {
+	r.nextVersion()
+	for _, l := range r.links {
+		l.unsent = nil
+	}
+	if r.local != nil {
+		r.links[0].tellBuiltin()
+	}
+	r.hurry()
+}
+
+func (r *Registrar) nextVersion() {
+	r.version.Counter++
+	r.version.Timestamp = time.Now().UnixMilli()
+}
+
+// Refresh registers again now, which also asks for the master.
+func (r *Registrar) Refresh() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hurry()
+}
+
+func (r *Registrar) hurry() {
+	for _, l := range r.links {
+		l.urgent.Raise()
+	}
+}
+
+// Master returns the newest master that a name server has named since SetRole
+// made this node a slave, or empty strings. That master may have died since.
+func (r *Registrar) Master() (brokerAddress, replicaAddress string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	brokerAddress, replicaAddress = r.master.Address, r.master.ReplicaAddress
+	// A master that listens everywhere takes slaves on the host at which it takes clients.
+	if at, err := netip.ParseAddrPort(replicaAddress); err == nil && at.Addr().IsUnspecified() {
+		host, _, _ := net.SplitHostPort(brokerAddress)
+		_, port, _ := net.SplitHostPort(replicaAddress)
+		replicaAddress = net.JoinHostPort(host, port)
+	}
+	return brokerAddress, replicaAddress
+}
+
+// SetTopics replaces all the topics.
+func (r *Registrar) SetTopics(configs map[string]topics.Config) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.topics)
+	for name, config := range configs {
+		r.topics[name] = registered(name, config)
+	}
+	r.announce()
+}
+
+// PutTopic makes or changes the broker's share of a topic's route.
+func (r *Registrar) PutTopic(name string, config topics.Config) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.topics[name] = registered(name, config); r.local != nil {
+		r.local.PutTopic(r.config.Broker, r.topics[name])
+	}
+	r.topicChanged(name)
+}
+
+// DropTopic takes the broker out of a topic's route.
+func (r *Registrar) DropTopic(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if delete(r.topics, name); r.local != nil {
+		r.local.DropTopic(r.config.Broker, name)
+	}
+	r.topicChanged(name)
+}
+
+func (r *Registrar) topicChanged(name string) {
+	r.nextVersion()
+	for _, l := range r.links {
+		if l.remote != nil {
+			l.noteChange(name)
+			l.changed.Raise()
+		}
+	}
+}
+
+func registered(name string, c topics.Config) wire.RegisteredTopic {
+	return wire.RegisteredTopic{Name: name, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag}
+}
+
+// registration returns the state without its topics, or nil for a node that is withdrawn or has given up.
+func (r *Registrar) registration() *wire.Registration {
+	if r.role == nil || r.err != nil {
+		return nil
+	}
+	version := r.version
+	version.Term = r.role.Term
+	return &wire.Registration{
+		Cluster: r.config.Cluster, Broker: r.config.Broker, ID: r.role.ID,
+		Node:       wire.Node{Address: r.config.Address, ReplicaAddress: r.role.ReplicaAddress},
+		TopicTable: wire.TopicTable{Version: version, Topics: map[string]wire.RegisteredTopic{}},
+	}
+}
+
+// Settle waits, for at most a second, until each name server has taken the
+// changes made so far or has failed to.
+func (r *Registrar) Settle() {
+	timeout := time.After(settleTimeout)
+	r.mu.Lock()
+	wanted := r.version.Counter
+	for slices.ContainsFunc(r.links, func(l *link) bool { return l.remote != nil && l.tried < wanted }) {
+		progress := r.progress
+		r.mu.Unlock()
+		select {
+		case <-progress:
+		case <-timeout:
+			return
+		}
+		r.mu.Lock()
+	}
+	r.mu.Unlock()
+}
+
+// Close leaves the remote name servers' routes for good. The built-in one stops
+// with the process, and until then should not tell clients that their topics are gone.
+func (r *Registrar) Close() {
+	r.mu.Lock()
+	if !r.closed {
+		r.role, r.closed = nil, true
+		r.announce()
+	}
+	r.mu.Unlock()
+	r.Settle()
+	r.stop()
+	r.running.Wait()
+}

@@ -1,6 +1,0 @@
-//go:build race
-
-package crashtest
-
-// The race detector is ten times slower. It also shuffles the scheduler, so seeds need not replay.
-const defaultCrashes = 700

@@ -1,0 +1,98 @@
+// Package metrics shows a node to Prometheus, under RocketMQ's names and under its own.
+//
+// Nothing here runs for a message. The broker gathers its counts in package stats,
+// and a scrape reads those and the node's tables as they are at that moment.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/storage/store"
+)
+
+// A State is a node at one moment.
+type State struct {
+	Ready bool
+	// Store is nil until it has first been opened, Broker while no clients are served, and Replicas unless the node leads.
+	Store    *store.Store
+	Broker   *broker.Broker
+	Replicas *replica.Status
+}
+
+// Config says which node an Exporter shows.
+type Config struct {
+	Cluster, BrokerName, Dir string
+	Meters                   broker.Meters
+	State                    func() State
+}
+
+// An Exporter outlives the node's stores and brokers.
+type Exporter struct {
+	config        Config
+	syncs, writes stats.Histogram
+	dater         *dater
+}
+
+// New returns an Exporter, whose Observer the node's stores must be given.
+func New(config Config) *Exporter { return &Exporter{config: config, dater: newDater()} }
+
+// Observer counts a store's writes and syncs.
+func (e *Exporter) Observer() flush.Observer {
+	return flush.Observer{
+		Wrote:  func(bytes int) { e.writes.Observe(writeBounds, int64(bytes), 1) },
+		Synced: func(took time.Duration) { e.syncs.Observe(syncBounds, int64(took), 1) },
+	}
+}
+
+// Handler serves the page, with the figures of the process and of Go's runtime.
+func (e *Exporter) Handler() http.Handler {
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gather := func() ([]*dto.MetricFamily, error) {
+		families, err := process.Gather()
+		return append(e.gather(), families...), err
+	}
+	return newPageServer(promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, DisableCompression: true,
+		EnableOpenMetrics: true, // as RocketMQ does, which decides how Prometheus 2 spells a bucket's bound
+	}))
+}
+
+func (e *Exporter) gather() []*dto.MetricFamily {
+	state := e.config.State()
+	p := newPage("cluster", e.config.Cluster, "node_id", e.config.BrokerName, "node_type", "broker")
+	p.gauge("uringmq_ready", "1 while /readyz answers 200.").add(oneIf(state.Ready), p.common)
+	p.addRequests(e.config.Meters)
+	p.addDisk(e.config.Dir, &e.syncs, &e.writes)
+	p.addReplicas(state.Replicas)
+	if state.Store != nil {
+		p.addStore(state.Store)
+	}
+	if state.Broker != nil {
+		view := state.Broker.View()
+		backlogs := findBacklogs(view)
+		times := e.dater.date(view.Store, backlogs)
+		p.addBroker(view, times.log)
+		p.addTopics(view)
+		p.addDeliveries(view)
+		p.addBacklogs(backlogs, times)
+	}
+	return p.finish()
+}
+
+func oneIf(holds bool) int64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

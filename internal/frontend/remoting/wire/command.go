@@ -1,0 +1,199 @@
+// Package wire reads and writes the frames of RocketMQ's Remoting protocol,
+// in both header encodings, without reflection, maps or allocation.
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// The limits of a frame.
+const (
+	MaxFrameSize  = 16 << 20
+	MaxHeaderSize = 1 << 20
+	MaxFields     = 128
+)
+
+// Encoding is the form of a frame's header.
+type Encoding uint8
+
+// The encodings.
+const (
+	JSON Encoding = iota
+	Binary
+)
+
+// The bits of a header's Flag.
+const (
+	FlagResponse = 1
+	FlagOneWay   = 2
+)
+
+// The release that this side claims to be. Clients turn features off for lower ones.
+const (
+	Version     = 479
+	VersionName = "V5_3_3"
+)
+
+const (
+	versionText = "479"
+	languageGo  = 9
+)
+
+var be = binary.BigEndian
+
+// ErrMalformed means that a frame cannot be decoded, so its stream cannot go on.
+var ErrMalformed = errors.New("malformed frame")
+
+// ErrHTTP2 is the ErrMalformed of a connection that opens as gRPC's do.
+var ErrHTTP2 = fmt.Errorf("%w: gRPC is not supported; use a client of RocketMQ's Remoting protocol", ErrMalformed)
+
+// A Header is the fixed part of a frame.
+type Header struct {
+	Encoding Encoding
+	Code     int
+	// Opaque is the request's id, which its response repeats.
+	Opaque int32
+	Flag   int32
+}
+
+// IsResponse reports whether the frame answers a request.
+func (h Header) IsResponse() bool { return h.Flag&FlagResponse != 0 }
+
+// IsOneWay reports whether the sender wants no answer.
+func (h Header) IsOneWay() bool { return h.Flag&FlagOneWay != 0 }
+
+// Response is the header of an answer to h.
+func (h Header) Response(code int) Header {
+	return Header{Encoding: h.Encoding, Code: code, Opaque: h.Opaque, Flag: FlagResponse}
+}
+
+// A Field is one of a header's extFields.
+type Field struct{ Name, Value []byte }
+
+// TextField returns a field with a value.
+func TextField(name, value string) Field { return Field{[]byte(name), []byte(value)} }
+
+// A Command is a decoded frame. Its bytes are views of the frame.
+type Command struct {
+	Header
+	// FromGo says that Apache's Go client, or one that claims to be it, sent the frame.
+	FromGo bool
+	// Version is the sender's release, as an ordinal of RocketMQ's.
+	Version int32
+	Remark  []byte
+	Fields  []Field
+	Body    []byte
+
+	language []byte
+}
+
+// languages are RocketMQ's names for them, by their number in a binary header.
+var languages = bytes.Fields([]byte("JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST"))
+
+// Language is the sender's, by a name that RocketMQ's tools know.
+func (c *Command) Language() string {
+	if slices.ContainsFunc(languages, func(known []byte) bool { return bytes.Equal(known, c.language) }) {
+		return string(c.language)
+	}
+	return "OTHER"
+}
+
+// Clone returns a copy that does not depend on the frame.
+func (c *Command) Clone() *Command {
+	clone := &Command{Header: c.Header, FromGo: c.FromGo, Version: c.Version, Remark: bytes.Clone(c.Remark), Body: bytes.Clone(c.Body)}
+	clone.language = bytes.Clone(c.language)
+	for _, f := range c.Fields {
+		clone.Fields = append(clone.Fields, Field{bytes.Clone(f.Name), bytes.Clone(f.Value)})
+	}
+	return clone
+}
+
+// Field returns the value of the named field, or nil.
+func (c *Command) Field(name string) []byte {
+	for i := range c.Fields {
+		if string(c.Fields[i].Name) == name {
+			return c.Fields[i].Value
+		}
+	}
+	return nil
+}
+
+// Is reports whether the named field has the given word, in any case.
+func (c *Command) Is(name, word string) bool { return bytes.EqualFold(c.Field(name), []byte(word)) }
+
+// An Error is a response other than success.
+type Error struct {
+	Code   int
+	Remark string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s (code %d)", e.Remark, e.Code) }
+
+// Errorf returns an *Error.
+func Errorf(code int, format string, args ...any) error {
+	return &Error{Code: code, Remark: fmt.Sprintf(format, args...)}
+}
+
+// Args reads fields as typed values and remembers the first that is wrong.
+type Args struct {
+	*Command
+	Err error
+}
+
+// Text returns a field that must be there.
+func (a *Args) Text(name string) string {
+	value := a.Field(name)
+	a.require(name, value)
+	return string(value)
+}
+
+// Int returns a number that must be there and fit in the given bits.
+func (a *Args) Int(name string, bits int) int64 {
+	value := a.Field(name)
+	a.require(name, value)
+	return a.Parse(name, value, bits)
+}
+
+// IntOr returns a number, or fallback if it is absent.
+func (a *Args) IntOr(name string, bits int, fallback int64) int64 {
+	if value := a.Field(name); len(value) > 0 {
+		return a.Parse(name, value, bits)
+	}
+	return fallback
+}
+
+func (a *Args) require(name string, value []byte) {
+	if len(value) == 0 && a.Err == nil {
+		a.Err = Errorf(BadParameter, "the field %s is missing", name)
+	}
+}
+
+// Parse returns the number in a field's value. An empty one is 0.
+func (a *Args) Parse(name string, value []byte, bits int) int64 {
+	if len(value) == 0 {
+		return 0
+	}
+	n, ok := parseInt(value, bits)
+	if !ok && a.Err == nil {
+		a.Err = Errorf(BadParameter, "the field %s is %.40q, not a %d-bit integer", name, value, bits)
+	}
+	return n
+}
+
+// parseInt is strconv.ParseInt, with a short cut for plain digits that cannot overflow.
+func parseInt(text []byte, bits int) (int64, bool) {
+	n, plain := int64(0), len(text) > 0 && len(text) <= 18
+	for _, c := range text {
+		n, plain = n*10+int64(c-'0'), plain && c-'0' <= 9
+	}
+	if plain {
+		return n, n>>(bits-1) == 0
+	}
+	n, err := strconv.ParseInt(string(text), 10, bits)
+	return n, err == nil
+}

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/time/rate"
+
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// BackupOptions say how a backup runs. The zero value is at full speed, in silence.
+type BackupOptions struct {
+	IO disk.Backend
+	// Rate is how many bytes a second it may read. With 0 there is no limit.
+	Rate int64
+	// Copying and Checking are told of its two phases.
+	Copying, Checking Progress
+}
+
+// Backup copies the log of a store, running or not, into a new or empty
+// directory, and checks the copy. The views are left to its first Open: a
+// checkpoint would claim that a replica's whole log is committed. The
+// report's Damage names the copy's files.
+func Backup(ctx context.Context, from, to string, options BackupOptions) (report Report, err error) {
+	own, err := Options{IO: options.IO}.complete()
+	if err != nil {
+		return report, err
+	}
+	if err := CheckDir(from); err != nil {
+		return report, fmt.Errorf("%s: %w", from, err)
+	}
+	if _, err := os.Stat(filepath.Join(from, segment.ManifestName)); errors.Is(err, fs.ErrNotExist) {
+		return report, fmt.Errorf("%w in %s", segment.ErrNoStore, from)
+	}
+	source, _, err := disk.Open(from, own.IO)
+	if err != nil {
+		return report, err
+	}
+	pace := pacer(options.Rate)
+	err = fillDir(to, []string{from}, backupJob, func() (err error) {
+		if own.Disk, _, err = disk.Open(to, own.IO); err != nil {
+			return err
+		}
+		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Pace: pace, Progress: options.Copying.tell}
+		if err = log.Run(ctx); err == nil {
+			err = copySide(source, own.Disk, from, to)
+		}
+		if err != nil {
+			return errors.Join(err, own.Disk.Close())
+		}
+		return inspect(ctx, to, own, func(s *Store) (err error) {
+			report, err = s.endBackup(options.Checking, pace)
+			return err
+		})
+	})
+	return report, errors.Join(err, source.Close())
+}
+
+func (p Progress) tell(fraction float64) {
+	if p != nil {
+		p(fraction)
+	}
+}
+
+func pacer(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
+	const burst = 1 << 20
+	limiter := rate.NewLimiter(rate.Inf, burst)
+	if bytesPerSecond > 0 {
+		limiter.SetLimit(rate.Limit(bytesPerSecond))
+	}
+	return func(ctx context.Context, bytes int) (err error) {
+		for ; bytes > 0 && err == nil; bytes -= burst {
+			err = limiter.WaitN(ctx, min(bytes, burst))
+		}
+		return err
+	}
+}
+
+func copySide(source, target *disk.Disk, from, to string) error {
+	data, err := disk.ReadFile(source, filepath.Join(from, sideName), maxSideSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return disk.ReplaceWith(target, filepath.Join(to, sideName), data)
+}
+
+// A pacedSurvey spares a broker that has the same disk as its backup.
+type pacedSurvey struct {
+	survey
+	pace func(bytes int) error
+	owed int
+}
+
+func (v *pacedSurvey) Frame(offset int64, f segment.Frame) error {
+	const step = 256 << 10
+	if v.owed += len(f); v.owed >= step {
+		if err := v.pace(v.owed); err != nil {
+			return err
+		}
+		v.owed = 0
+	}
+	return v.survey.Frame(offset, f)
+}
+
+func (s *Store) endBackup(progress Progress, pace func(context.Context, int) error) (Report, error) {
+	v := pacedSurvey{
+		survey: survey{Report: Report{Damage: s.log.HeaderDamage()}, deleted: map[uint32]bool{}, progress: progress.from(s.log.Start(), s.log)},
+		pace:   func(bytes int) error { return pace(s.background, bytes) },
+	}
+	tail, err := s.log.Replay(s.background, s.log.Start(), &v)
+	if err != nil {
+		return Report{}, err
+	}
+	if tail.End < s.log.WholeFrom() {
+		return Report{}, errors.New("this replica has not received all of its master's topics and offsets yet: let it catch up, or copy the master")
+	}
+	v.LogBytes = tail.End - s.log.Start()
+	return v.Report, s.log.EndBackup(tail)
+}

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/queue"
+)
+
+const (
+	expiringFiles = 1000
+	removalTime   = time.Millisecond
+)
+
+// expireTogether runs test once the first of many queue files is being removed.
+// Each removal takes removalTime and is counted. From then on, fault decides every call.
+func expireTogether(t *testing.T, fault func(simdisk.Call) error, test func(r *rig, removals *atomic.Int32)) {
+	limits := queue.Limits{FileEntries: 100, SpillSize: queue.EntrySize, Memory: 1 << 20}
+	simulate(t, Options{SegmentSize: 1 << 20, RetentionAge: 10 * time.Second, QueueLimits: limits}, func(r *rig) {
+		wide, err := r.CreateTopic(r.t.Context(), "wide", expiringFiles, nil)
+		must(r.t, err)
+		for _, q := range wide.Queues() {
+			ticket, err := q.Submit(r.t.Context(), []record.Draft{{Body: []byte("b")}})
+			must(r.t, err)
+			must(r.t, r.Await(r.t.Context(), ticket))
+		}
+		for range 12 { // into the next segment
+			r.append(0, 100<<10)
+		}
+		time.Sleep(time.Second)
+		var removals atomic.Int32
+		begun := make(chan struct{})
+		r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
+			if c.Op == "remove" && strings.Contains(c.Path, "/wide/") {
+				if removals.Add(1) == 1 {
+					close(begun)
+				}
+				time.Sleep(removalTime)
+			}
+			if fault == nil || removals.Load() == 0 {
+				return nil
+			}
+			return fault(c)
+		}})
+		select {
+		case <-begun:
+			test(r, &removals)
+		case <-time.After(time.Hour):
+			r.t.Fatal("nothing expired")
+		}
+	})
+}
+
+func TestTheFilerSpillsWhileManyQueueFilesAreRemoved(t *testing.T) {
+	var spilled atomic.Bool
+	expireTogether(t, func(c simdisk.Call) error {
+		if strings.Contains(c.Path, "/t/1/") {
+			spilled.Store(true)
+		}
+		return nil
+	}, func(r *rig, removals *atomic.Int32) {
+		r.append(1, 1)
+		if time.Sleep(expiringFiles / 4 * removalTime); !spilled.Load() {
+			r.t.Errorf("no spill after %d removals", removals.Load())
+		}
+		if time.Sleep(expiringFiles * removalTime); removals.Load() != expiringFiles {
+			r.t.Errorf("%d files were removed", removals.Load())
+		}
+	})
+}
+
+func TestAFailingFilerRemovesExpiredFilesAtOnce(t *testing.T) {
+	for failing, errno := range map[string]error{"/wide/": syscall.EIO, "/t/1": syscall.ENOSPC} {
+		expireTogether(t, func(c simdisk.Call) error {
+			if strings.Contains(c.Path, failing) {
+				return errno
+			}
+			return nil
+		}, func(r *rig, removals *atomic.Int32) {
+			r.append(1, 1)
+			if time.Sleep(roundInterval + 2*expiringFiles*removalTime); removals.Load() != expiringFiles {
+				r.t.Errorf("with %v, %d removals were tried", errno, removals.Load())
+			}
+		})
+	}
+}
+
+func TestAStopLeavesNoExpiredQueueFiles(t *testing.T) {
+	expireTogether(t, nil, func(r *rig, removals *atomic.Int32) {
+		if must(r.t, r.Close()); removals.Load() != expiringFiles {
+			r.t.Errorf("%d files were removed", removals.Load())
+		}
+	})
+}

@@ -1,0 +1,158 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/index"
+	"github.com/uringmq/uringmq/internal/storage/clock"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/timerindex"
+	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// The defaults of Options.
+const (
+	DefaultFlushInterval = 200 * time.Millisecond
+	DefaultSegmentSize   = 1 << 30
+	DefaultBufferSize    = 64 << 20
+	DefaultMemory        = 128 << 20
+)
+
+// MaxCommitWait keeps a send well inside the 3 s after which clients give up.
+const MaxCommitWait = time.Second
+
+// MinMemory holds four write buffers of the largest batch, and a small read cache.
+const MinMemory = 48 << 20
+
+const (
+	// defaultCheckpointBytes bounds what a restart replays to a fraction of a second's reading.
+	defaultCheckpointBytes = 256 << 20
+	// minRetainedSegments are the one being written, the one prepared and one to read.
+	minRetainedSegments = 3
+)
+
+// Options are engine.Options, which documents them, the part among replicas, and some for tests.
+type Options struct {
+	Flush         flush.Mode
+	FlushInterval time.Duration
+	CommitWait    time.Duration
+	IO            disk.Backend
+	Compression   segment.Compression
+	SegmentSize   int64
+	BufferSize    int64
+	RetentionAge  time.Duration
+	RetentionSize int64
+	Logger        *slog.Logger
+	Replication
+	// StrictRetention has RetentionAge delete messages that a group has yet to read, and dead letters.
+	StrictRetention bool
+	// Memory is what the write buffers and the read cache take together, outside Go's heap.
+	// Below its default, the views' buffers in the heap shrink in proportion.
+	Memory int64
+	// ColdReadRate is how many bytes a second reads may fetch from the disk. With 0 there is no limit.
+	ColdReadRate int64
+	// ScrubRate is how many bytes a second are read in the background to find damage. With 0 none are.
+	ScrubRate int64
+	// Damage, if set, takes the counts of all the Opens that share it.
+	Damage *DamageCounts
+	flush.Observer
+
+	// Disk replaces the real one. The store closes it.
+	Disk *disk.Disk
+	// Clock and Space replace the machine's. With a Disk and no Space, only a failure shows that it is full.
+	Clock clock.Host
+	Space func() disk.Space
+	// These shrink the views, so that a short test reaches their every path.
+	QueueLimits     queue.Limits
+	IndexRunKeys    int
+	AgendaRunTimers int
+	CheckpointBytes int64
+	ReadCacheSize   int64
+	ScrubPause      time.Duration
+}
+
+// Check reports what Open would refuse.
+func (o Options) Check() error {
+	_, err := o.complete()
+	return err
+}
+
+// complete fills in the defaults and checks the result.
+func (o Options) complete() (_ Options, err error) {
+	o.FlushInterval = cmp.Or(o.FlushInterval, DefaultFlushInterval)
+	o.SegmentSize = cmp.Or(o.SegmentSize, DefaultSegmentSize)
+	o.Memory = cmp.Or(o.Memory, DefaultMemory)
+	share := func(usual int64) int64 { return usual * min(o.Memory, DefaultMemory) / DefaultMemory }
+	o.BufferSize = cmp.Or(o.BufferSize, share(DefaultBufferSize))
+	o.RetentionAge = max(o.RetentionAge, 0)
+	o.Clock = cmp.Or(o.Clock, clock.System)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.QueueLimits == (queue.Limits{}) {
+		o.QueueLimits = queue.DefaultLimits
+		o.QueueLimits.Memory = share(o.QueueLimits.Memory)
+	}
+	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, int(share(index.DefaultRunKeys)))
+	o.AgendaRunTimers = cmp.Or(o.AgendaRunTimers, timerindex.DefaultRunTimers)
+	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
+	o.ScrubPause = cmp.Or(o.ScrubPause, defaultScrubPause)
+	o.Damage = cmp.Or(o.Damage, new(DamageCounts))
+	if o.Follows { // it reports what is durable, at once
+		o.Flush, o.CommitWait = flush.Sync, 0
+	}
+	if o.Reshape != nil {
+		o.SegmentSize = cmp.Or(o.Reshape.SegmentSize, o.SegmentSize)
+	}
+	if o.Flush, err = flush.ParseMode(string(cmp.Or(o.Flush, flush.Sync))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if o.IO, err = disk.ParseBackend(string(cmp.Or(o.IO, disk.Auto))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if o.Compression, err = segment.ParseCompression(string(cmp.Or(o.Compression, segment.Off))); err != nil {
+		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	switch {
+	case o.FlushInterval < 0:
+		return o, invalid("the flush interval %v is negative", o.FlushInterval)
+	case o.Gated && !o.Flush.Durable():
+		return o, invalid("a node that waits for its replicas needs the flush mode sync, not %s", o.Flush)
+	case o.CommitWait < 0 || o.CommitWait > MaxCommitWait:
+		return o, invalid("the commit wait is %v: it must be from 0 to %v", o.CommitWait, MaxCommitWait)
+	case o.CommitWait > 0 && o.Flush != flush.Sync:
+		return o, invalid("a commit wait goes only with the flush mode sync, not %s", o.Flush)
+	case o.SegmentSize < segment.MinSize || o.SegmentSize > segment.MaxSize || o.SegmentSize%disk.BlockSize != 0:
+		return o, invalid("the segment size of %d bytes is not a multiple of 4 KiB between %s and %s",
+			o.SegmentSize, humanize.IBytes(segment.MinSize), humanize.IBytes(segment.MaxSize))
+	case o.Memory < MinMemory:
+		return o, invalid("the store needs %s of memory, not %d bytes", humanize.IBytes(MinMemory), o.Memory)
+	case o.ColdReadRate < 0:
+		return o, invalid("the cold read rate %d is negative", o.ColdReadRate)
+	case o.ScrubRate < 0:
+		return o, invalid("the scrub rate %d is negative", o.ScrubRate)
+	case o.BufferSize < 0:
+		return o, invalid("the buffer size %d is negative", o.BufferSize)
+	case o.RetentionSize != 0 && !o.Follows && o.RetentionSize < minRetainedSegments*o.SegmentSize:
+		return o, invalid("the retention size of %d bytes is less than %d segments of %s: raise it, or lower the segment size",
+			o.RetentionSize, minRetainedSegments, humanize.IBytes(uint64(o.SegmentSize)))
+	}
+	return o, nil
+}
+
+// readCacheSize is what the write buffers, which are at least four of the largest batch, and the writer's own leave of the memory.
+func (o Options) readCacheSize() int64 {
+	if o.ReadCacheSize != 0 {
+		return o.ReadCacheSize
+	}
+	return o.Memory - max(min(o.BufferSize, DefaultBufferSize), 4*segment.MaxBatchSize) - segment.MaxBatchSize
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,150 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"net/netip"
+
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// An Original is what the first send of a message was told.
+type Original struct {
+	Ticket
+	QueueID   int
+	StoreHost netip.AddrPort
+}
+
+// A Send is the messages of one request, as far as they decide whether it repeats another.
+type Send struct {
+	Queue  *Queue
+	Drafts []record.Draft
+	IsHalf bool
+	// Ordered says that the queue is part of what the producer means. Otherwise its retry may go to any.
+	Ordered bool
+}
+
+// SentFlags are the system flags that a producer decides.
+const SentFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagCodec
+
+// isRepeatOf compares all that a producer decides, except what its retry changes: the time and the connection.
+// The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
+func (s *Send) isRepeatOf(d *record.Draft, r record.Record, kind segment.Kind) bool {
+	return r.Settles() == 0 && s.IsHalf == (kind == kindHalf) && (!s.Ordered || int(r.QueueID()) == s.Queue.id) &&
+		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&SentFlags == 0 && r.Reconsumed() == d.Reconsumed &&
+		bytes.Equal(r.Body(), d.Body) && r.Properties().Same(d.Properties, record.PropertyProducerID)
+}
+
+// Original finds the newest send, stored at or after since, of the same message as the one at an index.
+// That may be a timer, or a transaction that was not rolled back. It is sure to
+// find only what was acknowledged before the call.
+func (s *Send) Original(ctx context.Context, index int, since int64) (o Original, found bool, err error) {
+	var out Records
+	defer out.Release()
+	t, d := s.Queue.topic, &s.Drafts[index]
+	uniqueKey := d.Properties.Get(record.PropertyUniqueKey)
+	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool { return s.isRepeatOf(d, r, kind) })
+	if err != nil || len(out.List) == 0 {
+		return o, false, err
+	}
+	return s.stillCounts(ctx, uniqueKey, since, &out)
+}
+
+// ErrOtherMessage means that a record is not the message that was expected there.
+var ErrOtherMessage = errors.New("another message is at the log offset")
+
+// OriginalAt is Original for a caller that knows where the message was stored.
+func (s *Send) OriginalAt(ctx context.Context, index int, since, logOffset int64) (o Original, found bool, err error) {
+	var out Records
+	defer out.Release()
+	t, d := s.Queue.topic, &s.Drafts[index]
+	same := false
+	err = t.store.readAt(ctx, logOffset, &out, func(slot *segment.Slot, topic uint32) record.Record {
+		r := anyRecordOf(slot, topic)
+		same = r != nil && topic == t.id && s.isRepeatOf(d, r, slot.Frame.Kind())
+		return r
+	})
+	switch {
+	case errors.Is(err, ErrNotFound): // it has expired
+		return o, false, nil
+	case err != nil:
+		return o, false, err
+	case !same:
+		return o, false, ErrOtherMessage
+	case out.List[0].StoreTime() < since:
+		return o, false, nil
+	}
+	return s.stillCounts(ctx, d.Properties.Get(record.PropertyUniqueKey), since, &out)
+}
+
+// SendsWithKey visits, newest first, the sends with a unique key that were stored at or after since, and beyond a log offset.
+func (t *Topic) SendsWithKey(ctx context.Context, uniqueKey []byte, since, after int64, visit func(r record.Record, isHalf bool)) error {
+	var out Records
+	defer out.Release()
+	return t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool {
+		if r.LogOffset() > after && r.Settles() == 0 {
+			visit(r, kind == kindHalf)
+		}
+		return r.LogOffset() <= after
+	})
+}
+
+// stillCounts describes the send in out, and reports false if it was rolled back.
+func (s *Send) stillCounts(ctx context.Context, uniqueKey []byte, since int64, out *Records) (o Original, found bool, err error) {
+	t, r := s.Queue.topic, out.List[0]
+	o = Original{Ticket{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
+	if !s.IsHalf {
+		return o, true, nil
+	}
+	// An application may send the same message again after a rollback, and commit that.
+	found, err = t.store.isUndecided(ctx, o.LogOffset)
+	if err == nil && !found {
+		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, out)
+		found = len(out.List) > 0
+	}
+	if err == nil && !found {
+		found, err = t.store.awaitsRedrive(ctx, o.LogOffset, uniqueKey)
+	}
+	return o, found, err
+}
+
+// Settlement reads the newest message, stored at or after since, that a half message became in this topic.
+func (t *Topic) Settlement(ctx context.Context, handle int64, uniqueKey []byte, since int64, out *Records) error {
+	return t.lookUp(ctx, uniqueKey, since, out, func(r record.Record, _ segment.Kind) bool { return r.Settles() == handle })
+}
+
+// lookUp reads the newest record with the unique key that is wanted, held or not.
+func (t *Topic) lookUp(ctx context.Context, uniqueKey []byte, since int64, out *Records, wanted func(record.Record, segment.Kind) bool) error {
+	query := KeyQuery{Key: string(uniqueKey), From: since, To: math.MaxInt64, ReadLimits: ReadLimits{Count: 1}}
+	return t.query(ctx, query, out, func(slot *segment.Slot) record.Record {
+		r := anyRecordOf(slot, t.id)
+		if r == nil || isCarried(slot.Frame) || !bytes.Equal(r.Properties().Get(record.PropertyUniqueKey), uniqueKey) || !wanted(r, slot.Frame.Kind()) {
+			return nil
+		}
+		return r
+	})
+}
+
+// isUndecided returns false only once the index shows the outcome.
+func (s *Store) isUndecided(ctx context.Context, handle int64) (undecided bool, err error) {
+	err = s.withLock(ctx, &s.halvesMu, func() error {
+		h, _ := s.findHalf(handle)
+		undecided = h != nil && !h.settled
+		return nil
+	})
+	if err == nil && !undecided {
+		err = s.Sync(ctx)
+	}
+	return undecided, err
+}
+
+// KeyHash is the hash by which the index knows a key of the topic. Only its low half is stored.
+func (t *Topic) KeyHash(key []byte) uint64 { return t.store.index.Hash(t.id, key) }
+
+// KeyHashesSince visits the low half of the hash of every key that was stored at or after a time.
+func (s *Store) KeyHashesSince(since int64, visit func(hash uint32)) error {
+	return s.withIndex(func() error { return s.index.Hashes(since, s.log.Start(), visit) })
+}

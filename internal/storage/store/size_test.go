@@ -1,0 +1,138 @@
+package store
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/record"
+)
+
+// storeWithOffsets has 100 queues with a message each, in which each of the groups has offsets.
+func storeWithOffsets(tb testing.TB, groups int) (*Store, *Topic) {
+	s, err := Open("/", Options{Disk: simdisk.New(1).Boot().Disk(), SegmentSize: 16 << 20})
+	must(tb, err)
+	tb.Cleanup(func() { must(tb, s.Close()) })
+	topic, err := s.CreateTopic(tb.Context(), "t", 100, nil)
+	must(tb, err)
+	var offsets, listings []Change
+	for _, q := range topic.Queues() {
+		_, err := q.Submit(tb.Context(), []record.Draft{{Body: []byte("b")}})
+		must(tb, err)
+		for g := range groups {
+			offsets = append(offsets, Change{Key: q.OffsetKey(strconv.Itoa(g)), Value: "1"})
+		}
+	}
+	for g := range groups {
+		listings = append(listings, Change{Key: GroupKeyPrefix + strconv.Itoa(g), Value: "{}"})
+	}
+	change(tb, s, topic, offsets...)
+	change(tb, s, nil, listings...)
+	return s, topic
+}
+
+func change(tb testing.TB, s *Store, t *Topic, changes ...Change) {
+	_, err := s.ChangeState(tb.Context(), t, changes...)
+	must(tb, err)
+	must(tb, s.Sync(tb.Context()))
+}
+
+func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
+	s, topic := storeWithOffsets(t, 1)
+	var copied catalogCopy
+	s.pipeline.Frozen(func(int64) { copied = s.copyCatalog() })
+	key := topic.Queues()[0].OffsetKey("0")
+	change(t, s, topic, Change{Key: key, Value: "2"})
+	now := s.State(topic)[key]
+	must(t, s.DeleteTopic(t.Context(), "t"))
+	if got := copied.state[topic.id][key]; got != "1" || now != "2" {
+		t.Errorf("the copy has %q, and the store had %q", got, now)
+	}
+}
+
+func TestOnlyRealChangesAreTaken(t *testing.T) {
+	s, topic := storeWithOffsets(t, 2)
+	s.TakeChanges()
+	key := topic.Queues()[0].OffsetKey("0")
+	change(t, s, topic, Change{Key: key, Value: "2"}, Change{Key: key, Value: "3"})
+	must(t, s.snapshot(flush.Message))
+	if got := s.TakeChanges(); got.TooMany || len(got.Topics) != 0 || len(got.State) != 1 || len(got.State[topic]) != 1 || got.State[topic][key].Value != "3" {
+		t.Errorf("got %+v", got)
+	}
+	many := make([]Change, maxChanges+1)
+	for i := range many {
+		many[i].Key = strconv.Itoa(i)
+	}
+	change(t, s, nil, many...)
+	if !s.TakeChanges().TooMany || s.TakeChanges().TooMany {
+		t.Error("too many changes were not reported once")
+	}
+}
+
+func TestOverdueGoesByTheTimeOfTheFirstCheck(t *testing.T) {
+	s, topic := storeWithOffsets(t, 1)
+	var want []int64
+	for i := range int64(100) {
+		checkAt := 1 + i*37%100
+		ticket, err := topic.Queues()[0].Prepare(t.Context(), &record.Draft{Body: []byte("b")}, checkAt)
+		must(t, err)
+		must(t, s.Await(t.Context(), ticket))
+		if i%3 == 0 {
+			_, err = s.Settle(t.Context(), ticket.LogOffset, func(record.Record, *Queue) (Outcome, error) { return Outcome{Decided: true}, nil })
+			must(t, err)
+		} else if checkAt <= 40 {
+			want = append(want, ticket.LogOffset)
+		}
+	}
+	must(t, s.Sync(t.Context()))
+	if got := s.Overdue(40); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	must(t, s.DeleteTopic(t.Context(), "t"))
+	if got := s.Overdue(math.MaxInt64); got != nil {
+		t.Errorf("a deleted topic has left %v", got)
+	}
+}
+
+// BenchmarkTenTimesTheState gives each task's time with 20,000 offsets, and how that grows with 200,000. Run it with -benchtime 1x.
+func BenchmarkTenTimesTheState(b *testing.B) {
+	usual, _ := storeWithOffsets(b, 200)
+	large, _ := storeWithOffsets(b, 2000)
+	for _, task := range []struct {
+		name string
+		run  func(*Store) error
+	}{
+		{"the writer's pause for a checkpoint", func(s *Store) error {
+			s.pipeline.Frozen(func(int64) { s.copyCatalog() })
+			return nil
+		}},
+		{"checkpoint", func(s *Store) error {
+			_, _, err := s.checkpoint(false)
+			return err
+		}},
+		{"snapshot", func(s *Store) error { return s.snapshot(flush.Message) }},
+		{"look for unread messages", func(s *Store) error {
+			_, err := s.unreadBelow(math.MaxInt64)
+			return err
+		}},
+	} {
+		b.Run(task.name, func(b *testing.B) {
+			fastest := func(s *Store) float64 {
+				least := math.Inf(1)
+				for range 3 {
+					began := time.Now()
+					must(b, task.run(s))
+					least = min(least, float64(time.Since(began)))
+				}
+				return least
+			}
+			took := fastest(usual)
+			b.ReportMetric(took, "ns/op")
+			b.ReportMetric(fastest(large)/took, "x-time")
+		})
+	}
+}

@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/uringmq/uringmq/internal/storage/wait"
+)
+
+// A StateBuffer gathers changes of state, the last for each key, until they can be submitted.
+// So a table in memory can change at once, whatever the disk does.
+type StateBuffer struct {
+	store *Store
+
+	mu      sync.Mutex
+	pending map[*Topic]map[string]Change
+
+	// flushMu makes the log's order of changes the buffer's.
+	flushMu wait.SlowLock
+	last    Ticket
+}
+
+// NewStateBuffer returns an empty one.
+func (s *Store) NewStateBuffer() *StateBuffer {
+	return &StateBuffer{store: s, pending: map[*Topic]map[string]Change{}}
+}
+
+// Add takes a change to the state of a topic or, given nil, of none.
+func (b *StateBuffer) Add(t *Topic, change Change) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pending[t] == nil {
+		b.pending[t] = map[string]Change{}
+	}
+	b.pending[t][change.Key] = change
+}
+
+// Flush submits the changes, first those of no topic. The ticket covers every
+// Add before the call. What fails stays in the buffer, unless its topic is deleted.
+func (b *StateBuffer) Flush(ctx context.Context) (Ticket, error) {
+	if err := b.flushMu.LockContext(ctx); err != nil {
+		return Ticket{}, err
+	}
+	defer b.flushMu.Unlock()
+	b.mu.Lock()
+	taken := b.pending
+	b.pending = map[*Topic]map[string]Change{}
+	b.mu.Unlock()
+
+	for _, t := range slices.SortedFunc(maps.Keys(taken), func(a, b *Topic) int { return int(a.idOrZero()) - int(b.idOrZero()) }) {
+		ticket, err := b.store.ChangeState(ctx, t, slices.Collect(maps.Values(taken[t]))...)
+		if err == nil {
+			b.last = ticket
+		} else if t == nil || t.Err() == nil {
+			b.putBack(taken)
+			return Ticket{}, err
+		}
+		delete(taken, t)
+	}
+	return b.last, nil
+}
+
+func (b *StateBuffer) putBack(taken map[*Topic]map[string]Change) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for t, changes := range taken {
+		maps.Copy(changes, b.pending[t])
+		b.pending[t] = changes
+	}
+}

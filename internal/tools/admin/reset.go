@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+)
+
+// A Target is where a reset puts a group: at the first message stored at or after this Unix time in milliseconds.
+type Target int64
+
+// The ends of a queue, as the protocol spells them.
+const (
+	First Target = 0
+	Last  Target = -1
+)
+
+// At is the target for a time.
+func At(t time.Time) Target { return max(Target(t.UnixMilli()), First) }
+
+// A Reset moves a group in every queue of a topic.
+type Reset struct {
+	Group, Topic string
+	To           Target
+	DryRun       bool
+}
+
+// A Move is what a reset does in one queue.
+type Move struct {
+	Place
+	// Old is nil if the group had no offset.
+	Old *int64 `json:"old_offset"`
+	New int64  `json:"new_offset"`
+	// Lag is how many messages follow New.
+	Lag int64 `json:"lag"`
+
+	end int64
+}
+
+// Reset returns the moves that were made, even with an error. It makes none until every broker has said where the
+// group stands; after that, one broker's refusal does not stop the others.
+func (c *Cluster) Reset(ctx context.Context, r Reset) (made []Move, err error) {
+	brokers, err := c.brokersOf(ctx, r.Topic)
+	if err != nil {
+		return nil, err
+	}
+	plans := make([][]Move, len(brokers))
+	for i, b := range brokers {
+		if plans[i], err = b.planReset(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	if r.DryRun {
+		return slices.Concat(plans...), nil
+	}
+	for i, b := range brokers {
+		moves, failure := b.reset(context.WithoutCancel(ctx), r, plans[i])
+		made, err = append(made, moves...), errors.Join(err, failure)
+	}
+	return made, err
+}
+
+func (b *broker) planReset(ctx context.Context, r Reset) (plan []Move, err error) {
+	queues, err := b.queues(ctx, r.Topic)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		move, target := Move{Place: q.Place, end: q.End}, q.First
+		if move.Old, err = b.committed(ctx, r.Group, q.queue()); err != nil {
+			return nil, err
+		}
+		if r.To == Last {
+			target = q.End
+		} else if r.To != First {
+			target, err = b.offset(ctx, with(q.queue().Request(wire.SearchOffsetByTime), client.Fields{"timestamp": fmt.Sprint(r.To)}))
+			if err != nil {
+				return nil, err
+			}
+		}
+		plan = append(plan, move.to(target))
+	}
+	return plan, nil
+}
+
+func (m Move) to(offset int64) Move {
+	m.New, m.Lag = offset, max(m.end-offset, 0)
+	return m
+}
+
+// reset leaves the work to the broker, because a live consumer's next commit would undo one of ours.
+func (b *broker) reset(ctx context.Context, r Reset, plan []Move) (made []Move, err error) {
+	table, err := decodeQueues[int64](b.do(ctx, request(wire.ResetOffset, client.Fields{
+		"group": r.Group, "topic": r.Topic, "timestamp": fmt.Sprint(r.To), "isForce": "true", "queueId": "-1",
+	})))
+	if client.HasCode(err, wire.ConsumerOffline) { // from a broker that resets a group only through its members
+		for i, move := range plan {
+			if err := b.commit(ctx, r.Group, move.queue(), move.New); err != nil {
+				return plan[:i], err
+			}
+		}
+		return plan, nil
+	}
+	for _, row := range table {
+		if at, ok := slices.BinarySearchFunc(plan, row.Queue.ID, func(m Move, id int) int { return m.Queue - id }); ok {
+			made = append(made, plan[at].to(row.Value))
+		}
+	}
+	return made, err
+}

@@ -1,0 +1,125 @@
+package brokerconf
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+func onHostWith(t *testing.T, addresses string) {
+	t.Cleanup(func() { hostAddresses = interfaceAddresses })
+	hostAddresses = func() (list []netip.Addr) {
+		for address := range strings.FieldsSeq(addresses) {
+			list = append(list, netip.MustParseAddr(address))
+		}
+		return list
+	}
+}
+
+func TestAMissingAddressIsDetected(t *testing.T) {
+	const remote = "namesrv=n:1"
+	for _, c := range []struct{ host, file, given, want string }{
+		{"10.0.0.2", "", remote, "advertise=10.0.0.2 listen=0.0.0.0:10911"},
+		{"10.0.0.2 10.0.1.2 fd00::2", "listenPort=7", remote, "advertise=10.0.0.2 listen=0.0.0.0:7"},
+		{"10.0.0.2 192.0.2.2 192.0.2.3", "", remote, "advertise=192.0.2.3 listen=0.0.0.0:10911"},
+		{"fd00::2", "", remote, "advertise=fd00::2 listen=[::]:10911"},
+		{"10.0.0.2", "bindAddress=0.0.0.0", "namesrv=localhost:1", "advertise=10.0.0.2 listen=0.0.0.0:10911"},
+		{"10.0.0.2", "", remote + " listen=:7", "advertise=10.0.0.2"},
+		{"10.0.0.2", "", remote + " advertise=mq:7", "listen=0.0.0.0:10911"},
+		{"10.0.0.2", "bindAddress=10.0.5.5", remote, "listen=10.0.5.5:10911"},
+		{"10.0.0.2", "", remote + " listen=127.0.0.1:7", ""},
+		{"10.0.0.2", "", "namesrv=localhost:1", ""},
+		{"10.0.0.2", "brokerIP1=fd00::9 bindAddress=0.0.0.0", remote, "advertise=fd00::9 listen=[::]:10911"},
+
+		{"10.0.0.2", "brokerId=0", remote, "advertise=10.0.0.2 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912 role=async-master"},
+		{"10.0.0.2", "brokerId=0 brokerIP1=192.0.2.9", remote,
+			"advertise=192.0.2.9 listen=0.0.0.0:10911 replica-advertise=10.0.0.2:10912 replica-listen=0.0.0.0:10912 role=async-master"},
+		{"10.0.0.2", "brokerId=0 brokerIP1=192.0.2.9", remote + " etcd=e:1", "advertise=192.0.2.9 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912"},
+		{"", "brokerId=0 bindAddress=0.0.0.0", "",
+			"listen=0.0.0.0:10911 namesrv-listen=0.0.0.0:9876 replica-advertise=127.0.0.1:10912 replica-listen=0.0.0.0:10912 role=async-master"},
+	} {
+		onHostWith(t, c.host)
+		if file, err := translate(t, lines(c.file), c.given); err != nil {
+			t.Errorf("%+v: %v", c, err)
+		} else if got := flagsOf(file); got != c.want {
+			t.Errorf("%+v:\n got %s", c, got)
+		}
+	}
+	onHostWith(t, "")
+	if _, err := translate(t, "", remote); err == nil || !strings.Contains(err.Error(), "no interface has an address") {
+		t.Errorf("a host without an address gave %v", err)
+	}
+}
+
+func TestRolesMeanWhatTheyDoToRocketMQ(t *testing.T) {
+	const master = "replica-listen=127.0.0.1:10912 role=async-master"
+	for _, c := range []struct{ file, given, want, warning string }{
+		{"brokerRole=ASYNC_MASTER", "", master, ""},
+		{"brokerName=b", "", "broker-name=b " + master, ""},
+		{"brokerRole=ASYNC_MASTER", "replica-listen=", "", ""},
+		{"brokerRole=ASYNC_MASTER brokerId=1", "", master, "brokerId is 1, but this is a master"},
+		{"brokerId=0 haMasterAddress=m:9", "", master, "haMasterAddress has no effect"},
+		{"brokerRole=SLAVE brokerId=1 slaveReadEnable=false", "", "broker-id=1 role=slave", "slaveReadEnable is false"},
+		{"brokerRole=SYNC_MASTER inSyncReplicas=3", "", "min-in-sync=3 replica-listen=127.0.0.1:10912 role=sync-master", ""},
+		{"brokerId=0 enableDLegerCommitLog=true dLegerPeers=a;b;c;d;e;", "etcd=e:1", "min-in-sync=3 replica-listen=127.0.0.1:10912", ""},
+		{"brokerId=0 inSyncReplicas=2 minInSyncReplicas=1 enableAutoInSyncReplicas=true", "etcd=e:1", "min-in-sync=1 replica-listen=127.0.0.1:10912", ""},
+		{"brokerRole=SLAVE brokerId=-1 enableControllerMode=true minInSyncReplicas=3", "etcd=e:1", "min-in-sync=3 replica-listen=127.0.0.1:10912", ""},
+	} {
+		file, err := translate(t, lines(c.file), c.given)
+		harness.Must(t, err)
+		got, warnings := flagsOf(file), strings.Join(file.Warnings, "\n")
+		if got != c.want || !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
+			t.Errorf("%+v:\n got %s, and the warnings %q", c, got, warnings)
+		}
+	}
+}
+
+func TestFailoverIsRefusedOnceWithTheWayToIt(t *testing.T) {
+	for _, key := range failoverKeys {
+		_, err := translate(t, lines("brokerRole=SLAVE brokerId=-1 inSyncReplicas=2 "+key+"=true"), "")
+		if err == nil || strings.Count(err.Error(), "\n") != 1 || !strings.Contains(err.Error(), key) || !strings.Contains(err.Error(), "--etcd URLS") {
+			t.Errorf("%s gave %v", key, err)
+		}
+	}
+}
+
+func TestForcedCleaningLimitsTheLogToItsShareOfTheDisk(t *testing.T) {
+	dir := t.TempDir()
+	for text, percent := range map[string]int64{
+		"cleanFileForciblyEnable=true":   85,
+		"diskSpaceCleanForciblyRatio=50": 50,
+		"diskSpaceCleanForciblyRatio=99": 85,
+		"diskSpaceCleanForciblyRatio=1":  30,
+	} {
+		file, err := translate(t, text, "dir="+dir+"/not/made/yet")
+		harness.Must(t, err)
+		want := fmt.Sprint("retention-size=", disk.SpaceOf(dir).Size/100*percent>>20, "MiB")
+		if got := flagsOf(file); got != want || len(file.Warnings) != 1 {
+			t.Errorf("%s: got %s and %q, want %s", text, got, file.Warnings, want)
+		}
+	}
+}
+
+func TestAKeyThatIsNotMetIsNamed(t *testing.T) {
+	const asWrittenBack = "useTLS=false duplicationEnable=false recallMessageEnable=false timerStopDequeue=false " +
+		"startAcceptSendRequestTimeStamp=0 socksProxyConfig={} timerWheelEnable=true metricsExporterType=DISABLE metricsPromExporterPort=5557"
+	file, err := translate(t, lines(asWrittenBack), "")
+	if harness.Must(t, err); len(file.Settings)+len(file.Warnings)+len(file.Unknown) > 0 {
+		t.Errorf("RocketMQ's defaults gave %+v", file)
+	}
+	for _, line := range strings.Fields("useTLS=true duplicationEnable=true recallMessageEnable=true timerStopDequeue=true " +
+		`startAcceptSendRequestTimeStamp=99999999999999 socksProxyConfig={"a":{}}`) {
+		key, _, _ := strings.Cut(line, "=")
+		if _, err := translate(t, line, ""); err == nil || !strings.Contains(err.Error(), key) {
+			t.Errorf("%s gave %v", line, err)
+		}
+	}
+	file, err = translate(t, "timerWheelEnable=false", "")
+	if harness.Must(t, err); !strings.Contains(fmt.Sprint(file.Warnings), "timers are always taken") {
+		t.Errorf("got the warnings %q", file.Warnings)
+	}
+}

@@ -1,0 +1,140 @@
+//go:build system && !race
+
+package compat
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+// What both brokers are told. The scenarios count on level n being n seconds.
+const (
+	delayLevels              = "1s 2s 3s 4s 5s 6s"
+	transactionTimeout       = 2 * time.Second
+	transactionCheckInterval = 2 * time.Second
+	transactionCheckMax      = 3
+)
+
+var executable string
+
+func TestMain(m *testing.M) { harness.RunWithExecutable(m, &executable) }
+
+func startUringmq(t *testing.T, dir string, flags ...string) *stage {
+	process, err := child.Start(t.Context(), child.Command(executable, dir, append([]string{
+		"--segment-size", "16MiB",
+		"--delay-levels", delayLevels,
+		"--transaction-timeout", transactionTimeout.String(),
+		"--transaction-check-interval", transactionCheckInterval.String(),
+		"--transaction-check-max", fmt.Sprint(transactionCheckMax),
+		"--dedup-window", "10m",
+		"--trace",
+	}, flags...)...))
+	must(t, err)
+	t.Cleanup(func() {
+		if must(t, process.Stop()); t.Failed() {
+			t.Logf("the broker's log:\n%s", process.Log())
+		}
+	})
+	return &stage{namesrv: process.Namesrv, broker: process.Broker, metrics: process.HTTP}
+}
+
+func startApache(t *testing.T) *stage {
+	first := freePorts(t, 4) // the broker also takes the port two below its own, for VIP
+	namesrvPort, brokerPort := first+1, first+2
+	s := &stage{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3)}
+	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
+	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
+	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
+	run(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
+	startApacheBroker(t, s, plugin+":"+libraries, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
+	return s
+}
+
+// startApacheBroker lets the settings that it is given replace the usual ones.
+func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...string) *exec.Cmd {
+	_, port, _ := net.SplitHostPort(s.broker)
+	return startApacheServer(t, s, classPath, "broker.BrokerStartup", append([]string{
+		"listenPort=" + port,
+		"namesrvAddr=" + s.namesrv,
+		"brokerIP1=127.0.0.1",
+		"brokerIP2=127.0.0.1",
+		"brokerClusterName=" + node.DefaultCluster,
+		"brokerName=" + node.DefaultBrokerName,
+		"messageDelayLevel=" + delayLevels,
+		fmt.Sprint("transactionTimeOut=", transactionTimeout.Milliseconds()),
+		fmt.Sprint("transactionCheckInterval=", transactionCheckInterval.Milliseconds()),
+		fmt.Sprint("transactionCheckMax=", transactionCheckMax),
+		"transactionOpBatchInterval=100", // or it checks what was settled in the last 3 s
+		"enablePropertyFilter=true",
+		"traceTopicEnable=true",
+		"enableMixedMessageType=true",
+		"brokerFastFailureEnable=false", // or it sheds load on a slow host
+		"mappedFileSizeCommitLog=67108864",
+		"mappedFileSizeConsumeQueue=200000",
+		"maxHashSlotNum=10000",
+		"maxIndexNum=100000",
+	}, settings...)...)
+}
+
+func startApacheServer(t *testing.T, s *stage, classPath, class string, settings ...string) *exec.Cmd {
+	home := t.TempDir()
+	file, log := filepath.Join(home, "settings"), filepath.Join(home, "output")
+	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
+	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
+	for _, name := range []string{"logback_broker.xml", "logback_namesrv.xml"} { // which 4.9 insists on
+		must(t, os.WriteFile(filepath.Join(home, "conf", name), []byte("<configuration/>"), 0o600))
+	}
+	output, err := os.Create(log)
+	must(t, err)
+	command := s.java(home, classPath, "org.apache.rocketmq."+class, "-c", file)
+	command.Stdout, command.Stderr = output, output
+	startUntilCleanup(t, command)
+	must(t, output.Close())
+	awaitOutput(t, class, log, "boot success")
+	return command
+}
+
+// awaitOutput waits until a server's log says that it has started.
+func awaitOutput(t *testing.T, server, log, words string) {
+	var printed []byte
+	defer func() {
+		if t.Failed() {
+			t.Logf("%s printed: %s", server, printed)
+		}
+	}()
+	harness.Eventually(t, server+" has started", func() bool {
+		var err error
+		printed, err = os.ReadFile(log)
+		must(t, err)
+		return strings.Contains(string(printed), words)
+	})
+}
+
+func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+
+// freePorts returns the first of n free ports in a row.
+func freePorts(t *testing.T, n int) (first int) {
+	harness.Eventually(t, "ports are free", func() bool {
+		first = 0
+		for i := range n {
+			listener, err := net.Listen("tcp", loopback(first+i))
+			if err != nil {
+				return false
+			}
+			defer func() { must(t, listener.Close()) }()
+			first = listener.Addr().(*net.TCPAddr).Port - i
+		}
+		return true
+	})
+	return first
+}

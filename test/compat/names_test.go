@@ -1,0 +1,87 @@
+//go:build system && !race
+
+package compat
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+// Apache's name server gives a name to whoever registered last.
+func TestSystemANameAtApachesNameServer(t *testing.T) {
+	for _, version := range []string{broker4, java5} {
+		t.Run(version, func(t *testing.T) {
+			namesrvJars, brokerJars := jars(t, "rocketmq-namesrv", version), jars(t, "rocketmq-broker", version)
+			isolate(t) // 4.9 listens on every address
+			s := &stage{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
+			startApacheServer(t, s, namesrvJars, "namesrv.NamesrvStartup", "listenPort=9876")
+			names, err := client.Dial(t.Context(), s.namesrv)
+			must(t, err)
+			defer names.Close()
+			masterAddress := regexp.MustCompile(`"brokerAddrs":\{"?0"?:"([^"]+)"`)
+			master := func() string {
+				response, err := names.Do(t.Context(), client.Request{Header: wire.Header{Code: wire.GetClusterInfo}})
+				must(t, err)
+				if match := masterAddress.FindSubmatch(response.Body); match != nil {
+					return string(match[1])
+				}
+				return ""
+			}
+			serve := func(dir string) (*child.Process, error) {
+				process, err := child.Start(t.Context(), child.Command(executable, dir, "--segment-size", "1MiB", "--namesrv", s.namesrv))
+				if err == nil {
+					t.Cleanup(process.Kill)
+				}
+				return process, err
+			}
+			staysWith := func(holder string) {
+				t.Helper()
+				harness.Eventually(t, "the master is "+holder, func() bool { return master() == holder })
+				if _, err := serve(t.TempDir()); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("live broker at %q", holder)) {
+					t.Fatalf("a newcomer got %v", err)
+				}
+				if got := master(); got != holder {
+					t.Fatalf("the newcomer left the master %q", got)
+				}
+			}
+
+			stock := startApacheBroker(t, s, brokerJars)
+			staysWith(s.broker)
+			must(t, stock.Process.Signal(syscall.SIGKILL))
+
+			dir := t.TempDir()
+			for range 2 { // each time on another port
+				ours, err := serve(dir)
+				must(t, err)
+				staysWith(ours.Broker)
+				ours.Kill()
+			}
+
+			// A newcomer that came while the name server did not list the first gives the name back.
+			first, err := serve(dir)
+			must(t, err)
+			harness.Eventually(t, "the first has the name", func() bool { return master() == first.Broker })
+			must(t, first.Signal(syscall.SIGSTOP))
+			harness.Eventually(t, "the name is free", func() bool {
+				_, err := names.Do(t.Context(), client.Request{Header: wire.Header{Code: wire.UnregisterBroker}, Fields: client.Fields{
+					"clusterName": node.DefaultCluster, "brokerName": node.DefaultBrokerName, "brokerAddr": first.Broker, "brokerId": "0",
+				}})
+				return err == nil && master() == ""
+			})
+			second, err := serve(t.TempDir())
+			must(t, err)
+			must(t, first.Signal(syscall.SIGCONT))
+			harness.Eventually(t, "the newcomer stops", func() bool { return strings.Contains(second.Log(), "cannot be broker-a") })
+			staysWith(first.Broker)
+		})
+	}
+}

@@ -1,0 +1,99 @@
+//go:build system && !race
+
+package compat
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+// pythonScenarios each have a process of their own.
+func (s *stage) pythonScenarios(t *testing.T) (scenarios []scenario) {
+	library := fetched(t, "pypi-rocketmq-"+pythonClient, func(dir string) *exec.Cmd {
+		return exec.Command("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:", "--upgrade", "--target", dir, "rocketmq=="+pythonClient)
+	})
+	for _, name := range declared(t, pythonSource, pythonScenario) {
+		if name == "signed" && *apache {
+			continue // 5.3.3 does not read this kind of ACL
+		}
+		scenarios = append(scenarios, scenario{name: name, play: func(t *testing.T) {
+			at, env := s, []string{"PYTHONPATH=" + library, "HOME=" + t.TempDir()}
+			if name == "signed" {
+				at, env = startWithACL(t), append(env, "SECRET=app-secret")
+			}
+			if *apache {
+				env = append(env, "APACHE=1")
+			}
+			at.newApp(t, "python-"+name).playPython(name, env)
+		}})
+	}
+	return scenarios
+}
+
+// startWithACL leaves out TLS, which the C++ client lacks.
+func startWithACL(t *testing.T) *stage {
+	s := startUringmq(t, t.TempDir(), "--acl", harness.WriteFile(t, accounts))
+	id, err := identity.Load(identity.Source{User: "root", SecretFile: harness.WriteFile(t, "root-secret")})
+	must(t, err)
+	s.id = id
+	return s
+}
+
+func (a *app) playPython(name string, env []string) {
+	a.createTopic(a.topic)
+	a.createTopic("%RETRY%" + a.group) // or the client finds it only after 30 s
+	ctx, cancel := context.WithTimeout(a.Context(), 150*time.Second)
+	defer cancel()
+	command := exec.CommandContext(ctx, "python3", pythonSource, name, a.stage.namesrv, a.topic, a.group)
+	command.Env, command.Stderr = append(os.Environ(), env...), a.Output()
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	answers, err := command.StdinPipe()
+	must(a, err)
+	requests, err := command.StdoutPipe()
+	must(a, err)
+	must(a, command.Start())
+	for lines := bufio.NewScanner(requests); lines.Scan(); {
+		if request, ok := strings.CutPrefix(lines.Text(), "? "); ok { // the client prints too
+			_, _ = fmt.Fprintln(answers, a.helpPython(request)) // Wait says why it is gone
+		}
+	}
+	must(a, command.Wait())
+}
+
+// helpPython does what the client has no call for.
+func (a *app) helpPython(request string) string {
+	do := func(code int, fields client.Fields) (*wire.Command, error) {
+		return a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields})
+	}
+	switch verb, topic, _ := strings.Cut(request, " "); verb {
+	case "route":
+		a.awaitRoute(topic)
+	case "offset":
+		if answer, err := do(wire.QueryConsumerOffset, client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "setZeroIfNotFound": "false"}); err == nil {
+			return string(answer.Field("offset"))
+		}
+	case "reset":
+		_, err := do(wire.ResetOffset, client.Fields{"group": a.group, "topic": a.topic, "timestamp": "0", "isForce": "true", "queueId": "-1"})
+		must(a, err)
+	case "connections":
+		answer, err := do(wire.GetConsumerConnections, client.Fields{"consumerGroup": a.group})
+		must(a, err)
+		return string(bytes.TrimSpace(answer.Body))
+	default:
+		a.Fatalf("the scenario asks for %q", request)
+	}
+	return ""
+}

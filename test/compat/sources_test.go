@@ -1,0 +1,49 @@
+package compat
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+var must = harness.Must
+
+const (
+	java4, java5  = "4.9.8", "5.3.3"
+	springStarter = "2.3.4"
+	pythonClient  = "0.4.4"
+	pythonSource  = "testdata/python/scenarios.py"
+)
+
+var pythonScenario = regexp.MustCompile(`@scenario\ndef (\w+)`)
+
+var (
+	proxiedClasses = regexp.MustCompile(`^(Proxied|Sends|Batches|Groups|Pulls|Retries|Delays|Timers|Transactions|Filters|Traces)\.|^Ordering.aLockHasOneHolder$`)
+	// beyondTheProxy fail through it with Apache's broker too.
+	beyondTheProxy = []string{
+		"Sends.firstSendCreatesTheTopic",      // a new topic has no type
+		"Pulls.statusesAndOffsets",            // request 32 is not passed on
+		"Filters.badSqlIsRefused",             // request 46 always succeeds
+		"Groups.rebalancesAsMembersComeAndGo", // members are not told that one has left
+		// A commit is dropped unless it answers a check.
+		"Transactions.commitAndRollBack", "Transactions.committedMessageIsRetried", "Transactions.repeatedCommit",
+	}
+)
+
+// isProxied reports whether a Java scenario is also played through rocketmq-proxy.
+func isProxied(name string) bool {
+	return proxiedClasses.MatchString(name) && !slices.Contains(beyondTheProxy, name)
+}
+
+// declared returns the names that a pattern finds in a source file.
+func declared(t *testing.T, path string, pattern *regexp.Regexp) (names []string) {
+	source, err := os.ReadFile(path)
+	must(t, err)
+	for _, match := range pattern.FindAllSubmatch(source, -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
+}

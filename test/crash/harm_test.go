@@ -1,0 +1,186 @@
+package crash
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// These faults destroy data. One host of each cluster is spared them, and they strike only
+// while that one has all that clients were told of, so a good copy always exists. The
+// exception is a block that is zeroed everywhere, which may cost its own messages.
+
+// restoreTime is how long etcd is down while an operator restores it.
+const restoreTime = 3 * time.Second
+
+// harms are the counts that show that each kind of fault has struck.
+var harms = []string{"bits flipped", "blocks zeroed", "blocks zeroed everywhere", "nodes wiped", "directories restored", "etcd rolled back", "etcd emptied"}
+
+func (c *cluster) harm(kind int, h *host) (struck bool) {
+	if h == c.spared {
+		h = c.hosts[(slices.Index(c.hosts, h)+1+c.IntN(2))%3]
+	}
+	if !c.sparedHasAll() {
+		return false
+	}
+	switch harms[kind] {
+	case "bits flipped":
+		struck = c.damage(h, func(data []byte, at int) { data[at] ^= 1 << c.IntN(8) })
+	case "blocks zeroed":
+		struck = c.damage(h, func(data []byte, at int) { clear(data[at&^(disk.BlockSize-1):][:disk.BlockSize]) })
+	case "blocks zeroed everywhere":
+		struck = c.zeroEverywhere()
+	case "nodes wiped":
+		struck = c.setBack(h, func() { c.replaceDisk(h) })
+	case "directories restored":
+		struck = len(h.backups) > 0 && c.setBack(h, func() { h.device = h.backups[c.IntN(len(h.backups))].Snapshot(c.Uint64()) })
+	case "etcd rolled back":
+		struck = c.restoreEtcd(false)
+	case "etcd emptied":
+		struck = c.restoreEtcd(true)
+	}
+	if struck {
+		c.count(harms[kind])
+	}
+	return struck
+}
+
+func (c *cluster) toldEnd() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.truth.logEnd
+}
+
+// holds reports whether a host is running with a whole log up to an offset.
+func (h *host) holds(offset int64) bool {
+	if h.life == nil || h.life.store.Load() == nil {
+		return false
+	}
+	end, _ := h.life.store.Load().Durable()
+	return end >= offset && h.life.store.Load().IsWhole()
+}
+
+func (c *cluster) sparedHasAll() bool {
+	c.mu.Lock()
+	listed := slices.ContainsFunc(c.newest.InSync, func(n replica.Node) bool { return n.Address == c.spared.name })
+	c.mu.Unlock()
+	return (c.fixed || listed) && c.toldEnd() > 0 && c.spared.holds(c.toldEnd())
+}
+
+// damage changes a host's log somewhere below what clients were told of. A running host may be restarted, with or without its checkpoint.
+func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
+	// Damage to the last batches looks like a torn write, which is another host's turn to be set back.
+	const margin = 24 << 10
+	type file struct {
+		data []byte
+		end  int
+	}
+	var files []file
+	told := c.toldEnd() - margin
+	h.device.Damage(storeDir+"/"+segment.DirName, func(name string, data []byte) {
+		start, ok := disk.ParseNumberedName(name)
+		if !ok || start >= told || len(data) <= segment.HeaderSize {
+			return
+		}
+		size, span := binary.BigEndian.Uint64(data[48:]), int64(binary.BigEndian.Uint64(data[56:]))
+		end := len(data)
+		for end > 0 && data[end-1] == 0 {
+			end--
+		}
+		if size == uint64(span) {
+			end = min(end, int(disk.AlignDown(told-start)))
+		} else if start+span > told { // where a log offset lies in a packed file is not known here
+			end = 0
+		}
+		if end > segment.HeaderSize && span > 0 {
+			files = append(files, file{data, end})
+		}
+	})
+	if len(files) == 0 || !h.holds(told+margin) && h.life != nil {
+		return false
+	}
+	f := files[len(files)-1-c.IntN(len(files))*c.IntN(2)]
+	at := segment.HeaderSize + c.IntN(f.end-segment.HeaderSize)
+	if c.IntN(16) == 0 {
+		at = c.IntN(64)
+	}
+	change(f.data, at)
+	c.maybeReplay(h)
+	return true
+}
+
+func (c *cluster) maybeReplay(h *host) {
+	if c.IntN(2) == 0 {
+		return
+	}
+	c.crash(h, c.IntN(2) == 0)
+	if c.IntN(2) == 0 {
+		h.device.SetFaults(noFaults)
+		if err := h.device.Boot().RemoveAll(storeDir + "/checkpoint"); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+}
+
+// zeroEverywhere is for clusters with plain segments and no timers, where a block's messages are known.
+func (c *cluster) zeroEverywhere() bool {
+	end := c.toldEnd() - 64<<10
+	if !c.mayLose || end <= 0 || slices.ContainsFunc(c.hosts, func(h *host) bool { return !h.holds(c.toldEnd()) }) {
+		return false
+	}
+	block := disk.AlignDown(end - c.Int64N(min(end, 256<<10)) - 1)
+	c.mu.Lock()
+	c.truth.doomed = append(c.truth.doomed, segment.Range{From: block, To: block + disk.BlockSize})
+	c.mu.Unlock()
+	for _, h := range c.hosts {
+		h.device.Damage(storeDir+"/"+segment.DirName, func(name string, data []byte) {
+			if start, ok := disk.ParseNumberedName(name); ok && start < block && block < start+int64(len(data)) {
+				clear(data[block-start:][:disk.BlockSize])
+			}
+		})
+		c.maybeReplay(h)
+	}
+	return true
+}
+
+// setBack gives a host an empty or an older directory, once the one before it has caught up again.
+func (c *cluster) setBack(h *host, replace func()) bool {
+	if c.behind != nil && c.behind != h && !c.behind.holds(c.toldEnd()) {
+		return false
+	}
+	c.crash(h, true)
+	replace()
+	if c.behind = h; c.fixed && h == c.hosts[0] {
+		// Nothing but a slave that calls within its first seconds can tell a master what it has lost.
+		c.healBut(h)
+		time.Sleep(5 * time.Second)
+		c.heal()
+		time.Sleep(5 * time.Second)
+		c.count("masters set back")
+	}
+	return true
+}
+
+func (c *cluster) restoreEtcd(empty bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fixed || len(c.newest.InSync) < 2 {
+		return false
+	}
+	if c.state = c.states[c.IntN(len(c.states))]; empty {
+		c.state = replica.State{}
+	}
+	c.restores++
+	c.etcdDownUntil = time.Now().Add(restoreTime)
+	return true
+}
+
+func (c *cluster) backUp() {
+	for _, h := range c.hosts {
+		h.backups = append(h.backups, h.device.Snapshot(c.Uint64()))
+	}
+}

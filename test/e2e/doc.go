@@ -1,0 +1,2 @@
+// Package e2e tests a whole node in this process, through its sockets.
+package e2e

@@ -1,0 +1,174 @@
+package e2e
+
+import (
+	"errors"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+// simulated returns a node with a buffer of 128 KiB on the simulated device.
+func simulated(t *testing.T) (*fixture, *simdisk.Device) {
+	t.Parallel()
+	device := simdisk.New(1)
+	return newFixture(t, store.Options{Disk: device.Boot().Disk(), SegmentSize: 64 << 10, BufferSize: 1}), device
+}
+
+// onBatch runs hook in each write of a batch.
+func onBatch(device *simdisk.Device, hook func() error) {
+	device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
+		if c.Op == "write" && strings.Contains(c.Path, "commitlog") && !strings.Contains(c.Path, ".") {
+			return hook()
+		}
+		return nil
+	}})
+}
+
+func stall(device *simdisk.Device) (resume func()) {
+	resumed := make(chan struct{})
+	onBatch(device, func() error { <-resumed; return nil })
+	return sync.OnceFunc(func() { close(resumed) })
+}
+
+// sendAll sends at once, and counts the answers by code.
+func (f *fixture) sendAll(count, size int) map[int]int {
+	var mu sync.Mutex
+	var sending sync.WaitGroup
+	codes := map[int]int{}
+	for range count {
+		sending.Go(func() {
+			response, err := f.Call(f.t.Context(), queue.SendRequest(nil, make([]byte, size)))
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				f.t.Errorf("got %+v, %v", response, err)
+				return
+			}
+			codes[response.Code]++
+		})
+	}
+	sending.Wait()
+	return codes
+}
+
+func TestAShortStallRefusesNothing(t *testing.T) {
+	f, device := simulated(t)
+	time.AfterFunc(time.Second, stall(device))
+	if codes := f.sendAll(100, 5000); codes[wire.Success] != 100 { // more than the buffer holds
+		t.Errorf("got the codes %v", codes)
+	}
+}
+
+func TestALongStallIsAnsweredWithTheTruth(t *testing.T) {
+	f, device := simulated(t)
+	resume := stall(device)
+	defer resume()
+	var others sync.WaitGroup
+	for _, r := range []client.Request{with(queue.SendRequest(nil, []byte("b")), "b", "new"), heartbeat("id", "*", 1)} {
+		conn := f.dial(f.at.Broker)
+		others.Go(func() { // these make topics, and must not wait for the disk for ever either
+			if _, err := conn.Call(t.Context(), r); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	codes := f.sendAll(100, 5000)
+	others.Wait()
+	// Clients count a flush timeout as sent, so even those that are in the buffer must be refused.
+	if codes[wire.Unavailable] != 100 {
+		t.Errorf("got the codes %v", codes)
+	}
+	resume()
+	f.send("", "b")
+	f.shows(`uringmq_refusals_total{.*cause="disk_slow".*} 10\d`)
+}
+
+func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
+	f, device := simulated(t)
+	if f.send("", "safe"); f.health() != "200 ok\n" {
+		t.Errorf("got %q", f.health())
+	}
+	onBatch(device, func() error { return syscall.EIO })
+	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
+	device.SetFaults(simdisk.Faults{})
+	f.refuses(queue.SendRequest(nil, []byte("later")), wire.Unavailable, "input/output error")
+	if got := outcome(f.pull(queue.PullRequest(0, 32, "*", 0))); got != "0 next 1 of 1: safe" || !strings.HasPrefix(f.health(), "503") {
+		t.Errorf("got %q and %q", got, f.health())
+	}
+	if f.Close(); !errors.Is(f.stop(), syscall.EIO) {
+		t.Errorf("the stop reported %v", f.stop())
+	}
+}
+
+// This is a thin volume, or a copy-on-write file system, where even prepared space can fail.
+func TestAWriteThatRunsOutOfSpaceIsFollowedByAReopening(t *testing.T) {
+	f, device := simulated(t)
+	f.send("", "safe")
+	onBatch(device, func() error { return syscall.ENOSPC })
+	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "no space left")
+	device.SetFaults(simdisk.Faults{})
+	harness.Eventually(t, "the store is open again", func() bool {
+		if health := f.health(); health != "200 ok\n" {
+			t.Fatalf("lack of space must not get the broker restarted: %s", health)
+		}
+		f.Close()
+		f.Conn = f.dial(f.at.Broker)
+		_, err := f.Send(t.Context(), queue, nil, []byte("again"))
+		return err == nil
+	})
+	if got := bodies(f.pull(queue.PullRequest(0, 32, "*", 0)).Records); !strings.HasPrefix(got, "safe") || !strings.HasSuffix(got, "again") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFullDiskStopsOnlySends(t *testing.T) {
+	f, device := simulated(t)
+	device.SetFaults(simdisk.Faults{Full: true})
+	send := func() error {
+		_, err := f.Send(t.Context(), queue, nil, make([]byte, 5000))
+		return err
+	}
+	stored := 0
+	for ; send() == nil; stored++ {
+	}
+	for range 2 {
+		f.refuses(queue.SendRequest(nil, make([]byte, 5000)), wire.Unavailable, "the disk is full")
+		f.do(commit("g", stored))
+		if f.restart(); len(f.pull(queue.PullRequest(0, 1000, "*", 0)).Records) != stored || f.offset(position("g")) != int64(stored) {
+			t.Fatalf("%d messages and their offset must be there", stored)
+		}
+	}
+	device.SetFaults(simdisk.Faults{})
+	harness.Eventually(t, "sends succeed again", func() bool { return send() == nil })
+}
+
+func TestAStopAnswersWhatWasAccepted(t *testing.T) {
+	f, device := simulated(t)
+	parked := make(chan int)
+	go func() {
+		pulled, _ := f.Pull(t.Context(), client.Queue{Topic: "t", ID: 1}.PullRequest(0, 1, "*", time.Minute))
+		parked <- pulled.Code
+	}()
+	time.Sleep(150 * time.Millisecond) // for the pull to park, and the last batch's witness to pass
+	writing, stopped := make(chan struct{}, 1), make(chan error)
+	onBatch(device, func() error {
+		if len(writing) == 0 {
+			writing <- struct{}{}
+			go func() { stopped <- f.stop() }()
+			time.Sleep(100 * time.Millisecond)
+		}
+		return nil
+	})
+	if sent := f.send("", "b"); sent.Offset != 0 || <-parked != wire.NothingNew {
+		t.Error("the send and the parked pull must both be answered")
+	}
+	must(t, <-stopped)
+}

@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+func TestEachLimitRefusesByName(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) {
+		c := &f.config
+		c.MaxConnections, c.MaxFrameSize, c.MaxParkedPulls, c.MaxTopics, c.MaxGroups = 2, 64<<10, 1, 2, 1
+	})
+	f.refuses(queue.SendRequest(nil, make([]byte, 1<<20)), wire.IllegalMessage, "--max-frame-size")
+
+	parked := f.park(clustering, pushPull(0, 0)) // which also makes the group, and its retry topic
+	f.shows(`uringmq_parked_pulls{.*} 1`)
+	f.do(clustering)
+	f.refuses(pushPull(0, 0), wire.Busy, "--max-parked-pulls")
+	f.refuses(with(pushPull(0, 0), "consumerGroup", "h"), wire.NoGroup, "--max-groups")
+	f.refuses(with(queue.SendRequest(nil, []byte("b")), "b", "u"), wire.NoPermission, "--max-topics")
+
+	third := &fixture{t: t, Conn: f.dial(f.at.Broker)}
+	third.refuses(queue.SendRequest(nil, []byte("b")), wire.Busy, "--max-connections")
+	if f.send("", "first"); !strings.HasSuffix(parked(), "first") {
+		t.Error("the refusals disturbed the other connections")
+	}
+	for _, cause := range []string{"frame_size", "parked_pulls", "groups", "topics", "connections"} {
+		f.shows(`uringmq_refusals_total{.*cause="` + cause + `"} 1`)
+	}
+}
+
+func TestOnlyASilentConnectionIsIdle(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	f.config.IdleTimeout = 500 * time.Millisecond
+	f.restart()
+	silent := f.socket()
+	if pulled := f.pull(queue.PullRequest(0, 1, "*", 3*f.config.IdleTimeout)); pulled.Code != wire.NothingNew {
+		t.Errorf("the parked pull got %+v", pulled)
+	}
+	if _, err := silent.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("the silent connection got %v", err)
+	}
+}
+
+// Together these clients ask for many times the memory that there is.
+func TestStuckClientsGiveWayToOthers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.Memory = 128 << 20 })
+	large := strings.Repeat("x", 4<<20)
+	f.send("", large)
+	var pulls []byte
+	for range 200 {
+		pulls = queue.PullRequest(0, 1, "*", 0).Encode(pulls)
+	}
+	unfinished := queue.SendRequest(nil, []byte(large)).Encode(nil)[:3<<20]
+	for _, frames := range [][]byte{pulls, pulls, unfinished, unfinished} {
+		socket := f.socket()
+		go func() { _, _ = socket.Write(frames) }() // until the broker closes it
+	}
+	small := client.Queue{Topic: "t", ID: 1}
+	harness.Eventually(t, "a stuck sender is closed", func() bool {
+		sent := f.sendWith(small, "small", "")
+		if got := bodies(f.pull(small.PullRequest(sent.Offset, 1, "*", 0)).Records); got != "small" {
+			t.Fatalf("got %q", got)
+		}
+		if bodies(f.pull(queue.PullRequest(0, 1, "*", 0)).Records) != large {
+			t.Fatal("the large message has changed")
+		}
+		return f.log.has("too slow in sending a frame")
+	})
+	if sent := f.send("", large); bodies(f.pull(queue.PullRequest(sent.Offset, 1, "*", 0)).Records) != large {
+		t.Error("the large message has changed")
+	}
+}
+
+func TestAClientThatWouldMisreadARefusalGetsNone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.MaxConnections = 1 })
+	for header, wantsAnswer := range map[string]bool{
+		`"code":14,"language":"JAVA","version":409`: false,
+		`"code":36,"language":"GO","version":317`:   false,
+		`"code":14,"language":"JAVA","version":479`: true,
+	} {
+		text, socket := "{"+header+"}", f.socket()
+		frame := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(4+len(text))), uint32(len(text)))
+		_, err := socket.Write(append(frame, text...))
+		must(t, err)
+		answer, err := io.ReadAll(socket)
+		if err != nil || len(answer) > 0 != wantsAnswer {
+			t.Errorf("%s: got %q, %v", header, answer, err)
+		}
+	}
+}

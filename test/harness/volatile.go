@@ -1,0 +1,35 @@
+package harness
+
+import (
+	"errors"
+	"log"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// AllowVolatile is the variable that lets the command work on any file system. The tests' own may be tmpfs.
+const AllowVolatile = "URINGMQ_ALLOW_VOLATILE"
+
+// AcceptVolatile sets AllowVolatile for the commands that this process starts.
+func AcceptVolatile() {
+	if err := os.Setenv(AllowVolatile, "true"); err != nil {
+		log.Panic(err)
+	}
+}
+
+// MemoryDir is t.TempDir on tmpfs.
+func MemoryDir(t testing.TB) string {
+	const shared = "/dev/shm"
+	var mount unix.Statfs_t
+	if unix.Statfs(shared, &mount) != nil || mount.Type != unix.TMPFS_MAGIC {
+		Lacks(t, errors.New(shared+" is not tmpfs"))
+	}
+	dir, err := os.MkdirTemp(shared, "uringmq-test-") //nolint:usetesting // it must be in memory
+	if err != nil {
+		Lacks(t, err)
+	}
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+	return dir
+}
