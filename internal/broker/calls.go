@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -103,7 +104,7 @@ func (s *session) noteFailure(request wire.Header, fields []wire.Field, err erro
 func isOrdinary(request int, err error) bool {
 	answer, ok := errors.AsType[*wire.Error](err)
 	if !ok {
-		return errors.Is(err, context.Canceled) // the client has left
+		return errors.Is(err, context.Canceled) || errs.KindOf(err).IsStored()
 	}
 	switch request {
 	case wire.GetConsumerList, wire.GetProducerConnections, wire.GetBrokerStats, wire.ViewMessageByID:

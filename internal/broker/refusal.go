@@ -1,20 +1,29 @@
 package broker
 
 import (
-	"context"
 	"errors"
-	"fmt"
 
-	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/disk"
-	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/store"
-	"github.com/uringmq/uringmq/segment"
 )
 
-var errBufferFull = &wire.Error{Code: wire.Unavailable, Remark: "the disk is not keeping up, and the write buffer stayed full; the request was not stored"}
+// codes has the response code that makes clients do the right thing. Clients count 10 to 12 as sent, so only a stored message gets one of those.
+var codes = [errs.Kinds]int{
+	errs.Internal: wire.SystemError, errs.Invalid: wire.BadParameter, errs.InvalidMessage: wire.IllegalMessage, errs.MessageTooLarge: wire.IllegalMessage,
+	errs.BadFilter: wire.BadExpression, errs.SQLDisabled: wire.SystemError, errs.OutOfRange: wire.SystemError,
+	errs.Forbidden: wire.NoPermission, errs.Unauthorized: wire.NoPermission,
+
+	errs.TopicNotFound: wire.NoTopic, errs.GroupNotFound: wire.NoGroup, errs.OffsetNotFound: wire.NotFound,
+	errs.MessageNotFound: wire.SystemError, errs.TransactionNotFound: wire.SystemError,
+
+	errs.TooManyTopics: wire.NoPermission, errs.TooManyGroups: wire.NoGroup, errs.TooManyOffsets: wire.SystemError,
+	errs.TooManyPending: wire.Unavailable, errs.TooManyWaiters: wire.Busy, errs.ColdReadLimit: wire.Busy,
+	errs.NoMemory: wire.SystemError, errs.NoMemoryForTopic: wire.NoPermission, errs.NoMemoryForGroup: wire.NoGroup, errs.NoMemoryForTransaction: wire.Unavailable,
+
+	errs.DiskSlow: wire.Unavailable, errs.DiskFull: wire.Unavailable, errs.DiskFailed: wire.Unavailable, errs.Stopping: wire.Unavailable,
+	errs.IsSlave: wire.Unavailable, errs.NotEnoughReplicas: wire.Unavailable, errs.NoSlave: wire.NoSlave, errs.SlaveSlow: wire.SlaveTimeout,
+}
 
 // causeByCode is for the errors that name no cause. Other codes, such as that of a missing offset, are answers and not refusals.
 var causeByCode = map[int]string{
@@ -27,7 +36,8 @@ var causeByCode = map[int]string{
 func classify(err error) (failure *wire.Error, cause string) {
 	failure, ok := errors.AsType[*wire.Error](err)
 	if !ok {
-		failure, cause = classifyStoreError(err)
+		typed := errs.From(err)
+		return &wire.Error{Code: codes[typed.Kind], Remark: typed.Error()}, typed.Kind.Cause()
 	}
 	switch named, ok := errors.AsType[*stats.Refusal](err); {
 	case ok:
@@ -38,34 +48,4 @@ func classify(err error) (failure *wire.Error, cause string) {
 		cause = causeByCode[failure.Code]
 	}
 	return failure, cause
-}
-
-// classifyStoreError picks the response code that makes clients do the right
-// thing. None of them is 10 to 12, which clients count as sent.
-func classifyStoreError(err error) (_ *wire.Error, cause string) {
-	code := wire.SystemError
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return errBufferFull, "disk_slow"
-	case errors.Is(err, flush.ErrFollowing):
-		return classify(errSlave)
-	case errors.Is(err, record.ErrTooLarge):
-		code, cause = wire.IllegalMessage, "message_size"
-	case errors.Is(err, store.ErrInvalid):
-		code = wire.BadParameter
-	case errors.Is(err, store.ErrNotFound):
-		code = wire.NoTopic
-	case errors.Is(err, segment.ErrFull), errors.Is(err, flush.ErrFailed) && disk.IsFull(err):
-		code, cause = wire.Unavailable, "disk_full"
-	case errors.Is(err, flush.ErrFailed):
-		code, cause = wire.Unavailable, "disk_failed"
-	case errors.Is(err, segment.ErrColdLimit):
-		code, cause = wire.Busy, "cold_reads"
-		err = fmt.Errorf("%w, which --cold-read-rate sets: try again later", err)
-	case errors.Is(err, store.ErrTooManyHeld):
-		code, cause = wire.Unavailable, "held_messages"
-	case errors.Is(err, flush.ErrClosed):
-		code, cause = wire.Unavailable, "stopping"
-	}
-	return &wire.Error{Code: code, Remark: err.Error()}, cause
 }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/filters/sql92"
 	"github.com/uringmq/uringmq/internal/broker/groups"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -45,7 +45,7 @@ func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
 	case !s.IsSQL():
 		f.tagCodes, err = s.TagCodes()
 	case c.RefusesSQL:
-		err = wire.Errorf(wire.SystemError, "the broker does not filter by SQL92: see its --sql-filters (enablePropertyFilter)")
+		err = errs.SQLDisabled.Errorf("the broker does not filter by SQL92: see its --sql-filters (enablePropertyFilter)")
 	default:
 		f.sql, err = c.parse(s.Expression)
 	}
@@ -70,7 +70,7 @@ func (c *Cache) parse(text string) (*sql92.Expression, error) {
 	}
 	parsed, err := sql92.Parse(text)
 	if err != nil {
-		return nil, wire.Errorf(wire.BadExpression, "the SQL92 expression is not valid: %v", err)
+		return nil, errs.BadFilter.Errorf("the SQL92 expression is not valid: %v", err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -71,13 +71,13 @@ func defaults(name string) *Config {
 func Parse(body []byte) (*Config, error) {
 	c := defaults("")
 	if err := json.Unmarshal(body, c); err != nil {
-		return nil, wire.Errorf(wire.BadParameter, "the group's settings are not valid: %v", err)
+		return nil, errs.Invalid.Errorf("the group's settings are not valid: %v", err)
 	}
 	if err := record.CheckGroup(c.Name); err != nil {
-		return nil, wire.Errorf(wire.BadParameter, "%v", err)
+		return nil, errs.Invalid.Wrap(err)
 	}
 	if c.RetryQueues < 0 || c.RetryQueues > maxRetryQueues {
-		return nil, wire.Errorf(wire.BadParameter, "retryQueueNums is %d: it must be 0 to %d", c.RetryQueues, maxRetryQueues)
+		return nil, errs.Invalid.Errorf("retryQueueNums is %d: it must be 0 to %d", c.RetryQueues, maxRetryQueues)
 	}
 	return c, nil
 }
@@ -177,8 +177,8 @@ func (t *Table) HasRoom() bool { return t.Len() < t.limit && t.memory.Fits(group
 // CheckRoom is HasRoom with an error that names the limit.
 func (t *Table) CheckRoom(name string) error {
 	if t.Len() >= t.limit {
-		return stats.Because("groups", wire.Errorf(wire.NoGroup,
-			"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit))
+		return errs.TooManyGroups.Errorf(
+			"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit)
 	}
 	return t.checkMemory(name, groupCost)
 }
@@ -189,7 +189,7 @@ func (t *Table) checkMemory(name string, growth int64) error {
 		priority = quota.High
 	}
 	if err := t.memory.Check(growth, priority); err != nil {
-		return stats.Because("memory", wire.Errorf(wire.NoGroup, "there is no memory for group %s: %v", name, err))
+		return errs.NoMemoryForGroup.Errorf("there is no memory for group %s: %v", name, err)
 	}
 	return nil
 }

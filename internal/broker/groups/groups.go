@@ -10,9 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/broker/stats"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 const (
@@ -143,7 +142,7 @@ type Joined struct {
 // or their topics, since each answers a notice with a heartbeat of its own.
 func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
 	if len(p.Subscriptions) > MaxSubscriptions {
-		return Joined{}, wire.Errorf(wire.BadParameter, "group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
+		return Joined{}, errs.Invalid.Errorf("group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
 	}
 	c.mode, c.subscriptions, c.cost = p.Mode, make(map[string]Subscription, len(p.Subscriptions)), costOf(c.ID, &p)
 	for _, s := range p.Subscriptions {
@@ -203,10 +202,10 @@ func sameFilter(a, b Subscription) bool { return a == b || a.filter() == b.filte
 
 func (r *Registry[M]) checkRoom(m *member, group string, growth int64) error {
 	if !m.groups[group] && len(m.groups) >= MaxMemberships {
-		return wire.Errorf(wire.BadParameter, "one connection can be in at most %d groups", MaxMemberships)
+		return errs.Invalid.Errorf("one connection can be in at most %d groups", MaxMemberships)
 	}
 	if err := r.Memory.Check(growth, quota.High); err != nil && m.cost+growth > ownMemory {
-		return stats.Because("memory", wire.Errorf(wire.SystemError, "there is no memory for this member of group %s: %v", group, err))
+		return errs.NoMemory.Errorf("there is no memory for this member of group %s: %v", group, err)
 	}
 	return nil
 }

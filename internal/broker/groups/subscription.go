@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
@@ -51,10 +51,10 @@ func (s *Subscription) TagCodes() (codes []int32, err error) {
 // Tags returns the tags that the subscription selects, or nil if it selects everything.
 func (s *Subscription) Tags() ([]string, error) {
 	if s.ClassFilter {
-		return nil, wire.Errorf(wire.BadExpression, "class filters are not supported: filter by tag or SQL92")
+		return nil, errs.BadFilter.Errorf("class filters are not supported: filter by tag or SQL92")
 	}
 	if s.Type != "" && s.Type != "TAG" {
-		return nil, wire.Errorf(wire.BadExpression, "filters of type %.20q are not supported: filter by tag or SQL92", s.Type)
+		return nil, errs.BadFilter.Errorf("filters of type %.20q are not supported: filter by tag or SQL92", s.Type)
 	}
 	if expression := trim(s.Expression); expression == "" || expression == "*" {
 		return nil, nil
@@ -66,7 +66,7 @@ func (s *Subscription) Tags() ([]string, error) {
 		}
 	}
 	if len(tags) == 0 || len(tags) > maxTags {
-		return nil, wire.Errorf(wire.BadExpression, "the tag expression names %d tags: it must name 1 to %d, or be *", len(tags), maxTags)
+		return nil, errs.BadFilter.Errorf("the tag expression names %d tags: it must name 1 to %d, or be *", len(tags), maxTags)
 	}
 	return tags, nil
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -21,7 +21,7 @@ const (
 	maxAllPositions = 2 * MaxPositions
 )
 
-var errFull = wire.Errorf(wire.SystemError, "the broker holds %d consumer offsets, which is the limit", MaxPositions)
+var errFull = errs.TooManyOffsets.Errorf("the broker holds %d consumer offsets, which is the limit", MaxPositions)
 
 type key struct {
 	group string

@@ -1,9 +1,8 @@
 package offsets
 
 import (
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/broker/stats"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -41,8 +40,8 @@ func (t *Table) reserve(group string, topic *store.Topic) (*reservation, error) 
 			return nil, errFull
 		}
 		if err := t.memory.Check(reservationCost+costOf(group, len(topic.Queues())), quota.High); err != nil {
-			return nil, stats.Because("memory", wire.Errorf(wire.SystemError,
-				"there is no memory for the offsets of group %s in topic %s: %v", group, topic.Name(), err))
+			return nil, errs.NoMemory.Errorf(
+				"there is no memory for the offsets of group %s in topic %s: %v", group, topic.Name(), err)
 		}
 	}
 	return t.grant(group, topic), nil
@@ -93,8 +92,8 @@ func (t *Table) CheckGrowth(topic *store.Topic, added int) error {
 		cost += costOf(group, added)
 	}
 	if err := t.memory.Check(cost, quota.Normal); err != nil {
-		return stats.Because("memory", wire.Errorf(wire.NoPermission,
-			"there is no memory for the offsets in more queues of topic %s: %v", topic.Name(), err))
+		return errs.NoMemoryForTopic.Errorf(
+			"there is no memory for the offsets in more queues of topic %s: %v", topic.Name(), err)
 	}
 	return nil
 }

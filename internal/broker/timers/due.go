@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
@@ -70,7 +70,7 @@ func (l Levels) Due(properties record.Properties, now time.Time, limit time.Dura
 		}
 		n, err := strconv.ParseInt(string(text), 10, 64)
 		if err != nil {
-			return 0, wire.Errorf(wire.IllegalMessage, "the property %s is %.40q, not a whole number", name, text)
+			return 0, errs.InvalidMessage.Errorf("the property %s is %.40q, not a whole number", name, text)
 		}
 		unit, from := time.Millisecond, int64(0)
 		switch name {
@@ -88,7 +88,7 @@ func (l Levels) Due(properties record.Properties, now time.Time, limit time.Dura
 		case n <= from:
 			return 0, nil
 		case n-from > int64(limit/unit):
-			return 0, wire.Errorf(wire.IllegalMessage, "the property %s is %d, which is more than the limit of %s ahead", name, n, spell(limit))
+			return 0, errs.InvalidMessage.Errorf("the property %s is %d, which is more than the limit of %s ahead", name, n, spell(limit))
 		case name == record.PropertyDeliverTime:
 			return n, nil
 		}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -44,7 +45,7 @@ func (r *Registry) dropRoute(name string) {
 
 func (r *Registry) checkUnreserved(name string) error {
 	if _, routeOnly := r.routeOnly[name]; routeOnly && name != r.broker || slices.Contains(reserved, name) {
-		return wire.Errorf(wire.BadParameter, "the topic name %s is reserved", name)
+		return errs.Invalid.Errorf("the topic name %s is reserved", name)
 	}
 	return nil
 }

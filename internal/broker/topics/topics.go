@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -76,7 +77,7 @@ func (t *Topic) Queue(id int64) (*store.Queue, error) {
 
 // UnknownQueue is the answer to a queue id that a topic of count queues lacks.
 func UnknownQueue(topic string, id int64, count int) error {
-	return wire.Errorf(wire.BadParameter, "topic %s has no queue %d: it has %d queues, numbered from 0", topic, id, count)
+	return errs.Invalid.Errorf("topic %s has no queue %d: it has %d queues, numbered from 0", topic, id, count)
 }
 
 // A Registry is the topics of one store, which nothing else may change.
@@ -310,7 +311,7 @@ func (r *Registry) change(ctx context.Context, do func() (*Topic, error)) (*Topi
 	case err := <-done:
 		return t, err
 	case <-ctx.Done():
-		return nil, wire.Errorf(wire.Unavailable, "the disk has not confirmed the change of the topic in time; it may yet take effect")
+		return nil, errs.DiskSlow.Errorf("the disk has not confirmed the change of the topic in time; it may yet take effect")
 	}
 }
 
@@ -318,13 +319,13 @@ func (r *Registry) putWithinLimit(name string, config Config) (*Topic, error) {
 	old := r.Find([]byte(name))
 	if old == nil && r.Len() >= r.maxTopics {
 		// The code makes producers try another broker.
-		return nil, stats.Because("topics", wire.Errorf(wire.NoPermission,
-			"topic %s cannot be made: the broker has reached its limit of %d topics (--max-topics)", name, r.maxTopics))
+		return nil, errs.TooManyTopics.Errorf(
+			"topic %s cannot be made: the broker has reached its limit of %d topics (--max-topics)", name, r.maxTopics)
 	}
 	// The store refuses more queues than its limit, by name.
 	if growth := growth(old, name, config); max(config.ReadQueues, config.WriteQueues) <= store.MaxTopicQueues {
 		if err := r.memory.Check(growth, quota.Normal); err != nil {
-			return nil, stats.Because("memory", wire.Errorf(wire.NoPermission, "there is no memory for topic %s: %v", name, err))
+			return nil, errs.NoMemoryForTopic.Errorf("there is no memory for topic %s: %v", name, err)
 		}
 	}
 	return r.put(name, config)

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -47,7 +47,7 @@ func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) 
 	defer found.Release()
 	err = c.Store.ReadAt(ctx, logOffset, &found)
 	if errors.Is(err, store.ErrNotFound) || err == nil && string(found.List[0].Topic()) != topics.Undecided {
-		return false, wire.Errorf(wire.SystemError, "no message of %s starts at log offset %d", topics.Undecided, logOffset)
+		return false, errs.TransactionNotFound.Errorf("no message of %s starts at log offset %d", topics.Undecided, logOffset)
 	} else if err != nil {
 		return false, err
 	}
@@ -148,7 +148,7 @@ func (c *Checker) realQueue(ctx context.Context, givenUp record.Record, fallback
 	}
 	t := cmp.Or(c.Topic(name), c.Topic(fallback))
 	if t == nil || t.Name() == topics.Undecided {
-		return nil, wire.Errorf(wire.NoTopic, "the transaction's topic %.255q is unknown or deleted: name one with uringmq redrive --topic", name)
+		return nil, errs.TopicNotFound.Errorf("the transaction's topic %.255q is unknown or deleted: name one with uringmq redrive --topic", name)
 	}
 	return t.Queues()[id%uint64(len(t.Queues()))], nil
 }

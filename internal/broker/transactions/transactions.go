@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -31,7 +31,7 @@ var Defaults = Config{Timeout: 6 * time.Second, Interval: 30 * time.Second, MaxC
 // FirstCheck returns when to ask about a new half message, in Unix milliseconds.
 func (c Config) FirstCheck(properties record.Properties, now time.Time) (int64, error) {
 	if len(properties.Get(record.PropertyProducerGroup)) == 0 {
-		return 0, wire.Errorf(wire.IllegalMessage, "a transaction's message needs its producer group in the property %s", record.PropertyProducerGroup)
+		return 0, errs.InvalidMessage.Errorf("a transaction's message needs its producer group in the property %s", record.PropertyProducerGroup)
 	}
 	wait := c.Timeout
 	// As in RocketMQ, anything but a count of seconds means the default.
@@ -65,7 +65,7 @@ const (
 // It also counts after the transaction was given up.
 func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
 	if v.Outcome != 0 && v.Outcome != record.FlagCommitted && v.Outcome != record.FlagRolledBack {
-		return store.Ticket{}, wire.Errorf(wire.BadParameter, "commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
+		return store.Ticket{}, errs.Invalid.Errorf("commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
 	}
 	ticket, err := c.settle(ctx, v)
 	if errors.Is(err, store.ErrNotFound) && v.Outcome != 0 {
@@ -76,8 +76,8 @@ func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
 		}
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		err = wire.Errorf(wire.SystemError, "%v", err)
-	} else if err != nil && !errors.As(err, new(*wire.Error)) {
+		err = errs.TransactionNotFound.Wrap(err)
+	} else if err != nil && !errors.As(err, new(*errs.Error)) {
 		c.refused.Store(true)
 	}
 	return ticket, err
@@ -87,7 +87,7 @@ func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
 func (v *Verdict) check(half record.Properties) error {
 	group, key := string(half.Get(record.PropertyProducerGroup)), string(half.Get(record.PropertyUniqueKey))
 	if v.Group != group || v.MessageID+v.TransactionID != "" && v.MessageID != key && v.TransactionID != key {
-		return wire.Errorf(wire.SystemError, "the transaction at log offset %d has another producer group or message id", v.Handle)
+		return errs.TransactionNotFound.Errorf("the transaction at log offset %d has another producer group or message id", v.Handle)
 	}
 	return nil
 }

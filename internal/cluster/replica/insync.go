@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 )
 
 // A standing is how far a follower has come in the in-sync set.
@@ -198,9 +198,9 @@ func (l *Leader) updateRefusal() {
 	switch {
 	case !l.waits || l.goesOnAlone:
 	case stuck && l.record != nil:
-		refusal = wire.Errorf(wire.Unavailable, "a replica is not answering, and it cannot be dropped without etcd; the message was not stored")
+		refusal = errs.NotEnoughReplicas.Errorf("a replica is not answering, and it cannot be dropped without etcd; the message was not stored")
 	case inSync < l.copies:
-		refusal = wire.Errorf(wire.Unavailable, "%d of the %d nodes that a send needs are in sync (--min-in-sync); the message was not stored", inSync, l.copies)
+		refusal = errs.NotEnoughReplicas.Errorf("%d of the %d nodes that a send needs are in sync (--min-in-sync); the message was not stored", inSync, l.copies)
 	}
 	l.refusal.Store(&refusal)
 }

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -208,11 +208,11 @@ func (l *Leader) Shortfall(timedOut bool) error {
 	case timedOut && l.record == nil:
 		return nil
 	case !l.goesOnAlone:
-		return wire.Errorf(wire.Unavailable, "the replicas have not confirmed the message; it may be stored, but it is not acknowledged")
+		return errs.NotEnoughReplicas.Errorf("the replicas have not confirmed the message; it may be stored, but it is not acknowledged")
 	case l.droppedSlow.Load():
-		return wire.Errorf(wire.SlaveTimeout, "the slave is not keeping up; the message is stored on the master alone")
+		return errs.SlaveSlow.Errorf("the slave is not keeping up; the message is stored on the master alone")
 	}
-	return wire.Errorf(wire.NoSlave, "no slave is in sync; the message is stored on the master alone")
+	return errs.NoSlave.Errorf("no slave is in sync; the message is stored on the master alone")
 }
 
 // watch keeps the in-sync set, and ends the turn when the store or the ledger has to be set right.
