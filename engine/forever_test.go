@@ -23,7 +23,7 @@ func importedFixture(t *testing.T, end int64, leftOut map[int64]bool) *fixture {
 				if m := numbered(id, offset); leftOut[offset] {
 					must(t, im.SkipTo(ctx, q, offset+1))
 				} else {
-					must(t, im.Append(ctx, q, record.Draft{Body: m.Body, Properties: record.AppendLabels(nil, m.Tag, m.Keys)}, storeTime))
+					must(t, im.Append(ctx, q, record.Message{Body: m.Body, Properties: record.AppendLabels(nil, m.Tag, m.Keys)}, storeTime))
 				}
 			}
 		}

@@ -25,7 +25,7 @@ type Property struct{ Name, Value string }
 
 // A drafter turns messages into the store's form, in memory that is reused.
 type drafter struct {
-	drafts     []record.Draft
+	drafts     []record.Message
 	properties record.Properties
 }
 
@@ -48,7 +48,7 @@ func (d *drafter) draft(messages []Message) error {
 		for _, p := range m.Properties {
 			d.properties = record.AppendProperty(d.properties, p.Name, p.Value)
 		}
-		d.drafts = append(d.drafts, record.Draft{Body: m.Body, Properties: d.properties[start:]})
+		d.drafts = append(d.drafts, record.Message{Body: m.Body, Properties: d.properties[start:]})
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ type Queue struct {
 }
 
 // A Ticket stands for submitted messages, which Store.Await waits for.
-type Ticket struct{ inner store.Ticket }
+type Ticket struct{ inner store.Receipt }
 
 // Offset is the queue offset of the first message. The others follow it.
 func (t Ticket) Offset() int64 { return t.inner.QueueOffset }

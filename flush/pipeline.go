@@ -101,15 +101,15 @@ type Pipeline struct {
 
 	// applyMu keeps the sink in step with applied.
 	applyMu          sync.Mutex
-	stamped, applied wait.Mark
+	stamped, applied wait.Watermark
 	// commitMu keeps it in step with committed.
 	commitMu    sync.Mutex
 	durable     atomic.Int64
 	commitLimit int64
-	committed   wait.Mark
+	committed   wait.Watermark
 	abandoned   bool
 	// wanted is the offset up to which somebody needs a sync now.
-	wanted  wait.Mark
+	wanted  wait.Watermark
 	failure atomic.Pointer[error]
 
 	work, syncWanted, packable    wait.Signal

@@ -84,9 +84,9 @@ type Log struct {
 
 	files atomic.Pointer[[]*file]
 	// limit is the end of the last prepared segment.
-	limit wait.Mark
+	limit wait.Watermark
 	// demand is the offset up to which segments are wanted.
-	demand   wait.Mark
+	demand   wait.Watermark
 	demanded wait.Signal
 	heldBack atomic.Int64
 	// durable is how far the writer has synced; segments below it are sealed.

@@ -23,7 +23,7 @@ var errFlushTimeout = stats.Because("disk_slow", wire.Errorf(wire.Unavailable,
 
 // An ack is an answer of success that must not leave before its ticket is acknowledged.
 type ack struct {
-	ticket store.Ticket
+	ticket store.Receipt
 	due    time.Time
 	isSend bool
 	size   int

@@ -50,7 +50,7 @@ func (s *session) adapt(records []record.Record) {
 }
 
 func adapted(r record.Record, decoder int32) record.Record {
-	d, topic := record.Draft{Properties: r.Properties(), SysFlag: r.SysFlag()}, r.Topic()
+	d, topic := record.Message{Properties: r.Properties(), SysFlag: r.SysFlag()}, r.Topic()
 	changed := d.DropSpent() // older stores have them
 	if group := d.Properties.Get(record.PropertyProducerGroup); string(topic) == topics.Undecided && group != nil && decoder != decodesCopies {
 		d.Properties, changed = record.AppendProperty(d.Properties.Without(record.PropertyProducerGroup), propertyRealGroup, group), true

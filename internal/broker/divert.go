@@ -35,11 +35,11 @@ func (s *session) sendWithCare(request *wire.Command, r *sendRequest, q *store.Q
 			q, due = dead, 0
 		}
 	}
-	submit := func() (store.Ticket, error) {
+	submit := func() (store.Receipt, error) {
 		switch {
 		case checkAt > 0:
 			if err := s.admitHalf(); err != nil {
-				return store.Ticket{}, err
+				return store.Receipt{}, err
 			}
 			return s.prepare(q, &drafts[0], checkAt)
 		case r.isCopy:
@@ -51,7 +51,7 @@ func (s *session) sendWithCare(request *wire.Command, r *sendRequest, q *store.Q
 		}
 	}
 
-	var ticket store.Ticket
+	var ticket store.Receipt
 	var originals []store.Original
 	if s.dedup == nil || record.IsGroupTopic(r.topic) {
 		ticket, err = submit()
@@ -98,7 +98,7 @@ func (s *session) holdOf(r *sendRequest, now time.Time) (due, checkAt int64, err
 
 // acknowledgeAgain repeats the answer to an earlier send.
 func (s *session) acknowledgeAgain(request *wire.Command, r *sendRequest, originals []store.Original) {
-	ids, ticket := s.scratch.ids[:0], originals[0].Ticket
+	ids, ticket := s.scratch.ids[:0], originals[0].Receipt
 	for _, o := range originals {
 		ids = append(record.AppendOffsetID(ids, o.StoreHost, o.LogOffset), ',')
 	}

@@ -44,7 +44,7 @@ func (s *session) putGroup(request *wire.Command) error {
 	return err
 }
 
-func (s *session) applyGroup(config *groupconfig.Config) (store.Ticket, error) {
+func (s *session) applyGroup(config *groupconfig.Config) (store.Receipt, error) {
 	ticket, err := s.settings.Put(&s.patience, config)
 	if err != nil {
 		return ticket, err

@@ -92,14 +92,14 @@ func (s *session) putGroups(request *wire.Command) error {
 			return stoppedAt("group", named.Name, 0, err)
 		}
 	}
-	var last store.Ticket
+	var last store.Receipt
 	for done, config := range configs {
 		s.patience.reset()
 		ticket, err := s.applyGroup(config)
 		if err != nil {
 			return stoppedAt("group", config.Name, done, err)
 		}
-		if ticket != (store.Ticket{}) {
+		if ticket != (store.Receipt{}) {
 			last = ticket
 		}
 	}

@@ -44,7 +44,7 @@ func (b *Broker) checkCopies() error {
 }
 
 // awaitSafe returns nil once a ticket is acknowledged and has its copies, unless the master goes on alone.
-func (b *Broker) awaitSafe(ctx context.Context, ticket store.Ticket) error {
+func (b *Broker) awaitSafe(ctx context.Context, ticket store.Receipt) error {
 	switch err := b.store.Await(ctx, ticket); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return b.timeout()

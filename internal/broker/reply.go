@@ -42,7 +42,7 @@ func (s *session) sendReply(request *wire.Command) error {
 		}
 		args, properties := wire.Args{Command: push}, record.Properties(push.Field("properties"))
 		queueID := max(args.IntOr("queueId", 32, 0), 0)
-		if err := cmp.Or(args.Err, (&record.Draft{Properties: properties}).Check()); err != nil {
+		if err := cmp.Or(args.Err, (&record.Message{Properties: properties}).Check()); err != nil {
 			return err
 		}
 		requester := string(properties.Get("REPLY_TO_CLIENT"))

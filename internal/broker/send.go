@@ -27,7 +27,7 @@ var be = binary.BigEndian
 
 // sendScratch is memory that one connection's sends reuse.
 type sendScratch struct {
-	drafts     []record.Draft
+	drafts     []record.Message
 	properties record.Properties
 	ids        []byte
 	// uniqueKey is random, and counts up for each message that came without one.
@@ -42,7 +42,7 @@ type sendRequest struct {
 	queueID         int64
 	isBatch         bool
 	isPrepared      bool
-	draft           record.Draft
+	draft           record.Message
 
 	answerBy  time.Time
 	uniqueKey []byte
@@ -135,7 +135,7 @@ func (s *session) send(request *wire.Command) error {
 }
 
 // acknowledge counts the messages in the scratch, and answers once their ticket is acknowledged.
-func (s *session) acknowledge(request *wire.Command, r *sendRequest, q *store.Queue, ticket store.Ticket) {
+func (s *session) acknowledge(request *wire.Command, r *sendRequest, q *store.Queue, ticket store.Receipt) {
 	s.countIntake(r.puts, r.kind, s.scratch.drafts)
 	ids, logOffset := s.scratch.ids[:0], ticket.LogOffset
 	for i := range s.scratch.drafts {
@@ -147,7 +147,7 @@ func (s *session) acknowledge(request *wire.Command, r *sendRequest, q *store.Qu
 }
 
 // answerSend takes the messages' ids from the scratch.
-func (s *session) answerSend(request *wire.Command, r *sendRequest, queueID int, ticket store.Ticket) {
+func (s *session) answerSend(request *wire.Command, r *sendRequest, queueID int, ticket store.Receipt) {
 	if request.IsOneWay() {
 		return
 	}

@@ -35,7 +35,7 @@ func (s *session) sendBack(request *wire.Command) error {
 	return s.spawn(header, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		var ticket store.Ticket
+		var ticket store.Receipt
 		err := s.withResult(func(r *result) (err error) {
 			if err = s.store.ReadAt(ctx, logOffset, &r.Records); errors.Is(err, store.ErrNotFound) {
 				return wire.Errorf(wire.SystemError, "%v", err)
@@ -64,7 +64,7 @@ func (b *Broker) maxRetries(args *wire.Args, group, field string) int64 {
 }
 
 // retry submits a copy of a message for the group: after a delay level or, with 0, as a dead letter.
-func (b *Broker) retry(ctx context.Context, group string, again *record.Draft, level int64) (ticket store.Ticket, err error) {
+func (b *Broker) retry(ctx context.Context, group string, again *record.Message, level int64) (ticket store.Receipt, err error) {
 	find := b.retryTopic
 	// RocketMQ drops the messages of a group without retry queues. Here they are kept.
 	if b.settings.Get(group).RetryQueues == 0 || level == 0 {
@@ -92,13 +92,13 @@ func (b *Broker) retry(ctx context.Context, group string, again *record.Draft, l
 }
 
 // submitCopy stores a retry that is due later or, with 0, any copy at once. It is not refused for a limit that the original kept to.
-func submitCopy(ctx context.Context, q *store.Queue, d *record.Draft, due int64) (ticket store.Ticket, err error) {
+func submitCopy(ctx context.Context, q *store.Queue, d *record.Message, due int64) (ticket store.Receipt, err error) {
 	d.DropSpent()
 	d.AsCopy()
 	if due > 0 && q.CanSchedule(d) {
 		ticket, err = q.Schedule(ctx, d, due)
 	} else { // for a retry that is too large to wait, early is better than never
-		ticket, err = q.Submit(ctx, []record.Draft{*d})
+		ticket, err = q.Submit(ctx, []record.Message{*d})
 	}
 	if errors.Is(err, record.ErrTooLarge) && retries.Compress(d) {
 		return submitCopy(ctx, q, d, due)
@@ -111,7 +111,7 @@ func (b *Broker) deadLetterTopic(ctx context.Context, group string) (*topics.Top
 }
 
 // deadLetterQueueIfSpent returns nil for a retry, sent as a plain message, that the group may have again.
-func (s *session) deadLetterQueueIfSpent(request *wire.Command, group string, retry *record.Draft) (*store.Queue, error) {
+func (s *session) deadLetterQueueIfSpent(request *wire.Command, group string, retry *record.Message) (*store.Queue, error) {
 	args, field := wire.Args{Command: request}, "l"
 	if request.Code == wire.SendMessage {
 		field = "maxReconsumeTimes"

@@ -113,7 +113,7 @@ func (s *session) writeReplies() {
 
 func (s *session) Kept() int {
 	scratch := &s.scratch
-	return cap(s.replies) + s.acks.kept() + s.readers.count*readerSize + cap(scratch.drafts)*int(unsafe.Sizeof(record.Draft{})) + cap(scratch.properties) + cap(scratch.ids)
+	return cap(s.replies) + s.acks.kept() + s.readers.count*readerSize + cap(scratch.drafts)*int(unsafe.Sizeof(record.Message{})) + cap(scratch.properties) + cap(scratch.ids)
 }
 
 func (s *session) Rest() {
@@ -145,7 +145,7 @@ func replyJSON[T any](s *session, request *wire.Command, body T) error {
 }
 
 // replyOnceStored answers a request with success once its ticket is acknowledged.
-func (s *session) replyOnceStored(request *wire.Command, ticket store.Ticket) {
+func (s *session) replyOnceStored(request *wire.Command, ticket store.Receipt) {
 	if !request.IsOneWay() {
 		w := s.acks.begin(request.Header)
 		s.acks.add(&w, ack{ticket: ticket, due: s.patience.due()})

@@ -18,7 +18,7 @@ type tally struct {
 	stats.Sends
 }
 
-func (s *session) countIntake(t *topics.Topic, kind stats.MessageType, drafts []record.Draft) {
+func (s *session) countIntake(t *topics.Topic, kind stats.MessageType, drafts []record.Message) {
 	if s.tally.intake != t.Puts || s.tally.kind != kind {
 		s.flushTally()
 		s.tally.intake, s.tally.kind = t.Puts, kind

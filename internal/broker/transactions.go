@@ -29,7 +29,7 @@ func (s *session) endTransaction(request *wire.Command) error {
 }
 
 // prepare submits a half message, and notes this connection as the one to ask about it.
-func (s *session) prepare(q *store.Queue, half *record.Draft, checkAt int64) (store.Ticket, error) {
+func (s *session) prepare(q *store.Queue, half *record.Message, checkAt int64) (store.Receipt, error) {
 	ticket, err := q.Prepare(&s.patience, half, checkAt)
 	if err == nil {
 		s.senders.sent(s, half.Properties.Get(record.PropertyProducerGroup), ticket.LogOffset)

@@ -37,7 +37,7 @@ func outlineHeld(timers int, halves []int64) string {
 func (w *world) hold() {
 	name, q, _ := w.someQueue()
 	h := heldMessage{topic: name, queue: q.ID(), isHalf: w.oneIn(3)}
-	var draft record.Draft
+	var draft record.Message
 	h.message, draft = w.newMessage()
 	draft.Properties = record.AppendProperty(draft.Properties, record.PropertyUniqueKey, h.body[:7])
 	h.due = time.Now().Add(time.Duration(w.Int64N(int64(pick(w, time.Millisecond, time.Second, 10*time.Second, time.Hour))))).UnixMilli()
@@ -45,7 +45,7 @@ func (w *world) hold() {
 	if h.isHalf {
 		submit = q.Prepare
 	}
-	var submitted store.Ticket
+	var submitted store.Receipt
 	if w.attempt(func() (err error) { submitted, err = submit(w.ctx, &draft, h.due); return err }) {
 		h.logOffset = submitted.LogOffset
 		w.submitted(submitted, func(m model) { m[name].held[h.logOffset] = h })
@@ -53,7 +53,7 @@ func (w *world) hold() {
 }
 
 // released checks where a held message has entered its queue, and returns that change of the model.
-func (w *world) released(h heldMessage, t store.Ticket, storeTime int64, before model) func(model) {
+func (w *world) released(h heldMessage, t store.Receipt, storeTime int64, before model) func(model) {
 	if want := len(before[h.topic].queues[h.queue]); t.QueueOffset != int64(want) {
 		w.fail("the held message %d got offset %d of %s/%d instead of %d", h.logOffset, t.QueueOffset, h.topic, h.queue, want)
 	}
@@ -95,11 +95,11 @@ func (w *world) deliverAt(now int64) (more bool) {
 		if i < 0 || timers[i].due > now {
 			w.fail("the timer %d was delivered at %d, but it is not pending or not due", d.Handle, now)
 		}
-		change := w.released(timers[i], d.Ticket, storeTime, after)
+		change := w.released(timers[i], d.Receipt, storeTime, after)
 		change(after)
 		changes, timers = append(changes, change), slices.Delete(timers, i, i+1)
 	}
-	w.submitted(deliveries[0].Ticket, func(m model) {
+	w.submitted(deliveries[0].Receipt, func(m model) {
 		for _, change := range changes {
 			change(m)
 		}
@@ -120,7 +120,7 @@ func (w *world) settleAs(h heldMessage, commit bool) {
 		}
 		return store.Outcome{Decided: true, Queue: q, Draft: half.Draft()}, nil
 	}
-	var submitted store.Ticket
+	var submitted store.Receipt
 	storeTime, promised, unknown := time.Now().UnixMilli(), w.promised(h.message), false
 	if !w.attempt(func() (err error) {
 		if submitted, err = w.store.Settle(w.ctx, h.logOffset, decide); errors.Is(err, store.ErrNotFound) && (!promised || w.store.Err() != nil) {

@@ -67,7 +67,7 @@ func (l *life) told(offset, logOffset int64, body []byte) {
 		l.fail("%s has %s at offset %d and at %d", l.name, id, offset, at)
 	}
 	t.at[offset], t.offsetOf[id], t.end = id, offset, max(t.end, offset+1)
-	t.places[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Draft{Body: body}).Size("t"))}
+	t.places[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Message{Body: body}).Size("t"))}
 	t.logEnd = max(t.logEnd, t.places[offset].To)
 }
 
@@ -123,13 +123,13 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 	if l.mu.Unlock(); idle {
 		return
 	}
-	draft := record.Draft{Body: []byte(id + strings.Repeat(".", size))}
-	var ticket store.Ticket
+	draft := record.Message{Body: []byte(id + strings.Repeat(".", size))}
+	var ticket store.Receipt
 	var err error
 	if isTimer {
 		ticket, err = q.Schedule(ctx, &draft, time.Now().UnixMilli()+int64(2*size))
 	} else {
-		ticket, err = q.Submit(ctx, []record.Draft{draft})
+		ticket, err = q.Submit(ctx, []record.Message{draft})
 	}
 	switch {
 	case err != nil || s.Await(ctx, ticket) != nil || l.process.Dead():

@@ -60,7 +60,7 @@ func (w *world) attempt(operation func() error) bool {
 	case err == nil:
 	case errors.Is(err, segment.ErrFull):
 		w.tally["refusals for lack of space"]++
-	case errors.Is(err, store.ErrTooManyHeld) && w.options.RetentionSize > 0:
+	case errors.Is(err, store.ErrTooManyPending) && w.options.RetentionSize > 0:
 		w.tally["refusals for too much held"]++
 	case w.compresses && errors.Is(err, flush.ErrFailed) && disk.IsFull(err): // a start could not get a packed segment's room back
 	case w.process.Dead() || w.faults.Error > 0 || w.faults.Full:
@@ -86,7 +86,7 @@ func (w *world) burst() {
 	}
 }
 
-func (w *world) newMessage() (message, record.Draft) {
+func (w *world) newMessage() (message, record.Message) {
 	size := w.bodySize
 	if size == 0 {
 		size = w.IntN(pick(w, 100, 1500, 7000))
@@ -99,18 +99,18 @@ func (w *world) newMessage() (message, record.Draft) {
 	for len(m.body) < size {
 		m.body = append(m.body, m.body[:min(len(m.body), size-len(m.body))]...)
 	}
-	return m, record.Draft{Body: m.body, Properties: record.AppendLabels(nil, m.tag, []string{m.key})}
+	return m, record.Message{Body: m.body, Properties: record.AppendLabels(nil, m.tag, []string{m.key})}
 }
 
 func (w *world) append() {
 	name, q, before := w.someQueue()
-	drafts, added := make([]record.Draft, pick(w, 1, 1, 1, 3)), []message(nil)
+	drafts, added := make([]record.Message, pick(w, 1, 1, 1, 3)), []message(nil)
 	for i := range drafts {
 		var m message
 		m, drafts[i] = w.newMessage()
 		added = append(added, m)
 	}
-	var submitted store.Ticket
+	var submitted store.Receipt
 	if !w.attempt(func() (err error) { submitted, err = q.Submit(w.ctx, drafts); return err }) {
 		return
 	}
@@ -125,7 +125,7 @@ func (w *world) append() {
 	w.submitted(submitted, func(m model) { m[name].queues[q.ID()] = append(m[name].queues[q.ID()], added...) })
 }
 
-func (w *world) submitted(t store.Ticket, event func(model)) {
+func (w *world) submitted(t store.Receipt, event func(model)) {
 	w.history.add(event)
 	w.tickets = append(w.tickets, ticket{t, len(w.history.events)})
 }
@@ -134,7 +134,7 @@ func (w *world) changeState() {
 	name, q, _ := w.someQueue()
 	w.serial++
 	change := store.Change{Key: pick(w, "x", "y"), Value: strconv.Itoa(w.serial), Delete: w.oneIn(5)}
-	var submitted store.Ticket
+	var submitted store.Receipt
 	if w.attempt(func() (err error) { submitted, err = w.store.ChangeState(w.ctx, q.Topic(), change); return err }) {
 		w.submitted(submitted, func(m model) {
 			if m[name].state[change.Key] = change.Value; change.Delete {
@@ -153,7 +153,7 @@ func (w *world) await() {
 	t := w.tickets[i]
 	w.tickets = w.tickets[i+1:]
 	switch {
-	case !w.attempt(func() error { return w.store.Await(w.ctx, t.Ticket) }):
+	case !w.attempt(func() error { return w.store.Await(w.ctx, t.Receipt) }):
 	case w.options.Flush.Durable():
 		w.history.promiseDurable(t.events)
 	case w.options.Flush == flush.Async:
@@ -221,13 +221,13 @@ func (w *world) close() {
 func (w *world) checkFailedStore() {
 	w.tally["failed writes and syncs"]++
 	for _, t := range w.tickets {
-		if w.store.Await(w.ctx, t.Ticket) == nil {
+		if w.store.Await(w.ctx, t.Receipt) == nil {
 			w.history.promiseDurable(t.events)
 		}
 	}
 	if len(w.history.now) > 0 {
 		_, q, _ := w.someQueue()
-		if _, err := q.Submit(w.ctx, make([]record.Draft, 1)); err == nil {
+		if _, err := q.Submit(w.ctx, make([]record.Message, 1)); err == nil {
 			w.fail("a failed store took an append")
 		}
 		w.read()

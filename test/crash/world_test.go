@@ -63,7 +63,7 @@ type world struct {
 }
 
 type ticket struct {
-	store.Ticket
+	store.Receipt
 	events int
 }
 

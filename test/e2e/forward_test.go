@@ -77,9 +77,9 @@ func TestADelayActsOnce(t *testing.T) {
 	far := fmt.Sprint("TIMER_DELIVER_MS=", time.Now().Add(time.Hour).UnixMilli())
 	f.seed(func(s *store.Store) {
 		q := firstQueue(s, "t")
-		_, err := q.Submit(t.Context(), []record.Draft{{Body: []byte("delivered"), Settles: 1, Properties: properties("DELAY=2 TIMER_DEL_UNIQKEY=k")}})
+		_, err := q.Submit(t.Context(), []record.Message{{Body: []byte("delivered"), Settles: 1, Properties: properties("DELAY=2 TIMER_DEL_UNIQKEY=k")}})
 		must(t, err)
-		_, err = q.Schedule(t.Context(), &record.Draft{Body: []byte("held"), Properties: properties("TIMER_DELAY_SEC=3600")}, 1)
+		_, err = q.Schedule(t.Context(), &record.Message{Body: []byte("held"), Properties: properties("TIMER_DELAY_SEC=3600")}, 1)
 		must(t, err)
 	})
 	asked := []string{"DELAY=1 " + far, "TIMER_DELAY_MS=1", "TIMER_DELAY_SEC=0 " + far}

@@ -44,7 +44,7 @@ type Window struct {
 // A stripe orders the sends whose first messages hash alike, whatever their connections.
 type stripe struct {
 	lock wait.SlowLock
-	last store.Ticket
+	last store.Receipt
 }
 
 // Open reads the keys of the last window from the store's index.
@@ -69,12 +69,12 @@ func (w *Window) Turn(now time.Time) {
 
 // Admit calls submit, unless the topic has taken every one of the drafts within
 // the window. It then returns what each of them was told.
-func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (store.Ticket, error)) (store.Ticket, []store.Original, error) {
+func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (store.Receipt, error)) (store.Receipt, []store.Original, error) {
 	t, drafts := send.Queue.Topic(), send.Drafts
 	id := identify(t, &drafts[0], send.IsHalf)
 	s := &w.stripes[id.fingerprint%stripes]
 	if err := s.lock.LockContext(ctx); err != nil {
-		return store.Ticket{}, nil, err
+		return store.Receipt{}, nil, err
 	}
 	defer s.lock.Unlock()
 	suspect := true
@@ -87,7 +87,7 @@ func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (stor
 	}
 	if suspect {
 		if originals, err := w.find(ctx, send, s.last); originals != nil || err != nil {
-			return store.Ticket{}, originals, err
+			return store.Receipt{}, originals, err
 		}
 	}
 	ticket, err := submit()
@@ -108,7 +108,7 @@ func (w *Window) mayHave(t *store.Topic, id identity) bool {
 }
 
 // find first waits for the send that may be the original, since the index lacks what is not written.
-func (w *Window) find(ctx context.Context, send store.Send, last store.Ticket) ([]store.Original, error) {
+func (w *Window) find(ctx context.Context, send store.Send, last store.Receipt) ([]store.Original, error) {
 	if err := w.store.Await(ctx, last); err != nil {
 		return nil, err
 	}

@@ -29,9 +29,9 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
 				w.Turn(time.Now())
 				key := 'A' + byte(random.IntN(40))
-				drafts := []record.Draft{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
+				drafts := []record.Message{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
 				q := topic.Queues()[0]
-				ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Ticket, error) { return q.Submit(t.Context(), drafts) })
+				ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Receipt, error) { return q.Submit(t.Context(), drafts) })
 				must(t, err)
 				must(t, s.Await(t.Context(), ticket))
 				if age := time.Since(takenAt[key]); (originals != nil) != (age <= length) {

@@ -14,7 +14,7 @@ type identity struct {
 }
 
 // identify adds up the properties' hashes, because a retry may list them in another order.
-func identify(t *store.Topic, d *record.Draft, isHalf bool) (id identity) {
+func identify(t *store.Topic, d *record.Message, isHalf bool) (id identity) {
 	seed := t.KeyHash(d.Body) + uint64(uint32(d.Flag))<<32 + uint64(uint32(d.Reconsumed))
 	seed = seed*0x9E3779B97F4A7C15 + uint64(d.SysFlag&store.SentFlags)
 	if isHalf {

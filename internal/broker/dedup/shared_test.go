@@ -28,12 +28,12 @@ func TestSendsThatShareAKeyReadLinearlyManyRecords(t *testing.T) {
 	// Even messages differ in their bodies, and odd ones in a property.
 	send := func(n int) {
 		t.Helper()
-		d := record.Draft{Body: []byte(strconv.Itoa(n)), Properties: record.AppendProperty(nil, record.PropertyUniqueKey, "shared")}
+		d := record.Message{Body: []byte(strconv.Itoa(n)), Properties: record.AppendProperty(nil, record.PropertyUniqueKey, "shared")}
 		if n%2 == 1 {
 			d.Body, d.Properties = nil, record.AppendProperty(d.Properties, "n", d.Body)
 		}
-		drafts := []record.Draft{d}
-		ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Ticket, error) { return q.Submit(t.Context(), drafts) })
+		drafts := []record.Message{d}
+		ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Receipt, error) { return q.Submit(t.Context(), drafts) })
 		must(t, err)
 		must(t, s.Await(t.Context(), ticket))
 		first, isRepeat := offsets[n]
@@ -79,11 +79,11 @@ func BenchmarkAdmitANewMessage(b *testing.B) {
 	w, err := Open(s, time.Hour)
 	must(b, err)
 	properties := record.Properties("TAGS\x01tag\x02KEYS\x01order-1\x02WAIT\x01true\x02CLUSTER\x01DefaultCluster\x02UNIQ_KEY\x01" + string(make([]byte, 32)))
-	send := store.Send{Queue: q, Drafts: []record.Draft{{Body: make([]byte, 1024), Properties: properties}}}
+	send := store.Send{Queue: q, Drafts: []record.Message{{Body: make([]byte, 1024), Properties: properties}}}
 	b.ReportAllocs()
 	for n := int64(1e9); b.Loop(); n++ {
 		strconv.AppendInt(properties[:len(properties)-10], n, 10)
-		if _, _, err := w.Admit(b.Context(), send, func() (store.Ticket, error) { return store.Ticket{}, nil }); err != nil {
+		if _, _, err := w.Admit(b.Context(), send, func() (store.Receipt, error) { return store.Receipt{}, nil }); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -126,7 +126,7 @@ func From(err error) *Error {
 		kind = DiskFailed
 	case errors.Is(err, segment.ErrColdLimit):
 		kind, err = ColdReadLimit, fmt.Errorf("%w, which --cold-read-rate sets: try again later", err)
-	case errors.Is(err, store.ErrTooManyHeld):
+	case errors.Is(err, store.ErrTooManyPending):
 		kind = TooManyPending
 	case errors.Is(err, flush.ErrClosed):
 		kind = Stopping

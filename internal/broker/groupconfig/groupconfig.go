@@ -211,25 +211,25 @@ func (t *Table) Ensure(ctx context.Context, name string) error {
 }
 
 // Put lists a group, or replaces its settings.
-func (t *Table) Put(ctx context.Context, c *Config) (store.Ticket, error) {
+func (t *Table) Put(ctx context.Context, c *Config) (store.Receipt, error) {
 	return t.change(ctx, c.Name, c, store.Change{Value: string(wire.AppendJSON(nil, c))}, true)
 }
 
 // Delete takes a group off the list.
-func (t *Table) Delete(ctx context.Context, name string) (store.Ticket, error) {
+func (t *Table) Delete(ctx context.Context, name string) (store.Receipt, error) {
 	return t.change(ctx, name, nil, store.Change{Delete: true}, true)
 }
 
-func (t *Table) change(ctx context.Context, name string, c *Config, change store.Change, replace bool) (store.Ticket, error) {
+func (t *Table) change(ctx context.Context, name string, c *Config, change store.Change, replace bool) (store.Receipt, error) {
 	if err := t.changeMu.LockContext(ctx); err != nil {
-		return store.Ticket{}, err
+		return store.Receipt{}, err
 	}
 	defer t.changeMu.Unlock()
 	var err error
 	old := t.byName[name]
 	switch {
 	case old != nil && !replace:
-		return store.Ticket{}, nil
+		return store.Receipt{}, nil
 	case old == nil && c != nil:
 		err = t.CheckRoom(name)
 	}
@@ -237,12 +237,12 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 		err = t.checkMemory(name, c.cost()-old.cost())
 	}
 	if err != nil {
-		return store.Ticket{}, err
+		return store.Receipt{}, err
 	}
 	change.Key = keyPrefix + name
 	ticket, err := t.store.ChangeState(ctx, nil, change)
 	if err != nil {
-		return store.Ticket{}, err
+		return store.Receipt{}, err
 	}
 	t.set(name, c)
 	return ticket, nil

@@ -77,9 +77,9 @@ func Load(s *store.Store, now time.Time, memory *quota.Quota) *Table {
 }
 
 // Save submits the changes to the log. The ticket covers every Lock before the call.
-func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
+func (t *Table) Save(ctx context.Context) (store.Receipt, error) {
 	if t.changes == nil {
-		return store.Ticket{}, nil
+		return store.Receipt{}, nil
 	}
 	return t.changes.Flush(ctx)
 }

@@ -144,9 +144,9 @@ func (t *Table) clearLost(k key) {
 }
 
 // Save submits the changes to the log. The ticket covers every Set before the call.
-func (t *Table) Save(ctx context.Context) (store.Ticket, error) {
+func (t *Table) Save(ctx context.Context) (store.Receipt, error) {
 	if t.side != nil {
-		return store.Ticket{}, nil
+		return store.Receipt{}, nil
 	}
 	t.mu.Lock()
 	for k := range t.unsaved {

@@ -21,7 +21,7 @@ func isOwn(failed record.Record, group string) bool {
 }
 
 // Copy returns the message as it is delivered to the group once more. It shares the record's body.
-func Copy(failed record.Record, group string) record.Draft {
+func Copy(failed record.Record, group string) record.Message {
 	d := failed.Draft()
 	d.DropSpent()
 	if !isOwn(failed, group) {
@@ -43,7 +43,7 @@ func Copy(failed record.Record, group string) record.Draft {
 
 // Compress makes a copy smaller in a way that every client undoes, and reports whether it could.
 // It is for one that is too large: the Go client sends a body back inflated, and segments may have become smaller.
-func Compress(d *record.Draft) bool {
+func Compress(d *record.Message) bool {
 	if d.SysFlag&record.FlagCompressed != 0 {
 		return false
 	}
@@ -59,7 +59,7 @@ func Compress(d *record.Draft) bool {
 
 // Level returns the delay level of a Copy, or 0 if the message is a
 // dead letter. Asked is the consumer's wish: a level, 0 for the next, or less for none.
-func Level(again *record.Draft, asked, maxRetries int64) int64 {
+func Level(again *record.Message, asked, maxRetries int64) int64 {
 	switch retried := int64(again.Reconsumed) - 1; {
 	case asked < 0 || retried >= maxRetries:
 		return 0
@@ -72,6 +72,6 @@ func Level(again *record.Draft, asked, maxRetries int64) int64 {
 
 // IsDead judges a retry that a consumer sent as a plain message, with its count
 // already raised. An orderly one retries by itself, and sends only what it has given up on.
-func IsDead(retry *record.Draft, maxRetries int64, orderly bool) bool {
+func IsDead(retry *record.Message, maxRetries int64, orderly bool) bool {
 	return int64(retry.Reconsumed) > maxRetries || orderly && int64(retry.Reconsumed) >= maxRetries
 }

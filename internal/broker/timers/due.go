@@ -99,7 +99,7 @@ func (l Levels) Due(properties record.Properties, now time.Time, limit time.Dura
 
 // DropElapsed is for a message that is due at once. If a consumer sent it on with a delay, a span of 0 would hide that.
 // The properties are changed in place.
-func DropElapsed(d *record.Draft) {
+func DropElapsed(d *record.Message) {
 	if p := d.Properties; p.Get(record.PropertyDelaySeconds) != nil || p.Get(record.PropertyDelayMillis) != nil {
 		d.Properties = p.AppendExcept(p[:0], func(name []byte) bool {
 			return string(name) == record.PropertyDelaySeconds || string(name) == record.PropertyDelayMillis || string(name) == record.PropertyDeliverTime

@@ -63,9 +63,9 @@ const (
 
 // End submits a verdict. Only the first that decides a transaction has any effect.
 // It also counts after the transaction was given up.
-func (c *Checker) End(ctx context.Context, v Verdict) (store.Ticket, error) {
+func (c *Checker) End(ctx context.Context, v Verdict) (store.Receipt, error) {
 	if v.Outcome != 0 && v.Outcome != record.FlagCommitted && v.Outcome != record.FlagRolledBack {
-		return store.Ticket{}, errs.Invalid.Errorf("commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
+		return store.Receipt{}, errs.Invalid.Errorf("commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
 	}
 	ticket, err := c.settle(ctx, v)
 	if errors.Is(err, store.ErrNotFound) && v.Outcome != 0 {
@@ -92,10 +92,10 @@ func (v *Verdict) check(half record.Properties) error {
 	return nil
 }
 
-func (c *Checker) settle(ctx context.Context, v Verdict) (store.Ticket, error) {
+func (c *Checker) settle(ctx context.Context, v Verdict) (store.Receipt, error) {
 	if v.Outcome == record.FlagRolledBack && c.Topic(store.UndecidedTopic) != nil {
 		if err := c.noteRollback(ctx, v); err != nil {
-			return store.Ticket{}, err
+			return store.Receipt{}, err
 		}
 	}
 	var topic *store.Topic // stays nil unless the transaction was undecided

@@ -35,16 +35,16 @@ var (
 )
 
 // AsCopy gives the draft the Headroom of a copy. Its properties use that only for what identifies the message.
-func (d *Draft) AsCopy() {
+func (d *Message) AsCopy() {
 	d.isCopy, d.Properties = true, d.Properties.shrink(informative)
 }
 
-func (d *Draft) fitsAsCopy() bool {
+func (d *Message) fitsAsCopy() bool {
 	return d.isCopy && len(d.Properties) <= MaxPropertiesSize+Headroom && len(d.Properties.Readable()) <= MaxPropertiesSize
 }
 
 // Allowance is how far the draft may pass the limit on an append.
-func (d *Draft) Allowance() int {
+func (d *Message) Allowance() int {
 	if d.isCopy {
 		return Headroom
 	}

@@ -56,8 +56,8 @@ const (
 
 var be = binary.BigEndian
 
-// A Draft is what a producer decides about a record.
-type Draft struct {
+// A Message is what a producer decides about a record.
+type Message struct {
 	Body       []byte
 	Properties Properties
 	Flag       int32
@@ -84,7 +84,7 @@ type Place struct {
 var ErrTooLarge = errors.New("too large")
 
 // Check reports a draft that is over a record's limits.
-func (d *Draft) Check() error {
+func (d *Message) Check() error {
 	if len(d.Body) > MaxBodySize {
 		return fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", ErrTooLarge, len(d.Body), MaxBodySize)
 	}
@@ -95,7 +95,7 @@ func (d *Draft) Check() error {
 }
 
 // Size is the length of the draft's record in the named topic.
-func (d *Draft) Size(topic string) int {
+func (d *Message) Size(topic string) int {
 	size := MinSize + len(d.Body) + len(topic) + len(d.Properties)
 	if isIPv6(d.BornHost) {
 		size += 12
@@ -110,7 +110,7 @@ func (d *Draft) Size(topic string) int {
 }
 
 // Encode writes the record into dst, whose length must be Size.
-func (d *Draft) Encode(dst []byte, p *Place) {
+func (d *Message) Encode(dst []byte, p *Place) {
 	magic, sysFlag := uint32(magicShortTopic), d.SysFlag&^(flagBornIPv6|flagStoreIPv6)
 	if len(p.Topic) > MaxShortTopic {
 		magic = magicLongTopic
@@ -263,8 +263,8 @@ func (r Record) Reconsumed() int32 { return int32(be.Uint32(r[r.reconsumedAt():]
 func (r Record) Settles() int64 { return int64(be.Uint64(r[r.reconsumedAt()+4:])) }
 
 // Draft is what the producer decided, as views of the record.
-func (r Record) Draft() Draft {
-	return Draft{
+func (r Record) Draft() Message {
+	return Message{
 		Body: r.Body(), Properties: slices.Clip(r.Properties()), Flag: r.Flag(), SysFlag: r.SysFlag(),
 		BornTime: r.BornTime(), Reconsumed: r.Reconsumed(), BornHost: r.BornHost(), StoreHost: r.StoreHost(),
 	}

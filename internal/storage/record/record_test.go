@@ -10,14 +10,14 @@ import (
 	"testing"
 )
 
-func encode(d Draft, p Place) Record {
+func encode(d Message, p Place) Record {
 	r := make(Record, d.Size(p.Topic))
 	d.Encode(r, &p)
 	return r
 }
 
 func TestLayoutIsRocketMQs(t *testing.T) {
-	got := encode(Draft{
+	got := encode(Message{
 		Body: []byte("hello"), Properties: Properties("a\x01b"), Flag: 9, SysFlag: 0x31, BornTime: 0x11, Reconsumed: 2,
 		BornHost: netip.MustParseAddrPort("[::ffff:10.0.0.1]:80"), StoreHost: netip.MustParseAddrPort("127.0.0.1:10911"),
 	}, Place{Topic: "T", QueueID: 3, QueueOffset: 4, LogOffset: 5, StoreTime: 0x22})
@@ -33,7 +33,7 @@ func TestRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	hosts := []netip.AddrPort{netip.MustParseAddrPort("1.2.3.4:5"), netip.MustParseAddrPort("[2001:db8::1]:65535")}
 	for range 500 {
-		d := Draft{
+		d := Message{
 			Body: bytes.Repeat([]byte{'b'}, random.IntN(300)), Properties: bytes.Repeat([]byte{'p'}, random.IntN(300)),
 			Flag: random.Int32(), BornTime: 1 + random.Int64N(1<<50), Reconsumed: random.Int32(),
 			BornHost: hosts[random.IntN(2)], StoreHost: hosts[random.IntN(2)],
@@ -92,8 +92,8 @@ func TestOffsetID(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add([]byte(encode(Draft{Body: []byte("b"), Properties: Properties("KEYS\x01a b\x02")}, Place{Topic: "t"})))
-	f.Add([]byte(encode(Draft{BornHost: netip.MustParseAddrPort("[::1]:1")}, Place{Topic: strings.Repeat("t", 200)})))
+	f.Add([]byte(encode(Message{Body: []byte("b"), Properties: Properties("KEYS\x01a b\x02")}, Place{Topic: "t"})))
+	f.Add([]byte(encode(Message{BornHost: netip.MustParseAddrPort("[::1]:1")}, Place{Topic: strings.Repeat("t", 200)})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, rest, err := Parse(data)
 		if err != nil {

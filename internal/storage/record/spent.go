@@ -26,7 +26,7 @@ const (
 // It copies the properties only if there are any.
 //
 // TRAN_MSG stays, since clients derive the transaction's id from it. So does a time of delivery that has come.
-func (d *Draft) DropSpent() (dropped bool) {
+func (d *Message) DropSpent() (dropped bool) {
 	committed, delayed := d.SysFlag&FlagTransaction == FlagCommitted, false
 	isSpent := func(name []byte) bool {
 		switch string(name) {

@@ -9,8 +9,8 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// A Ticket stands for an append that may not be acknowledged yet.
-type Ticket struct {
+// A Receipt stands for an append that may not be acknowledged yet.
+type Receipt struct {
 	// QueueOffset and LogOffset are those of the first message.
 	QueueOffset, LogOffset int64
 	end                    int64
@@ -24,17 +24,17 @@ func NextLogOffset(logOffset int64, size int) int64 {
 
 // Submit gives the messages consecutive offsets and copies them into the write
 // buffer, waiting only for room there. A crash keeps all of them or none.
-func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, error) {
+func (q *Queue) Submit(ctx context.Context, drafts []record.Message) (Receipt, error) {
 	t, s := q.topic, q.topic.store
 	size, err := sizeOf(drafts, t.name)
 	if err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	if err := s.checkFits(size - min(drafts[0].Allowance(), flush.AppendSlack)); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	if err := s.awaitFiler(ctx); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: s.Now().UnixMilli()}
 	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(int64) error {
@@ -46,11 +46,11 @@ func (q *Queue) Submit(ctx context.Context, drafts []record.Draft) (Ticket, erro
 		return nil
 	})
 	if err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	defer claim.Done()
 	q.noteClaim(claim.End())
-	ticket := Ticket{QueueOffset: place.QueueOffset, LogOffset: claim.Offset + segment.FrameHeaderSize, end: claim.End()}
+	ticket := Receipt{QueueOffset: place.QueueOffset, LogOffset: claim.Offset + segment.FrameHeaderSize, end: claim.End()}
 	place.LogOffset = ticket.LogOffset
 	secrets, space := s.log.Secrets(), claim.Bytes
 	for i := range drafts {
@@ -78,7 +78,7 @@ func (s *Store) checkFits(size int) error {
 	return nil
 }
 
-func sizeOf(drafts []record.Draft, topic string) (size int, err error) {
+func sizeOf(drafts []record.Message, topic string) (size int, err error) {
 	if len(drafts) == 0 {
 		return 0, invalid("an append needs at least one message")
 	}
@@ -93,10 +93,10 @@ func sizeOf(drafts []record.Draft, topic string) (size int, err error) {
 }
 
 // Await returns once the ticket, and every earlier one, is acknowledged.
-func (s *Store) Await(ctx context.Context, t Ticket) error { return s.pipeline.Await(ctx, t.end) }
+func (s *Store) Await(ctx context.Context, t Receipt) error { return s.pipeline.Await(ctx, t.end) }
 
 // Acknowledged reports whether Await would succeed at once.
-func (s *Store) Acknowledged(t Ticket) bool { return s.pipeline.Acknowledged(t.end) }
+func (s *Store) Acknowledged(t Receipt) bool { return s.pipeline.Acknowledged(t.end) }
 
 // Sync returns once all that was submitted before it is durable.
 func (s *Store) Sync(ctx context.Context) error { return s.pipeline.Sync(ctx, s.pipeline.Claimed()) }

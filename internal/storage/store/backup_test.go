@@ -40,9 +40,9 @@ func openNumbered(t *testing.T, dir string, options Options) (*Store, *Queue) {
 }
 
 func appendNumbered(ctx context.Context, q *Queue, count int) (err error) {
-	var ticket Ticket
+	var ticket Receipt
 	for next := q.Visible(); count > 0 && err == nil; count, next = count-1, next+1 {
-		ticket, err = q.Submit(ctx, []record.Draft{{Body: numberedBody(next)}})
+		ticket, err = q.Submit(ctx, []record.Message{{Body: numberedBody(next)}})
 	}
 	return errors.Join(err, q.topic.store.Await(ctx, ticket))
 }
@@ -77,7 +77,7 @@ func checkBackup(t *testing.T, dir string, oldest, end int64) {
 func fillForBackup(t *testing.T, options Options, messages int) (dir string, s *Store, q *Queue) {
 	dir = t.TempDir()
 	s, q = openNumbered(t, dir, options)
-	_, err := q.Schedule(t.Context(), &record.Draft{}, time.Now().Add(time.Hour).UnixMilli())
+	_, err := q.Schedule(t.Context(), &record.Message{}, time.Now().Add(time.Hour).UnixMilli())
 	must(t, errors.Join(err, appendNumbered(t.Context(), q, messages)))
 	return dir, s, q
 }

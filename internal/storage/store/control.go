@@ -78,14 +78,14 @@ func (s *Store) DeleteTopic(ctx context.Context, name string) error {
 
 // ChangeState submits changes to the broker's state: to that which goes with a
 // topic and is deleted with it or, given nil, to that which goes with none.
-func (s *Store) ChangeState(ctx context.Context, t *Topic, changes ...Change) (ticket Ticket, err error) {
+func (s *Store) ChangeState(ctx context.Context, t *Topic, changes ...Change) (ticket Receipt, err error) {
 	for _, c := range changes {
 		if size := len(c.Key) + len(c.Value); size > MaxSettingsSize {
-			return Ticket{}, invalid("a key and its value have %d bytes, more than the limit of %d", size, MaxSettingsSize)
+			return Receipt{}, invalid("a key and its value have %d bytes, more than the limit of %d", size, MaxSettingsSize)
 		}
 	}
 	if err := s.checkStateRoom(t, changes); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	for _, frame := range stateFrames(t.idOrZero(), changes) {
 		err = s.withLock(ctx, &s.controlMu, func() (err error) {
@@ -98,7 +98,7 @@ func (s *Store) ChangeState(ctx context.Context, t *Topic, changes ...Change) (t
 			return err
 		})
 		if err != nil {
-			return Ticket{}, err
+			return Receipt{}, err
 		}
 	}
 	return ticket, nil

@@ -55,7 +55,7 @@ func appendToNothing(b *testing.B, size, producers int) {
 	for range producers {
 		sending.Go(func() {
 			properties := record.AppendProperty(record.AppendLabels(nil, "TagA", nil), record.PropertyUniqueKey, "7F00000100002A9F0000000000000000")
-			drafts := []record.Draft{{Body: make([]byte, size), Properties: properties}}
+			drafts := []record.Message{{Body: make([]byte, size), Properties: properties}}
 			for n := range b.N / producers {
 				properties[len(properties)-2], properties[len(properties)-3] = 'A'+byte(n%26), 'A'+byte(n/26%26)
 				if _, err := t.Queues()[n%8].Submit(b.Context(), drafts); err != nil {

@@ -54,15 +54,15 @@ func (r *rig) kill() {
 	_ = r.Close() // the device refuses all that it tries
 }
 
-func (r *rig) tryAppend(queue, size int) (Ticket, error) {
-	ticket, err := r.topic.Queues()[queue].Submit(r.t.Context(), []record.Draft{{Body: []byte(strings.Repeat("b", size))}})
+func (r *rig) tryAppend(queue, size int) (Receipt, error) {
+	ticket, err := r.topic.Queues()[queue].Submit(r.t.Context(), []record.Message{{Body: []byte(strings.Repeat("b", size))}})
 	if err == nil {
 		err = r.Await(r.t.Context(), ticket)
 	}
 	return ticket, err
 }
 
-func (r *rig) append(queue, size int) Ticket {
+func (r *rig) append(queue, size int) Receipt {
 	r.t.Helper()
 	ticket, err := r.tryAppend(queue, size)
 	must(r.t, err)
@@ -95,7 +95,7 @@ func TestDamageToAQueuesNewestMessagesNeverFreesTheirOffsets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, Options{SegmentSize: 64 << 10}, func(r *rig) {
 				r.append(2, 116)
-				var last Ticket
+				var last Receipt
 				for range 10 {
 					last = r.append(0, 116) // 300 bytes with its stamp
 				}

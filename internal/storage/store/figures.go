@@ -6,7 +6,7 @@ import (
 )
 
 // CanSchedule reports whether the store could hold the message as a timer, if nothing else were pending.
-func (q *Queue) CanSchedule(draft *record.Draft) bool {
+func (q *Queue) CanSchedule(draft *record.Message) bool {
 	s, timer := q.topic.store, outgoing{queue: q, kind: kindTimer, draft: *draft}
 	return s.checkFits(timer.size()+releaseMargin) == nil && int64(timer.size()) <= s.options.heldLimit()
 }

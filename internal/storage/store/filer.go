@@ -31,7 +31,7 @@ const (
 type filer struct {
 	wake wait.Signal
 	// rounds counts its successful rounds, and fails while they do.
-	rounds wait.Mark
+	rounds wait.Watermark
 	// checkpointDue is the log offset that brings the next checkpoint about.
 	checkpointDue atomic.Int64
 	outOfSpace    atomic.Bool

@@ -25,7 +25,7 @@ func expireTogether(t *testing.T, fault func(simdisk.Call) error, test func(r *r
 		wide, err := r.CreateTopic(r.t.Context(), "wide", expiringFiles, nil)
 		must(r.t, err)
 		for _, q := range wide.Queues() {
-			ticket, err := q.Submit(r.t.Context(), []record.Draft{{Body: []byte("b")}})
+			ticket, err := q.Submit(r.t.Context(), []record.Message{{Body: []byte("b")}})
 			must(r.t, err)
 			must(r.t, r.Await(r.t.Context(), ticket))
 		}

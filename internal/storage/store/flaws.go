@@ -71,7 +71,7 @@ func (f *flaw) covers(r segment.Range) bool {
 type flawList struct {
 	wake wait.Signal
 	// changes counts the mender's results.
-	changes wait.Mark
+	changes wait.Watermark
 	// viewsInDoubt is set while the views may lack what a replica has, or has given.
 	viewsInDoubt atomic.Bool
 	// stale is closed when the store must be opened again to make them anew.

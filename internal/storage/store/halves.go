@@ -58,13 +58,13 @@ func (d dueHeap) appendDue(handles []int64, i int, now int64) []int64 {
 
 // Prepare submits a message that enters no queue until Settle says so. The
 // ticket's LogOffset is its handle. From checkAt on, Overdue lists it.
-func (q *Queue) Prepare(ctx context.Context, draft *record.Draft, checkAt int64) (Ticket, error) {
+func (q *Queue) Prepare(ctx context.Context, draft *record.Message, checkAt int64) (Receipt, error) {
 	return q.hold(ctx, draft, kindHalf, checkAt)
 }
 
 // Reopen makes a half message of one that was settled, under the handle that it had, and returns once
 // Settle can find it. The caller sees to it that the handle is not undecided, and was never committed.
-func (q *Queue) Reopen(ctx context.Context, handle int64, draft *record.Draft, checkAt int64) error {
+func (q *Queue) Reopen(ctx context.Context, handle int64, draft *record.Message, checkAt int64) error {
 	s := q.topic.store
 	moves := []outgoing{{queue: q, kind: kindHalf, draft: *draft, hold: hold{handle, checkAt}}}
 	size := moves[0].size()
@@ -112,24 +112,24 @@ type Outcome struct {
 	Decided bool
 	// Queue is the one that Draft enters, or nil for a rollback.
 	Queue *Queue
-	Draft record.Draft
+	Draft record.Message
 }
 
 // Settle shows decide the undecided half message with the handle and its queue,
 // and submits the outcome. The record lasts until Settle returns. For a handle
 // that is settled, or was never one, it returns ErrNotFound.
-func (s *Store) Settle(ctx context.Context, handle int64, decide func(record.Record, *Queue) (Outcome, error)) (ticket Ticket, err error) {
+func (s *Store) Settle(ctx context.Context, handle int64, decide func(record.Record, *Queue) (Outcome, error)) (ticket Receipt, err error) {
 	// In Memory mode a producer can have its answer before the views have the frame.
 	if handle >= s.pipeline.Applied() {
 		if _, err := s.readableEnd(ctx); err != nil {
-			return Ticket{}, err
+			return Receipt{}, err
 		}
 	}
 	if err := s.awaitFiler(ctx); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	if err := s.enter(); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	defer s.leave()
 	var out Records

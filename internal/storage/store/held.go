@@ -22,8 +22,8 @@ import (
 // which ends a transaction. A timer is ended by a sweep in the same claim, so a
 // crash keeps both or neither.
 
-// ErrTooManyHeld means that a timer or a half message would pass a limit on those that are pending.
-var ErrTooManyHeld = errors.New("too many messages are pending")
+// ErrTooManyPending means that a timer or a half message would pass a limit on those that are pending.
+var ErrTooManyPending = errors.New("too many messages are pending")
 
 const (
 	// releaseMargin is the most that a held message's claim can grow by at its release.
@@ -45,14 +45,14 @@ func (s *Store) Pending() (timers, halves Held) {
 }
 
 // hold appends a held message, if it is within the limits.
-func (q *Queue) hold(ctx context.Context, draft *record.Draft, kind segment.Kind, due int64) (Ticket, error) {
+func (q *Queue) hold(ctx context.Context, draft *record.Message, kind segment.Kind, due int64) (Receipt, error) {
 	s := q.topic.store
 	o := []outgoing{{queue: q, kind: kind, draft: *draft, hold: hold{due: due}}}
 	if err := cmp.Or(draft.Check(), s.checkFits(o[0].size()+releaseMargin), s.checkHeldRoom(kind, o[0].size())); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	if err := s.awaitFiler(ctx); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	return s.appendMoves(ctx, s.pipeline.Reserve, flush.Message, o, nil)
 }
@@ -61,11 +61,11 @@ func (s *Store) checkHeldRoom(kind segment.Kind, size int) error {
 	timers, halves := s.Pending()
 	switch limit := s.options.heldLimit(); {
 	case kind == kindTimer && timers.Count >= MaxTimers:
-		return fmt.Errorf("%w: the limit is %d timers", ErrTooManyHeld, MaxTimers)
+		return fmt.Errorf("%w: the limit is %d timers", ErrTooManyPending, MaxTimers)
 	case kind == kindHalf && halves.Count >= MaxHalves:
-		return fmt.Errorf("%w: the limit is %d undecided transactions", ErrTooManyHeld, MaxHalves)
+		return fmt.Errorf("%w: the limit is %d undecided transactions", ErrTooManyPending, MaxHalves)
 	case timers.Bytes+halves.Bytes+int64(size) > limit:
-		return fmt.Errorf("%w: with this retention size, timers and undecided transactions may take %s", ErrTooManyHeld, humanize.IBytes(uint64(limit)))
+		return fmt.Errorf("%w: with this retention size, timers and undecided transactions may take %s", ErrTooManyPending, humanize.IBytes(uint64(limit)))
 	}
 	return nil
 }
@@ -84,7 +84,7 @@ func (s *Store) checkHeldFit() error {
 type outgoing struct {
 	queue *Queue
 	kind  segment.Kind
-	draft record.Draft
+	draft record.Message
 	// hold has the handle 0 for a new one.
 	hold  hold
 	place record.Place
@@ -102,7 +102,7 @@ type reserveFunc func(ctx context.Context, size int, class flush.Class, order fu
 
 // appendMoves is Submit for any mix of queues and kinds, with a control frame after them if there is one.
 // The ticket is that of the last of them.
-func (s *Store) appendMoves(ctx context.Context, reserve reserveFunc, class flush.Class, moves []outgoing, closing *control) (ticket Ticket, err error) {
+func (s *Store) appendMoves(ctx context.Context, reserve reserveFunc, class flush.Class, moves []outgoing, closing *control) (ticket Receipt, err error) {
 	size, now := 0, s.Now().UnixMilli()
 	for i := range moves {
 		size += moves[i].size()
@@ -128,7 +128,7 @@ func (s *Store) appendMoves(ctx context.Context, reserve reserveFunc, class flus
 		return nil
 	})
 	if err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	defer claim.Done()
 	at, space := claim.Offset, claim.Bytes

@@ -89,17 +89,17 @@ func (im *Importer) End(q *Queue) int64 { return q.next }
 func (im *Importer) StoreTime() int64 { return im.storeTime }
 
 // Append submits a queue's next message.
-func (im *Importer) Append(ctx context.Context, q *Queue, draft record.Draft, storeTime int64) error {
+func (im *Importer) Append(ctx context.Context, q *Queue, draft record.Message, storeTime int64) error {
 	return im.submit(ctx, outgoing{queue: q, kind: kindMessage, draft: draft}, storeTime)
 }
 
 // AppendTimer is Queue.Schedule, except that timers which are overdue keep their order.
-func (im *Importer) AppendTimer(ctx context.Context, q *Queue, draft record.Draft, storeTime, due int64) error {
+func (im *Importer) AppendTimer(ctx context.Context, q *Queue, draft record.Message, storeTime, due int64) error {
 	return im.submit(ctx, outgoing{queue: q, kind: kindTimer, draft: draft, hold: hold{due: max(due, 1)}}, storeTime)
 }
 
 // AppendHalf is Queue.Prepare.
-func (im *Importer) AppendHalf(ctx context.Context, q *Queue, draft record.Draft, storeTime, checkAt int64) error {
+func (im *Importer) AppendHalf(ctx context.Context, q *Queue, draft record.Message, storeTime, checkAt int64) error {
 	return im.submit(ctx, outgoing{queue: q, kind: kindHalf, draft: draft, hold: hold{due: checkAt}}, storeTime)
 }
 

@@ -39,9 +39,9 @@ func fillForMending(tb testing.TB, dir string, options Options, count, size int)
 	topic, err := s.CreateTopic(ctx, "t", 1, []byte("settings"))
 	must(tb, err)
 	q := topic.Queues()[0]
-	ticket, err := q.Schedule(ctx, &record.Draft{Body: []byte("timer")}, time.Now().Add(time.Hour).UnixMilli())
+	ticket, err := q.Schedule(ctx, &record.Message{Body: []byte("timer")}, time.Now().Add(time.Hour).UnixMilli())
 	for i := 0; i < count && err == nil; i++ {
-		if ticket, err = q.Submit(ctx, []record.Draft{{Body: compressibleBody(i, size)}}); err == nil && i%8 == 0 {
+		if ticket, err = q.Submit(ctx, []record.Message{{Body: compressibleBody(i, size)}}); err == nil && i%8 == 0 {
 			err = s.Await(ctx, ticket)
 		}
 	}
@@ -217,7 +217,7 @@ func TestLendingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
 	topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
 	must(t, err)
 	for i := range count {
-		ticket, err := topic.Queues()[0].Submit(t.Context(), []record.Draft{{Body: compressibleBody(i, size)}})
+		ticket, err := topic.Queues()[0].Submit(t.Context(), []record.Message{{Body: compressibleBody(i, size)}})
 		must(t, err)
 		must(t, s.Await(t.Context(), ticket))
 	}
@@ -272,7 +272,7 @@ func TestNothingIsLentFromAnotherHistory(t *testing.T) {
 	defer func() { must(t, s.Close()) }()
 	fork := s.Committed()
 	for _, each := range []*Store{s, peer} {
-		ticket, err := each.Topics()[0].Queues()[0].Submit(t.Context(), []record.Draft{{Body: []byte(each.Dir())}})
+		ticket, err := each.Topics()[0].Queues()[0].Submit(t.Context(), []record.Message{{Body: []byte(each.Dir())}})
 		must(t, err)
 		must(t, each.Await(t.Context(), ticket))
 	}
@@ -333,7 +333,7 @@ func BenchmarkScrubCost(b *testing.B) {
 			for range 64 {
 				senders.Go(func() {
 					for time.Now().Before(end) {
-						ticket, err := q.Submit(b.Context(), []record.Draft{{Body: body}})
+						ticket, err := q.Submit(b.Context(), []record.Message{{Body: body}})
 						if err == nil && s.Await(b.Context(), ticket) == nil {
 							sent[scrubs].Add(1)
 						}

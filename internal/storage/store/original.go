@@ -13,7 +13,7 @@ import (
 
 // An Original is what the first send of a message was told.
 type Original struct {
-	Ticket
+	Receipt
 	QueueID   int
 	StoreHost netip.AddrPort
 }
@@ -21,7 +21,7 @@ type Original struct {
 // A Send is the messages of one request, as far as they decide whether it repeats another.
 type Send struct {
 	Queue  *Queue
-	Drafts []record.Draft
+	Drafts []record.Message
 	IsHalf bool
 	// Ordered says that the queue is part of what the producer means. Otherwise its retry may go to any.
 	Ordered bool
@@ -32,7 +32,7 @@ const SentFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagC
 
 // isRepeatOf compares all that a producer decides, except what its retry changes: the time and the connection.
 // The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
-func (s *Send) isRepeatOf(d *record.Draft, r record.Record, kind segment.Kind) bool {
+func (s *Send) isRepeatOf(d *record.Message, r record.Record, kind segment.Kind) bool {
 	return r.Settles() == 0 && s.IsHalf == (kind == kindHalf) && (!s.Ordered || int(r.QueueID()) == s.Queue.id) &&
 		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&SentFlags == 0 && r.Reconsumed() == d.Reconsumed &&
 		bytes.Equal(r.Body(), d.Body) && r.Properties().Same(d.Properties, record.PropertyProducerID)
@@ -95,7 +95,7 @@ func (t *Topic) SendsWithKey(ctx context.Context, uniqueKey []byte, since, after
 // stillCounts describes the send in out, and reports false if it was rolled back.
 func (s *Send) stillCounts(ctx context.Context, uniqueKey []byte, since int64, out *Records) (o Original, found bool, err error) {
 	t, r := s.Queue.topic, out.List[0]
-	o = Original{Ticket{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
+	o = Original{Receipt{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
 	if !s.IsHalf {
 		return o, true, nil
 	}

@@ -46,7 +46,7 @@ type replication struct {
 	// copied is how far the log has as many copies as an acknowledgement needs.
 	copied atomic.Int64
 	// leaderCommitted is what a follower may never have to take back.
-	leaderCommitted wait.Mark
+	leaderCommitted wait.Watermark
 
 	mu sync.Mutex
 	// A follower may expire up to start once it has all below startFrom, which holds the snapshot.
@@ -119,7 +119,7 @@ func (s *Store) Replicated(limit, copied int64) {
 }
 
 // Copied reports whether an acknowledged ticket also has the copies that Replicated asks for.
-func (s *Store) Copied(t Ticket) bool {
+func (s *Store) Copied(t Receipt) bool {
 	return !s.options.Gated || t.end <= s.replication.copied.Load()
 }
 

@@ -83,7 +83,7 @@ func TestAgeSparesRetriesAndDeadLetters(t *testing.T) {
 		simulate(t, aging, func(r *rig) {
 			topic, err := r.CreateTopic(r.t.Context(), name, 1, nil)
 			must(r.t, err)
-			_, err = topic.Queues()[0].Submit(r.t.Context(), []record.Draft{{Body: []byte("b")}})
+			_, err = topic.Queues()[0].Submit(r.t.Context(), []record.Message{{Body: []byte("b")}})
 			must(r.t, err)
 			r.change(nil, Change{Key: GroupKeyPrefix + "g", Value: "{}"})
 			r.fill()
@@ -180,7 +180,7 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		ctx := r.t.Context()
 		send := func() (storeTime int64) {
 			r.pass(time.Second)
-			ticket, err := r.topic.Queues()[0].Submit(ctx, []record.Draft{{Properties: record.AppendLabels(nil, "", []string{"key"})}})
+			ticket, err := r.topic.Queues()[0].Submit(ctx, []record.Message{{Properties: record.AppendLabels(nil, "", []string{"key"})}})
 			must(r.t, err)
 			must(r.t, r.Await(ctx, ticket))
 			return r.LastStoreTime()
@@ -192,11 +192,11 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		send()
 		inAWeek := r.host.True().Add(7 * 24 * time.Hour).UnixMilli()
 		absolute := record.AppendProperty(nil, "TIMER_DELIVER_MS", strconv.FormatInt(inAWeek, 10))
-		_, err := r.topic.Queues()[1].Schedule(ctx, &record.Draft{Properties: absolute}, inAWeek)
+		_, err := r.topic.Queues()[1].Schedule(ctx, &record.Message{Properties: absolute}, inAWeek)
 		must(r.t, err)
-		delayed, err := r.topic.Queues()[1].Schedule(ctx, &record.Draft{}, r.Now().Add(time.Minute).UnixMilli())
+		delayed, err := r.topic.Queues()[1].Schedule(ctx, &record.Message{}, r.Now().Add(time.Minute).UnixMilli())
 		must(r.t, err)
-		half, err := r.topic.Queues()[1].Prepare(ctx, &record.Draft{}, r.Now().Add(time.Minute).UnixMilli())
+		half, err := r.topic.Queues()[1].Prepare(ctx, &record.Message{}, r.Now().Add(time.Minute).UnixMilli())
 		must(r.t, err)
 
 		r.host.Skew(0)

@@ -20,7 +20,7 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 		// busy covers the handover, and the expiry and preparation that follow it.
 		busy = 50 * time.Millisecond
 	)
-	dir, drafts := b.TempDir(), make([]record.Draft, 64)
+	dir, drafts := b.TempDir(), make([]record.Message, 64)
 	for i := range drafts {
 		drafts[i].Body = make([]byte, 1024)
 		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(drafts[i].Body)

@@ -21,7 +21,7 @@ func storeWithOffsets(tb testing.TB, groups int) (*Store, *Topic) {
 	must(tb, err)
 	var offsets, listings []Change
 	for _, q := range topic.Queues() {
-		_, err := q.Submit(tb.Context(), []record.Draft{{Body: []byte("b")}})
+		_, err := q.Submit(tb.Context(), []record.Message{{Body: []byte("b")}})
 		must(tb, err)
 		for g := range groups {
 			offsets = append(offsets, Change{Key: q.OffsetKey(strconv.Itoa(g)), Value: "1"})
@@ -78,7 +78,7 @@ func TestOverdueGoesByTheTimeOfTheFirstCheck(t *testing.T) {
 	var want []int64
 	for i := range int64(100) {
 		checkAt := 1 + i*37%100
-		ticket, err := topic.Queues()[0].Prepare(t.Context(), &record.Draft{Body: []byte("b")}, checkAt)
+		ticket, err := topic.Queues()[0].Prepare(t.Context(), &record.Message{Body: []byte("b")}, checkAt)
 		must(t, err)
 		must(t, s.Await(t.Context(), ticket))
 		if i%3 == 0 {

@@ -19,7 +19,7 @@ type StateBuffer struct {
 
 	// flushMu makes the log's order of changes the buffer's.
 	flushMu wait.SlowLock
-	last    Ticket
+	last    Receipt
 }
 
 // NewStateBuffer returns an empty one.
@@ -39,9 +39,9 @@ func (b *StateBuffer) Add(t *Topic, change Change) {
 
 // Flush submits the changes, first those of no topic. The ticket covers every
 // Add before the call. What fails stays in the buffer, unless its topic is deleted.
-func (b *StateBuffer) Flush(ctx context.Context) (Ticket, error) {
+func (b *StateBuffer) Flush(ctx context.Context) (Receipt, error) {
 	if err := b.flushMu.LockContext(ctx); err != nil {
-		return Ticket{}, err
+		return Receipt{}, err
 	}
 	defer b.flushMu.Unlock()
 	b.mu.Lock()
@@ -55,7 +55,7 @@ func (b *StateBuffer) Flush(ctx context.Context) (Ticket, error) {
 			b.last = ticket
 		} else if t == nil || t.Err() == nil {
 			b.putBack(taken)
-			return Ticket{}, err
+			return Receipt{}, err
 		}
 		delete(taken, t)
 	}

@@ -16,7 +16,7 @@ const MaxTimers = 1 << 27
 
 // Schedule submits a message that enters the queue once the clock has reached
 // due, in Unix milliseconds. The ticket's LogOffset is its handle.
-func (q *Queue) Schedule(ctx context.Context, draft *record.Draft, due int64) (Ticket, error) {
+func (q *Queue) Schedule(ctx context.Context, draft *record.Message, due int64) (Receipt, error) {
 	// Times that follow the clock keep the agenda's sweeps few.
 	return q.hold(ctx, draft, kindTimer, max(due, q.topic.store.Now().UnixMilli()))
 }
@@ -27,7 +27,7 @@ func (s *Store) TimerSooner() <-chan struct{} { return s.agenda.Sooner() }
 // A Delivery is a timer that has been submitted to its queue.
 type Delivery struct {
 	Handle int64
-	Ticket
+	Receipt
 }
 
 // DeliverDue submits some of the timers that are due at now, the earliest first,
@@ -77,7 +77,7 @@ func (s *Store) deliver(ctx context.Context, entries []timerindex.Entry, below i
 	}
 	deliveries := make([]Delivery, len(moves))
 	for i, o := range moves {
-		deliveries[i] = Delivery{o.hold.handle, Ticket{o.place.QueueOffset, o.place.LogOffset, ticket.end}}
+		deliveries[i] = Delivery{o.hold.handle, Receipt{o.place.QueueOffset, o.place.LogOffset, ticket.end}}
 	}
 	return deliveries, s.pipeline.AwaitApplied(ticket.end)
 }

@@ -32,7 +32,7 @@ type Queue struct {
 	// claimedEnd is the log offset at which the last append ends.
 	claimedEnd atomic.Int64
 
-	visible    wait.Mark
+	visible    wait.Watermark
 	applied    int64
 	hasEntries bool
 	unstaged   bool

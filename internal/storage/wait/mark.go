@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 )
 
-// A Mark is a number that only rises, from zero, and can be waited for.
+// A Watermark is a number that only rises, from zero, and can be waited for.
 // Waiting allocates only while the number of
 // concurrent waiters reaches a new peak.
-type Mark struct {
+type Watermark struct {
 	value atomic.Int64
 
 	mu      sync.Mutex
@@ -27,10 +27,10 @@ type waiter struct {
 }
 
 // Load returns the current value.
-func (m *Mark) Load() int64 { return m.value.Load() }
+func (m *Watermark) Load() int64 { return m.value.Load() }
 
 // Advance raises the mark to value, unless it is already there.
-func (m *Mark) Advance(value int64) {
+func (m *Watermark) Advance(value int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if value <= m.value.Load() {
@@ -48,7 +48,7 @@ func (m *Mark) Advance(value int64) {
 
 // Fail makes every wait for a higher value, present or future, return err.
 // Fail(nil) lets waits block again.
-func (m *Mark) Fail(err error) {
+func (m *Watermark) Fail(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.err = err; err == nil {
@@ -61,7 +61,7 @@ func (m *Mark) Fail(err error) {
 }
 
 // Wait blocks until the mark has reached target.
-func (m *Mark) Wait(ctx context.Context, target int64) error {
+func (m *Watermark) Wait(ctx context.Context, target int64) error {
 	if m.value.Load() >= target {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (m *Mark) Wait(ctx context.Context, target int64) error {
 }
 
 // enlist returns no waiter if the outcome is already known.
-func (m *Mark) enlist(target int64) (*waiter, error) {
+func (m *Watermark) enlist(target int64) (*waiter, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.value.Load() >= target {

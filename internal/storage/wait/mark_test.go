@@ -10,7 +10,7 @@ import (
 
 func TestMarkWakesOnlyThoseItReaches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var m Mark
+		var m Watermark
 		broken := errors.New("broken")
 		results := make(chan error, 3)
 		for _, target := range []int64{5, 10, 11} {

@@ -14,7 +14,7 @@ import (
 )
 
 func recordOf(sysFlag int32, body []byte) record.Record {
-	d := record.Draft{Body: body, SysFlag: sysFlag}
+	d := record.Message{Body: body, SysFlag: sysFlag}
 	r := make(record.Record, d.Size("t"))
 	d.Encode(r, &record.Place{Topic: "t"})
 	return r

@@ -44,7 +44,7 @@ func queueFile(id int) string { return fmt.Sprintf("consumequeue/t/%d/%s", id, f
 
 func (s *source) add(queue int, body string) {
 	host, log, entries := netip.MustParseAddrPort("127.0.0.1:1"), s.files["commitlog/"+first], s.files[queueFile(queue)]
-	draft := record.Draft{Body: []byte(body), BornHost: host, StoreHost: host}
+	draft := record.Message{Body: []byte(body), BornHost: host, StoreHost: host}
 	r := make([]byte, draft.Size("t"))
 	draft.Encode(r, &record.Place{Topic: "t", QueueID: int32(queue), QueueOffset: int64(len(entries) / 20), LogOffset: int64(len(log)), StoreTime: 1})
 	be := binary.BigEndian

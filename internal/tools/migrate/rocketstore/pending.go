@@ -169,7 +169,7 @@ func (j *job) copyHeld(ctx context.Context, r record.Record, h held) error {
 		return j.lose("pending messages of a topic that was left out", topic, 1, nil)
 	}
 	err := j.appendHeld(ctx, j.fates[topic].target, r, h)
-	if errors.Is(err, record.ErrTooLarge) || errors.Is(err, store.ErrTooManyHeld) || errors.Is(err, errDamaged) || errors.As(err, new(*wire.Error)) {
+	if errors.Is(err, record.ErrTooLarge) || errors.Is(err, store.ErrTooManyPending) || errors.Is(err, errDamaged) || errors.As(err, new(*wire.Error)) {
 		return j.lose("pending messages that the store cannot take", topic, 1, err)
 	}
 	return err
