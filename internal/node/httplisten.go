@@ -7,13 +7,17 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 )
 
 const (
 	// minHTTPAge is the time that a new connection has for its request before it can lose its place.
 	minHTTPAge = 50 * time.Millisecond
-	// httpSocketBuffer keeps the kernel from holding megabytes for a client that does not read.
-	httpSocketBuffer = 64 << 10
+	// The kernel doubles these sizes of a socket's buffers. Requests are small, and pages are not.
+	httpReceiveBuffer, httpSendBuffer = 8 << 10, 64 << 10
 )
 
 // An evictingListener has a limit on connections, and makes room for a new one by closing an old one.
@@ -38,6 +42,15 @@ type httpConn struct {
 }
 
 func newEvictingListener(listener *net.TCPListener, limit int, evicted func()) *evictingListener {
+	// Connections inherit the options, so those that wait to be accepted are bounded too.
+	// The calls fail only on a closed listener, which Accept reports.
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, httpReceiveBuffer)
+			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, httpSendBuffer)
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, budget.SmallSendBuffer)
+		})
+	}
 	return &evictingListener{TCPListener: listener, limit: limit, evicted: evicted}
 }
 
@@ -46,9 +59,6 @@ func (l *evictingListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// These fail only on a closed socket, which the next call on it reports.
-	_ = socket.SetWriteBuffer(httpSocketBuffer)
-	_ = socket.SetReadBuffer(httpSocketBuffer)
 	c := &httpConn{TCPConn: socket, listener: l, host: socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()}
 	for {
 		admitted, victim := l.admit(c)

@@ -20,7 +20,9 @@ const (
 	// A connection and a parked pull each take a quarter or a third of these.
 	memoryPerConnection = 64 << 10
 	memoryPerParkedPull = 32 << 10
-	maxParkedPulls      = 1 << 16
+	// crypto/tls never shrinks a connection's buffers: about 40 KiB for a busy client, and three times that at worst.
+	memoryPerTLSConnection = 384 << 10
+	maxParkedPulls         = 1 << 16
 	// maxLentMemory is plenty for the buffers of a thousand busy connections.
 	maxLentMemory = 1 << 30
 	// viewsMemory is the most that the queues, the index and the timers keep in Go's heap.
@@ -53,6 +55,15 @@ func hostMemory() int64 {
 	return int64(machine / 2)
 }
 
+// defaultMaxConnections counts what each connection takes outside the pools of the budget.
+func defaultMaxConnections(memory int64, security Security) int {
+	each := int64(memoryPerConnection)
+	if security.Identity.Cert != "" {
+		each = memoryPerTLSConnection
+	}
+	return min(int(memory/each), server.DefaultLimits.MaxConnections)
+}
+
 // applyLimits checks the limits, and divides the memory.
 func (n *node) applyLimits() error {
 	switch {
@@ -71,7 +82,7 @@ func (n *node) applyLimits() error {
 			n.Memory = minMemory
 		}
 	}
-	n.MaxConnections = cmp.Or(n.MaxConnections, min(int(n.Memory/memoryPerConnection), server.DefaultLimits.MaxConnections))
+	n.MaxConnections = cmp.Or(n.MaxConnections, defaultMaxConnections(n.Memory, n.Security))
 	n.MaxParkedPulls = cmp.Or(n.MaxParkedPulls, min(int(n.Memory/memoryPerParkedPull), maxParkedPulls))
 	if err := n.Policy.Check(); err != nil {
 		return err

@@ -77,3 +77,12 @@ func TestAHandshakeHasALimit(t *testing.T) {
 		t.Error("the refusal names no limit")
 	}
 }
+
+func TestTLSBuffersCountTowardTheConnectionLimit(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, withLeastMemory, withMutualTLS(harness.NewCertificates(t)))
+	for range 350 {
+		f.socket()
+	}
+	harness.Eventually(t, "a connection is rejected", func() bool { return f.log.has("341 connections are open") })
+}

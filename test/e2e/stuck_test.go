@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
 	"runtime"
 	"slices"
@@ -278,18 +279,19 @@ func TestUnreadListingsStayWithinTheBudget(t *testing.T) {
 	}
 }
 
-// unsentBytes is what the kernel holds for the clients of a port.
-func unsentBytes(t *testing.T, port uint16) (total int64) {
+// socketBytes is what the kernel holds for the clients of a port.
+func socketBytes(t *testing.T, port uint16) (unsent, unread int64) {
 	table, err := os.ReadFile("/proc/net/tcp")
 	must(t, err)
 	for line := range strings.Lines(string(table)) {
 		if columns := strings.Fields(line); strings.HasSuffix(columns[1], fmt.Sprintf(":%04X", port)) {
-			queued, err := strconv.ParseInt(columns[4][:8], 16, 64)
+			var out, in int64
+			_, err := fmt.Sscanf(columns[4], "%x:%x", &out, &in)
 			must(t, err)
-			total += queued
+			unsent, unread = unsent+out, unread+in
 		}
 	}
-	return total
+	return unsent, unread
 }
 
 func TestSocketsOfStuckConsumersStayWithinTheKernelsShare(t *testing.T) {
@@ -300,7 +302,53 @@ func TestSocketsOfStuckConsumersStayWithinTheKernelsShare(t *testing.T) {
 	for range 60 {
 		awaitAnswer(f.stuckAfter(pull, pull, pull, pull))
 	}
-	if unsent := unsentBytes(t, f.at.Broker.Port()); unsent > f.config.Memory/8 {
+	if unsent, _ := socketBytes(t, f.at.Broker.Port()); unsent > f.config.Memory/8 {
 		t.Errorf("the sockets hold %d MiB", unsent>>20)
+	}
+}
+
+// writeUntilFull repeats frames until the socket takes no more.
+func writeUntilFull(socket net.Conn, frames []byte) {
+	for err := error(nil); err == nil; {
+		_ = socket.SetWriteDeadline(time.Now().Add(200 * time.Millisecond)) // the write fails too
+		_, err = socket.Write(frames)
+	}
+}
+
+// Each client first sends fast, which makes Linux grow its receive buffer. Then it stops reading, so it is no longer read.
+func TestSocketsOfUnreadClientsStayWithinTheKernelsShare(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, withLeastMemory)
+	for name, port := range map[string]netip.AddrPort{"broker": f.at.Broker, "name server": f.at.Namesrv} {
+		ignored := client.Request{Header: wire.Header{Flag: wire.FlagResponse}, Body: make([]byte, 200<<10)}.Encode(nil)
+		// The error repeats the name, so responses soon fill the socket.
+		failing := request(wire.GetRoute, "", "topic", strings.Repeat("?", 1000))
+		if port == f.at.Broker {
+			failing = with(queue.Request(wire.GetMaxOffset), "queueId", strings.Repeat("?", 40))
+		}
+		var clients sync.WaitGroup
+		for range 16 {
+			socket, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(port))
+			must(t, err)
+			defer func() { _ = socket.Close() }()
+			for range 100 {
+				_, err = socket.Write(ignored)
+				must(t, err)
+			}
+			clients.Go(func() { writeUntilFull(socket, bytes.Repeat(failing.Encode(nil), 100)) })
+		}
+		clients.Wait()
+		if _, unread := socketBytes(t, port.Port()); unread > f.config.Memory/16+16*128<<10 {
+			t.Errorf("the sockets of the %s hold %d MiB", name, unread>>20)
+		}
+	}
+}
+
+func TestHTTPSocketsHoldLittleInput(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	writeUntilFull(f.httpSocket(""), bytes.Repeat([]byte("GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n"), 1000))
+	if _, unread := socketBytes(t, f.at.HTTP.Port()); unread > 32<<10 {
+		t.Errorf("the socket holds %d KiB", unread>>10)
 	}
 }

@@ -52,7 +52,7 @@ func (c *OptionalConn) Write(b []byte) (int, error) { return c.stream().Write(b)
 
 // TLSState is the zero value for a plain connection.
 func (c *OptionalConn) TLSState() tls.ConnectionState {
-	if secured, ok := c.stream().(*tls.Conn); ok {
+	if secured, ok := c.stream().(stream); ok {
 		return secured.ConnectionState()
 	}
 	return tls.ConnectionState{}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"time"
@@ -20,7 +21,8 @@ const (
 	dialTimeout = 10 * time.Second
 	// tlsHandshake is the first byte of every TLS connection. A frame that began with it would be too long.
 	tlsHandshake = 0x16
-	// maxHandshakeBytes holds a long chain of certificates. Go alone would buffer 256 KiB for any stranger.
+	// maxHandshakeBytes holds a long chain of certificates. Go alone would buffer 256 KiB for any client.
+	// It also exceeds the largest record, so it bounds what a server reads before each piece of data.
 	maxHandshakeBytes = 32 << 10
 )
 
@@ -77,7 +79,7 @@ func (id *Identity) Dial(ctx context.Context, address string) (net.Conn, error) 
 	config := id.ClientConfig()
 	host, _, _ := net.SplitHostPort(address) // it has been dialled
 	config.ServerName = cmp.Or(config.ServerName, host)
-	secured := stream{tls.Client(socket, config)}
+	secured := newStream(socket, tls.Client, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
 		return nil, fmt.Errorf("%w with %s: %w", ErrHandshake, address, err)
@@ -105,35 +107,16 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	if err != nil {
 		return nil, fmt.Errorf("the TLS handshake has failed: %w", err)
 	}
-	return stream{secured}, nil
+	return secured, nil
 }
 
 // handshake also returns the connection if it fails.
-func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (*tls.Conn, error) {
-	limited := &handshakeConn{Conn: socket, left: maxHandshakeBytes}
-	secured := tls.Server(limited, id.serverConfig(clientAuth))
+func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (stream, error) {
+	secured := newStream(socket, tls.Server, id.serverConfig(clientAuth))
+	secured.limit.left = maxHandshakeBytes
 	err := secured.HandshakeContext(context.Background())
-	limited.done = true
+	secured.limit.left = maxHandshakeBytes
 	return secured, err
-}
-
-// A handshakeConn reads only so much until the handshake is done.
-type handshakeConn struct {
-	net.Conn
-	left int
-	done bool
-}
-
-func (c *handshakeConn) Read(b []byte) (int, error) {
-	if c.done {
-		return c.Conn.Read(b)
-	}
-	if c.left == 0 {
-		return 0, fmt.Errorf("the client has sent %d bytes, which is the limit", maxHandshakeBytes)
-	}
-	n, err := c.Conn.Read(b[:min(len(b), c.left)])
-	c.left -= n
-	return n, err
 }
 
 // serverConfig is for one connection, since the next may come after a reload.
@@ -163,10 +146,44 @@ func peek(socket *net.TCPConn) (byte, error) {
 	return first[0], err
 }
 
-// A stream is TLS that closes at once. A farewell can wait for a stalled peer, and every frame has its own length.
-type stream struct{ *tls.Conn }
+// A stream is a TLS connection whose buffers are bounded.
+type stream struct {
+	*tls.Conn
+	limit *limitedConn
+}
 
+func newStream(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) stream {
+	limit := &limitedConn{Conn: socket, left: math.MaxInt}
+	return stream{side(limit, config), limit}
+}
+
+// Read renews the peer's allowance whenever it has sent data. So a handshake message
+// that comes after the handshake, which crypto/tls gathers in a buffer, has a limit too.
+func (s stream) Read(b []byte) (int, error) {
+	n, err := s.Conn.Read(b)
+	if n > 0 {
+		s.limit.left = max(s.limit.left, maxHandshakeBytes)
+	}
+	return n, err
+}
+
+// Close sends no close_notify, which could wait for a stalled peer. Every frame has its own length.
 func (s stream) Close() error { return s.NetConn().Close() }
+
+// A limitedConn fails a read once it has no bytes left.
+type limitedConn struct {
+	net.Conn
+	left int
+}
+
+func (c *limitedConn) Read(b []byte) (int, error) {
+	if c.left == 0 {
+		return 0, fmt.Errorf("the client has sent no data in %d bytes, which is the limit", maxHandshakeBytes)
+	}
+	n, err := c.Conn.Read(b[:min(len(b), c.left)])
+	c.left -= n
+	return n, err
+}
 
 // Binding is the same at both ends of one TLS connection and of no other. A plain connection has none.
 func Binding(conn net.Conn) ([]byte, error) {

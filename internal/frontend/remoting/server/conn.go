@@ -15,6 +15,7 @@ import (
 	"github.com/valyala/bytebufferpool"
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 )
@@ -45,11 +46,11 @@ type Conn struct {
 	raw      syscall.RawConn
 	stopping atomic.Bool
 	// Open ends when the connection stops or breaks.
-	open   context.Context
-	end    context.CancelFunc
-	calls  calls
-	outbox outbox
-	buffer sendBuffer
+	open    context.Context
+	end     context.CancelFunc
+	calls   calls
+	outbox  outbox
+	buffers *budget.Socket
 
 	input, output, requests, frames, work account
 	// These are uptimes: until when silence is expected, and since when a write has waited, or 0.
@@ -80,7 +81,7 @@ func newConn(socket *net.TCPConn, options *Options) (*Conn, error) {
 	c.frames.init(&options.Budget.frames)
 	c.work.init(&options.Budget.work)
 	if err == nil {
-		c.setOption(unix.TCP_NOTSENT_LOWAT, smallSendBuffer)
+		c.buffers = options.Budget.sockets.Add(socket, c.evicted)
 	}
 	return c, err
 }
@@ -107,7 +108,7 @@ func (c *Conn) Write(frames []byte) {
 
 func (c *Conn) write(b []byte) {
 	defer c.writing.Store(0)
-	c.growSendBuffer(len(b))
+	c.buffers.BeforeWrite(len(b))
 	for len(b) > 0 && !c.IsBroken() {
 		began := c.renewDeadline()
 		c.writing.Store(int64(began))
@@ -223,7 +224,7 @@ func copyViews(dst *bytebufferpool.ByteBuffer, views [][]byte, sent int) (fault 
 // the write of the rest to find.
 func (c *Conn) writeWithoutWaiting(views [][]byte) (sent int) {
 	if !c.IsBroken() {
-		c.growSendBuffer(sizeOf(views))
+		c.buffers.BeforeWrite(sizeOf(views))
 		c.renewDeadline()
 		_ = c.raw.Write(func(fd uintptr) bool {
 			sent, _ = unix.Writev(int(fd), views)

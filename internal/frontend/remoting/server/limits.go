@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
@@ -51,9 +52,8 @@ type Budget struct {
 	// Frames is for all other unsent frames, and work for decoding bodies and building listings.
 	frames, work pool
 	// unlent counts the bytes of frames that are built, and wait for their pool.
-	unlent atomic.Int64
-	// largeBuffers counts down the sockets that may still have a large send buffer.
-	largeBuffers atomic.Int64
+	unlent  atomic.Int64
+	sockets *budget.Sockets
 
 	turnedAway atomic.Int32
 	sweeping   atomic.Bool
@@ -74,7 +74,7 @@ func NewBudget(limits Limits, memory int64) *Budget {
 	b.requests.init(b, memory*20/100)
 	b.frames.init(b, memory*10/100)
 	b.work.init(b, memory*5/100)
-	b.largeBuffers.Store(memory / 2 / largeSendBuffer)
+	b.sockets = budget.NewSockets(memory/2, memoryTimeout+slowTime)
 	return b
 }
 

@@ -147,7 +147,11 @@ func (in *intake) fill(size int) error {
 	if in.stopping.Load() {
 		return net.ErrClosed
 	}
-	return in.reader.FillWith(size)
+	before := in.reader.Unread()
+	in.buffers.BeforeRead()
+	err := in.reader.FillWith(size)
+	in.buffers.AfterRead(in.reader.Unread() - before)
+	return err
 }
 
 func (in *intake) handleAll() error {

@@ -113,7 +113,7 @@ func (c *Conn) turnAway(ctx context.Context, running *sync.WaitGroup) {
 	c.options.Logger.Warn("refusing a connection", "client", c.Remote, "error", why)
 	if budget.turnedAway.Add(1) > maxTurnedAway {
 		budget.turnedAway.Add(-1)
-		_ = c.socket.Close()
+		c.close()
 		return
 	}
 	running.Go(func() {

@@ -110,7 +110,7 @@ func (c *Conn) writeCopy(b []byte, memory *Hold) (sent int) {
 		c.write(b)
 		return len(b)
 	}
-	c.growSendBuffer(len(b))
+	c.buffers.BeforeWrite(len(b))
 	began := uptime()
 	for moved := began; sent < len(b) && !c.IsBroken(); {
 		left := c.turn(memory) - (uptime() - began)
