@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/datadir"
 )
 
 func backupCommand() *cobra.Command {
@@ -28,10 +29,10 @@ Damage in the store is copied as it is, named, and makes the exit status 1.`,
 			if to == "" {
 				return errors.New("name the copy's directory with --to")
 			}
-			if err := checkDurable(to, allowVolatile); err != nil {
+			if err := datadir.CheckDurable(to, allowVolatile); err != nil {
 				return err
 			}
-			warnIfVolatile(to, newLogger(cmd))
+			datadir.WarnIfVolatile(to, newLogger(cmd))
 			bar := newProgress(cmd.ErrOrStderr())
 			options.Copying = func(done float64) { bar.show("copying", done) }
 			options.Checking = func(done float64) { bar.show("checking the copy", done) }

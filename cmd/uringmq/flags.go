@@ -172,6 +172,10 @@ func addDirFlag(flags *pflag.FlagSet, dir *string) {
 	flags.StringVar(dir, "dir", node.DefaultDir, "the store's directory")
 }
 
+func addVolatileFlag(flags *pflag.FlagSet, allow *bool) {
+	flags.BoolVar(allow, "allow-volatile", false, "accept a directory where a sync makes nothing durable, as on tmpfs")
+}
+
 func addIOFlag(flags *pflag.FlagSet, backend *disk.Backend) {
 	*backend = disk.Auto
 	flags.Var(backendFlag(backend), "io", "auto, uring, direct or pagecache")

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/datadir"
 	"github.com/uringmq/uringmq/internal/tools/migrate/rocketstore"
 )
 
@@ -32,10 +33,12 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 			if options.From == "" {
 				return errors.New("name RocketMQ's storePathRootDir with --from")
 			}
-			if err := prepareDir(cmd, dir, allowVolatile, false); err != nil {
+			logger := newLogger(cmd)
+			layout := datadir.Layout{Dir: dir, IsDefault: !cmd.Flags().Changed("dir"), AllowVolatile: allowVolatile}
+			if err := layout.Prepare(false, logger); err != nil {
 				return err
 			}
-			warnIfVolatile(dir, newLogger(cmd))
+			datadir.WarnIfVolatile(dir, logger)
 			bar, began := newProgress(cmd.ErrOrStderr()), time.Now()
 			options.Progress = bar.show
 			report, err := rocketstore.Import(cmd.Context(), dir, options)

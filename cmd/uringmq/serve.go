@@ -15,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/datadir"
 )
 
 // maxDedupWindow bounds how much of the index a start has to read.
@@ -56,7 +57,8 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 			if err := checkServeFlags(&config); err != nil {
 				return err
 			}
-			if err := prepareDir(cmd, config.Dir, allowVolatile, dryRun); err != nil {
+			layout := datadir.Layout{Dir: config.Dir, IsDefault: !cmd.Flags().Changed("dir"), AllowVolatile: allowVolatile}
+			if err := layout.Prepare(dryRun, config.Logger); err != nil {
 				return err
 			}
 			run := config // the flags go on showing what was given
@@ -72,7 +74,7 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 			}
 			tell := tellSystemd[node.Addresses](cmd.Context(), run.Logger)
 			run.Ready = func(at node.Addresses) {
-				warnIfVolatile(run.Dir, run.Logger)
+				datadir.WarnIfVolatile(run.Dir, run.Logger)
 				tell(at)
 			}
 			return node.Run(cmd.Context(), run)

@@ -1,4 +1,5 @@
-package main
+// Package datadir prepares the directory of a store before a command opens it.
+package datadir
 
 import (
 	"crypto/sha256"
@@ -9,19 +10,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
-func addVolatileFlag(flags *pflag.FlagSet, allow *bool) {
-	flags.BoolVar(allow, "allow-volatile", false, "accept a directory where a sync makes nothing durable, as on tmpfs")
-}
-
-// checkDurable refuses a directory that a power cut would empty, unless that is allowed.
-func checkDurable(dir string, allow bool) error {
+// CheckDurable refuses a directory that a power cut would empty, unless that is allowed.
+func CheckDurable(dir string, allow bool) error {
 	if allow {
 		return nil
 	}
@@ -31,29 +26,38 @@ func checkDurable(dir string, allow bool) error {
 	return nil
 }
 
-func warnIfVolatile(dir string, logger *slog.Logger) {
+// WarnIfVolatile logs a warning if a power cut would empty dir.
+func WarnIfVolatile(dir string, logger *slog.Logger) {
 	if err := host.CheckDurable(dir); err != nil {
 		logger.Warn("a power cut can lose every message of this store", "cause", err)
 	}
 }
 
-// prepareDir is checkDurable for the store of cmd's --dir. Where the default directory would be
-// volatile it becomes a link to a durable one, so that every command finds the store as usual.
-func prepareDir(cmd *cobra.Command, dir string, allow, dryRun bool) error {
-	if cmd.Flags().Changed("dir") {
-		return checkDurable(dir, allow)
+// A Layout says where a store is to be.
+type Layout struct {
+	Dir string
+	// IsDefault means that the user did not name Dir.
+	IsDefault     bool
+	AllowVolatile bool
+}
+
+// Prepare checks that the store will be durable. If the default directory would be volatile, it
+// becomes a link to a durable one, so that every command finds the store as usual. A dry run changes nothing.
+func (l Layout) Prepare(dryRun bool, logger *slog.Logger) error {
+	target := ""
+	if l.IsDefault {
+		target = linkTarget(l.Dir, l.AllowVolatile)
 	}
-	target := linkTarget(dir, allow)
 	if target == "" {
-		return checkDurable(dir, allow)
+		return CheckDurable(l.Dir, l.AllowVolatile)
 	}
 	if !dryRun {
-		if err := link(dir, target); err != nil {
-			return errors.Join(fmt.Errorf("cannot keep the store in %q: %w", target, err), checkDurable(dir, allow))
+		if err := link(l.Dir, target); err != nil {
+			return errors.Join(fmt.Errorf("cannot keep the store in %q: %w", target, err), CheckDurable(l.Dir, l.AllowVolatile))
 		}
 	}
-	newLogger(cmd).Info("the default directory is a link to a store on a disk", "dir", dir, "store", target)
-	return checkDurable(target, allow)
+	logger.Info("the default directory is a link to a store on a disk", "dir", l.Dir, "store", target)
+	return CheckDurable(target, l.AllowVolatile)
 }
 
 // linkTarget returns what the default directory should be made a link to, or "".
@@ -80,7 +84,7 @@ func linkTarget(dir string, allowVolatile bool) string {
 	return ""
 }
 
-// stateDirs lists the places among the user's state for the working directory's own store.
+// stateDirs lists the directories among the user's state for the working directory's own store.
 func stateDirs() (dirs []string) {
 	workDir, err := unix.Getwd()
 	if err != nil {
