@@ -32,7 +32,7 @@ func offerValues(cmd *cobra.Command) {
 	if cmd.ValidArgsFunction == nil && !strings.Contains(cmd.Use, ".json") {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(cmd.Flags()) {
 		complete := cobra.NoFileCompletions
 		if o, ok := flag.Value.(offering); ok {
 			complete = cobra.FixedCompletions(o.options, cobra.ShellCompDirectiveNoFileComp)

@@ -9,35 +9,71 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/uringmq/uringmq/internal/tools/migrate/brokerconf"
 )
 
-// applyConfigFile sets the flags that the command line and the environment have left open.
-func applyConfigFile(cmd *cobra.Command, path string, logger *slog.Logger) error {
+// withConfigFile returns the brokers to run: s completed by its file, or those that a container's file names.
+func (s *serveFlags) withConfigFile() ([]*serveFlags, error) {
+	if !s.set.Changed("config") {
+		return []*serveFlags{s}, nil
+	}
 	given := map[string]string{}
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(s.set) {
 		if flag.Changed {
 			given[flag.Name] = flag.Value.String()
 		}
 	}
-	file, err := brokerconf.Translate(path, given)
+	files, err := brokerconf.Load(s.file, given)
 	if err != nil {
+		return nil, err
+	}
+	var brokers []*serveFlags
+	for _, file := range files {
+		b := s
+		if len(files) > 1 {
+			if b, err = s.cloneFor(file.File); err != nil {
+				return nil, err
+			}
+		}
+		for _, setting := range file.Settings {
+			if err := setFlag(b.set.Lookup(setting.Flag), setting.Value, setting.Keys+" in "+file.File); err != nil {
+				return nil, err
+			}
+		}
+		logTranslation(file, b.set, s.config.Logger.With("file", file.File))
+		brokers = append(brokers, b)
+	}
+	return brokers, nil
+}
+
+// cloneFor gives one broker of a container its own copy of the flags.
+func (s *serveFlags) cloneFor(file string) (*serveFlags, error) {
+	b := addServeFlags(&pflag.FlagSet{})
+	for _, flag := range flagsOf(s.set) {
+		if !flag.Changed {
+			continue
+		}
+		if err := setFlag(b.set.Lookup(flag.Name), flag.Value.String(), annotation(flag, originAnnotation)); err != nil {
+			return nil, err
+		}
+	}
+	b.file, b.config.Logger = file, s.config.Logger.With("file", file)
+	return b, nil
+}
+
+// inFile says which broker of a container err is about.
+func (s *serveFlags) inFile(err error, given *serveFlags) error {
+	if s == given {
 		return err
 	}
-	for _, s := range file.Settings {
-		flag := cmd.Flags().Lookup(s.Flag)
-		if flag == nil {
-			return fmt.Errorf("%s in %s is not supported", s.Keys, path)
-		}
-		if err := setFlag(flag, s.Value, s.Keys+" in "+path); err != nil {
-			return err
-		}
-	}
-	logger = logger.With("file", path)
+	return fmt.Errorf("%s: %w", s.file, withOrigins(s.set, err))
+}
+
+func logTranslation(file *brokerconf.Translation, flags *pflag.FlagSet, logger *slog.Logger) {
 	for _, s := range file.Overridden {
-		logger.Info("a key gives way", "key", s.Keys, "to", cmp.Or(annotation(cmd.Flags().Lookup(s.Flag), originAnnotation), "--"+s.Flag))
+		logger.Info("a key gives way", "key", s.Keys, "to", cmp.Or(annotation(flags.Lookup(s.Flag), originAnnotation), "--"+s.Flag))
 	}
 	for _, note := range file.Notes {
 		logger.Info(note)
@@ -51,13 +87,12 @@ func applyConfigFile(cmd *cobra.Command, path string, logger *slog.Logger) error
 	if len(file.Unknown) > 0 {
 		logger.Warn("these keys are unknown, and have no effect", "keys", strings.Join(file.Unknown, ","))
 	}
-	return nil
 }
 
 // writeSettings lists the flags that are set, and where each was.
-func writeSettings(out io.Writer, cmd *cobra.Command) error {
+func writeSettings(out io.Writer, flags *pflag.FlagSet) error {
 	var text strings.Builder
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(flags) {
 		if flag.Changed && flag.Name != "dry-run" && flag.Name != "config" {
 			fmt.Fprintf(&text, "--%s\t%s\t%s\n", flag.Name, asText(flag.Value.String()), asText(cmp.Or(annotation(flag, originAnnotation), "the command line")))
 		}

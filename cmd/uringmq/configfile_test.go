@@ -2,6 +2,7 @@ package main
 
 import (
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,4 +49,33 @@ func TestASlaveSaysThatItsMasterTakesNoReplicas(t *testing.T) {
 	master := start(t, serveCommandOn(t.TempDir()))
 	slave := start(t, serveCommandOn(t.TempDir(), "--role", "slave", "--broker-id", "1", "--namesrv", master.Namesrv))
 	harness.Eventually(t, "the slave warns", func() bool { return strings.Contains(slave.Log(), "master has no port for replicas") })
+}
+
+func TestAContainersFileRunsItsBrokers(t *testing.T) {
+	namesrv := start(t, exec.Command("uringmq", "namesrv", "--listen", "127.0.0.1:0"))
+	broker := func(keys string) string {
+		return harness.WriteFile(t, "brokerName=b\nlistenPort=0\nstorePathRootDir="+t.TempDir()+
+			"\ninSyncReplicas=2\nminInSyncReplicas=1\nenableAutoInSyncReplicas=true\nenableSlaveActingMaster=true\n"+keys)
+	}
+	master, slave := broker("brokerRole=ASYNC_MASTER"), broker("brokerRole=SLAVE\nbrokerId=1")
+	serve := func(flags ...string) *exec.Cmd {
+		file := harness.WriteFile(t, "listenPort=10811\nnamesrvAddr="+namesrv.Namesrv+"\nbrokerConfigPaths="+master+":"+slave)
+		return exec.Command("uringmq", append([]string{"serve", "--config", file, "--segment-size", "16MiB", "--http-listen", "127.0.0.1:0"}, flags...)...)
+	}
+	for words, flags := range map[string][]string{"its own storePathRootDir": {"--dir", t.TempDir()}, "at least 128MiB": {"--memory", "200MiB"}} {
+		if output, err := serve(append(flags, "--dry-run")...).CombinedOutput(); err == nil || !strings.Contains(string(output), words) {
+			t.Errorf("%v gave %v: %s", flags, err, output)
+		}
+	}
+	process := start(t, serve())
+	address := func(file string) string {
+		var match []string
+		harness.Eventually(t, "the broker is ready", func() bool {
+			match = regexp.MustCompile(`msg=ready file=` + regexp.QuoteMeta(file) + ` broker=(\S+) `).FindStringSubmatch(process.Log())
+			return match != nil
+		})
+		return match[1]
+	}
+	awaitCopy(t, address(master), address(slave))
+	must(t, process.Stop())
 }

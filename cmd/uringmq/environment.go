@@ -62,7 +62,7 @@ func strayVariables(root *cobra.Command) (strays []string) {
 }
 
 func variablesOf(cmd *cobra.Command) (names []string) {
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(cmd.Flags()) {
 		names = append(names, variableOf(cmd, flag.Name))
 	}
 	for _, sub := range cmd.Commands() {
@@ -71,8 +71,8 @@ func variablesOf(cmd *cobra.Command) (names []string) {
 	return names
 }
 
-func flagsOf(cmd *cobra.Command) (flags []*pflag.Flag) {
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+func flagsOf(set *pflag.FlagSet) (flags []*pflag.Flag) {
+	set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "help" && flag.Name != "version" {
 			flags = append(flags, flag)
 		}
@@ -82,7 +82,7 @@ func flagsOf(cmd *cobra.Command) (flags []*pflag.Flag) {
 
 // applyEnvironment sets the flags that the command line has left open. An empty variable counts as none.
 func applyEnvironment(cmd *cobra.Command, _ []string) error {
-	for _, flag := range slices.DeleteFunc(flagsOf(cmd), func(flag *pflag.Flag) bool { return isDecided(cmd, flag) }) {
+	for _, flag := range slices.DeleteFunc(flagsOf(cmd.Flags()), func(flag *pflag.Flag) bool { return isDecided(cmd, flag) }) {
 		variable := variableOf(cmd, flag.Name)
 		if flag.Name == "namesrv" && variableText(variable) == "" {
 			variable = namesrvVariable
@@ -126,10 +126,10 @@ func annotation(flag *pflag.Flag, key string) string { return strings.Join(flag.
 var flagInText = regexp.MustCompile(`--[a-z-]+`)
 
 // withOrigins says where the flags that err speaks of were set, since the command line does not show them.
-func withOrigins(cmd *cobra.Command, err error) error {
+func withOrigins(flags *pflag.FlagSet, err error) error {
 	text := err.Error()
 	named := flagInText.FindAllString(text, -1)
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(flags) {
 		words := strings.ReplaceAll(flag.Name, "-", " ") // as the store, which knows no flags, has it
 		isNamed := slices.Contains(named, "--"+flag.Name) || words != flag.Name && strings.Contains(text, words)
 		if origin := annotation(flag, originAnnotation); origin != "" && isNamed {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -64,12 +65,19 @@ func backendFlag(value *disk.Backend) pflag.Value {
 }
 
 func sizeFlag[T int | int64](value *T) pflag.Value {
-	return parsedFlag[T]{value, "size", parseSize[T], func(v T) string {
-		if v == 0 {
-			return "0"
-		}
-		return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(v)))
-	}}
+	return parsedFlag[T]{value, "size", parseSize[T], formatSize[T]}
+}
+
+// formatSize never rounds, so that parseSize gives the same size back.
+func formatSize[T int | int64](size T) string {
+	if size == 0 {
+		return "0"
+	}
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for len(units) > 1 && size%1024 == 0 {
+		size, units = size/1024, units[1:]
+	}
+	return fmt.Sprintf("%d%s", size, units[0])
 }
 
 func parseSize[T int | int64](text string) (T, error) {

@@ -26,7 +26,7 @@ func endSection(flags *pflag.FlagSet, heading string) {
 func flagSections(cmd *cobra.Command) string {
 	var headings, parts, renamed []string
 	sections := map[string]*pflag.FlagSet{}
-	for _, flag := range flagsOf(cmd) {
+	for _, flag := range flagsOf(cmd.Flags()) {
 		heading := cmp.Or(annotation(flag, sectionAnnotation), "Flags")
 		if sections[heading] == nil {
 			headings, sections[heading] = append(headings, heading), &pflag.FlagSet{}

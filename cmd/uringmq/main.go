@@ -17,7 +17,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if cmd, err := rootCommand().ExecuteContextC(ctx); err != nil {
-		cmd.PrintErrln("uringmq:", withOrigins(cmd, err))
+		cmd.PrintErrln("uringmq:", withOrigins(cmd.Flags(), err))
 		os.Exit(1)
 	}
 }

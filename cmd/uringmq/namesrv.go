@@ -25,9 +25,9 @@ It keeps nothing on disk and knows no other name server: run several, and give b
 				if err := node.CheckNamesrv(address, security, logger); err != nil {
 					return err
 				}
-				return writeSettings(cmd.OutOrStdout(), cmd)
+				return writeSettings(cmd.OutOrStdout(), cmd.Flags())
 			}
-			return node.RunNamesrv(cmd.Context(), address, security, logger, tellSystemd[netip.AddrPort](cmd.Context(), logger))
+			return node.RunNamesrv(cmd.Context(), address, security, logger, func(netip.AddrPort) { notifySystemd(cmd.Context(), logger) })
 		},
 	}
 	cmd.Flags().StringVar(&address, "listen", node.DefaultNamesrvListen, "the name server's address")

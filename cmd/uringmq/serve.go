@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -15,18 +16,49 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/container"
 	"github.com/uringmq/uringmq/internal/tools/datadir"
 )
 
 // maxDedupWindow bounds how much of the index a start has to read.
 const maxDedupWindow = 24 * time.Hour
 
+// serveFlags are the settings of one broker.
+type serveFlags struct {
+	set    *pflag.FlagSet
+	config node.Config
+	layout datadir.Layout
+	file   string
+	dryRun bool
+}
+
+func addServeFlags(flags *pflag.FlagSet) *serveFlags {
+	s := &serveFlags{set: flags, config: node.Defaults()}
+	s.config.Store.SegmentSize, s.config.Store.ScrubRate = store.DefaultSegmentSize, store.DefaultScrubRate
+	flags.SortFlags = false
+	flags.StringVar(&s.file, "config", "", "take settings from this `file`, a broker.conf of RocketMQ's or that of a broker container")
+	flags.BoolVar(&s.dryRun, "dry-run", false, "check the settings, list them with their origins, and exit")
+	endSection(flags, "Configuration")
+	addStoreFlags(flags, &s.config)
+	flags.StringVar(&s.layout.LogDir, "commitlog-dir", "", "keep a new store's log in this `directory`, as on another disk (default within --dir)")
+	addVolatileFlag(flags, &s.layout.AllowVolatile)
+	endSection(flags, "Store")
+	addAddressFlags(flags, &s.config)
+	endSection(flags, "Addresses and names")
+	addSecurityFlags(flags, &s.config)
+	endSection(flags, "Security")
+	addWatchFlags(flags, &s.config)
+	endSection(flags, "Monitoring")
+	addDeliveryFlags(flags, &s.config)
+	endSection(flags, "Delivery")
+	addLimitFlags(flags, &s.config)
+	endSection(flags, "Policy and limits")
+	addReplicaFlags(flags, &s.config.Replicas)
+	endSection(flags, "Replicas")
+	return s
+}
+
 func serveCommand() *cobra.Command {
-	config := node.Defaults()
-	config.Store.SegmentSize = store.DefaultSegmentSize
-	config.Store.ScrubRate = store.DefaultScrubRate
-	var file string
-	var dryRun, allowVolatile bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker and its name server",
@@ -39,71 +71,80 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
   uringmq serve --listen 0.0.0.0:10911 --namesrv-listen 0.0.0.0:9876 --advertise 10.0.0.4 --acl plain_acl.yml
   uringmq serve --namesrv '10.0.0.1:9876;10.0.0.2:9876' --broker-name broker-b --listen 10.0.0.4:10911`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			config.Logger = newLogger(cmd)
-			if strays := strayVariables(cmd.Root()); len(strays) > 0 {
-				config.Logger.Warn("these variables are unknown, and have no effect", "names", strings.Join(strays, ","))
-			}
-			if cmd.Flags().Changed("config") {
-				if err := applyConfigFile(cmd, file, config.Logger); err != nil {
-					return err
-				}
-				// RocketMQ's broker has no such port, so files for several brokers on one host name none.
-				config.HTTPMayMove = !cmd.Flags().Changed("http-listen")
-			}
-			if len(config.Namesrvs) > 0 && !cmd.Flags().Changed("namesrv-listen") {
-				config.NamesrvListen = ""
-			}
-			if err := checkServeFlags(&config); err != nil {
-				return err
-			}
-			layout := datadir.Layout{Dir: config.Dir, IsDefault: !cmd.Flags().Changed("dir"), AllowVolatile: allowVolatile}
-			if err := layout.Prepare(dryRun, config.Logger); err != nil {
-				return err
-			}
-			run := config // the flags go on showing what was given
-			if dryRun {
-				if err := run.Check(); err != nil {
-					return err
-				}
-				return writeSettings(cmd.OutOrStdout(), cmd)
-			}
-			if os.Getenv("GOMAXPROCS") == "" {
-				// The writer keeps its processor for a while each time it waits for the disk.
-				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
-			}
-			tell := tellSystemd[node.Addresses](cmd.Context(), run.Logger)
-			run.Ready = func(at node.Addresses) {
-				datadir.WarnIfVolatile(run.Dir, run.Logger)
-				tell(at)
-			}
-			return node.Run(cmd.Context(), run)
-		},
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&file, "config", "", "take settings from this `file`, a broker.conf of RocketMQ's")
-	flags.BoolVar(&dryRun, "dry-run", false, "check the settings, list them with their origins, and exit")
-	endSection(flags, "Configuration")
-	for _, section := range []struct {
-		heading string
-		add     func(*pflag.FlagSet, *node.Config)
-	}{
-		{"Store", func(flags *pflag.FlagSet, c *node.Config) {
-			addStoreFlags(flags, c)
-			addVolatileFlag(flags, &allowVolatile)
-		}},
-		{"Addresses and names", addAddressFlags},
-		{"Security", addSecurityFlags},
-		{"Watching", addWatchFlags},
-		{"Delivery", addDeliveryFlags},
-		{"Policy and limits", addLimitFlags},
-		{"Replicas", func(flags *pflag.FlagSet, c *node.Config) { addReplicaFlags(flags, &c.Replicas) }},
-	} {
-		section.add(flags, &config)
-		endSection(flags, section.heading)
-	}
+	given := addServeFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return serve(cmd, given) }
 	return cmd
+}
+
+func serve(cmd *cobra.Command, given *serveFlags) error {
+	logger := newLogger(cmd)
+	if strays := strayVariables(cmd.Root()); len(strays) > 0 {
+		logger.Warn("these variables are unknown, and have no effect", "names", strings.Join(strays, ","))
+	}
+	given.config.Logger = logger
+	brokers, err := given.withConfigFile()
+	if err != nil {
+		return err
+	}
+	var configs []*node.Config
+	for _, b := range brokers {
+		configs = append(configs, b.nodeConfig())
+	}
+	if len(brokers) > 1 {
+		if err := container.Share(configs); err != nil {
+			return err
+		}
+	}
+	for i, b := range brokers {
+		if err := b.prepare(configs[i], cmd.OutOrStdout()); err != nil {
+			return b.inFile(err, given)
+		}
+	}
+	if given.dryRun {
+		return nil
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		// Each writer keeps its processor for a while each time it waits for the disk.
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + len(brokers))
+	}
+	ready := func() {
+		for _, config := range configs {
+			datadir.WarnIfVolatile(config.Dir, config.Logger)
+		}
+		notifySystemd(cmd.Context(), logger)
+	}
+	if len(brokers) > 1 {
+		return container.Run(cmd.Context(), configs, ready)
+	}
+	configs[0].Ready = func(node.Addresses) { ready() }
+	return node.Run(cmd.Context(), *configs[0])
+}
+
+// nodeConfig returns a copy, so that the flags go on showing what was given.
+func (s *serveFlags) nodeConfig() *node.Config {
+	config := s.config
+	if len(config.Namesrvs) > 0 && !s.set.Changed("namesrv-listen") {
+		config.NamesrvListen = ""
+	}
+	// RocketMQ's broker has no such port, so files for several brokers on one host name none.
+	config.HTTPMayMove = s.set.Changed("config") && !s.set.Changed("http-listen")
+	return &config
+}
+
+// prepare checks the settings and readies the store's directory. A dry run lists the settings instead.
+func (s *serveFlags) prepare(config *node.Config, out io.Writer) error {
+	if err := checkServeFlags(config); err != nil {
+		return err
+	}
+	s.layout.Dir, s.layout.IsDefault = config.Dir, !s.set.Changed("dir")
+	if err := s.layout.Prepare(s.dryRun, config.Logger); err != nil || !s.dryRun {
+		return err
+	}
+	if err := config.Check(); err != nil {
+		return err
+	}
+	return writeSettings(out, s.set)
 }
 
 func checkServeFlags(config *node.Config) error {

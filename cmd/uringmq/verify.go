@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/datadir"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -68,6 +69,9 @@ A manifest that is missing, or damaged in both copies, is made anew from the seg
 		Example: "  uringmq rebuild --dir /var/lib/uringmq",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := datadir.ClaimLog(dir, false); err != nil {
+				return err
+			}
 			bar := newProgress(cmd.ErrOrStderr())
 			recovery, err := store.Rebuild(cmd.Context(), dir, store.Options{Logger: newLogger(cmd)}, func(done float64) { bar.show("rebuilding", done) })
 			if bar.finish(); err != nil {

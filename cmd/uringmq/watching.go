@@ -17,15 +17,13 @@ func addWatchFlags(flags *pflag.FlagSet, config *node.Config) {
 	addLogFlags(flags)
 }
 
-// tellSystemd returns a Ready function that reports the start, and then the end of ctx, to a unit of Type=notify.
-func tellSystemd[Address any](ctx context.Context, logger *slog.Logger) func(Address) {
-	tell := func(state string) {
+// notifySystemd reports the start, and later the end of ctx, to a unit of Type=notify.
+func notifySystemd(ctx context.Context, logger *slog.Logger) {
+	notify := func(state string) {
 		if _, err := daemon.SdNotify(false, state); err != nil {
 			logger.Warn("cannot notify systemd", "state", state, "error", err)
 		}
 	}
-	return func(Address) {
-		tell(daemon.SdNotifyReady)
-		context.AfterFunc(ctx, func() { tell(daemon.SdNotifyStopping) })
-	}
+	notify(daemon.SdNotifyReady)
+	context.AfterFunc(ctx, func() { notify(daemon.SdNotifyStopping) })
 }

@@ -45,7 +45,7 @@ type Process struct {
 	exitErr error
 }
 
-var readyLine = regexp.MustCompile(`msg=ready (?:broker=(\S+) )?namesrv=(\S+)(?: http=(\S+))?\n`)
+var readyLine = regexp.MustCompile(`msg=ready (?:file=\S+ )?(?:broker=(\S+) )?namesrv=(\S+)(?: http=(\S+))?\n`)
 
 // Start runs command and returns once the broker is ready.
 func Start(ctx context.Context, command *exec.Cmd) (*Process, error) {

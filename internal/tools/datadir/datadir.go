@@ -37,13 +37,28 @@ func WarnIfVolatile(dir string, logger *slog.Logger) {
 type Layout struct {
 	Dir string
 	// IsDefault means that the user did not name Dir.
-	IsDefault     bool
+	IsDefault bool
+	// LogDir is where the log is to be, if that is not in Dir.
+	LogDir        string
 	AllowVolatile bool
 }
 
-// Prepare checks that the store will be durable. If the default directory would be volatile, it
-// becomes a link to a durable one, so that every command finds the store as usual. A dry run changes nothing.
+// Prepare checks the layout, and makes the links by which every command finds the store and its log in Dir.
+// A dry run changes nothing.
 func (l Layout) Prepare(dryRun bool, logger *slog.Logger) error {
+	if err := l.prepareDir(dryRun, logger); err != nil {
+		return err
+	}
+	if l.LogDir != "" {
+		if err := l.linkLog(dryRun); err != nil {
+			return fmt.Errorf("cannot keep the log in %q (--commitlog-dir): %w", l.LogDir, err)
+		}
+	}
+	return ClaimLog(l.Dir, dryRun)
+}
+
+// prepareDir checks that the store will be durable. If the default directory would be volatile, it becomes a link to a durable one.
+func (l Layout) prepareDir(dryRun bool, logger *slog.Logger) error {
 	target := ""
 	if l.IsDefault {
 		target = linkTarget(l.Dir, l.AllowVolatile)
@@ -120,9 +135,13 @@ func makeSyncedDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(dir))
+	return syncDir(filepath.Dir(dir))
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return errors.Join(f.Sync(), f.Close())
 }

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// securityKeys must never be skipped for a slip in their spelling.
+var securityKeys = []string{"aclEnable", "authenticationEnabled", "authorizationEnabled", "useTLS"}
+
 func (t *translator) access() {
 	home := cmp.Or(t.path("rocketmqHome"), os.Getenv("ROCKETMQ_HOME"))
 	if t.isOn("aclEnable") && !t.isGiven("acl") {
@@ -37,7 +40,7 @@ func (t *translator) access() {
 
 // findACL looks where RocketMQ does, and then beside the file.
 func (t *translator) findACL(home string) {
-	folders := []string{filepath.Dir(t.file)}
+	folders := []string{filepath.Dir(t.File)}
 	if home != "" {
 		folders = []string{filepath.Join(home, "conf"), folders[0]}
 	}

@@ -90,7 +90,7 @@ func (t *translator) metrics(brokerHost string) {
 	case "":
 		host = cmp.Or(named, host)
 	case "LOG", "OTLP_GRPC":
-		t.refuse("metricsExporterType", "is %s, which is not supported: use PROM, and scrape /metrics", exporter)
+		t.warn("metricsExporterType", "is %s, which has no effect: metrics are not pushed or logged, so scrape /metrics", exporter)
 	}
 	listen := net.JoinHostPort(host, cmp.Or(t.port("metricsPromExporterPort"), port))
 	// RocketMQ writes its default port into a file even where the exporter is off.

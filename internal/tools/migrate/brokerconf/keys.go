@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // maxHours is a century, which a time.Duration holds.
@@ -30,7 +32,6 @@ func (t *translator) plainKeys() {
 		{"storePathRootDir", "dir", t.path},
 		{"mappedFileSizeCommitLog", "segment-size", t.amount(1, math.MaxInt64, "")},
 		{"flushIntervalCommitLog", "flush-interval", t.amount(1, math.MaxInt32, "ms")},
-		{"fileReservedTime", "retention-age", t.amount(1, maxHours, "h")}, // with 0, RocketMQ keeps nothing and the flag everything
 		{"maxMessageSize", "max-message-size", t.amount(1, math.MaxInt32, "")},
 		{"maxTransferCountOnMessageInMemory", "max-pull-messages", t.pullCount},
 		{"autoCreateTopicEnable", "auto-create-topics", t.boolean},
@@ -77,16 +78,49 @@ func (t *translator) store() {
 	default:
 		t.set("flush", strings.ToLower(strings.TrimSuffix(mode, "_FLUSH")), "flushDiskType")
 	}
-	if log := t.path("storePathCommitLog"); log != "" && !t.isGiven("dir") {
-		root := t.effective("dir")
-		if within, err := filepath.Rel(root, log); root == "" || err != nil || !filepath.IsLocal(within) || strings.Contains(log, ",") {
-			t.refuse("storePathCommitLog", "is not one folder within storePathRootDir, and the store is one directory: remove the key, and put storePathRootDir on the disk for the log")
-		}
-	}
 	for _, key := range []string{"deleteWhen", "diskMaxUsedSpaceRatio"} {
 		if t.has(key) {
 			t.note(key, "has no effect: a segment goes as soon as it expires, at any hour and however full the disk is")
 		}
+	}
+}
+
+// logDir places the log. RocketMQ spreads segments over several folders in turn, and this store keeps them in one.
+func (t *translator) logDir() {
+	const key = "storePathCommitLog"
+	for dir := range strings.SplitSeq(t.path("readOnlyCommitLogStorePaths"), ",") {
+		if files, _ := os.ReadDir(dir); len(files) > 0 && !t.isGiven("dir") {
+			t.refuse("readOnlyCommitLogStorePaths", "names %s, which holds a part of RocketMQ's log: copy that store with `uringmq import`", dir)
+		}
+	}
+	first, others, _ := strings.Cut(t.path(key), ",")
+	switch {
+	case first == "":
+	case filepath.Clean(first) == filepath.Join(t.text("storePathRootDir"), segment.DirName) && t.has("storePathRootDir"):
+	case t.isGiven("dir") && !t.isGiven("commitlog-dir"):
+		// The file's paths are then usually those of RocketMQ's old store.
+		t.warn(key, "gives way to --dir, which holds the log too: to keep the log apart, give --commitlog-dir")
+	default:
+		t.set("commitlog-dir", first, key)
+	}
+	if others != "" {
+		t.warn(key, "has several folders, and the log is in one: %s will stay empty, so join the disks into one volume if the log needs their room", others)
+	}
+}
+
+// retentionAge minds that 0 hours keeps nothing for RocketMQ, and everything for the flag.
+func (t *translator) retentionAge() {
+	const key = "fileReservedTime"
+	switch hours, ok := t.number(key, math.MinInt32, math.MaxInt32); {
+	case !ok:
+	case hours < 0: // as getBrokerConfig reports it
+		t.set("retention-age", "0", key)
+		t.warn(key, "is negative, so messages are kept for ever, where RocketMQ would keep none")
+	case hours == 0:
+		t.set("retention-age", "1s", key)
+		t.warn(key, "is 0, so a full segment goes as soon as the groups that consume it have read it")
+	default:
+		t.set("retention-age", fmt.Sprint(min(hours, maxHours), "h"), key)
 	}
 }
 
@@ -102,7 +136,7 @@ func (t *translator) forcedCleaning() {
 		percent = mostPercent
 	}
 	percent = min(max(percent, leastPercent), mostPercent)
-	size := diskSize(cmp.Or(t.effective("dir"), node.DefaultDir))
+	size := diskSize(cmp.Or(t.effective("commitlog-dir"), t.effective("dir"), node.DefaultDir))
 	if size == 0 {
 		t.refuse("cleanFileForciblyEnable", "asks to delete messages when the disk fills, and the disk's size is unknown: give --retention-size")
 		return
@@ -144,19 +178,17 @@ func (t *translator) unsupported() {
 		why   string
 	}{
 		{"controllerDLegerPeers", t.has, "this is a controller's file, and etcd takes its place: give each broker --etcd"},
-		{"brokerConfigPaths", t.has, "run one process for each of the files that it names"},
+		{"brokerConfigPaths", t.has, "a container cannot hold another"},
 		{"enableControllerInNamesrv", t.isOn, "this is a name server's file, and etcd takes its controller's place: give each broker --etcd"},
 		{"enableLmq", t.isOn, noLmq},
 		{"enableMultiDispatch", t.isOn, noLmq},
 		{"messageStorePlugIn", t.has, "the store takes no plug-ins"},
-		{"readOnlyCommitLogStorePaths", t.has, "the store is one directory"},
-		{"fetchNamesrvAddrByAddressServer", t.isOn, listNamesrv},
+		{"fetchNamesrvAddrByAddressServer", func(key string) bool { return t.isOn(key) && t.effective("namesrv") == "" }, listNamesrv},
 		{"fetchNameSrvAddrByDnsLookup", t.isOn, listNamesrv},
 		{"lockInStrictMode", t.isOn, "a queue's lock is on one node only"},
 		{"rejectTransactionMessage", t.isOn, "transactions are always taken"},
 		{"rejectPullConsumerEnable", t.isOn, "pull consumers are always served"},
 		{"duplicationEnable", t.isOn, "producers do not choose their messages' offsets"},
-		{"recallMessageEnable", t.isOn, "a timer cannot be recalled"},
 		{"timerStopEnqueue", t.isOn, "timers cannot be paused"},
 		{"timerStopDequeue", t.isOn, "timers cannot be paused"},
 		{"startAcceptSendRequestTimeStamp", t.isAhead, "sends are taken from the start: give --permission 4 until then"},
@@ -180,6 +212,7 @@ func (t *translator) isAhead(key string) bool {
 func (t *translator) unmet() {
 	for _, k := range []struct{ key, value, instead string }{
 		{"timerWheelEnable", "false", "timers are always taken"},
+		{"recallMessageEnable", "true", "a request to recall a timer gets an error"},
 		{"messageIndexEnable", "false", "keys are always indexed"},
 		{"longPollingEnable", "false", "a pull waits for as long as it asks to"},
 		{"notifyConsumerIdsChangedEnable", "false", "a group always hears when its members change"},

@@ -17,8 +17,12 @@ const (
 	slave       = string(node.Slave)
 )
 
-// failoverKeys ask for another node to take over from a master. Here that is the job of --etcd.
-var failoverKeys = []string{"enableDLegerCommitLog", "enableControllerMode", "enableSlaveActingMaster", "enableRemoteEscape"}
+var (
+	// failoverKeys ask for an elected master. Here that is the job of --etcd.
+	failoverKeys = []string{"enableDLegerCommitLog", "enableControllerMode"}
+	// actingKeys keep the fixed roles, and have a slave stand in for its master in all but sends.
+	actingKeys = []string{"enableSlaveActingMaster", "enableRemoteEscape"}
+)
 
 // replicas sets the node's part, given where the broker listens.
 func (t *translator) replicas(host, port string) {
@@ -116,20 +120,29 @@ func (t *translator) copies(role string, elected bool) {
 		t.set("min-in-sync", strconv.FormatInt(majority, 10), "dLegerPeers")
 	case t.isOn("enableAutoInSyncReplicas") && elected && least > 0:
 		t.set("min-in-sync", strconv.FormatInt(least, 10), "minInSyncReplicas")
-	case copies <= 1 || role == slave || role == syncMaster && copies == node.DefaultMinInSync:
+	case copies <= 1 || role == slave:
+	case role == syncMaster && t.isOn("enableAutoInSyncReplicas") && t.isOn("enableSlaveActingMaster"):
+		t.set("min-in-sync", strconv.FormatInt(max(least, 1), 10), "minInSyncReplicas", "enableAutoInSyncReplicas")
+		if least <= 1 {
+			t.warn("enableAutoInSyncReplicas", "is on, so the master stores messages alone while no slave is in sync: such a send has the status SLAVE_NOT_AVAILABLE")
+		}
+	case role == syncMaster && copies == node.DefaultMinInSync:
 	case elected || role == syncMaster:
 		t.set("min-in-sync", strconv.FormatInt(copies, 10), key)
 	default:
-		t.refuse(key, "is %d, but a send waits for copies only with brokerRole=SYNC_MASTER, or with --etcd", copies)
+		t.warn(key, "is %d, which has no effect, as with RocketMQ: a send waits for replicas only with brokerRole=SYNC_MASTER, or with --etcd", copies)
 	}
 }
 
 func (t *translator) failover() {
-	for _, key := range failoverKeys {
+	for _, key := range slices.Concat(failoverKeys, actingKeys) {
 		switch {
 		case !t.isOn(key):
 		case t.isGiven("etcd"):
 			t.note(key, "is met by --etcd, which elects a leader among the nodes of this brokerName")
+		case slices.Contains(actingKeys, key):
+			t.warn(key, "is met only in part: while a master is down its slave serves consumers, but timers, retries and transaction checks "+
+				"wait for the master. For a node that takes over, give --etcd")
 		default:
 			t.refuse(key, "is not supported: failover is by etcd. Start each node of this brokerName with its file, "+
 				"an empty store and --etcd URLS (see docs/replication.md)")

@@ -111,7 +111,7 @@ func TestAKeyThatIsNotMetIsNamed(t *testing.T) {
 	if harness.Must(t, err); len(file.Settings)+len(file.Warnings)+len(file.Unknown) > 0 {
 		t.Errorf("RocketMQ's defaults gave %+v", file)
 	}
-	for _, line := range strings.Fields("useTLS=true duplicationEnable=true recallMessageEnable=true timerStopDequeue=true " +
+	for _, line := range strings.Fields("useTLS=true duplicationEnable=true timerStopDequeue=true " +
 		`startAcceptSendRequestTimeStamp=99999999999999 socksProxyConfig={"a":{}}`) {
 		key, _, _ := strings.Cut(line, "=")
 		if _, err := translate(t, line, ""); err == nil || !strings.Contains(err.Error(), key) {
@@ -121,5 +121,52 @@ func TestAKeyThatIsNotMetIsNamed(t *testing.T) {
 	file, err = translate(t, "timerWheelEnable=false", "")
 	if harness.Must(t, err); !strings.Contains(fmt.Sprint(file.Warnings), "timers are always taken") {
 		t.Errorf("got the warnings %q", file.Warnings)
+	}
+}
+
+func TestFilesThatStartRocketMQStart(t *testing.T) {
+	const (
+		acting     = "inSyncReplicas=2 enableAutoInSyncReplicas=true enableSlaveActingMaster=true "
+		syncMaster = "replica-listen=127.0.0.1:10912 role=sync-master"
+	)
+	for _, c := range []struct{ file, given, want, warning string }{
+		{"storePathRootDir=/s storePathCommitLog=/l", "", "commitlog-dir=/l dir=/s", ""},
+		{"storePathRootDir=/s/ storePathCommitLog=/s/commitlog/", "", "dir=/s/", ""},
+		{"storePathCommitLog=/l,/m,/n", "", "commitlog-dir=/l", "/m,/n will stay empty"},
+		{"storePathRootDir=/s storePathCommitLog=/l", "dir=/d", "", "gives way to --dir"},
+		{"readOnlyCommitLogStorePaths=/no/such/folder", "", "", ""},
+		{"storePathRootDir=~/s storePathCommitLog=~/s/commitlog", "", "dir=~/s", "part of a folder's name"},
+		{"fileReservedTime=0", "", "retention-age=1s", "a full segment goes"},
+		{"fileReservedTime=-1", "", "retention-age=0", "for ever"},
+		{"fileReservedTime=2147483647", "", "retention-age=876000h", ""},
+		{"brokerRole=ASYNC_MASTER inSyncReplicas=2", "", "replica-listen=127.0.0.1:10912 role=async-master", "inSyncReplicas is 2, which has no effect"},
+		{acting + "brokerRole=SYNC_MASTER minInSyncReplicas=1", "", "min-in-sync=1 " + syncMaster, "stores messages alone"},
+		{acting + "brokerRole=SYNC_MASTER inSyncReplicas=3 minInSyncReplicas=2", "", "min-in-sync=2 " + syncMaster, "met only in part"},
+		{acting + "brokerRole=SLAVE brokerId=1", "", "broker-id=1 role=slave", "met only in part"},
+		{"brokerRole=SYNC_MASTER inSyncReplicas=2 enableAutoInSyncReplicas=true", "", syncMaster, ""},
+		{"namesrv.addr=localhost:2 namesrvAddr=localhost:1", "", "namesrv=localhost:1", "namesrvAddr is on a line with stray characters"},
+		{"fetchNamesrvAddrByAddressServer=true namesrvAddr=localhost:1", "", "namesrv=localhost:1", "brokerName is missing"},
+		{"metricsExporterType=OTLP_GRPC", "", "", "scrape /metrics"},
+		{"recallMessageEnable=true", "", "", "gets an error"},
+	} {
+		file, err := translate(t, lines(c.file), c.given)
+		harness.Must(t, err)
+		got, warnings := flagsOf(file), strings.Join(file.Warnings, "\n")
+		if got != c.want || !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
+			t.Errorf("%+v:\n got %s, and the warnings %q", c, got, warnings)
+		}
+	}
+}
+
+func TestAContainersBrokersInheritItsKeys(t *testing.T) {
+	a, b := harness.WriteFile(t, "storePathRootDir=/a"), harness.WriteFile(t, lines("listenPort=7 namesrvAddr=localhost:2"))
+	container := lines("listenPort=10811 namesrvAddr=localhost:1 brokerConfigPaths=" + a + ":" + b)
+	brokers, err := Load(harness.WriteFile(t, container), nil)
+	harness.Must(t, err)
+	if len(brokers) != 2 || flagsOf(brokers[0]) != "dir=/a namesrv=localhost:1" || flagsOf(brokers[1]) != "listen=127.0.0.1:7 namesrv=localhost:2" {
+		t.Errorf("got %+v", brokers)
+	}
+	if _, err := translate(t, container+"\nuseTLS=true", ""); err == nil {
+		t.Error("the container's demand for TLS was dropped")
 	}
 }

@@ -13,6 +13,7 @@ type Setting struct{ Flag, Value, Keys string }
 
 // A Translation is what a file asks of `serve`.
 type Translation struct {
+	File     string
 	Settings []Setting
 	// Overridden are the settings whose flags were given already.
 	Overridden []Setting
@@ -24,7 +25,6 @@ type Translation struct {
 
 type translator struct {
 	Translation
-	file    string
 	entries []entry
 	given   map[string]string
 	// known has each key that was looked for, under its lower-case form.
@@ -32,17 +32,13 @@ type translator struct {
 	refusals []string
 }
 
-// Translate reads the file at path. Given has the flags that are set already, which win. The error names
-// every key that has a bad value, or whose promise cannot be kept.
-func Translate(path string, given map[string]string) (*Translation, error) {
-	entries, err := readEntries(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	t := &translator{file: path, entries: entries, given: given, known: map[string]string{}}
+func translateEntries(path string, entries []entry, given map[string]string) (*Translation, error) {
+	t := &translator{Translation: Translation{File: path}, entries: entries, given: given, known: map[string]string{}}
 	t.plainKeys()
 	t.replicas(t.addresses())
 	t.store()
+	t.logDir()
+	t.retentionAge()
 	t.forcedCleaning()
 	t.trace()
 	t.access()
@@ -119,8 +115,10 @@ func (t *translator) leftovers() {
 	for _, e := range t.entries {
 		switch meant := t.misspelt(e); {
 		case t.known[strings.ToLower(e.key)] != "" || commentMark.MatchString(e.key):
-		case meant != "":
+		case slices.Contains(securityKeys, meant) && !t.isOn(meant):
 			t.refuse(meant, "is on a line with stray characters: write %s=VALUE with a plain =, or start the line with #", meant)
+		case meant != "":
+			t.warn(meant, "is on a line with stray characters, which is skipped as RocketMQ skips it: write %s=VALUE with a plain =", meant)
 		case !plainKey.MatchString(e.key) || strings.Trim(e.value, "=") == "": // as on a line of Base64
 			strays++
 		case tuningKey.MatchString(e.key):

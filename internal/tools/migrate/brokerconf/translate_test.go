@@ -24,7 +24,11 @@ func translate(t *testing.T, text, given string) (*Translation, error) {
 		name, value, _ := strings.Cut(flag, "=")
 		flags[name] = value
 	}
-	return Translate(path, flags)
+	brokers, err := Load(path, flags)
+	if err != nil {
+		return nil, err
+	}
+	return brokers[0], nil
 }
 
 func flagsOf(file *Translation) string {
@@ -121,17 +125,15 @@ func TestARefusalNamesItsKey(t *testing.T) {
 		"aclEnable=false AclEnable=true":                  "aclEnable is there as both",
 		"authorizationEnabled=true":                       "authorizationEnabled asks for ACL 2.0",
 		"tls.server.mode=enforcing":                       "tls.server.mode is not read",
-		"inSyncReplicas=2":                                "inSyncReplicas is 2",
 		"brokerRole=SLAVE":                                "brokerId must be 1 or more",
-		"fileReservedTime=0":                              `fileReservedTime is "0"`,
+		"fetchNamesrvAddrByAddressServer=true":            "list the name servers",
+		"brokerConfigPaths=/no/such.conf":                 "cannot read /no/such.conf, which brokerConfigPaths",
 		"maxMessageSize=1024*1024":                        "maxMessageSize is",
 		"listenPort=65536":                                "listenPort is",
 		"brokerIP1=192.0.2.1:10911":                       "brokerIP1 is",
-		"storePathRootDir=/s storePathCommitLog=/l":       "storePathCommitLog is not one folder within",
+		"readOnlyCommitLogStorePaths=.":                   "holds a part of RocketMQ's log",
 		`storePathRootDir=D:\rocketmq`:                    "storePathRootDir has a control character",
-		"storePathRootDir=~/store":                        "storePathRootDir starts with ~",
 		"storePathRootDir=/\xd6\xd0":                      "storePathRootDir has a value that is not UTF-8",
-		"metricsExporterType=OTLP_GRPC":                   "metricsExporterType is OTLP_GRPC",
 		"b\x00r\x00":                                      "NUL bytes",
 		"#" + strings.Repeat("x", maxFileSize) + " a=too": "larger than the limit",
 	} {

@@ -54,7 +54,7 @@ func (t *translator) path(key string) string {
 	if value != "" && value != t.raw(key) {
 		t.refuse(key, "has a # that could be a comment or part of the path: put a comment on a line of its own")
 	} else if strings.IndexAny(value, `"'~`) == 0 {
-		t.refuse(key, "starts with %c, which only a shell would understand: give the plain path", value[0])
+		t.warn(key, "starts with %c, which is part of a folder's name here, as it is for RocketMQ: no shell reads this file", value[0])
 	}
 	return value
 }

@@ -1,0 +1,69 @@
+// Package container runs several brokers in one process, as RocketMQ's mqbrokercontainer does.
+// They share the memory budget and nothing else.
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/storage/store"
+)
+
+// Share gives each broker an equal part of the process's memory, and checks that they can run side by side.
+func Share(brokers []*node.Config) error {
+	dirs := map[string]bool{}
+	for i, b := range brokers {
+		dir, err := filepath.Abs(b.Dir)
+		switch {
+		case err != nil:
+			return err
+		case dirs[dir]:
+			return fmt.Errorf("two brokers of the container have their store in %s: give each file its own storePathRootDir, and no --dir", b.Dir)
+		case len(b.Namesrvs) == 0:
+			return errors.New("the brokers of a container need a name server: give namesrvAddr or --namesrv")
+		}
+		dirs[dir] = true
+		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, host.Memory())/int64(len(brokers)), false
+		if i > 0 { // only one of them can have these ports
+			b.NamesrvListen, b.HTTPMayMove = "", true
+		}
+	}
+	return nil
+}
+
+// Run serves until ctx ends or a broker fails, which stops the others. It calls ready once all of them serve.
+func Run(ctx context.Context, brokers []*node.Config, ready func()) error {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		var heap int64
+		for _, b := range brokers { // as for a lone node, the heap leaves room for the store's buffers and for the kernel
+			heap += b.Memory - min(b.Memory/4, store.DefaultMemory) - b.Memory/8
+		}
+		debug.SetMemoryLimit(heap)
+	}
+	var serving atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for _, b := range brokers {
+		b.Ready = func(node.Addresses) {
+			if serving.Add(1) == int64(len(brokers)) {
+				ready()
+			}
+		}
+		group.Go(func() error {
+			if err := node.Run(ctx, *b); err != nil {
+				return fmt.Errorf("%s: %w", b.BrokerName, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,132 @@
+package datadir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/segment"
+)
+
+// A log that is kept apart from its store has two links:
+//
+//	DIR/commitlog -> LOGDIR/segments   by which the store finds its log
+//	LOGDIR/owner  -> DIR               which keeps a second store, or a copy of DIR, out of that log
+//
+// The segments have a folder of their own because LOGDIR may be a mount point, or hold other files.
+const (
+	segmentsName = "segments"
+	ownerName    = "owner"
+)
+
+// linkLog makes the link to a new store's log, or checks that of an old one.
+func (l Layout) linkLog(dryRun bool) error {
+	logDir, err := filepath.Abs(l.LogDir)
+	if err != nil {
+		return err
+	}
+	dir, err := filepath.Abs(l.Dir)
+	if err != nil {
+		return err
+	}
+	own, segments := filepath.Join(dir, segment.DirName), filepath.Join(logDir, segmentsName)
+	if err := cmp.Or(store.CheckDir(l.Dir), CheckDurable(logDir, l.AllowVolatile)); err != nil {
+		return err
+	}
+	linked, _ := os.Readlink(own) // "" for a folder, and for a new store
+	switch {
+	case isSameFile(own, segments), isSameFile(own, logDir), linked == "" && isPartOf(logDir, dir):
+		return nil
+	case linked == segments:
+		return fmt.Errorf("%s is missing: is its disk mounted?", segments)
+	case linked != "":
+		return fmt.Errorf("the store's log is in %s: stop the broker, move that folder to %s, and point the link %s at it", linked, segments, own)
+	case exists(own), exists(filepath.Join(dir, segment.ManifestName)):
+		return fmt.Errorf("the store was made with its log in %s: stop the broker, move that folder to %s, and put a link to it in its place", own, segments)
+	case hasSegments(logDir):
+		return errors.New("it holds the log of a RocketMQ broker: copy that store with `uringmq import`, or give another directory")
+	case hasSegments(segments), isOwnedByAnother(dir, segments):
+		return errors.New("it holds the log of another store: give each broker its own")
+	case dryRun:
+		return nil
+	}
+	if err := cmp.Or(makeSyncedDir(dir), link(own, segments)); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+// ClaimLog records that the store in dir owns the log that it links to, unless another store does.
+// A copy of dir has the same link, and opening the copy would delete the segments that its manifest lacks.
+func ClaimLog(dir string, dryRun bool) error {
+	segments, _ := os.Readlink(filepath.Join(dir, segment.DirName)) // "" for a folder
+	if !filepath.IsAbs(segments) || filepath.Base(segments) != segmentsName {
+		return nil
+	}
+	owner := ownerLink(segments)
+	if isOwnedByAnother(dir, segments) {
+		other, _ := os.Readlink(owner) // it has just been followed
+		return fmt.Errorf("the log in %s belongs to the store in %s: to copy a store, use `uringmq backup`", segments, other)
+	}
+	if dryRun || isSameFile(owner, dir) {
+		return nil
+	}
+	if previous, err := os.Readlink(owner); err == nil && !isSameFile(filepath.Join(previous, segment.DirName), segments) {
+		_ = os.Remove(owner) // the store was moved; if this fails, so does Symlink
+	}
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.Symlink(dir, owner) // of two stores that start at once, one fails here
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take the log in %s: %w", segments, err)
+	}
+	return syncDir(filepath.Dir(owner))
+}
+
+func ownerLink(segments string) string { return filepath.Join(filepath.Dir(segments), ownerName) }
+
+// isOwnedByAnother reports whether the recorded owner is not dir, and still uses the log.
+func isOwnedByAnother(dir, segments string) bool {
+	owner := ownerLink(segments)
+	return !isSameFile(owner, dir) && isSameFile(filepath.Join(owner, segment.DirName), segments)
+}
+
+// isPartOf reports whether path is in dir and on the same file system. The store's own folder then does as well as path.
+func isPartOf(path, dir string) bool {
+	within, err := filepath.Rel(dir, path)
+	if err != nil || !filepath.IsLocal(within) {
+		return false
+	}
+	var inner, outer unix.Stat_t
+	for path != dir && unix.Stat(path, &inner) != nil {
+		path = filepath.Dir(path)
+	}
+	return path == dir || unix.Stat(dir, &outer) == nil && inner.Dev == outer.Dev
+}
+
+func hasSegments(dir string) bool {
+	entries, _ := os.ReadDir(dir) // what cannot be read is for the store to report
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		_, numbered := disk.ParseNumberedName(entry.Name())
+		return numbered
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isSameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
