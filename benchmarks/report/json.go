@@ -8,9 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/uringmq/uringmq/internal/base/bom"
 	"github.com/uringmq/uringmq/internal/base/escape"
 )
 
@@ -32,7 +30,7 @@ func Read(path string) (r *Report, err error) {
 	}
 	defer func() { _ = file.Close() }() // it was only read
 	r = new(Report)
-	err = json.NewDecoder(transform.NewReader(io.LimitReader(file, maxFileSize), unicode.BOMOverride(transform.Nop))).Decode(r)
+	err = json.NewDecoder(bom.NewReader(io.LimitReader(file, maxFileSize))).Decode(r)
 	if err == nil && (len(r.Results) == 0 || slices.ContainsFunc(r.Results, func(x Result) bool { return len(x.RateByRun) == 0 || len(x.P99ByRun) == 0 })) {
 		err = errors.New("it lacks results")
 	}

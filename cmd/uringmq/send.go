@@ -8,9 +8,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/uringmq/uringmq/internal/base/bom"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
@@ -87,7 +86,7 @@ func untilDone(ctx context.Context, job func() error) error {
 }
 
 func eachLine(input io.Reader, use func([]byte) error) error {
-	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(bom.NewReader(input))
 	lines.Buffer(nil, record.MaxBodySize+len("\r\n"))
 	number := 1
 	for ; lines.Scan(); number++ {

@@ -11,8 +11,8 @@ import (
 	"unicode"
 
 	"github.com/magiconair/properties"
-	encodings "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/uringmq/uringmq/internal/base/bom"
 )
 
 const maxFileSize = 1 << 20
@@ -28,7 +28,7 @@ func readEntries(path string) ([]entry, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, encodings.BOMOverride(transform.Nop)), maxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(bom.NewReader(file), maxFileSize+1))
 	text := strings.ReplaceAll(string(content), "\r\n", "\n") // the parser would end a continued line at the \n
 	switch {
 	case err != nil:
