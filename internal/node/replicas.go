@@ -212,14 +212,18 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 
 // Follow implements replica.Service.
 func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) error {
-	if n.Role != Slave {
+	if len(n.Etcd) > 0 {
 		n.announce()
 		n.turnAway(ctx, func() bool { return false })
 		return nil
 	}
 	role := registrar.Role{ID: n.BrokerID}
+	if n.Role != Slave { // a master that waits for its slaves serves as one of them does
+		role.ReplicaAddress = n.replicaAddress
+		defer n.routes.Withdraw()
+	}
 	// A slave that lacks topics or offsets would tell consumers that they have none.
-	whole := func() bool { return s.IsWhole() && len(s.Topics()) > 0 }
+	whole := func() bool { return s.IsWhole() && (len(s.Topics()) > 0 || n.Role != Slave) }
 	if !whole() {
 		n.routes.SetTopics(nil)
 		n.routes.SetRole(role) // by which it learns of its master

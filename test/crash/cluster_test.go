@@ -63,8 +63,9 @@ type cluster struct {
 	hosts      []*host
 	over       <-chan struct{}
 	background sync.WaitGroup
-	// spared keeps its data, and behind is the host whose directory was last set back.
-	spared, behind *host
+	// spared keeps its data, and behind are the hosts whose directories were last set back.
+	spared *host
+	behind []*host
 	// mayLose allows damage of which no sound copy is left.
 	mayLose bool
 	counts  store.DamageCounts
@@ -103,6 +104,13 @@ type life struct {
 func (c *cluster) fail(format string, args ...any) {
 	c.t.Helper()
 	c.t.Errorf("%s\nreplay with: go test ./test/crash -run TestClusters -seed %d -faults 1 -node-logs", fmt.Sprintf(format, args...), c.seed)
+}
+
+func (c *cluster) minInSync() int {
+	if c.fixed {
+		return 1 + int(c.seed/4%2)
+	}
+	return 2
 }
 
 func (c *cluster) count(what string) {
@@ -203,7 +211,7 @@ func (c *cluster) start(h *host) {
 		case !c.fixed:
 			err = m.RunElected(ctx, ledger{c, l}, 2)
 		case h == c.hosts[0]:
-			err = m.RunMaster(ctx, true, 1+int(c.seed/4%2))
+			err = m.RunMaster(ctx, true, c.minInSync())
 		default:
 			err = m.RunSlave(ctx, func(bool) string { return c.hosts[0].name })
 		}

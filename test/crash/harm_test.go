@@ -18,13 +18,14 @@ import (
 const restoreTime = 3 * time.Second
 
 // harms are the counts that show that each kind of fault has struck.
-var harms = []string{"bits flipped", "blocks zeroed", "blocks zeroed everywhere", "nodes wiped", "directories restored", "etcd rolled back", "etcd emptied"}
+var harms = []string{"bits flipped", "blocks zeroed", "blocks zeroed everywhere", "nodes wiped", "directories restored", "etcd rolled back", "etcd emptied",
+	"two directories restored", "masters restored before their slaves start"}
 
 func (c *cluster) harm(kind int, h *host) (struck bool) {
 	if h == c.spared {
 		h = c.hosts[(slices.Index(c.hosts, h)+1+c.IntN(2))%3]
 	}
-	if !c.sparedHasAll() {
+	if !c.sparedHasAll() || c.countBehind(nil) > 1 {
 		return false
 	}
 	switch harms[kind] {
@@ -37,14 +38,23 @@ func (c *cluster) harm(kind int, h *host) (struck bool) {
 	case "nodes wiped":
 		struck = c.setBack(h, func() { c.replaceDisk(h) })
 	case "directories restored":
-		struck = len(h.backups) > 0 && c.setBack(h, func() { h.device = h.backups[c.IntN(len(h.backups))].Snapshot(c.Uint64()) })
+		struck = len(h.backups) > 0 && c.setBack(h, func() { c.restore(h) })
 	case "etcd rolled back":
 		struck = c.restoreEtcd(false)
 	case "etcd emptied":
 		struck = c.restoreEtcd(true)
+	case "two directories restored", "masters restored before their slaves start":
+		if c.fixed {
+			kind, struck = len(harms)-1, c.restoreMasterAlone()
+		} else {
+			kind, struck = len(harms)-2, c.restoreTwo()
+		}
 	}
 	if struck {
 		c.count(harms[kind])
+		if *verbose {
+			c.t.Logf("%v: %s (%s)", time.Now().UTC(), harms[kind], h.name)
+		}
 	}
 	return struck
 }
@@ -76,8 +86,9 @@ func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
 	// Damage to the last batches looks like a torn write, which is another host's turn to be set back.
 	const margin = 24 << 10
 	type file struct {
-		data []byte
-		end  int
+		data       []byte
+		end        int
+		compressed bool
 	}
 	var files []file
 	told := c.toldEnd() - margin
@@ -97,9 +108,13 @@ func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
 			end = 0
 		}
 		if end > segment.HeaderSize && span > 0 {
-			files = append(files, file{data, end})
+			files = append(files, file{data, end, size != uint64(span)})
 		}
 	})
+	// A store does not open if its log seems to end inside a compressed file that was trimmed.
+	if last := len(files) - 1; h.life == nil && last >= 0 && files[last].compressed {
+		files = files[:last]
+	}
 	if len(files) == 0 || !h.holds(told+margin) && h.life != nil {
 		return false
 	}
@@ -149,20 +164,81 @@ func (c *cluster) zeroEverywhere() bool {
 
 // setBack gives a host an empty or an older directory, once the one before it has caught up again.
 func (c *cluster) setBack(h *host, replace func()) bool {
-	if c.behind != nil && c.behind != h && !c.behind.holds(c.toldEnd()) {
+	if c.countBehind(h) > 0 {
 		return false
 	}
 	c.crash(h, true)
 	replace()
-	if c.behind = h; c.fixed && h == c.hosts[0] {
-		// Nothing but a slave that calls within its first seconds can tell a master what it has lost.
-		c.healBut(h)
-		time.Sleep(5 * time.Second)
-		c.heal()
-		time.Sleep(5 * time.Second)
+	c.behind = []*host{h}
+	if c.fixed && h == c.hosts[0] {
 		c.count("masters set back")
+		if c.minInSync() == 1 { // it goes on alone unless a slave calls within its first seconds
+			c.healBut(h)
+			time.Sleep(5 * time.Second)
+			c.heal()
+			time.Sleep(5 * time.Second)
+		}
 	}
 	return true
+}
+
+// countBehind counts the hosts that were set back and have not caught up, but for one.
+func (c *cluster) countBehind(except *host) int {
+	c.behind = slices.DeleteFunc(c.behind, func(h *host) bool { return h.holds(c.toldEnd()) })
+	return len(slices.DeleteFunc(slices.Clone(c.behind), func(h *host) bool { return h == except }))
+}
+
+func (c *cluster) restore(h *host) { h.device = h.backups[c.IntN(len(h.backups))].Snapshot(c.Uint64()) }
+
+// restoreMasterAlone starts a master on an older directory, beside a slave that has fallen behind.
+// The slave that has everything comes later.
+func (c *cluster) restoreMasterAlone() bool {
+	master := c.hosts[0]
+	if c.minInSync() == 1 || c.spared == master || len(master.backups) == 0 {
+		return false
+	}
+	c.healBut(nil)
+	time.Sleep(5 * time.Second)
+	c.crash(c.unspared()[1], true)
+	time.Sleep(3 * time.Second)
+	if !c.sparedHasAll() || !c.setBack(master, func() { c.restore(master) }) {
+		return false
+	}
+	c.startWithoutSpared()
+	return true
+}
+
+// restoreTwo gives two nodes older directories at once, and starts them while the third is down.
+func (c *cluster) restoreTwo() bool {
+	// Nothing can reveal a restore that loses only the last second, so the set first makes progress.
+	c.heal()
+	time.Sleep(5 * time.Second)
+	before := c.toldEnd()
+	time.Sleep(time.Second)
+	progressed := c.toldEnd() > before
+	time.Sleep(2 * time.Second)
+	if !progressed || !c.sparedHasAll() || len(c.spared.backups) == 0 {
+		return false
+	}
+	c.behind = c.unspared()
+	for _, h := range c.hosts {
+		c.crash(h, true)
+	}
+	for _, h := range c.behind {
+		c.restore(h)
+	}
+	c.startWithoutSpared()
+	return true
+}
+
+func (c *cluster) unspared() []*host {
+	return slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool { return h == c.spared })
+}
+
+func (c *cluster) startWithoutSpared() {
+	c.crash(c.spared, true)
+	c.healBut(c.spared)
+	time.Sleep(8 * time.Second)
 }
 
 func (c *cluster) restoreEtcd(empty bool) bool {

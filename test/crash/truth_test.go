@@ -90,7 +90,9 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 		return s.Err()
 	}
 	q := topic.Queues()[0]
-	if isNewest && q.Visible() < promised {
+	// A master that has lost its list of slaves cannot know that it is behind, but it takes no send.
+	isCutOff := l.fixed && leader.Refusal() != nil && len(leader.Status().Nodes) == 1
+	if isNewest && !isCutOff && q.Visible() < promised {
 		l.fail("%s leads with %d messages, but clients were told of %d", l.name, q.Visible(), promised)
 	}
 	ctx, stop := context.WithCancel(ctx)

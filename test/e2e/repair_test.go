@@ -221,3 +221,70 @@ func TestASlaveKeepsItsNameBesideAnEmptiedMaster(t *testing.T) {
 		t.Errorf("the consumer got %q", got)
 	}
 }
+
+// restoreAfterOneSend stops a master and its slave, and gives the master a directory that lacks the last message.
+// The slave has that message, but stops before it can know that it was acknowledged.
+func restoreAfterOneSend(t *testing.T, role node.Role) (master, slave *fixture) {
+	master, slave = newPair(t, role, "first")
+	master.halt()
+	older := t.TempDir()
+	must(t, os.CopyFS(older, os.DirFS(master.config.Dir)))
+	master.start()
+	master.awaitSlave()
+	master.send("", "second")
+	master.awaitSlave()
+	slave.halt()
+	master.halt()
+	must(t, os.RemoveAll(filepath.Join(slave.config.Dir, "checkpoint")))
+	master.config.Dir = older
+	return master, slave
+}
+
+func TestARestoredMasterThatGoesOnAloneNeverHasItsSlaveTruncate(t *testing.T) {
+	for _, role := range []node.Role{node.AsyncMaster, node.SyncMaster} {
+		t.Run(string(role), func(t *testing.T) {
+			t.Parallel()
+			master, slave := restoreAfterOneSend(t, role)
+			if role == node.SyncMaster {
+				master.config.MinInSync = 1
+			}
+			master.start()
+			_, err := master.Do(t.Context(), queue.SendRequest(nil, []byte("other")), wire.NoSlave)
+			must(t, err)
+			slave.start()
+			harness.Eventually(t, "the slave says what has happened", func() bool { return slave.log.has("may be the only copy") })
+			master.Close()
+			if err := master.stop(); err == nil || !strings.Contains(err.Error(), "has lost messages that its slave has") {
+				t.Errorf("the master ended with %v", err)
+			}
+			slave.holds(queue, "first second")
+		})
+	}
+}
+
+func TestASyncMasterServesOnlyReadsUntilItsSlaveHasCalled(t *testing.T) {
+	t.Parallel()
+	master, slave := restoreAfterOneSend(t, node.SyncMaster)
+	master.start()
+	master.holds(queue, "first")
+	if err := master.CreateTopic(t.Context(), "new", 1); !client.HasCode(err, wire.Unavailable) || !master.log.has(slave.config.ReplicaListen) {
+		t.Errorf("a write got %v, or the log does not name the slave", err)
+	}
+	slave.start()
+	master.awaitSlave()
+	master.redial()
+	master.send("", "third")
+	master.holds(queue, "first second third")
+}
+
+func TestASyncMasterGoesOnWithoutASlaveThatIsRetired(t *testing.T) {
+	t.Parallel()
+	master, slave := newPair(t, node.SyncMaster, "first")
+	slave.halt()
+	master.restart()
+	must(t, replica.Forget(t.Context(), nil, master.config.ReplicaListen, slave.config.ReplicaListen))
+	newSlave(master, store.Options{SegmentSize: 1 << 20})
+	master.awaitSlave()
+	master.redial()
+	master.send("", "second")
+}

@@ -84,6 +84,13 @@ func (e *election) prepare(ctx context.Context, f *follower, state State) (inSyn
 	if err := e.takeBest(ctx, f, v, own); err != nil {
 		return nil, err
 	}
+	if !state.Committed.isIn(own.History) {
+		if unheard := slices.Concat(v.absent, v.old); len(unheard) > 0 {
+			return nil, errNotYet(fmt.Sprintf("its log lacks what etcd says was committed, up to offset %d, and %s cannot be asked: start it, or retire it with `uringmq cluster --master %s --forget ADDRESS`",
+				state.Committed.Offset, strings.Join(unheard, " or "), e.Address))
+		}
+		e.Logger.Error("no member has all that etcd says was committed; going on with the best log", "committed", state.Committed.Offset, "end", own.History.End)
+	}
 	if !e.hasHeardEnough(v, state, own) {
 		return nil, errNotYet(fmt.Sprintf("%s may have a newer log, and cannot be asked: start it, or retire it with `uringmq cluster --master %s --forget ADDRESS`",
 			strings.Join(v.absent, " or "), e.Address))
@@ -129,7 +136,7 @@ func (e *election) takeBest(ctx context.Context, f *follower, v canvass, own *re
 		if !r.isBetter(own) {
 			continue
 		}
-		reshape, err := yieldTo(ctx, f.store, r.History)
+		reshape, err := yieldTo(ctx, f.store, 0, r.History)
 		if err != nil && r.Term <= own.Term {
 			continue // each has what the other lacks, and that one will be refused as a follower
 		} else if err != nil {

@@ -70,9 +70,10 @@ func (r *report) isBetter(own *report) bool {
 }
 
 // yieldTo says what a store must do before it can copy a better log. It gives up
-// what it has committed itself only if no message is among that.
-func yieldTo(ctx context.Context, s *store.Store, better store.History) (*store.Reshape, error) {
+// what it has committed itself, or has below keep, only if no message is among that.
+func yieldTo(ctx context.Context, s *store.Store, keep int64, better store.History) (*store.Reshape, error) {
 	own := s.History()
+	own.Committed = max(own.Committed, keep)
 	shared, related := own.SharedWith(better)
 	if own.Origin != better.Origin && s.LastStoreTime() == 0 {
 		own = store.History{}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 const (
@@ -128,7 +130,11 @@ func (e *election) stand(ctx context.Context, f *follower, state State, leaderle
 			return State{}, err
 		}
 	}
-	next := State{Term: state.Term + 1, Leader: f.node(), InSync: append(inSync, f.node())}
+	own := f.store.History()
+	next := State{Term: state.Term + 1, Leader: f.node(), InSync: append(inSync, f.node()), Committed: positionIn(own.Tenures, own.Committed)}
+	if state.Committed.isIn(own) {
+		next.Committed = later(next.Committed, state.Committed)
+	}
 	if won, _ := e.view.swap(ctx, state, next); !won { // the poll reports an error
 		return State{}, nil
 	}
@@ -169,8 +175,16 @@ func (e *election) leadTerm(ctx context.Context, won State) error {
 	err := e.lead(ctx, term, rules{
 		term: won.Term, waits: true, copies: e.minInSync, inSync: without(won.InSync, won.Leader),
 		mayRecord:  func() bool { return !e.view.failing.Load() && !e.view.isLost() },
-		ledgerLost: e.view.isLost, mayBeAlone: e.mayBeAlone,
-		record: func(ctx context.Context, followers []Node) error {
+		ledgerLost: e.view.isLost, mayBeAlone: e.mayBeAlone, judge: e.hasBetterLog,
+		recordCommitted: func(ctx context.Context, committed Position) {
+			// What a leader commits alone is on no other node, so nobody could be asked for it.
+			if basis, _, _ := e.view.current(); basis.Term == won.Term && len(basis.InSync) > 1 && committed.Offset > basis.Committed.Offset && !e.view.failing.Load() {
+				next := basis
+				next.Committed = committed
+				_, _ = e.view.swap(ctx, basis, next) // the older position stays true
+			}
+		},
+		record: func(ctx context.Context, followers []Node, committed Position) error {
 			// It writes even what the ledger seems to hold already, so that no earlier swap can still happen.
 			for {
 				basis, _, _ := e.view.current()
@@ -178,7 +192,7 @@ func (e *election) leadTerm(ctx context.Context, won State) error {
 					return errDeposed
 				}
 				next := basis
-				next.InSync = append(slices.Clip(followers), won.Leader)
+				next.InSync, next.Committed = append(slices.Clip(followers), won.Leader), later(basis.Committed, committed)
 				if swapped, err := e.view.swap(ctx, basis, next); swapped || err != nil {
 					return err
 				}
@@ -189,4 +203,13 @@ func (e *election) leadTerm(ctx context.Context, won State) error {
 		e.Logger.Warn("deposed", "term", won.Term)
 	}
 	return err
+}
+
+// hasBetterLog reports whether a follower has a log that this leader should copy.
+func (e *election) hasBetterLog(ctx context.Context, s *store.Store, h hello) (bool, error) {
+	if !h.report().isBetter(e.report(s)) {
+		return false, nil
+	}
+	_, conflict := yieldTo(ctx, s, 0, h.History)
+	return conflict == nil, nil
 }

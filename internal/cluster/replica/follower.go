@@ -37,6 +37,8 @@ type follower struct {
 	heard time.Time
 	// startingSince is when the leader first said that it is starting, or zero.
 	startingSince time.Time
+	// leaderAddress is what the node that last responded calls itself.
+	leaderAddress string
 	// trouble is the last one that was logged.
 	trouble string
 	// called is raised when a call has been accepted, or has found nobody.
@@ -146,6 +148,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 		return err
 	}
 	defer c.closeWith(ctx)()
+	f.leaderAddress = cmp.Or(w.Address, address)
 	if w.Verdict == notLeading {
 		return errors.New("it does not lead")
 	}
@@ -172,7 +175,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 		return fmt.Errorf("%w by %s: %s", errRefused, address, w.Reason)
 	}
 	if term == 0 {
-		f.roster.change(func(file *rosterFile) { file.Master = address })
+		f.roster.change(func(file *rosterFile) { file.Master = f.leaderAddress })
 	}
 	if err := f.noteTerm(term); err != nil {
 		return err

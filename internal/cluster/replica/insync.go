@@ -39,7 +39,7 @@ func (p *peer) isOverdue() bool { return p.standing > outside && time.Since(p.go
 func (l *Leader) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.roster.admit(membership{Node{l.Address, l.store.Incarnation()}, newestVersion})
+	l.roster.admit(membership{Node{l.Address, l.store.Incarnation()}, newestVersion, l.isMaster})
 	for _, node := range l.inSync {
 		l.peers[node] = &peer{standing: listed, goal: l.store.Streamable(), goalAt: time.Now()}
 	}
@@ -62,9 +62,11 @@ func (l *Leader) connect(h hello, c *conn) bool {
 		p.conn.close()
 	}
 	p.conn, p.namesrv = c, h.Namesrv
-	l.roster.admit(membership{h.Node, max(h.Version, h.Newest)})
+	if l.isMaster {
+		l.roster.retireFormerAddress(h.Node, func(n Node) bool { return l.peers[n] != nil && l.peers[n].conn != nil })
+	}
+	l.roster.admit(h.membership())
 	l.roster.include(h.Members...)
-	l.hadFollower.Store(true)
 	l.store.RetryMending()
 	if h.LacksQueueEnds {
 		l.store.RequestSnapshot()
@@ -160,7 +162,7 @@ func (l *Leader) review() error {
 	}
 	if l.unrecorded && l.record != nil {
 		l.mu.Unlock()
-		err := l.record(l.ctx, staying)
+		err := l.record(l.ctx, staying, l.committedPosition())
 		if l.mu.Lock(); err != nil {
 			l.updateRefusal()
 			return err

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
@@ -17,6 +20,14 @@ import (
 
 // diskPatience is how long one write may take before an elected leader lets another try.
 const diskPatience = 5 * time.Second
+
+// A leader records its committed position once a second while the log grows. But etcd keeps every
+// revision unless it is told to compact, so after positionBurst writes there is one in each positionRefill.
+const (
+	positionInterval = time.Second
+	positionBurst    = 600
+	positionRefill   = 5 * time.Minute
+)
 
 // errDeposed also ends the store's waits, and so reaches clients.
 var errDeposed = fmt.Errorf("%w: this node no longer leads", flush.ErrClosed)
@@ -38,13 +49,19 @@ type rules struct {
 	// inSync are the followers that are waited for from the start.
 	inSync []Node
 	// record, if set, must succeed before a change of the in-sync set counts.
-	record func(context.Context, []Node) error
+	record func(context.Context, []Node, Position) error
 	// mayRecord, if set, is false while record would fail. A follower that joined then could not be dropped again.
 	mayRecord func() bool
 	// mayBeAlone, if set, must allow that the last followers are dropped. It is told when one was last heard.
 	mayBeAlone func(heard time.Time) error
 	// ledgerLost, if set, is true once the ledger has gone back to an older state.
 	ledgerLost func() bool
+	// judge reports whether the leader must step down for a follower. An error stops the node.
+	judge func(context.Context, *store.Store, hello) (bool, error)
+	// onLink, if set, is called before a follower gets its first batch.
+	onLink func()
+	// recordCommitted, if set, tells the ledger how far the log is committed.
+	recordCommitted func(context.Context, Position)
 	// offsets are those that a slave took while this master was down.
 	offsets []offsets.Position
 }
@@ -54,6 +71,8 @@ type Leader struct {
 	*Member
 	rules
 	store *store.Store
+	// epochs end with the leader's own.
+	epochs []store.Tenure
 	// ctx ends the links.
 	ctx   context.Context
 	links sync.WaitGroup
@@ -83,6 +102,12 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	if err != nil {
 		return err
 	}
+	epochs := s.History().Tenures
+	if m.isMaster && r.waits {
+		m.roster.change(func(f *rosterFile) {
+			f.SyncEpochs = lastOf(append(slices.Clip(f.SyncEpochs), epochs[len(epochs)-1].ID))
+		})
+	}
 	if err := m.noteTerm(r.term); err != nil {
 		return errors.Join(err, m.close(s))
 	}
@@ -92,12 +117,13 @@ func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
 	defer giveUp()
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
-	l := &Leader{Member: m, rules: r, store: s, ctx: linked, stop: stop, heard: began, peers: map[Node]*peer{}}
+	l := &Leader{Member: m, rules: r, store: s, epochs: epochs, ctx: linked, stop: stop, heard: began, peers: map[Node]*peer{}}
 	l.begin()
 	m.leader.Store(l)
 	l.links.Go(l.watch)
 	if r.record != nil {
 		l.links.Go(func() { l.watchDisk(giveUp) })
+		l.links.Go(l.recordProgress)
 	}
 	m.setGreeter(l.greet)
 
@@ -154,6 +180,7 @@ func (l *Leader) handOver() {
 	if l.store.Quiesce(ctx) != nil && l.store.Err() == nil {
 		return
 	}
+	l.recordPosition(ctx)
 	// A follower that is not waited for gets a moment for the last batches.
 	for tries := 0; tries < 20 && l.hasLag(); tries++ {
 		pause(ctx, retryPause/10)
@@ -243,6 +270,25 @@ func (l *Leader) watchDisk(giveUp func()) {
 			l.Logger.Error("resigning, since the disk does not answer")
 			l.greeter.Store(nil)
 			giveUp()
+		}
+	}
+}
+
+func (l *Leader) committedPosition() Position { return positionIn(l.epochs, l.store.Committed()) }
+
+func (l *Leader) recordPosition(ctx context.Context) {
+	if l.recordCommitted != nil {
+		l.recordCommitted(ctx, l.committedPosition())
+	}
+}
+
+// recordProgress keeps the ledger's committed position recent, within a budget of writes.
+func (l *Leader) recordProgress() {
+	budget := rate.NewLimiter(rate.Every(positionRefill), positionBurst)
+	for recorded := int64(0); pause(l.ctx, positionInterval); {
+		if committed := l.store.Committed(); committed > recorded && l.mayRecord() && budget.Allow() {
+			l.recordPosition(l.ctx)
+			recorded = committed
 		}
 	}
 }

@@ -3,9 +3,12 @@ package replica
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 const (
@@ -24,8 +27,38 @@ type State struct {
 	Leader Node  `json:"leader"`
 	// InSync includes the leader.
 	InSync []Node `json:"in_sync"`
+	// Committed is a position that was committed. A log that lacks it has gone back in time.
+	// Nodes of version 1 ignore it, and write the state without it.
+	Committed Position `json:"committed,omitzero"`
 	// Revision rises with every change.
 	Revision int64 `json:"-"`
+}
+
+// A Position is a log offset, with the epoch of the batch that ends there. Two logs that have it are the same up to it.
+type Position struct {
+	Epoch  uint64 `json:"epoch,string"`
+	Offset int64  `json:"offset"`
+}
+
+func positionIn(epochs []store.Tenure, offset int64) Position {
+	for _, epoch := range slices.Backward(epochs) {
+		if epoch.Start < offset {
+			return Position{epoch.ID, offset}
+		}
+	}
+	return Position{}
+}
+
+// isIn reports whether a log reaches the position, or has expired it.
+func (p Position) isIn(h store.History) bool {
+	return p.Offset <= h.Start || p.Offset <= h.End && positionIn(h.Tenures, p.Offset) == p
+}
+
+func later(a, b Position) Position {
+	if b.Offset > a.Offset {
+		return b
+	}
+	return a
 }
 
 // isNewer goes by the term first, since revisions begin again in a ledger that was restored, and then so does a term.
@@ -136,7 +169,12 @@ func (v *view) advance(state State) {
 		v.endTerm()
 		v.term, v.endTerm = context.WithCancel(context.Background())
 	}
+	// A new position alone is not worth an fsync of the roster.
+	onlyPosition := state.Term == v.state.Term && len(state.InSync) > 1 && slices.Equal(state.InSync, v.state.InSync)
 	v.state = state
+	if onlyPosition {
+		return
+	}
 	v.roster.change(func(f *rosterFile) { f.State, f.Revision = state, state.Revision })
 	for _, n := range state.InSync {
 		v.roster.include(membership{Node: n})

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,12 @@ func (l *Leader) greet(c *conn, h hello) {
 		h.History = store.History{} // it began a set of its own while the ledger was empty, and no message came
 	}
 	reshape, err := align(own, h.History)
+	yields := false
+	if !h.StatusOnly && h.Term == l.term && (err != nil || l.isMaster) {
+		var conflict error
+		yields, conflict = l.yieldsTo(h)
+		err = cmp.Or(conflict, err)
+	}
 	switch {
 	case h.StatusOnly:
 		w.Status = l.Status()
@@ -39,7 +46,7 @@ func (l *Leader) greet(c *conn, h hello) {
 		return
 	case h.Term != l.term:
 		w.Verdict = notLeading
-	case (err != nil || reshape != nil && l.isMaster) && l.yieldsTo(h):
+	case yields:
 		w.Verdict = starting
 	case err != nil:
 		l.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
@@ -51,6 +58,9 @@ func (l *Leader) greet(c *conn, h hello) {
 		w.Verdict, w.Reshape = reshaping, reshape
 	case l.connect(h, c):
 		defer l.disconnect(h.Node, c)
+		if l.onLink != nil {
+			l.onLink()
+		}
 		if err := l.serveLink(c, h); l.ctx.Err() == nil && !errors.Is(err, io.EOF) {
 			l.Logger.Warn("a follower's link has ended", "follower", h.Node.Address, "error", err)
 		}
@@ -62,17 +72,17 @@ func (l *Leader) greet(c *conn, h hello) {
 }
 
 // yieldsTo stops leading if a follower that cannot be aligned has the better log.
-func (l *Leader) yieldsTo(h hello) bool {
+func (l *Leader) yieldsTo(h hello) (bool, error) {
 	better, err := l.judge(l.ctx, l.store, h)
 	switch {
 	case err != nil:
 		l.stop(err)
 	case better:
-		l.Logger.Warn("stepping down, since a follower has a better log", "follower", h.Node.Address)
-		l.roster.admit(membership{h.Node, max(h.Version, h.Newest)})
+		l.Logger.Warn("stepping down, since a follower may have a better log", "follower", h.Node.Address)
+		l.roster.admit(h.membership())
 		l.stop(errOutdone)
 	}
-	return better && err == nil
+	return better, err
 }
 
 func (l *Leader) serveLink(c *conn, h hello) error {

@@ -86,10 +86,7 @@ type Member struct {
 	confirmed time.Time
 
 	isMaster bool
-	// No slave has what a master has written from firstEnd on, unless it has hadFollower.
-	firstEnd    int64
-	hadFollower atomic.Bool
-	lenders     lenders
+	lenders  lenders
 	// master is where a slave calls.
 	master atomic.Pointer[string]
 }

@@ -96,6 +96,7 @@ func (m *Member) accept(ctx context.Context) {
 }
 
 func (m *Member) greet(ctx context.Context, c *conn, h hello) {
+	c.ownAddress = m.Address
 	var err error
 	c.version, err = negotiate(h.Version, h.Newest)
 	switch greeter := m.greeter.Load(); {

@@ -24,6 +24,8 @@ type membership struct {
 	Node
 	// Version is the newest of the protocol that it spoke, or 0 if that is unknown.
 	Version int
+	// WasMaster is set if the node last ran as a master. Another master has then replaced it, and does not wait for it.
+	WasMaster bool `json:",omitempty"`
 }
 
 // A rosterFile is what a node remembers of its set, beside its log.
@@ -37,8 +39,10 @@ type rosterFile struct {
 	Revision int64
 	// Term is that of the last leader with whose log this one was aligned.
 	Term int64
-	// Master is the address at which a slave has last followed.
+	// Master is the address of the master that the node last followed as a slave.
 	Master string
+	// SyncEpochs are the last epochs that the node began as a synchronous master.
+	SyncEpochs []uint64 `json:",omitempty"`
 }
 
 type roster struct {
@@ -63,7 +67,7 @@ func (r *roster) change(do func(*rosterFile)) {
 	do(&r.file)
 }
 
-func lastOf[T membership | string](list []T) []T { return list[max(len(list)-maxMembers, 0):] }
+func lastOf[T membership | string | uint64](list []T) []T { return list[max(len(list)-maxMembers, 0):] }
 
 // admit remembers a node that has connected.
 func (r *roster) admit(member membership) {
@@ -82,6 +86,22 @@ func (r *roster) admit(member membership) {
 		}
 		f.Members, f.Retired = lastOf(append(others, member)), lastOf(retired)
 	})
+}
+
+// retireFormerAddress retires the member whose directory now calls from a new address. If
+// that member is running, or calls later, the directory was copied, and both are members.
+func (r *roster) retireFormerAddress(n Node, isRunning func(Node) bool) {
+	r.change(func(f *rosterFile) {
+		i := slices.IndexFunc(f.Members, func(m membership) bool { return m.Incarnation == n.Incarnation && !m.WasMaster })
+		if i >= 0 && !f.lists(n.Address) && !slices.Contains(f.Retired, n.Address) && !isRunning(f.Members[i].Node) {
+			f.retire(f.Members[i].Address)
+		}
+	})
+}
+
+func (f *rosterFile) retire(address string) {
+	f.Members = slices.DeleteFunc(slices.Clone(f.Members), func(old membership) bool { return old.Address == address })
+	f.Retired = lastOf(append(slices.Clip(f.Retired), address))
 }
 
 // include adds the members that are new, unless they were retired.
@@ -141,8 +161,7 @@ func (m *Member) forget(address string) (err error) {
 			err = fmt.Errorf("%q is no member of this set", address)
 			return
 		}
-		f.Members = slices.DeleteFunc(slices.Clone(f.Members), func(old membership) bool { return old.Address == address })
-		f.Retired = lastOf(append(slices.Clip(f.Retired), address))
+		f.retire(address)
 	})
 	if err != nil {
 		return err
@@ -176,6 +195,7 @@ func (m *Member) loadRoster(s *store.Store) error {
 		file = rosterFile{Set: m.Set, Address: m.Address}
 		if m.isMaster && was.Set == m.Set && was.Master != "" {
 			file.Retired = []string{was.Address} // the other slaves still list a promoted one under its old name
+			file.Master = was.Master
 		}
 	}
 	file.State.Revision = file.Revision

@@ -82,10 +82,14 @@ type hello struct {
 	// Blank, Partial and Members are as in a report.
 	Blank, Partial bool
 	Members        []membership
-	// Master is the address at which a slave has followed before.
+	// Master is the address of the master that a slave has followed before.
 	Master string
 	// LacksQueueEnds asks for a snapshot.
 	LacksQueueEnds bool
+}
+
+func (h hello) membership() membership {
+	return membership{Node: h.Node, Version: max(h.Version, h.Newest)}
 }
 
 func (h hello) report() *report {
@@ -108,6 +112,8 @@ type welcome struct {
 	// Version is the one that was negotiated. Version 1 leaves it out.
 	Version int
 	Verdict verdict
+	// Address is the node's own, whatever the caller dialled. Version 1 leaves it out.
+	Address string         `json:",omitempty"`
 	Reason  string         `json:",omitempty"`
 	Reshape *store.Reshape `json:",omitempty"`
 	From    int64          `json:",omitempty"`
@@ -131,7 +137,9 @@ type conn struct {
 	payload []byte
 	limit   int
 	version int
-	sending wait.SlowLock
+	// ownAddress goes into each welcome.
+	ownAddress string
+	sending    wait.SlowLock
 }
 
 func newConn(socket net.Conn) *conn {
@@ -222,7 +230,7 @@ func (c *conn) receiveBytes() ([]byte, error) {
 }
 
 func (c *conn) welcome(w welcome) error {
-	w.Version = c.version
+	w.Version, w.Address = c.version, c.ownAddress
 	return sendJSON(c, kindWelcome, w)
 }
 
