@@ -7,6 +7,6 @@ var logSabotages = []sabotage{
 		"w.log.disk.Writes.Start([]disk.Op{{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: w.op[0].Offset}})"},
 	{"no periodic sync", "TestCrashes", "segment/writer.go", "w.log.disk.Syncs.Do(ops)", "w.log.disk.Syncs.Do(ops[:0])"},
 	{"no epoch check", "TestCrashes", "segment/replay.go", " && s.epoch == m.Epoch", ""},
-	{"no directory sync", "TestCrashes", "segment/prepare.go", "return l.disk.SyncDir(l.dir)", "return nil"},
+	{"no directory sync", "TestCrashes", "segment/allocator.go", "return l.disk.SyncDir(l.dir)", "return nil"},
 	{"no sync of what survived a kill", "TestCrashes", "segment/resume.go", "if err := file.Sync(); err != nil", "if err := error(nil); err != nil"},
 }
