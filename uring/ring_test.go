@@ -31,7 +31,8 @@ func setUp(t *testing.T, depth int) (*uring.Ring, *os.File) {
 func waitForAll(t *testing.T, ring *uring.Ring) []uring.Completion {
 	out := make([]uring.Completion, ring.Pending())
 	n, err := ring.Wait(out, len(out))
-	if must(t, err); n != len(out) {
+	must(t, err)
+	if n != len(out) {
 		t.Fatalf("got %d of %d completions", n, len(out))
 	}
 	return out
@@ -46,7 +47,7 @@ func TestBatchesWrapAroundTheRing(t *testing.T) {
 			must(t, ring.Write(int(f.Fd()), block(n), int64(n*size), uring.WriteFlags(n%2)*uring.DataSync, n))
 		}
 		if err := ring.Fsync(int(f.Fd()), true, 0); !errors.Is(err, uring.ErrFull) {
-			t.Fatalf("a full ring answered %v", err)
+			t.Fatalf("a full ring returned %v", err)
 		}
 		must(t, ring.Submit())
 		waitForAll(t, ring)
@@ -90,7 +91,7 @@ func TestCloseWaitsForPendingOperations(t *testing.T) {
 		t.Errorf("the file holds %q", data)
 	}
 	if err := ring.Read(int(f.Fd()), nil, 0, 0); !errors.Is(err, os.ErrClosed) {
-		t.Errorf("a closed ring answered %v", err)
+		t.Errorf("a closed ring returned %v", err)
 	}
 }
 

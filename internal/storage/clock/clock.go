@@ -15,22 +15,25 @@ import (
 )
 
 const (
-	// Tolerance is the largest step of the wall clock that is followed without doubt.
+	// Tolerance is the largest step of the wall clock that is followed at once.
 	Tolerance = time.Minute
-	// Stepout is how long a larger step must last to be believed. It is ntpd's.
+	// Stepout is how long a larger step must last to be believed. ntpd uses the same name and value.
 	Stepout = 5 * time.Minute
 	// confirmAfter is how long a forward step can be undone without waiting for Stepout.
 	confirmAfter = 24 * time.Hour
 )
 
 // State is what a Clock keeps from one start to the next. An offset is a Unix time less Elapsed.
+// Checkpoints store the fields by name, so they cannot be renamed.
 type State struct {
+	// Elapsed is the time that has provably passed since the first start.
 	Elapsed time.Duration
-	// Offset is the one that is believed, since the Elapsed of OffsetSince.
+	// Offset is the offset that is believed, and OffsetSince the value of Elapsed when it last stepped.
 	Offset, OffsetSince time.Duration
 	// Floor is the offset before the forward steps that are not confirmed yet.
 	Floor time.Duration
-	// Doubted is the wall clock's offset while that is ignored, and otherwise Offset.
+	// Doubted is the wall clock's own offset, and DoubtedSince the value of Elapsed when that
+	// last stepped. It differs from Offset while the wall clock is ignored.
 	Doubted, DoubtedSince time.Duration
 	// BootID and Uptime let the next start count the time in between.
 	BootID string
@@ -47,7 +50,7 @@ type Clock struct {
 	state State
 }
 
-// Start resumes from saved. If that is nil, there is nothing to hold against the wall clock.
+// Start resumes from saved. If that is nil, it believes the wall clock.
 func Start(host Host, saved *State) *Clock {
 	bootID, uptime := host.BootID(), host.Uptime()
 	wall, _ := host.Now()
@@ -65,7 +68,7 @@ func Start(host Host, saved *State) *Clock {
 	return c
 }
 
-// Now is as cheap as time.Now.
+// Now returns the believed time. It is as cheap as time.Now.
 func (c *Clock) Now() time.Time {
 	wall, monotonic := c.host.Now()
 	if believed := monotonic + time.Duration(c.lead.Load()); (wall - believed).Abs() > Tolerance {
@@ -74,7 +77,7 @@ func (c *Clock) Now() time.Time {
 	return time.Unix(0, int64(wall))
 }
 
-// Tick judges the wall clock, and returns the state. It is due about once a second.
+// Tick decides whether to believe the wall clock, and returns the state. Call it about once a second.
 func (c *Clock) Tick() State {
 	c.mu.Lock()
 	defer c.mu.Unlock()

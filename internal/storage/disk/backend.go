@@ -38,9 +38,9 @@ func ParseBackend(name string) (Backend, error) {
 var errNoDirectIO = errors.New("the file system does not support O_DIRECT in 4 KiB blocks; use ext4 or XFS")
 
 // Open returns the real disk that holds the existing directory dir. If Auto
-// had to step down, stepDown gives the cause and its remedy. A backend asked
-// for by name that cannot be had is an error.
-func Open(dir string, want Backend) (d *Disk, stepDown string, err error) {
+// had to fall back, fallback gives the cause and its remedy. A backend that
+// is asked for by name never falls back: if it is unavailable, Open fails.
+func Open(dir string, want Backend) (d *Disk, fallback string, err error) {
 	backend := want
 	if want == Auto {
 		backend = Uring
@@ -48,23 +48,23 @@ func Open(dir string, want Backend) (d *Disk, stepDown string, err error) {
 	if backend != PageCache {
 		err = probeDirect(dir)
 		if want == Auto && errors.Is(err, errNoDirectIO) {
-			backend, stepDown = PageCache, err.Error()
+			backend, fallback = PageCache, err.Error()
 		} else if err != nil {
 			return nil, "", fmt.Errorf("I/O backend %s in %s: %w", want, dir, err)
 		}
 	}
 	d, err = New(osFS{backend}, backend)
 	if want == Auto && errors.Is(err, uring.ErrUnavailable) {
-		stepDown = err.Error()
+		fallback = err.Error()
 		d, err = New(osFS{DirectCalls}, DirectCalls)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("I/O backend %s: %w", want, err)
 	}
-	return d, stepDown, nil
+	return d, fallback, nil
 }
 
-// probeDirect prefers a file that exists, so that it works on a full disk.
+// probeDirect finds out whether dir allows O_DIRECT. It prefers a file that exists, so that it works on a full disk.
 func probeDirect(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -91,7 +91,7 @@ func probeFile(path string) error {
 	} else if err != nil {
 		return err
 	}
-	// Since Linux 6.1 a file system can state its alignment, or with 0 that it would quietly buffer.
+	// Since Linux 6.1 a file system reports its alignment. Zero means that it would quietly use the page cache.
 	var stat unix.Statx_t
 	if unix.Statx(f.fd, "", unix.AT_EMPTY_PATH, unix.STATX_DIOALIGN, &stat) == nil && stat.Mask&unix.STATX_DIOALIGN != 0 {
 		if stat.Dio_offset_align == 0 || max(stat.Dio_offset_align, stat.Dio_mem_align) > BlockSize {

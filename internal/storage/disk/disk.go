@@ -1,11 +1,16 @@
 // Package disk is the one seam between the store and storage. Everything above
 // it reaches files through an FS, so the same code runs on io_uring, on plain
 // system calls and on a simulated device.
+//
+// The contract is as weak as Linux's. A file's contents are durable only after an
+// fsync or a durable write, and its name only after an fsync of its directory. A power
+// cut keeps any part of the rest, sector by sector. A failed fsync may have dropped data.
 package disk
 
 import (
 	"errors"
 	"io"
+	"slices"
 	"syscall"
 )
 
@@ -52,8 +57,8 @@ type File interface {
 	Name() string
 	Size() (int64, error)
 	Sync() error
-	// WriteOut hands a range of the page cache to the device. It makes nothing
-	// durable, but spares a later Sync one burst that would hold up commits.
+	// WriteOut hands a range of the page cache to the device. It makes nothing durable,
+	// but keeps a later Sync from writing it all in one burst that would hold up commits.
 	WriteOut(offset, length int64) error
 	// Allocate grows the file to size and reserves the space.
 	Allocate(size int64) error
@@ -91,6 +96,7 @@ func IsShortage(err error) bool {
 const (
 	readQueues = 4
 	readDepth  = 64
+	writeDepth = 4
 )
 
 // A Disk is an FS with the I/O queues of one store. Reads have queues of their
@@ -105,14 +111,10 @@ type Disk struct {
 	all     []*Queue
 }
 
-// New sets up all the queues at once, so that none can be refused later.
+// New sets up all the queues at once, so that none can fail for lack of resources later.
 func New(fs FS, backend Backend) (*Disk, error) {
 	d := &Disk{FS: fs, backend: backend, reads: make(chan *Queue, readQueues)}
-	for i := range 2 + readQueues {
-		depth := readDepth
-		if i < 2 {
-			depth = 4
-		}
+	for _, depth := range append([]int{writeDepth, writeDepth}, slices.Repeat([]int{readDepth}, readQueues)...) {
 		driver, err := fs.NewDriver(depth)
 		if err != nil {
 			return nil, errors.Join(err, d.Close())

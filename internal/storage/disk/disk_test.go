@@ -35,7 +35,8 @@ func exercise(t *testing.T, d *disk.Disk, path string) {
 	for i := range blocks {
 		reads = append(reads, disk.Op{Buf: read[i*size:][:size], Offset: int64(i * size)})
 	}
-	if must(t, d.ReadBatch(path, reads)); !bytes.Equal(read, written) {
+	must(t, d.ReadBatch(path, reads))
+	if !bytes.Equal(read, written) {
 		t.Error("other bytes were read than were written")
 	}
 	if err := d.ReadBatch(path, []disk.Op{{Buf: read, Offset: size}}); !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -47,9 +48,10 @@ func exercise(t *testing.T, d *disk.Disk, path string) {
 func TestBackends(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		dir := t.TempDir()
-		d, stepDown, err := disk.Open(dir, backend)
-		if must(t, err); d.Backend() != backend || stepDown != "" || len(harness.Files(t, dir)) > 0 {
-			t.Errorf("got %s (%s), and the files %v", d.Backend(), stepDown, harness.Files(t, dir))
+		d, fallback, err := disk.Open(dir, backend)
+		must(t, err)
+		if d.Backend() != backend || fallback != "" || len(harness.Files(t, dir)) > 0 {
+			t.Errorf("got %s (%s), and the files %v", d.Backend(), fallback, harness.Files(t, dir))
 		}
 		exercise(t, d, filepath.Join(dir, "file"))
 	})
@@ -58,7 +60,8 @@ func TestBackends(t *testing.T) {
 func TestShortAndInterruptedTransfersAreFinished(t *testing.T) {
 	device := simdisk.New(1)
 	device.SetFaults(simdisk.Faults{Transient: 0.6})
-	if exercise(t, device.Boot().Disk(), "/file"); device.Counts().Transients == 0 {
+	exercise(t, device.Boot().Disk(), "/file")
+	if device.Counts().Transients == 0 {
 		t.Error("nothing was interrupted")
 	}
 }

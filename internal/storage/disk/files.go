@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// TempSuffix marks a file that is not finished. One that a crash left is rubbish.
+// TempSuffix marks a file that is not finished. One that a crash left behind can be deleted.
 const TempSuffix = ".tmp"
 
 // NumberedName is the 20-digit name of the file that starts at n.
@@ -28,6 +28,15 @@ func With(fs FS, path string, mode OpenMode, use func(File) error) error {
 		return err
 	}
 	return errors.Join(use(f), f.Close())
+}
+
+// Size returns the size of the file at path.
+func Size(fs FS, path string) (size int64, err error) {
+	err = With(fs, path, 0, func(f File) error {
+		size, err = f.Size()
+		return err
+	})
+	return size, err
 }
 
 // ReadFile returns a whole file of at most limit bytes.
@@ -51,7 +60,7 @@ func ReadFile(fs FS, path string, limit int64) (data []byte, err error) {
 func Replace(fs FS, path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
 	err := With(fs, temp, Create, func(f File) error {
-		w := bufio.NewWriterSize(&GentleWriter{File: f}, gentlePiece)
+		w := bufio.NewWriterSize(&ThrottledWriter{File: f}, pieceSize)
 		if err := write(w); err != nil {
 			return err
 		}
@@ -69,7 +78,7 @@ func Replace(fs FS, path string, write func(io.Writer) error) error {
 	return fs.SyncDir(filepath.Dir(path))
 }
 
-// ReplaceWith is Replace for contents that are at hand.
+// ReplaceWith is Replace for contents that are in memory.
 func ReplaceWith(fs FS, path string, data []byte) error {
 	return Replace(fs, path, func(w io.Writer) error {
 		_, err := w.Write(data)

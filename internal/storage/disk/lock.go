@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	lockPatience = time.Second
-	lockRetry    = 10 * time.Millisecond
+	lockTimeout = time.Second
+	lockRetry   = 10 * time.Millisecond
 )
 
-// Byte-range locks stand on these bytes. They are beyond the end of any file, because SMB refuses I/O in a locked range.
+// Byte-range locks are taken on these bytes. They are beyond the end of any file, because SMB rejects I/O in a locked range.
 const (
 	writerByte = 1<<62 + iota
 	pinByte
@@ -32,7 +32,7 @@ func (f *osFile) lockOn(fileSystem uint32) error {
 	if f.writable && emulatesFlock(fileSystem) {
 		try = func() error { return f.tryLockByte(unix.F_WRLCK, writerByte) }
 	}
-	for waited := time.Duration(0); waited < lockPatience; waited += lockRetry {
+	for waited := time.Duration(0); waited < lockTimeout; waited += lockRetry {
 		// POSIX lets fcntl report a conflict with either error.
 		if err := try(); !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
 			return err

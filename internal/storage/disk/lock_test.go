@@ -5,12 +5,17 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"golang.org/x/sys/unix"
 )
 
 // Byte-range locks behave on any file system as they do on NFS, where they are the only kind.
 func TestAWritersLockAndAPinDoNotConflictOnNFS(t *testing.T) {
+	synctest.Test(t, lockAndPinOnNFS) // the second writer waits out lockTimeout
+}
+
+func lockAndPinOnNFS(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {

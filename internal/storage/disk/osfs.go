@@ -123,7 +123,7 @@ func (f *osFile) WriteOut(offset, length int64) error {
 }
 
 func (f *osFile) Allocate(size int64) error {
-	// On ext4 an attempt that must fail first takes all the space there is, from everybody.
+	// On ext4 an fallocate that is too large takes all free space before it fails, so the space is checked first.
 	var file unix.Stat_t
 	var space unix.Statfs_t
 	if unix.Fstat(f.fd, &file) == nil && unix.Fstatfs(f.fd, &space) == nil && space.Blocks > 0 &&

@@ -24,7 +24,7 @@ const (
 
 func (k OpKind) String() string { return [...]string{"read", "write", "write", "sync"}[k] }
 
-// An Op is one I/O operation. A Queue uses up Buf and Offset as it proceeds.
+// An Op is one I/O operation. After a short transfer, a Queue advances Buf and Offset.
 type Op struct {
 	Kind   OpKind
 	File   File
@@ -104,7 +104,7 @@ func (q *Queue) Wait() error {
 			if r.Err == nil {
 				idle = 0
 			}
-			if q.err == nil && q.settle(r, idle < maxIdleAttempts) {
+			if q.err == nil && q.record(r, idle < maxIdleAttempts) {
 				q.add(r.Tag)
 				active++
 			}
@@ -119,8 +119,8 @@ func (q *Queue) Wait() error {
 	}
 }
 
-// settle accounts for one attempt and reports whether its Op needs another.
-func (q *Queue) settle(r Result, mayRetry bool) bool {
+// record accounts for one attempt and reports whether its Op needs another.
+func (q *Queue) record(r Result, mayRetry bool) bool {
 	op := &q.ops[r.Tag]
 	err := r.Err
 	switch {
@@ -136,13 +136,14 @@ func (q *Queue) settle(r Result, mayRetry bool) bool {
 	case mayRetry && interrupted(err):
 		return true
 	}
-	if q.err = (&fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}); op.Kind == Read {
+	q.err = &fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}
+	if op.Kind == Read {
 		q.err = fmt.Errorf("%w (%d bytes at offset %d)", q.err, len(op.Buf), op.Offset)
 	}
 	return false
 }
 
-// interrupted is true of the errors after which the device has done nothing wrong.
+// interrupted is true of the errors that do not come from the device, after which a retry is safe.
 func interrupted(err error) bool {
 	return errors.Is(err, syscall.EINTR) || errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ECANCELED)
 }

@@ -6,7 +6,7 @@ import "golang.org/x/sys/unix"
 // Bsize is only the best size for I/O, which on virtiofs can be hundreds of times that.
 func BlockBytes(space *unix.Statfs_t, blocks uint64) int64 { return int64(blocks) * space.Frsize }
 
-// Space is a file system's, in bytes.
+// Space is the capacity of a file system, in bytes.
 type Space struct {
 	// Free is what an ordinary user can still allocate.
 	Free, Size int64

@@ -7,7 +7,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 )
 
-func TestARemovalIsGentleUntilItsCallerIsBehind(t *testing.T) {
+func TestARemovalIsThrottledUntilItsCallerIsBehind(t *testing.T) {
 	for behindAfter, want := range map[int]int{0: 0, 2: 2, 4: 4, 100: 6} {
 		device := simdisk.New(1)
 		d := device.Boot().Disk()
@@ -22,9 +22,10 @@ func TestARemovalIsGentleUntilItsCallerIsBehind(t *testing.T) {
 			}
 			return nil
 		}})
-		must(t, disk.RemoveGently(d, paths, func() bool { return pieces >= behindAfter }))
+		must(t, disk.RemoveThrottled(d, paths, func() bool { return pieces >= behindAfter }))
 		left, err := d.List("/")
-		if must(t, err); pieces != want || len(left) > 0 {
+		must(t, err)
+		if pieces != want || len(left) > 0 {
 			t.Errorf("behind after %d pieces: freed %d, want %d, and left %v", behindAfter, pieces, want, left)
 		}
 	}

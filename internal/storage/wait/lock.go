@@ -5,9 +5,9 @@ import (
 	"sync"
 )
 
-// A SlowLock is a mutex for holding across I/O. A wait for it can be given up,
-// and counts as blocked on the simulated device, whose clock stands still while
-// any goroutine waits for a sync.Mutex. The zero value is unlocked.
+// A SlowLock is a mutex for holding across I/O. Unlike a wait for a sync.Mutex, a wait
+// for it can be cancelled, and does not stop the simulated clock of testing/synctest.
+// The zero value is unlocked.
 type SlowLock struct {
 	once sync.Once
 	held chan struct{}
@@ -21,7 +21,7 @@ func (l *SlowLock) slot() chan struct{} {
 // Lock waits for the lock.
 func (l *SlowLock) Lock() { l.slot() <- struct{}{} }
 
-// LockContext waits for the lock until ctx ends.
+// LockContext waits for the lock until ctx ends. It takes a free lock even after that.
 func (l *SlowLock) LockContext(ctx context.Context) error {
 	select {
 	case l.slot() <- struct{}{}:

@@ -1,4 +1,5 @@
-// Package wait holds what the store's goroutines wait on.
+// Package wait holds the primitives that goroutines wait on: watermarks, signals, a lock and a sleep.
+// All of them block on channels or timers, so that testing/synctest can run its simulated clock past them.
 package wait
 
 import (
@@ -9,14 +10,13 @@ import (
 )
 
 // A Watermark is a number that only rises, from zero, and can be waited for.
-// Waiting allocates only while the number of
-// concurrent waiters reaches a new peak.
+// Waiters are reused, so a wait allocates only when their number reaches a new peak.
 type Watermark struct {
 	value atomic.Int64
 
 	mu      sync.Mutex
 	waiting []*waiter
-	idle    *waiter
+	idle    *waiter // a list of those to reuse
 	err     error
 }
 
@@ -27,17 +27,17 @@ type waiter struct {
 }
 
 // Load returns the current value.
-func (m *Watermark) Load() int64 { return m.value.Load() }
+func (wm *Watermark) Load() int64 { return wm.value.Load() }
 
-// Advance raises the mark to value, unless it is already there.
-func (m *Watermark) Advance(value int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if value <= m.value.Load() {
+// Advance raises the watermark to value, unless it is already there.
+func (wm *Watermark) Advance(value int64) {
+	wm.mu.Lock()
+	defer wm.mu.Unlock()
+	if value <= wm.value.Load() {
 		return
 	}
-	m.value.Store(value)
-	m.waiting = slices.DeleteFunc(m.waiting, func(w *waiter) bool {
+	wm.value.Store(value)
+	wm.waiting = slices.DeleteFunc(wm.waiting, func(w *waiter) bool {
 		if w.target > value {
 			return false
 		}
@@ -48,59 +48,60 @@ func (m *Watermark) Advance(value int64) {
 
 // Fail makes every wait for a higher value, present or future, return err.
 // Fail(nil) lets waits block again.
-func (m *Watermark) Fail(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.err = err; err == nil {
+func (wm *Watermark) Fail(err error) {
+	wm.mu.Lock()
+	defer wm.mu.Unlock()
+	wm.err = err
+	if err == nil {
 		return
 	}
-	for _, w := range m.waiting {
+	for _, w := range wm.waiting {
 		w.result <- err
 	}
-	m.waiting = nil
+	wm.waiting = nil
 }
 
-// Wait blocks until the mark has reached target.
-func (m *Watermark) Wait(ctx context.Context, target int64) error {
-	if m.value.Load() >= target {
+// Wait blocks until the watermark has reached target.
+func (wm *Watermark) Wait(ctx context.Context, target int64) error {
+	if wm.value.Load() >= target {
 		return nil
 	}
-	w, err := m.enlist(target)
+	w, err := wm.enlist(target)
 	if w == nil {
 		return err
 	}
 	select {
 	case err = <-w.result:
-		m.mu.Lock()
+		wm.mu.Lock()
 	case <-ctx.Done():
-		m.mu.Lock()
-		if i := slices.Index(m.waiting, w); i >= 0 {
-			m.waiting = slices.Delete(m.waiting, i, i+1)
+		wm.mu.Lock()
+		if i := slices.Index(wm.waiting, w); i >= 0 {
+			wm.waiting = slices.Delete(wm.waiting, i, i+1)
 			err = ctx.Err()
 		} else {
 			err = <-w.result
 		}
 	}
-	w.next, m.idle = m.idle, w
-	m.mu.Unlock()
+	w.next, wm.idle = wm.idle, w
+	wm.mu.Unlock()
 	return err
 }
 
-// enlist returns no waiter if the outcome is already known.
-func (m *Watermark) enlist(target int64) (*waiter, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.value.Load() >= target {
+// enlist adds a waiter, or returns nil if the outcome is already known.
+func (wm *Watermark) enlist(target int64) (*waiter, error) {
+	wm.mu.Lock()
+	defer wm.mu.Unlock()
+	if wm.value.Load() >= target {
 		return nil, nil
 	}
-	if m.err != nil {
-		return nil, m.err
+	if wm.err != nil {
+		return nil, wm.err
 	}
-	w := m.idle
+	w := wm.idle
 	if w == nil {
 		w = &waiter{result: make(chan error, 1)}
 	}
-	m.idle, w.target = w.next, target
-	m.waiting = append(m.waiting, w)
+	wm.idle, w.target = w.next, target
+	wm.waiting = append(wm.waiting, w)
 	return w, nil
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func TestMarkWakesOnlyThoseItReaches(t *testing.T) {
+func TestAWatermarkWakesOnlyThoseItReaches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m Watermark
 		broken := errors.New("broken")
@@ -19,7 +19,8 @@ func TestMarkWakesOnlyThoseItReaches(t *testing.T) {
 		synctest.Wait()
 		m.Advance(10)
 		m.Advance(3)
-		if synctest.Wait(); len(results) != 2 || <-results != nil || <-results != nil || m.Load() != 10 {
+		synctest.Wait()
+		if len(results) != 2 || <-results != nil || <-results != nil || m.Load() != 10 {
 			t.Fatalf("at %d, the wrong waits ended", m.Load())
 		}
 		m.Fail(broken)

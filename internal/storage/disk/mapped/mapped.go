@@ -46,7 +46,7 @@ type File struct {
 	cache *Cache
 	path  string
 	users int
-	place *list.Element // nil once the cache has let go
+	entry *list.Element // in recent, or nil once evicted
 }
 
 // NewCache returns a cache of up to limit mappings, beside those in use.
@@ -60,7 +60,7 @@ func (c *Cache) Acquire(path string, length int) (*File, error) {
 	defer c.mu.Unlock()
 	if f := c.byPath[path]; f != nil {
 		f.users++
-		c.recent.MoveToFront(f.place)
+		c.recent.MoveToFront(f.entry)
 		return f, nil
 	}
 	f := &File{cache: c, path: path, users: 1}
@@ -71,7 +71,7 @@ func (c *Cache) Acquire(path string, length int) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.byPath[path], f.place = f, c.recent.PushFront(f)
+	c.byPath[path], f.entry = f, c.recent.PushFront(f)
 	if c.recent.Len() > c.limit {
 		c.evict(c.recent.Back().Value.(*File))
 	}
@@ -105,14 +105,14 @@ func (c *Cache) Close() {
 }
 
 func (c *Cache) evict(f *File) {
-	c.recent.Remove(f.place)
+	c.recent.Remove(f.entry)
 	delete(c.byPath, f.path)
-	f.place = nil
+	f.entry = nil
 	f.unmapIfUnused()
 }
 
 func (f *File) unmapIfUnused() {
-	if f.users == 0 && f.place == nil {
+	if f.users == 0 && f.entry == nil {
 		_ = f.Close() // fails only for a range that is not mapped
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Damage shows change the contents of each file in dir, in order. What it changes is durable at once.
+// Damage calls change with the contents of each file in dir, in order. Whatever it changes is durable at once.
 func (d *Device) Damage(dir string, change func(name string, data []byte)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

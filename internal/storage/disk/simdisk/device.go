@@ -8,6 +8,7 @@
 package simdisk
 
 import (
+	"cmp"
 	"errors"
 	"hash/fnv"
 	"io/fs"
@@ -112,7 +113,8 @@ func (p *Process) Disk() *disk.Disk {
 func (p *Process) KillAfter(calls int, onCrash func(Call)) {
 	p.device.mu.Lock()
 	defer p.device.mu.Unlock()
-	if p.callsLeft, p.onCrash = calls, onCrash; calls == 0 {
+	p.callsLeft, p.onCrash = calls, onCrash
+	if calls == 0 {
 		p.onCrash = nil
 	}
 }
@@ -134,7 +136,7 @@ func (p *Process) Dead() bool {
 // PowerCut kills the process and loses a random part of all that is not synced.
 func (d *Device) PowerCut() { d.cutPower(newCut) }
 
-// WorstPowerCut is a PowerCut that spares nothing unsynced.
+// WorstPowerCut is a PowerCut that loses all that is not synced.
 func (d *Device) WorstPowerCut() {
 	d.cutPower(func(random *rand.Rand) *cut { return &cut{Rand: random, survivors: map[*inode]*inode{}} })
 }
@@ -155,8 +157,8 @@ func (d *Device) random(call Call, salt uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(d.seed^hash.Sum64(), uint64(time.Now().UnixNano())*0x9E3779B97F4A7C15+salt))
 }
 
-// A fate is what becomes of one call.
-type fate struct {
+// An outcome is what becomes of one call.
+type outcome struct {
 	*rand.Rand
 	// err is set if the call fails. It may then have happened in part, or in full.
 	err  error
@@ -164,20 +166,20 @@ type fate struct {
 }
 
 // happens reports whether a step that is all or nothing takes place.
-func (f fate) happens() bool { return f.err == nil || f.IntN(2) == 0 }
+func (o outcome) happens() bool { return o.err == nil || o.IntN(2) == 0 }
 
-// do lets a call's time pass, draws its fate, and runs effect under the device's lock.
-func (p *Process) do(call Call, effect func(fate) error) error {
+// do lets a call's time pass, draws its outcome, and runs effect under the device's lock.
+func (p *Process) do(call Call, effect func(outcome) error) error {
 	d := p.device
 	d.mu.Lock()
 	faults := d.faults
 	d.mu.Unlock()
-	f := fate{Rand: d.random(call, 0), full: faults.Full}
+	o := outcome{Rand: d.random(call, 0), full: faults.Full}
 	if faults.Latency > 0 {
-		time.Sleep(1 + time.Duration(f.Int64N(int64(faults.Latency))))
+		time.Sleep(1 + time.Duration(o.Int64N(int64(faults.Latency))))
 	}
 	if faults.Hook != nil {
-		f.err = faults.Hook(call)
+		o.err = faults.Hook(call)
 	}
 
 	d.mu.Lock()
@@ -185,23 +187,20 @@ func (p *Process) do(call Call, effect func(fate) error) error {
 	if p.dead {
 		return &fs.PathError{Op: call.Op, Path: call.Path, Err: ErrDead}
 	}
-	d.trace = d.trace*31 + f.Uint64()
+	d.trace = d.trace*31 + o.Uint64()
 	// Reads outnumber all else, and a crash in one is the least interesting.
-	if call.Op != "read" && call.Op != "prefault" || f.IntN(8) == 0 {
+	if call.Op != "read" && call.Op != "prefault" || o.IntN(8) == 0 {
 		p.callsLeft--
 	}
 	if p.callsLeft == 0 && p.onCrash != nil {
-		p.dead, f.err = true, ErrDead
+		p.dead, o.err = true, ErrDead
 		p.onCrash(call)
-	} else if f.Float64() < faults.Error {
+	} else if o.Float64() < faults.Error {
 		d.counts.Errors++
-		f.err = []error{syscall.EIO, syscall.EIO, syscall.ENOSPC, syscall.ENOSPC, syscall.EINTR, syscall.EAGAIN}[f.IntN(6)]
+		o.err = []error{syscall.EIO, syscall.EIO, syscall.ENOSPC, syscall.ENOSPC, syscall.EINTR, syscall.EAGAIN}[o.IntN(6)]
 	}
-	if err := effect(f); f.err == nil {
-		f.err = err
-	}
-	if f.err != nil {
-		return &fs.PathError{Op: call.Op, Path: call.Path, Err: f.err}
+	if err := cmp.Or(o.err, effect(o)); err != nil {
+		return &fs.PathError{Op: call.Op, Path: call.Path, Err: err}
 	}
 	return nil
 }

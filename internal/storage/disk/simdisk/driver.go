@@ -60,7 +60,7 @@ func (d *driver) attempt(op disk.Op) (int, error) {
 		d.count(func(c *Counts) { c.Transients++ })
 		sectors := len(op.Buf) / sectorSize
 		if sectors < 2 || random.IntN(2) == 0 {
-			time.Sleep(time.Nanosecond) // the next attempt has another fate
+			time.Sleep(time.Nanosecond) // outcomes depend on the time, so the next attempt gets another
 			return 0, []error{syscall.EINTR, syscall.EAGAIN}[random.IntN(2)]
 		}
 		op.Buf = op.Buf[:(1+random.IntN(sectors-1))*sectorSize]

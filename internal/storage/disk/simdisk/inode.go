@@ -10,7 +10,7 @@ const sectorSize = 512
 
 type sector = [sectorSize]byte
 
-// An inode is a file or a directory, as programs see it and as it would survive.
+// An inode is a file or a directory, both as programs see it and as it would survive a power cut.
 type inode struct {
 	data []byte
 	// durableSize and versions describe what a power cut may leave instead of
@@ -18,7 +18,7 @@ type inode struct {
 	durableSize int
 	versions    map[int][]sector
 	// forgotten holds the durable content of the sectors that a failed sync
-	// dropped. They read as written until the cache lets go of them.
+	// dropped. They read as written until the cache is dropped.
 	forgotten map[int]sector
 
 	entries, durableEntries map[string]*inode
@@ -77,7 +77,7 @@ func (n *inode) resize(size int) {
 	n.data = slices.Grow(n.data, max(0, size-len(n.data)))[:size]
 }
 
-// write changes the sectors that keep agrees to.
+// write asks keep for each sector whether to change it.
 func (n *inode) write(b []byte, offset int, keep func() bool) {
 	for len(b) > 0 {
 		size := min(len(b), sectorSize-offset%sectorSize)
@@ -100,7 +100,8 @@ func (n *inode) syncRange(offset, size int) {
 
 func (n *inode) sync() {
 	clear(n.versions)
-	if n.durableSize = len(n.data); n.entries != nil {
+	n.durableSize = len(n.data)
+	if n.entries != nil {
 		n.durableEntries, n.changes = maps.Clone(n.entries), nil
 	}
 }
@@ -134,15 +135,15 @@ func (n *inode) dropCache() {
 type cut struct {
 	*rand.Rand
 	// keep is the chance that an unsynced sector or change survives. With
-	// stretches, that is decided for long runs of sectors at a time.
+	// inRuns, that is decided for long runs of sectors at a time.
 	keep      float64
-	stretches bool
+	inRuns    bool
 	survivors map[*inode]*inode
 }
 
 func newCut(random *rand.Rand) *cut {
 	return &cut{
-		Rand: random, keep: []float64{0, 0.3, 0.5, 0.5, 0.9, 0.99}[random.IntN(6)], stretches: random.IntN(2) == 0,
+		Rand: random, keep: []float64{0, 0.3, 0.5, 0.5, 0.9, 0.99}[random.IntN(6)], inRuns: random.IntN(2) == 0,
 		survivors: map[*inode]*inode{},
 	}
 }
@@ -185,7 +186,7 @@ func (c *cut) survivingData(n *inode) []byte {
 	}
 	keeps := c.keeps()
 	for _, i := range slices.Sorted(maps.Keys(n.versions)) {
-		if !c.stretches || c.IntN(256) == 0 {
+		if !c.inRuns || c.IntN(256) == 0 {
 			keeps = c.keeps()
 		}
 		if versions := n.versions[i]; !keeps {
