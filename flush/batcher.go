@@ -2,13 +2,14 @@ package flush
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -16,237 +17,284 @@ import (
 // faster, and everyone in a batch waits for all of it.
 const FullBatch = 4 << 20
 
-// maxReserve bounds the prepared room that messages may not use.
-const maxReserve = 16 << 20
-
-// A Class says how far into the reserve at the end of the prepared segments an
-// append may go. The reserve keeps a store working when its disk is full.
-type Class int
-
-// The classes, as halves of the reserve that each must leave. All but Vital
-// also leave what the log holds back.
-const (
-	// Vital appends are those that let retention free space.
-	Vital Class = iota
-	// Control appends are topics and consumers' offsets.
-	Control
-	// Message appends stay out of the reserve.
-	Message
-)
-
-// A NoRoomError is what TryReserve returns instead of waiting for a segment.
-type NoRoomError struct {
-	// Limit is how far segments must reach for the append to fit.
-	Limit int64
-}
-
-func (e *NoRoomError) Error() string {
-	return fmt.Sprintf("no segment reaches log offset %d yet", e.Limit)
-}
+// maxReservations is more than a batch can hold.
+const maxReservations = segment.MaxBatchSize
 
 type batch struct {
 	segment.Batch
-	// filling counts the callers that are still copying into the batch. It starts at more
-	// than there can be, and is corrected at the end, which spares each claim an atomic step.
-	filling sync.WaitGroup
-	claims  int
+	// filling counts the reservations that are not done. It starts at maxReservations and is
+	// corrected when the batch closes, which spares each reservation an atomic addition.
+	filling      sync.WaitGroup
+	reservations int
 	// due is when Config.CommitWait ends, if there is one.
 	due time.Time
 
-	// packs says that it is likely to be compressed, and taken that a packer prepares it. Both are under the lock.
-	packs, taken bool
-	packing      sync.WaitGroup
-	packed       atomic.Bool
+	// compressible says that sealing will probably compress the batch, and taken that a
+	// compressor has it. The batcher's lock guards both.
+	compressible, taken bool
+	// The compressor sets compressed, and then ends compressing.
+	compressing sync.WaitGroup
+	compressed  atomic.Bool
 }
 
-func (b *batch) endClaims() {
-	b.filling.Add(b.claims - segment.MaxBatchSize)
-	b.claims = 0
+func (b *batch) endReservations() {
+	b.filling.Add(b.reservations - maxReservations)
+	b.reservations = 0
 }
 
-// A Claim is space in the log. Its holder fills Bytes with sealed frames and
-// calls Done at once: the whole batch waits for it.
-type Claim struct {
-	Offset int64
-	Bytes  []byte
-	batch  *batch
+// A batcher hands out space in the write buffers, and cuts it into batches for the writer.
+type batcher struct {
+	config  Config
+	log     *segment.Log
+	out     *segment.Writer
+	tail    *TailCache
+	applied *wait.Watermark
+	// work wakes the writer, and compressorWork a compressor.
+	work, compressorWork wait.Signal
+
+	mu sync.Mutex
+	// reserved is the end of the last reservation. Next also counts the batch headers and padding after it.
+	reserved, next int64
+	segmentEnd     int64
+	buffer         *writeBuffer
+	open           *batch   // still growing
+	closed         []*batch // waiting for the writer
+	free           []*batch // for reuse
+	// stopped is the error that appends get, once there is one.
+	stopped error
 }
 
-// End is the offset to wait for.
-func (c Claim) End() int64 { return c.Offset + int64(len(c.Bytes)) }
+// newBatcher begins at the log offset end, whose block already holds the bytes of partial.
+func newBatcher(config Config, log *segment.Log, out *segment.Writer, tail *TailCache, applied *wait.Watermark, end int64, partial []byte) *batcher {
+	q := &batcher{
+		config: config, log: log, out: out, tail: tail, applied: applied,
+		work: wait.NewSignal(), compressorWork: wait.NewSignal(),
+		reserved: end, next: end, segmentEnd: end,
+	}
+	if start, segmentEnd, ok := log.Bounds(end); ok && end > start {
+		q.segmentEnd = segmentEnd
+	}
+	q.buffer, _ = tail.nextBuffer(end, end)
+	copy(q.buffer.bytes, partial)
+	return q
+}
 
-// Done hands the bytes over.
-func (c Claim) Done() { c.batch.filling.Done() }
+func (q *batcher) maxAppend() int { return q.tail.bufferSize - 2*disk.BlockSize }
 
-// AppendSlack is how far a claim may pass MaxAppend. A batch still has room for it, with its stamps.
-const AppendSlack = disk.BlockSize / 2
+func (q *batcher) reservedEnd() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.reserved
+}
 
-// MaxAppend is the most that one Reserve should ask for.
-func (p *Pipeline) MaxAppend() int { return p.tail.chunkSize - 2*disk.BlockSize }
+// stop makes further appends fail with err. The writer stops once it has written the others.
+func (q *batcher) stop(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stopped = err
+	q.work.Raise()
+}
 
-// Reserve claims size bytes within one batch, so that a crash keeps all of them
-// or none. It waits while the buffer is full, and for segments. Just before the claim is made it
-// calls order, under the lock, with the offset that the claim will end at; an
-// error from order cancels the claim.
-func (p *Pipeline) Reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Claim, error) {
+// reserve is Pipeline.TryReserve.
+func (q *batcher) reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Reservation, error) {
+	if q.config.Follows {
+		return Reservation{}, ErrFollowing
+	}
+	if size > q.maxAppend()+AppendSlack {
+		return Reservation{}, fmt.Errorf("a reservation of %d bytes can never fit in a batch: raise the segment size", size)
+	}
 	for {
-		claim, err := p.TryReserve(ctx, size, class, order)
-		if err == nil {
-			return claim, nil
+		q.mu.Lock()
+		if err := q.stopped; err != nil {
+			q.mu.Unlock()
+			return Reservation{}, err
 		}
-		noRoom, ok := errors.AsType[*NoRoomError](err)
-		if !ok {
-			return Claim{}, err
-		}
-		if err := p.log.AwaitLimit(ctx, noRoom.Limit); err != nil {
-			return Claim{}, err
-		}
-	}
-}
-
-// TryReserve is Reserve for a caller that may hold up the very goroutine that makes segments.
-func (p *Pipeline) TryReserve(ctx context.Context, size int, class Class, order func(end int64) error) (Claim, error) {
-	if p.config.Follows {
-		return Claim{}, ErrFollowing
-	}
-	if size > p.MaxAppend()+AppendSlack {
-		return Claim{}, fmt.Errorf("a claim of %d bytes can never fit in a batch: raise the segment size", size)
-	}
-	for {
-		p.mu.Lock()
-		if err := p.refusal; err != nil {
-			p.mu.Unlock()
-			return Claim{}, err
-		}
-		lack := p.makeRoom(int64(size), class)
-		if lack == (shortage{}) {
-			c := p.chunk
-			offset, b, err := p.claim(size, order)
-			if p.mu.Unlock(); err != nil {
-				return Claim{}, err
+		need := q.makeRoom(int64(size), class)
+		if need == (shortage{}) {
+			buffer := q.buffer
+			offset, b, err := q.add(size, order)
+			q.mu.Unlock()
+			if err != nil {
+				return Reservation{}, err
 			}
-			// The chunk stays in its place until the claim is done.
-			return Claim{Offset: offset, Bytes: c.slice(offset, offset+int64(size)), batch: b}, nil
+			// The buffer cannot be reused before the reservation is done.
+			return Reservation{Offset: offset, Bytes: buffer.slice(offset, offset+int64(size)), batch: b}, nil
 		}
-		p.mu.Unlock()
+		q.mu.Unlock()
 
-		if lack.limit > 0 {
-			return Claim{}, &NoRoomError{Limit: lack.limit}
+		if need.limit > 0 {
+			return Reservation{}, &NoRoomError{Limit: need.limit}
 		}
-		if err := p.applied.Wait(ctx, lack.applied); err != nil {
-			return Claim{}, err
+		if err := q.applied.Wait(ctx, need.applied); err != nil {
+			return Reservation{}, err
 		}
 	}
 }
 
-// A shortage is what has to advance, and how far, before an append fits.
+// A shortage says how far the log's limit or the applied watermark must advance before an append fits.
 type shortage struct{ limit, applied int64 }
 
-// makeRoom moves on to the next chunk or segment until size bytes fit. It
-// always leaves room for one more stamp, whose batch can pad out either.
-func (p *Pipeline) makeRoom(size int64, class Class) shortage {
-	reserve := min(p.log.SegmentSize()/4, maxReserve) / 2 * int64(class)
-	if class != Vital {
-		reserve += p.log.HeldBack()
-	}
+// makeRoom moves on to the next write buffer or segment until size bytes fit. It always
+// leaves room for one more batch header, so that an empty batch can pad out either.
+func (q *batcher) makeRoom(size int64, class Class) shortage {
+	margin := class.margin(q.log)
 	for {
-		start, end := p.assigned, p.assigned+size+segment.StampSize
-		if p.open == nil {
-			end += segment.StampSize
+		start, end := q.next, q.next+size+segment.BatchHeaderSize
+		if q.open == nil {
+			end += segment.BatchHeaderSize
 		}
-		fits := end <= p.segmentEnd
-		if !fits {
-			start = p.segmentEnd + segment.HeaderSize
-			end = start + size + 2*segment.StampSize
+		fitsSegment := end <= q.segmentEnd
+		if !fitsSegment {
+			start = q.segmentEnd + segment.HeaderSize
+			end = start + size + 2*segment.BatchHeaderSize
 		}
 		switch {
-		case end+reserve > p.log.Limit():
-			return shortage{limit: end + reserve}
-		case p.assigned == p.segmentEnd:
-			_, p.segmentEnd, _ = p.log.Bounds(start)
-			p.assigned = start
-		case fits && end <= p.chunk.end():
+		case end+margin > q.log.Limit():
+			return shortage{limit: end + margin}
+		case q.next == q.segmentEnd: // enter the next segment
+			_, q.segmentEnd, _ = q.log.Bounds(start)
+			q.next = start
+		case fitsSegment && end <= q.buffer.end():
 			return shortage{}
-		case !fits && p.segmentEnd <= p.chunk.end():
-			p.closeBatch(p.segmentEnd)
+		case !fitsSegment && q.segmentEnd <= q.buffer.end(): // pad out the segment
+			q.closeBatch(q.segmentEnd)
+		case q.open != nil || q.next%disk.BlockSize != 0: // the next buffer must begin with a new block
+			q.padBatch()
 		default:
-			if p.open != nil || p.assigned%disk.BlockSize != 0 {
-				p.padBatch()
-				continue
-			}
-			next, needApplied := p.tail.next(p.assigned, p.applied.Load())
-			if next == nil {
+			buffer, needApplied := q.tail.nextBuffer(q.next, q.applied.Load())
+			if buffer == nil {
 				return shortage{applied: needApplied}
 			}
-			p.chunk = next
+			q.buffer = buffer
 		}
 	}
 }
 
-func (p *Pipeline) claim(size int, order func(end int64) error) (offset int64, _ *batch, _ error) {
-	offset = p.assigned
-	if p.open == nil {
-		offset += segment.StampSize
+// add grows the open batch by size bytes, for which makeRoom has made room, and returns their offset.
+func (q *batcher) add(size int, order func(end int64) error) (int64, *batch, error) {
+	offset := q.next
+	if q.open == nil {
+		offset += segment.BatchHeaderSize
 	}
 	if err := order(offset + int64(size)); err != nil {
 		return 0, nil, err
 	}
-	b := p.openBatch()
-	b.claims++
+	b := q.openBatch()
+	b.reservations++
 	b.Length += size
-	p.assigned += int64(size)
-	p.claimed = p.assigned
-	// A packed write is made of small batches, so that they can be compressed side by side.
-	if b.Length >= FullBatch || b.packs && b.Length >= segment.PadFrom || p.config.Mode == Each {
-		p.endBatch()
-		p.work.Raise()
+	q.next += int64(size)
+	q.reserved = q.next
+	// A compressed write is made of small batches, so that they can be compressed side by side.
+	if b.Length >= FullBatch || b.compressible && b.Length >= segment.PadFrom || q.config.Mode == Each {
+		q.endBatch()
+		q.work.Raise()
 	}
 	return offset, b, nil
 }
 
-func (p *Pipeline) openBatch() *batch {
-	if p.open != nil {
-		return p.open
+// openBatch returns the open batch, and starts one if there is none.
+func (q *batcher) openBatch() *batch {
+	if q.open != nil {
+		return q.open
 	}
-	if n := len(p.idle); n > 0 {
-		p.open, p.idle = p.idle[n-1], p.idle[:n-1]
+	var b *batch
+	if n := len(q.free); n > 0 {
+		b, q.free = q.free[n-1], q.free[:n-1]
 	} else {
-		p.open = new(batch)
+		b = new(batch)
 	}
-	p.open.Reset(p.assigned)
-	p.open.packs, p.open.taken = !p.writer.Skips() && p.log.Packs(p.assigned), false
-	p.open.packed.Store(false)
-	p.open.filling.Add(segment.MaxBatchSize)
-	if wait := p.config.CommitWait; wait > 0 {
-		p.open.due = time.Now().Add(wait)
+	b.Reset(q.next)
+	b.compressible, b.taken = q.out.Compresses(q.next), false
+	b.compressed.Store(false)
+	b.filling.Add(maxReservations)
+	if q.config.CommitWait > 0 {
+		b.due = time.Now().Add(q.config.CommitWait)
 	}
-	p.assigned += segment.StampSize
-	p.work.Raise()
-	return p.open
+	q.open = b
+	q.next += segment.BatchHeaderSize
+	q.work.Raise()
+	return b
 }
 
-// endBatch ends the open batch, with padding only if it is large.
-func (p *Pipeline) endBatch() {
-	if p.open.Length+segment.StampSize >= segment.PadFrom {
-		p.padBatch()
+// endBatch closes the open batch, with padding only if it is large.
+func (q *batcher) endBatch() {
+	if q.open.Length+segment.BatchHeaderSize >= segment.PadFrom {
+		q.padBatch()
 	} else {
-		p.closeBatch(p.assigned)
+		q.closeBatch(q.next)
 	}
 }
 
-// padBatch ends the open batch, or an empty one, at a block's end.
-func (p *Pipeline) padBatch() {
-	p.openBatch()
-	p.closeBatch(disk.AlignUp(p.assigned))
+// padBatch closes the open batch, or an empty one, at a block's end.
+func (q *batcher) padBatch() {
+	q.openBatch()
+	q.closeBatch(disk.AlignUp(q.next))
 }
 
-// closeBatch ends the open batch, or an empty one, with padding up to end.
-func (p *Pipeline) closeBatch(end int64) {
-	b := p.openBatch()
-	b.endClaims()
-	b.Blocks = p.chunk.slice(disk.AlignDown(b.Offset), end)
-	p.assigned, p.chunk.used = end, end
-	if p.open, p.closed = nil, append(p.closed, b); b.packs && (len(p.closed) > 1 || b.Length >= segment.PadFrom) {
-		p.packable.Raise()
+// closeBatch closes the open batch, or an empty one, with padding up to end.
+func (q *batcher) closeBatch(end int64) {
+	b := q.openBatch()
+	b.endReservations()
+	b.Blocks = q.buffer.slice(disk.AlignDown(b.Offset), end)
+	q.next, q.buffer.used = end, end
+	q.open, q.closed = nil, append(q.closed, b)
+	// The writer compresses a lone small batch itself, which saves waking a compressor.
+	if b.compressible && (len(q.closed) > 1 || b.Length >= segment.PadFrom) {
+		q.compressorWork.Raise()
+	}
+}
+
+// addEmptyBatch reports whether it could open a batch without waiting.
+func (q *batcher) addEmptyBatch() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.stopped != nil || q.makeRoom(0, Control) != (shortage{}) {
+		return false
+	}
+	q.openBatch()
+	return true
+}
+
+// take recycles the batches in w, and replaces them with those of the next write, if
+// there are any. While the open batch is waiting out CommitWait, it returns the time left.
+func (q *batcher) take(w *write) (gathering time.Duration, stopped bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.free, w.batches = append(q.free, w.batches...), w.batches[:0]
+	if len(q.closed) == 0 && q.open != nil {
+		if q.config.CommitWait > 0 && q.stopped == nil {
+			if left := time.Until(q.open.due); left > 0 {
+				return left, false
+			}
+		}
+		q.endBatch()
+	}
+	if len(q.closed) > 0 {
+		n := q.batchesInNextWrite()
+		w.batches = append(w.batches, q.closed[:n]...)
+		q.closed = slices.Delete(q.closed, 0, n)
+	}
+	return 0, q.stopped != nil
+}
+
+// batchesInNextWrite counts the first closed batch, and the adjoining ones that are compressed already.
+func (q *batcher) batchesInNextWrite() (n int) {
+	first := q.closed[0]
+	for n = 1; n < len(q.closed) && q.config.Mode != Each; n++ {
+		if b := q.closed[n]; !b.compressed.Load() || b.Offset != q.closed[n-1].End() || b.End()-first.Offset > FullBatch {
+			break
+		}
+	}
+	return n
+}
+
+// awaitUnwritten waits for the callers that are still filling batches which a failed writer will never take.
+func (q *batcher) awaitUnwritten() {
+	if q.open != nil {
+		q.open.endReservations()
+		q.open.filling.Wait()
+	}
+	for _, b := range q.closed {
+		b.filling.Wait()
 	}
 }

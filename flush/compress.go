@@ -7,63 +7,46 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// maxPackers compress several GB a second between them.
-const maxPackers = 8
+// maxCompressors is enough goroutines to compress several GB a second.
+const maxCompressors = 8
 
-// startPackers has full batches compressed while the writer waits for the device.
-func (p *Pipeline) startPackers() {
-	if p.log.Compression != segment.Off {
-		for range min(runtime.GOMAXPROCS(0), maxPackers) {
-			p.packers.Go(p.runPacker)
-		}
+func compressorCount(codec segment.Compression) int {
+	if codec == segment.Off {
+		return 0
 	}
+	return min(runtime.GOMAXPROCS(0), maxCompressors)
 }
 
-func (p *Pipeline) runPacker() {
+// runCompressor seals closed batches, which compresses them, while the writer waits for the device.
+func runCompressor(q *batcher, seal func(*batch), writerDone <-chan struct{}) {
 	for {
-		if b := p.takeToPack(); b != nil {
-			p.prepare(b)
-			b.packed.Store(true)
-			b.packing.Done()
+		if b := q.takeToCompress(); b != nil {
+			seal(b)
+			b.compressed.Store(true)
+			b.compressing.Done()
 			continue
 		}
 		select {
-		case <-p.packable:
-		case <-p.writerDone:
+		case <-q.compressorWork:
+		case <-writerDone:
 			return
 		}
 	}
 }
 
-func (p *Pipeline) takeToPack() *batch {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.closed, func(b *batch) bool { return b.packs && !b.taken })
+// takeToCompress returns the oldest batch that needs a compressor, or nil. The batch stays in line for the writer.
+func (q *batcher) takeToCompress() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i := slices.IndexFunc(q.closed, func(b *batch) bool { return b.compressible && !b.taken })
 	if i < 0 {
 		return nil
 	}
-	if i+1 < len(p.closed) {
-		p.packable.Raise()
+	if i+1 < len(q.closed) {
+		q.compressorWork.Raise()
 	}
-	b := p.closed[i]
+	b := q.closed[i]
 	b.taken = true
-	b.packing.Add(1)
+	b.compressing.Add(1)
 	return b
-}
-
-func (p *Pipeline) prepare(b *batch) {
-	b.filling.Wait()
-	b.Committed = p.committed.Load()
-	p.writer.Prepare(&b.Batch)
-}
-
-// sharers counts the closed batches that go in the next write: the first, and those after it that are packed already.
-func (p *Pipeline) sharers() (n int) {
-	first := p.closed[0]
-	for n = 1; n < len(p.closed) && p.config.Mode != Each; n++ {
-		if b := p.closed[n]; !b.packed.Load() || b.Offset != p.closed[n-1].End() || b.End()-first.Offset > FullBatch {
-			break
-		}
-	}
-	return n
 }

@@ -29,6 +29,7 @@ func (noSink) Publish(int64)            {}
 type rig struct {
 	*Pipeline
 	t      *testing.T
+	mode   Mode
 	device *simdisk.Device
 }
 
@@ -47,19 +48,19 @@ func withRig(t *testing.T, config Config, test func(*testing.T, *rig)) {
 		must(t, err)
 		defer func() { _, _ = p.Drain(), p.Close() }()
 		for range 8 {
-			must(t, log.Prepare())
+			must(t, log.Allocator.Preallocate())
 		}
-		test(t, &rig{p, t, device})
+		test(t, &rig{p, t, config.Mode, device})
 	})
 }
 
 func (r *rig) append(ctx context.Context, class Class) (end int64, err error) {
-	claim, err := r.Reserve(ctx, 1000, class, func(int64) error { return nil })
+	reservation, err := r.Reserve(ctx, 1000, class, func(int64) error { return nil })
 	if err == nil {
-		r.log.Secrets().Seal(claim.Bytes, claim.Offset, 2, 0)
-		claim.Done()
+		r.log.Secrets().Seal(reservation.Bytes, reservation.Offset, 2, 0)
+		reservation.Done()
 	}
-	return claim.End(), err
+	return reservation.End(), err
 }
 
 func (r *rig) mustAppend() int64 {
@@ -87,15 +88,17 @@ func TestEachModeAcknowledgesAtItsOwnStage(t *testing.T) {
 			waited  time.Duration
 			durable bool
 		}
-		want := map[Mode]stage{Sync: {time.Millisecond, true}, Each: {time.Millisecond, true}, Async: {time.Millisecond, false}, Memory: {0, false}}[r.config.Mode]
-		if got := (stage{time.Since(began), r.Durable() >= end}); got != want {
+		want := map[Mode]stage{Sync: {time.Millisecond, true}, Each: {time.Millisecond, true}, Async: {time.Millisecond, false}, Memory: {0, false}}[r.mode]
+		if got := (stage{time.Since(began), r.Committer.Durable() >= end}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
-		if time.Sleep(interval + 2*time.Millisecond); r.Durable() < end {
+		time.Sleep(interval + 2*time.Millisecond)
+		if r.Committer.Durable() < end {
 			t.Error("it is not durable after one interval")
 		}
-		if time.Sleep(10 * interval); r.Counters().Batches != 2 {
-			t.Errorf("an idle log must get one witness and no more: %+v", r.Counters())
+		time.Sleep(10 * interval)
+		if r.Counters().Batches != 2 {
+			t.Errorf("an idle log must get one empty batch and no more: %+v", r.Counters())
 		}
 		if peak := r.Counters().PeakUnsyncedBytes; (peak == 0) != want.durable || peak > end {
 			t.Errorf("%d bytes were acknowledged and unsynced at the peak", peak)
@@ -114,13 +117,14 @@ func TestCommitWaitGathersFromTheFirstAppend(t *testing.T) {
 			t.Errorf("two appends took %v and %+v", time.Since(began), r.Counters())
 		}
 		end := r.mustAppend()
-		if must(t, r.Drain()); time.Since(began) != wait || r.Durable() < end {
+		must(t, r.Drain())
+		if time.Since(began) != wait || r.Committer.Durable() < end {
 			t.Error("a stop must write the open batch at once")
 		}
 	})
 }
 
-func TestAStalledDiskPushesBackAndThenSharesWrites(t *testing.T) {
+func TestAStalledDiskAppliesBackpressureAndThenSharesWrites(t *testing.T) {
 	eachMode(t, func(t *testing.T, r *rig) {
 		resume := make(chan struct{})
 		r.onLog(func(string) error { <-resume; return nil })
@@ -135,7 +139,8 @@ func TestAStalledDiskPushesBackAndThenSharesWrites(t *testing.T) {
 			t.Errorf("the buffer took %d appends, and then: %v", accepted, err)
 		}
 		close(resume)
-		if must(t, r.Sync(t.Context(), r.mustAppend())); (r.Counters().Batches > 10) != (r.config.Mode == Each) {
+		must(t, r.Sync(t.Context(), r.mustAppend()))
+		if (r.Counters().Batches > 10) != (r.mode == Each) {
 			t.Errorf("%d appends took %+v", accepted, r.Counters())
 		}
 	})
@@ -147,15 +152,15 @@ func TestNothingIsAcknowledgedAfterAFailure(t *testing.T) {
 		must(t, r.Sync(t.Context(), safe))
 		var failed atomic.Bool
 		r.onLog(func(op string) error {
-			if (op == "sync" || r.config.Mode.Durable()) && !failed.Swap(true) { // only once
+			if (op == "sync" || r.mode.Durable()) && !failed.Swap(true) { // only once
 				return syscall.EIO
 			}
 			return nil
 		})
 		doomed := r.mustAppend()
 		time.Sleep(3 * interval)
-		_, refusal := r.append(t.Context(), Vital)
-		for _, err := range []error{r.Await(t.Context(), doomed), r.Sync(t.Context(), doomed), refusal, r.Drain()} {
+		_, rejected := r.append(t.Context(), Emergency)
+		for _, err := range []error{r.Await(t.Context(), doomed), r.Sync(t.Context(), doomed), rejected, r.Drain()} {
 			if !errors.Is(err, ErrFailed) || !errors.Is(err, syscall.EIO) {
 				t.Errorf("got %v", err)
 			}
@@ -166,13 +171,13 @@ func TestNothingIsAcknowledgedAfterAFailure(t *testing.T) {
 	})
 }
 
-func TestAFullDiskLeavesAReserveForEachClass(t *testing.T) {
+func TestAFullDiskLeavesEmergencySpaceForEachClass(t *testing.T) {
 	eachMode(t, func(t *testing.T, r *rig) {
 		r.device.SetFaults(simdisk.Faults{Full: true})
-		if err := r.log.Prepare(); !errors.Is(err, segment.ErrFull) {
+		if err := r.log.Allocator.Preallocate(); !errors.Is(err, segment.ErrFull) {
 			t.Fatalf("got %v", err)
 		}
-		for _, class := range []Class{Message, Control, Vital} {
+		for _, class := range []Class{Message, Control, Emergency} {
 			accepted := 0
 			_, err := r.append(t.Context(), class)
 			for ; err == nil; accepted++ {
@@ -183,7 +188,7 @@ func TestAFullDiskLeavesAReserveForEachClass(t *testing.T) {
 			}
 		}
 		r.device.SetFaults(simdisk.Faults{})
-		must(t, r.log.Prepare())
+		must(t, r.log.Allocator.Preallocate())
 		must(t, r.Sync(t.Context(), r.mustAppend()))
 	})
 }

@@ -7,10 +7,13 @@ type Mode string
 
 // The modes.
 const (
+	// Sync acknowledges an append once it is committed, and so durable.
 	Sync Mode = "sync"
-	// Each is Sync without the group commit: every append has a write and a sync to itself.
-	Each   Mode = "each"
-	Async  Mode = "async"
+	// Each is Sync without the group commit: every append has a write and an fsync to itself.
+	Each Mode = "each"
+	// Async acknowledges it once it is written. It then survives the process, but not a power cut.
+	Async Mode = "async"
+	// Memory acknowledges it once it is in a write buffer.
 	Memory Mode = "memory"
 )
 

@@ -1,26 +1,3 @@
-// Package flush is the group commit: it gathers bytes from many goroutines
-// into batches, writes them to the log, and tells each when its bytes are safe.
-// It is part of package engine's machinery and not an API of its own.
-//
-// Four log offsets only ever rise, and never pass one another:
-//
-//	assigned   Reserve has handed out the space   any goroutine, under the lock
-//	applied    written, and shown to the Sink     the writer
-//	durable    synced                             the writer in a durable mode, else the syncer
-//	committed  published through the Sink         the same, or whoever raises the commit limit
-//
-// Without replicas there is no limit, and what is durable is committed. Sync and
-// Each acknowledge at committed, Async at applied and Memory at assigned. In
-// every mode readers are shown only what is committed.
-//
-// The lock is held just to hand out space: callers copy and checksum outside
-// it. One batch is in flight at a time and the next gathers meanwhile, so the
-// disk's own pace sets the batch size and no timer is needed. The writer starts
-// the next write before it dispatches the last one, to keep the device busy.
-// With compression a write is several batches, which other goroutines pack meanwhile.
-//
-// The first failed write or sync is final. Nothing that was not durable by
-// then is acknowledged afterwards.
 package flush
 
 import (
@@ -38,35 +15,23 @@ import (
 var (
 	// ErrClosed means that the pipeline has been closed.
 	ErrClosed = errors.New("the store is closed")
-	// ErrFailed wraps the failed write or sync that stopped the pipeline.
+	// ErrFailed wraps the failed write or fsync that stopped the pipeline.
 	ErrFailed = errors.New("the store has stopped writing")
 )
-
-// A Sink builds views of the log. Its methods are never called concurrently,
-// except that Apply may run beside Publish.
-type Sink interface {
-	// Apply receives each batch once it is written, stamp first. It reports whether
-	// a reader is waiting for any of it, which brings the next sync forward.
-	Apply(frames []byte, offset int64) (awaited bool)
-	// Stage notes what has been applied so far, which is the log below offset.
-	Stage(offset int64)
-	// Publish says that what was staged at or below offset is committed.
-	Publish(offset int64)
-}
 
 // Config tunes a Pipeline.
 type Config struct {
 	Mode Mode
-	// Interval is the longest that written data waits for a sync.
+	// Interval is the longest that written data waits for an fsync.
 	Interval time.Duration
 	// CommitWait is how long a batch that is not full gathers before it is written.
 	CommitWait time.Duration
-	// BufferSize is the memory for unwritten data and the tail cache together.
+	// BufferSize is the memory of the write buffers, which are also the tail cache.
 	BufferSize int
-	// Gated starts with commits limited to Committed.
+	// Gated starts the pipeline with its commit limit at Committed. See Committer.LimitCommits.
 	Gated     bool
 	Committed int64
-	// Follows takes its batches from Follow alone.
+	// Follows makes the pipeline a replica's: it takes batches from Follow, and no reservations.
 	Follows bool
 	Observer
 }
@@ -75,155 +40,151 @@ type Config struct {
 type Observer struct {
 	// Wrote gets the size of each write.
 	Wrote func(bytes int)
-	// Synced gets the time that each sync took, with its write in a durable mode.
+	// Synced gets the time that each fsync took. In a durable mode that includes its write.
 	Synced func(time.Duration)
 }
 
-// A Pipeline appends to one log.
+// A Pipeline appends to one log. It starts and stops the stages, and is what appenders talk to.
 type Pipeline struct {
-	config Config
-	log    *segment.Log
-	writer *segment.Writer
-	sink   Sink
-	tail   *tailCache
-	// durableAcks is config.Mode.Durable().
-	durableAcks bool
+	// Committer has the watermarks from applied on.
+	Committer *Committer
+	// Tail serves reads of the newest part of the log from the write buffers.
+	Tail *TailCache
 
-	mu         sync.Mutex
-	assigned   int64 // with stamps and padding
-	claimed    int64
-	segmentEnd int64
-	chunk      *chunk
-	open       *batch   // still growing
-	closed     []*batch // waiting for the writer
-	idle       []*batch
-	refusal    error
+	log     *segment.Log
+	batcher *batcher
+	writer  *writer
+	syncer  *syncer
+	// acknowledged is the watermark at which the mode acknowledges. It is nil for Memory.
+	acknowledged *wait.Watermark
 
-	// applyMu keeps the sink in step with applied.
-	applyMu          sync.Mutex
-	stamped, applied wait.Watermark
-	// commitMu keeps it in step with committed.
-	commitMu    sync.Mutex
-	durable     atomic.Int64
-	commitLimit int64
-	committed   wait.Watermark
-	abandoned   bool
-	// wanted is the offset up to which somebody needs a sync now.
-	wanted  wait.Watermark
 	failure atomic.Pointer[error]
-
-	work, syncWanted, packable    wait.Signal
-	packers                       sync.WaitGroup
-	writerDone, syncsDone, failed chan struct{}
-	batches, syncs, bytes         atomic.Int64
-	peakUnsynced                  atomic.Int64
+	// failed is closed after a failure, and drained once the writer and the syncer have stopped.
+	failed, drained chan struct{}
+	compressors     sync.WaitGroup
 }
 
 // Start resumes the log at tail and runs the pipeline until Close.
 func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipeline, error) {
-	writer, partial, err := log.Resume(tail)
+	out, partial, err := log.Recovery.Resume(tail)
 	if err != nil {
 		return nil, err
 	}
-	chunkSize := segment.BatchLimit(log.SegmentSize())
+	bufferSize := segment.BatchLimit(log.SegmentSize())
 	if config.Follows {
-		chunkSize = segment.MaxBatchSize
+		bufferSize = segment.MaxBatchSize
 	}
-	cache, err := newTailCache(config.BufferSize, chunkSize)
-	if err != nil {
-		return nil, errors.Join(err, writer.Close())
+	p := &Pipeline{log: log, failed: make(chan struct{}), drained: make(chan struct{})}
+	if p.Tail, err = newTailCache(config.BufferSize, bufferSize); err != nil {
+		return nil, errors.Join(err, out.Close())
 	}
-	p := &Pipeline{
-		config: config, log: log, writer: writer, sink: sink, tail: cache, durableAcks: config.Mode.Durable(),
-		assigned: tail.End, claimed: tail.End, segmentEnd: tail.End,
-		work: wait.NewSignal(), syncWanted: wait.NewSignal(), packable: wait.NewSignal(),
-		writerDone: make(chan struct{}), syncsDone: make(chan struct{}), failed: make(chan struct{}),
+	p.Committer = newCommitter(config, sink, tail.End)
+	p.batcher = newBatcher(config, log, out, p.Tail, &p.Committer.applied, tail.End, partial)
+	p.syncer = &syncer{config: config, out: out, batcher: p.batcher, committer: p.Committer, wake: wait.NewSignal()}
+	p.writer = &writer{config: config, out: out, batcher: p.batcher, committer: p.Committer, syncer: p.syncer}
+	p.writer.submitted.Advance(tail.End)
+	if config.Mode.Durable() {
+		p.acknowledged = &p.Committer.committed
+	} else if config.Mode == Async {
+		p.acknowledged = &p.Committer.applied
 	}
-	if start, end, ok := log.Bounds(tail.End); ok && tail.End > start {
-		p.segmentEnd = end
+
+	writerDone := make(chan struct{})
+	go p.runWriter(writerDone)
+	go p.runSyncer(writerDone)
+	for range compressorCount(log.Compression) {
+		p.compressors.Go(func() { runCompressor(p.batcher, p.writer.seal, writerDone) })
 	}
-	p.chunk, _ = cache.next(tail.End, tail.End)
-	copy(p.chunk.bytes, partial)
-	p.applied.Advance(tail.End)
-	p.stamped.Advance(tail.End)
-	p.durable.Store(tail.End)
-	if p.commitLimit = Unlimited; config.Gated {
-		p.commitLimit = config.Committed
-	}
-	p.committed.Advance(min(tail.End, p.commitLimit))
-	go p.runWriter()
-	go p.runSyncer()
-	p.startPackers()
 	return p, nil
+}
+
+func (p *Pipeline) runWriter(done chan<- struct{}) {
+	defer close(done)
+	p.fail(p.writer.run(p.Err))
+}
+
+func (p *Pipeline) runSyncer(writerDone <-chan struct{}) {
+	defer close(p.drained)
+	if !p.syncer.config.Mode.Durable() {
+		p.fail(p.syncer.run(writerDone))
+	}
+	<-writerDone
+}
+
+// MaxAppend is the most that one Reserve should ask for.
+func (p *Pipeline) MaxAppend() int { return p.batcher.maxAppend() }
+
+// Reserve reserves size bytes within one batch, so that a crash keeps all of them or none.
+// It waits while the write buffers are full, and for the next segment.
+//
+// Just before it makes the reservation it calls order, under the lock, with the offset at which
+// the reservation will end. So calls of order run in log order. An error from it cancels the reservation.
+func (p *Pipeline) Reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Reservation, error) {
+	for {
+		r, err := p.batcher.reserve(ctx, size, class, order)
+		if err == nil {
+			return r, nil
+		}
+		noRoom, ok := errors.AsType[*NoRoomError](err)
+		if !ok {
+			return Reservation{}, err
+		}
+		if err := p.log.Allocator.AwaitLimit(ctx, noRoom.Limit); err != nil {
+			return Reservation{}, err
+		}
+	}
+}
+
+// TryReserve is Reserve, but returns a *NoRoomError instead of waiting for a segment.
+// It is for a caller that may be holding up the goroutine that preallocates them.
+func (p *Pipeline) TryReserve(ctx context.Context, size int, class Class, order func(end int64) error) (Reservation, error) {
+	return p.batcher.reserve(ctx, size, class, order)
+}
+
+// Reserved is the end of the last reservation.
+func (p *Pipeline) Reserved() int64 { return p.batcher.reservedEnd() }
+
+// Submitted is the end of the batches that have been handed to the device. Their bytes are final.
+func (p *Pipeline) Submitted() int64 { return p.writer.submitted.Load() }
+
+// AwaitSubmitted returns once Submitted has reached offset.
+func (p *Pipeline) AwaitSubmitted(ctx context.Context, offset int64) error {
+	return p.writer.submitted.Wait(ctx, offset)
 }
 
 // Await returns once the bytes below offset are acknowledged under the mode.
 func (p *Pipeline) Await(ctx context.Context, offset int64) error {
-	switch {
-	case p.durableAcks || p.Err() != nil:
-		return p.committed.Wait(ctx, offset)
-	case p.config.Mode == Async:
-		return p.applied.Wait(ctx, offset)
-	default:
-		return nil
+	if w := p.acknowledgedAt(); w != nil {
+		return w.Wait(ctx, offset)
 	}
+	return nil
 }
 
 // Acknowledged reports whether Await would succeed at once.
 func (p *Pipeline) Acknowledged(offset int64) bool {
-	switch {
-	case p.durableAcks || p.Err() != nil:
-		return p.committed.Load() >= offset
-	case p.config.Mode == Async:
-		return p.applied.Load() >= offset
-	default:
-		return true
+	w := p.acknowledgedAt()
+	return w == nil || w.Load() >= offset
+}
+
+// acknowledgedAt falls back to the strictest watermark after a failure, since the others no longer lead to a commit.
+func (p *Pipeline) acknowledgedAt() *wait.Watermark {
+	if p.failure.Load() != nil {
+		return &p.Committer.committed
 	}
+	return p.acknowledged
 }
 
 // RequestSync has the bytes below offset synced as soon as they are written.
-func (p *Pipeline) RequestSync(offset int64) {
-	if !p.durableAcks && offset > p.durable.Load() {
-		p.wanted.Advance(offset)
-		p.syncWanted.Raise()
-	}
-}
+func (p *Pipeline) RequestSync(offset int64) { p.syncer.request(offset) }
 
 // Sync returns once the bytes below offset are committed, whatever the mode.
 func (p *Pipeline) Sync(ctx context.Context, offset int64) error {
-	p.RequestSync(offset)
-	return p.committed.Wait(ctx, offset)
+	p.syncer.request(offset)
+	return p.Committer.AwaitCommitted(ctx, offset)
 }
 
-// AwaitCommitted is Sync without bringing a sync forward.
-func (p *Pipeline) AwaitCommitted(ctx context.Context, offset int64) error {
-	return p.committed.Wait(ctx, offset)
-}
-
-// Tenure is that of the batches that the pipeline makes.
-func (p *Pipeline) Tenure() uint64 { return p.writer.Tenure() }
-
-// AwaitApplied returns once the sink has seen the bytes below offset, or never will.
-func (p *Pipeline) AwaitApplied(offset int64) error {
-	return p.applied.Wait(context.Background(), offset)
-}
-
-// Claimed is the end of the last claim.
-func (p *Pipeline) Claimed() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.claimed
-}
-
-// Applied is the end of what the sink has seen.
-func (p *Pipeline) Applied() int64 { return p.applied.Load() }
-
-// Frozen runs look while the sink has seen exactly the log below applied.
-func (p *Pipeline) Frozen(look func(applied int64)) {
-	p.applyMu.Lock()
-	defer p.applyMu.Unlock()
-	look(p.applied.Load())
-}
+// EpochID is the segment.Writer.EpochID of the batches that the pipeline makes.
+func (p *Pipeline) EpochID() uint64 { return p.writer.out.EpochID() }
 
 // Counters are totals since Start.
 type Counters struct {
@@ -234,7 +195,10 @@ type Counters struct {
 
 // Counters returns the totals so far.
 func (p *Pipeline) Counters() Counters {
-	return Counters{Batches: p.batches.Load(), Syncs: p.syncs.Load(), BytesWritten: p.bytes.Load(), PeakUnsyncedBytes: p.peakUnsynced.Load()}
+	return Counters{
+		Batches: p.writer.writes.Load(), BytesWritten: p.writer.bytes.Load(),
+		Syncs: p.Committer.syncs.Load(), PeakUnsyncedBytes: p.syncer.peakUnsynced.Load(),
+	}
 }
 
 // Err returns the failure that stopped the pipeline, if one has.
@@ -245,62 +209,62 @@ func (p *Pipeline) Err() error {
 	return nil
 }
 
+// Failed is closed once Err is not nil.
+func (p *Pipeline) Failed() <-chan struct{} { return p.failed }
+
+// fail stops the pipeline for good, unless cause is nil. The first cause counts.
 func (p *Pipeline) fail(cause error) {
+	if cause == nil {
+		return
+	}
 	err := fmt.Errorf("%w: %w", ErrFailed, cause)
 	if p.failure.CompareAndSwap(nil, &err) {
-		p.refuse(err)
-		p.committed.Fail(err)
-		p.applied.Fail(err)
-		p.stamped.Fail(err)
+		p.batcher.stop(err)
+		p.failWaits(err)
 		close(p.failed)
 	}
 }
 
-// Failed is closed once Err is not nil.
-func (p *Pipeline) Failed() <-chan struct{} { return p.failed }
-
-func (p *Pipeline) refuse(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.refusal = err
-	p.work.Raise()
+func (p *Pipeline) failWaits(err error) {
+	p.Committer.committed.Fail(err)
+	p.Committer.applied.Fail(err)
+	p.writer.submitted.Fail(err)
 }
 
-// Quiesce refuses further appends, and returns once those that were accepted are written and synced, or have failed.
+// Abandon rejects further appends, commits nothing more, and ends every wait for a commit with err.
+func (p *Pipeline) Abandon(err error) {
+	p.Committer.abandon()
+	p.batcher.stop(err)
+	p.Committer.committed.Fail(err)
+}
+
+// Quiesce rejects further appends, and returns once those that were accepted
+// are written and synced, or have failed. Replicas can still commit them.
 func (p *Pipeline) Quiesce(ctx context.Context) error {
-	p.refuse(ErrClosed)
+	p.batcher.stop(ErrClosed)
 	select {
-	case <-p.syncsDone:
+	case <-p.drained:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// Drain refuses further appends, and writes and syncs those that were accepted.
+// Drain is Quiesce, and then ends all waits. It returns the pipeline's failure, if any.
 func (p *Pipeline) Drain() error {
-	p.refuse(ErrClosed)
-	<-p.syncsDone
+	p.batcher.stop(ErrClosed)
+	<-p.drained
 	if err := p.Err(); err != nil {
 		return err
 	}
-	p.committed.Fail(ErrClosed)
-	p.applied.Fail(ErrClosed)
-	p.stamped.Fail(ErrClosed)
+	p.failWaits(ErrClosed)
 	return nil
 }
 
 // Close follows Drain. Views of the tail stay valid until they are released.
 func (p *Pipeline) Close() error {
-	p.packers.Wait()
-	// After a failure, callers may still be copying into batches that will never be written.
-	if p.open != nil {
-		p.open.endClaims()
-		p.closed = append(p.closed, p.open)
-	}
-	for _, b := range p.closed {
-		b.filling.Wait()
-	}
-	p.tail.close()
-	return p.writer.Close()
+	p.compressors.Wait()
+	p.batcher.awaitUnwritten()
+	p.Tail.close()
+	return p.writer.out.Close()
 }

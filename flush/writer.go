@@ -1,15 +1,16 @@
 package flush
 
 import (
-	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
-// witnessDelay is how long the log idles before an empty batch records that
-// the last one is durable. Until then, damage to it would look like a torn write.
-const witnessDelay = 100 * time.Millisecond
+// watermarkDelay is how long the log idles before the writer adds an empty batch. That batch's header
+// records that the one before it is durable. Until then, damage to that one would look like a torn write.
+const watermarkDelay = 100 * time.Millisecond
 
 // A write is the batches that go to the device together.
 type write struct {
@@ -17,186 +18,125 @@ type write struct {
 	size    int
 }
 
-func (p *Pipeline) runWriter() {
-	defer close(p.writerDone)
-	idle := time.NewTimer(witnessDelay)
-	defer idle.Stop()
+// A writer takes batches from the batcher, writes them one write at a time, and passes them to the committer.
+type writer struct {
+	config    Config
+	out       *segment.Writer
+	batcher   *batcher
+	committer *Committer
+	syncer    *syncer
+
+	submitted     wait.Watermark
+	writes, bytes atomic.Int64
+
+	// Only run uses the rest.
+	timer  *time.Timer
+	sealed []*segment.Batch
+	// unrecorded is the end of the last batch with frames, or 0 once an empty batch follows it.
+	unrecorded int64
+}
+
+// run writes until the batcher is stopped and empty, a write fails, or failure reports another stage's error.
+func (w *writer) run(failure func() error) error {
+	w.timer = time.NewTimer(watermarkDelay)
+	defer w.timer.Stop()
 	var next, written write
-	var inner []*segment.Batch
-	var unwitnessed int64 // the end of the last batch with frames, until it has a witness
-	for p.Err() == nil {
-		gathering, stopping := p.take(&next)
-		if len(next.batches)+len(written.batches) == 0 {
-			switch {
-			case stopping:
-				return
-			case gathering > 0:
-				p.awaitWork(idle, gathering)
-			case p.rest(idle, unwitnessed):
-				unwitnessed = 0
+	for failure() == nil {
+		gathering, stopped := w.batcher.take(&next)
+		switch {
+		case len(next.batches)+len(written.batches) > 0:
+			if err := w.step(&next, written); err != nil {
+				return err
 			}
-			continue
+			next, written = written, next
+		case stopped:
+			return nil
+		case gathering > 0:
+			w.awaitWork(gathering)
+		default:
+			w.idle()
 		}
-		var err error
-		var started time.Time
-		if inner = inner[:0]; len(next.batches) > 0 {
-			for _, b := range next.batches {
-				if b.packing.Wait(); !b.packed.Load() {
-					p.prepare(b)
-				}
-				inner = append(inner, &b.Batch)
-			}
-			started = time.Now()
-			if err = p.writer.Start(inner, p.durableAcks); err == nil {
-				next.size = p.writer.Size()
-				p.stamped.Advance(inner[len(inner)-1].End())
-			}
+	}
+	return nil
+}
+
+// step writes next, and applies the previous write while the device is busy with it. Either may be empty.
+func (w *writer) step(next *write, written write) (err error) {
+	if len(next.batches) == 0 {
+		w.complete(written)
+		return nil
+	}
+	w.sealed = w.sealed[:0]
+	for _, b := range next.batches {
+		b.compressing.Wait()
+		if !b.compressed.Load() {
+			w.seal(b)
 		}
-		if len(written.batches) > 0 {
-			unwitnessed = max(unwitnessed, p.dispatch(written))
+		w.sealed = append(w.sealed, &b.Batch)
+	}
+	durable, started := w.config.Mode.Durable(), time.Now()
+	next.size, err = w.out.Start(w.sealed, durable)
+	if err != nil {
+		w.complete(written)
+		return err
+	}
+	w.submitted.Advance(w.sealed[len(w.sealed)-1].End())
+	w.complete(written)
+	err = w.out.Wait()
+	if durable && w.config.Synced != nil {
+		w.config.Synced(time.Since(started))
+	}
+	return err
+}
+
+// seal waits until a closed batch is filled, and makes it ready to write. The compressors call it too.
+func (w *writer) seal(b *batch) {
+	b.filling.Wait()
+	b.Committed = w.committer.committed.Load()
+	w.out.Seal(&b.Batch)
+}
+
+// complete passes on a write that the device has finished.
+func (w *writer) complete(done write) {
+	if len(done.batches) == 0 {
+		return
+	}
+	w.writes.Add(1)
+	w.bytes.Add(int64(done.size))
+	if w.config.Wrote != nil {
+		w.config.Wrote(done.size)
+	}
+	for _, b := range done.batches {
+		if b.Length > 0 && !b.Replicated {
+			w.unrecorded = b.End()
 		}
-		if len(inner) > 0 && err == nil {
-			if err = p.writer.Wait(); p.durableAcks && p.config.Synced != nil {
-				p.config.Synced(time.Since(started))
-			}
-		}
-		if err != nil {
-			p.fail(err)
-		}
-		next, written = written, next
+	}
+	awaited := w.committer.apply(done.batches)
+	// An earlier request may have come before its bytes were written, so it is made again.
+	w.syncer.request(max(awaited, w.syncer.wanted.Load()))
+}
+
+// idle waits for work. If none comes within watermarkDelay, it adds the empty batch.
+func (w *writer) idle() {
+	if w.unrecorded == 0 {
+		<-w.batcher.work
+		return
+	}
+	if w.awaitWork(watermarkDelay) || w.committer.committed.Load() < w.unrecorded {
+		return
+	}
+	if w.batcher.addEmptyBatch() {
+		w.unrecorded = 0
 	}
 }
 
-// take recycles the batches of a write that is done with, and puts in the next
-// ones, or else returns how much longer the next gathers.
-func (p *Pipeline) take(w *write) (gathering time.Duration, stopping bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.idle, w.batches = append(p.idle, w.batches...), w.batches[:0]
-	if len(p.closed) == 0 && p.open != nil {
-		if p.config.CommitWait > 0 && p.refusal == nil {
-			if gathering = time.Until(p.open.due); gathering > 0 {
-				return gathering, false
-			}
-		}
-		p.endBatch()
-	}
-	if len(p.closed) > 0 {
-		n := p.sharers()
-		w.batches = append(w.batches, p.closed[:n]...)
-		p.closed = slices.Delete(p.closed, 0, n)
-	}
-	return 0, p.refusal != nil
-}
-
-// awaitWork reports whether work came within limit.
-func (p *Pipeline) awaitWork(timer *time.Timer, limit time.Duration) bool {
-	timer.Reset(limit)
+// awaitWork reports whether work came within the timeout.
+func (w *writer) awaitWork(timeout time.Duration) bool {
+	w.timer.Reset(timeout)
 	select {
-	case <-p.work:
+	case <-w.batcher.work:
 		return true
-	case <-timer.C:
+	case <-w.timer.C:
 		return false
 	}
-}
-
-// rest waits for work, and reports whether it queued a witness instead.
-func (p *Pipeline) rest(idle *time.Timer, unwitnessed int64) bool {
-	if unwitnessed == 0 {
-		<-p.work
-		return false
-	}
-	if p.awaitWork(idle, witnessDelay) {
-		return false
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.refusal != nil || p.committed.Load() < unwitnessed || p.makeRoom(0, Control) != (shortage{}) {
-		return false
-	}
-	p.openBatch()
-	return true
-}
-
-// dispatch shows a write to the sink, and then acknowledges it. It returns the end of what needs a witness, or 0.
-func (p *Pipeline) dispatch(w write) (unwitnessed int64) {
-	p.batches.Add(1)
-	if p.bytes.Add(int64(w.size)); p.config.Wrote != nil {
-		p.config.Wrote(w.size)
-	}
-	p.applyMu.Lock()
-	defer p.applyMu.Unlock()
-	var end int64
-	for _, b := range w.batches {
-		if end = b.End(); b.Length > 0 && !b.Copied {
-			unwitnessed = end
-		}
-		if p.sink.Apply(b.Frames(), b.Offset) && !p.durableAcks {
-			p.wanted.Advance(end)
-		}
-		if p.durableAcks { // replicas may commit up to any batch's end
-			p.stage(end)
-		}
-	}
-	if p.applied.Advance(end); p.durableAcks {
-		p.noteDurable(end)
-	} else if p.wanted.Load() > p.durable.Load() {
-		p.syncWanted.Raise()
-	}
-	return unwitnessed
-}
-
-// runSyncer syncs beside the writer, so that a slow sync holds up no write.
-func (p *Pipeline) runSyncer() {
-	defer close(p.syncsDone)
-	if p.durableAcks {
-		<-p.writerDone
-		return
-	}
-	tick := time.NewTicker(p.config.Interval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			p.syncApplied()
-		case <-p.syncWanted:
-			if p.wanted.Load() > p.durable.Load() {
-				p.syncApplied()
-			}
-		case <-p.writerDone:
-			p.syncApplied()
-			return
-		}
-	}
-}
-
-func (p *Pipeline) syncApplied() {
-	// This goes on after a failed write, for the sake of what was acknowledged before it.
-	if p.applied.Load() == p.durable.Load() {
-		return
-	}
-	var offset int64
-	p.Frozen(func(applied int64) {
-		offset = applied
-		p.stage(applied)
-	})
-	started := time.Now()
-	if err := p.writer.Sync(offset); err != nil {
-		p.fail(err)
-		return
-	}
-	if p.config.Synced != nil {
-		p.config.Synced(time.Since(started))
-	}
-	p.notePeak()
-	p.noteDurable(offset)
-}
-
-// notePeak is called just before durable advances, when the most is at risk.
-func (p *Pipeline) notePeak() {
-	acknowledged := p.applied.Load()
-	if p.config.Mode == Memory {
-		acknowledged = p.Claimed()
-	}
-	p.peakUnsynced.Store(max(p.peakUnsynced.Load(), acknowledged-p.durable.Load()))
 }

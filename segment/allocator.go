@@ -4,98 +4,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-// maxLead is the most room that is kept prepared ahead of the writer.
+// maxLead bounds the lead of one segment that the Allocator keeps ahead of the writer.
 const maxLead = 512 << 20
 
 // ErrFull means that the disk has no room for another segment.
 var ErrFull = errors.New("the disk is full")
 
-// HoldBack sets how much room, beyond the usual, is kept prepared for a snapshot.
-func (l *Log) HoldBack(bytes int64) { l.heldBack.Store(bytes) }
+// An Allocator adds segments to the log's end and takes them from its start. It works ahead of
+// the writer, so that a rollover waits for nothing and a full disk is found before the space is needed.
+//
+// It has no goroutine of its own. One goroutine of the caller's runs Preallocate,
+// Expire, Shrink, FreeSpares and SpareSize. The other methods are safe for concurrent use.
+type Allocator struct {
+	log *Log
+	// demand is the offset up to which segments are wanted.
+	demand   wait.Watermark
+	demanded wait.Signal
+	headroom atomic.Int64
+	spares   []*spare
+}
 
-// HeldBack is what HoldBack set.
-func (l *Log) HeldBack() int64 { return l.heldBack.Load() }
+// SetHeadroom sets how much extra space stays preallocated, for the snapshot that retention writes before it can free any.
+func (a *Allocator) SetHeadroom(bytes int64) { a.headroom.Store(bytes) }
 
-// Demand asks for segments up to offset, and well beyond.
-func (l *Log) Demand(offset int64) {
-	if offset += max(min(l.segmentSize, maxLead), 2*l.HeldBack()); offset > l.Limit() {
-		l.demand.Advance(offset)
-		l.demanded.Raise()
+// Headroom is what SetHeadroom set.
+func (a *Allocator) Headroom() int64 { return a.headroom.Load() }
+
+// keepAheadOf asks for segments up to well beyond the writer's offset.
+func (a *Allocator) keepAheadOf(offset int64) {
+	lead := max(min(a.log.segmentSize, maxLead), 2*a.Headroom())
+	if offset+lead > a.log.Limit() {
+		a.demand.Advance(offset + lead)
+		a.demanded.Raise()
 	}
 }
 
 // Demanded signals that NeedsSegment may have become true.
-func (l *Log) Demanded() <-chan struct{} { return l.demanded }
+func (a *Allocator) Demanded() <-chan struct{} { return a.demanded }
 
-// NeedsSegment reports whether Prepare is due.
-func (l *Log) NeedsSegment() bool { return l.demand.Load() > l.Limit() }
+// NeedsSegment reports whether Preallocate is due.
+func (a *Allocator) NeedsSegment() bool { return a.demand.Load() > a.log.Limit() }
 
-// AwaitLimit waits until segments are prepared up to offset. While Prepare
-// keeps failing it returns that error instead.
-func (l *Log) AwaitLimit(ctx context.Context, offset int64) error {
-	l.demand.Advance(offset)
-	l.demanded.Raise()
-	return l.limit.Wait(ctx, offset)
+// AwaitLimit waits until segments are preallocated up to offset. While
+// Preallocate keeps failing, it returns that error instead.
+func (a *Allocator) AwaitLimit(ctx context.Context, offset int64) error {
+	a.demand.Advance(offset)
+	a.demanded.Raise()
+	return a.log.limit.Wait(ctx, offset)
 }
 
-// RefuseWaits makes AwaitLimit fail from now on, for when nobody prepares any more.
-func (l *Log) RefuseWaits(err error) { l.limit.Fail(err) }
+// FailWaits makes AwaitLimit return err. Call it once no goroutine runs Preallocate any more.
+func (a *Allocator) FailWaits(err error) { a.log.limit.Fail(err) }
 
-// Prepare adds a segment to the end of the log, from an expired one if it can.
-// The file gets its name only when it is whole, and takes data only once the
-// manifest lists it, so that rollover is a mere handover.
-func (l *Log) Prepare() error {
-	next := l.newFile(l.Limit(), l.segmentSize, l.fileSize(), l.Compression != Off)
-	next.noteStored(next.start+HeaderSize, HeaderSize)
-	err := l.makeFile(next)
+// Preallocate adds a segment to the end of the log, and reuses a spare file for it if it can.
+// The file gets its name only when it is complete, and takes data only once the manifest lists it.
+func (a *Allocator) Preallocate() error {
+	l := a.log
+	next := newFile(l.path(l.Limit()), l.Limit(), l.segmentSize, a.fileSize(), l.Compression != Off)
+	next.setStored(next.firstBatch(), HeaderSize)
+	err := a.create(next)
 	if err == nil {
 		// If this fails the manifest may list the file all the same, so the file stays.
-		err = l.updateManifest(func(m *manifest) { m.Limit = next.end })
+		err = l.Manifest.update(func(m *manifestState) { m.Limit = next.end })
 	}
 	if disk.IsFull(err) {
 		err = fmt.Errorf("%w: no room for another segment of %s: %w", ErrFull, humanize.IBytes(uint64(l.segmentSize)), err)
 	}
-	if l.limit.Fail(err); err != nil {
+	l.limit.Fail(err) // nil clears an earlier failure
+	if err != nil {
 		return err
 	}
-	files := append(slices.Clip(*l.files.Load()), next)
+	files := append(slices.Clip(l.segments()), next)
 	l.files.Store(&files)
 	l.limit.Advance(next.end)
 	return nil
 }
 
-// fileSize is that of new segments.
-func (l *Log) fileSize() int64 {
-	if l.Compression != Off {
-		return capacity(l.segmentSize)
-	}
-	return l.segmentSize
-}
+// fileSize is the size of a new segment's file.
+func (a *Allocator) fileSize() int64 { return fileSize(a.log.segmentSize, a.log.Compression != Off) }
 
-func (l *Log) makeFile(f *file) error {
+func (a *Allocator) create(f *file) error {
+	l := a.log
 	path, mode := f.path+disk.TempSuffix, disk.Create
-	if reused := l.takeSpare(); reused != "" {
+	if reused := a.takeSpare(); reused != "" {
 		path, mode = reused, disk.Writable
 	}
-	header := segmentHeader{Identity: l.id, Start: f.start, Size: l.fileSize(), Span: l.segmentSize}
-	header.Identity.Magic = segmentMagic
 	err := disk.With(l.disk, path, mode|disk.Direct, func(file disk.File) error {
-		if err := file.Allocate(header.Size); err != nil {
+		if err := file.Allocate(f.size.Load()); err != nil {
 			return err
 		}
-		if _, err := file.WriteAt(encodeSheet(header), 0); err != nil {
-			return err
-		}
-		if err := file.Sync(); err != nil {
+		if err := writeAndSync(file, f.header(l.id), 0); err != nil {
 			return err
 		}
 		return file.DropCache()
@@ -110,26 +117,31 @@ func (l *Log) makeFile(f *file) error {
 	return l.disk.SyncDir(l.dir)
 }
 
-// tidy deals with the files that a crash left half made or half expired.
-func (l *Log) tidy() error {
-	if err := l.disk.MkdirAll(l.dir); err != nil {
-		return err
-	}
-	for _, name := range l.strays {
-		path := filepath.Join(l.dir, name)
-		start, numbered := disk.ParseNumberedName(strings.TrimSuffix(name, spareSuffix))
-		var err error
-		switch {
-		// After Seed the log may come to a spare's old offsets again, where what it holds would pass its checksums.
-		case filepath.Ext(name) == disk.TempSuffix, numbered && start >= l.Start():
-			err = l.disk.RemoveAll(path)
-		case numbered:
-			err = l.addSpare(path, nil)
+// Shrink truncates the sealed compressed segments to the space that they use.
+func (a *Allocator) Shrink() error {
+	l := a.log
+	r := l.newFileReader(nil)
+	defer r.release()
+	for _, f := range l.segments() {
+		full := fileSize(f.span(), true)
+		if !f.compressed || f.size.Load() < full || f.end > l.durable.Load() {
+			continue
 		}
+		// If an earlier process filled the file, the end of its chunks has to be looked up.
+		last, _, err := r.endOfChunks(f, f.end)
 		if err != nil {
 			return err
 		}
+		f.stored.Store(min(f.stored.Load(), last.maxPosition(f.end), full-disk.BlockSize))
+		size := disk.AlignUp(f.stored.Load())
+		if err := truncate(l.disk, f.path, size); err != nil {
+			return err
+		}
+		f.size.Store(size)
 	}
-	l.strays = nil
-	return l.disk.SyncDir(filepath.Dir(l.dir))
+	return nil
+}
+
+func truncate(fs disk.FS, path string, size int64) error {
+	return disk.With(fs, path, disk.Writable, func(f disk.File) error { return f.Truncate(size) })
 }

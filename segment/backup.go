@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// A backup reads another process's log without its help, and makes of it what a
-// crash could have left. It takes the files for plain bytes, and relies on two rules:
+// A backup reads another process's log without its help. The result is a log that a crash
+// could have left. It copies the files as plain bytes, and relies on two rules:
 //
-//   - A file loses its segment's name before it is reused or cut, and one that is pinned
+//   - A file loses its segment's name before it is reused or truncated, and one that is pinned
 //     is then only unlinked. So the files that a backup pins at its start stay whole.
-//   - A batch says only of earlier bytes that they are durable. So the files that are
-//     still being written are read backwards, and the copy has all that it claims to have.
+//   - A batch's durable watermark covers only earlier bytes. So the files that are still being
+//     written are read backwards, and the copy has all that any watermark in it covers.
 
 // maxPinAttempts bounds how often the files may change under the few calls that pin them.
 const maxPinAttempts = 100
@@ -28,28 +29,30 @@ const maxPinAttempts = 100
 type Backup struct {
 	From, To       *disk.Disk
 	FromDir, ToDir string
-	// Pace is told of the bytes that were read. It may wait.
+	// Throttle is told how many bytes were read, and may wait.
 	Pace func(ctx context.Context, bytes int) error
 	// Progress is told what fraction of the log has been copied.
 	Progress func(fraction float64)
 
 	source, target *Log
 	// pinned are the segments that have yet to be copied.
-	pinned       []pinnedFile
-	done, total  int64
-	piece, again []byte
+	pinned      []pinnedFile
+	done, total int64
+	// piece and previous hold the last two reads.
+	piece, previous []byte
 }
 
 type pinnedFile struct {
 	disk.File
 	start, size int64
-	growing     bool
+	// growing says that the source may still be writing to the file.
+	growing bool
 }
 
-// Run gives the copy the source's identity, but an Incarnation of its own.
+// Run makes the copy. It has the source's identity, but an Incarnation of its own.
 func (b *Backup) Run(ctx context.Context) (err error) {
 	b.source, b.target = newLog(b.From, b.FromDir, 0), newLog(b.To, b.ToDir, 0)
-	b.piece, b.again = disk.Aligned(copyPieceSize), disk.Aligned(copyPieceSize)
+	b.piece, b.previous = disk.Aligned(coldReadSize), disk.Aligned(coldReadSize)
 	defer b.unpin(0)
 	m, err := b.pin()
 	for attempt := 1; errors.Is(err, fs.ErrNotExist) && attempt < maxPinAttempts; attempt++ {
@@ -64,7 +67,8 @@ func (b *Backup) Run(ctx context.Context) (err error) {
 	if err := b.copyPatches(m); err != nil {
 		return err
 	}
-	// The end goes first, so that the copy is of this moment. Then the oldest, whose space retention wants soonest.
+	// The files are copied from the end of the list. The growing ones go first, newest first, so that the
+	// backup is of this moment. The sealed ones follow oldest first, since retention wants their space soonest.
 	if growing := slices.IndexFunc(b.pinned, func(f pinnedFile) bool { return f.growing }); growing >= 0 {
 		slices.Reverse(b.pinned[:growing])
 	} else {
@@ -76,20 +80,20 @@ func (b *Backup) Run(ctx context.Context) (err error) {
 		}
 		b.unpin(last)
 	}
-	// A start may cut the log's end, and write something else there.
-	if now, _, err := readManifest(b.From, b.source.manifestPath); err != nil {
+	// A new epoch may have truncated the log's end, and written something else there.
+	if now, _, err := b.source.Manifest.read(); err != nil {
 		return err
 	} else if now.Epoch != m.Epoch || now.Incarnation != m.Incarnation {
 		return errors.New("the broker started, or changed its role, during the backup: run it again")
 	}
 	m.Incarnation = random64()
-	return errors.Join(b.To.SyncDir(b.target.dir), disk.ReplaceWith(b.To, b.target.manifestPath, slices.Repeat(encodeSheet(m), 2)))
+	return errors.Join(b.To.SyncDir(b.target.dir), b.target.Manifest.replace(m))
 }
 
 // pin returns the manifest, with all its segments pinned.
-func (b *Backup) pin() (m manifest, err error) {
+func (b *Backup) pin() (m manifestState, err error) {
 	b.unpin(0)
-	if m, _, err = readManifest(b.From, b.source.manifestPath); err != nil || m.Start == m.Limit {
+	if m, _, err = b.source.Manifest.read(); err != nil || m.Start == m.Limit {
 		return m, err
 	}
 	names, err := b.From.List(b.source.dir)
@@ -99,7 +103,7 @@ func (b *Backup) pin() (m manifest, err error) {
 	b.total = 0
 	for _, name := range names {
 		start, ok := disk.ParseNumberedName(name)
-		if !ok || start < m.Start || start >= m.Limit {
+		if !ok || !m.lists(start) {
 			continue
 		}
 		f, err := b.From.OpenPinned(b.source.path(start))
@@ -110,9 +114,12 @@ func (b *Backup) pin() (m manifest, err error) {
 		if last := len(b.pinned) - 1; last >= 0 {
 			b.pinned[last].growing = start > m.Durable
 		}
-		if b.pinned, b.total = append(b.pinned, pinnedFile{f, start, size, m.Limit > m.Durable}), b.total+size; err != nil {
+		b.pinned = append(b.pinned, pinnedFile{f, start, size, m.Limit > m.Durable})
+		b.total += size
+		if err != nil {
 			return m, err
-		} else if size%disk.BlockSize != 0 {
+		}
+		if size%disk.BlockSize != 0 {
 			return m, fmt.Errorf("%w: %s has %d bytes, which no segment has", ErrCorrupt, f.Name(), size)
 		}
 	}
@@ -130,13 +137,33 @@ func (b *Backup) unpin(from int) {
 	b.pinned = b.pinned[:from]
 }
 
+// copyPatches copies the patches that the source has now.
+func (b *Backup) copyPatches(m manifestState) error {
+	source, target := newPatchSet(b.From, b.FromDir, m.Identity), newPatchSet(b.To, b.ToDir, m.Identity)
+	if err := source.load(m); err != nil {
+		return err
+	}
+	for _, start := range slices.Sorted(maps.Keys(source.all())) {
+		content, err := disk.ReadFile(b.From, source.path(start), patchSize)
+		if err == nil {
+			err = target.put(start, content[:min(int64(len(content)), m.Durable-start)])
+		} else if errors.Is(err, fs.ErrNotExist) {
+			continue // its segment has just expired; the check of the copy reports the damage
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *Backup) copy(ctx context.Context, from pinnedFile) error {
 	return disk.With(b.To, b.target.path(from.start), disk.Create|disk.Direct, func(to disk.File) error {
 		if err := to.Allocate(from.size); err != nil {
 			return err
 		}
-		for done := int64(0); done < from.size; done += copyPieceSize {
-			size, at := min(from.size-done, copyPieceSize), done
+		for done := int64(0); done < from.size; done += coldReadSize {
+			size, at := min(from.size-done, coldReadSize), done
 			if from.growing {
 				at = from.size - done - size
 			}
@@ -154,39 +181,40 @@ func (b *Backup) copy(ctx context.Context, from pinnedFile) error {
 	})
 }
 
-// read returns nil for zeros. It goes around the page cache, as the writer does. One read has no order
-// within it, so a piece that may be growing is read until it stays the same, as it does once it is full.
+// read returns a piece of a file, or nil if it is all zeros. It goes around the page cache, as the writer does.
+// The device may read a piece's sectors in any order, so a piece of a growing file is read until two reads agree.
 func (b *Backup) read(ctx context.Context, f pinnedFile, at int64, size int) ([]byte, error) {
 	for reads := 1; ctx.Err() == nil; reads++ {
-		b.piece, b.again = b.again, b.piece
+		b.piece, b.previous = b.previous, b.piece
 		piece := b.piece[:size]
 		if n, err := f.ReadAt(piece, at); errors.Is(err, io.EOF) {
-			clear(piece[n:]) // a packed file has lost its unused end
+			clear(piece[n:]) // Shrink has truncated a compressed file
 		} else if err != nil {
 			return nil, fmt.Errorf("read %s at offset %d: %w", f.Name(), at, err)
 		}
-		if isZero(piece) { // it claims nothing, and was most likely never on the device
+		if isZero(piece) { // it holds no watermark, and most likely cost the device no read
 			return nil, nil
 		}
-		if !f.growing || reads > 1 && bytes.Equal(piece, b.again[:size]) {
+		if !f.growing || reads > 1 && bytes.Equal(piece, b.previous[:size]) {
 			return piece, b.Pace(ctx, reads*size)
 		}
 	}
 	return nil, ctx.Err()
 }
 
-// EndBackup ends a backup's log where a Replay did. Damage to its last batch can
-// then not pass for a torn write, and the segments that were only prepared take no room.
-func (l *Log) EndBackup(tail Tail) error {
-	if err := l.Witness(tail.End); err != nil {
+// FinishBackup ends a backup's log where a Replay did. Damage to its last batch then cannot
+// pass for a torn write, and the segments that were only preallocated take no space.
+func (r *Recovery) FinishBackup(tail Tail) error {
+	l := r.log
+	if err := l.Manifest.AdvanceDurable(tail.End); err != nil {
 		return err
 	}
-	if err := l.Cut(tail.End); err != nil {
+	if err := r.Truncate(tail.End); err != nil {
 		return err
 	}
 	names, err := l.disk.List(l.dir)
 	for _, name := range names {
-		if start, _ := disk.ParseNumberedName(name); start >= l.currentManifest().Limit {
+		if start, _ := disk.ParseNumberedName(name); start >= l.Manifest.current().Limit {
 			err = errors.Join(err, l.disk.RemoveAll(filepath.Join(l.dir, name)))
 		}
 	}

@@ -8,154 +8,137 @@ import (
 )
 
 const (
-	tileSize   = 512 << 10
-	tilesAhead = 4
-	// tileGrace keeps a tile that was read ahead for its reader, who may be slow.
-	tileGrace = time.Second
-	// tileGap is denseGap for the active segment, whose tiles stay for less long than a page cache's pages.
-	tileGap = 16 << 10
+	cacheBlockSize   = 512 << 10
+	cacheBlocksAhead = 4
+	// readAheadGrace protects a block that was read ahead from eviction, since its reader may be slow.
+	readAheadGrace = time.Second
+	// activeDenseGap is denseGap for the active segment. It is smaller because the read cache is smaller than the page cache.
+	activeDenseGap = 16 << 10
 )
 
-// A tile is durable bytes of one segment, as a plain file holds them.
-type tile struct {
+// A cacheBlock is durable bytes of one segment, as a plain file would hold them.
+type cacheBlock struct {
 	bytes []byte
-	start int64
-	// loaded is closed once bytes and sound are set.
+	start int64 // a log offset, or -1
+	// loaded is closed once bytes and ok are set.
 	loaded chan struct{}
-	sound  bool
+	ok     bool
 
-	pins     int
-	idleFrom time.Time
+	pins int
+	// lastUsed orders eviction. After a read-ahead it lies in the future.
+	lastUsed time.Time
 }
 
-// A tileCache is to the active segment, and to packed ones, what the page cache is to the rest: it
-// lets the readers of all queues share large reads. Whoever finds all tiles in use reads for itself.
-type tileCache struct {
+// A blockCache is the read cache. It does for the active segment and for compressed ones what the page cache does for
+// the rest: it lets the readers of all queues share large reads. A reader that finds all blocks pinned reads for itself.
+type blockCache struct {
 	mu      sync.Mutex
 	buffer  *disk.Buffer
-	all     []*tile
-	byStart map[int64]*tile
+	all     []*cacheBlock
+	byStart map[int64]*cacheBlock
 	pins    int
 	closed  bool
-	loads   sync.WaitGroup
+	// readAheads counts the goroutines that are loading a block.
+	readAheads sync.WaitGroup
 }
 
-// CacheReads gives Fill size bytes for a cache, which take up memory once used. It comes before any Fill.
-func (l *Log) CacheReads(size int64) (err error) {
-	c := &l.tiles
-	if size < tileSize {
+func (c *blockCache) allocate(size int64) (err error) {
+	if size < cacheBlockSize {
 		return nil
 	}
 	if c.buffer, err = disk.NewBuffer(int(size)); err != nil {
 		return err
 	}
-	c.byStart = map[int64]*tile{}
-	for rest := c.buffer.Bytes; len(rest) >= tileSize; rest = rest[tileSize:] {
-		c.all = append(c.all, &tile{bytes: rest[:0:tileSize], start: -1})
+	c.byStart = map[int64]*cacheBlock{}
+	for rest := c.buffer.Bytes; len(rest) >= cacheBlockSize; rest = rest[cacheBlockSize:] {
+		c.all = append(c.all, &cacheBlock{bytes: rest[:0:cacheBlockSize], start: -1})
 	}
 	return nil
 }
 
-// pin returns the tile at start, or nil. With mayAdd it may return a fresh one, which the caller must load.
-func (c *tileCache) pin(start int64, mayAdd, ahead bool) (t *tile, fresh bool) {
+// A pinMode says which blocks pin may return.
+type pinMode int
+
+const (
+	pinCached    pinMode = iota // only one that is in the cache
+	pinAny                      // that, or else a fresh one
+	pinReadAhead                // only a fresh one
+)
+
+// pin returns the block at start, or nil. The caller must load a fresh block, and release any.
+func (c *blockCache) pin(start int64, mode pinMode) (b *cacheBlock, fresh bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t = c.byStart[start]
-	if t != nil && ahead || t == nil && !mayAdd || c.closed {
+	b = c.byStart[start]
+	fresh = b == nil
+	if c.closed || fresh && mode == pinCached || !fresh && mode == pinReadAhead {
 		return nil, false
 	}
 	now := time.Now()
-	if fresh = t == nil; fresh {
-		for _, old := range c.all {
-			if old.pins == 0 && !old.idleFrom.After(now) && (t == nil || old.idleFrom.Before(t.idleFrom)) {
-				t = old
-			}
-		}
-		if t == nil {
+	if fresh {
+		if b = c.leastRecentlyUsed(now); b == nil {
 			return nil, false
 		}
-		delete(c.byStart, t.start)
-		c.byStart[start], t.start, t.loaded = t, start, make(chan struct{})
+		delete(c.byStart, b.start)
+		c.byStart[start], b.start, b.loaded = b, start, make(chan struct{})
 	}
-	if t.idleFrom = now; ahead {
-		t.idleFrom = now.Add(tileGrace)
+	b.lastUsed = now
+	if mode == pinReadAhead {
+		b.lastUsed = now.Add(readAheadGrace)
 	}
-	t.pins++
+	b.pins++
 	c.pins++
-	return t, fresh
+	return b, fresh
 }
 
-func (c *tileCache) release(tiles ...*tile) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, t := range tiles {
-		if t.pins--; t.pins == 0 && !t.sound {
-			delete(c.byStart, t.start)
-			t.start, t.idleFrom = -1, time.Time{}
+func (c *blockCache) leastRecentlyUsed(now time.Time) (oldest *cacheBlock) {
+	for _, b := range c.all {
+		if b.pins == 0 && !b.lastUsed.After(now) && (oldest == nil || b.lastUsed.Before(oldest.lastUsed)) {
+			oldest = b
 		}
 	}
-	c.pins -= len(tiles)
+	return oldest
+}
+
+func (c *blockCache) release(blocks ...*cacheBlock) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range blocks {
+		b.pins--
+		if b.pins == 0 && !b.ok {
+			delete(c.byStart, b.start)
+			b.start, b.lastUsed = -1, time.Time{}
+		}
+	}
+	c.pins -= len(blocks)
 	c.freeIfUnused()
 }
 
-func (c *tileCache) close() {
-	c.loads.Wait()
+func (c *blockCache) close() {
+	c.readAheads.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
 	c.freeIfUnused()
 }
 
-func (c *tileCache) freeIfUnused() {
+func (c *blockCache) freeIfUnused() {
 	if c.closed && c.pins == 0 && c.buffer != nil {
 		c.buffer.Free()
 		c.buffer = nil
 	}
 }
 
-func (f *file) tileAt(offset int64) (start, end int64) {
-	start = offset - (offset-f.start)%tileSize
-	return start, min(start+tileSize, f.end)
+// cacheBlockAt returns the log offsets of the cache block that holds offset.
+func cacheBlockAt(f *file, offset int64) (start, end int64) {
+	start = f.alignDown(offset, cacheBlockSize)
+	return start, min(start+cacheBlockSize, f.end)
 }
 
-func (l *Log) loadTile(t *tile, f *file, pacer *pacer) {
-	u := l.newUnpacker(pacer)
-	defer u.release()
-	start, end := f.tileAt(t.start)
-	t.bytes = t.bytes[:end-start]
-	t.sound = u.read(f, t.bytes, start) == nil // after a failure each reader tries for itself, and gets the error
-	close(t.loaded)
-}
-
-// tileFor returns the loaded tile that holds offset, pinned for the lease, or nil.
-func (l *Log) tileFor(f *file, offset int64, mayLoad bool, lease *Lease) (*tile, error) {
-	start, end := f.tileAt(offset)
-	if n := len(lease.tiles); n > 0 && lease.tiles[n-1].start == start && lease.tiles[n-1].sound {
-		return lease.tiles[n-1], nil
-	}
-	t, fresh := l.tiles.pin(start, false, false)
-	if t == nil && mayLoad && end <= l.durable.Load() {
-		if err := l.admit(lease); err != nil {
-			return nil, err
-		}
-		t, fresh = l.tiles.pin(start, true, false)
-	}
-	if t == nil {
-		return nil, nil
-	}
-	if lease.cache, lease.tiles = &l.tiles, append(lease.tiles, t); fresh {
-		l.loadTile(t, f, l.pacerOf(lease))
-	}
-	if <-t.loaded; !t.sound {
-		return nil, nil
-	}
-	return t, nil
-}
-
-// fillTiled finds as many of the run's first frames as it can in tiles.
-func (l *Log) fillTiled(f *file, run []Slot, lease *Lease) (found int, err error) {
-	gap := int64(tileGap)
-	if f.packed {
+// fillCached finds as many of the run's first frames as it can in the read cache. It loads blocks only for a dense run.
+func (r *Reader) fillCached(f *file, run []Slot, lease *Lease) (found int, err error) {
+	gap := int64(activeDenseGap)
+	if f.compressed {
 		gap = denseGap
 	}
 	dense := len(run) > 1 && meanGap(run) <= gap
@@ -164,43 +147,78 @@ func (l *Log) fillTiled(f *file, run []Slot, lease *Lease) (found int, err error
 		var frame []byte
 		for len(frame) < s.Size {
 			at := s.Offset + int64(len(frame))
-			t, err := l.tileFor(f, at, dense, lease)
-			if t == nil {
+			b, err := r.blockFor(f, at, dense, lease)
+			if b == nil {
 				return found, err
 			}
-			switch part := t.bytes[at-t.start:]; {
+			switch part := b.bytes[at-b.start:]; {
 			case frame == nil && len(part) >= s.Size:
 				frame = part[:s.Size:s.Size]
-			case frame == nil:
-				frame = lease.Scratch(s.Size)[:len(part):s.Size]
-				copy(frame, part)
+			case frame == nil: // a frame that spans blocks has to be copied
+				frame = append(lease.Scratch(s.Size)[:0:s.Size], part...)
 			default:
 				frame = append(frame, part[:min(len(part), s.Size-len(frame))]...)
 			}
 		}
-		if !l.id.Secrets.valid(frame, s.Offset) {
+		if !r.log.id.Secrets.valid(frame, s.Offset) {
 			return found, nil
 		}
 		s.Frame = frame
 	}
 	if dense {
-		l.loadAhead(f, run[len(run)-1].end()-1, l.pacerOf(lease))
+		r.loadAhead(f, run[len(run)-1].end()-1, r.throttleOf(lease))
 	}
 	return found, nil
 }
 
-func (l *Log) loadAhead(f *file, offset int64, pacer *pacer) {
-	_, next := f.tileAt(offset)
-	for n := 0; n < tilesAhead && next < f.end && pacer.debt() == 0; n++ {
-		start, end := f.tileAt(next)
-		if next = end; end > l.durable.Load() {
+// blockFor returns the loaded block that holds offset, pinned for the lease, or nil.
+func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*cacheBlock, error) {
+	start, end := cacheBlockAt(f, offset)
+	if n := len(lease.blocks); n > 0 && lease.blocks[n-1].start == start && lease.blocks[n-1].ok {
+		return lease.blocks[n-1], nil
+	}
+	b, fresh := r.cache.pin(start, pinCached)
+	if b == nil && mayLoad && end <= r.log.durable.Load() {
+		if err := r.throttleOf(lease).admit(lease); err != nil {
+			return nil, err
+		}
+		b, fresh = r.cache.pin(start, pinAny)
+	}
+	if b == nil {
+		return nil, nil
+	}
+	lease.cache, lease.blocks = &r.cache, append(lease.blocks, b)
+	if fresh {
+		r.load(b, f, r.throttleOf(lease))
+	}
+	<-b.loaded
+	if !b.ok {
+		return nil, nil
+	}
+	return b, nil
+}
+
+func (r *Reader) load(b *cacheBlock, f *file, throttle *throttle) {
+	start, end := cacheBlockAt(f, b.start)
+	b.bytes = b.bytes[:end-start]
+	b.ok = r.log.readAt(f, b.bytes, start, throttle) == nil // after a failure each reader tries for itself, and gets the error
+	close(b.loaded)
+}
+
+// loadAhead loads the durable blocks after the one that holds offset, in the background.
+func (r *Reader) loadAhead(f *file, offset int64, throttle *throttle) {
+	_, next := cacheBlockAt(f, offset)
+	for n := 0; n < cacheBlocksAhead && next < f.end && throttle.debt() == 0; n++ {
+		start, end := cacheBlockAt(f, next)
+		if end > r.log.durable.Load() {
 			return
 		}
-		if t, _ := l.tiles.pin(start, true, true); t != nil {
-			l.tiles.loads.Go(func() {
-				l.loadTile(t, f, pacer)
-				l.tiles.release(t)
+		if b, _ := r.cache.pin(start, pinReadAhead); b != nil {
+			r.cache.readAheads.Go(func() {
+				r.load(b, f, throttle)
+				r.cache.release(b)
 			})
 		}
+		next = end
 	}
 }

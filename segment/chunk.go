@@ -1,25 +1,24 @@
 package segment
 
-import "github.com/uringmq/uringmq/internal/storage/disk"
-
-// A packed segment covers the same log offsets as a plain one, but its file
-// holds them as a dense row of chunks, each compressed or not. A chunk is what one
-// batch has of one page of log offsets; padding is not stored. Reading turns the
-// chunks back into the bytes that a plain file would hold, with zeros where there is
-// no sound chunk, and so all that is said of frames, stamps and recovery holds for both.
+// A compressed segment covers the same log offsets as a plain one, but its file holds
+// them as a dense sequence of chunks. The log offsets are divided into pages of 64 KiB, and
+// a chunk is the part of one batch that lies in one page. Padding is not stored.
 //
-// There is no index to lose. A chunk's header names its log offset, and can be found
-// by its mark from any position, so a reader bisects the file. That is sound because
-// the file never holds a chunk of another history: Resume cuts it.
+// Reading turns the chunks back into the bytes that a plain file would hold, with zeros
+// where there is no valid chunk. So frames, batches and recovery are the same for both layouts.
+//
+// There is no index to lose. A chunk's header names its log offset, and its marker can be
+// found from any position, so a reader bisects the file. That works because the file
+// never holds a chunk of another history: Resume truncates it at the log's end.
 
 const (
 	pageSize        = 64 << 10
 	chunkHeaderSize = 20
-	// A raw chunk that opens a batch leaves out as many bytes of the stamp as its header
-	// takes: those from the mark to the log offset, which the header implies. So a file
-	// outgrows its offsets only where a page cuts a batch, by two headers at most.
+	// pageOverhead is the most by which a page grows: two chunk headers, where its
+	// bounds cut a batch. The header of a batch's first chunk is free; see rawFirst.
 	pageOverhead = 2 * chunkHeaderSize
-	impliedEnd   = atMark + chunkHeaderSize
+	// impliedEnd is the end of the bytes that rawFirst leaves out.
+	impliedEnd = atMarker + chunkHeaderSize
 )
 
 // An encoding says how a chunk is stored.
@@ -27,48 +26,42 @@ type encoding uint8
 
 const (
 	raw encoding = iota
-	rawOpening
+	// rawFirst is raw for the first chunk of a batch. It leaves out the batch header's bytes from
+	// the sync marker to the log offset, which the chunk header implies and is just as long as.
+	rawFirst
 	s2Block
 	zstdFrame
 )
 
 type chunk struct {
-	offset         int64
+	offset int64
+	// length counts log offsets, and stored the bytes of the payload.
 	length, stored int
 	encoding       encoding
 }
 
 func (c chunk) end() int64 { return c.offset + int64(c.length) }
 
-// capacity is the size of a packed file that nothing compresses in.
-func capacity(span int64) int64 { return disk.AlignUp(span+span/1024) + disk.BlockSize }
+// size is the room that the chunk takes in its file.
+func (c chunk) size() int64 { return int64(chunkHeaderSize + c.stored) }
 
-// A place is a log offset, and the file position of the first chunk from there on.
-type place struct{ offset, position int64 }
+// chunkMarker keeps the top bit of the frames' sync marker, and differs in all the others.
+func (s Secrets) chunkMarker() uint32 { return s.SyncMarker ^ (1<<31 - 1) }
 
-// reach is a position that no chunk of a lower offset ends beyond.
-func (p place) reach(offset int64) int64 {
-	distance := max(offset-p.offset, 0)
-	return p.position + distance + (distance/pageSize+2)*pageOverhead
-}
-
-// chunkMark keeps the top bit of the frames' mark, and differs in all the others.
-func (s Secrets) chunkMark() uint32 { return s.Mark ^ (1<<31 - 1) }
-
-// The header's checksum covers only the header. The frames inside have their own.
+// chunkSum covers only the header. The frames inside have their own checksums.
 func (s Secrets) chunkSum(header []byte, f *file, position int64) uint32 {
 	return s.checksum(header[:chunkHeaderSize], f.start+position)
 }
 
 func (s Secrets) sealChunk(header []byte, c chunk, f *file, position int64) {
-	be.PutUint32(header[atMark:], s.chunkMark())
+	be.PutUint32(header[atMarker:], s.chunkMarker())
 	be.PutUint64(header[8:], uint64(c.offset-f.start)<<24|uint64(c.length))
 	be.PutUint32(header[16:], uint32(c.encoding)<<24|uint32(c.stored))
 	be.PutUint32(header, s.chunkSum(header, f, position))
 }
 
 func (s Secrets) parseChunk(header []byte, f *file, position int64) (c chunk, ok bool) {
-	if be.Uint32(header[atMark:]) != s.chunkMark() || be.Uint32(header) != s.chunkSum(header, f, position) {
+	if be.Uint32(header[atMarker:]) != s.chunkMarker() || be.Uint32(header) != s.chunkSum(header, f, position) {
 		return c, false
 	}
 	extent := be.Uint64(header[8:])
@@ -76,13 +69,13 @@ func (s Secrets) parseChunk(header []byte, f *file, position int64) (c chunk, ok
 		offset: f.start + int64(extent>>24), length: int(extent & lengthMask),
 		encoding: encoding(header[16]), stored: int(be.Uint32(header[16:]) & lengthMask),
 	}
-	return c, 0 < c.length && c.length <= pageSize && c.stored <= c.length && c.offset >= f.start+HeaderSize && c.end() <= f.end
+	return c, 0 < c.length && c.length <= pageSize && c.stored <= c.length && c.offset >= f.firstBatch() && c.end() <= f.end
 }
 
-// restoreOpening turns a rawOpening chunk's payload into its bytes.
-func (s Secrets) restoreOpening(into, payload []byte, offset int64) []byte {
-	b := be.AppendUint32(append(into[:0], payload[:atMark]...), s.Mark)
-	b = be.AppendUint32(b, uint32(KindStamp)<<24|(StampSize-FrameHeaderSize))
+// decodeRawFirst puts back the bytes that rawFirst leaves out.
+func (s Secrets) decodeRawFirst(into, payload []byte, offset int64) []byte {
+	b := be.AppendUint32(append(into[:0], payload[:atMarker]...), s.SyncMarker)
+	b = be.AppendUint32(b, uint32(KindBatchHeader)<<24|(BatchHeaderSize-FrameHeaderSize))
 	b = be.AppendUint64(be.AppendUint32(b, 0), uint64(offset))
-	return append(b, payload[atMark:]...)
+	return append(b, payload[atMarker:]...)
 }

@@ -3,12 +3,12 @@ package segment
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/uringmq/uringmq/internal/base/choice"
-	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
 // A Compression is the codec for what is written from now on. Reading needs no setting.
@@ -30,108 +30,97 @@ func ParseCompression(name string) (Compression, error) {
 }
 
 const (
-	// minCompressed is the smallest chunk that is worth a try.
+	// minCompressed is the smallest chunk that is worth compressing.
 	minCompressed = 512
-	// A chunk stays raw unless it shrinks by 1/minSaving, and so do skipFactor times as many bytes after it.
+	// A chunk that does not shrink by 1/minSaving stays raw. More of the same is likely
+	// to follow, so skipFactor times as many bytes after it are not even tried.
 	minSaving  = 8
 	skipFactor = 32
 )
 
-// A packing is a batch as chunks, on its way from Prepare to Start.
-type packing struct {
-	chunks []chunk
-	// compressed holds the payloads of the chunks that are not raw, in a row.
-	compressed *[]byte
+var payloadPool = sync.Pool{New: func() any { return new([]byte) }}
+
+// A compressor turns batches into chunks. It is safe for concurrent use.
+type compressor struct {
+	codec Compression
+	zstd  func() *zstd.Encoder
+	// skip counts the coming bytes that stay raw without a try.
+	skip atomic.Int64
 }
 
-var compressedPool = sync.Pool{New: func() any { return new([]byte) }}
-
-// Packs reports whether the segment that holds offset is packed.
-func (l *Log) Packs(offset int64) bool {
-	f := l.find(offset)
-	return f != nil && f.packed
+func newCompressor(codec Compression) *compressor {
+	return &compressor{codec: codec, zstd: sync.OnceValue(func() *zstd.Encoder {
+		encoder, _ := zstd.NewWriter(nil, // these options are valid
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(pageSize), zstd.WithLowerEncoderMem(true))
+		return encoder
+	})}
 }
 
-// pack cuts a stamped batch into chunks. Each of a copy's batches gets its own, so that the log can be cut at any.
-func (w *Writer) pack(b *Batch, f *file) {
-	p := &b.packing
-	p.chunks, p.compressed = p.chunks[:0], compressedPool.Get().(*[]byte)
+func (z *compressor) isActive() bool { return z.codec != Off && z.skip.Load() <= 0 }
+
+// split cuts a sealed batch into chunks. A replicated Batch may hold several batches.
+// No chunk spans two of them, so that the log can be truncated between any.
+func (z *compressor) split(b *Batch, f *file) {
+	b.chunks, b.payloads = b.chunks[:0], payloadPool.Get().(*[]byte)
 	for offset := b.Offset; offset < b.End(); {
-		s, _ := parseStamp(b.slice(offset, offset+StampSize))
-		for offset < s.framesEnd() {
-			end := min(offset+pageSize-(offset-f.start)%pageSize, s.framesEnd())
+		h, _ := parseBatchHeader(b.slice(offset, offset+BatchHeaderSize))
+		for offset < h.framesEnd() {
+			end := min(f.alignDown(offset, pageSize)+pageSize, h.framesEnd())
 			c := chunk{offset: offset, length: int(end - offset)}
-			if c.encoding, c.stored = w.compress(b.slice(offset, end), p.compressed); c.encoding == raw && offset == s.offset && c.length >= impliedEnd {
-				c.encoding, c.stored = rawOpening, c.length-chunkHeaderSize
+			c.encoding, c.stored = z.compress(b.slice(offset, end), b.payloads)
+			if c.encoding == raw && offset == h.offset && c.length >= impliedEnd {
+				c.encoding, c.stored = rawFirst, c.length-chunkHeaderSize
 			}
-			p.chunks, offset = append(p.chunks, c), end
+			b.chunks, offset = append(b.chunks, c), end
 		}
-		offset = s.next()
+		offset = h.next()
 	}
 }
 
-// Skips reports whether the next chunks will go raw without a try.
-func (w *Writer) Skips() bool { return w.log.Compression == Off || w.skip.Load() > 0 }
-
-// compress appends plain to out, compressed, or else answers raw.
-func (w *Writer) compress(plain []byte, out *[]byte) (e encoding, stored int) {
+// compress appends plain to out, compressed. If that is not worth it, it appends nothing and returns raw.
+func (z *compressor) compress(plain []byte, out *[]byte) (e encoding, stored int) {
 	size := int64(len(plain))
-	if w.log.Compression == Off || size < minCompressed {
+	if z.codec == Off || size < minCompressed {
 		return raw, len(plain)
 	}
-	if w.skip.Load() > 0 {
-		w.skip.Add(-size)
+	if z.skip.Load() > 0 {
+		z.skip.Add(-size)
 		return raw, len(plain)
 	}
 	*out = slices.Grow(*out, s2.MaxEncodedLen(len(plain)))
-	free := (*out)[len(*out):]
-	if w.log.Compression == S2 {
-		e, free = s2Block, s2.Encode(free, plain)
+	payload := (*out)[len(*out):]
+	if z.codec == S2 {
+		e, payload = s2Block, s2.Encode(payload, plain)
 	} else {
-		e, free = zstdFrame, w.zstd().EncodeAll(plain, free)
+		e, payload = zstdFrame, z.zstd().EncodeAll(plain, payload)
 	}
-	if len(free) > len(plain)-len(plain)/minSaving {
-		w.skip.Store(skipFactor * size)
+	if len(payload) > len(plain)-len(plain)/minSaving {
+		z.skip.Store(skipFactor * size)
 		return raw, len(plain)
 	}
-	*out = (*out)[:len(*out)+len(free)] // it was small enough to stay in place
-	return e, len(free)
+	*out = (*out)[:len(*out)+len(payload)] // a payload this small was encoded in place
+	return e, len(payload)
 }
 
-func newZstdEncoder() *zstd.Encoder {
-	encoder, _ := zstd.NewWriter(nil, // these options are valid
-		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(pageSize), zstd.WithLowerEncoderMem(true))
-	return encoder
-}
-
-// layOut returns the blocks that add batches to the current file, and their position.
-func (w *Writer) layOut(batches []*Batch) (blocks []byte, position int64) {
-	f, secrets := w.current, w.log.id.Secrets
-	position = disk.AlignDown(w.position)
-	blocks = w.staging.Bytes[:copy(w.staging.Bytes, w.partial)]
-	for _, b := range batches {
-		compressed := *b.packing.compressed
-		for _, c := range b.packing.chunks {
-			at := len(blocks)
-			blocks = blocks[:at+chunkHeaderSize]
-			secrets.sealChunk(blocks[at:], c, f, position+int64(at))
-			w.log.places.note(f, c, position+int64(at))
-			switch plain := b.slice(c.offset, c.end()); c.encoding {
-			case raw:
-				blocks = append(blocks, plain...)
-			case rawOpening:
-				blocks = append(append(blocks, plain[:atMark]...), plain[impliedEnd:]...)
-			default:
-				blocks, compressed = append(blocks, compressed[:c.stored]...), compressed[c.stored:]
-			}
+// appendChunks appends the chunks that split made of b to blocks, which will be written to f at base.
+func appendChunks(blocks []byte, base int64, b *Batch, f *file, l *Log) []byte {
+	payloads := *b.payloads
+	for _, c := range b.chunks {
+		at := len(blocks)
+		blocks = blocks[:at+chunkHeaderSize]
+		l.id.Secrets.sealChunk(blocks[at:], c, f, base+int64(at))
+		l.seekIndex.add(f, c, base+int64(at))
+		switch plain := b.slice(c.offset, c.end()); c.encoding {
+		case raw:
+			blocks = append(blocks, plain...)
+		case rawFirst:
+			blocks = append(append(blocks, plain[:atMarker]...), plain[impliedEnd:]...)
+		default:
+			blocks, payloads = append(blocks, payloads[:c.stored]...), payloads[c.stored:]
 		}
-		*b.packing.compressed = (*b.packing.compressed)[:0]
-		compressedPool.Put(b.packing.compressed)
-		b.packing.compressed = nil
 	}
-	size := int64(len(blocks))
-	w.position, w.partial = position+size, blocks[disk.AlignDown(size):]
-	blocks = blocks[:disk.AlignUp(size)]
-	clear(blocks[size:])
-	return blocks, position
+	*b.payloads = (*b.payloads)[:0]
+	payloadPool.Put(b.payloads)
+	b.payloads = nil
+	return blocks
 }

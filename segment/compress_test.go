@@ -45,26 +45,27 @@ func TestAStartLeavesNoChunkBeyondTheEnd(t *testing.T) {
 func TestASpareIsNotReusedAtItsOwnOffsets(t *testing.T) {
 	r := newRigWith(t, S2)
 	r.writeNoise(true, 70)
-	must(t, r.log.Prepare())
-	must(t, r.log.Expire(MinSize))
-	must(t, r.log.Seed(r.log.Origin(), 0, 0))
+	must(t, r.log.Allocator.Preallocate())
+	must(t, r.log.Allocator.Expire(MinSize))
+	must(t, r.log.Recovery.Reset(r.log.Origin(), 0, 0))
 	r.resume()
-	must(t, r.log.Prepare())
+	must(t, r.log.Allocator.Preallocate())
 	r.writeAndFind(40)
 }
 
-func TestAPackedFileThatIsCutShortIsNotTheEndOfTheLog(t *testing.T) {
+func TestACompressedFileThatIsCutShortIsNotTheEndOfTheLog(t *testing.T) {
 	r := newRigWith(t, S2)
 	r.writeNoise(true, 70)
 	resize := func(size int64) {
 		must(t, disk.With(r.log.disk, r.log.path(0), disk.Writable, func(f disk.File) error { return errors.Join(f.Truncate(size), f.Sync()) }))
 	}
 	resize(4 * disk.BlockSize)
-	if _, err := r.replay(); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprint("prepared with ", capacity(MinSize))) {
+	if _, err := r.replay(); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), fmt.Sprint("prepared with ", fileSize(MinSize, true))) {
 		t.Fatalf("got %v", err)
 	}
-	resize(capacity(MinSize))
-	if r.resume(); len(r.found) < 10 {
+	resize(fileSize(MinSize, true))
+	r.resume()
+	if len(r.found) < 10 {
 		t.Errorf("found %d frames", len(r.found))
 	}
 }

@@ -17,88 +17,89 @@ type spare struct {
 	was  *file // nil if it expired before the log was opened
 }
 
-// inUse is true while a reader, or a backup, needs the file's contents.
-func (l *Log) inUse(s *spare) bool {
-	return s.was != nil && s.was.readers.Load() > 0 || l.disk.Pinned(s.path)
+// inUse reports whether a reader or a backup still needs the file's contents.
+func (s *spare) inUse(d *disk.Disk) bool {
+	return s.was != nil && s.was.users.Load() > 0 || d.Pinned(s.path)
 }
 
-// Expire drops the segments below the segment boundary at start from the log.
-// The caller has made sure that nothing in them is needed to rebuild the rest.
-func (l *Log) Expire(start int64) error {
-	if err := l.updateManifest(func(m *manifest) { m.Start = start }); err != nil {
+// Expire drops the segments below the segment boundary at start from the log, and keeps their
+// files as spares. The caller has made sure that nothing in them is needed to rebuild the rest.
+func (a *Allocator) Expire(start int64) error {
+	l := a.log
+	err := l.Manifest.update(func(m *manifestState) { m.Start = start })
+	if err != nil {
 		return err
 	}
-	files := *l.files.Load()
+	files := l.segments()
 	kept := slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return f.end <= start })
 	l.files.Store(&kept)
-	var err error
 	for _, f := range files[:len(files)-len(kept)] {
 		f.expired.Store(true)
-		err = errors.Join(err, l.addSpare(f.path, f))
-		l.mappings.Forget(f.path)
+		err = errors.Join(err, a.addSpare(f.path, f))
+		l.Reader.mappings.Forget(f.path)
 	}
 	if len(l.patches.all()) > 0 {
-		err = errors.Join(err, l.tidyPatches())
+		err = errors.Join(err, l.Repairer.prunePatches())
 	}
 	return err
 }
 
-func (l *Log) addSpare(path string, was *file) error {
+func (a *Allocator) addSpare(path string, was *file) (err error) {
 	s := &spare{path: strings.TrimSuffix(path, spareSuffix) + spareSuffix, was: was}
 	if s.path != path {
-		if err := l.disk.Rename(path, s.path); err != nil {
+		if err := a.log.disk.Rename(path, s.path); err != nil {
 			return err
 		}
 	}
-	l.spares = append(l.spares, s)
-	return disk.With(l.disk, s.path, 0, func(f disk.File) (err error) {
-		s.size, err = f.Size()
-		return err
-	})
+	a.spares = append(a.spares, s)
+	s.size, err = disk.Size(a.log.disk, s.path)
+	return err
 }
 
-// reusable takes a trimmed file for a packed segment, which will mostly fill no more of it.
-func (l *Log) reusable(s *spare) bool {
-	return (s.size == l.fileSize() || l.Compression != Off && s.size < l.fileSize()) && !l.inUse(s)
+// reusable accepts a smaller file for a compressed segment, which will mostly need no more than that.
+func (a *Allocator) reusable(s *spare) bool {
+	fits := s.size == a.fileSize() || a.log.Compression != Off && s.size < a.fileSize()
+	return fits && !s.inUse(a.log.disk)
 }
 
-func (l *Log) takeSpare() string {
-	i := slices.IndexFunc(l.spares, l.reusable)
+// takeSpare returns the path of a file to reuse, or "".
+func (a *Allocator) takeSpare() string {
+	i := slices.IndexFunc(a.spares, a.reusable)
 	if i < 0 {
 		return ""
 	}
-	path := l.spares[i].path
-	l.spares = slices.Delete(l.spares, i, i+1)
+	path := a.spares[i].path
+	a.spares = slices.Delete(a.spares, i, i+1)
 	return path
 }
 
-// Shed frees up to step bytes of the expired files, and reports whether more is
-// left to free. With keepOne it leaves one file for reuse.
-func (l *Log) Shed(step int64, keepOne bool) (more bool, err error) {
+// FreeSpares frees up to step bytes of the spare files, and reports whether more
+// is left to free. With keepOne it leaves one file for reuse.
+func (a *Allocator) FreeSpares(step int64, keepOne bool) (more bool, err error) {
 	kept := -1
 	if keepOne {
-		kept = slices.IndexFunc(l.spares, l.reusable)
+		kept = slices.IndexFunc(a.spares, a.reusable)
 	}
-	i := len(l.spares) - 1
+	i := len(a.spares) - 1
 	if i == kept {
 		i--
 	}
 	if i < 0 {
 		return false, nil
 	}
-	s := l.spares[i]
-	// Cutting a file would pull its pages from under a reader; unlinking does not.
-	if s.size > step && !l.inUse(s) {
+	s := a.spares[i]
+	// Truncating a file would take its pages from a reader. Unlinking it does not.
+	if s.size > step && !s.inUse(a.log.disk) {
 		s.size -= step
-		return true, disk.With(l.disk, s.path, disk.Writable, func(f disk.File) error { return f.Truncate(s.size) })
+		return true, truncate(a.log.disk, s.path, s.size)
 	}
-	l.spares = slices.Delete(l.spares, i, i+1)
-	return len(l.spares) > 1 || len(l.spares) == 1 && kept < 0, l.disk.RemoveAll(s.path)
+	a.spares = slices.Delete(a.spares, i, i+1)
+	return len(a.spares) > 1 || len(a.spares) == 1 && kept < 0, a.log.disk.RemoveAll(s.path)
 }
 
-// SpareSize is the room that expired files still take. It is for the goroutine that expires them.
-func (l *Log) SpareSize() (size int64) {
-	for _, s := range l.spares {
+// SpareSize is the disk space that the spare files take.
+func (a *Allocator) SpareSize() (size int64) {
+	for _, s := range a.spares {
 		size += s.size
 	}
 	return size

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
@@ -10,225 +11,260 @@ import (
 )
 
 const (
-	// probeSize holds a chunk's header, from any position among chunks.
+	// probeSize is enough to find a chunk header from any position among chunks.
 	probeSize = pageSize + 2*disk.BlockSize
-	// minFetch keeps a walk whose guess was short from creeping.
+	// minFetch keeps a walk from making many tiny reads when it has guessed too short.
 	minFetch = 16 << 10
 )
 
-// An unpacker reads packed segments, for one goroutine. After a failure it finds nothing, and err says why.
-type unpacker struct {
-	log   *Log
-	pacer *pacer
-	file  *file
-	err   error
+// A fileReader reads the log's bytes from the device, and hides how they are stored: it decompresses
+// chunks and applies patches. It is for one goroutine. After a failure it finds no chunks, and err says why.
+type fileReader struct {
+	log      *Log
+	throttle *throttle
+	// The remaining fields are about one compressed file.
+	file *file
+	err  error
 
-	// window holds the file's bytes from position base on.
+	// window is the part of buffer that holds the file's bytes from position base on.
 	buffer, window []byte
 	base           int64
-	// plain holds the bytes of the last chunk that had to be decoded.
+	// plain holds the bytes of decoded, the last chunk that was not raw.
 	plain   []byte
 	decoded chunk
 	zstd    *zstd.Decoder
-	// No chunk begins in [barrenFrom, barrenTo). Without this, a search through
-	// a file's empty end would begin again at its last chunk for each read.
-	barrenFrom, barrenTo int64
+	// No chunk begins at the positions [emptyFrom, emptyTo). Without this, each read
+	// in a file's unused end would search it again from the last chunk on.
+	emptyFrom, emptyTo int64
 }
 
-// newUnpacker returns one to release. It takes no memory until it meets a packed segment.
-func (l *Log) newUnpacker(pacer *pacer) *unpacker {
-	u, ok := l.unpackers.Get().(*unpacker)
+// newFileReader returns a reader to release. It takes no memory until it meets a compressed segment.
+func (l *Log) newFileReader(throttle *throttle) *fileReader {
+	r, ok := l.fileReaders.Get().(*fileReader)
 	if !ok {
-		u = &unpacker{log: l}
+		r = &fileReader{log: l}
 	}
-	u.pacer = pacer
-	return u
+	r.throttle = throttle
+	return r
 }
 
-func (u *unpacker) release() {
-	u.file = nil
-	u.log.unpackers.Put(u)
+func (r *fileReader) release() {
+	r.file = nil
+	r.log.fileReaders.Put(r)
 }
 
-func (u *unpacker) turnTo(f *file) {
-	if u.buffer == nil {
-		u.buffer, u.plain = disk.Aligned(coldPiece), make([]byte, 0, pageSize)
-	}
-	if u.file != f {
-		u.file, u.err, u.window, u.decoded, u.barrenFrom, u.barrenTo = f, nil, nil, chunk{}, 0, 0
-	}
+// readAt is fileReader.read for a single read.
+func (l *Log) readAt(f *file, b []byte, offset int64, throttle *throttle) error {
+	r := l.newFileReader(throttle)
+	defer r.release()
+	return r.read(f, b, offset)
 }
 
-// read fills b with the log from offset on, all in f. For a plain segment both are aligned.
-func (u *unpacker) read(f *file, b []byte, offset int64) error {
-	if err := u.readFile(f, b, offset); err != nil {
+// read fills b with the log from offset on, all of it in f. For a plain segment, b and offset must be aligned.
+func (r *fileReader) read(f *file, b []byte, offset int64) (err error) {
+	if f.compressed {
+		err = r.decompress(f, b, offset)
+	} else {
+		err = readBlocks(r.log.disk, f, b, offset-f.start, r.throttle)
+	}
+	if err != nil {
 		return err
 	}
-	return u.log.overlay(f, b, offset)
+	return r.log.patches.overlay(f, b, offset)
 }
 
-// readFile is read without the patches.
-func (u *unpacker) readFile(f *file, b []byte, offset int64) error {
-	if !f.packed {
-		return u.log.readPlain(f, b, offset, u.pacer)
+// readBlocks fills b with the file's own bytes from position on.
+func readBlocks(d *disk.Disk, f *file, b []byte, position int64, throttle *throttle) error {
+	var reads []disk.Op
+	for piece := range slices.Chunk(b, coldReadSize) {
+		reads = append(reads, disk.Op{Buf: piece, Offset: position})
+		position += int64(len(piece))
 	}
-	u.turnTo(f)
+	together := max(len(reads), 1)
+	if throttle.writerIsBusy() {
+		together = 1
+	}
+	for ops := range slices.Chunk(reads, together) {
+		size := (len(ops)-1)*coldReadSize + len(ops[len(ops)-1].Buf)
+		if err := throttle.read(size, func() error { return d.ReadBatch(f.path, ops) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *fileReader) switchTo(f *file) {
+	if r.buffer == nil {
+		r.buffer, r.plain = disk.Aligned(coldReadSize), make([]byte, 0, pageSize)
+	}
+	if r.file != f {
+		r.file, r.err, r.window, r.decoded, r.emptyFrom, r.emptyTo = f, nil, nil, chunk{}, 0, 0
+	}
+}
+
+// decompress leaves zeros where there is no valid chunk.
+func (r *fileReader) decompress(f *file, b []byte, offset int64) error {
+	r.switchTo(f)
 	filled, end := offset, offset+int64(len(b))
-	u.walk(u.seek(offset), end, func(c chunk, position int64) {
+	r.walk(r.seek(offset), end, func(c chunk, position int64) {
 		if c.end() <= offset {
 			return
 		}
-		if plain := u.decode(c, position); plain != nil {
+		if plain := r.decode(c, position); plain != nil {
 			from := max(c.offset, offset)
 			clear(b[filled-offset : from-offset])
 			filled = from + int64(copy(b[from-offset:], plain[from-c.offset:]))
 		}
 	})
 	clear(b[filled-offset:])
-	return u.err
+	return r.err
 }
 
-// seek returns a place at or shortly before offset. A probe that finds no chunk
-// is taken for the file's end; if it met damage instead, the walk is only longer.
-func (u *unpacker) seek(offset int64) place {
-	low, high := u.log.places.atOrBefore(u.file, offset), u.log.places.after(u.file, offset)
-	high.position = min(high.position, low.reach(offset), u.file.stored.Load())
-	for probes := 0; offset-low.offset >= 2*pageSize && high.position-low.position > probeSize && u.err == nil; probes++ {
+// seek returns a point at or shortly before offset. It interpolates, and every third probe bisects
+// in case the guesses are poor. A probe that finds no chunk is taken for the file's end.
+// If it met damage instead, the point is only further back than it need be.
+func (r *fileReader) seek(offset int64) seekPoint {
+	low, high := r.log.seekIndex.atOrBefore(r.file, offset), r.log.seekIndex.after(r.file, offset)
+	high.position = min(high.position, low.maxPosition(offset), r.file.stored.Load())
+	for probes := 0; offset-low.offset >= 2*pageSize && high.position-low.position > probeSize && r.err == nil; probes++ {
 		at := (low.position + high.position) / 2
 		if probes%3 != 2 {
-			at = min(max(between(low, high, offset)-probeSize/2, low.position+1), high.position-probeSize/2)
+			at = min(max(interpolate(low, high, offset)-probeSize/2, low.position+1), high.position-probeSize/2)
 		}
-		if c, position, ok := u.next(at, at+probeSize, at+probeSize); ok && c.offset <= offset {
-			low = place{c.offset, position}
-		} else if high.position = at; ok {
-			high.offset = c.offset
+		switch c, position, ok := r.nextChunk(at, at+probeSize, at+probeSize); {
+		case !ok:
+			high.position = at
+		case c.offset > offset:
+			high = seekPoint{c.offset, at}
+		default:
+			low = seekPoint{c.offset, position}
 		}
 	}
 	return low
 }
 
-// between guesses the position of an offset.
-func between(low, high place, offset int64) int64 {
-	return low.position + int64(float64(high.position-low.position)*float64(offset-low.offset)/float64(high.offset-low.offset))
-}
-
-// walk visits the sound chunks from a place on that begin below end. It returns
-// the place after the last of them, and the position of a later one if it saw any, or 0.
-func (u *unpacker) walk(at place, end int64, visit func(c chunk, position int64)) (last place, later int64) {
-	high := u.log.places.after(u.file, end-1)
-	expected := between(at, high, min(end+pageSize-1-(end-1-u.file.start)%pageSize, high.offset))
+// walk visits the valid chunks from a point on that begin below the log offset end, and returns the point after the last.
+func (r *fileReader) walk(at seekPoint, end int64, visit func(c chunk, position int64)) seekPoint {
+	high := r.log.seekIndex.after(r.file, end-1)
+	pageEnd := r.file.alignDown(end-1, pageSize) + pageSize
+	readTo := interpolate(at, high, min(pageEnd, high.offset))
 	for at.offset < end {
-		c, position, ok := u.next(at.position, at.reach(end), expected)
+		c, position, ok := r.nextChunk(at.position, at.maxPosition(end), readTo)
 		if !ok || c.offset >= end {
-			return at, position
+			break
 		}
-		if c.offset >= at.offset { // one that goes back is foreign
+		if c.offset >= at.offset { // a chunk that goes backwards is not part of this history
 			visit(c, position)
 			at.offset = c.end()
 		}
-		at.position = position + int64(chunkHeaderSize+c.stored)
+		at.position = position + c.size()
 	}
-	return at, 0
+	return at
 }
 
-// next returns the first sound chunk in [from, to). If it has to read, it reads on to expected.
-func (u *unpacker) next(from, to, expected int64) (c chunk, position int64, ok bool) {
-	secrets, stored := u.log.id.Secrets, u.file.stored.Load()
-	var mark [4]byte
-	be.PutUint32(mark[:], secrets.chunkMark())
+// nextChunk returns the first valid chunk at the positions [from, to). If it has to read, it reads on to readTo.
+func (r *fileReader) nextChunk(from, to, readTo int64) (c chunk, position int64, ok bool) {
+	secrets, stored := r.log.id.Secrets, r.file.stored.Load()
+	var marker [4]byte
+	be.PutUint32(marker[:], secrets.chunkMarker())
 	at := from
-	if u.barrenFrom <= at && at < u.barrenTo {
-		from, at = u.barrenFrom, u.barrenTo
+	if r.emptyFrom <= at && at < r.emptyTo {
+		from, at = r.emptyFrom, r.emptyTo
 	}
 	for at < to {
-		b := u.fetch(at, chunkHeaderSize, expected)
+		b := r.fetch(at, chunkHeaderSize, readTo)
 		if b == nil {
 			break
 		}
-		if c, ok := secrets.parseChunk(b, u.file, at); ok && at+int64(chunkHeaderSize+c.stored) <= stored {
-			u.log.places.note(u.file, c, at)
+		if c, ok := secrets.parseChunk(b, r.file, at); ok && at+c.size() <= stored {
+			r.log.seekIndex.add(r.file, c, at)
 			return c, at, true
 		}
-		if i := bytes.Index(b[atMark+1:], mark[:]); i >= 0 {
+		if i := bytes.Index(b[atMarker+1:], marker[:]); i >= 0 {
 			at += int64(i + 1)
 		} else {
-			at, expected = at+int64(len(b)-chunkHeaderSize+1), to
+			at, readTo = at+int64(len(b)-chunkHeaderSize+1), to
 		}
 	}
-	if at-from > max(u.barrenTo-u.barrenFrom, 2*probeSize) {
-		u.barrenFrom, u.barrenTo = from, at
+	if at-from > max(r.emptyTo-r.emptyFrom, 2*probeSize) {
+		r.emptyFrom, r.emptyTo = from, at
 	}
 	return chunk{}, 0, false
 }
 
 // fetch returns at least size bytes of the file from a position on, or nil if it has fewer.
-func (u *unpacker) fetch(position int64, size int, expected int64) []byte {
-	stored, end := u.file.stored.Load(), position+int64(size)
-	if u.err != nil || end > stored {
+func (r *fileReader) fetch(position int64, size int, readTo int64) []byte {
+	stored, end := r.file.stored.Load(), position+int64(size)
+	if r.err != nil || end > stored {
 		return nil
 	}
-	if position < u.base || end > u.base+int64(len(u.window)) {
-		base, kept := disk.AlignDown(position), 0
-		if whole := u.base + disk.AlignDown(int64(len(u.window))); u.base <= base && base < whole {
-			kept = copy(u.buffer, u.window[base-u.base:whole-u.base])
-		}
-		end = min(max(end, expected, position+minFetch), stored, base+int64(len(u.buffer)))
-		u.base, u.window = base, u.buffer[:end-base]
-		if u.err = u.log.readPlain(u.file, u.buffer[kept:disk.AlignUp(end-base)], u.file.start+base+int64(kept), u.pacer); u.err != nil {
-			if u.file.stored.Load() < stored { // it has just been trimmed
-				u.err, u.window = nil, nil
-				return u.fetch(position, size, expected)
-			}
-			return nil
-		}
+	if r.base <= position && end <= r.base+int64(len(r.window)) {
+		return r.window[position-r.base:]
 	}
-	return u.window[position-u.base:]
+	base, kept := disk.AlignDown(position), 0
+	if whole := r.base + disk.AlignDown(int64(len(r.window))); r.base <= base && base < whole {
+		kept = copy(r.buffer, r.window[base-r.base:whole-r.base])
+	}
+	end = min(max(end, readTo, position+minFetch), stored, base+int64(len(r.buffer)))
+	r.base, r.window = base, r.buffer[:end-base]
+	r.err = readBlocks(r.log.disk, r.file, r.buffer[kept:disk.AlignUp(end-base)], base+int64(kept), r.throttle)
+	switch {
+	case r.err == nil:
+		return r.window[position-base:]
+	case r.file.stored.Load() < stored: // Shrink has just truncated the file
+		r.err, r.window = nil, nil
+		return r.fetch(position, size, readTo)
+	default:
+		return nil
+	}
 }
 
 // decode returns a chunk's bytes, or nil if it is damaged. They last until the next call.
-func (u *unpacker) decode(c chunk, position int64) []byte {
-	if c == u.decoded {
-		return u.plain[:c.length]
+func (r *fileReader) decode(c chunk, position int64) []byte {
+	if c == r.decoded {
+		return r.plain[:c.length]
 	}
-	payload := u.fetch(position+chunkHeaderSize, c.stored, 0)
+	payload := r.fetch(position+chunkHeaderSize, c.stored, 0)
 	if payload == nil {
 		return nil
 	}
+	payload, r.decoded = payload[:c.stored], chunk{}
 	var plain []byte
 	var err error
-	switch payload, u.decoded = payload[:c.stored], (chunk{}); c.encoding {
+	switch c.encoding {
 	case raw:
 		plain = payload
-	case rawOpening:
-		if c.stored >= atMark && c.stored+chunkHeaderSize == c.length {
-			plain = u.log.id.Secrets.restoreOpening(u.plain, payload, c.offset)
+	case rawFirst:
+		if c.stored >= atMarker && c.stored+chunkHeaderSize == c.length {
+			plain = r.log.id.Secrets.decodeRawFirst(r.plain, payload, c.offset)
 		}
 	case s2Block:
 		if length, _ := s2.DecodedLen(payload); length == c.length {
-			plain, err = s2.Decode(u.plain, payload)
+			plain, err = s2.Decode(r.plain, payload)
 		}
 	case zstdFrame:
-		if u.zstd == nil {
-			u.zstd, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(2*pageSize), zstd.WithDecodeAllCapLimit(true)) // valid options
+		if r.zstd == nil {
+			r.zstd, _ = zstd.NewReader(nil, // these options are valid
+				zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(2*pageSize), zstd.WithDecodeAllCapLimit(true))
 		}
-		plain, err = u.zstd.DecodeAll(payload, u.plain[:0])
+		plain, err = r.zstd.DecodeAll(payload, r.plain[:0])
 	}
 	if err != nil || len(plain) != c.length {
 		return nil
 	}
-	if &plain[0] == &u.plain[:1][0] {
-		u.decoded = c
+	if &plain[0] == &r.plain[:1][0] {
+		r.decoded = c
 	}
 	return plain
 }
 
-// endOf returns the place after the last sound chunk below a batch boundary, and
-// the position of the first that is not below it, or 0.
-func (u *unpacker) endOf(f *file, boundary int64) (last place, later int64, err error) {
-	u.turnTo(f)
-	last, _ = u.walk(u.seek(max(boundary-1, f.start+HeaderSize)), boundary, func(chunk, int64) {})
+// endOfChunks returns the point after the last valid chunk below a batch boundary.
+// If there is a gap after that chunk, it also returns the position of the next chunk, or 0 for none.
+func (r *fileReader) endOfChunks(f *file, boundary int64) (last seekPoint, next int64, err error) {
+	r.switchTo(f)
+	last = r.walk(r.seek(max(boundary-1, f.firstBatch())), boundary, func(chunk, int64) {})
 	if last.offset < boundary {
-		_, later, _ = u.next(last.position, last.reach(boundary), 0)
+		_, next, _ = r.nextChunk(last.position, last.maxPosition(boundary), 0)
 	}
-	return last, later, u.err
+	return last, next, r.err
 }

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"iter"
@@ -9,18 +10,19 @@ import (
 // FrameHeaderSize is the number of bytes before a frame's payload.
 const FrameHeaderSize = 16
 
+// A frame header is a checksum, the sync marker, the kind with the payload's length, and a topic id.
 const (
-	atMark     = 4
+	atMarker   = 4
 	atKind     = 8
 	atTopic    = 12
 	lengthMask = 1<<24 - 1
 )
 
-// Kind says what a frame's payload is. Only KindStamp has a meaning here.
+// Kind says what a frame's payload is. Only KindBatchHeader has a meaning in this package.
 type Kind uint8
 
-// KindStamp opens each batch.
-const KindStamp Kind = 1
+// KindBatchHeader is the kind of the frame that opens each batch.
+const KindBatchHeader Kind = 1
 
 var (
 	be         = binary.BigEndian
@@ -56,30 +58,61 @@ func Frames(b []byte, offset int64) iter.Seq2[int64, Frame] {
 	}
 }
 
-// Secrets are a store's random numbers that no client ever sees.
+// Secrets are a store's random numbers. No client ever sees them, so none can forge a frame in a message body.
 type Secrets struct {
-	// Mark is in every frame header, for finding frames again after damage.
-	Mark uint32
+	// SyncMarker is in every frame header. After damage, a search for it finds the next frame.
+	// Replicas exchange it as JSON.
+	SyncMarker uint32 `json:"Mark"`
 	// Seed starts every frame's checksum.
 	Seed uint32
 }
 
 // Seal fills in the header of a frame whose payload is in place.
 func (s Secrets) Seal(f Frame, offset int64, kind Kind, topic uint32) {
-	be.PutUint32(f[atMark:], s.Mark)
+	be.PutUint32(f[atMarker:], s.SyncMarker)
 	be.PutUint32(f[atKind:], uint32(kind)<<24|uint32(len(f)-FrameHeaderSize))
 	be.PutUint32(f[atTopic:], topic)
 	be.PutUint32(f, s.checksum(f, offset))
 }
 
-// valid reports whether f is exactly the frame that was sealed at offset.
-func (s Secrets) valid(f []byte, offset int64) bool {
-	return len(f) >= FrameHeaderSize && s.marks(f) && Frame(f).Size() == len(f) && be.Uint32(f) == s.checksum(f, offset)
+// ValidFrames yields the frames that pass their checksums in b, which starts at offset. It skips all else.
+func (s Secrets) ValidFrames(b []byte, offset int64) iter.Seq2[int64, Frame] {
+	return func(yield func(int64, Frame) bool) {
+		marker := be.AppendUint32(nil, s.SyncMarker)
+		for at := 0; at+FrameHeaderSize <= len(b); {
+			skipped := bytes.Index(b[at+atMarker:], marker)
+			at += skipped
+			if skipped < 0 || at+FrameHeaderSize > len(b) {
+				return
+			}
+			f := s.firstFrame(b[at:], offset+int64(at))
+			if f != nil && !yield(offset+int64(at), f) {
+				return
+			}
+			at += max(len(f), 1)
+		}
+	}
 }
 
-func (s Secrets) marks(header []byte) bool { return be.Uint32(header[atMark:]) == s.Mark }
+// firstFrame returns the valid frame that b begins with, or nil.
+func (s Secrets) firstFrame(b []byte, offset int64) Frame {
+	if len(b) < FrameHeaderSize {
+		return nil
+	}
+	if f := b[:min(Frame(b).Size(), len(b))]; s.valid(f, offset) {
+		return f
+	}
+	return nil
+}
+
+// valid reports whether f is exactly the frame that was sealed at offset.
+func (s Secrets) valid(f []byte, offset int64) bool {
+	return len(f) >= FrameHeaderSize && s.hasMarker(f) && Frame(f).Size() == len(f) && be.Uint32(f) == s.checksum(f, offset)
+}
+
+func (s Secrets) hasMarker(header []byte) bool { return be.Uint32(header[atMarker:]) == s.SyncMarker }
 
 func (s Secrets) checksum(f []byte, offset int64) uint32 {
 	const spread = 0x9E3779B97F4A7C15 // 2^64 over the golden ratio: every bit of the offset reaches the top half
-	return crc32.Update(s.Seed^uint32(uint64(offset)*spread>>32), castagnoli, f[atMark:])
+	return crc32.Update(s.Seed^uint32(uint64(offset)*spread>>32), castagnoli, f[atMarker:])
 }

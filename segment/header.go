@@ -15,8 +15,8 @@ const HeaderSize = disk.BlockSize
 const (
 	formatVersion = 1
 	knownFeatures = 0
-	// sheetSize is one sector, so that a crash cannot tear a sheet.
-	sheetSize = 512
+	// A header block uses only its first sector, so that a crash cannot tear it.
+	sectorSize = 512
 )
 
 // ErrIncompatible means that a file belongs to another store or a newer format.
@@ -25,10 +25,10 @@ var ErrIncompatible = errors.New("incompatible store")
 // ErrCorrupt means that the log is damaged in a way that recovery must not guess about.
 var ErrCorrupt = errors.New("corrupt store")
 
-var errBadSheet = errors.New("bad checksum")
+var errBadHeader = errors.New("bad checksum")
 
 // identity opens the manifest and every segment header. Its first four fields
-// and the checksum's place are the same in every format version.
+// and the checksum's position are the same in every format version.
 type identity struct {
 	Magic    [8]byte
 	Version  uint32
@@ -40,27 +40,28 @@ type identity struct {
 type segmentHeader struct {
 	Identity identity
 	Start    int64
-	// Size is the file's size when it was prepared, and Span the number of log offsets
-	// that it covers. They differ if the segment is packed.
+	// Size is the file's size when it was preallocated, and Span the number of log offsets that it covers.
 	Size, Span int64
 }
+
+func (h segmentHeader) compressed() bool { return h.Size != h.Span }
 
 var (
 	segmentMagic  = [8]byte([]byte("URMQSEGM"))
 	manifestMagic = [8]byte([]byte("URMQMANI"))
 )
 
-// encodeSheet returns a block that starts with v and a checksum.
-func encodeSheet[T segmentHeader | manifest](v T) []byte {
+// encodeHeaderBlock returns a block whose first sector holds v and ends in a checksum.
+func encodeHeaderBlock[T segmentHeader | manifestState](v T) []byte {
 	block := disk.Aligned(disk.BlockSize)
-	_, _ = binary.Encode(block, be, v) // both types have a fixed size, below sheetSize
-	be.PutUint32(block[sheetSize-4:], crc32.Checksum(block[:sheetSize-4], castagnoli))
+	_, _ = binary.Encode(block, be, v) // both types have a fixed size, below sectorSize
+	be.PutUint32(block[sectorSize-4:], crc32.Checksum(block[:sectorSize-4], castagnoli))
 	return block
 }
 
-func decodeSheet[T segmentHeader | manifest](block []byte, magic [8]byte) (v T, err error) {
-	if len(block) < sheetSize || be.Uint32(block[sheetSize-4:]) != crc32.Checksum(block[:sheetSize-4], castagnoli) {
-		return v, errBadSheet
+func decodeHeaderBlock[T segmentHeader | manifestState](block []byte, magic [8]byte) (v T, err error) {
+	if len(block) < sectorSize || be.Uint32(block[sectorSize-4:]) != crc32.Checksum(block[:sectorSize-4], castagnoli) {
+		return v, errBadHeader
 	}
 	var id identity
 	if _, err := binary.Decode(block, be, &id); err != nil {

@@ -7,28 +7,50 @@ import (
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 // ManifestName is the file whose presence makes a directory a store.
 const ManifestName = "MANIFEST"
 
-// manifest is what must be known before the log can be read. The file holds
-// two copies, a block each, and an update writes one after the other: a crash
-// can spoil only one, and damage to either does not bring back an older state.
-type manifest struct {
+// A Manifest is the file with all that must be known before the log can be read. It is safe for concurrent use.
+//
+// The file holds two copies, a block each, and an update writes one after the other. So a
+// crash can spoil only one, and damage to either does not bring back an older state.
+type Manifest struct {
+	fs   disk.FS
+	path string
+
+	mu    wait.SlowLock
+	state manifestState
+}
+
+// manifestState is the content of each copy, in the order of its bytes.
+type manifestState struct {
 	Identity identity
+	// Sequence tells which copy is newer.
 	Sequence uint64
 	// Epoch counts the times the log was opened for writing. From Durable on,
 	// a batch of any other epoch is a leftover from before a crash.
 	Epoch uint64
-	// Start and Limit enclose the segments, those prepared ahead included.
+	// Start and Limit enclose the segments, including the preallocated ones.
 	Start, Limit int64
-	// Durable is a batch boundary below which everything is durable.
-	Durable int64
-	// Incarnation and WholeFrom are what the Log's methods of those names return.
-	Incarnation uint64
-	WholeFrom   int64
+	// The Manifest's methods of the same names describe these three.
+	Durable      int64
+	Incarnation  uint64
+	CompleteFrom int64
 }
+
+func newManifestState() manifestState {
+	id := identity{Magic: manifestMagic, Version: formatVersion}
+	_, _ = rand.Read(id.StoreID[:]) // never fails
+	// The marker's first byte is never zero, so a search for it passes quickly over padding.
+	id.Secrets = Secrets{SyncMarker: uint32(random64()) | 1<<31, Seed: uint32(random64())}
+	return manifestState{Identity: id, Incarnation: random64()}
+}
+
+// lists reports whether the segment that begins at start is part of the log.
+func (s manifestState) lists(start int64) bool { return s.Start <= start && start < s.Limit }
 
 func random64() uint64 {
 	var b [8]byte
@@ -36,78 +58,88 @@ func random64() uint64 {
 	return be.Uint64(b[:])
 }
 
-func createManifest(fs disk.FS, path string) (manifest, error) {
-	var random [24]byte
-	_, _ = rand.Read(random[:]) // never fails
-	m := manifest{Incarnation: random64(), Identity: identity{
-		Magic:   manifestMagic,
-		Version: formatVersion,
-		StoreID: [16]byte(random[:]),
-		// The mark's first byte is never zero, so a search for it passes quickly over padding.
-		Secrets: Secrets{Mark: be.Uint32(random[16:]) | 1<<31, Seed: be.Uint32(random[20:])},
-	}}
-	return m, disk.ReplaceWith(fs, path, slices.Repeat(encodeSheet(m), 2))
-}
-
-// readManifest returns the newer of the sound copies, and where the unsound one is, if any.
-func readManifest(fs disk.FS, path string) (m manifest, damage []Damage, err error) {
-	data, err := disk.ReadFile(fs, path, 2*disk.BlockSize)
+// read returns the newer of the valid copies on disk, and lists the other if it is damaged.
+func (m *Manifest) read() (state manifestState, damage []Damage, err error) {
+	data, err := disk.ReadFile(m.fs, m.path, 2*disk.BlockSize)
 	if err != nil {
-		return m, nil, err
+		return state, nil, err
 	}
 	for _, at := range []int{0, disk.BlockSize} {
-		candidate, err := decodeSheet[manifest](data[min(at, len(data)):], manifestMagic)
+		candidate, err := decodeHeaderBlock[manifestState](data[min(at, len(data)):], manifestMagic)
 		switch {
-		case errors.Is(err, errBadSheet):
-			damage = append(damage, Damage{File: path, Position: int64(at), Length: sheetSize})
+		case errors.Is(err, errBadHeader):
+			damage = append(damage, Damage{File: m.path, Position: int64(at), Length: sectorSize})
 		case err != nil:
-			return m, nil, fmt.Errorf("%s: %w", path, err)
-		case candidate.Sequence >= m.Sequence:
-			m = candidate
+			return state, nil, fmt.Errorf("%s: %w", m.path, err)
+		case candidate.Sequence >= state.Sequence:
+			state = candidate
 		}
 	}
 	if len(damage) == 2 {
-		return m, nil, fmt.Errorf("%w: both copies in %s are damaged; `uringmq rebuild` makes it anew", ErrCorrupt, path)
+		return state, nil, fmt.Errorf("%w: both copies in %s are damaged; `uringmq rebuild` makes it anew", ErrCorrupt, m.path)
 	}
-	return m, damage, nil
+	return state, damage, nil
 }
 
-// updateManifest returns once the change is durable. After a failure either
+// replace atomically writes a new file.
+func (m *Manifest) replace(state manifestState) error {
+	return disk.ReplaceWith(m.fs, m.path, slices.Repeat(encodeHeaderBlock(state), 2))
+}
+
+// update returns once the change is durable. After a failure either
 // state may be on disk, so each change must be safe on its own.
-func (l *Log) updateManifest(change func(*manifest)) error {
-	l.manifestMu.Lock()
-	defer l.manifestMu.Unlock()
-	l.manifest.Sequence++
-	next := l.manifest
+func (m *Manifest) update(change func(*manifestState)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.Sequence++
+	next := m.state
 	change(&next)
-	block := encodeSheet(next)
-	err := disk.With(l.disk, l.manifestPath, disk.Writable, func(f disk.File) error {
-		for _, at := range []int64{0, disk.BlockSize} {
-			if _, err := f.WriteAt(block, at); err != nil {
-				return err
-			}
-			if err := f.Sync(); err != nil {
-				return err
-			}
+	block := encodeHeaderBlock(next)
+	err := disk.With(m.fs, m.path, disk.Writable, func(f disk.File) error {
+		if err := writeAndSync(f, block, 0); err != nil {
+			return err
 		}
-		return nil
+		return writeAndSync(f, block, disk.BlockSize)
 	})
 	if err == nil {
-		l.manifest = next
+		m.state = next
 	}
 	return err
 }
 
-func (l *Log) currentManifest() manifest {
-	l.manifestMu.Lock()
-	defer l.manifestMu.Unlock()
-	return l.manifest
+// beginEpoch is an update that also advances the epoch. Batches beyond the durable watermark then no longer count.
+func (m *Manifest) beginEpoch(change func(*manifestState)) error {
+	return m.update(func(s *manifestState) {
+		change(s)
+		s.Epoch++
+	})
 }
 
-// Witness records that the log is durable up to the batch boundary at offset.
-func (l *Log) Witness(offset int64) error {
-	return l.updateManifest(func(m *manifest) { m.Durable = max(m.Durable, offset) })
+func (m *Manifest) current() manifestState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state
 }
 
-// Witnessed is the highest offset that the manifest knows to be durable.
-func (l *Log) Witnessed() int64 { return l.currentManifest().Durable }
+// Durable is the recorded durable watermark: a batch boundary below which the log is
+// known to be durable. It trails the writer, and lets recovery trust the log up to there.
+func (m *Manifest) Durable() int64 { return m.current().Durable }
+
+// AdvanceDurable records that the log is durable up to the batch boundary at offset.
+func (m *Manifest) AdvanceDurable(offset int64) error {
+	return m.update(func(s *manifestState) { s.Durable = max(s.Durable, offset) })
+}
+
+// Incarnation is a random number that tells this replica of the log from every other. Recovery.Reset draws a new one.
+func (m *Manifest) Incarnation() uint64 { return m.current().Incarnation }
+
+// CompleteFrom matters to a replica that began after the log's start. Once its log
+// reaches this offset, it has received a snapshot of all the state that it missed.
+func (m *Manifest) CompleteFrom() int64 { return m.current().CompleteFrom }
+
+func writeAndSync(f disk.File, b []byte, position int64) error {
+	if _, err := f.WriteAt(b, position); err != nil {
+		return err
+	}
+	return f.Sync()
+}

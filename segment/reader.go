@@ -9,17 +9,44 @@ import (
 )
 
 const (
-	// denseGap is the widest mean distance between frames at which reading
-	// everything between them, for the other queues' readers, pays.
+	// denseGap is the widest mean distance between frames at which it pays to
+	// read everything between them too, for the readers of other queues.
 	denseGap = 64 << 10
 	// mergeGap is the widest gap that one direct read spans.
 	mergeGap = disk.BlockSize
-
-	readAheadStretch   = 2 << 20
-	readAheadStretches = 4
-	// readAheadSeconds is how long a stretch is assumed to stay in the page cache.
-	readAheadSeconds = 10
+	// maxMappings bounds the page tables that readers of a backlog keep alive.
+	maxMappings = 32
 )
+
+// A Reader reads what has been written in full. It is safe for concurrent use.
+type Reader struct {
+	log      *Log
+	mappings *mapped.Cache
+	cache    blockCache
+	throttle throttle
+}
+
+func newReader(l *Log) *Reader {
+	return &Reader{log: l, mappings: mapped.NewCache(l.disk, maxMappings), throttle: throttle{created: time.Now()}}
+}
+
+// SetCacheSize gives the read cache size bytes, which take up memory only once used. Call it once, before any read.
+func (r *Reader) SetCacheSize(size int64) error { return r.cache.allocate(size) }
+
+// SetColdRate sets how many bytes a second throttled reads may fetch, or with 0 no limit. Call it before any read.
+func (r *Reader) SetColdRate(bytesPerSecond int64) { r.throttle.setRate(bytesPerSecond) }
+
+func (r *Reader) close() {
+	r.cache.close()
+	r.mappings.Close()
+}
+
+func (r *Reader) throttleOf(lease *Lease) *throttle {
+	if lease.Paced {
+		return &r.throttle
+	}
+	return nil
+}
 
 // A Slot asks for one frame.
 type Slot struct {
@@ -31,110 +58,12 @@ type Slot struct {
 
 func (s *Slot) end() int64 { return s.Offset + int64(s.Size) }
 
-// A Lease keeps the frames that Fill found valid. The zero value is ready, and
-// reusing one saves allocations.
-type Lease struct {
-	// Paced makes Fill keep to the limit on cold reads, and make way for the writer. Release clears it.
-	Paced    bool
-	admitted bool
-
-	views   []view
-	cache   *tileCache
-	tiles   []*tile
-	scratch []byte
-	used    int
-	reads   []disk.Op
-}
-
-type view struct {
-	file    *file
-	mapping *mapped.File
-}
-
-// maxKeptScratch bounds the memory that a released Lease holds on to.
-const maxKeptScratch = 1 << 20
-
-// Release invalidates the frames.
-func (l *Lease) Release() {
-	for _, v := range l.views {
-		v.mapping.Release()
-		v.file.readers.Add(-1)
-	}
-	if len(l.tiles) > 0 {
-		l.cache.release(l.tiles...)
-		l.tiles = l.tiles[:0]
-	}
-	clear(l.views)
-	l.views, l.used, l.Paced, l.admitted = l.views[:0], 0, false, false
-	if len(l.scratch) > maxKeptScratch {
-		l.scratch = nil
-	}
-}
-
-// Scratch returns size bytes, aligned for direct I/O, that last until Release.
-func (l *Lease) Scratch(size int) []byte {
-	whole := int(disk.AlignUp(int64(size)))
-	if l.used+whole > len(l.scratch) {
-		l.scratch, l.used = disk.Aligned(max(whole, min(2*len(l.scratch), maxKeptScratch))), 0
-	}
-	l.used += whole
-	return l.scratch[l.used-whole:][:size]
-}
-
-// ReadCounts says how many frames each path served.
-type ReadCounts struct{ Mapped, Cached, Direct int }
-
-// Fill reads the frames of slots, which are in log order and were written in
-// full. It leaves nil those that have expired or fail their checksum.
-//
-// Frames that lie close together are views: of the page cache for a plain segment that is sealed,
-// and else of tiles. The active segment is written around the page cache, so it is never
-// read through it. The rest are read from the device, in one batch for each segment.
-func (l *Log) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
-	for len(slots) > 0 {
-		f := l.find(slots[0].Offset)
-		n := 0
-		for f != nil && n < len(slots) && f.holds(&slots[n]) && (n == 0 || slots[n].Offset >= slots[n-1].end()) {
-			n++
-		}
-		if n == 0 {
-			slots = slots[1:]
-			continue
-		}
-		run := slots[:n]
-		var found int
-		if f.packed || f.end > l.durable.Load() {
-			found, err = l.fillTiled(f, run, lease)
-			counts.Cached += found
-		} else if f.worthMapping(run) {
-			found, err = l.fillMapped(f, run, lease)
-			counts.Mapped += found
-		}
-		if err != nil {
-			return counts, err
-		}
-		// What failed through a cache gets a second opinion from the device.
-		direct, err := l.fillDirect(f, run, lease)
-		if err != nil && !f.expired.Load() {
-			return counts, err
-		}
-		counts.Direct += direct
-		slots = slots[n:]
-	}
-	return counts, nil
-}
-
-func (f *file) holds(s *Slot) bool {
+// fitsIn reports whether a frame of the slot's size could end in f.
+func (s *Slot) fitsIn(f *file) bool {
 	return s.Size >= FrameHeaderSize && s.Size <= MaxBatchSize && s.end() <= f.end
 }
 
-func (f *file) worthMapping(run []Slot) bool {
-	if len(run) == 1 {
-		return isRecent(f.readAhead[(run[0].Offset-f.start)/readAheadStretch].Load(), time.Now().Unix())
-	}
-	return meanGap(run) <= denseGap
-}
-
+// meanGap is the mean distance between two or more slots.
 func meanGap(run []Slot) int64 {
 	gaps := int64(0)
 	for i := 1; i < len(run); i++ {
@@ -143,127 +72,73 @@ func meanGap(run []Slot) int64 {
 	return gaps / int64(len(run)-1)
 }
 
-func isRecent(then, now int64) bool { return now-then < readAheadSeconds }
+// ReadCounts says how many frames each path served.
+type ReadCounts struct{ Mapped, Cached, Direct int }
 
-func (l *Log) fillMapped(f *file, run []Slot, lease *Lease) (found int, err error) {
-	f.readers.Add(1)
-	mapping, err := l.mappings.Acquire(f.path, int(f.end-f.start))
-	if err != nil {
-		f.readers.Add(-1)
-		return 0, nil
-	}
-	lease.views = append(lease.views, view{f, mapping})
-	if f.expired.Load() {
-		l.mappings.Forget(f.path)
-		return 0, nil
-	}
-	from, to := int(run[0].Offset-f.start), int(run[len(run)-1].end()-f.start)
-	if len(run) > 1 {
-		if err := l.keepAhead(f, mapping, from, to, lease); err != nil {
-			return 0, err
+// Fill reads the frames of slots, which are in log order. It leaves nil those that
+// have expired or fail their checksum. There are three paths:
+//
+//	close together, in a sealed plain segment   views of the page cache, through a mapping
+//	close together, in any other segment        views of the read cache
+//	scattered                                   direct reads, in one batch for each segment
+//
+// The active segment is written around the page cache, so it is never read through it.
+func (r *Reader) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
+	for len(slots) > 0 {
+		f := r.log.find(slots[0].Offset)
+		n := 0
+		for f != nil && n < len(slots) && slots[n].fitsIn(f) && (n == 0 || slots[n].Offset >= slots[n-1].end()) {
+			n++
 		}
-	}
-	if f.prefault(mapping, from, to) != nil {
-		return 0, nil
-	}
-	_ = mapped.Guard(func() { // after a fault the remaining slots stay nil
-		for i := range run {
-			s := &run[i]
-			if b := mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size]; l.id.Secrets.valid(b, s.Offset) {
-				s.Frame = b
-				found++
-			}
-		}
-	})
-	return found, nil
-}
-
-// prefault takes the page faults in a system call, where they stall no Go processor. A stretch
-// that is in memory is taken whole, which spares the readers of the other queues that call.
-func (f *file) prefault(region disk.Region, from, to int) error {
-	now := time.Now().Unix()
-	for i := from / readAheadStretch; i*readAheadStretch < to; i++ {
-		start, end := i*readAheadStretch, min((i+1)*readAheadStretch, len(region.Bytes()))
-		if now-f.prefaulted[i].Load() <= 1 {
+		if n == 0 {
+			slots = slots[1:]
 			continue
 		}
-		whole := to-from > denseGap && region.Resident(start, end-start)
-		if !whole {
-			start, end = max(start, from), min(end, to)
+		run := slots[:n]
+		var found int
+		if f.compressed || f.end > r.log.durable.Load() {
+			found, err = r.fillCached(f, run, lease)
+			counts.Cached += found
+		} else if worthMapping(f, run) {
+			found, err = r.fillMapped(f, run, lease)
+			counts.Mapped += found
 		}
-		if err := region.Prefault(start, end-start); err != nil {
-			return err
-		} else if whole {
-			f.prefaulted[i].Store(now)
+		if err != nil {
+			return counts, err
 		}
+		// A frame that failed its checksum in a cache is also read again from the device.
+		found, err = r.fillDirect(f, run, lease)
+		if err != nil && !f.expired.Load() {
+			return counts, err
+		}
+		counts.Direct += found
+		slots = slots[n:]
 	}
-	return nil
+	return counts, nil
 }
 
-// keepAhead has the kernel read what follows, once for all the readers of a backlog.
-func (l *Log) keepAhead(f *file, region disk.Region, from, to int, lease *Lease) error {
-	now, size, pacer := time.Now().Unix(), len(region.Bytes()), l.pacerOf(lease)
-	for i := from / readAheadStretch; i < to/readAheadStretch+readAheadStretches && i*readAheadStretch < size; i++ {
-		then, start, end := f.readAhead[i].Load(), i*readAheadStretch, min((i+1)*readAheadStretch, size)
-		if isRecent(then, now) {
-			continue
-		}
-		cold := !region.Resident(start, end-start)
-		if cold && start >= to && pacer.debt() > 0 {
-			break
-		} else if cold && start < to {
-			if err := l.admit(lease); err != nil {
-				return err
-			}
-		}
-		if !f.readAhead[i].CompareAndSwap(then, now) || !cold {
-			continue
-		}
-		for at := start; at < end; at += coldPiece {
-			_ = pacer.read(min(coldPiece, end-at), func() error { // whoever needs these bytes meets the error again
-				if region.ReadAhead(at, min(coldPiece, end-at)); pacer.besideWriter() {
-					return region.Prefault(at, min(coldPiece, end-at))
-				}
-				return nil
-			})
-		}
-	}
-	return nil
-}
-
-func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err error) {
+// fillDirect reads the run from the device, from its first empty slot on.
+func (r *Reader) fillDirect(f *file, run []Slot, lease *Lease) (found int, err error) {
 	first := slices.IndexFunc(run, func(s Slot) bool { return s.Frame == nil })
 	if first < 0 {
 		return 0, nil
 	}
 	run = run[first:]
-	if err := l.admit(lease); err != nil {
+	l, throttle := r.log, r.throttleOf(lease)
+	if err := throttle.admit(lease); err != nil {
 		return 0, err
 	}
-	reads, size := lease.reads[:0], 0
-	for first := 0; first < len(run); {
-		from, last := disk.AlignDown(run[first].Offset), first
-		for last+1 < len(run) && run[last+1].Offset-run[last].end() <= mergeGap {
-			last++
-		}
-		blocks := lease.Scratch(int(disk.AlignUp(run[last].end()) - from))
-		reads = append(reads, disk.Op{Buf: blocks, Offset: from - f.start})
-		for size += len(blocks); first <= last; first++ {
-			s := &run[first]
-			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
-		}
-	}
-	if f.packed || l.patches.touch(f, run[0].Offset, run[len(run)-1].end()) {
-		u := l.newUnpacker(l.pacerOf(lease))
-		defer u.release()
+	reads, size := planReads(f, run, lease)
+	defer clear(reads)
+	if f.compressed || l.patches.overlap(f, run[0].Offset, run[len(run)-1].end()) {
+		reader := l.newFileReader(throttle)
+		defer reader.release()
 		for i := 0; i < len(reads) && err == nil; i++ {
-			err = u.read(f, reads[i].Buf, f.start+reads[i].Offset)
+			err = reader.read(f, reads[i].Buf, f.start+reads[i].Offset)
 		}
 	} else {
-		err = l.pacerOf(lease).read(size, func() error { return l.disk.ReadBatch(f.path, reads) })
+		err = throttle.read(size, func() error { return l.disk.ReadBatch(f.path, reads) })
 	}
-	clear(reads)
-	lease.reads = reads
 	for i := range run {
 		if s := &run[i]; err == nil && l.id.Secrets.valid(s.Frame, s.Offset) {
 			found++
@@ -274,41 +149,59 @@ func (l *Log) fillDirect(f *file, run []Slot, lease *Lease) (found int, err erro
 	return found, err
 }
 
-// readPlain fills b with the file's own bytes, from the position that offset has in a plain segment.
-func (l *Log) readPlain(f *file, b []byte, offset int64, pacer *pacer) error {
-	var reads []disk.Op
-	for piece := range slices.Chunk(b, coldPiece) {
-		reads, offset = append(reads, disk.Op{Buf: piece, Offset: offset - f.start}), offset+int64(len(piece))
-	}
-	together := len(reads)
-	if pacer.besideWriter() {
-		together = 1
-	}
-	for ops := range slices.Chunk(reads, max(together, 1)) {
-		size := (len(ops)-1)*coldPiece + len(ops[len(ops)-1].Buf)
-		if err := pacer.read(size, func() error { return l.disk.ReadBatch(f.path, ops) }); err != nil {
-			return err
+// planReads merges neighbouring slots into aligned reads, and points each slot at the memory that will hold its frame.
+func planReads(f *file, run []Slot, lease *Lease) (reads []disk.Op, size int) {
+	lease.reads = lease.reads[:0]
+	for len(run) > 0 {
+		n := 1
+		for n < len(run) && run[n].Offset-run[n-1].end() <= mergeGap {
+			n++
 		}
+		from := disk.AlignDown(run[0].Offset)
+		blocks := lease.Scratch(int(disk.AlignUp(run[n-1].end()) - from))
+		lease.reads = append(lease.reads, disk.Op{Buf: blocks, Offset: from - f.start})
+		for i := range n {
+			s := &run[i]
+			s.Frame = blocks[s.Offset-from:][:s.Size:s.Size]
+		}
+		run, size = run[n:], size+len(blocks)
 	}
-	return nil
+	return lease.reads, size
 }
 
 // SizeAt returns the size that the frame at offset announces, or 0 if no frame
 // seems to start there. Only Fill can confirm it.
-func (l *Log) SizeAt(offset int64, lease *Lease) (int, error) {
-	f := l.find(offset)
+func (r *Reader) SizeAt(offset int64, lease *Lease) (int, error) {
+	f := r.log.find(offset)
 	if f == nil || offset+FrameHeaderSize > f.end {
 		return 0, nil
 	}
 	from := disk.AlignDown(offset)
 	blocks := lease.Scratch(int(disk.AlignUp(offset+FrameHeaderSize) - from))
-	u := l.newUnpacker(nil)
-	defer u.release()
-	if err := u.read(f, blocks, from); err != nil && !f.expired.Load() {
+	if err := r.log.readAt(f, blocks, from, nil); err != nil && !f.expired.Load() {
 		return 0, err
 	}
-	if header := blocks[offset-from:]; l.id.Secrets.marks(header) {
+	if header := blocks[offset-from:]; r.log.id.Secrets.hasMarker(header) {
 		return Frame(header).Size(), nil
 	}
 	return 0, nil
+}
+
+// ReadRaw returns the durable bytes of a range as they are, valid or not. It stops
+// at the segment's end, and after MaxBatchSize bytes.
+func (r *Reader) ReadRaw(wanted Range) ([]byte, error) {
+	f := r.log.find(wanted.From)
+	if f == nil {
+		return nil, ErrExpired
+	}
+	base, end := disk.AlignDown(wanted.From), min(wanted.To, f.end, wanted.From+MaxBatchSize)
+	if end <= wanted.From {
+		return nil, nil
+	}
+	blocks := disk.Aligned(int(disk.AlignUp(end) - base))
+	err := r.log.readAt(f, blocks, base, nil)
+	if f.expired.Load() {
+		return nil, ErrExpired
+	}
+	return blocks[wanted.From-base : end-base], err
 }

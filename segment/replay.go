@@ -3,9 +3,22 @@ package segment
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
+
+// Recovery takes a log from Open to its first write, on one goroutine. The steps
+// are SyncTail, Replay and Resume. An inspection that changes nothing runs only Replay.
+type Recovery struct {
+	log          *Log
+	headerDamage []Damage
+	// unlisted names the files in the log's directory that the manifest does not list.
+	unlisted []string
+}
+
+// HeaderDamage lists the segment headers and manifest copies that Open found damaged.
+func (r *Recovery) HeaderDamage() []Damage { return slices.Clone(r.headerDamage) }
 
 // A Tail is how the log ends.
 type Tail struct {
@@ -17,88 +30,98 @@ type Tail struct {
 }
 
 // Replay visits the log from the batch boundary at from, and finds its end. It
-// changes nothing. With W the highest offset that the manifest or a later stamp
-// claims to be durable, it decides at each offset p:
+// changes nothing. With W the highest durable watermark in the manifest or in a
+// later batch header, it decides at each offset p:
 //
-//	p < W                     durable: take each sound frame, report the rest as damage
-//	p >= W, a sound batch     it survived: take it
+//	p < W                     durable: take each valid frame, report the rest as damage
+//	p >= W, a valid batch     it survived: take it
 //	p >= W, anything else     the end, or a torn write
 //
 // A read error ends the replay: it is never taken for the end of the log.
-func (l *Log) Replay(ctx context.Context, from int64, v Visitor) (Tail, error) {
-	s, err := l.newScanner(ctx)
+func (r *Recovery) Replay(ctx context.Context, from int64, v Visitor) (Tail, error) {
+	s, err := newScanner(ctx, r.log)
 	if err != nil {
 		return Tail{}, err
 	}
 	defer s.close()
-	m := l.currentManifest()
-	at, witness := from, m.Durable
+	m := r.log.Manifest.current()
+	at, durable := from, m.Durable
 	for s.err == nil {
-		if at < witness {
-			if err := s.walk(at, witness, v); err != nil {
+		if at < durable {
+			if err := s.walk(at, durable, v); err != nil {
 				return Tail{}, err
 			}
-			at = witness
+			at = durable
 		}
-		if batch, frames, ok := s.batch(s.skipHeader(at), &m); ok {
-			for offset, f := range Frames(frames, batch.offset) {
+		if h, frames, ok := s.wholeBatch(s.skipSegmentHeader(at), m.Epoch); ok {
+			for offset, f := range Frames(frames, h.offset) {
 				if err := v.Frame(offset, f); err != nil {
 					return Tail{}, err
 				}
 			}
-			at = batch.next()
+			at = h.next()
 			continue
 		}
-		var leftoversEnd int64
-		if witness, leftoversEnd = s.lookAhead(at, &m); witness <= at {
-			return Tail{End: at, Torn: leftoversEnd - at}, cmp.Or(s.err, l.checkUncut(at, &m))
+		var tornEnd int64
+		durable, tornEnd = s.lookAhead(at, m.Epoch)
+		if durable <= at {
+			return Tail{End: at, Torn: tornEnd - at}, cmp.Or(s.err, r.checkNotCutShort(at, m.Durable))
 		}
 	}
 	return Tail{}, s.err
 }
 
-// currentStamp returns the stamp in f unless it is left over from an earlier epoch.
-func currentStamp(f Frame, offset int64, m *manifest) (stamp, bool) {
-	s, ok := parseStamp(f)
-	return s, ok && s.offset == offset && s.epoch == m.Epoch
+// checkNotCutShort keeps a compressed file that has lost its end from passing for the end of the log. The log
+// itself truncates a file only if it is full, or if the manifest's durable watermark is at the log's end.
+func (r *Recovery) checkNotCutShort(end, durable int64) error {
+	if f := r.log.find(end); f != nil && f.compressed && end > durable && f.size.Load() < fileSize(f.span(), true) {
+		return errCutShort(f.path, f.size.Load(), fileSize(f.span(), true))
+	}
+	return nil
 }
 
-// batch returns the stamp and the frames at offset if every byte of it was written.
-func (s *scanner) batch(offset int64, m *manifest) (stamp, []byte, bool) {
-	batch, ok := currentStamp(s.frame(offset), offset, m)
+// headerOfEpoch returns the batch header in f, unless it is left over from another epoch.
+func headerOfEpoch(f Frame, offset int64, epoch uint64) (batchHeader, bool) {
+	h, ok := parseBatchHeader(f)
+	return h, ok && h.offset == offset && h.epoch == epoch
+}
+
+// wholeBatch returns the batch at offset, without its padding, if every byte of it was written.
+func (s *scanner) wholeBatch(offset int64, epoch uint64) (h batchHeader, frames []byte, ok bool) {
+	h, ok = headerOfEpoch(s.frame(offset), offset, epoch)
 	if !ok {
-		return batch, nil, false
+		return h, nil, false
 	}
-	b := s.read(offset, int(batch.next()-offset))
+	b := s.read(offset, h.size())
 	if b == nil {
-		return batch, nil, false
+		return h, nil, false
 	}
-	return batch, b[:StampSize+batch.length], batch.describes(b, s.log.id.Secrets, &s.summer)
+	return h, b[:BatchHeaderSize+h.length], h.matches(b, s.log.id.Secrets, &s.summer)
 }
 
-// WidestGap is how far a replay searches for a frame, beyond what the manifest has witnessed.
+// WidestGap is how far a replay searches for the next frame, beyond the manifest's durable watermark.
 func WidestGap(segmentSize int64) int64 { return 2*int64(BatchLimit(segmentSize)) + HeaderSize }
 
-// lookAhead searches beyond an unsound batch for a stamp that claims it was
-// durable. If there is none, it says where the leftover frames end.
+// lookAhead searches beyond an invalid batch for a durable watermark that covers it.
+// If it finds none, the batch is torn, and tornEnd is the end of the frames that follow it.
 //
-// Reading the rest of a large segment would take seconds, so the search gives
-// up after a gap of two whole batches, and then tries only the first stamp of
-// each later segment. Leftovers beyond the gap are kept out by their epoch.
-func (s *scanner) lookAhead(from int64, m *manifest) (witness, leftoversEnd int64) {
-	claim := func(f Frame, offset int64) int64 {
-		if later, ok := currentStamp(f, offset, m); ok {
-			return later.durable
+// Reading the rest of a large segment would take seconds, so the search gives up after
+// a gap of two whole batches, and then tries only the first batch header of each later
+// segment. Leftovers beyond the gap are not erased, but their epoch keeps them out.
+func (s *scanner) lookAhead(from int64, epoch uint64) (durable, tornEnd int64) {
+	watermarkIn := func(f Frame, offset int64) int64 {
+		if h, ok := headerOfEpoch(f, offset, epoch); ok {
+			return h.durable
 		}
 		return 0
 	}
-	leftoversEnd = from
-	for at := from; witness <= from; {
+	tornEnd = from
+	for at := from; durable <= from; {
 		start, end, ok := s.log.Bounds(at)
 		if !ok {
 			break
 		}
-		near := leftoversEnd + WidestGap(end-start)
+		near := tornEnd + WidestGap(end-start)
 		giveUp := near
 		if s.log.SearchToLimit {
 			giveUp = s.log.Limit()
@@ -108,18 +131,17 @@ func (s *scanner) lookAhead(from int64, m *manifest) (witness, leftoversEnd int6
 			break
 		}
 		f := s.frame(found)
-		if witness, at = claim(f, found), found+int64(len(f)); found < near {
-			leftoversEnd = at
+		durable, at = watermarkIn(f, found), found+int64(len(f))
+		if found < near {
+			tornEnd = at
 		}
 	}
 	block := disk.Aligned(disk.BlockSize)
-	for _, f := range *s.log.files.Load() {
-		if f.start > from && witness <= from && s.err == nil {
-			s.err = s.reader.read(f, block, f.start+HeaderSize)
-			if first := block[:StampSize]; s.log.id.Secrets.valid(first, f.start+HeaderSize) {
-				witness = claim(first, f.start+HeaderSize)
-			}
+	for _, f := range s.log.segments() {
+		if f.start > from && durable <= from && s.err == nil {
+			s.err = s.reader.read(f, block, f.firstBatch())
+			durable = watermarkIn(s.log.id.Secrets.firstFrame(block, f.firstBatch()), f.firstBatch())
 		}
 	}
-	return witness, leftoversEnd
+	return durable, tornEnd
 }

@@ -9,145 +9,112 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// A copy of a log has the same identity, the same segments, and the same batches
-// at the same offsets. Only the epoch and the durable offset in its stamps are its own.
+// A replica of a log has the same identity, the same segments, and the same batches at the
+// same offsets. Only the epoch and the durable watermark in its batch headers are its own.
 
-// copyPieceSize keeps a read for a copy from holding up commits on the same device.
-const copyPieceSize = 256 << 10
-
-// A Stretch is whole batches, as they lie in one segment.
-type Stretch struct {
+// A BatchRange is whole batches, as they lie in one segment. It is the unit of replication.
+type BatchRange struct {
 	Offset                   int64
 	SegmentStart, SegmentEnd int64
 	Bytes                    []byte
 }
 
 // End is the log offset after the last batch.
-func (s Stretch) End() int64 { return s.Offset + int64(len(s.Bytes)) }
+func (s BatchRange) End() int64 { return s.Offset + int64(len(s.Bytes)) }
 
-// StretchAt returns the empty stretch that follows a batch boundary.
-func (l *Log) StretchAt(offset int64) (Stretch, error) {
-	f := l.find(offset)
+// BatchRangeAt returns the empty range that follows a batch boundary.
+func (r *Reader) BatchRangeAt(offset int64) (BatchRange, error) {
+	f := r.log.find(offset)
 	if f == nil {
-		return Stretch{}, fmt.Errorf("%w: log offset %d", ErrExpired, offset)
+		return BatchRange{}, fmt.Errorf("%w: log offset %d", ErrExpired, offset)
 	}
-	return Stretch{Offset: max(offset, f.start+HeaderSize), SegmentStart: f.start, SegmentEnd: f.end}, nil
+	return BatchRange{Offset: max(offset, f.firstBatch()), SegmentStart: f.start, SegmentEnd: f.end}, nil
 }
 
-// ReadStretch reads at least one sound batch from the device, and none beyond the boundary
-// at limit. Buffer is aligned, and has MaxBatchSize bytes.
-func (l *Log) ReadStretch(ctx context.Context, s *Stretch, limit int64, buffer []byte) error {
+// ReadBatches fills a range from the device with at least one valid batch, and none
+// beyond the batch boundary at limit. Buffer is aligned, and has MaxBatchSize bytes.
+func (r *Reader) ReadBatches(ctx context.Context, s *BatchRange, limit int64, buffer []byte) error {
+	l := r.log
 	f, base := l.find(s.Offset), disk.AlignDown(s.Offset)
 	if f == nil {
 		return ErrExpired
 	}
 	limit = min(limit, f.end, base+int64(len(buffer)))
-	end, u := s.Offset, l.newUnpacker(nil)
-	defer u.release()
+	reader := l.newFileReader(nil)
+	defer reader.release()
+	end := s.Offset // of the whole batches that have been read
 	for have := base; end == s.Offset && have < limit; {
-		piece := buffer[have-base : min(have+copyPieceSize, disk.AlignUp(limit))-base]
-		if err := errors.Join(ctx.Err(), u.read(f, piece, have)); f.expired.Load() {
+		piece := buffer[have-base : min(have+coldReadSize, disk.AlignUp(limit))-base]
+		err := errors.Join(ctx.Err(), reader.read(f, piece, have))
+		if f.expired.Load() {
 			return ErrExpired
 		} else if err != nil {
 			return err
 		}
-		for have += int64(len(piece)); end+StampSize <= min(have, limit); {
-			batch, ok := l.soundStamp(buffer[end-base:], end)
+		have += int64(len(piece))
+		for end+BatchHeaderSize <= min(have, limit) {
+			h, ok := l.id.Secrets.batchHeaderAt(buffer[end-base:], end)
 			if !ok {
-				limit = end // reading on would not make it sound
+				limit = end // reading on would not make the header valid
 			}
-			if !ok || batch.next() > min(have, limit) {
+			if !ok || h.next() > min(have, limit) {
 				break
 			}
-			end = batch.next()
+			end = h.next()
 		}
 	}
-	s.Bytes = buffer[s.Offset-base : end-base]
-	l.keepSound(s)
+	s.Bytes = validPrefix(buffer[s.Offset-base:end-base], l.id.Secrets)
 	if len(s.Bytes) == 0 {
-		return fmt.Errorf("%w: %v cannot be copied", ErrCorrupt, l.Locate(s.Offset, StampSize))
+		return fmt.Errorf("%w: %v cannot be replicated", ErrCorrupt, l.Locate(s.Offset, BatchHeaderSize))
 	}
 	return nil
 }
 
-func (l *Log) soundStamp(b []byte, offset int64) (stamp, bool) {
-	if len(b) < StampSize || !l.id.Secrets.valid(b[:StampSize], offset) {
-		return stamp{}, false
+// validPrefix cuts batches with valid headers short at the first that fails a checksum.
+// Damage to padding loses nothing, so padding is simply cleared.
+func validPrefix(batches []byte, secrets Secrets) []byte {
+	var summer frameSummer
+	for at := 0; at < len(batches); {
+		h, _ := parseBatchHeader(batches[at:][:BatchHeaderSize])
+		b := batches[at:][:h.size()]
+		clear(b[BatchHeaderSize+h.length:])
+		if !h.matches(b, secrets, &summer) {
+			return batches[:at]
+		}
+		at += len(b)
 	}
-	s, ok := parseStamp(b[:StampSize])
-	return s, ok && s.offset == offset
+	return batches
 }
 
-// A CopiedBatch has passed every checksum.
-type CopiedBatch struct {
+// A VerifiedBatch came from another node, and has passed every checksum.
+type VerifiedBatch struct {
 	Offset int64
-	// Bytes are its stamp, its frames and its padding.
+	// Bytes are its header, its frames and its padding.
 	Bytes   []byte
 	Padding int
 }
 
-// Batches checks a stretch of another node's log, and yields its batches.
-func (l *Log) Batches(s Stretch) iter.Seq2[CopiedBatch, error] {
-	return func(yield func(CopiedBatch, error) bool) {
+// Verify yields the batches of a range that came from another node. It ends with an error at the first that is not valid.
+func (s BatchRange) Verify(secrets Secrets) iter.Seq2[VerifiedBatch, error] {
+	return func(yield func(VerifiedBatch, error) bool) {
 		var summer frameSummer
 		for at, rest := s.Offset, s.Bytes; len(rest) > 0; {
-			batch, ok := l.soundStamp(rest, at)
-			size := int(batch.next() - at)
-			// The writer relies on what it does itself: it pads what is large, and only to a block's end.
-			if !ok || size > len(rest) || batch.next() > s.SegmentEnd || batch.next()-disk.AlignDown(at) > MaxBatchSize ||
-				(size >= PadFrom || batch.padding > 0) && batch.next()%disk.BlockSize != 0 || !batch.describes(rest[:size], l.id.Secrets, &summer) {
-				yield(CopiedBatch{}, fmt.Errorf("%w: the batch at log offset %d fails its checksums", ErrCorrupt, at))
+			h, ok := secrets.batchHeaderAt(rest, at)
+			if !ok || h.size() > len(rest) || !isWritable(h, s.SegmentEnd) || !h.matches(rest[:h.size()], secrets, &summer) {
+				yield(VerifiedBatch{}, fmt.Errorf("%w: the batch at log offset %d fails its checksums", ErrCorrupt, at))
 				return
 			}
-			if !yield(CopiedBatch{at, rest[:size], batch.padding}, nil) {
+			if !yield(VerifiedBatch{at, rest[:h.size()], h.padding}, nil) {
 				return
 			}
-			at, rest = batch.next(), rest[size:]
+			at, rest = h.next(), rest[h.size():]
 		}
 	}
 }
 
-// Origin is what a copy takes over from the log that it follows.
-type Origin struct {
-	StoreID [16]byte
-	Secrets Secrets
-}
-
-// Origin returns this log's.
-func (l *Log) Origin() Origin { return Origin{l.id.StoreID, l.id.Secrets} }
-
-// Incarnation tells this copy from every other, and from what the directory held before it was seeded.
-func (l *Log) Incarnation() uint64 { return l.currentManifest().Incarnation }
-
-// WholeFrom is how far a copy that began after the log's start must reach, before it
-// has seen a snapshot of all that it missed.
-func (l *Log) WholeFrom() int64 { return l.currentManifest().WholeFrom }
-
-// Seed gives up all that the log holds, to copy another from the segment boundary at start.
-// Like Cut, it is one update of the manifest, and comes straight after Open.
-func (l *Log) Seed(origin Origin, start, wholeFrom int64) error {
-	return l.reshape(func(m *manifest) {
-		m.Identity.StoreID, m.Identity.Secrets = origin.StoreID, origin.Secrets
-		m.Start, m.Limit, m.Durable, m.WholeFrom, m.Incarnation = start, start, start, wholeFrom, random64()
-	})
-}
-
-// Cut ends the log at a batch boundary that is durable, and drops the segments
-// after it. What follows is then of an old epoch, and passes for a torn tail.
-func (l *Log) Cut(end int64) error {
-	limit := end
-	if start, segmentEnd, ok := l.Bounds(end); ok && end > start {
-		limit = segmentEnd
-	}
-	if m := l.currentManifest(); end < m.Start || end > m.Durable {
-		return fmt.Errorf("cannot cut the log at offset %d: it is durable from %d to %d", end, m.Start, m.Durable)
-	}
-	return l.reshape(func(m *manifest) { m.Limit, m.Durable = limit, end })
-}
-
-func (l *Log) reshape(change func(*manifest)) error {
-	return l.updateManifest(func(m *manifest) {
-		change(m)
-		m.Epoch++
-	})
+// isWritable reports whether a batch has the shape that the Writer relies on: it
+// fits its segment and a write buffer, and if it is large or padded, it ends with a block.
+func isWritable(h batchHeader, segmentEnd int64) bool {
+	fits := h.next() <= segmentEnd && h.next()-disk.AlignDown(h.offset) <= MaxBatchSize
+	return fits && (h.size() < PadFrom && h.padding == 0 || h.next()%disk.BlockSize == 0)
 }

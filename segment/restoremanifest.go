@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// RestoreManifest makes a missing or wholly damaged manifest anew from the
-// segments, and reports whether it had to. It reads all of them. It cannot
-// notice that the oldest or the newest segment is missing, as the manifest could.
+// RestoreManifest rebuilds a missing or wholly damaged manifest from the segments,
+// and reports whether it had to. It reads all of them. Without the manifest
+// it cannot notice that the oldest or the newest segment is missing.
 func RestoreManifest(ctx context.Context, d *disk.Disk, storeDir string) (restored bool, err error) {
 	l := newLog(d, storeDir, 0)
 	defer l.Close()
-	if _, _, err := readManifest(d, l.manifestPath); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrCorrupt) {
+	if _, _, err := l.Manifest.read(); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrCorrupt) {
 		return false, err
 	}
 	names, err := d.List(l.dir)
@@ -25,66 +24,65 @@ func RestoreManifest(ctx context.Context, d *disk.Disk, storeDir string) (restor
 	} else if err != nil {
 		return false, err
 	}
-	if err := l.outline(names); err != nil {
+	m, err := stateFromSegmentHeaders(l, names)
+	if err != nil {
 		return false, err
 	}
-	if err := l.load(names); err != nil {
+	if err := l.load(m, names); err != nil {
 		return false, err
 	}
-	if err := l.findLastClaims(ctx); err != nil {
+	if err := advanceToBatchHeaders(ctx, l, &m); err != nil {
 		return false, err
 	}
-	return true, disk.ReplaceWith(d, l.manifestPath, slices.Repeat(encodeSheet(l.manifest), 2))
+	return true, l.Manifest.replace(m)
 }
 
-// outline takes the store's identity and the log's extent from the segments.
-func (l *Log) outline(names []string) error {
-	m := &l.manifest
-	var last segmentHeader // that was sound
+// stateFromSegmentHeaders finds the store's identity and the log's extent.
+func stateFromSegmentHeaders(l *Log, names []string) (m manifestState, err error) {
+	var lastValid segmentHeader
 	for _, name := range names {
 		start, ok := disk.ParseNumberedName(name)
 		if !ok {
 			continue
 		}
-		size, block, err := l.readHeader(start)
+		size, block, err := readFirstBlock(l.disk, l.path(start))
 		if err != nil {
-			return err
+			return m, err
 		}
-		header, err := decodeSheet[segmentHeader](block, segmentMagic)
-		if err == nil {
-			if last = header; l.id.Version == 0 {
-				l.id = header.Identity
-			}
+		if header, err := decodeHeaderBlock[segmentHeader](block, segmentMagic); err == nil {
+			lastValid = header
 		}
-		// A file whose header is damaged is most likely packed if the one before it is.
-		if last.Size != last.Span && size <= last.Size {
-			size = last.Span
+		if m.Identity.Version == 0 {
+			m.Identity = lastValid.Identity
+		}
+		// A file whose header is damaged is most likely compressed if the one before it is.
+		span := size
+		if lastValid.compressed() && size <= lastValid.Size {
+			span = lastValid.Span
 		}
 		if m.Limit == 0 {
 			m.Start = start
 		}
-		m.Limit = start + size
+		m.Limit = start + span
 	}
-	if l.id.Version == 0 {
-		return fmt.Errorf("%w: no file in %s has a sound segment header of this format", ErrIncompatible, l.dir)
+	if m.Identity.Version == 0 {
+		return m, fmt.Errorf("%w: no file in %s has a sound segment header of this format", ErrIncompatible, l.dir)
 	}
-	l.id.Magic = manifestMagic
-	m.Identity, m.Durable, m.Incarnation = l.id, m.Start, random64()
-	return nil
+	m.Identity.Magic, m.Durable, m.Incarnation = manifestMagic, m.Start, random64()
+	return m, nil
 }
 
-// findLastClaims takes the newest epoch and the highest durable offset that any stamp names.
-func (l *Log) findLastClaims(ctx context.Context) error {
-	s, err := l.newScanner(ctx)
+// advanceToBatchHeaders raises the epoch and the durable watermark of m to the highest in any batch header.
+func advanceToBatchHeaders(ctx context.Context, l *Log, m *manifestState) error {
+	s, err := newScanner(ctx, l)
 	if err != nil {
 		return err
 	}
 	defer s.close()
-	m := &l.manifest
 	for at := s.search(m.Start, m.Limit); at < m.Limit; at = s.search(at, m.Limit) {
 		f := s.frame(at)
-		if batch, ok := parseStamp(f); ok {
-			m.Epoch, m.Durable = max(m.Epoch, batch.epoch), max(m.Durable, batch.durable)
+		if h, ok := parseBatchHeader(f); ok {
+			m.Epoch, m.Durable = max(m.Epoch, h.epoch), max(m.Durable, h.durable)
 		}
 		at += int64(len(f))
 	}

@@ -9,13 +9,12 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// A Visitor receives what a scan finds, in log order. The bytes are valid only
-// during the call.
+// A Visitor receives what a scan finds, in log order. The bytes are valid only during the call.
 type Visitor interface {
-	// Frame receives every sound frame.
+	// Frame receives every valid frame.
 	Frame(offset int64, f Frame) error
-	// Damage receives a stretch of durable data with no sound frame. Remains
-	// are its first bytes, which prove nothing.
+	// Damage receives a range of durable data with no valid frame. Remains
+	// are its first bytes, which may hint at what was lost but prove nothing.
 	Damage(d Damage, offset int64, remains []byte)
 }
 
@@ -25,27 +24,38 @@ const (
 	remainsSize   = 256
 )
 
-// ErrExpired means that a scan was overtaken by retention.
+// ErrExpired means that retention has dropped the segment that was to be read.
 var ErrExpired = errors.New("the segment has expired")
+
+// Scan visits the frames in [from, to), all of which were written in full.
+// From is the offset of a frame or a segment.
+func (r *Reader) Scan(ctx context.Context, from, to int64, v Visitor) error {
+	s, err := newScanner(ctx, r.log)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	return s.walk(from, to, v)
+}
 
 // A scanner reads the log from the device, through a window that slides forward.
 // After a failure it finds nothing, and err says why.
 type scanner struct {
 	log    *Log
-	reader *unpacker
+	reader *fileReader
 	ctx    context.Context
 	err    error
 	buffer *disk.Buffer
 	start  int64 // the log offset of window
 	window []byte
 	summer frameSummer
-	// readSize is how far the window reaches, at least.
+	// readSize is the least that the window holds after a slide.
 	readSize int64
 }
 
-func (l *Log) newScanner(ctx context.Context) (*scanner, error) {
+func newScanner(ctx context.Context, l *Log) (*scanner, error) {
 	buffer, err := disk.NewBuffer(MaxBatchSize + 2*disk.BlockSize)
-	return &scanner{log: l, reader: l.newUnpacker(nil), ctx: ctx, buffer: buffer, readSize: scanReadSize}, err
+	return &scanner{log: l, reader: l.newFileReader(nil), ctx: ctx, buffer: buffer, readSize: scanReadSize}, err
 }
 
 func (s *scanner) close() {
@@ -63,9 +73,10 @@ func (s *scanner) read(offset int64, n int) []byte {
 		return nil
 	}
 	if offset < s.start || offset+int64(n) > s.start+int64(len(s.window)) {
-		if s.err = s.slide(f, disk.AlignDown(offset), disk.AlignUp(offset+int64(n))); s.err != nil {
-			return nil
-		}
+		s.err = s.slide(f, disk.AlignDown(offset), disk.AlignUp(offset+int64(n)))
+	}
+	if s.err != nil {
+		return nil
 	}
 	return s.window[offset-s.start:][:n]
 }
@@ -86,18 +97,18 @@ func (s *scanner) slide(f *file, from, to int64) error {
 	return err
 }
 
-// skipHeader moves an offset that is inside a segment's header past it.
-func (s *scanner) skipHeader(offset int64) int64 {
+// skipSegmentHeader moves an offset that is inside a segment's header past it.
+func (s *scanner) skipSegmentHeader(offset int64) int64 {
 	if f := s.log.find(offset); f != nil {
-		return max(offset, f.start+HeaderSize)
+		return max(offset, f.firstBatch())
 	}
 	return offset
 }
 
-// frame returns the sound frame at offset, or nil.
+// frame returns the valid frame at offset, or nil.
 func (s *scanner) frame(offset int64) Frame {
 	secrets := s.log.id.Secrets
-	if header := s.read(offset, FrameHeaderSize); header != nil && secrets.marks(header) {
+	if header := s.read(offset, FrameHeaderSize); header != nil && secrets.hasMarker(header) {
 		if f := s.read(offset, Frame(header).Size()); secrets.valid(f, offset) {
 			return f
 		}
@@ -105,9 +116,9 @@ func (s *scanner) frame(offset int64) Frame {
 	return nil
 }
 
-// search returns the offset of the first sound frame in [from, to), or to.
+// search returns the offset of the first valid frame in [from, to), or to.
 func (s *scanner) search(from, to int64) int64 {
-	mark := be.AppendUint32(nil, s.log.id.Secrets.Mark)
+	marker := be.AppendUint32(nil, s.log.id.Secrets.SyncMarker)
 	for at := from; at < to && s.err == nil; {
 		f := s.log.find(at)
 		if f == nil {
@@ -116,33 +127,37 @@ func (s *scanner) search(from, to int64) int64 {
 		b := s.read(at, int(min(f.end-at, to-at+FrameHeaderSize, scanPieceSize)))
 		if len(b) < FrameHeaderSize {
 			at = f.end
-		} else if i := bytes.Index(b[atMark:], mark); i < 0 {
-			at += int64(len(b) - FrameHeaderSize + 1)
-		} else if at += int64(i); at < to && s.frame(at) != nil {
-			return at
-		} else {
-			at++
+			continue
 		}
+		i := bytes.Index(b[atMarker:], marker)
+		if i < 0 {
+			at += int64(len(b) - FrameHeaderSize + 1)
+			continue
+		}
+		at += int64(i)
+		if at < to && s.frame(at) != nil {
+			return at
+		}
+		at++
 	}
 	return to
 }
 
-func isZero(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
-
-// walk visits the durable frames in [from, to) and steps over damage. From is
-// the offset of a frame.
+// walk visits the durable frames in [from, to) and steps over damage. From is the offset of a frame or a segment.
 func (s *scanner) walk(from, to int64, v Visitor) error {
-	batch := stamp{offset: -StampSize - 1} // the last sound stamp
+	// batch is the last valid batch header. Until there is one, it ends before any offset.
+	batch := batchHeader{offset: -BatchHeaderSize - 1}
 	for at := from; s.err == nil; {
 		if at == batch.framesEnd() {
 			at = batch.next()
 		}
-		stampDue := at == batch.next() || at == from || s.skipHeader(at) != at
-		if at = s.skipHeader(at); at >= to {
+		frameExpected := at == batch.next() || at == from || s.skipSegmentHeader(at) != at
+		at = s.skipSegmentHeader(at)
+		if at >= to {
 			break
 		}
 		if f := s.frame(at); f != nil {
-			if next, ok := parseStamp(f); ok {
+			if next, ok := parseBatchHeader(f); ok {
 				batch = next
 			}
 			if err := v.Frame(at, f); err != nil {
@@ -155,28 +170,17 @@ func (s *scanner) walk(from, to int64, v Visitor) error {
 		if !ok {
 			break
 		}
-		inBatch := at < batch.framesEnd()
-		if inBatch {
-			stop = batch.framesEnd()
+		if at < batch.framesEnd() {
+			stop, frameExpected = batch.framesEnd(), true
 		}
 		resume := s.search(at+1, min(stop, to))
-		// Without their stamp, zeros up to a block's end are taken for padding.
 		b := s.read(at, int(min(resume-at, MaxBatchSize)))
-		if s.err == nil && (inBatch || stampDue || resume%disk.BlockSize != 0 || !isZero(b)) {
+		// Where the batch header is lost, zeros up to a block's end are taken for the batch's padding.
+		isPadding := !frameExpected && resume%disk.BlockSize == 0 && isZero(b)
+		if s.err == nil && !isPadding {
 			v.Damage(s.log.Locate(at, resume-at), at, b[:min(len(b), remainsSize)])
 		}
 		at = resume
 	}
 	return s.err
-}
-
-// Scan visits the frames in [from, to), all of which were written in full.
-// From is the offset of a frame or a segment.
-func (l *Log) Scan(ctx context.Context, from, to int64, v Visitor) error {
-	s, err := l.newScanner(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	return s.walk(from, to, v)
 }

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"slices"
@@ -34,13 +35,13 @@ func newRigWith(t testing.TB, codec Compression) *rig {
 	r := &rig{t: t, device: simdisk.New(1), codec: codec, image: make([]byte, HeaderSize)}
 	must(t, r.device.Boot().MkdirAll("/s"))
 	r.resume()
-	must(t, r.log.Prepare())
+	must(t, r.log.Allocator.Preallocate())
 	t.Cleanup(func() { _ = r.writer.Close() })
 	return r
 }
 
 func (r *rig) Frame(_ int64, f Frame) error {
-	if f.Kind() != KindStamp {
+	if f.Kind() != KindBatchHeader {
 		r.found = append(r.found, strings.TrimRight(string(f.Payload()), "."))
 	}
 	return nil
@@ -53,15 +54,16 @@ func (r *rig) replay() (tail Tail, err error) {
 		return tail, err
 	}
 	r.found, r.log.Compression = nil, r.codec
-	return r.log.Replay(r.t.Context(), 0, r)
+	return r.log.Recovery.Replay(r.t.Context(), 0, r)
 }
 
 func (r *rig) resume() Tail {
 	tail, err := r.replay()
-	if must(r.t, err); r.writer != nil {
+	must(r.t, err)
+	if r.writer != nil {
 		must(r.t, r.writer.Close())
 	}
-	r.writer, _, err = r.log.Resume(tail)
+	r.writer, _, err = r.log.Recovery.Resume(tail)
 	must(r.t, err)
 	r.image = r.image[:max(tail.End, HeaderSize)]
 	return tail
@@ -70,15 +72,16 @@ func (r *rig) resume() Tail {
 // write appends a batch with a frame of 700 bytes for each name, and returns its offset.
 func (r *rig) write(durable bool, names ...string) int64 {
 	offset := int64(len(r.image))
-	r.image = append(r.image, make([]byte, StampSize)...)
+	r.image = append(r.image, make([]byte, BatchHeaderSize)...)
 	for _, name := range names {
 		f := append(append(make(Frame, FrameHeaderSize), name...), bytes.Repeat([]byte("."), 684-len(name))...)
 		r.log.Secrets().Seal(f, int64(len(r.image)), 2, 0)
 		r.image = append(r.image, f...)
 	}
 	b := &Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: 700 * len(names)}
-	r.writer.Prepare(b)
-	must(r.t, r.writer.Start([]*Batch{b}, durable))
+	r.writer.Seal(b)
+	_, err := r.writer.Start([]*Batch{b}, durable)
+	must(r.t, err)
 	must(r.t, r.writer.Wait())
 	return offset
 }
@@ -90,8 +93,8 @@ func (r *rig) patch(path string, offset int64, data []byte) {
 	}))
 }
 
-func TestATornWriteIsToldFromDamageByItsWitness(t *testing.T) {
-	const inStamp, inFirst, inSecond = 20, StampSize + 100, StampSize + 800
+func TestATornWriteIsToldFromDamageByTheDurableWatermark(t *testing.T) {
+	const inHeader, inFirst, inSecond = 20, BatchHeaderSize + 100, BatchHeaderSize + 800
 	for _, c := range []struct {
 		name    string
 		durable bool
@@ -100,11 +103,11 @@ func TestATornWriteIsToldFromDamageByItsWitness(t *testing.T) {
 		want    string
 		torn    bool
 	}{
-		{"the last batch has no witness", true, func(*rig) {}, inSecond, "a", true},
-		{"a later batch is its witness", true, func(r *rig) { r.write(true, "d") }, inFirst, "a ! c d", false},
-		{"an empty batch is one too", true, func(r *rig) { r.write(true) }, inSecond, "a b !", false},
-		{"so is the manifest", true, func(r *rig) { must(t, r.log.Witness(int64(len(r.image)))) }, inFirst, "a ! c", false},
-		{"a damaged stamp costs no frame", true, func(r *rig) { r.write(true, "d") }, inStamp, "a ! b c d", false},
+		{"no watermark covers the last batch", true, func(*rig) {}, inSecond, "a", true},
+		{"a later batch covers it", true, func(r *rig) { r.write(true, "d") }, inFirst, "a ! c d", false},
+		{"so does an empty batch", true, func(r *rig) { r.write(true) }, inSecond, "a b !", false},
+		{"so does the manifest", true, func(r *rig) { must(t, r.log.Manifest.AdvanceDurable(int64(len(r.image)))) }, inFirst, "a ! c", false},
+		{"a damaged batch header costs no frame", true, func(r *rig) { r.write(true, "d") }, inHeader, "a ! b c d", false},
 		{"an unsynced batch after it proves nothing", false, func(r *rig) { r.write(false, "d") }, inFirst, "a", true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -121,7 +124,8 @@ func TestATornWriteIsToldFromDamageByItsWitness(t *testing.T) {
 				t.Errorf("the leftovers were not erased: %+v", tail)
 			}
 			r.write(true, "e")
-			if r.resume(); r.found[len(r.found)-1] != "e" || c.torn && len(r.found) != 2 {
+			r.resume()
+			if r.found[len(r.found)-1] != "e" || c.torn && len(r.found) != 2 {
 				t.Errorf("after another start: %v", r.found)
 			}
 		})
@@ -153,7 +157,8 @@ func TestAReadErrorIsNotTheEndOfTheLog(t *testing.T) {
 	reads := 0
 	r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
 		if c.Op == "read" && c.Path == r.log.path(0) {
-			if reads++; reads > 1 { // the header is readable
+			reads++
+			if reads > 1 { // the header is readable
 				return syscall.EIO
 			}
 		}
@@ -164,15 +169,15 @@ func TestAReadErrorIsNotTheEndOfTheLog(t *testing.T) {
 	}
 }
 
-func TestNewerFormatsAreRefused(t *testing.T) {
+func TestNewerFormatsAreRejected(t *testing.T) {
 	for words, change := range map[string]func(*identity){
 		"format version 2": func(id *identity) { id.Version++ },
 		"features 0x4":     func(id *identity) { id.Features = 4 },
 	} {
 		r := newRig(t)
-		m := r.log.currentManifest()
+		m := r.log.Manifest.current()
 		change(&m.Identity)
-		r.patch(r.log.manifestPath, 0, encodeSheet(m))
+		r.patch(r.log.Manifest.path, 0, encodeHeaderBlock(m))
 		if _, err := r.replay(); !errors.Is(err, ErrIncompatible) || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v", err)
 		}
@@ -191,12 +196,13 @@ func FuzzReplay(f *testing.F) {
 		for _, names := range [][]string{{"a"}, {"b", "c"}, {}, {"d", "e", "f"}} {
 			offset := r.write(true, names...)
 			for i, name := range names {
-				offsets[name] = offset + StampSize + 700*int64(i)
+				offsets[name] = offset + BatchHeaderSize + 700*int64(i)
 			}
 		}
-		must(t, r.log.Witness(int64(len(r.image))))
-		// A copy of the log's own bytes, marks and all, is the hardest junk.
-		if junk = junk[:min(len(junk), MinSize/2)]; copyFrom > 0 {
+		must(t, r.log.Manifest.AdvanceDurable(int64(len(r.image))))
+		// A copy of the log's own bytes, sync markers and all, is the hardest junk.
+		junk = junk[:min(len(junk), MinSize/2)]
+		if copyFrom > 0 {
 			junk = slices.Concat(junk, r.image[int(copyFrom)%len(r.image):])
 		}
 		r.patch(r.log.path(0), int64(at)%int64(len(r.image)), junk)
@@ -217,28 +223,39 @@ func FuzzReplay(f *testing.F) {
 	})
 }
 
-// FuzzSheet gives any bytes a good checksum, so that the checks behind it are reached.
-func FuzzSheet(f *testing.F) {
-	f.Add(encodeSheet(segmentHeader{Identity: identity{Magic: segmentMagic, Version: formatVersion}, Size: MinSize, Span: MinSize})[:64], false)
-	f.Add(encodeSheet(manifest{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize})[:80], true)
-	f.Add(encodeSheet(manifest{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize, Durable: 2 * MinSize})[:80], true)
+// FuzzHeaderBlock gives any bytes a good checksum, so that the checks behind it are reached.
+func FuzzHeaderBlock(f *testing.F) {
+	f.Add(encodeHeaderBlock(segmentHeader{Identity: identity{Magic: segmentMagic, Version: formatVersion}, Size: MinSize, Span: MinSize})[:64], false)
+	f.Add(encodeHeaderBlock(manifestState{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize})[:80], true)
+	f.Add(encodeHeaderBlock(manifestState{Identity: identity{Magic: manifestMagic, Version: formatVersion}, Limit: MinSize, Durable: 2 * MinSize})[:80], true)
 	f.Fuzz(func(t *testing.T, data []byte, isManifest bool) {
 		r := newRig(t)
 		r.write(true, "a")
-		sheet := make([]byte, sheetSize)
-		copy(sheet, data)
+		sector := make([]byte, sectorSize)
+		copy(sector, data)
 		id := r.log.StoreID()
-		copy(sheet[16:], id[:])
-		be.PutUint32(sheet[sheetSize-4:], crc32.Checksum(sheet[:sheetSize-4], castagnoli))
+		copy(sector[16:], id[:])
+		be.PutUint32(sector[sectorSize-4:], crc32.Checksum(sector[:sectorSize-4], castagnoli))
 		if isManifest {
-			r.patch(r.log.manifestPath, 0, sheet)
-			r.patch(r.log.manifestPath, disk.BlockSize, sheet)
+			r.patch(r.log.Manifest.path, 0, sector)
+			r.patch(r.log.Manifest.path, disk.BlockSize, sector)
 		} else {
-			r.patch(r.log.path(0), 0, sheet)
+			r.patch(r.log.path(0), 0, sector)
 		}
 		tail, err := r.replay()
 		if err != nil && !errors.Is(err, ErrIncompatible) && !errors.Is(err, ErrCorrupt) || err == nil && tail.End > r.log.Limit() {
 			t.Fatalf("got %+v, %v", tail, err)
 		}
 	})
+}
+
+// Replicas of different builds exchange an Origin, and scripts read Damage.
+func TestJSONKeysStay(t *testing.T) {
+	origin, err := json.Marshal(Origin{Secrets: Secrets{SyncMarker: 1, Seed: 2}})
+	must(t, err)
+	damage, err := json.Marshal(Damage{File: "f", Position: 1, Length: 2, Compressed: true})
+	must(t, err)
+	if !strings.HasSuffix(string(origin), `"Secrets":{"Mark":1,"Seed":2}}`) || string(damage) != `{"File":"f","Position":1,"Length":2,"Packed":true}` {
+		t.Errorf("got %s and %s", origin, damage)
+	}
 }

@@ -2,75 +2,76 @@ package segment
 
 import (
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
+// A cold read is one that has to go to the device.
 const (
-	// coldPatience is the longest that a read waits for its share of the rate.
-	coldPatience = 2 * time.Second
-	// coldCredit is how much of an unused rate is saved up.
-	coldCredit = 100 * time.Millisecond
-	// writerQuiet is how long after its last write the writer counts as busy.
-	writerQuiet = 50 * time.Millisecond
-	// coldPiece is the most that a commit should find ahead of it on the device.
-	coldPiece = 256 << 10
+	// coldReadTimeout is the longest that a read waits for its share of the rate.
+	coldReadTimeout = 2 * time.Second
+	// coldReadBurst is for how long an unused rate is saved up.
+	coldReadBurst = 100 * time.Millisecond
+	// coldReadSize is the most that a commit should find ahead of it on the device.
+	coldReadSize = 256 << 10
+	// writerBusyFor is how long after its last write the writer counts as busy.
+	writerBusyFor = 50 * time.Millisecond
 )
 
 // ErrColdLimit means that readers have used up the rate at which they may read the disk.
 var ErrColdLimit = errors.New("reads of the disk are at their limit")
 
-// A pacer keeps consumers of a backlog to a rate, and beside a busy writer to one
-// small read at a time, for half of the time. A nil pacer holds nobody back.
-type pacer struct {
-	rate    int64 // bytes a second, or 0 for any
-	opened  time.Time
-	quietAt atomic.Int64 // the time after opened from which the writer is not busy
+// A throttle keeps the consumers of a backlog from slowing down commits. It limits their
+// rate, and beside a busy writer it allows one small read at a time, for half of the time.
+// A nil throttle allows everything.
+//
+// A read is charged as it happens and may overdraw the rate. The next request waits for that debt.
+type throttle struct {
+	limiter *rate.Limiter // in bytes; nil for no limit
+	created time.Time
+	// busyUntil is the time after created until which the writer is busy.
+	busyUntil atomic.Int64
 
-	mu sync.Mutex
-	// paid is when the rate will have covered all that has been read.
-	paid time.Time
-
-	turn   wait.SlowLock
-	rested time.Time
+	// turn is held for a read beside a busy writer. The next may begin at nextTurn.
+	turn     wait.SlowLock
+	nextTurn time.Time
 }
 
-// LimitColdReads sets how many bytes a second paced reads may fetch. It comes before any of them.
-func (l *Log) LimitColdReads(rate int64) { l.pacer.rate = rate }
-
-func (p *pacer) noteWrite() { p.quietAt.Store(int64(time.Since(p.opened) + writerQuiet)) }
-
-func (p *pacer) besideWriter() bool {
-	return p != nil && time.Since(p.opened) < time.Duration(p.quietAt.Load())
+func (t *throttle) setRate(bytesPerSecond int64) {
+	t.limiter = nil
+	if bytesPerSecond > 0 {
+		burst := max(int(float64(bytesPerSecond)*coldReadBurst.Seconds()), disk.BlockSize)
+		t.limiter = rate.NewLimiter(rate.Limit(bytesPerSecond), burst)
+	}
 }
 
-func (p *pacer) debt() time.Duration {
-	if p == nil || p.rate == 0 {
+func (t *throttle) noteWrite() { t.busyUntil.Store(int64(time.Since(t.created) + writerBusyFor)) }
+
+func (t *throttle) writerIsBusy() bool {
+	return t != nil && time.Since(t.created) < time.Duration(t.busyUntil.Load())
+}
+
+// debt is how long the rate needs to cover all that has been read.
+func (t *throttle) debt() time.Duration {
+	if t == nil || t.limiter == nil {
 		return 0
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return max(time.Until(p.paid), 0)
+	return time.Duration(max(-t.limiter.Tokens(), 0) / float64(t.limiter.Limit()) * float64(time.Second))
 }
 
-func (l *Log) pacerOf(lease *Lease) *pacer {
-	if lease.Paced {
-		return &l.pacer
-	}
-	return nil
-}
-
-// admit comes before a read that the lease's holder is waiting for. It holds
-// up only the first: one that was refused half way would never get any further.
-func (l *Log) admit(lease *Lease) error {
+// admit waits for the debt before a read that a consumer is waiting for. It holds up only the
+// first read of a lease: a request that could be rejected half way might never complete.
+func (t *throttle) admit(lease *Lease) error {
 	if lease.admitted {
 		return nil
 	}
-	debt := l.pacerOf(lease).debt()
-	if debt > coldPatience {
+	debt := t.debt()
+	if debt > coldReadTimeout {
 		return ErrColdLimit
 	}
 	time.Sleep(debt)
@@ -78,24 +79,22 @@ func (l *Log) admit(lease *Lease) error {
 	return nil
 }
 
-// read runs a read of size bytes, and counts it against the rate.
-func (p *pacer) read(size int, read func() error) error {
-	if p != nil && p.rate > 0 {
-		p.mu.Lock()
-		if earliest := time.Now().Add(-coldCredit); p.paid.Before(earliest) {
-			p.paid = earliest
+// read runs a read of size bytes, and charges it to the rate.
+func (t *throttle) read(size int, read func() error) error {
+	if t != nil && t.limiter != nil {
+		// The limiter ignores a charge that is larger than its burst.
+		for burst := t.limiter.Burst(); size > 0; size -= burst {
+			t.limiter.ReserveN(time.Now(), min(size, burst))
 		}
-		p.paid = p.paid.Add(time.Duration(int64(size) * int64(time.Second) / p.rate))
-		p.mu.Unlock()
 	}
-	if !p.besideWriter() {
+	if !t.writerIsBusy() {
 		return read()
 	}
-	p.turn.Lock()
-	defer p.turn.Unlock()
-	time.Sleep(time.Until(p.rested))
+	t.turn.Lock()
+	defer t.turn.Unlock()
+	time.Sleep(time.Until(t.nextTurn))
 	began := time.Now()
 	err := read()
-	p.rested = time.Now().Add(time.Since(began))
+	t.nextTurn = time.Now().Add(time.Since(began))
 	return err
 }
