@@ -85,7 +85,7 @@ type Broker struct {
 	locks                *locks.Table
 	senders              senders
 	filters              filters.Cache
-	stats                stats.Board
+	stats                stats.Registry
 	oldest               atomic.Pointer[oldestMessage]
 
 	memory stateMemory

@@ -12,9 +12,9 @@ type connection struct {
 	Version  int32  `json:"version"`
 }
 
-func connections(clients []groups.Client[*session]) (list []connection) {
+func connections(clients []groups.Member[*session]) (list []connection) {
 	for _, c := range clients {
-		list = append(list, connection{c.ID, c.Member.conn.Remote.String(), c.Language, c.Version})
+		list = append(list, connection{c.ID, c.Conn.conn.Remote.String(), c.Language, c.Version})
 	}
 	return list
 }
@@ -32,7 +32,7 @@ func (s *session) consumerConnections(request *wire.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
-	clients, part := s.consumers.Clients(group), s.consumers.Describe(group)
+	clients, part := s.consumers.Members(group), s.consumers.Describe(group)
 	if clients == nil {
 		return wire.Errorf(wire.ConsumerOffline, "the consumer group %s is not online", group)
 	}
@@ -56,7 +56,7 @@ func (s *session) producerConnections(request *wire.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
-	clients := s.producers.Clients(group)
+	clients := s.producers.Members(group)
 	if clients == nil {
 		return wire.Errorf(wire.SystemError, "the producer group %q is not online", group)
 	}
@@ -73,8 +73,8 @@ func (s *session) allProducers(request *wire.Command) error {
 	}
 	byGroup := map[string][]producer{}
 	for _, group := range s.producers.Names("") {
-		for _, c := range s.producers.Clients(group) {
-			byGroup[group] = append(byGroup[group], producer{c.ID, c.Member.conn.Remote.String(), c.Language, c.Version, c.Seen.UnixMilli()})
+		for _, c := range s.producers.Members(group) {
+			byGroup[group] = append(byGroup[group], producer{c.ID, c.Conn.conn.Remote.String(), c.Language, c.Version, c.Seen.UnixMilli()})
 		}
 	}
 	return replyJSON(s, request, map[string]map[string][]producer{"data": byGroup})

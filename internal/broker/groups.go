@@ -69,7 +69,7 @@ func (s *session) deleteGroup(request *wire.Command) error {
 		return errSlave
 	}
 	if request.Is("cleanOffset", "true") {
-		s.offsets.ForgetGroup(group, len(s.consumers.Clients(group)) > 0)
+		s.offsets.ForgetGroup(group, len(s.consumers.Members(group)) > 0)
 		if _, err := s.offsets.Save(&s.patience); err != nil {
 			return err
 		}

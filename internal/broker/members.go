@@ -32,9 +32,9 @@ func checkShown(what, name string) error {
 }
 
 type heartbeat struct {
-	ClientID  string        `json:"clientID"`
-	Producers []groups.Part `json:"producerDataSet"`
-	Consumers []groups.Part `json:"consumerDataSet"`
+	ClientID  string               `json:"clientID"`
+	Producers []groups.Declaration `json:"producerDataSet"`
+	Consumers []groups.Declaration `json:"consumerDataSet"`
 	// WithoutSubscriptions comes from a client that once met a broker that remembers them.
 	WithoutSubscriptions bool `json:"withoutSub"`
 }
@@ -71,11 +71,11 @@ func (s *session) heartbeat(request *wire.Command) error {
 	if err := beat.check(); err != nil {
 		return err
 	}
-	client := groups.Client[*session]{Member: s, ID: beat.ClientID, Language: request.Language(), Version: request.Version, Seen: time.Now()}
+	client := groups.Member[*session]{Conn: s, ID: beat.ClientID, Language: request.Language(), Version: request.Version, Seen: time.Now()}
 	// One group's refusal must not keep the client's other memberships from being renewed.
 	var refusal error
 	for _, p := range beat.Producers {
-		_, err := s.producers.Join(client, groups.Part{Group: p.Group})
+		_, err := s.producers.Join(client, groups.Declaration{Group: p.Group})
 		refusal = cmp.Or(refusal, err)
 	}
 	s.senders.heartbeat(s, beat.ClientID, beat.Producers)
@@ -107,7 +107,7 @@ func (s *session) heartbeat(request *wire.Command) error {
 	return s.reply(request, nil)
 }
 
-func (s *session) join(client groups.Client[*session], part groups.Part) error {
+func (s *session) join(client groups.Member[*session], part groups.Declaration) error {
 	joined, err := s.consumers.Join(client, part)
 	s.readers = readers{}
 	// A parked pull would go on passing over the messages that its member now wants.

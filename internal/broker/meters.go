@@ -33,7 +33,7 @@ type View struct {
 	Store   *store.Store
 	Topics  *topics.Registry
 	Offsets *offsets.Table
-	Traffic *stats.Board
+	Traffic *stats.Registry
 	// Stored and Live count the memory of the state.
 	Stored, Live *quota.Quota
 
@@ -50,7 +50,7 @@ type View struct {
 
 // A Group is one that has members.
 type Group struct {
-	groups.Part
+	groups.Declaration
 	Members map[Library]int64
 }
 
@@ -72,7 +72,7 @@ func (b *Broker) View() View {
 func online(registry *groups.Registry[*session]) (list []Group) {
 	for _, name := range registry.Names("") {
 		g := Group{registry.Describe(name), map[Library]int64{}}
-		for _, c := range registry.Clients(name) {
+		for _, c := range registry.Members(name) {
 			g.Members[Library{c.Language, c.Version}]++
 		}
 		list = append(list, g)

@@ -14,10 +14,10 @@ func (b *Broker) checkedThrough(sender *session, half *transactions.Origin) *ses
 	if isNamed {
 		return sender
 	}
-	for _, c := range b.producers.Clients(half.Group) {
-		conn := c.Member.conn
+	for _, c := range b.producers.Members(half.Group) {
+		conn := c.Conn.conn
 		if c.ID == proxyClientID && conn.Remote.Addr() == half.Address.Addr() && (conn.MayPublish == nil || conn.MayPublish([]byte(half.Topic))) {
-			return c.Member
+			return c.Conn
 		}
 	}
 	return sender

@@ -245,7 +245,7 @@ func (s *session) redirectPull(p *pull, position int64) error {
 
 func (s *session) answerPull(p *pull, r *result, code int, remark string) {
 	if p.reader.pulled.Store(r.Next); len(r.List) == 0 {
-		s.stats.Misses.Add(stats.Totals{Calls: 1})
+		s.stats.Misses.Add(stats.Totals{Requests: 1})
 	} else {
 		size := r.Size()
 		s.stats.Gets.Count(len(r.List), size)

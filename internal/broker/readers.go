@@ -23,7 +23,7 @@ type reader struct {
 	group    string
 	epoch    int64
 	settings *groupconfig.Config
-	traffic  *stats.Consumption
+	traffic  *stats.GroupMeters
 	pulled   *atomic.Int64
 	// member is the connection's own part in the group, if isMember.
 	member          groups.Membership
@@ -52,10 +52,10 @@ func (s *session) reader(group string, q *store.Queue) *reader {
 			return r
 		}
 	}
-	traffic := s.stats.Consumption(q.Topic().Name(), group)
+	traffic := s.stats.GroupMeters(q.Topic().Name(), group)
 	r := &reader{
 		group: group, epoch: known.epoch, settings: s.settings.Get(group),
-		traffic: traffic, pulled: s.stats.PullMark(traffic, q.ID()), resubscriptions: s.resubscriptions.Load(), next: known.byQueue[q],
+		traffic: traffic, pulled: s.stats.PulledOffset(traffic, q.ID()), resubscriptions: s.resubscriptions.Load(), next: known.byQueue[q],
 	}
 	r.member, r.isMember = s.consumers.Membership(s, group, q.Topic().Name())
 	known.byQueue[q] = r
@@ -67,8 +67,8 @@ func (s *session) reader(group string, q *store.Queue) *reader {
 // those that its members have parked too.
 func (b *Broker) groupAltered(group string) {
 	b.epoch.Add(1)
-	for _, c := range b.consumers.Clients(group) {
-		c.Member.wakePulls()
+	for _, c := range b.consumers.Members(group) {
+		c.Conn.wakePulls()
 	}
 }
 

@@ -83,8 +83,8 @@ func (s *session) forward(request *wire.Command) error {
 	if args.Err != nil {
 		return args.Err
 	}
-	clients := s.consumers.Clients(group)
-	i := slices.IndexFunc(clients, func(c groups.Client[*session]) bool { return c.ID == clientID })
+	clients := s.consumers.Members(group)
+	i := slices.IndexFunc(clients, func(c groups.Member[*session]) bool { return c.ID == clientID })
 	if i < 0 {
 		return wire.Errorf(wire.SystemError, "the consumer %q of group %s is not online", clientID, group)
 	}
@@ -95,7 +95,7 @@ func (s *session) forward(request *wire.Command) error {
 			fields = append(fields, wire.Field{Name: []byte(name), Value: value})
 		}
 	}
-	response, err := s.ask(clients[i].Member, relayTimeout, request.Code, request.Body, fields...)
+	response, err := s.ask(clients[i].Conn, relayTimeout, request.Code, request.Body, fields...)
 	if err != nil {
 		return err
 	}
@@ -135,11 +135,11 @@ func (s *session) consumerStatus(request *wire.Command) error {
 	if _, err := s.topic(request); err != nil {
 		return err
 	}
-	clients := slices.CompactFunc(s.consumers.Clients(group), func(a, b groups.Client[*session]) bool { return a.ID == b.ID })
+	clients := slices.CompactFunc(s.consumers.Members(group), func(a, b groups.Member[*session]) bool { return a.ID == b.ID })
 	if clients == nil {
 		return wire.Errorf(wire.SystemError, "the consumer group %s is not online", group)
 	}
-	clients = slices.DeleteFunc(clients, func(c groups.Client[*session]) bool { return only != "" && c.ID != only })
+	clients = slices.DeleteFunc(clients, func(c groups.Member[*session]) bool { return only != "" && c.ID != only })
 	return s.later(header, func() error {
 		memory, err := s.conn.HoldGoroutines(len(clients))
 		if err != nil {
@@ -149,7 +149,7 @@ func (s *session) consumerStatus(request *wire.Command) error {
 		var asking sync.WaitGroup
 		for i, c := range clients {
 			asking.Go(func() {
-				response, err := s.ask(c.Member, statusTimeout, wire.GetClientOffsets, nil, wire.TextField("topic", topic), wire.TextField("group", group))
+				response, err := s.ask(c.Conn, statusTimeout, wire.GetClientOffsets, nil, wire.TextField("topic", topic), wire.TextField("group", group))
 				if err != nil {
 					return
 				}

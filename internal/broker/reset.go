@@ -39,7 +39,7 @@ func (s *session) resetOffset(request *wire.Command) error {
 	} else {
 		return err
 	}
-	if !isSystemGroup(r.group) && !s.settings.Has(r.group) && s.offsets.Topics(r.group) == nil && s.consumers.Clients(r.group) == nil {
+	if !isSystemGroup(r.group) && !s.settings.Has(r.group) && s.offsets.Topics(r.group) == nil && s.consumers.Members(r.group) == nil {
 		return wire.Errorf(wire.NoGroup, "group %s does not exist", r.group)
 	}
 	_ = s.settings.Ensure(&s.patience, r.group) // retention goes by listed groups; the save fails for the same reasons
@@ -106,12 +106,12 @@ func listForCpp(table wire.QueueTable[int64]) []byte {
 
 // tellMembers waits for none of them to read, and names the first that cannot be told.
 func (b *Broker) tellMembers(r *reset, table, list []byte) (failure error) {
-	for _, c := range b.consumers.Clients(r.group) {
+	for _, c := range b.consumers.Members(r.group) {
 		body := table
 		if c.Language == "CPP" {
 			body = list
 		}
-		err := c.Member.conn.Notify(wire.ResetClientOffset, body, wire.TextField("topic", r.topic), wire.TextField("group", r.group),
+		err := c.Conn.conn.Notify(wire.ResetClientOffset, body, wire.TextField("topic", r.topic), wire.TextField("group", r.group),
 			wire.TextField("timestamp", strconv.FormatInt(r.at, 10)), wire.TextField("isForce", "true"))
 		if err != nil && failure == nil {
 			failure = wire.Errorf(wire.SystemError, "the reset has not reached every member: %q has missed it: %v", c.ID, err)

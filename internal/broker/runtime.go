@@ -47,7 +47,7 @@ func (s *session) runtimeInfo(request *wire.Command) error {
 
 func (b *Broker) numbers(oldestStoreTime int64) map[string]int64 {
 	log, puts := b.store.Stats(), b.stats.Puts.Totals()
-	yesterday, today := b.stats.Mornings()
+	yesterday, today := b.stats.Midnights()
 	return map[string]int64{
 		"bootTimestamp":               b.started.UnixMilli(),
 		"brokerVersion":               wire.Version,
@@ -82,7 +82,7 @@ func (b *Broker) texts() map[string]string {
 		return rates(func(w stats.Window) (rate float64) {
 			for _, m := range meters {
 				span := m.Over(w, now)
-				rate += span.Rate(span.Calls)
+				rate += span.Rate(span.Requests)
 			}
 			return rate
 		})

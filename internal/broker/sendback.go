@@ -83,7 +83,7 @@ func (b *Broker) retry(ctx context.Context, group string, again *record.Message,
 		size := again.Size(t.Name())
 		t.Puts.Count(1, size)
 		b.stats.Puts.Count(1, size)
-		traffic := b.stats.Consumption(string(again.Properties.Get(record.PropertyRetryTopic)), group)
+		traffic := b.stats.GroupMeters(string(again.Properties.Get(record.PropertyRetryTopic)), group)
 		if traffic.SentBack.Count(1, size); level == 0 {
 			traffic.Dead.Add(1)
 		}
@@ -123,6 +123,6 @@ func (s *session) deadLetterQueueIfSpent(request *wire.Command, group string, re
 	if err != nil {
 		return nil, err
 	}
-	s.stats.Consumption(record.RetryPrefix+group, group).Dead.Add(1)
+	s.stats.GroupMeters(record.RetryPrefix+group, group).Dead.Add(1)
 	return t.Queues()[0], nil
 }

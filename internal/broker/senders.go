@@ -62,7 +62,7 @@ func (all *senders) sent(s *session, group []byte, handle int64) {
 }
 
 // heartbeat is how the Go client shows that a producer has stopped: it lists the others.
-func (all *senders) heartbeat(s *session, clientID string, producers []groups.Part) {
+func (all *senders) heartbeat(s *session, clientID string, producers []groups.Declaration) {
 	listed := map[string]bool{}
 	for _, p := range producers {
 		listed[p.Group] = true
@@ -136,15 +136,15 @@ func (b *Broker) producerFor(half *transactions.Origin) (_ transactions.Producer
 		return b.checkedThrough(s, half), true
 	}
 	// Anybody can join a producer group, and a check shows the message.
-	online := slices.DeleteFunc(b.producers.Clients(half.Group), func(c groups.Client[*session]) bool {
-		return c.Member.conn.MayPublish != nil && !c.Member.conn.MayPublish([]byte(half.Topic))
+	online := slices.DeleteFunc(b.producers.Members(half.Group), func(c groups.Member[*session]) bool {
+		return c.Conn.conn.MayPublish != nil && !c.Conn.conn.MayPublish([]byte(half.Topic))
 	})
 	if len(online) == 0 {
 		return nil, false
 	}
 	const sameHost, sameID = 1, 2
-	likeness := func(c groups.Client[*session]) (score int) {
-		if c.Member.conn.Remote.Addr() == half.Address.Addr() {
+	likeness := func(c groups.Member[*session]) (score int) {
+		if c.Conn.conn.Remote.Addr() == half.Address.Addr() {
 			score += sameHost
 		}
 		if c.ID == clientID {
@@ -152,10 +152,10 @@ func (b *Broker) producerFor(half *transactions.Origin) (_ transactions.Producer
 		}
 		return score
 	}
-	best := slices.MaxFunc(online, func(a, b groups.Client[*session]) int { return likeness(a) - likeness(b) })
+	best := slices.MaxFunc(online, func(a, b groups.Member[*session]) int { return likeness(a) - likeness(b) })
 	if likeness(best) >= sameID {
-		return best.Member, true // the most recently seen of that id
+		return best.Conn, true // the most recently seen of that id
 	}
-	online = slices.DeleteFunc(online, func(c groups.Client[*session]) bool { return likeness(c) < likeness(best) })
-	return online[rand.IntN(len(online))].Member, false
+	online = slices.DeleteFunc(online, func(c groups.Member[*session]) bool { return likeness(c) < likeness(best) })
+	return online[rand.IntN(len(online))].Conn, false
 }

@@ -13,9 +13,9 @@ import (
 // A tally gathers a run of one connection's sends of one type to one topic, so that they
 // touch the shared meters once.
 type tally struct {
-	intake *stats.Intake
+	intake *stats.TopicMeters
 	kind   stats.MessageType
-	stats.Sends
+	stats.SendCounters
 }
 
 func (s *session) countIntake(t *topics.Topic, kind stats.MessageType, drafts []record.Message) {
@@ -32,7 +32,7 @@ func (s *session) countIntake(t *topics.Topic, kind stats.MessageType, drafts []
 
 func (s *session) flushTally() {
 	if s.tally.intake != nil {
-		s.tally.intake.Take(s.tally.kind, &s.tally.Sends)
+		s.tally.intake.AddSends(s.tally.kind, &s.tally.SendCounters)
 		s.stats.Puts.Add(s.tally.Totals)
 		s.tally = tally{}
 	}
@@ -85,7 +85,7 @@ func (s *session) brokerStats(request *wire.Command) error {
 		if strings.HasSuffix(name, "_SIZE") {
 			sum = span.Bytes
 		}
-		return item{sum, span.Rate(sum), float64(sum) / float64(max(span.Calls, 1))}
+		return item{sum, span.Rate(sum), float64(sum) / float64(max(span.Requests, 1))}
 	}
 	return replyJSON(s, request, map[string]item{"statsMinute": over(stats.Minute), "statsHour": over(stats.Hour), "statsDay": over(stats.Day)})
 }

@@ -56,8 +56,8 @@ func (b *Broker) newChecker() *transactions.Checker {
 	}
 }
 
-// Check has the producer answer with a verdict of its own.
-func (s *session) Check(half record.Record) bool {
+// CheckTransaction has the producer answer with a verdict of its own.
+func (s *session) CheckTransaction(half record.Record) bool {
 	key := string(half.Properties().Get(record.PropertyUniqueKey))
 	return s.conn.Post(wire.CheckTransaction, half,
 		wire.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), wire.TextField("tranStateTableOffset", "0"),

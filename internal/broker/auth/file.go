@@ -38,7 +38,7 @@ func parse(text []byte) (*rules, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	}
-	r := &rules{accounts: map[string]*account{}}
+	r := &rules{accounts: map[string]*Principal{}}
 	if len(top.Content) > 0 {
 		err := readKeys(top.Content[0], map[string]reader{
 			"globalWhiteRemoteAddresses": eachOf(r.trusted.read), "accounts": eachOf(r.readAccount),
@@ -55,7 +55,7 @@ func parse(text []byte) (*rules, error) {
 }
 
 func (r *rules) readAccount(n *yaml.Node) error {
-	a := &account{topics: rights{byName: map[string]right{}}, groups: rights{byName: map[string]right{}}}
+	a := &Principal{topics: rights{byName: map[string]right{}}, groups: rights{byName: map[string]right{}}}
 	err := readKeys(n, map[string]reader{
 		"accessKey":          text(func(s string) error { a.name = s; return nil }),
 		"secretKey":          text(func(s string) error { a.secret = []byte(s); return nil }),
@@ -96,14 +96,14 @@ func boolean(key string, value *bool) func(string) error {
 }
 
 // addTopic takes a retry topic for its group, as RocketMQ does.
-func (a *account) addTopic(entry string) error {
+func (a *Principal) addTopic(entry string) error {
 	if ofGroup, ok := strings.CutPrefix(strings.TrimSpace(entry), record.RetryPrefix); ok {
 		return a.addGroup(ofGroup)
 	}
 	return a.topics.add(entry, record.CheckTopic, pub|sub)
 }
 
-func (a *account) addGroup(entry string) error { return a.groups.add(entry, record.CheckGroup, sub) }
+func (a *Principal) addGroup(entry string) error { return a.groups.add(entry, record.CheckGroup, sub) }
 
 func (r *rights) add(entry string, checkName func(string) error, meaningful right) error {
 	name, words, ok := strings.Cut(entry, "=")

@@ -28,7 +28,7 @@ var (
 )
 
 // nobody's secret is tried for an unknown key, which then takes as long to refuse as a known one.
-var nobody = &account{secret: []byte(rand.Text())}
+var nobody = &Principal{secret: []byte(rand.Text())}
 
 // A gate checks the requests of one connection, in its goroutine.
 type gate struct {
@@ -40,12 +40,12 @@ type gate struct {
 	applied   *rules
 	isTrusted bool
 	// user made the last request, and signer has its secret.
-	user   *account
+	user   *Principal
 	signer *identity.Signer
 	fields []wire.Field
 
 	// producer is the account of the last heartbeat that named a producer group. Other goroutines read it.
-	producer atomic.Pointer[account]
+	producer atomic.Pointer[Principal]
 	clientID string
 }
 

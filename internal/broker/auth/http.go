@@ -34,7 +34,7 @@ func (g *Guard) CheckAdmin(l Login) error {
 	return err
 }
 
-func (r *rules) logIn(l Login) (*account, error) {
+func (r *rules) logIn(l Login) (*Principal, error) {
 	user := r.claimedBy(l.Client, []byte(l.User))
 	// Hashes have one length, so the time taken does not give away the secret's.
 	given, wanted := sha256.Sum256([]byte(l.Secret)), sha256.Sum256(user.secret)

@@ -236,9 +236,9 @@ func decodeBody[T any](request *wire.Command, body *T) error {
 
 func heartbeat(g *gate, request *wire.Command) error {
 	var beat struct {
-		ClientID  string        `json:"clientID"`
-		Producers []groups.Part `json:"producerDataSet"`
-		Consumers []groups.Part `json:"consumerDataSet"`
+		ClientID  string               `json:"clientID"`
+		Producers []groups.Declaration `json:"producerDataSet"`
+		Consumers []groups.Declaration `json:"consumerDataSet"`
 	}
 	err := decodeBody(request, &beat)
 	for _, c := range beat.Consumers {
@@ -332,7 +332,7 @@ func (g *gate) checkStored(logOffset int64, wanted right, topicAt func(context.C
 	return nil
 }
 
-func (a *account) checkTopic(wanted right, name []byte) error {
+func (a *Principal) checkTopic(wanted right, name []byte) error {
 	if a.may(wanted, name) {
 		return nil
 	} else if group, ok := bytes.CutPrefix(name, []byte(record.RetryPrefix)); ok {
@@ -341,13 +341,13 @@ func (a *account) checkTopic(wanted right, name []byte) error {
 	return a.lacks("%v on topic %.255q", wanted, name)
 }
 
-func (a *account) checkGroup(name []byte) error {
+func (a *Principal) checkGroup(name []byte) error {
 	if a.mayConsumeAs(name) {
 		return nil
 	}
 	return a.lacks("SUB on group %.255q", name)
 }
 
-func (a *account) lacks(format string, args ...any) error {
+func (a *Principal) lacks(format string, args ...any) error {
 	return wire.Errorf(wire.NoPermission, "user %q needs "+format, append([]any{a.name}, args...)...)
 }

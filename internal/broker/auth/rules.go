@@ -23,11 +23,11 @@ func (r right) String() string { return [...]string{"DENY", "PUB", "SUB", "PUB o
 // rules are one reading of the file. They never change.
 type rules struct {
 	trusted  addresses
-	accounts map[string]*account
+	accounts map[string]*Principal
 }
 
 // claimedBy returns the account that a caller says it is, which is yet to be proved.
-func (r *rules) claimedBy(client netip.Addr, accessKey []byte) *account {
+func (r *rules) claimedBy(client netip.Addr, accessKey []byte) *Principal {
 	if r.trusted.has(client) {
 		return trusted
 	}
@@ -46,7 +46,7 @@ func (r *rules) admitsStrangers() bool {
 	return r.trusted.hasStrangers()
 }
 
-type account struct {
+type Principal struct {
 	name   string
 	secret []byte
 	admin  bool
@@ -70,19 +70,21 @@ func (r *rights) on(name []byte) right {
 }
 
 // trusted stands for whoever calls from an address of the global white list.
-var trusted = &account{name: "the white list", admin: true}
+var trusted = &Principal{name: "the white list", admin: true}
 
 // isUnbound is true of an admin without lists. As in RocketMQ, one with a list is held to it, and to its defaults.
-func (a *account) isUnbound() bool { return a.admin && len(a.topics.byName)+len(a.groups.byName) == 0 }
+func (a *Principal) isUnbound() bool {
+	return a.admin && len(a.topics.byName)+len(a.groups.byName) == 0
+}
 
-func (a *account) mayConsumeAs(group []byte) bool {
+func (a *Principal) mayConsumeAs(group []byte) bool {
 	return a.isUnbound() || a.groups.on(group)&sub != 0
 }
 
 // mayKnow reports whether the account may learn that a topic exists.
-func (a *account) mayKnow(topic []byte) bool { return a.admin || a.may(pub|sub, topic) }
+func (a *Principal) mayKnow(topic []byte) bool { return a.admin || a.may(pub|sub, topic) }
 
-func (a *account) mayKnowEveryGroup() bool {
+func (a *Principal) mayKnowEveryGroup() bool {
 	for _, listed := range a.groups.byName {
 		if listed&sub == 0 {
 			return a.admin
@@ -92,7 +94,7 @@ func (a *account) mayKnowEveryGroup() bool {
 }
 
 // may reports whether the account has any of the wanted rights on a topic.
-func (a *account) may(wanted right, topic []byte) bool {
+func (a *Principal) may(wanted right, topic []byte) bool {
 	if group, ok := bytes.CutPrefix(topic, []byte(record.RetryPrefix)); ok || a.isUnbound() {
 		return a.mayConsumeAs(group) // consumers both read and write their retries
 	}

@@ -14,7 +14,7 @@ const minSecretSize = 8
 var wellKnownSecrets = []string{"12345678", "123456789", "1234567890", "87654321", "password", "rocketmq", "a long random secret"}
 
 // checkSecret refuses a secret that a stranger would guess.
-func (a *account) checkSecret() error {
+func (a *Principal) checkSecret() error {
 	var fault string
 	switch secret := string(a.secret); {
 	case len(secret) < minSecretSize:

@@ -29,16 +29,16 @@ const (
 	ownMemory = 6 << 10
 )
 
-// A Member is one client's connection.
-type Member interface {
+// A Connection is one client's connection.
+type Connection interface {
 	comparable
 	// GroupChanged tells the client to divide the group's queues again. It must not block.
 	GroupChanged(group string)
 }
 
-// A Client is a member as its last heartbeat showed it.
-type Client[M Member] struct {
-	Member       M
+// A Member is a member as its last heartbeat showed it.
+type Member[M Connection] struct {
+	Conn         M
 	ID, Language string
 	Version      int32
 	Seen         time.Time
@@ -52,7 +52,7 @@ type Client[M Member] struct {
 }
 
 // costOf counts an expression twice: the group has it too.
-func costOf(clientID string, p *Part) int64 {
+func costOf(clientID string, p *Declaration) int64 {
 	cost := membershipCost + len(clientID) + len(p.Group) + len(p.Type) + len(p.Model) + len(p.FromWhere)
 	for _, s := range p.Subscriptions {
 		cost += subscriptionCost + len(s.Topic) + len(s.Type) + 2*len(s.Expression)
@@ -60,9 +60,9 @@ func costOf(clientID string, p *Part) int64 {
 	return int64(cost)
 }
 
-type membership[M Member] struct {
-	member M
-	group  string
+type membership[M Connection] struct {
+	conn  M
+	group string
 }
 
 // A Mode is how a group consumes, in RocketMQ's words.
@@ -78,8 +78,8 @@ func (m Mode) IsBroadcast() bool { return m.Model == "BROADCASTING" }
 // StartsAtTime reports whether a group with no offset wants to start at a time of its own choice.
 func (m Mode) StartsAtTime() bool { return m.FromWhere == "CONSUME_FROM_TIMESTAMP" }
 
-// A Part is one group's part of a heartbeat. A producer's has only the name.
-type Part struct {
+// A Declaration is one group's part of a heartbeat. A producer's has only the name.
+type Declaration struct {
 	Group string `json:"groupName"`
 	Mode
 	Subscriptions []Subscription `json:"subscriptionDataSet"`
@@ -87,29 +87,29 @@ type Part struct {
 	Conflicts []string `json:"-"`
 }
 
-type group[M Member] struct {
+type group[M Connection] struct {
 	// mode is that of the last heartbeat.
 	mode    Mode
-	members map[M]Client[M]
+	members map[M]Member[M]
 	// filters counts, by topic, the members that have each filter.
 	filters map[string]map[filter]int
 }
 
-type member struct {
+type connection struct {
 	clientID string
 	groups   map[string]bool
 	cost     int64
 }
 
 // A Registry is all the groups of one kind that have members.
-type Registry[M Member] struct {
+type Registry[M Connection] struct {
 	// Memory, if it is set before the first Join, bounds the memberships.
 	Memory   *quota.Quota
 	notifies bool
 
-	mu       sync.RWMutex
-	groups   map[string]*group[M]
-	byMember map[M]*member
+	mu     sync.RWMutex
+	groups map[string]*group[M]
+	byConn map[M]*connection
 	// byClientID has the connection that last sent a heartbeat under each id.
 	byClientID map[string]M
 	// byTopic has the names of the groups that subscribe to each topic.
@@ -119,12 +119,12 @@ type Registry[M Member] struct {
 }
 
 // NewProducers returns a registry with no groups, whose members hear of no change.
-func NewProducers[M Member]() *Registry[M] {
-	return &Registry[M]{groups: map[string]*group[M]{}, byMember: map[M]*member{}, byClientID: map[string]M{}, byTopic: map[string]map[string]bool{}}
+func NewProducers[M Connection]() *Registry[M] {
+	return &Registry[M]{groups: map[string]*group[M]{}, byConn: map[M]*connection{}, byClientID: map[string]M{}, byTopic: map[string]map[string]bool{}}
 }
 
 // NewConsumers returns a registry with no groups.
-func NewConsumers[M Member]() *Registry[M] {
+func NewConsumers[M Connection]() *Registry[M] {
 	r := NewProducers[M]()
 	r.notifies = true
 	return r
@@ -140,7 +140,7 @@ type Joined struct {
 
 // Join records a heartbeat. The members hear of it only if it changed them
 // or their topics, since each answers a notice with a heartbeat of its own.
-func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
+func (r *Registry[M]) Join(c Member[M], p Declaration) (Joined, error) {
 	if len(p.Subscriptions) > MaxSubscriptions {
 		return Joined{}, errs.Invalid.Errorf("group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
 	}
@@ -150,42 +150,42 @@ func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m, g := r.byMember[c.Member], r.groups[p.Group]
+	m, g := r.byConn[c.Conn], r.groups[p.Group]
 	if m == nil {
-		m = &member{groups: map[string]bool{}}
+		m = &connection{groups: map[string]bool{}}
 	}
 	if g == nil {
-		g = &group[M]{members: map[M]Client[M]{}, filters: map[string]map[filter]int{}}
+		g = &group[M]{members: map[M]Member[M]{}, filters: map[string]map[filter]int{}}
 	}
-	before, known := g.members[c.Member]
+	before, known := g.members[c.Conn]
 	growth := c.cost - before.cost
 	if err := r.checkRoom(m, p.Group, growth); err != nil {
 		if known { // it keeps what it had
 			before.Seen = c.Seen
-			g.members[c.Member] = before
+			g.members[c.Conn] = before
 			r.heartbeats.MoveToBack(before.heartbeat)
 		}
 		return Joined{}, err
 	}
 	r.Memory.Add(growth)
 	m.cost += growth
-	r.byMember[c.Member], r.groups[p.Group] = m, g
-	r.forgetClientID(c.Member)
-	m.clientID, m.groups[p.Group], r.byClientID[c.ID] = c.ID, true, c.Member
+	r.byConn[c.Conn], r.groups[p.Group] = m, g
+	r.forgetClientID(c.Conn)
+	m.clientID, m.groups[p.Group], r.byClientID[c.ID] = c.ID, true, c.Conn
 	if known {
 		c.heartbeat = before.heartbeat
 		r.heartbeats.MoveToBack(c.heartbeat)
 	} else {
-		c.heartbeat = r.heartbeats.PushBack(membership[M]{c.Member, p.Group})
+		c.heartbeat = r.heartbeats.PushBack(membership[M]{c.Conn, p.Group})
 	}
 
 	resubscribed := !maps.EqualFunc(before.subscriptions, c.subscriptions, sameFilter)
 	if known && !resubscribed && before.ID == c.ID && g.mode.IsBroadcast() == p.IsBroadcast() {
-		g.members[c.Member], g.mode = c, p.Mode
+		g.members[c.Conn], g.mode = c, p.Mode
 		return Joined{}, nil
 	}
 	conflicts := g.conflicts()
-	g.members[c.Member], g.mode = c, p.Mode
+	g.members[c.Conn], g.mode = c, p.Mode
 	r.count(p.Group, before, -1)
 	r.count(p.Group, c, 1)
 	sameTopics := maps.EqualFunc(before.subscriptions, c.subscriptions, func(_, _ Subscription) bool { return true })
@@ -200,7 +200,7 @@ func (r *Registry[M]) Join(c Client[M], p Part) (Joined, error) {
 
 func sameFilter(a, b Subscription) bool { return a == b || a.filter() == b.filter() }
 
-func (r *Registry[M]) checkRoom(m *member, group string, growth int64) error {
+func (r *Registry[M]) checkRoom(m *connection, group string, growth int64) error {
 	if !m.groups[group] && len(m.groups) >= MaxMemberships {
 		return errs.Invalid.Errorf("one connection can be in at most %d groups", MaxMemberships)
 	}
@@ -211,7 +211,7 @@ func (r *Registry[M]) checkRoom(m *member, group string, growth int64) error {
 }
 
 // count adds a member's filters to the group's, or takes them away.
-func (r *Registry[M]) count(name string, c Client[M], change int) {
+func (r *Registry[M]) count(name string, c Member[M], change int) {
 	g := r.groups[name]
 	for topic, s := range c.subscriptions {
 		if g.filters[topic] == nil {
@@ -245,7 +245,7 @@ func (r *Registry[M]) notify(name string, g *group[M]) {
 }
 
 func (r *Registry[M]) forgetClientID(m M) {
-	if id := r.byMember[m].clientID; r.byClientID[id] == m {
+	if id := r.byConn[m].clientID; r.byClientID[id] == m {
 		delete(r.byClientID, id)
 	}
 }
@@ -261,7 +261,7 @@ func (r *Registry[M]) Leave(m M, name string) {
 func (r *Registry[M]) LeaveAll(m M) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if joined := r.byMember[m]; joined != nil {
+	if joined := r.byConn[m]; joined != nil {
 		for name := range joined.groups {
 			r.leave(m, name)
 		}
@@ -274,21 +274,21 @@ func (r *Registry[M]) Expire(now time.Time) {
 	defer r.mu.Unlock()
 	for r.heartbeats.Len() > 0 {
 		oldest := r.heartbeats.Front().Value.(membership[M])
-		if now.Sub(r.groups[oldest.group].members[oldest.member].Seen) <= memberTimeout {
+		if now.Sub(r.groups[oldest.group].members[oldest.conn].Seen) <= memberTimeout {
 			return
 		}
-		r.leave(oldest.member, oldest.group)
+		r.leave(oldest.conn, oldest.group)
 	}
 }
 
 func (r *Registry[M]) leave(m M, name string) {
-	joined := r.byMember[m]
+	joined := r.byConn[m]
 	if joined == nil || !joined.groups[name] {
 		return
 	}
 	if delete(joined.groups, name); len(joined.groups) == 0 {
 		r.forgetClientID(m)
-		delete(r.byMember, m)
+		delete(r.byConn, m)
 	}
 	g := r.groups[name]
 	c := g.members[m]

@@ -17,7 +17,7 @@ func TestMembersHearOnlyOfRealChanges(t *testing.T) {
 	r, first, second, now := NewConsumers[*listener](), &listener{}, &listener{}, time.Now()
 	join := func(m *listener, id string, subscriptions ...Subscription) func() {
 		return func() {
-			_, _ = r.Join(Client[*listener]{Member: m, ID: id, Seen: now}, Part{Group: "g", Subscriptions: subscriptions})
+			_, _ = r.Join(Member[*listener]{Conn: m, ID: id, Seen: now}, Declaration{Group: "g", Subscriptions: subscriptions})
 		}
 	}
 	old, newer := Subscription{Topic: "t", Expression: "old", Version: 1}, Subscription{Topic: "t", Expression: "new", Version: 2}
@@ -51,11 +51,11 @@ func TestMembersHearOnlyOfRealChanges(t *testing.T) {
 func TestARefusedHeartbeatStillKeepsItsMember(t *testing.T) {
 	r, m, now := NewConsumers[*listener](), &listener{}, time.Now()
 	r.Memory = quota.New("members", 1)
-	if _, err := r.Join(Client[*listener]{Member: m, ID: "a", Seen: now}, Part{Group: "g"}); err != nil {
+	if _, err := r.Join(Member[*listener]{Conn: m, ID: "a", Seen: now}, Declaration{Group: "g"}); err != nil {
 		t.Fatal(err)
 	}
-	large := Part{Group: "g", Subscriptions: []Subscription{{Topic: "t", Expression: strings.Repeat("x", ownMemory)}}}
-	_, err := r.Join(Client[*listener]{Member: m, ID: "a", Seen: now.Add(memberTimeout)}, large)
+	large := Declaration{Group: "g", Subscriptions: []Subscription{{Topic: "t", Expression: strings.Repeat("x", ownMemory)}}}
+	_, err := r.Join(Member[*listener]{Conn: m, ID: "a", Seen: now.Add(memberTimeout)}, large)
 	r.Expire(now.Add(memberTimeout + time.Second))
 	if err == nil || len(r.ClientIDs("g")) != 1 {
 		t.Errorf("got %v, and the members %v", err, r.ClientIDs("g"))

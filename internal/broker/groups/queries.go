@@ -6,15 +6,15 @@ import (
 	"slices"
 )
 
-// Clients lists a group's members by id, the most recently seen of one id first.
-func (r *Registry[M]) Clients(name string) []Client[M] {
+// Members lists a group's members by id, the most recently seen of one id first.
+func (r *Registry[M]) Members(name string) []Member[M] {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	g := r.groups[name]
 	if g == nil {
 		return nil
 	}
-	return slices.SortedFunc(maps.Values(g.members), func(a, b Client[M]) int {
+	return slices.SortedFunc(maps.Values(g.members), func(a, b Member[M]) int {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), b.Seen.Compare(a.Seen))
 	})
 }
@@ -22,7 +22,7 @@ func (r *Registry[M]) Clients(name string) []Client[M] {
 // ClientIDs lists a group's members, sorted. Clients divide queues by position
 // in this list, so one that has reconnected must not be in it twice.
 func (r *Registry[M]) ClientIDs(name string) (ids []string) {
-	for _, c := range r.Clients(name) {
+	for _, c := range r.Members(name) {
 		ids = append(ids, c.ID)
 	}
 	return slices.Compact(ids)
@@ -75,12 +75,12 @@ func (r *Registry[M]) Mode(name string) Mode {
 }
 
 // Describe returns how a group consumes, and for each of its topics the subscription with the highest version.
-func (r *Registry[M]) Describe(name string) Part {
+func (r *Registry[M]) Describe(name string) Declaration {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	g := r.groups[name]
 	if g == nil {
-		return Part{Group: name}
+		return Declaration{Group: name}
 	}
 	newest := map[string]Subscription{}
 	for _, c := range g.members {
@@ -90,7 +90,7 @@ func (r *Registry[M]) Describe(name string) Part {
 			}
 		}
 	}
-	return Part{name, g.mode, slices.Collect(maps.Values(newest)), g.conflicts()}
+	return Declaration{name, g.mode, slices.Collect(maps.Values(newest)), g.conflicts()}
 }
 
 // Conflicts lists the topics that the members of a clustering group do not all filter alike, or not

@@ -37,8 +37,8 @@ func (e *enum) UnmarshalJSON(text []byte) error {
 }
 
 // UnmarshalJSON takes the mode's names or their ordinals.
-func (p *Part) UnmarshalJSON(text []byte) error {
-	type plain Part
+func (p *Declaration) UnmarshalJSON(text []byte) error {
+	type plain Declaration
 	return json.Unmarshal(text, &struct {
 		*plain
 		Type      enum `json:"consumeType"`

@@ -8,8 +8,8 @@ import (
 )
 
 func TestAnIdleMeterIsNotSampledAndKeepsItsRates(t *testing.T) {
-	var board Board
-	now, intake := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), board.NewIntake()
+	var board Registry
+	now, intake := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), board.NewTopicMeters()
 	for _, phase := range []struct {
 		span      time.Duration
 		perSecond int
@@ -35,8 +35,8 @@ func TestAnIdleMeterIsNotSampledAndKeepsItsRates(t *testing.T) {
 }
 
 func TestACountDuringASampleIsNotMissed(t *testing.T) {
-	var board Board
-	intake := board.NewIntake()
+	var board Registry
+	intake := board.NewTopicMeters()
 	for range 2000 {
 		var counting sync.WaitGroup
 		counting.Go(func() { intake.Count(1, 0) })

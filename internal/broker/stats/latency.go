@@ -11,8 +11,8 @@ var putBounds = Bounds{1e6, 2e6, 5e6, 10e6, 20e6, 50e6, 100e6, 200e6, 500e6, 1e9
 
 const (
 	// A Latency looks back over markCount marks, which are markInterval apart.
-	markInterval = 10 * time.Second
-	markCount    = 7
+	sampleInterval = 10 * time.Second
+	sampleCount    = 7
 )
 
 // A Latency times one kind of request. The zero value is ready.
@@ -20,13 +20,13 @@ type Latency struct {
 	counts  [maxBuckets]atomic.Int64
 	longest atomic.Int64
 
-	mu       sync.Mutex
-	marks    [markCount][maxBuckets]int64
-	oldest   int
-	markedAt time.Time
+	mu        sync.Mutex
+	samples   [sampleCount][maxBuckets]int64
+	oldest    int
+	sampledAt time.Time
 }
 
-func (l *Latency) observe(took time.Duration, requests int64) {
+func (l *Latency) Observe(took time.Duration, requests int64) {
 	l.counts[putBounds.bucket(int64(took))].Add(requests)
 	for longest := l.longest.Load(); int64(took) > longest && !l.longest.CompareAndSwap(longest, int64(took)); {
 		longest = l.longest.Load()
@@ -37,35 +37,35 @@ func (l *Latency) observe(took time.Duration, requests int64) {
 func (l *Latency) Sample(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now.Sub(l.markedAt) < markInterval {
+	if now.Sub(l.sampledAt) < sampleInterval {
 		return
 	}
 	for i := range l.counts {
-		l.marks[l.oldest][i] = l.counts[i].Load()
+		l.samples[l.oldest][i] = l.counts[i].Load()
 	}
-	l.oldest, l.markedAt = (l.oldest+1)%markCount, now
+	l.oldest, l.sampledAt = (l.oldest+1)%sampleCount, now
 }
 
-// A Spread is the requests of about the last minute, by the time that they took.
-type Spread struct {
+// A Distribution is the requests of about the last minute, by the time that they took.
+type Distribution struct {
 	counts [maxBuckets]int64
 	// Longest is since the process started.
 	Longest time.Duration
 }
 
 // Recent returns the last minute's.
-func (l *Latency) Recent() (s Spread) {
+func (l *Latency) Recent() (s Distribution) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range l.counts {
-		s.counts[i] = l.counts[i].Load() - l.marks[l.oldest][i]
+		s.counts[i] = l.counts[i].Load() - l.samples[l.oldest][i]
 	}
 	s.Longest = time.Duration(l.longest.Load())
 	return s
 }
 
 // UpTo counts those that took no longer than a limit, which must be one of the bounds or beyond them.
-func (s *Spread) UpTo(limit time.Duration) (count int64) {
+func (s *Distribution) UpTo(limit time.Duration) (count int64) {
 	for _, n := range s.counts[:putBounds.bucket(int64(limit))+1] {
 		count += n
 	}
@@ -73,7 +73,7 @@ func (s *Spread) UpTo(limit time.Duration) (count int64) {
 }
 
 // Quantile is interpolated within a bucket. It is 0 without requests.
-func (s *Spread) Quantile(q float64) time.Duration {
+func (s *Distribution) Quantile(q float64) time.Duration {
 	var total, low int64
 	for _, n := range s.counts {
 		total += n

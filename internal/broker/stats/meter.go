@@ -28,7 +28,7 @@ var lengths = [windows]time.Duration{10 * time.Second, time.Minute, 10 * time.Mi
 const steps = 10
 
 // Totals are what a meter has counted.
-type Totals struct{ Messages, Bytes, Calls int64 }
+type Totals struct{ Messages, Bytes, Requests int64 }
 
 type sample struct {
 	Totals
@@ -37,7 +37,7 @@ type sample struct {
 
 // A Meter counts messages. The zero value is ready, and keeps no samples until it has counted.
 type Meter struct {
-	messages, bytes, calls atomic.Int64
+	messages, bytes, requests atomic.Int64
 
 	// sampler, if there is one, samples the meter while it is active.
 	sampler *sampler
@@ -57,19 +57,19 @@ func (m *Meter) Count(messages, bytes int) { m.Add(Totals{int64(messages), int64
 func (m *Meter) Add(t Totals) {
 	m.messages.Add(t.Messages)
 	m.bytes.Add(t.Bytes)
-	m.calls.Add(t.Calls)
+	m.requests.Add(t.Requests)
 	if m.sampler != nil && !m.active.Load() && !m.active.Swap(true) {
 		m.sampler.add(m)
 	}
 }
 
 // Totals returns all that the meter has counted.
-func (m *Meter) Totals() Totals { return Totals{m.messages.Load(), m.bytes.Load(), m.calls.Load()} }
+func (m *Meter) Totals() Totals { return Totals{m.messages.Load(), m.bytes.Load(), m.requests.Load()} }
 
 // sample must be called in each second in which the meter has counted. It reports whether it has.
 func (m *Meter) sample(now time.Time) (counted bool) {
 	latest := sample{m.Totals(), now.UnixMilli()}
-	if latest.Calls == 0 {
+	if latest.Requests == 0 {
 		return false
 	}
 	m.mu.Lock()
@@ -152,7 +152,7 @@ func (m *Meter) Over(w Window, now time.Time) Span {
 	}
 	m.fillIdle(now)
 	first := m.samples[w][0]
-	return Span{Totals{total.Messages - first.Messages, total.Bytes - first.Bytes, total.Calls - first.Calls}, float64(now.UnixMilli()-first.at) / 1000}
+	return Span{Totals{total.Messages - first.Messages, total.Bytes - first.Bytes, total.Requests - first.Requests}, float64(now.UnixMilli()-first.at) / 1000}
 }
 
 // MessageRate is the messages for each second of a window.

@@ -7,7 +7,7 @@ import (
 )
 
 func TestRatesFollowTheirWindows(t *testing.T) {
-	var board Board
+	var board Registry
 	now := time.Date(2030, 1, 1, 23, 0, 0, 0, time.Local)
 	run := func(span time.Duration, perSecond int) (dropped bool) {
 		for end := now.Add(span); now.Before(end); {
@@ -30,12 +30,12 @@ func TestRatesFollowTheirWindows(t *testing.T) {
 	expect(100, 100, 100, 100, 100)
 	run(5*time.Minute, 0)
 	expect(0, 0, 50, 92, 96)
-	if yesterday, today := board.Mornings(); yesterday.Puts != 0 || today.Puts != 360_000 {
+	if yesterday, today := board.Midnights(); yesterday.Puts != 0 || today.Puts != 360_000 {
 		t.Errorf("the mornings are %v and %v", yesterday, today)
 	}
 
-	c := board.Consumption("t", "g")
-	board.PullMark(c, 3).Store(7)
+	c := board.GroupMeters("t", "g")
+	board.PulledOffset(c, 3).Store(7)
 	if c.asked = now; run(time.Hour, 0) || board.Pulled("t", "g", 3) != 7 {
 		t.Error("a consumption was dropped within an hour")
 	}

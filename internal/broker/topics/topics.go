@@ -36,7 +36,7 @@ type Rules struct {
 	MaxTopics  int
 	// Memory counts the topics, and Traffic samples their meters.
 	Memory  *quota.Quota
-	Traffic *stats.Board
+	Traffic *stats.Registry
 }
 
 // Config is a topic's settings, stored as JSON under RocketMQ's names.
@@ -60,7 +60,7 @@ type Topic struct {
 	*store.Topic
 	Config
 	// Puts counts the messages that the topic takes.
-	Puts *stats.Intake
+	Puts *stats.TopicMeters
 	// cost is what the registry has counted for it.
 	cost int64
 }
@@ -85,7 +85,7 @@ type Registry struct {
 	store     *store.Store
 	maxTopics int
 	memory    *quota.Quota
-	traffic   *stats.Board
+	traffic   *stats.Registry
 	// groupTopics counts the retry and dead-letter topics.
 	groupTopics atomic.Int64
 	// changeMu makes the store's order of changes the registry's.
@@ -192,7 +192,7 @@ func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 	if old != nil && old.Topic == stored {
 		t.Puts = old.Puts
 	} else {
-		t.Puts = r.traffic.NewIntake()
+		t.Puts = r.traffic.NewTopicMeters()
 	}
 	r.byName[stored.Name()] = t
 	r.count(t, 1)

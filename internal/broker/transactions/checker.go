@@ -24,9 +24,9 @@ const (
 
 // A Producer is a connection on which a transaction can be checked.
 type Producer interface {
-	// Check queues a one-way request, so it cannot tell whether the client reads it.
+	// CheckTransaction queues a one-way request, so it cannot tell whether the client reads it.
 	// It never waits, and reports false if the client is too far behind to be sent more.
-	Check(half record.Record) bool
+	CheckTransaction(half record.Record) bool
 	// Activity grows whenever the client sends something.
 	Activity() int64
 }
@@ -216,7 +216,7 @@ func (c *Checker) ask(ctx context.Context, q *inquiry, behind map[Producer]bool)
 		return false, err
 	}
 	q.answered.Store(false)
-	if !producer.Check(half) {
+	if !producer.CheckTransaction(half) {
 		behind[producer] = true
 		return false, nil
 	}

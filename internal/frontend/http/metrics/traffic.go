@@ -97,18 +97,18 @@ func (p *page) addTopics(view broker.View) {
 	timers, halves := view.Store.PendingByTopic()
 	for _, t := range all {
 		for kind := range stats.MessageTypes {
-			if flow := t.Puts.Inflow(kind); flow != nil {
+			if flow := t.Puts.OfType(kind); flow != nil {
 				l := p.common.with("is_system", strconv.FormatBool(isSystemTopic(t.Name())), "message_type", kind.String(), "topic", t.Name())
 				messages.add(flow.Messages.Load(), l)
 				bytes.add(flow.Bytes.Load(), l)
 				sizes.add(&flow.Sizes, l)
 			}
 		}
-		if timers[t.Topic] > 0 || t.Puts.Inflow(stats.Delay) != nil {
+		if timers[t.Topic] > 0 || t.Puts.OfType(stats.Delay) != nil {
 			timing.add(timers[t.Topic], local.with("topic", t.Name()))
 		}
 		committed, rolledBack := t.Puts.Commits.Load(), t.Puts.Rollbacks.Load()
-		if halves[t.Topic]+committed+rolledBack+t.Puts.GivenUp.Load() > 0 || t.Puts.Inflow(stats.Transaction) != nil {
+		if halves[t.Topic]+committed+rolledBack+t.Puts.GivenUp.Load() > 0 || t.Puts.OfType(stats.Transaction) != nil {
 			l := p.common.with("topic", t.Name())
 			undecided.add(halves[t.Topic], l)
 			commits.add(committed, l)
@@ -123,7 +123,7 @@ func (p *page) addDeliveries(view broker.View) {
 	messages := p.counter("rocketmq_messages_out_total", "Messages that a group has pulled.")
 	bytes := p.counter("rocketmq_throughput_out_total", "Bytes of the records that a group has pulled.")
 	dead := p.counter("rocketmq_send_to_dlq_messages_total", "Messages that became a group's dead letters.")
-	all := view.Traffic.Consumptions()
+	all := view.Traffic.AllGroupMeters()
 	for _, pair := range slices.SortedFunc(maps.Keys(all), comparePairs) {
 		// A message that is sent back can name any topic, and a late pull can follow a deletion.
 		if view.Topics.Find([]byte(pair.Topic)) != nil {

@@ -12,25 +12,25 @@ import (
 
 // Beyond these limits a consumption, or a queue of one, is served but not shown.
 const (
-	maxConsumptions = 1 << 16
+	maxGroupMeters  = 1 << 16
 	maxPulledQueues = 1 << 19
 )
 
 const (
-	// consumptionCost is the memory of a consumption with the samples of both its meters, and markCost that of a queue's mark.
-	consumptionCost = 4608
-	markCost        = 48
-	// sweepInterval is how often idle consumptions are looked for.
-	sweepInterval = time.Hour
+	// groupMetersCost is the memory of a consumption with the samples of both its meters, and markCost that of a queue's mark.
+	groupMetersCost  = 4608
+	pulledOffsetCost = 48
+	// expiryInterval is how often idle consumptions are looked for.
+	expiryInterval = time.Hour
 )
 
-func (p Pair) cost() int64 { return int64(consumptionCost + len(p.Topic) + len(p.Group)) }
+func (p Pair) cost() int64 { return int64(groupMetersCost + len(p.Topic) + len(p.Group)) }
 
 // A Pair is a group in a topic.
 type Pair struct{ Topic, Group string }
 
-// A Consumption is one group's traffic in one topic.
-type Consumption struct {
+// A GroupMeters is one group's traffic in one topic.
+type GroupMeters struct {
 	// Gets counts what pulls delivered, and SentBack what the group failed to consume.
 	Gets, SentBack Meter
 	// Dead counts the dead letters.
@@ -41,11 +41,11 @@ type Consumption struct {
 	asked  time.Time
 }
 
-// Mornings are a broker's message counts at one midnight, local time.
-type Mornings struct{ Puts, Gets int64 }
+// MidnightTotals are a broker's message counts at one midnight, local time.
+type MidnightTotals struct{ Puts, Gets int64 }
 
-// A Board is a broker's meters. The zero value is ready.
-type Board struct {
+// A Registry is a broker's meters. The zero value is ready.
+type Registry struct {
 	// Puts counts sends, Gets the pulls that found messages and Misses those that did not.
 	Puts, Gets, Misses Meter
 
@@ -57,18 +57,18 @@ type Board struct {
 	mu sync.Mutex
 	// byTopic has the consumptions by topic and group, and byGroup the other way round.
 	byTopic, byGroup index
-	consumptions     int
-	sweepAt          time.Time
+	count            int
+	expireAt         time.Time
 	pulledQueues     int
 	day              int
-	today, yesterday Mornings
+	today, yesterday MidnightTotals
 }
 
-type index map[string]map[string]*Consumption
+type index map[string]map[string]*GroupMeters
 
-func (x index) put(outer, inner string, c *Consumption) {
+func (x index) put(outer, inner string, c *GroupMeters) {
 	if x[outer] == nil {
-		x[outer] = map[string]*Consumption{}
+		x[outer] = map[string]*GroupMeters{}
 	}
 	x[outer][inner] = c
 }
@@ -80,11 +80,13 @@ func (x index) delete(outer, inner string) {
 	}
 }
 
-// NewIntake returns a topic's meters.
-func (b *Board) NewIntake() *Intake { return &Intake{Meter: Meter{sampler: &b.sampler}} }
+// NewTopicMeters returns a topic's meters.
+func (b *Registry) NewTopicMeters() *TopicMeters {
+	return &TopicMeters{Meter: Meter{sampler: &b.sampler}}
+}
 
-// Consumption returns a group's meters for a topic, which the caller may keep until they are dropped.
-func (b *Board) Consumption(topic, group string) *Consumption {
+// GroupMeters returns a group's meters for a topic, which the caller may keep until they are dropped.
+func (b *Registry) GroupMeters(topic, group string) *GroupMeters {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.byTopic == nil {
@@ -92,12 +94,12 @@ func (b *Board) Consumption(topic, group string) *Consumption {
 	}
 	c := b.byTopic[topic][group]
 	if c == nil {
-		c = new(Consumption)
-		if cost := (Pair{topic, group}).cost(); b.consumptions < maxConsumptions && b.Memory.Fits(cost, quota.Low) {
+		c = new(GroupMeters)
+		if cost := (Pair{topic, group}).cost(); b.count < maxGroupMeters && b.Memory.Fits(cost, quota.Low) {
 			c.pulled, c.Gets.sampler, c.SentBack.sampler = map[int]*atomic.Int64{}, &b.sampler, &b.sampler
 			b.byTopic.put(topic, group, c)
 			b.byGroup.put(group, topic, c)
-			b.consumptions++
+			b.count++
 			b.Memory.Add(cost)
 		}
 	}
@@ -106,17 +108,17 @@ func (b *Board) Consumption(topic, group string) *Consumption {
 }
 
 // Find is Consumption for a reader of figures. It returns nil if there are none.
-func (b *Board) Find(topic, group string) *Consumption {
+func (b *Registry) Find(topic, group string) *GroupMeters {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.byTopic[topic][group]
 }
 
-// Consumptions returns all that are shown.
-func (b *Board) Consumptions() map[Pair]*Consumption {
+// AllGroupMeters returns all that are shown.
+func (b *Registry) AllGroupMeters() map[Pair]*GroupMeters {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	all := make(map[Pair]*Consumption, b.consumptions)
+	all := make(map[Pair]*GroupMeters, b.count)
 	for topic, byGroup := range b.byTopic {
 		for group, c := range byGroup {
 			all[Pair{topic, group}] = c
@@ -126,21 +128,21 @@ func (b *Board) Consumptions() map[Pair]*Consumption {
 }
 
 // Groups lists those whose consumption of a topic is shown.
-func (b *Board) Groups(topic string) []string {
+func (b *Registry) Groups(topic string) []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.Collect(maps.Keys(b.byTopic[topic]))
 }
 
-// PullMark returns where pulls note how far they have come in a queue.
-func (b *Board) PullMark(c *Consumption, queueID int) *atomic.Int64 {
+// PulledOffset returns where pulls note how far they have come in a queue.
+func (b *Registry) PulledOffset(c *GroupMeters, queueID int) *atomic.Int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	mark := c.pulled[queueID]
 	if mark == nil {
 		mark = new(atomic.Int64)
-		if c.pulled != nil && b.pulledQueues < maxPulledQueues && b.Memory.Fits(markCost, quota.Low) {
-			b.Memory.Add(markCost)
+		if c.pulled != nil && b.pulledQueues < maxPulledQueues && b.Memory.Fits(pulledOffsetCost, quota.Low) {
+			b.Memory.Add(pulledOffsetCost)
 			c.pulled[queueID] = mark
 			b.pulledQueues++
 		}
@@ -149,16 +151,16 @@ func (b *Board) PullMark(c *Consumption, queueID int) *atomic.Int64 {
 }
 
 // Pulled returns the offset after a group's last pull of a queue, or 0.
-func (b *Board) Pulled(topic, group string, queueID int) int64 {
-	return b.findMark(topic, group, queueID).Load()
+func (b *Registry) Pulled(topic, group string, queueID int) int64 {
+	return b.findPulled(topic, group, queueID).Load()
 }
 
 // ForgetPulled is for a queue in which the group has been moved.
-func (b *Board) ForgetPulled(topic, group string, queueID int) {
-	b.findMark(topic, group, queueID).Store(0)
+func (b *Registry) ForgetPulled(topic, group string, queueID int) {
+	b.findPulled(topic, group, queueID).Store(0)
 }
 
-func (b *Board) findMark(topic, group string, queueID int) *atomic.Int64 {
+func (b *Registry) findPulled(topic, group string, queueID int) *atomic.Int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if c := b.byTopic[topic][group]; c != nil && c.pulled[queueID] != nil {
@@ -168,7 +170,7 @@ func (b *Board) findMark(topic, group string, queueID int) *atomic.Int64 {
 }
 
 // Drop forgets the consumptions of a topic, and those of a group.
-func (b *Board) Drop(topic, group string) {
+func (b *Registry) Drop(topic, group string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for group := range b.byTopic[topic] {
@@ -179,10 +181,10 @@ func (b *Board) Drop(topic, group string) {
 	}
 }
 
-func (b *Board) drop(p Pair) {
+func (b *Registry) drop(p Pair) {
 	c := b.byTopic[p.Topic][p.Group]
-	b.Memory.Add(-p.cost() - int64(markCost*len(c.pulled)))
-	b.consumptions--
+	b.Memory.Add(-p.cost() - int64(pulledOffsetCost*len(c.pulled)))
+	b.count--
 	b.pulledQueues -= len(c.pulled)
 	c.pulled = nil
 	b.byTopic.delete(p.Topic, p.Group)
@@ -191,7 +193,7 @@ func (b *Board) drop(p Pair) {
 
 // Sample must be called once a second. It drops the consumptions that have been
 // idle for a day, and reports whether there were any.
-func (b *Board) Sample(now time.Time) (dropped bool) {
+func (b *Registry) Sample(now time.Time) (dropped bool) {
 	for _, m := range []*Meter{&b.Puts, &b.Gets, &b.Misses} {
 		m.sample(now)
 	}
@@ -200,17 +202,17 @@ func (b *Board) Sample(now time.Time) (dropped bool) {
 	defer b.mu.Unlock()
 	if day := now.YearDay(); day != b.day {
 		if b.day != 0 {
-			b.yesterday, b.today = b.today, Mornings{b.Puts.Totals().Messages, b.Gets.Totals().Messages}
+			b.yesterday, b.today = b.today, MidnightTotals{b.Puts.Totals().Messages, b.Gets.Totals().Messages}
 		}
 		b.day = day
 	}
-	if now.Before(b.sweepAt) {
+	if now.Before(b.expireAt) {
 		return false
 	}
-	b.sweepAt = now.Add(sweepInterval)
+	b.expireAt = now.Add(expiryInterval)
 	for topic, byGroup := range b.byTopic {
 		for group, c := range byGroup {
-			if now.Sub(c.asked) > lengths[Day] && c.Gets.Over(Day, now).Calls == 0 {
+			if now.Sub(c.asked) > lengths[Day] && c.Gets.Over(Day, now).Requests == 0 {
 				b.drop(Pair{topic, group})
 				dropped = true
 			}
@@ -219,8 +221,8 @@ func (b *Board) Sample(now time.Time) (dropped bool) {
 	return dropped
 }
 
-// Mornings returns the counts at the last two midnights.
-func (b *Board) Mornings() (yesterday, today Mornings) {
+// Midnights returns the counts at the last two midnights.
+func (b *Registry) Midnights() (yesterday, today MidnightTotals) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.yesterday, b.today

@@ -51,9 +51,9 @@ func (c *Calls) Count(o Outcome, took time.Duration, requests int64) {
 	}
 	switch o.Request {
 	case wire.SendMessage, wire.SendMessageV2, wire.SendBatch:
-		c.Puts.observe(took, requests)
+		c.Puts.Observe(took, requests)
 	case wire.PullMessage, wire.LitePullMessage:
-		c.Gets.observe(took, requests)
+		c.Gets.Observe(took, requests)
 	}
 }
 

@@ -23,16 +23,16 @@ var sizeBounds = [...]int64{1 << 10, 4 << 10, 512 << 10, 1 << 20, 2 << 20, 4 << 
 // SizeBounds are RocketMQ's for stored messages.
 var SizeBounds = Bounds(sizeBounds[:])
 
-// Sends gathers one goroutine's sends of one type to one topic.
-type Sends struct {
+// SendCounters gathers one goroutine's sends of one type to one topic.
+type SendCounters struct {
 	Totals
 	sizeSum int64
 	sizes   [len(sizeBounds) + 1]int64
 }
 
 // Count adds a send. As in RocketMQ, a batch has one size: the mean of its messages'.
-func (s *Sends) Count(messages, bytes int64) {
-	s.Calls, s.Messages, s.Bytes = s.Calls+1, s.Messages+messages, s.Bytes+bytes
+func (s *SendCounters) Count(messages, bytes int64) {
+	s.Requests, s.Messages, s.Bytes = s.Requests+1, s.Messages+messages, s.Bytes+bytes
 	if messages > 1 {
 		bytes /= messages
 	}
@@ -40,31 +40,31 @@ func (s *Sends) Count(messages, bytes int64) {
 	s.sizes[SizeBounds.bucket(bytes)]++
 }
 
-// An Inflow is a topic's sends of one type.
-type Inflow struct {
+// An SendTotals is a topic's sends of one type.
+type SendTotals struct {
 	Messages, Bytes atomic.Int64
 	Sizes           Histogram
 }
 
-// An Intake counts what a topic takes. The zero value is ready.
-type Intake struct {
+// An TopicMeters counts what a topic takes. The zero value is ready.
+type TopicMeters struct {
 	Meter
 	// Commits and Rollbacks count the verdicts that decided a transaction, and GivenUp those whose checks ran out.
 	Commits, Rollbacks, GivenUp atomic.Int64
 
-	byType [MessageTypes]atomic.Pointer[Inflow]
+	byType [MessageTypes]atomic.Pointer[SendTotals]
 }
 
-// Inflow is nil until the topic has taken a message of the type.
-func (in *Intake) Inflow(t MessageType) *Inflow { return in.byType[t].Load() }
+// OfType is nil until the topic has taken a message of the type.
+func (in *TopicMeters) OfType(t MessageType) *SendTotals { return in.byType[t].Load() }
 
-// Take adds what a caller has gathered.
-func (in *Intake) Take(t MessageType, s *Sends) {
-	if in.Inflow(t) == nil {
-		in.byType[t].CompareAndSwap(nil, new(Inflow))
+// AddSends adds what a caller has gathered.
+func (in *TopicMeters) AddSends(t MessageType, s *SendCounters) {
+	if in.OfType(t) == nil {
+		in.byType[t].CompareAndSwap(nil, new(SendTotals))
 	}
 	in.Add(s.Totals)
-	flow := in.Inflow(t)
+	flow := in.OfType(t)
 	flow.Messages.Add(s.Messages)
 	flow.Bytes.Add(s.Bytes)
 	flow.Sizes.Sum.Add(s.sizeSum)
