@@ -3,67 +3,103 @@ package broker
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
+	"log/slog"
+	"time"
 
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/transactions"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// brokerConfig answers with the settings in the form of RocketMQ's broker.conf.
-func (s *session) brokerConfig(request *wire.Command) error {
-	options, itoa := s.store.Options(), func(n int64) string { return strconv.FormatInt(n, 10) }
-	settings := map[string]string{
-		"brokerClusterName":           s.config.Cluster,
-		"brokerName":                  s.config.Name,
-		"brokerId":                    itoa(s.config.ID),
-		"brokerRole":                  cmp.Or(s.config.Role, "ASYNC_MASTER"),
-		"brokerPermission":            strconv.Itoa(s.config.Permission),
-		"brokerIP1":                   s.conn.Local.Addr().String(),
-		"bindAddress":                 s.config.Address.Addr().String(),
-		"listenPort":                  itoa(int64(s.config.Address.Port())),
-		"namesrvAddr":                 s.config.Namesrv,
-		"storePathRootDir":            s.store.Dir(),
-		"flushDiskType":               "ASYNC_FLUSH",
-		"flushIntervalCommitLog":      itoa(options.FlushInterval.Milliseconds()),
-		"syncFlushTimeout":            itoa(storeTimeout.Milliseconds()),
-		"mappedFileSizeCommitLog":     itoa(options.SegmentSize),
-		"fileReservedTime":            strconv.FormatFloat(options.RetentionAge.Hours(), 'f', -1, 64),
-		"maxMessageSize":              strconv.Itoa(s.config.MaxMessageSize),
-		"defaultTopicQueueNums":       strconv.Itoa(s.config.DefaultQueues),
-		"autoCreateTopicEnable":       strconv.FormatBool(s.config.AutoCreateTopics),
-		"autoCreateSubscriptionGroup": strconv.FormatBool(s.config.AutoCreateGroups),
-		"enablePropertyFilter":        strconv.FormatBool(s.config.SQLFilters),
-		"useServerSideResetOffset":    "true",
-		"storeReplyMessageEnable":     "false",
-		"regionId":                    region,
-		"traceOn":                     strconv.FormatBool(s.config.Trace),
-		"traceTopicEnable":            strconv.FormatBool(s.config.Trace),
-		"msgTraceTopicName":           topics.Trace,
-		"messageDelayLevel":           s.config.DelayLevels.String(),
-		"timerMaxDelaySec":            itoa(int64(s.config.TimerMaxDelay.Seconds())),
-		"timerPrecisionMs":            "1",
-		"transactionTimeOut":          itoa(s.config.Transactions.Timeout.Milliseconds()),
-		"transactionCheckInterval":    itoa(s.config.Transactions.Interval.Milliseconds()),
-		"transactionCheckMax":         strconv.Itoa(s.config.Transactions.MaxChecks),
-		"uringmqCompress":             string(options.Compression),
-		"uringmqDedupWindow":          s.config.DedupWindow.String(),
-		"uringmqFlush":                string(options.Flush),
-		"uringmqRetentionStrict":      strconv.FormatBool(options.StrictRetention),
-		"uringmqRetentionSize":        itoa(options.RetentionSize),
+// Config says who a broker is, and how it behaves.
+type Config struct {
+	Cluster, Name string
+	Features
+	Part
+	// ACL is nil if everybody may do everything.
+	ACL *auth.Guard
+	// Routes hears of the broker's topics.
+	Routes topics.Watcher
+	Meters *stats.Meters
+	Logger *slog.Logger
+}
+
+// Features are the settings of what a broker does beyond storing and serving.
+type Features struct {
+	DelayLevels  timers.Levels
+	Transactions transactions.Config
+	// DedupWindow is how long a repeated send is recognised. With 0 none is.
+	DedupWindow time.Duration
+	// Trace has clients send traces of their messages.
+	Trace bool
+	// StoreTimeout is how long a request waits for the disk and the replicas.
+	StoreTimeout time.Duration
+	Policy
+}
+
+// DefaultFeatures leave MaxParkedPulls to be set from the memory that there is.
+func DefaultFeatures() Features {
+	levels, _ := timers.ParseLevels(timers.DefaultLevels) // They are valid.
+	// A client hears of a timeout just before its own 3 s run out.
+	return Features{DelayLevels: levels, Transactions: transactions.Defaults, StoreTimeout: 2500 * time.Millisecond, Policy: defaultPolicy()}
+}
+
+// A Policy is what a broker lets its clients do.
+type Policy struct {
+	// MaxMessageSize bounds a body, or a whole batch as it is encoded.
+	MaxMessageSize                     int
+	AutoCreateTopics, AutoCreateGroups bool
+	// DefaultQueues is the most queues that a topic gets when its first send makes it.
+	DefaultQueues int
+	// Permission has the bits of a topic's, and masks those in the routes.
+	Permission    int
+	TimerMaxDelay time.Duration
+	SQLFilters    bool
+	// MaxPullMessages bounds the messages that one pull gets.
+	MaxPullMessages int
+
+	MaxParkedPulls, MaxTopics, MaxGroups int
+	// StateMemory bounds all that clients can make the broker keep between requests. With 0 only the counts do.
+	StateMemory int64
+}
+
+func defaultPolicy() Policy {
+	return Policy{
+		MaxMessageSize: record.DefaultMaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8,
+		Permission: topics.PermRead | topics.PermWrite, TimerMaxDelay: timers.MaxDelay, SQLFilters: true, MaxPullMessages: store.MaxReadCount,
+		MaxTopics: 100_000, MaxGroups: 1 << 16,
 	}
-	settings["maxTransferCountOnMessageInMemory"] = strconv.Itoa(s.config.MaxPullMessages)
-	if options.Flush.Durable() {
-		settings["flushDiskType"] = "SYNC_FLUSH"
+}
+
+// Check reports a setting that the broker cannot keep to, by its flag.
+func (p *Policy) Check() error {
+	return cmp.Or(
+		within("--max-message-size (maxMessageSize)", p.MaxMessageSize, 1, record.MaxBodySize),
+		within("--max-pull-messages (maxTransferCountOnMessageInMemory)", p.MaxPullMessages, 1, store.MaxReadCount),
+		within("--default-queues (defaultTopicQueueNums)", p.DefaultQueues, 1, store.MaxTopicQueues),
+		within("--permission (brokerPermission)", p.Permission, 0, topics.PermRead|topics.PermWrite|topics.PermInherit),
+		within("--timer-max-delay (timerMaxDelaySec)", p.TimerMaxDelay, time.Second, timers.MaxDelay),
+		within("--max-parked-pulls", p.MaxParkedPulls, 1, 1<<24),
+		within("--max-topics", p.MaxTopics, 1, store.MaxQueues),
+		within("--max-groups", p.MaxGroups, 1, store.MaxStateKeys/8),
+	)
+}
+
+func within[T int | time.Duration](name string, value, low, high T) error {
+	if value < low || value > high {
+		return fmt.Errorf("%s is %v: it must be from %v to %v", name, value, low, high)
 	}
-	if options.RetentionAge == 0 {
-		settings["fileReservedTime"] = "-1"
+	return nil
+}
+
+func (p *Policy) checkSize(size int) error {
+	if size > p.MaxMessageSize {
+		return errs.MessageTooLarge.Errorf("the body has %d bytes, more than the size limit of %d (--max-message-size)", size, p.MaxMessageSize)
 	}
-	var body []byte
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		quoted := strconv.Quote(settings[name]) // Java reads the same escapes
-		body = fmt.Appendf(body, "%s=%s\n", name, quoted[1:len(quoted)-1])
-	}
-	return s.reply(request, body)
+	return nil
 }

@@ -1,105 +1,160 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strings"
 
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/groupconfig"
-	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// systemGroups consume without being listed: RocketMQ's built-in groups, and those of uringmq's own commands.
-var systemGroups = []string{
-	"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
-	"uringmq", record.RedriveGroup,
-}
+// Groups makes, changes, deletes and describes consumer groups, and lists the members of groups of either kind.
+type Groups struct{ *state }
 
-func isSystemGroup(name string) bool {
-	return slices.Contains(systemGroups, name) || strings.HasPrefix(name, "CID_RMQ_SYS_")
-}
-
-// retryTopic returns a group's retry topic, made if need be. It has only one queue if there is no memory for more.
-func (b *Broker) retryTopic(ctx context.Context, group string) (*topics.Topic, error) {
-	queues := max(b.settings.Get(group).RetryQueues, 1)
-	if !b.memory.stored.Fits(int64(queues-1)*topics.QueueCost, quota.Normal) {
-		queues = 1
+// Put lists a group, or replaces its settings.
+func (g Groups) Put(ctx context.Context, user *auth.Principal, config *groupconfig.Config) (Receipt, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return Receipt{}, err
 	}
-	return b.topics.Ensure(ctx, record.RetryPrefix+group, topics.Plain(queues))
-}
-
-func (s *session) putGroup(request *wire.Command) error {
-	config, err := groupconfig.Parse(request.Body)
+	receipt, err := g.settings.Put(ctx, config)
 	if err != nil {
-		return err
+		return Receipt{}, err
 	}
-	ticket, err := s.applyGroup(config)
-	if err == nil {
-		s.replyOnceStored(request, ticket)
-	}
-	return err
-}
-
-func (s *session) applyGroup(config *groupconfig.Config) (store.Receipt, error) {
-	ticket, err := s.settings.Put(&s.patience, config)
-	if err != nil {
-		return ticket, err
-	}
-	s.groupAltered(config.Name)
+	g.invalidate(config.Name)
 	// The retry topic only grows: queues taken out of its route would strand their messages.
-	if t := s.topics.Find([]byte(record.RetryPrefix + config.Name)); t != nil && t.WriteQueues < config.RetryQueues {
+	if t := g.topics.Find([]byte(record.RetryPrefix + config.Name)); t != nil && t.WriteQueues < config.RetryQueues {
 		grown := t.Config
 		grown.ReadQueues, grown.WriteQueues = max(t.ReadQueues, config.RetryQueues), config.RetryQueues
-		_, err = s.topics.Put(&s.patience, t.Name(), grown)
+		_, err = g.topics.Put(ctx, t.Name(), grown)
 	}
-	return ticket, err
+	return Receipt{write: receipt}, err
 }
 
-func (s *session) deleteGroup(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	group := groupIn(&args, "groupName")
-	if args.Err != nil {
-		return args.Err
+// Delete takes a group off the list, with or without its offsets.
+func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, withOffsets bool) (Receipt, error) {
+	if err := cmp.Or(user.Allow(auth.Administer, nil), checkGroupName(group)); err != nil {
+		return Receipt{}, err
 	}
-	if s.config.Side != nil {
-		return errSlave
+	if g.config.isSlave() {
+		return Receipt{}, errs.ErrIsSlave
 	}
-	if request.Is("cleanOffset", "true") {
-		s.offsets.ForgetGroup(group, len(s.consumers.Members(group)) > 0)
-		if _, err := s.offsets.Save(&s.patience); err != nil {
-			return err
+	if withOffsets {
+		g.offsets.ForgetGroup(group, len(g.consumers.Members(group)) > 0)
+		if _, err := g.offsets.Save(ctx); err != nil {
+			return Receipt{}, err
 		}
 	}
-	ticket, err := s.settings.Delete(&s.patience, group)
+	receipt, err := g.settings.Delete(ctx, group)
 	if err != nil {
-		return err
+		return Receipt{}, err
 	}
-	s.stats.Drop("", group)
-	s.groupAltered(group)
-	s.replyOnceStored(request, ticket)
-	return nil
+	g.stats.Drop("", group)
+	g.invalidate(group)
+	return Receipt{write: receipt}, nil
 }
 
-func (s *session) groupConfig(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	group := groupIn(&args, "group")
-	if args.Err != nil {
-		return args.Err
+// invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
+func (g Groups) invalidate(group string) {
+	g.generation.Add(1)
+	for _, m := range g.consumers.Members(group) {
+		m.Conn.Consumer.wakeFetches()
 	}
-	if err := s.admitGroup(group); err != nil {
-		return err
-	}
-	return replyJSON(s, request, s.settings.Get(group))
 }
 
-func (s *session) allGroups(request *wire.Command) error {
-	return replyJSON(s, request, struct {
-		Version   dataVersion                    `json:"dataVersion"`
-		Table     map[string]*groupconfig.Config `json:"subscriptionGroupTable"`
-		Forbidden struct{}                       `json:"forbiddenTable"`
-	}{Version: newDataVersion(), Table: s.settings.All()})
+// Config returns a group's settings, which are the defaults for one that could be made.
+func (g Groups) Config(user *auth.Principal, group string) (*groupconfig.Config, error) {
+	if err := cmp.Or(checkGroup(user, group), g.admitGroup(group)); err != nil {
+		return nil, err
+	}
+	return g.settings.Get(group), nil
+}
+
+// List returns the listed groups by name.
+func (g Groups) List(user *auth.Principal) (map[string]*groupconfig.Config, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return g.settings.All(), nil
+}
+
+// ClientIDs lists a group's members in the order by which they divide its queues.
+// If there are none because the group cannot be made, the error says so.
+func (g Groups) ClientIDs(user *auth.Principal, group string) ([]string, error) {
+	if err := checkGroup(user, group); err != nil {
+		return nil, err
+	}
+	if ids := g.consumers.ClientIDs(group); len(ids) > 0 {
+		return ids, nil
+	}
+	return nil, g.admitGroup(group)
+}
+
+// An OnlineGroup is a group as its members' heartbeats show it.
+type OnlineGroup struct {
+	groups.Declaration
+	// Members are in the order of their ids, the most recently seen of one id first.
+	Members []Member
+}
+
+// Describe returns a consumer group, which has no members if it is offline.
+func (g Groups) Describe(user *auth.Principal, group string) (OnlineGroup, error) {
+	if err := checkGroup(user, group); err != nil {
+		return OnlineGroup{}, err
+	}
+	return describe(g.consumers, group), nil
+}
+
+// MembersToAsk returns a consumer group's members, for a front end that will ask them where they stand in a topic.
+func (g Groups) MembersToAsk(user *auth.Principal, group, topic string) ([]Member, error) {
+	if err := checkGroup(user, group); err != nil {
+		return nil, err
+	}
+	if _, err := g.findTopic(user, auth.Subscribe, []byte(topic)); err != nil {
+		return nil, err
+	}
+	return slices.CompactFunc(g.consumers.Members(group), func(a, b Member) bool { return a.ID == b.ID }), nil
+}
+
+// Member returns one consumer, for a front end that will pass an admin's request on to it.
+func (g Groups) Member(user *auth.Principal, group, clientID string) (Client, error) {
+	if err := cmp.Or(user.Allow(auth.Administer, nil), checkGroupName(group)); err != nil {
+		return nil, err
+	}
+	for _, m := range g.consumers.Members(group) {
+		if m.ID == clientID {
+			return m.Conn.client, nil
+		}
+	}
+	return nil, errs.Unreachable.Errorf("the consumer %q of group %s is not online", clientID, group)
+}
+
+// Producers returns the members of a producer group.
+func (g Groups) Producers(user *auth.Principal, group string) ([]Member, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return g.producers.Members(group), nil
+}
+
+// AllProducers returns every producer group that has members.
+func (g Groups) AllProducers(user *auth.Principal) ([]OnlineGroup, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return describeAll(g.producers), nil
+}
+
+func describe(registry *groups.Registry[*Session], group string) OnlineGroup {
+	return OnlineGroup{registry.Describe(group), registry.Members(group)}
+}
+
+func describeAll(registry *groups.Registry[*Session]) (list []OnlineGroup) {
+	for _, group := range registry.Names("") {
+		list = append(list, describe(registry, group))
+	}
+	return list
 }

@@ -4,9 +4,9 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
 	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 const (
@@ -33,34 +33,34 @@ func (m *stateMemory) divide(bytes int64) {
 }
 
 // reservedForGroups is the memory of the retry and dead-letter topics that listed groups have yet to need, and must not be refused.
-func (b *Broker) reservedForGroups() int64 {
-	return max(2*int64(b.settings.Len())-b.topics.GroupTopics(), 0) * groupTopicCost
+func (s *state) reservedForGroups() int64 {
+	return max(2*int64(s.settings.Len())-s.topics.GroupTopics(), 0) * groupTopicCost
 }
 
 // finishLoading follows the loading of the tables, which takes whatever the store holds.
-func (b *Broker) finishLoading() {
-	m := &b.memory
-	m.stored.Reserved, b.settings.HasOffsets = b.reservedForGroups, b.hasOffsets
-	b.countHalves()
+func (s *state) finishLoading() {
+	m := &s.memory
+	m.stored.Reserved, s.settings.HasOffsets = s.reservedForGroups, s.hasOffsets
+	s.countHalves()
 	m.live.Loaded()
 	if m.stored.Loaded() {
-		b.logger.Warn("the store's topics, groups and offsets take more than their share of --memory; all are served, and new topics and groups are refused",
+		s.logger.Warn("the store's topics, groups and offsets take more than their share of --memory; all are served, and new topics and groups are refused",
 			"bytes", m.stored.Used(), "share", m.stored.Limit())
 	}
 }
 
 // countHalves brings the quota up to date with the store, in which transactions end in many ways.
-func (b *Broker) countHalves() {
-	_, halves := b.store.Pending()
-	b.memory.live.Add((halves.Count - b.memory.halves.Swap(halves.Count)) * halfCost)
+func (s *state) countHalves() {
+	_, halves := s.store.Pending()
+	s.memory.live.Add((halves.Count - s.memory.halves.Swap(halves.Count)) * halfCost)
 }
 
-func (b *Broker) admitHalf() error {
-	b.countHalves()
+func (s *state) admitHalf() error {
+	s.countHalves()
 	// An eighth is theirs, whatever members and statistics have taken.
-	m := &b.memory
+	m := &s.memory
 	if err := m.live.Check(halfCost, quota.Normal); err != nil && m.halves.Load()*halfCost >= m.live.Limit()/8 {
-		return overLimit("memory", wire.Unavailable, "there is no memory for another undecided transaction: %v", err)
+		return errs.NoMemoryForTransaction.Errorf("there is no memory for another undecided transaction: %v", err)
 	}
 	return nil
 }

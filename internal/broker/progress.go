@@ -1,134 +1,143 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/stats"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/broker/topics"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-func (b *Broker) messageQueue(topic string, id int) wire.MessageQueue {
-	return wire.MessageQueue{Broker: b.config.Name, ID: id, Topic: topic}
+// TopicProgress is how far a group has come in a topic.
+type TopicProgress struct {
+	Topic string
+	// Queues are those of the topic's route, by id.
+	Queues []QueueProgress
+	// Rate is the messages a second that the group pulled in the last minute.
+	Rate float64
 }
 
-type queueStats struct {
-	Min     int64 `json:"minOffset"`
-	Max     int64 `json:"maxOffset"`
-	Updated int64 `json:"lastUpdateTimestamp"`
+// QueueProgress is a lag with the store time of the message before Committed, or 0.
+type QueueProgress struct {
+	QueueLag
+	LastConsumed int64
 }
 
-func (s *session) topicStats(request *wire.Command) error {
-	config, err := s.routedTopic(request)
+// A Risk is a queue in which a group has lost messages, or may.
+type Risk struct {
+	QueueLag
+	// Overdue counts the uncommitted messages that are past their retention age, and Lost those that were deleted.
+	Overdue, Lost int64
+	// Conflict says that the group's members subscribe to the topic differently.
+	Conflict bool
+}
+
+// Progress covers the named topics that exist or, given none, those in which the group has offsets.
+func (g Groups) Progress(ctx context.Context, user *auth.Principal, group string, named []string, buffers ReadBuffers) (progress []TopicProgress, risks []Risk, err error) {
+	err = checkGroup(user, group)
+	for _, name := range named {
+		err = cmp.Or(err, user.Allow(auth.Subscribe, []byte(name)))
+	}
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	header, t := request.Header, s.topics.Find([]byte(config.Name))
-	return s.listLater(header, func() (_ []byte, err error) {
-		table, rate := make(wire.QueueTable[queueStats], max(config.ReadQueues, config.WriteQueues)), 0.0
-		for id := range table {
-			table[id].Queue = s.messageQueue(config.Name, id)
-		}
-		if t != nil { // or else it has only a route
-			rate = t.Puts.MessageRate(stats.Minute, time.Now())
-			for id, q := range t.Queues()[:min(len(table), len(t.Queues()))] {
-				if table[id].Value, err = s.queueStats(q); err != nil {
-					return nil, err
-				}
-			}
-		}
-		return fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f}`, rate), nil
-	})
-}
-
-func (s *session) queueStats(q *store.Queue) (figures queueStats, err error) {
-	if figures.Min, figures.Max, err = q.Bounds(context.Background()); err == nil {
-		figures.Updated, err = s.storeTimeAt(q, figures.Max-1)
-	}
-	figures.Updated = max(figures.Updated, 0)
-	return figures, err
-}
-
-type queueProgress struct {
-	End       int64 `json:"brokerOffset"`
-	Committed int64 `json:"consumerOffset"`
-	Pulled    int64 `json:"pullOffset"`
-	// LastConsumed is the store time of the message before Committed.
-	LastConsumed int64 `json:"lastTimestamp"`
-}
-
-// consumeStats covers the topics that the request names, or else those in which the group has offsets.
-func (s *session) consumeStats(request *wire.Command) error {
-	args, header := wire.Args{Command: request}, request.Header
-	group, named := groupOf(&args), request.Field("topicList")
-	if args.Err != nil {
-		return args.Err
-	}
+	conflicts, atRisk := g.consumers.Conflicts(group), named
 	if len(named) == 0 {
-		named = request.Field("topic")
+		named = g.offsets.Topics(group)
+		atRisk = slices.Concat(named, conflicts, []string{record.RetryPrefix + group, record.DeadLetterPrefix + group})
 	}
-	names := slices.Compact(slices.Sorted(strings.SplitSeq(string(named), ";")))
-	all := len(named) == 0
-	if all {
-		names = s.offsets.Topics(group)
+	for _, t := range g.findAll(named) {
+		p, err := g.progress(ctx, group, t, buffers)
+		if err != nil {
+			return nil, nil, err
+		}
+		progress = append(progress, p)
 	}
-	return s.listLater(header, func() ([]byte, error) {
-		var table wire.QueueTable[queueProgress]
-		var rate float64
-		for _, name := range names {
-			t := s.topics.Find([]byte(name))
-			if t == nil {
+	risks, err = g.risks(ctx, group, g.findAll(atRisk), conflicts)
+	return progress, risks, err
+}
+
+// EachProgress shows use every listed group, by name, in the topics in which it has offsets.
+func (g Groups) EachProgress(ctx context.Context, user *auth.Principal, onlyOrdered bool, buffers ReadBuffers, use func(group string, progress []TopicProgress) error) error {
+	listed, err := g.List(user)
+	delete(listed, record.RedriveGroup)
+	for _, group := range slices.Sorted(maps.Keys(listed)) {
+		var progress []TopicProgress
+		for _, t := range g.findAll(g.offsets.Topics(group)) {
+			if onlyOrdered && !t.Order {
 				continue
 			}
-			if traffic := s.stats.Find(name, group); traffic != nil {
-				rate += traffic.Gets.MessageRate(stats.Minute, time.Now())
+			p, err := g.progress(ctx, group, t, buffers)
+			if err != nil {
+				return err
 			}
-			for id, q := range t.Queues()[:t.ReadQueues] {
-				progress, err := s.queueProgress(group, q)
-				if err != nil {
-					return nil, err
-				}
-				table = append(table, wire.QueueRow[queueProgress]{Queue: s.messageQueue(name, id), Value: progress})
-			}
+			progress = append(progress, p)
 		}
-		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"consumeTps":%f`, rate)
-		risks, err := s.risks(group, names, all)
-		if err != nil {
-			return nil, err
+		if err := use(group, progress); err != nil {
+			return err
 		}
-		if len(risks) > 0 {
-			body = wire.AppendJSON(append(body, wire.QueueRisksKey...), risks)
-		}
-		return append(body, '}'), nil
-	})
+	}
+	return err
 }
 
-func (s *session) queueProgress(group string, q *store.Queue) (p queueProgress, err error) {
-	// The end is read last, so that a busy group never seems to be beyond it.
-	p.Committed, _ = s.offsets.Get(group, q)
-	p.Pulled = max(p.Committed, s.stats.Pulled(q.Topic().Name(), group, q.ID()))
-	if _, p.End, err = q.Bounds(context.Background()); err == nil {
-		p.LastConsumed, err = s.storeTimeAt(q, p.Committed-1)
+// findAll returns the named topics that exist, each once, by name.
+func (g Groups) findAll(names []string) (found []*topics.Topic) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if t := g.topics.Find([]byte(name)); t != nil {
+			found = append(found, t)
+		}
 	}
-	p.LastConsumed = max(p.LastConsumed, 0)
-	return p, err
+	return found
 }
 
-// topicConsumers lists the groups that subscribe to a topic now, or have offsets in it.
-func (s *session) topicConsumers(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	name := args.Text("topic")
-	if args.Err != nil {
-		return args.Err
+func (g Groups) progress(ctx context.Context, group string, t *topics.Topic, buffers ReadBuffers) (p TopicProgress, err error) {
+	p.Topic = t.Name()
+	if meters := g.stats.Find(t.Name(), group); meters != nil {
+		p.Rate = meters.Gets.MessageRate(stats.Minute, time.Now())
 	}
-	names := append([]string{}, s.consumers.Names(name)...)
-	if t := s.topics.Find([]byte(name)); t != nil {
-		names = append(names, s.offsets.Groups(t.Topic)...)
+	for _, q := range t.Queues()[:t.ReadQueues] {
+		l := QueueProgress{QueueLag: g.queueLag(group, q)}
+		if l.Oldest, l.End, err = q.Bounds(ctx); err != nil {
+			return p, err
+		}
+		if l.LastConsumed, err = storeTimeAt(ctx, q, l.Committed-1, buffers); err != nil {
+			return p, err
+		}
+		p.Queues = append(p.Queues, l)
 	}
-	slices.Sort(names)
-	return replyJSON(s, request, map[string][]string{"groupList": slices.Compact(names)})
+	return p, nil
+}
+
+func (g Groups) risks(ctx context.Context, group string, among []*topics.Topic, conflicts []string) (risks []Risk, err error) {
+	overdueUntil := map[*store.Queue]int64{}
+	for _, unread := range g.store.HeldBack().Unread[group] {
+		overdueUntil[unread.Queue] = unread.To
+	}
+	for _, t := range among {
+		_, conflict := slices.BinarySearch(conflicts, t.Name())
+		for _, q := range t.Queues() {
+			r := Risk{QueueLag: g.queueLag(group, q), Lost: q.Lost(group), Conflict: conflict}
+			if !r.HasCommitted && t.Name() == record.DeadLetterPrefix+group {
+				r.QueueLag = g.queueLag(record.RedriveGroup, q)
+			}
+			if r.Oldest, r.End, err = q.Bounds(ctx); err != nil {
+				return nil, err
+			}
+			r.Overdue = max(overdueUntil[q]-r.FirstUncommitted(), 0)
+			if r.HasCommitted { // A crash can come between an expiry and its count.
+				r.Lost = max(r.Lost, r.Oldest-r.Committed)
+			}
+			// A lowered count of queues leaves their messages where no consumer looks.
+			if isStranded := q.ID() >= t.ReadQueues && r.Lag() > 0; r.Overdue+r.Lost > 0 || r.Conflict || isStranded {
+				risks = append(risks, r)
+			}
+		}
+	}
+	return risks, nil
 }

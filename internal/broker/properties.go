@@ -2,47 +2,36 @@ package broker
 
 import (
 	"bytes"
-	"strconv"
 
 	"github.com/uringmq/uringmq/internal/broker/stats"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-const region = "DefaultRegion"
+// Region is the only one that the broker knows.
+const Region = "DefaultRegion"
 
 // propertyForwards counts how often consumers have sent a message on. It keeps the key,
 // so without the count --dedup-window would take it for a repeat of the send before.
 const propertyForwards = "__URINGMQ_FORWARDS"
 
-// propertyRealGroup stands for PGROUP in a transaction that was given up. Sent on with that, it would be a half message again.
-const propertyRealGroup = "__URINGMQ_PGROUP"
+// PropertyRealGroup stands for PGROUP in a transaction that was given up. Sent on with that, it would be a half message again.
+const PropertyRealGroup = "__URINGMQ_PGROUP"
 
-// A stamp is the same for every send.
-type stamp struct {
-	// properties go into each record. Without the region in them, Java drops a consumer's traces.
-	properties record.Properties
-	traceOn    []byte
-}
-
-func newStamp(config Config) stamp {
-	s := stamp{record.AppendProperty(nil, record.PropertyCluster, config.Cluster), strconv.AppendBool(nil, config.Trace)}
+// ownProperties are those that the broker adds to each message. Without the region in them, Java drops a consumer's traces.
+func ownProperties(config Config) record.Properties {
+	p := record.AppendProperty(nil, record.PropertyCluster, config.Cluster)
 	if config.Trace {
-		s.properties = record.AppendProperty(record.AppendProperty(s.properties, record.PropertyRegion, region), record.PropertyTraceOn, s.traceOn)
+		p = record.AppendProperty(record.AppendProperty(p, record.PropertyRegion, Region), record.PropertyTraceOn, "true")
 	}
-	return s
+	return p
 }
 
-func (s *stamp) appendTo(p record.Properties) record.Properties {
-	if len(p) > 0 && p[len(p)-1] != record.ValueEnd {
-		p = append(p, record.ValueEnd)
+// appendProperties joins two lists. Clients may leave out the separator at the end of the first.
+func appendProperties(dst, more record.Properties) record.Properties {
+	if len(more) > 0 && len(dst) > 0 && dst[len(dst)-1] != record.ValueEnd {
+		dst = append(dst, record.ValueEnd)
 	}
-	return append(p, s.properties...)
-}
-
-func (s *stamp) answer(w *wire.Builder) {
-	w.Plain(record.PropertyRegion, []byte(region))
-	w.Plain(record.PropertyTraceOn, s.traceOn)
+	return append(dst, more...)
 }
 
 // inspected is what the broker needs to know of a producer's properties.
@@ -62,19 +51,19 @@ func isLeftover(name []byte) bool {
 		record.PropertyRealTopic, record.PropertyRealQueue, "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
 		record.PropertyChecks, record.PropertyProducerID, "TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__",
 		record.PropertyCancelTimer, "TIMER_OUT_MS", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES",
-		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards, propertyRealGroup,
+		record.PropertyMinOffset, record.PropertyMaxOffset, record.PropertyConsumeTime, propertyForwards, PropertyRealGroup,
 		record.PropertyRetryTopic, record.PropertyOriginID, record.PropertyPendingUntil:
 		return true
 	}
 	return false
 }
 
-func (b *Broker) inspect(properties record.Properties) (seen inspected) {
+func inspect(properties record.Properties, cluster string) (seen inspected) {
 	for name, value := range properties.All() {
 		switch string(name) {
 		case record.PropertyUniqueKey:
 			seen.uniqueKey = value
-		case record.PropertyTag, record.PropertyKeys, "WAIT": // the usual ones need no second look
+		case record.PropertyTag, record.PropertyKeys, "WAIT": // The usual ones need no second look.
 		case record.PropertyProducerGroup:
 			seen.producerGroup = value
 		case record.PropertyTransaction:
@@ -83,10 +72,10 @@ func (b *Broker) inspect(properties record.Properties) (seen inspected) {
 			seen.delayed, seen.kind = true, max(seen.kind, stats.Delay)
 		case "__SHARDINGKEY":
 			seen.ordered, seen.kind = true, max(seen.kind, stats.FIFO)
-		case "SHARDING_KEY": // the Go client's
+		case "SHARDING_KEY": // This is the Go client's name.
 			seen.ordered = true
-		case record.PropertyCluster: // an application may use this name too
-			seen.forwarded, seen.hasLeftovers = seen.forwarded || string(value) == b.config.Cluster, true
+		case record.PropertyCluster: // An application may use this name too.
+			seen.forwarded, seen.hasLeftovers = seen.forwarded || string(value) == cluster, true
 		case record.PropertyMaxOffset:
 			seen.forwarded, seen.hasLeftovers = true, true
 		case record.PropertyCancelTimer:
@@ -105,42 +94,4 @@ func staysWithBatch(name []byte) bool {
 		return true
 	}
 	return isLeftover(name)
-}
-
-// appendShared puts a batch's properties after a message's own. The last of a name wins, as a send hook's does in a single send.
-func appendShared(own, shared record.Properties) record.Properties {
-	if len(shared) > 0 && len(own) > 0 && own[len(own)-1] != record.ValueEnd {
-		own = append(own, record.ValueEnd)
-	}
-	return append(own, shared...)
-}
-
-// asksForTransaction tells a new transaction from the mark that an earlier one has left. Clients set the
-// prepared flag for either, but only for a new one do they name their own group in the properties.
-func (r *sendRequest) asksForTransaction(seen *inspected) bool {
-	if seen.forwarded {
-		return r.isPrepared && len(seen.producerGroup) > 0 && bytes.Equal(seen.producerGroup, r.producerGroup)
-	}
-	return r.isPrepared || seen.isTransaction && !r.isCopy
-}
-
-// appendFresh appends properties without what an earlier delivery has left in them.
-func (s *session) appendFresh(dst, properties record.Properties, r *sendRequest, seen *inspected) record.Properties {
-	dst = properties.AppendExcept(dst, func(name []byte) bool {
-		switch string(name) {
-		case record.PropertyRetryTopic, record.PropertyOriginID:
-			return !record.IsGroupTopic(r.topic)
-		case record.PropertyTransaction:
-			return seen.forwarded && !r.isHalf && !r.isCopy
-		case record.PropertyProducerGroup, record.PropertyImmunity:
-			return seen.forwarded && !r.isHalf
-		}
-		return isLeftover(name)
-	})
-	if seen.forwarded && s.dedup != nil && !r.isCopy {
-		var digits [20]byte
-		forwards, _ := strconv.ParseUint(string(properties.Get(propertyForwards)), 10, 63) // anything else counts as none
-		dst = record.AppendProperty(dst, propertyForwards, strconv.AppendUint(digits[:0], forwards+1, 10))
-	}
-	return dst
 }

@@ -1,183 +1,165 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"net/netip"
-	"sync"
-	"sync/atomic"
 	"time"
-	"unsafe"
 
-	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/transactions"
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-const (
-	// maxReplyBytes is how many immediate answers gather before they are written.
-	maxReplyBytes = 16 << 10
-	// maxAnswerBytes leaves a frame room for its header.
-	maxAnswerBytes = wire.MaxFrameSize - 1<<10
-)
+const maxClientIDLength = 1024
 
-// A session is the broker's side of one connection.
-type session struct {
-	*Broker
-	conn *server.Conn
-	// ctx ends when the connection stops reading.
-	ctx    context.Context
-	cancel context.CancelFunc
-
-	// These belong to the connection's own goroutine.
-	request *wire.Command
-	replies []byte
-	// largeReply covers a large answer among the replies.
-	largeReply server.Hold
-	patience   patience
-	scratch    sendScratch
-	tally      tally
-	readers    readers
-	// arrived is the uptime at which the present requests came, or 0 between them.
-	arrived   time.Duration
-	postponed bool
-	answered  streak
-
-	decoder atomic.Int32
-	sender  sender
-	// asked is the bytes of the relayed requests that this client has yet to answer.
-	asked atomic.Int64
-
-	// resubscriptions counts the heartbeats that changed a filter.
-	resubscriptions atomic.Int64
-
-	acks     *acks
-	parking  atomic.Pointer[parking]
-	notices  notices
-	reads    chan struct{}
-	requests sync.WaitGroup
+// A Client is a connection or a stream, as its front end lets the broker call it. Any goroutine may call these methods.
+type Client interface {
+	transactions.Producer
+	// Address is where the client is.
+	Address() netip.AddrPort
+	// GroupChanged tells the client to divide a group's queues again. It must not block.
+	GroupChanged(group string)
+	// ResetOffsets moves a member of a broadcast group, which keeps its own offsets. It does not wait for the client.
+	ResetOffsets(as groups.Library, reset *ResetRequest, to []QueueOffset) error
 }
 
-func (b *Broker) open(conn *server.Conn) server.Session {
-	s := &session{Broker: b, conn: conn, reads: make(chan struct{}, maxReads)}
-	s.acks, s.answered.calls = startAcks(s), b.config.Calls
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.wakePulls()
-	// Tools compare the address in a record with the route's, which never has the VIP port.
-	if conn.Local = netip.AddrPortFrom(conn.Local.Addr(), b.config.StoreHost.Port()); !b.config.StoreHost.Addr().IsUnspecified() {
-		conn.Local = b.config.StoreHost
-	}
-	_, _ = rand.Read(s.scratch.uniqueKey[:]) // never fails
+// A Session is the broker's side of one client. Its methods, and those of its Producer and its
+// Consumer, are for one goroutine at a time, and take effect in the order of the calls.
+type Session struct {
+	Producer Producer
+	Consumer Consumer
+
+	*state
+	client Client
+	sender sender
+}
+
+// A Member is a client in a group, as its last heartbeat showed it.
+type Member = groups.Member[*Session]
+
+// Connect begins a session. The caller must close it.
+func (b *Broker) Connect(client Client) *Session {
+	s := &Session{state: b.state, client: client}
+	s.Producer.init(s)
+	s.Consumer.init(s)
 	return s
 }
 
-func (s *session) Handle(request *wire.Command) {
-	s.request, s.postponed = request, false
-	if s.arrived == 0 {
-		s.arrived = uptime()
-		s.sender.reads.Add(1)
-		s.decoder.Store(decoderOf(request))
-	}
-	response := wire.Success
-	if err := s.dispatch(request); err != nil {
-		s.replies, response = s.refuse(s.replies, request.Header, request.Fields, err)
-		s.postponed = false
-	}
-	if !s.postponed {
-		s.answered.add(call{request.Header, s.arrived}, response)
-	}
-	if len(s.replies) >= maxReplyBytes || s.largeReply != (server.Hold{}) {
-		s.writeReplies()
-	}
-}
+// Client returns what Connect was given. Any goroutine may call it.
+func (s *Session) Client() Client { return s.client }
 
-func (s *session) Drained() {
-	s.patience.reset()
-	s.flushTally()
-	s.answered.end()
-	s.arrived = 0
-	s.acks.handOver()
-	s.writeReplies()
-}
-
-func (s *session) writeReplies() {
-	s.conn.Write(s.replies)
-	s.replies = s.replies[:0]
-	if s.largeReply != (server.Hold{}) {
-		s.replies = nil
-		s.largeReply.Release()
-	}
-}
-
-func (s *session) Kept() int {
-	scratch := &s.scratch
-	return cap(s.replies) + s.acks.kept() + s.readers.count*readerSize + cap(scratch.drafts)*int(unsafe.Sizeof(record.Message{})) + cap(scratch.properties) + cap(scratch.ids)
-}
-
-func (s *session) Rest() {
-	s.acks.rest()
-	s.readers = readers{}
-	s.replies, s.scratch.drafts, s.scratch.properties, s.scratch.ids = nil, nil, nil, nil
-}
-
-func (s *session) Close() {
+// Close takes the client out of its groups, and ends the wait of its parked fetches.
+func (s *Session) Close() {
 	s.consumers.LeaveAll(s)
 	s.producers.LeaveAll(s)
 	s.senders.close(s)
-	s.cancel()
-	s.acks.close()
-	s.requests.Wait()
+	s.clientIDs.release(s)
+	s.Consumer.close()
 }
 
-// reply answers a request at once, with success.
-func (s *session) reply(request *wire.Command, body []byte) (err error) {
-	if s.largeReply, err = s.conn.HoldFrame(len(body)); err != nil {
+// Memory is the size of the buffers that the session's load has grown.
+func (s *Session) Memory() int { return s.Producer.memory() + s.Consumer.memory() }
+
+// Shrink drops those buffers.
+func (s *Session) Shrink() {
+	s.Producer.shrink()
+	s.Consumer.forgetReaders()
+}
+
+// GroupChanged implements groups.Connection. It is never called once the session has left its groups.
+func (s *Session) GroupChanged(group string) {
+	if s.settings.Get(group).Notify {
+		s.client.GroupChanged(group)
+	}
+}
+
+// A Heartbeat lists the groups that a client is in. Its memberships run out unless it repeats them.
+type Heartbeat struct {
+	ClientID string
+	groups.Library
+	Producers []string
+	Consumers []groups.Declaration
+}
+
+// Heartbeat joins the groups, or renews the memberships. An error about one group does not affect the others.
+func (s *Session) Heartbeat(ctx context.Context, user *auth.Principal, beat *Heartbeat) (failure error) {
+	if err := cmp.Or(beat.authorize(user), beat.check()); err != nil {
 		return err
 	}
-	s.replies, err = appendSuccess(s.replies, request.Header, body)
+	if len(beat.Producers) > 0 && s.config.ACL != nil {
+		if err := s.clientIDs.claim(s, user, beat.ClientID); err != nil {
+			return err
+		}
+	}
+	member := Member{Conn: s, ID: beat.ClientID, Library: beat.Library, Seen: time.Now()}
+	for _, group := range beat.Producers {
+		_, err := s.producers.Join(member, groups.Declaration{Group: group})
+		failure = cmp.Or(failure, err)
+	}
+	s.senders.heartbeat(s, beat.ClientID, beat.Producers)
+	for _, declared := range beat.Consumers {
+		failure = cmp.Or(failure, s.Consumer.join(ctx, member, declared))
+	}
+	return failure
+}
+
+// Leave takes the client out of a producer group and a consumer group. Either name may be empty.
+func (s *Session) Leave(producerGroup, consumerGroup string) {
+	s.Consumer.forgetReaders()
+	s.consumers.Leave(s, consumerGroup)
+	s.producers.Leave(s, producerGroup)
+	s.senders.leave(s, producerGroup)
+}
+
+func (beat *Heartbeat) authorize(user *auth.Principal) (err error) {
+	for _, c := range beat.Consumers {
+		err = cmp.Or(err, user.Allow(auth.UseGroup, []byte(c.Group)))
+		for _, s := range c.Subscriptions {
+			err = cmp.Or(err, user.Allow(auth.Subscribe, []byte(s.Topic)))
+		}
+	}
 	return err
 }
 
-func replyJSON[T any](s *session, request *wire.Command, body T) error {
-	return s.reply(request, wire.AppendJSON(nil, body))
-}
-
-// replyOnceStored answers a request with success once its ticket is acknowledged.
-func (s *session) replyOnceStored(request *wire.Command, ticket store.Receipt) {
-	if !request.IsOneWay() {
-		w := s.acks.begin(request.Header)
-		s.acks.add(&w, ack{ticket: ticket, due: s.patience.due()})
-	}
-}
-
-// answer is reply for a request that has a goroutine of its own.
-func (s *session) answer(request wire.Header, body []byte) error {
-	memory, err := s.conn.HoldFrame(len(body))
-	if err != nil {
+func (beat *Heartbeat) check() error {
+	if err := checkClientID(beat.ClientID); err != nil && len(beat.Producers)+len(beat.Consumers) > 0 {
 		return err
 	}
-	defer memory.Release()
-	frame, err := appendSuccess(nil, request, body)
-	s.conn.Write(frame)
-	return err
-}
-
-func appendSuccess(dst []byte, request wire.Header, body []byte) ([]byte, error) {
-	switch {
-	case request.IsOneWay():
-		return dst, nil
-	case len(body) > maxAnswerBytes:
-		return dst, wire.Errorf(wire.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
+	for _, group := range beat.Producers {
+		// The name is only ever shown, so RocketMQ takes any.
+		if len(group) > record.MaxNameLength {
+			return errs.Invalid.Errorf("a producer group's name has more than the limit of %d bytes", record.MaxNameLength)
+		}
+		if err := checkPrintable("a producer group's name", group); err != nil {
+			return err
+		}
 	}
-	w := wire.Begin(dst, request.Response(wire.Success), "")
-	return w.EndWith(body), nil
+	for _, c := range beat.Consumers {
+		if err := checkGroupName(c.Group); err != nil {
+			return err
+		}
+		if err := record.CheckTopic(record.RetryPrefix + c.Group); err != nil {
+			return errs.Invalid.Errorf("group %s cannot have a retry topic: %v", c.Group, err)
+		}
+	}
+	return nil
 }
 
-func decodeBody[T any](request *wire.Command, body *T) error {
-	if err := json.Unmarshal(request.Body, body); err != nil {
-		return wire.Errorf(wire.BadParameter, "the request's body is not valid: %v", err)
+func checkClientID(id string) error {
+	if id == "" || len(id) > maxClientIDLength {
+		return errs.Invalid.Errorf("a client's id must have 1 to %d bytes", maxClientIDLength)
+	}
+	return checkPrintable("a client's id", id)
+}
+
+// checkPrintable is for a name that mqadmin prints as it is.
+func checkPrintable(what, name string) error {
+	if escape.Line(name) != name {
+		return errs.Invalid.Errorf("%s has control characters", what)
 	}
 	return nil
 }

@@ -2,183 +2,185 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-func (s *session) createTopic(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	name := args.Text("topic")
-	config := topics.Config{
-		ReadQueues:  int(args.Int("readQueueNums", 32)),
-		WriteQueues: int(args.Int("writeQueueNums", 32)),
-		Perm:        int(args.IntOr("perm", 32, topics.PermRead|topics.PermWrite)),
-		SysFlag:     int(args.IntOr("topicSysFlag", 32, 0)),
-		Order:       request.Is("order", "true"),
-	}
-	if err := cmp.Or(args.Err, checkTopicConfig(config)); err != nil {
-		return err
-	}
-	if err := s.putTopic(name, config, string(request.Field("attributes"))); err != nil {
-		return err
-	}
-	return s.reply(request, nil)
+// Topics makes, changes, deletes and describes topics.
+type Topics struct{ *state }
+
+// A TopicChange makes a topic, or replaces its settings.
+type TopicChange struct {
+	Name string
+	// Config's attributes are added to those that the topic has, once RemoveAttributes are gone from them.
+	topics.Config
+	RemoveAttributes []string
 }
 
-func checkTopicConfig(config topics.Config) error {
+// Check rejects a change that no broker would take.
+func (c *TopicChange) Check() error {
+	policy, hasPolicy := c.Attributes["cleanup.policy"]
 	switch {
-	case config.ReadQueues < 0 || config.WriteQueues < 0:
-		return wire.Errorf(wire.BadParameter, "the number of queues cannot be negative")
-	case config.Perm&^(topics.PermRead|topics.PermWrite|topics.PermInherit) != 0:
-		return wire.Errorf(wire.BadParameter, "perm is %d: it must be 0 to 7", config.Perm)
+	case c.ReadQueues < 0 || c.WriteQueues < 0:
+		return errs.Invalid.Errorf("the number of queues cannot be negative")
+	case c.Perm&^(topics.PermRead|topics.PermWrite|topics.PermInherit) != 0:
+		return errs.Invalid.Errorf("perm is %d: it must be 0 to 7", c.Perm)
+	case hasPolicy && !strings.EqualFold(policy, "DELETE"):
+		return errs.Invalid.Errorf("cleanup.policy %q is not supported: only DELETE is", policy)
 	}
-	return nil
+	return errs.Invalid.Wrap(record.CheckTopic(c.Name))
 }
 
-// putTopic makes or changes a topic. Its attributes are those that it had, with the changes.
-func (s *session) putTopic(name string, config topics.Config, changes string) error {
+// Put applies a change durably.
+func (t Topics) Put(ctx context.Context, user *auth.Principal, change *TopicChange) error {
+	if err := cmp.Or(user.Allow(auth.Administer, nil), change.Check()); err != nil {
+		return err
+	}
+	config, queues := change.Config, 0
 	config.Attributes = map[string]string{}
-	queues := 0
-	if t := s.topics.Find([]byte(name)); t != nil {
-		maps.Copy(config.Attributes, t.Attributes)
-		queues = len(t.Queues())
-		if err := s.offsets.CheckGrowth(t.Topic, min(max(config.ReadQueues, config.WriteQueues), store.MaxTopicQueues)-queues); err != nil {
+	if old := t.topics.Find([]byte(change.Name)); old != nil {
+		maps.Copy(config.Attributes, old.Attributes)
+		queues = len(old.Queues())
+		if err := t.offsets.CheckGrowth(old.Topic, min(max(config.ReadQueues, config.WriteQueues), store.MaxTopicQueues)-queues); err != nil {
 			return err
 		}
 	}
-	if err := changeAttributes(config.Attributes, changes); err != nil {
-		return err
+	for _, name := range change.RemoveAttributes {
+		delete(config.Attributes, name)
 	}
-	t, err := s.topics.Put(&s.patience, name, config)
-	if err != nil {
-		return err
+	maps.Copy(config.Attributes, change.Attributes)
+	topic, err := t.topics.Put(ctx, change.Name, config)
+	switch {
+	case err != nil:
+	case queues == 0:
+		t.offsets.AfterCreation(topic.Topic)
+	case queues < len(topic.Queues()):
+		t.offsets.Extend(topic.Topic, topic.Queues()[queues:])
 	}
-	if queues == 0 {
-		s.offsets.AfterCreation(t.Topic)
-	}
-	if added := t.Queues()[min(queues, len(t.Queues())):]; queues > 0 && len(added) > 0 {
-		s.offsets.Extend(t.Topic, added)
-	}
-	return nil
+	return err
 }
 
-// deleteTopic succeeds for a topic that does not exist, as tools expect.
-func (s *session) deleteTopic(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	name := args.Text("topic")
-	if args.Err != nil {
-		return args.Err
+// Delete durably deletes a topic with its messages. It succeeds for one that does not exist, as tools expect.
+func (t Topics) Delete(ctx context.Context, user *auth.Principal, name string) error {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return err
 	}
-	if t := s.topics.Find([]byte(name)); t != nil && s.config.Side == nil {
-		if err := s.offsets.BeforeDeletion(t.Topic, s.consumersOf(t.Topic)); err != nil {
-			return overLimit("memory", wire.SystemError, "%v", err)
+	if topic := t.topics.Find([]byte(name)); topic != nil && !t.config.isSlave() {
+		if err := t.offsets.BeforeDeletion(topic.Topic, t.consumersOf(topic.Topic)); err != nil {
+			return errs.NoMemory.Wrap(err)
 		}
-		if _, err := s.offsets.Save(&s.patience); err != nil {
+		if _, err := t.offsets.Save(ctx); err != nil {
 			return err
 		}
 	}
-	t, err := s.topics.Delete(&s.patience, name)
-	if err != nil {
-		return err
+	deleted, err := t.topics.Delete(ctx, name)
+	if deleted != nil {
+		t.offsets.ForgetTopic(deleted.Topic)
+		t.stats.Drop(name, "")
+		t.generation.Add(1)
 	}
-	if t != nil {
-		s.offsets.ForgetTopic(t.Topic)
-		s.stats.Drop(name, "")
-		s.epoch.Add(1)
-	}
-	return s.reply(request, nil)
+	return err
 }
 
-// consumersOf lists whoever may have a position in a topic: by its offsets, its heartbeats or its pulls.
-func (b *Broker) consumersOf(t *store.Topic) (consumers []offsets.Consumer) {
-	names := slices.Concat(b.offsets.Groups(t), b.consumers.Names(t.Name()), b.stats.Groups(t.Name()))
+// consumersOf lists whoever may have a position in a topic: by its offsets, its heartbeats or its fetches.
+func (t Topics) consumersOf(topic *store.Topic) (consumers []offsets.Consumer) {
+	names := slices.Concat(t.offsets.Groups(topic), t.consumers.Names(topic.Name()), t.stats.Groups(topic.Name()))
 	slices.Sort(names)
 	for _, group := range slices.DeleteFunc(slices.Compact(names), isSystemGroup) {
-		if !b.consumers.Mode(group).IsBroadcast() {
+		if !t.consumers.Mode(group).IsBroadcast() {
 			consumers = append(consumers, offsets.Consumer{Group: group})
 			continue
 		}
-		for _, id := range b.consumers.ClientIDs(group) {
+		for _, id := range t.consumers.ClientIDs(group) {
 			consumers = append(consumers, offsets.Consumer{Group: group, Member: id})
 		}
 	}
 	return consumers
 }
 
-// changeAttributes applies a list like "+a=1,-b".
-func changeAttributes(attributes map[string]string, changes string) error {
-	for change := range strings.SplitSeq(changes, ",") {
-		name, value, hasValue := strings.Cut(strings.TrimSpace(change), "=")
-		switch {
-		case name == "" && !hasValue:
-		case name == "+cleanup.policy" && !strings.EqualFold(value, "DELETE"):
-			return wire.Errorf(wire.BadParameter, "cleanup.policy %q is not supported: only DELETE is", value)
-		case strings.HasPrefix(name, "+") && hasValue:
-			attributes[name[1:]] = value
-		case strings.HasPrefix(name, "-") && !hasValue:
-			delete(attributes, name[1:])
-		default:
-			return wire.Errorf(wire.BadParameter, "the attribute %q is neither +name=value nor -name", change)
+// Config returns the settings of a topic that has a route. Some of those store nothing.
+func (t Topics) Config(user *auth.Principal, name string) (topics.Config, error) {
+	if err := user.Allow(auth.Describe, []byte(name)); err != nil {
+		return topics.Config{}, err
+	}
+	config, ok := t.topics.Config([]byte(name))
+	if !ok {
+		return config, errs.TopicNotFound.Errorf("topic %q does not exist", name)
+	}
+	return config, nil
+}
+
+// List returns the settings of every topic that has a route.
+func (t Topics) List(user *auth.Principal) (map[string]topics.Config, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return t.topics.Configs(), nil
+}
+
+// SystemNames lists the topics that consoles set apart from applications' own.
+func (t Topics) SystemNames(user *auth.Principal) ([]string, error) {
+	if err := user.Allow(auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return t.topics.SystemNames(), nil
+}
+
+// Groups lists the groups that subscribe to a topic now, or have offsets in it.
+func (t Topics) Groups(user *auth.Principal, name string) ([]string, error) {
+	if err := cmp.Or(user.Allow(auth.Subscribe, []byte(name)), user.Allow(auth.ListGroups, nil)); err != nil {
+		return nil, err
+	}
+	names := t.consumers.Names(name)
+	if topic := t.topics.Find([]byte(name)); topic != nil {
+		names = append(names, t.offsets.Groups(topic.Topic)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// TopicStats describe a topic's queues, by id.
+type TopicStats struct {
+	Queues []QueueStats
+	// Rate is the messages a second that it took in the last minute.
+	Rate float64
+}
+
+// QueueStats say what a queue holds.
+type QueueStats struct {
+	Oldest, End int64
+	// Updated is the store time of its last message, or 0.
+	Updated int64
+}
+
+// Stats reads the last message of each queue.
+func (t Topics) Stats(ctx context.Context, user *auth.Principal, name string, buffers ReadBuffers) (TopicStats, error) {
+	config, err := t.Config(user, name)
+	figures := TopicStats{Queues: make([]QueueStats, max(config.ReadQueues, config.WriteQueues))}
+	topic := t.topics.Find([]byte(name))
+	if err != nil || topic == nil { // It may have only a route.
+		return figures, err
+	}
+	figures.Rate = topic.Puts.MessageRate(stats.Minute, time.Now())
+	for id, q := range topic.Queues()[:min(len(figures.Queues), len(topic.Queues()))] {
+		s := &figures.Queues[id]
+		if s.Oldest, s.End, err = q.Bounds(ctx); err != nil {
+			return figures, err
+		}
+		if s.Updated, err = storeTimeAt(ctx, q, s.End-1, buffers); err != nil {
+			return figures, err
 		}
 	}
-	return nil
-}
-
-// topicConfig is a topic's settings as tools read them.
-type topicConfig struct {
-	Name       string `json:"topicName"`
-	FilterType string `json:"topicFilterType"`
-	topics.Config
-}
-
-func describeTopic(name string, config topics.Config) topicConfig {
-	return topicConfig{name, "SINGLE_TAG", config}
-}
-
-// routedTopic returns the settings of the topic that a request names, which may store nothing.
-func (s *session) routedTopic(request *wire.Command) (topicConfig, error) {
-	name := request.Field("topic")
-	config, ok := s.topics.Config(name)
-	if !ok {
-		return topicConfig{}, wire.Errorf(wire.NoTopic, "topic %q does not exist", name)
-	}
-	return describeTopic(string(name), config), nil
-}
-
-func (s *session) topicConfig(request *wire.Command) error {
-	config, err := s.routedTopic(request)
-	if err != nil {
-		return err
-	}
-	return replyJSON(s, request, config)
-}
-
-// A dataVersion tells a reader whether a table has changed. Each is new, so none wrongly says no.
-type dataVersion struct {
-	Counter   int32 `json:"counter"`
-	Timestamp int64 `json:"timestamp"`
-}
-
-func newDataVersion() dataVersion { return dataVersion{Timestamp: time.Now().UnixMilli()} }
-
-func (s *session) allTopics(request *wire.Command) error {
-	table := map[string]topicConfig{}
-	for name, config := range s.topics.Configs() {
-		table[name] = describeTopic(name, config)
-	}
-	return replyJSON(s, request, struct {
-		Version dataVersion            `json:"dataVersion"`
-		Table   map[string]topicConfig `json:"topicConfigTable"`
-	}{newDataVersion(), table})
-}
-
-func (s *session) systemTopics(request *wire.Command) error {
-	return replyJSON(s, request, wire.TopicList{Topics: s.topics.SystemNames()})
+	return figures, nil
 }

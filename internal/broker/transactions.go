@@ -1,106 +1,167 @@
 package broker
 
 import (
+	"bytes"
 	"context"
-	"strconv"
+	"errors"
+	"math/rand/v2"
+	"slices"
 
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/broker/transactions"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// endTransaction runs in the connection's goroutine, so commits enter their queues in the order they arrived.
-func (s *session) endTransaction(request *wire.Command) error {
-	args := wire.Args{Command: request}
-	verdict := transactions.Verdict{
-		Handle: args.Int("commitLogOffset", 64), Outcome: args.Int("commitOrRollback", 32), Group: string(request.Field("producerGroup")),
-		MessageID: string(request.Field("msgId")), TransactionID: string(request.Field("transactionId")),
+// proxyClientID is what every rocketmq-proxy calls itself in the heartbeats for its clients' transactions.
+const proxyClientID = "rmq-proxy-producer-client"
+
+// Transactions decides half messages. A Producer sends them.
+type Transactions struct{ *state }
+
+// End commits or rolls back a transaction. Commits enter their queues in the order of the calls.
+func (t Transactions) End(ctx context.Context, user *auth.Principal, verdict transactions.Verdict) (Receipt, error) {
+	if user.Allow(auth.AccessAnyTopic, nil) != nil {
+		topic, err := t.topicOf(ctx, verdict.Handle)
+		if err != nil {
+			return Receipt{}, err
+		}
+		if err := user.AllowAt(auth.Publish, topic, verdict.Handle); err != nil {
+			return Receipt{}, err
+		}
 	}
-	if args.Err != nil {
-		return args.Err
-	}
-	ticket, err := s.checker.End(&s.patience, verdict)
-	if err == nil {
-		s.replyOnceStored(request, ticket)
-	}
-	return err
+	receipt, err := t.checker.End(ctx, verdict)
+	return Receipt{write: receipt}, err
 }
 
-// prepare submits a half message, and notes this connection as the one to ask about it.
-func (s *session) prepare(q *store.Queue, half *record.Message, checkAt int64) (store.Receipt, error) {
-	ticket, err := q.Prepare(&s.patience, half, checkAt)
-	if err == nil {
-		s.senders.sent(s, half.Properties.Get(record.PropertyProducerGroup), ticket.LogOffset)
+func (t Transactions) topicOf(ctx context.Context, handle int64) (topic []byte, err error) {
+	_, err = t.store.Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
+		topic = []byte(q.Topic().Name())
+		return undecided, nil
+	})
+	if !errors.Is(err, store.ErrNotFound) {
+		return topic, err
 	}
-	return ticket, err
+	// A commit still counts after the checks have run out.
+	var half store.Records
+	defer half.Release()
+	if err = t.store.ReadAnyAt(ctx, handle, &half); err != nil {
+		return nil, notFoundAs(errs.TransactionNotFound, err)
+	}
+	err = mapped.Guard(func() { topic = bytes.Clone(half.List[0].Topic()) })
+	return topic, err
 }
 
-func (b *Broker) newChecker() *transactions.Checker {
+// List returns the records of some undecided half messages, from a handle on.
+func (t Transactions) List(ctx context.Context, user *auth.Principal, from int64) (records []byte, err error) {
+	if err := user.Allow(auth.AccessAnyTopic, nil); err != nil {
+		return nil, err
+	}
+	return t.checker.List(ctx, from)
+}
+
+// Resume makes a transaction that was given up undecided again, unless it has been decided since.
+// It goes to the fallback topic if its own is unknown or deleted.
+func (t Transactions) Resume(ctx context.Context, user *auth.Principal, logOffset int64, fallback string) (decided bool, err error) {
+	if err := user.Allow(auth.AccessAnyTopic, nil); err != nil {
+		return false, err
+	}
+	return t.checker.Resume(ctx, logOffset, fallback)
+}
+
+func newChecker(s *state) *transactions.Checker {
+	t := Transactions{s}
 	return &transactions.Checker{
-		Config: b.config.Transactions, Store: b.store, Logger: b.logger, Producer: b.producerFor, Ended: b.countOutcome,
+		Config: s.config.Transactions, Store: s.store, Logger: s.logger, Producer: t.producerFor, Ended: t.count,
 		GivenUpQueue: func(ctx context.Context) (*store.Queue, error) {
-			t, err := b.topics.Ensure(ctx, topics.Undecided, topics.Plain(1))
+			topic, err := s.topics.Ensure(ctx, topics.Undecided, topics.Plain(1))
 			if err != nil {
 				return nil, err
 			}
-			return t.Queues()[0], nil
+			return topic.Queues()[0], nil
 		},
 		Topic: func(name string) *store.Topic {
-			if t := b.topics.Find([]byte(name)); t != nil {
-				return t.Topic
+			if topic := s.topics.Find([]byte(name)); topic != nil {
+				return topic.Topic
 			}
 			return nil
 		},
 	}
 }
 
-// CheckTransaction has the producer answer with a verdict of its own.
-func (s *session) CheckTransaction(half record.Record) bool {
-	key := string(half.Properties().Get(record.PropertyUniqueKey))
-	return s.conn.Post(wire.CheckTransaction, half,
-		wire.TextField("commitLogOffset", strconv.FormatInt(half.LogOffset(), 10)), wire.TextField("tranStateTableOffset", "0"),
-		wire.TextField("msgId", key), wire.TextField("transactionId", key),
-		wire.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
-		wire.TextField("topic", string(half.Topic())), wire.TextField("bname", s.config.Name))
-}
-
-// Activity grows whenever requests arrive on the connection.
-func (s *session) Activity() int64 { return s.sender.reads.Load() }
-
-// listTransactions answers with some undecided half messages, from a handle on.
-func (s *session) listTransactions(request *wire.Command) error {
-	args, header := wire.Args{Command: request}, request.Header
-	from := args.IntOr("offset", 64, 0)
-	if args.Err != nil {
-		return args.Err
+// producerFor picks the producer that is likeliest to know a transaction's outcome. Another
+// member of the group may see nothing of a transaction that is still open, and roll it back.
+func (t Transactions) producerFor(half *transactions.Origin) (_ transactions.Producer, isSender bool) {
+	sender, clientID := t.senders.find(half)
+	if sender != nil && t.senders.hasClientID(sender) {
+		return sender.client, true
 	}
-	return s.listLater(header, func() ([]byte, error) {
-		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
-		defer cancel()
-		return s.checker.List(ctx, from)
-	})
-}
-
-// resumeTransaction makes a transaction that was given up undecided again.
-func (s *session) resumeTransaction(request *wire.Command) error {
-	id := request.Field("msgId")
-	logOffset, err := strconv.ParseUint(string(id[max(len(id)-16, 0):]), 16, 63)
-	if err != nil {
-		return wire.Errorf(wire.BadParameter, "msgId %.64q is not an offset id", id)
-	}
-	header, topic := request.Header, string(request.Field("topic"))
-	return s.spawn(header, func() error {
-		ctx, cancel := context.WithTimeout(s.ctx, storeTimeout)
-		defer cancel()
-		decided, err := s.checker.Resume(ctx, int64(logOffset), topic)
-		if err != nil || header.IsOneWay() {
-			return err
+	// Anybody can join a producer group, and a check shows the message.
+	online := slices.DeleteFunc(t.producers.Members(half.Group), func(m Member) bool { return !t.mayPublish(m.Conn, half.Topic) })
+	onSendersHost := func(m Member) bool { return m.Conn.client.Address().Addr() == half.Address.Addr() }
+	if sender != nil {
+		// rocketmq-proxy sends on a connection that has no heartbeats and drops checks, and listens on another.
+		if i := slices.IndexFunc(online, func(m Member) bool { return m.ID == proxyClientID && onSendersHost(m) }); i >= 0 {
+			sender = online[i].Conn
 		}
-		w := wire.Begin(nil, header.Response(wire.Success), "")
-		w.Text("decided", strconv.FormatBool(decided))
-		s.conn.Write(w.End(0))
-		return nil
-	})
+		return sender.client, true
+	}
+	if len(online) == 0 {
+		return nil, false
+	}
+	const sameHost, sameID = 1, 2
+	likeness := func(m Member) (score int) {
+		if onSendersHost(m) {
+			score += sameHost
+		}
+		if m.ID == clientID {
+			score += sameID
+		}
+		return score
+	}
+	best := slices.MaxFunc(online, func(a, b Member) int { return likeness(a) - likeness(b) })
+	if likeness(best) >= sameID {
+		return best.Conn.client, true // It is the most recently seen of that id.
+	}
+	online = slices.DeleteFunc(online, func(m Member) bool { return likeness(m) < likeness(best) })
+	return online[rand.IntN(len(online))].Conn.client, false
+}
+
+// mayPublish reports whether a session's producer may write to a topic under the ACL as it is now.
+func (t Transactions) mayPublish(s *Session, topic string) bool {
+	acl := t.config.ACL
+	return acl == nil || acl.Refresh(t.clientIDs.userOf(s), s.client.Address().Addr()).Allow(auth.Publish, []byte(topic)) == nil
+}
+
+func (t Transactions) count(stored *store.Topic, outcome transactions.Outcome) {
+	switch topic := t.topics.Find([]byte(stored.Name())); {
+	case topic == nil:
+	case outcome == transactions.Committed:
+		topic.Puts.Commits.Add(1)
+	case outcome == transactions.RolledBack:
+		topic.Puts.Rollbacks.Add(1)
+	default:
+		topic.Puts.GivenUp.Add(1)
+	}
+}
+
+// awaitingRedrive counts the transactions that were given up, and that uringmq redrive has yet to pass.
+func (t Transactions) awaitingRedrive() (count int64) {
+	topic := t.topics.Find([]byte(topics.Undecided))
+	if topic == nil {
+		return 0
+	}
+	for _, q := range topic.Queues() {
+		from, _ := t.offsets.Get(record.RedriveGroup, q)
+		if from > q.Visible() { // The offset is from an earlier topic of that name.
+			from = 0
+		}
+		if first, logOffset, err := q.Locate(from); err == nil && logOffset >= 0 {
+			count += q.Visible() - first
+		}
+	}
+	return count
 }

@@ -26,6 +26,6 @@ func (n *node) check() error {
 	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.checkSecurity(), n.applyLimits()); err != nil {
 		return err
 	}
-	n.guard, err = loadGuard(n.Security, exposed, n.store.Load, n.Logger)
+	n.guard, err = loadGuard(n.Security, exposed, n.Logger)
 	return err
 }

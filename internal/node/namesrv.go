@@ -22,7 +22,7 @@ func loadNamesrvGuard(address *string, security Security, logger *slog.Logger) (
 	if err != nil {
 		return nil, fmt.Errorf("the name server %w", err)
 	}
-	return loadGuard(security, exposed, nil, logger)
+	return loadGuard(security, exposed, logger)
 }
 
 // namesrvBudget gives connections the shares that they have in a broker.

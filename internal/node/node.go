@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/cluster/namesrv"
 	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
 	"github.com/uringmq/uringmq/internal/cluster/replica"
 	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
+	"github.com/uringmq/uringmq/internal/frontend/remoting"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -103,7 +105,8 @@ type node struct {
 	// door is how the broker and the name server let clients in.
 	door                       server.Options
 	guard                      *guard
-	meters                     broker.Meters
+	meters                     *stats.Meters
+	requests                   *stats.Requests
 	exporter                   *metrics.Exporter
 	replicaAddress, lastMaster string
 	// closedMaster is the last master that was reported to take no replicas.
@@ -116,7 +119,8 @@ type node struct {
 // accepted, saves the consumers' offsets and closes the store.
 // It also stops, with an error, if another broker has its name.
 func Run(ctx context.Context, config Config) error {
-	n := &node{Config: config, meters: broker.NewMeters()}
+	n := &node{Config: config, requests: remoting.NewRequests()}
+	n.meters = &stats.Meters{Protocols: []*stats.Requests{n.requests}}
 	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
 	n.Store.Damage = new(store.DamageCounts)
 	n.observe()
@@ -170,8 +174,7 @@ func (n *node) runAlone(ctx context.Context) error {
 
 func (n *node) newBroker(ctx context.Context, s *store.Store, part broker.Part) (*broker.Broker, error) {
 	return broker.New(ctx, s, broker.Config{
-		Cluster: n.Cluster, Name: n.BrokerName, Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(),
-		Features: n.Features, Part: part, Logger: n.Logger, Server: n.door, Meters: n.meters, Routes: n.routes,
+		Cluster: n.Cluster, Name: n.BrokerName, Features: n.Features, Part: part, ACL: n.guard.rules, Routes: n.routes, Meters: n.meters, Logger: n.Logger,
 	})
 }
 
@@ -187,7 +190,10 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	n.routes.SetRole(withStore(role, s))
 	// The broker answers meanwhile, because a node that starts under the same name will ask it.
 	n.announcing.Go(n.announce)
-	if err := b.Serve(ctx, n.broker...); err != nil {
+	config := remoting.Config{
+		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.door, Requests: n.requests, RuntimeInfo: n.routes.RuntimeInfo,
+	}
+	if err := b.Run(ctx, func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }); err != nil {
 		return fmt.Errorf("save the consumers' offsets: %w", err)
 	}
 	return nil

@@ -18,7 +18,6 @@ import (
 	"github.com/uringmq/uringmq/internal/cluster/replica/etcd"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
-	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Security says who may connect, and how the node proves who it is. It names files, and holds no secret.
@@ -55,8 +54,7 @@ type guard struct {
 	own, atEtcd *identity.Identity
 }
 
-// loadGuard takes the store in which the rules look up messages, or nil for a name server.
-func loadGuard(s Security, exposed []string, current func() *store.Store, logger *slog.Logger) (g *guard, err error) {
+func loadGuard(s Security, exposed []string, logger *slog.Logger) (g *guard, err error) {
 	g = &guard{security: s, exposed: exposed, logger: logger}
 	if err := s.check(); err != nil {
 		return nil, err
@@ -68,7 +66,7 @@ func loadGuard(s Security, exposed []string, current func() *store.Store, logger
 		return nil, err
 	}
 	if s.ACL != "" {
-		if g.rules, err = auth.Load(s.ACL, g.mustAuthenticate(), current, logger); err != nil {
+		if g.rules, err = auth.Load(s.ACL, g.mustAuthenticate()); err != nil {
 			return nil, err
 		}
 	}
@@ -90,9 +88,6 @@ func (c *Config) checkSecurity() error {
 // secure sets the node's door, and reloads its files on SIGHUP until stop.
 func (n *node) secure(ctx context.Context) (stop func()) {
 	n.door = n.guard.door(n.door)
-	if n.guard.rules != nil {
-		n.door.Gate = n.guard.rules.BrokerGate
-	}
 	n.guard.warnOfExposure()
 	return n.guard.onHangup(ctx)
 }
@@ -107,8 +102,9 @@ func (g *guard) door(options server.Options) server.Options {
 
 // namesrvDoor is door with a name server's gate.
 func (g *guard) namesrvDoor(options server.Options) server.Options {
-	if options = g.door(options); g.rules != nil {
-		options.Gate = g.rules.NamesrvGate
+	options = g.door(options)
+	if g.rules != nil {
+		options.Gate = namesrv.Gate(g.rules)
 	}
 	return options
 }
@@ -116,7 +112,7 @@ func (g *guard) namesrvDoor(options server.Options) server.Options {
 // limitListings has a name server, if there is one, list only the topics that a user has a right on.
 func (g *guard) limitListings(names *namesrv.Server) {
 	if names != nil && g.rules != nil {
-		names.VisibleTopics = g.rules.VisibleTopics
+		names.VisibleTopics = namesrv.VisibleTopics(g.rules)
 	}
 }
 

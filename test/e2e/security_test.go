@@ -113,7 +113,7 @@ func TestUsersAreHeldToTheirRights(t *testing.T) {
 		{send, "writer"},
 		{batchRequest(batchEntry(0, "x", "")), "writer"},
 		{with(send, "b", "u"), "other"},
-		{with(send, "b", "u", "topic", "t"), ""},
+		{with(send, "b", "u", "topic", "t"), "writer"}, // The last name is the one that is checked, and used.
 		{with(send, "b", "%RETRY%g"), "reader"},
 		{with(send, "b", "%DLQ%g"), ""},
 		{verdict(half, 0), "writer"},

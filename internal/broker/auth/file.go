@@ -96,14 +96,14 @@ func boolean(key string, value *bool) func(string) error {
 }
 
 // addTopic takes a retry topic for its group, as RocketMQ does.
-func (a *Principal) addTopic(entry string) error {
+func (p *Principal) addTopic(entry string) error {
 	if ofGroup, ok := strings.CutPrefix(strings.TrimSpace(entry), record.RetryPrefix); ok {
-		return a.addGroup(ofGroup)
+		return p.addGroup(ofGroup)
 	}
-	return a.topics.add(entry, record.CheckTopic, pub|sub)
+	return p.topics.add(entry, record.CheckTopic, pub|sub)
 }
 
-func (a *Principal) addGroup(entry string) error { return a.groups.add(entry, record.CheckGroup, sub) }
+func (p *Principal) addGroup(entry string) error { return p.groups.add(entry, record.CheckGroup, sub) }
 
 func (r *rights) add(entry string, checkName func(string) error, meaningful right) error {
 	name, words, ok := strings.Cut(entry, "=")

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"log/slog"
 	"net/netip"
 	"strings"
 	"testing"
@@ -27,7 +26,7 @@ accounts:
 `
 
 func loadText(t *testing.T, text string) (*Guard, error) {
-	return Load(harness.WriteFile(t, text), false, nil, slog.New(slog.DiscardHandler))
+	return Load(harness.WriteFile(t, text), false)
 }
 
 func TestTheFileAsUsersSaveIt(t *testing.T) {
@@ -42,9 +41,9 @@ func TestTheFileAsUsersSaveIt(t *testing.T) {
 		harness.Must(t, err)
 		r := g.rules.Load()
 		a := r.accounts["app"]
+		may := func(action Action, name string) bool { return a.Allow(action, []byte(name)) == nil }
 		if string(a.secret) != "012345678" || a.admin || !r.trusted.has(netip.MustParseAddr("10.10.103.7")) || g.AdmitsStrangers() ||
-			!a.may(pub, []byte("orders")) || a.may(pub, []byte("audit")) || !a.may(sub, []byte("audit")) || a.may(pub|sub, []byte("other")) ||
-			a.mayConsumeAs([]byte("billing")) || !a.mayConsumeAs([]byte("other")) {
+			!may(Publish, "orders") || may(Publish, "audit") || !may(Subscribe, "audit") || may(Describe, "other") || may(UseGroup, "billing") || !may(UseGroup, "other") {
 			t.Errorf("%q gave %+v", text, a)
 		}
 	}

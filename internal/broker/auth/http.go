@@ -16,31 +16,19 @@ type Login struct {
 	User, Secret string
 }
 
-// CheckMetrics says whether a caller may read the metrics, which name every topic and group.
-func (g *Guard) CheckMetrics(l Login) error {
-	user, err := g.rules.Load().logIn(l)
-	if err == nil && !user.admin && !user.metrics {
-		return user.lacks("metrics or admin")
-	}
-	return err
-}
+// CheckMetrics says whether a caller may read the metrics.
+func (g *Guard) CheckMetrics(l Login) error { return g.allow(l, ReadMetrics) }
 
 // CheckAdmin says whether a caller is an admin.
-func (g *Guard) CheckAdmin(l Login) error {
-	user, err := g.rules.Load().logIn(l)
-	if err == nil && !user.admin {
-		return user.lacks("admin")
-	}
-	return err
-}
+func (g *Guard) CheckAdmin(l Login) error { return g.allow(l, Administer) }
 
-func (r *rules) logIn(l Login) (*Principal, error) {
-	user := r.claimedBy(l.Client, []byte(l.User))
+func (g *Guard) allow(l Login, action Action) error {
+	user := g.Lookup(l.Client, []byte(l.User))
 	// Hashes have one length, so the time taken does not give away the secret's.
 	given, wanted := sha256.Sum256([]byte(l.Secret)), sha256.Sum256(user.secret)
-	isProved := subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 && user != nobody
-	if user == trusted || user.unsigned.has(l.Client) || isProved {
-		return user, nil
+	isProved := subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 && user.Exists()
+	if !isProved && !user.IsTrustedFrom(l.Client) {
+		return ErrUnknownUser
 	}
-	return nil, ErrUnknownUser
+	return user.Allow(action, nil)
 }

@@ -14,19 +14,19 @@ const minSecretSize = 8
 var wellKnownSecrets = []string{"12345678", "123456789", "1234567890", "87654321", "password", "rocketmq", "a long random secret"}
 
 // checkSecret refuses a secret that a stranger would guess.
-func (a *Principal) checkSecret() error {
+func (p *Principal) checkSecret() error {
 	var fault string
-	switch secret := string(a.secret); {
+	switch secret := string(p.secret); {
 	case len(secret) < minSecretSize:
 		fault = fmt.Sprintf("has fewer than %d bytes", minSecretSize)
 	case slices.Contains(wellKnownSecrets, strings.ToLower(secret)):
 		fault = "is a published sample or a common password"
-	case strings.EqualFold(secret, a.name):
+	case strings.EqualFold(secret, p.name):
 		fault = "is its accessKey, which every request shows"
-	case bytes.Count(a.secret, a.secret[:1]) == len(secret):
+	case bytes.Count(p.secret, p.secret[:1]) == len(secret):
 		fault = "is one character repeated"
 	default:
 		return nil
 	}
-	return fmt.Errorf("the secretKey of account %.100q %s: make one with `openssl rand -hex 16`", a.name, fault)
+	return fmt.Errorf("the secretKey of account %.100q %s: make one with `openssl rand -hex 16`", p.name, fault)
 }

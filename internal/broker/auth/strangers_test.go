@@ -2,7 +2,6 @@ package auth
 
 import (
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"os"
 	"strings"
@@ -35,7 +34,7 @@ func TestWhichWhiteListsAdmitStrangers(t *testing.T) {
 
 func TestAReloadCannotAdmitStrangers(t *testing.T) {
 	path := harness.WriteFile(t, clean)
-	g, err := Load(path, true, nil, slog.New(slog.DiscardHandler))
+	g, err := Load(path, true)
 	harness.Must(t, err)
 	for old, wide := range map[string]string{"10.10.103.*": "0.0.0.0/0", "whiteRemoteAddress:": "whiteRemoteAddress: '*'"} {
 		harness.Must(t, os.WriteFile(path, []byte(strings.Replace(clean, old, wide, 1)), 0o600))

@@ -24,6 +24,9 @@ const (
 	MessageTooLarge
 	BadFilter
 	SQLDisabled
+	// NoSubscription and StaleSubscription ask the consumer for a heartbeat.
+	NoSubscription
+	StaleSubscription
 	OutOfRange
 	// Forbidden is about the settings of a broker, topic or group, and Unauthorized about a user's rights.
 	Forbidden
@@ -34,6 +37,8 @@ const (
 	OffsetNotFound
 	MessageNotFound
 	TransactionNotFound
+	// Unreachable says that another client, which the request is for, has not received it.
+	Unreachable
 
 	TooManyTopics
 	TooManyGroups

@@ -20,6 +20,8 @@ const (
 	// maxCachedText bounds the cache by the text of its expressions, each with entryCost added.
 	maxCachedText = 1 << 20
 	entryCost     = 128
+	// parsedPerByte is the most memory that a parsed expression takes for each byte of its text.
+	parsedPerByte = 32
 	// maxRounds bounds the reads that one SQL92 pull makes while nothing matches.
 	maxRounds = 6
 )
@@ -28,7 +30,11 @@ const (
 type Filter struct {
 	tagCodes []int32
 	sql      *sql92.Expression
+	size     int
 }
+
+// Size estimates the memory that the filter keeps alive.
+func (f Filter) Size() int { return f.size }
 
 // A Cache saves parsing an SQL92 expression for every pull. The zero value is empty.
 type Cache struct {
@@ -44,10 +50,12 @@ func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
 	switch {
 	case !s.IsSQL():
 		f.tagCodes, err = s.TagCodes()
+		f.size = 4 * cap(f.tagCodes)
 	case c.RefusesSQL:
 		err = errs.SQLDisabled.Errorf("the broker does not filter by SQL92: see its --sql-filters (enablePropertyFilter)")
 	default:
 		f.sql, err = c.parse(s.Expression)
+		f.size = parsedPerByte * len(s.Expression)
 	}
 	return f, err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
@@ -212,7 +211,11 @@ func (t *Table) Ensure(ctx context.Context, name string) error {
 
 // Put lists a group, or replaces its settings.
 func (t *Table) Put(ctx context.Context, c *Config) (store.Receipt, error) {
-	return t.change(ctx, c.Name, c, store.Change{Value: string(wire.AppendJSON(nil, c))}, true)
+	text, err := json.Marshal(c)
+	if err != nil {
+		return store.Receipt{}, err
+	}
+	return t.change(ctx, c.Name, c, store.Change{Value: string(text)}, true)
 }
 
 // Delete takes a group off the list.

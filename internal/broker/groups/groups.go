@@ -38,10 +38,10 @@ type Connection interface {
 
 // A Member is a member as its last heartbeat showed it.
 type Member[M Connection] struct {
-	Conn         M
-	ID, Language string
-	Version      int32
-	Seen         time.Time
+	Conn M
+	ID   string
+	Library
+	Seen time.Time
 
 	mode Mode
 	// subscriptions are by topic. Each heartbeat brings a new map.
@@ -49,6 +49,14 @@ type Member[M Connection] struct {
 	cost          int64
 	// heartbeat is its element of the registry's list.
 	heartbeat *list.Element
+}
+
+// A Library is the kind of a client.
+type Library struct {
+	Protocol, Language string
+	// Version is the protocol's number for the release, if it has one.
+	Version     int32
+	VersionName string
 }
 
 // costOf counts an expression twice: the group has it too.

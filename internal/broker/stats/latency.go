@@ -26,6 +26,7 @@ type Latency struct {
 	sampledAt time.Time
 }
 
+// Observe adds requests that each took the same time.
 func (l *Latency) Observe(took time.Duration, requests int64) {
 	l.counts[putBounds.bucket(int64(took))].Add(requests)
 	for longest := l.longest.Load(); int64(took) > longest && !l.longest.CompareAndSwap(longest, int64(took)); {

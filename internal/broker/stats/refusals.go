@@ -14,17 +14,6 @@ var causes = []string{
 	"malformed", "invalid", "unsupported", "no_topic",
 }
 
-// A Refusal is an error that /metrics counts under a cause.
-type Refusal struct {
-	error
-	Cause string
-}
-
-// Because gives an error a cause, which must be a constant.
-func Because(cause string, err error) error { return &Refusal{err, cause} }
-
-func (r *Refusal) Unwrap() error { return r.error }
-
 // Refusals counts what was turned away. The zero value is ready.
 type Refusals struct {
 	mu      sync.Mutex

@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -28,6 +29,11 @@ func (p Pair) cost() int64 { return int64(groupMetersCost + len(p.Topic) + len(p
 
 // A Pair is a group in a topic.
 type Pair struct{ Topic, Group string }
+
+// Compare orders pairs by group, and then by topic.
+func (p Pair) Compare(other Pair) int {
+	return cmp.Or(cmp.Compare(p.Group, other.Group), cmp.Compare(p.Topic, other.Topic))
+}
 
 // A GroupMeters is one group's traffic in one topic.
 type GroupMeters struct {

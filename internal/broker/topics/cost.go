@@ -1,6 +1,6 @@
 package topics
 
-import "github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+import "encoding/json"
 
 // The memory of a topic that has taken messages, with its meters and its route, and of each of its parts.
 const (
@@ -18,7 +18,8 @@ func costOf(name string, queues, settingsSize int, config Config) int64 {
 
 // growth is how much more memory a topic, which may be nil, takes with new settings.
 func growth(old *Topic, name string, config Config) int64 {
-	queues, settingsSize := max(config.ReadQueues, config.WriteQueues), len(wire.AppendJSON(nil, config))
+	settings, _ := json.Marshal(config) // A Config has nothing that JSON cannot spell.
+	queues, settingsSize := max(config.ReadQueues, config.WriteQueues), len(settings)
 	if old == nil {
 		return costOf(name, queues, settingsSize, config)
 	}

@@ -5,9 +5,11 @@ import (
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
+
+// Template is the topic whose route producers borrow for one that does not exist yet.
+const Template = "TBW102"
 
 // Trace is the topic to which clients send their traces.
 const Trace = "RMQ_SYS_TRACE_TOPIC"
@@ -20,7 +22,7 @@ const replySuffix = "_REPLY_TOPIC"
 
 // reserved are the names that mean something to RocketMQ's clients and tools.
 var reserved = []string{
-	wire.AutoCreateTopic,
+	Template,
 	"SCHEDULE_TOPIC_XXXX",
 	"RMQ_SYS_TRANS_HALF_TOPIC",
 	"RMQ_SYS_TRANS_OP_HALF_TOPIC",

@@ -13,7 +13,6 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
 	"github.com/uringmq/uringmq/internal/broker/stats"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
@@ -120,7 +119,7 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 	}}
 	r.routeBroker(rules.Broker)
 	if n := rules.AutoQueues; n > 0 {
-		r.routeOnly[wire.AutoCreateTopic] = Config{ReadQueues: n, WriteQueues: n, Perm: PermRead | PermWrite | PermInherit}
+		r.routeOnly[Template] = Config{ReadQueues: n, WriteQueues: n, Perm: PermRead | PermWrite | PermInherit}
 	}
 	return r, r.Follow(store.Changes{TooMany: true})
 }

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/uringmq/uringmq/internal/broker"
@@ -30,48 +29,23 @@ type head struct {
 	offset int64
 }
 
-func (r *remainder) add(q *store.Queue, from, end int64) {
-	if from < end {
-		r.messages, r.heads = r.messages+end-from, append(r.heads, head{q, from})
+func (r *remainder) add(q *store.Queue, from, messages int64) {
+	if messages > 0 {
+		r.messages, r.heads = r.messages+messages, append(r.heads, head{q, from})
 	}
 }
 
-// findBacklogs reads only memory. Unlike RocketMQ it covers the groups that are offline, whose lag matters most.
-func findBacklogs(view broker.View) (backlogs []backlog) {
-	var pairs []stats.Pair
-	conflicts := map[stats.Pair]bool{}
-	for _, g := range view.Consumers {
-		for _, topic := range g.Conflicts {
-			conflicts[stats.Pair{Topic: topic, Group: g.Group}] = true
-		}
-		for _, s := range g.Subscriptions {
-			pairs = append(pairs, stats.Pair{Topic: s.Topic, Group: g.Group})
-		}
-	}
-	for _, group := range view.Groups {
-		if group == record.RedriveGroup {
+// backlogsOf sums each topic's queues. Like RocketMQ, it leaves retries out.
+func backlogsOf(lags []broker.TopicLag) (backlogs []backlog) {
+	for _, t := range lags {
+		if strings.HasPrefix(t.Topic, record.RetryPrefix) {
 			continue
 		}
-		for _, topic := range view.Offsets.Topics(group) {
-			pairs = append(pairs, stats.Pair{Topic: topic, Group: group})
-		}
-	}
-	slices.SortFunc(pairs, comparePairs)
-	for _, pair := range slices.Compact(pairs) {
-		t := view.Topics.Find([]byte(pair.Topic))
-		if t == nil || strings.HasPrefix(pair.Topic, record.RetryPrefix) { // RocketMQ leaves retries out too
-			continue
-		}
-		b := backlog{Pair: pair, conflict: conflicts[pair]}
-		for _, q := range t.Queues()[:t.ReadQueues] {
-			// A group that keeps its own offsets, or has not begun, has no lag to show.
-			if committed, known := view.Offsets.Get(pair.Group, q); known {
-				pulled := max(committed, view.Traffic.Pulled(pair.Topic, pair.Group, q.ID()))
-				end := q.Visible()
-				b.lag.add(q, committed, end)
-				b.ready.add(q, pulled, end)
-				b.inFlight += max(min(pulled, end)-committed, 0)
-			}
+		b := backlog{Pair: t.Pair, conflict: t.Conflict}
+		for _, q := range t.Queues {
+			b.lag.add(q.Queue, q.FirstUncommitted(), q.Lag())
+			b.ready.add(q.Queue, q.FirstUnpulled(), q.Ready())
+			b.inFlight += q.InFlight()
 		}
 		backlogs = append(backlogs, b)
 	}
@@ -92,7 +66,7 @@ func (p *page) addBacklogs(backlogs []backlog, times storeTimes) {
 	}
 	for i := range backlogs {
 		b := &backlogs[i]
-		l := p.pair(b.Pair).with("is_retry", "false") // true only for POP
+		l := p.pair(b.Pair).with("is_retry", "false") // It is true only for POP.
 		if b.conflict {
 			conflict.add(1, p.pair(b.Pair))
 		}

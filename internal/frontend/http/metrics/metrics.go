@@ -32,7 +32,7 @@ type State struct {
 // Config says which node an Exporter shows.
 type Config struct {
 	Cluster, BrokerName, Dir string
-	Meters                   broker.Meters
+	Meters                   *stats.Meters
 	State                    func() State
 }
 
@@ -40,11 +40,11 @@ type Config struct {
 type Exporter struct {
 	config        Config
 	syncs, writes stats.Histogram
-	dater         *dater
+	storeTimes    *storeTimeReader
 }
 
 // New returns an Exporter, whose Observer the node's stores must be given.
-func New(config Config) *Exporter { return &Exporter{config: config, dater: newDater()} }
+func New(config Config) *Exporter { return &Exporter{config: config, storeTimes: newStoreTimeReader()} }
 
 // Observer counts a store's writes and syncs.
 func (e *Exporter) Observer() flush.Observer {
@@ -79,12 +79,12 @@ func (e *Exporter) gather() []*dto.MetricFamily {
 		p.addStore(state.Store)
 	}
 	if state.Broker != nil {
-		view := state.Broker.View()
-		backlogs := findBacklogs(view)
-		times := e.dater.date(view.Store, backlogs)
-		p.addBroker(view, times.log)
-		p.addTopics(view)
-		p.addDeliveries(view)
+		report := state.Broker.Report()
+		backlogs := backlogsOf(report.Lags)
+		times := e.storeTimes.read(report.Store, backlogs)
+		p.addBroker(report, state.Broker.Config().Permission, times.log)
+		p.addTopics(report)
+		p.addDeliveries(report)
 		p.addBacklogs(backlogs, times)
 	}
 	return p.finish()

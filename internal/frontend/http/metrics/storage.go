@@ -80,7 +80,7 @@ func (p *page) addHeldBack(held store.HeldBack) {
 		}
 	}
 	messages := p.gauge("uringmq_retention_held_messages", "Messages that are past their retention age, and that a group has yet to commit.")
-	for _, pair := range slices.SortedFunc(maps.Keys(byPair), comparePairs) {
+	for _, pair := range slices.SortedFunc(maps.Keys(byPair), stats.Pair.Compare) {
 		messages.add(byPair[pair], p.pair(pair))
 	}
 }
@@ -102,7 +102,8 @@ func (p *page) addReplicas(status *replica.Status) {
 	}
 	for address, node := range byAddress {
 		l := p.common.with("replica", address)
-		if inSync.add(oneIf(node.InSync), l); node.Connected {
+		inSync.add(oneIf(node.InSync), l)
+		if node.Connected {
 			lag.add(*node.LagBytes, l)
 			connected++
 		}

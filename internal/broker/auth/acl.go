@@ -1,0 +1,75 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"fmt"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/frontend/identity"
+)
+
+// A Guard holds the rules of one file, which can be reloaded.
+type Guard struct {
+	path  string
+	rules atomic.Pointer[rules]
+	// refusesStrangers makes a white list that admits them an error.
+	refusesStrangers bool
+}
+
+// Load reads a plain_acl.yml. With refusesStrangers,
+// now and at each reload, no white list may be so wide that it admits them.
+func Load(path string, refusesStrangers bool) (*Guard, error) {
+	g := &Guard{path: path, refusesStrangers: refusesStrangers}
+	return g, g.Reload()
+}
+
+// Reload reads the file again, for every request from now on. After an error the old rules stay.
+func (g *Guard) Reload() error {
+	text, err := identity.ReadFile("--acl", g.path)
+	if err != nil {
+		return err
+	}
+	fresh, err := parse(text)
+	if err != nil {
+		return fmt.Errorf("--acl %s: %w", g.path, err)
+	}
+	if g.refusesStrangers && fresh.admitsStrangers() {
+		return fmt.Errorf("--acl %s: a white list is wider than a /8 of IPv4 or a /16 of IPv6, so it admits strangers to the ports beyond loopback: "+
+			"narrow it, or give --allow-anonymous", g.path)
+	}
+	g.rules.Store(fresh)
+	return nil
+}
+
+// AdmitsStrangers reports whether a white list spares strangers their signature.
+func (g *Guard) AdmitsStrangers() bool { return g.rules.Load().admitsStrangers() }
+
+// ReplicaSecret returns the secret of a user who may be a replica, and nil for anybody else.
+// A replica gets every message, so an admin who is held to a list cannot be one.
+func (g *Guard) ReplicaSecret(user string) []byte {
+	if a := g.rules.Load().accounts[user]; a != nil && a.isUnrestricted() {
+		return a.secret
+	}
+	return nil
+}
+
+// Lookup returns the user that a caller says it is, which the caller has yet to prove.
+func (g *Guard) Lookup(client netip.Addr, accessKey []byte) *Principal {
+	r := g.rules.Load()
+	if r.trusted.has(client) {
+		return Root
+	}
+	return cmp.Or(r.accounts[string(accessKey)], nobody)
+}
+
+// Refresh returns what has become of a user who proved itself earlier. One that has been removed since, or has
+// another secret, has no rights. User is nil for a caller that has proved nothing.
+func (g *Guard) Refresh(user *Principal, client netip.Addr) *Principal {
+	user = cmp.Or(user, nobody)
+	if now := g.Lookup(client, []byte(user.name)); now == Root || hmac.Equal(now.secret, user.secret) {
+		return now
+	}
+	return nobody
+}

@@ -1,0 +1,130 @@
+package broker
+
+import (
+	"context"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/storage/store"
+)
+
+const (
+	// maxReaders bounds what one Consumer remembers. Beyond it, it starts afresh.
+	maxReaders = 16 << 10
+	// readerSize allows for the group's name and the map's entry.
+	readerSize = int(unsafe.Sizeof(reader{})) + 128
+)
+
+// A Consumer fetches messages for one client, and keeps its offsets and its locks.
+type Consumer struct {
+	*state
+	session *Session
+
+	// The readers hold until the next heartbeat or Shrink, or until the broker's generation changes.
+	readers           map[*store.Queue]*reader
+	readerCount       int
+	readersGeneration int64
+	// resubscriptions counts the heartbeats that changed a filter.
+	resubscriptions atomic.Int64
+
+	// open ends with the session.
+	open   context.Context
+	close  context.CancelFunc
+	wakeUp atomic.Pointer[wakeUp]
+}
+
+// A reader is what a group's fetches from a queue need, looked up once and not for each fetch.
+type reader struct {
+	group    string
+	settings *groupconfig.Config
+	meters   *stats.GroupMeters
+	pulled   *atomic.Int64
+	// member is the client's own part in the group, if isMember.
+	member   groups.Membership
+	isMember bool
+	// These are the broker's and the consumer's counts when it was looked up.
+	generation, resubscriptions int64
+	// admittedIn is the offsets' generation when they last let a fetch in.
+	admittedIn int64
+	// next is another group's reader of the same queue.
+	next *reader
+}
+
+// A wakeUp ends the wait of the fetches that began while it was the consumer's.
+type wakeUp struct {
+	ctx     context.Context
+	trigger context.CancelFunc
+}
+
+func (c *Consumer) init(s *Session) {
+	c.state, c.session = s.state, s
+	c.open, c.close = context.WithCancel(context.Background())
+	c.wakeFetches()
+}
+
+func (c *Consumer) join(ctx context.Context, member Member, declared groups.Declaration) error {
+	// As in RocketMQ, the heartbeat succeeds for the sake of the client's other groups.
+	// This one hears the cause when it asks for its members, or fetches.
+	if c.admitGroup(declared.Group) != nil {
+		return nil
+	}
+	// Clients and tools expect the group and its retry topic. If the disk has no room
+	// for them the group consumes all the same, and the next heartbeat tries again.
+	if c.settings.Ensure(ctx, declared.Group) == nil {
+		_, _ = c.retryTopic(ctx, declared.Group)
+	}
+	joined, err := c.consumers.Join(member, declared)
+	c.forgetReaders()
+	// A parked fetch would go on passing over the messages that its member now wants.
+	if joined.Resubscribed {
+		c.resubscriptions.Add(1)
+		c.wakeFetches()
+	}
+	for _, topic := range joined.Conflicts {
+		c.logger.Warn("the members of a group subscribe differently, so some messages will reach none that wants them",
+			"group", declared.Group, "topic", topic, "client", member.ID)
+	}
+	return err
+}
+
+// CheckFilter lets a consumer with a filter that cannot be served fail at its start.
+func (c *Consumer) CheckFilter(subscription *groups.Subscription) error {
+	_, err := c.filters.Compile(subscription)
+	return err
+}
+
+func (c *Consumer) reader(group string, q *store.Queue) *reader {
+	if generation := c.generation.Load(); c.readers == nil || c.readersGeneration != generation || c.readerCount > maxReaders {
+		c.readers, c.readerCount, c.readersGeneration = map[*store.Queue]*reader{}, 0, generation
+	}
+	for r := c.readers[q]; r != nil; r = r.next {
+		if r.group == group {
+			return r
+		}
+	}
+	meters := c.stats.GroupMeters(q.Topic().Name(), group)
+	r := &reader{
+		group: group, settings: c.settings.Get(group), meters: meters, pulled: c.stats.PulledOffset(meters, q.ID()),
+		generation: c.readersGeneration, resubscriptions: c.resubscriptions.Load(), next: c.readers[q],
+	}
+	r.member, r.isMember = c.consumers.Membership(c.session, group, q.Topic().Name())
+	c.readers[q] = r
+	c.readerCount++
+	return r
+}
+
+func (c *Consumer) forgetReaders() { c.readers, c.readerCount = nil, 0 }
+
+func (c *Consumer) memory() int { return c.readerCount * readerSize }
+
+// wakeFetches may be called from any goroutine.
+func (c *Consumer) wakeFetches() {
+	next := new(wakeUp)
+	next.ctx, next.trigger = context.WithCancel(c.open)
+	if old := c.wakeUp.Swap(next); old != nil {
+		old.trigger()
+	}
+}

@@ -1,0 +1,53 @@
+package remoting
+
+import (
+	"cmp"
+
+	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+)
+
+func putGroup(s *session, r request) error {
+	config, err := groupconfig.Parse(r.Body)
+	if err != nil {
+		return err
+	}
+	receipt, err := s.broker.Groups.Put(&s.deadline, r.user, config)
+	if err == nil {
+		s.respondOnceStored(r, receipt)
+	}
+	return err
+}
+
+func deleteGroup(s *session, r request) error {
+	args := r.args()
+	group := args.Text("groupName")
+	if args.Err != nil {
+		return args.Err
+	}
+	receipt, err := s.broker.Groups.Delete(&s.deadline, r.user, group, r.Is("cleanOffset", "true"))
+	if err == nil {
+		s.respondOnceStored(r, receipt)
+	}
+	return err
+}
+
+func groupConfig(s *session, r request) error {
+	args := r.args()
+	config, err := s.broker.Groups.Config(r.user, args.Text("group"))
+	if err := cmp.Or(args.Err, err); err != nil {
+		return err
+	}
+	return respondJSON(s, r, config)
+}
+
+func allGroups(s *session, r request) error {
+	table, err := s.broker.Groups.List(r.user)
+	if err != nil {
+		return err
+	}
+	return respondJSON(s, r, struct {
+		Version   dataVersion                    `json:"dataVersion"`
+		Table     map[string]*groupconfig.Config `json:"subscriptionGroupTable"`
+		Forbidden struct{}                       `json:"forbiddenTable"`
+	}{Version: newDataVersion(), Table: table})
+}

@@ -1,0 +1,59 @@
+// Package remoting serves a broker over RocketMQ's Remoting protocol. It decodes requests, calls the
+// broker, and encodes what that returns. It decides nothing about messages, groups or rights.
+//
+// With stock clients the costs are headers, system calls and goroutine switches, not the disk. So a
+// connection's goroutine submits every send that has arrived without waiting for any, in the order they
+// arrived, and a second goroutine writes all the responses of one commit in one call. A request that may
+// wait for the disk or for messages gets a goroutine of its own.
+package remoting
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+)
+
+// Config says where a front end is.
+type Config struct {
+	// Address is where it listens, and StoreHost what records carry: without an IP, the one that the client dialled.
+	Address, StoreHost netip.AddrPort
+	Namesrv            string
+	Server             server.Options
+	// Requests is from NewRequests.
+	Requests *stats.Requests
+	// RuntimeInfo, if set, adds to the broker's runtime information. By it other nodes learn who has the broker's name.
+	RuntimeInfo func() map[string]string
+}
+
+// A frontEnd is what all connections share.
+type frontEnd struct {
+	Config
+	broker   *broker.Broker
+	settings *broker.Config
+	meters   *stats.Meters
+	// traceOn is in every send's response.
+	traceOn []byte
+
+	// spawned counts the requests that have a goroutine of their own.
+	spawned atomic.Int64
+	// relayed counts the bytes of the requests that wait for another client's response.
+	relayed atomic.Int64
+}
+
+// Serve serves b on the listeners until ctx ends. It then responds to what it has accepted.
+func Serve(ctx context.Context, b *broker.Broker, config Config, listeners ...*net.TCPListener) {
+	settings := b.Config()
+	f := &frontEnd{Config: config, broker: b, settings: settings, meters: settings.Meters, traceOn: strconv.AppendBool(nil, settings.Trace)}
+	var serving sync.WaitGroup
+	for _, listener := range listeners {
+		serving.Go(func() { server.Serve(ctx, listener, config.Server, f.open) })
+	}
+	serving.Wait()
+}

@@ -1,0 +1,115 @@
+package remoting
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/store"
+)
+
+// maxReads bounds the reads whose results one connection has yet to take.
+const maxReads = 8
+
+// A result is records on their way from the store to a client.
+type result struct {
+	store.Records
+	header []byte
+	views  [][]byte
+	conn   *server.Conn
+	// memory covers the records, and then the copy of what a slow client has yet to take.
+	memory server.Hold
+}
+
+var resultPool = sync.Pool{New: func() any {
+	r := new(result)
+	r.Reserve = func(bytes int) (err error) {
+		r.memory.Release()
+		r.memory, err = r.conn.HoldOutput(bytes)
+		return err
+	}
+	return r
+}}
+
+func (r *result) begin(request wire.Header, code int, remark string) wire.Builder {
+	return wire.Begin(r.header[:0], request.Response(code), remark)
+}
+
+// results lends one connection a few results at a time, so that a client that does not read its responses stops causing reads.
+type results struct {
+	*frontEnd
+	conn  *server.Conn
+	turns chan struct{}
+	// decoder says what the client can read.
+	decoder atomic.Int32
+}
+
+// get waits for a turn. The caller must put the result back.
+func (all *results) get() *result {
+	select {
+	case all.turns <- struct{}{}:
+	default:
+		all.meters.AwaitingRead.Add(1)
+		all.turns <- struct{}{}
+		all.meters.AwaitingRead.Add(-1)
+	}
+	r := resultPool.Get().(*result)
+	r.conn = all.conn
+	return r
+}
+
+func (all *results) put(r *result) {
+	r.Release()
+	r.memory.Release()
+	r.conn, r.memory = nil, server.Hold{}
+	resultPool.Put(r)
+	<-all.turns
+}
+
+// lend is the connection's broker.ReadBuffers.
+func (all *results) lend(use func(*store.Records) error) error {
+	r := all.get()
+	defer all.put(r)
+	return use(&r.Records)
+}
+
+// write finishes a response with the records as its body.
+func (all *results) write(w *wire.Builder, r *result) {
+	var positions []broker.Position
+	if r.memory.IsReserved() {
+		positions = all.broker.Messages.Positions(r.List)
+	}
+	adapt(r.List, all.decoder.Load())
+	r.views = append(r.views[:0], nil)
+	for _, view := range r.List {
+		r.views = append(r.views, view)
+	}
+	r.header = w.End(r.Size())
+	r.views[0] = r.header
+	if positions != nil {
+		all.writeRereading(r, positions)
+	} else {
+		all.conn.WriteViews(r.views, r.Release)
+	}
+	clear(r.views)
+}
+
+// writeRereading is for when memory is short. Records that the client is slow to take are dropped, and read again.
+func (all *results) writeRereading(r *result, positions []broker.Position) {
+	reserve := r.Reserve
+	r.Reserve = nil // The connection finds the memory for these reads.
+	all.conn.WriteYielding(r.views, r.Release, &r.memory, func(view int) ([]byte, error) {
+		if view == 0 {
+			return r.header, nil
+		}
+		if err := all.broker.Messages.Reread(context.Background(), positions[view-1], &r.Records); err != nil {
+			return nil, err
+		}
+		adapt(r.List, all.decoder.Load())
+		return r.List[0], nil
+	})
+	r.Reserve = reserve
+}

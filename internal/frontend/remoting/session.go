@@ -1,0 +1,214 @@
+package remoting
+
+import (
+	"context"
+	"encoding/json"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/signature"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+)
+
+const (
+	// maxBufferedBytes is how many immediate responses gather before they are written.
+	maxBufferedBytes = 16 << 10
+	// maxBodySize leaves a frame room for its header.
+	maxBodySize = wire.MaxFrameSize - 1<<10
+)
+
+// A session serves one connection.
+type session struct {
+	*frontEnd
+	conn *server.Conn
+	core *broker.Session
+	peer peer
+	// ctx ends when the connection stops reading.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// These belong to the connection's own goroutine.
+	verifier signature.Verifier
+	deadline deadline
+	// buffered has the immediate responses, and bufferedMemory covers a large one among them.
+	buffered       []byte
+	bufferedMemory server.Hold
+	messages       []record.Message
+	ids            []byte
+	// arrived is the uptime at which the present requests came, or 0 between them.
+	arrived time.Duration
+	// postponed says that another goroutine will respond to the request in hand.
+	postponed bool
+	counter   requestCounter
+
+	acks    *acks
+	results results
+	// spawning has the goroutines of its requests.
+	spawning sync.WaitGroup
+}
+
+// A request is what a handler gets. Its Command is valid only until the handler returns, and the rest for good.
+type request struct {
+	*wire.Command
+	origin
+}
+
+// An origin is what is kept of a request until its response.
+type origin struct {
+	header wire.Header
+	user   *auth.Principal
+	// arrived is the uptime at which the connection began on the requests that came with this one.
+	arrived time.Duration
+}
+
+func (r request) args() wire.Args { return wire.Args{Command: r.Command} }
+
+func (f *frontEnd) open(conn *server.Conn) server.Session {
+	// Tools compare the address in a record with the route's, which never has the VIP port.
+	conn.Local = netip.AddrPortFrom(conn.Local.Addr(), f.StoreHost.Port())
+	if !f.StoreHost.Addr().IsUnspecified() {
+		conn.Local = f.StoreHost
+	}
+	s := &session{
+		frontEnd: f, conn: conn, verifier: signature.Verifier{ACL: f.settings.ACL, Client: conn.Remote.Addr()},
+		deadline: deadline{timeout: f.settings.StoreTimeout}, counter: requestCounter{frontEnd: f},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.peer.conn, s.peer.brokerName, s.peer.sending = conn, f.settings.Name, &s.spawning
+	s.results.frontEnd, s.results.conn, s.results.turns = f, conn, make(chan struct{}, maxReads)
+	s.core, s.acks = f.broker.Connect(&s.peer), startAcks(f, conn)
+	return s
+}
+
+// Handle implements server.Session.
+func (s *session) Handle(command *wire.Command) {
+	if s.arrived == 0 {
+		s.arrived = uptime()
+		s.peer.activity.Add(1)
+		s.results.decoder.Store(decoderOf(command))
+	}
+	s.postponed = false
+	r, code := request{command, origin{header: command.Header, arrived: s.arrived}}, wire.Success
+	var err error
+	if r.user, err = s.verifier.Verify(command); err == nil {
+		err = dispatch(s, r)
+	} else if command.LosesMessagesByError() {
+		err = s.withhold(r.header, err)
+	}
+	if err != nil {
+		s.buffered, code = s.appendError(s.buffered, s.conn, r.header, command.Fields, err)
+		s.postponed = false
+	}
+	if !s.postponed {
+		s.counter.add(r.origin, code)
+	}
+	if len(s.buffered) >= maxBufferedBytes || s.bufferedMemory != (server.Hold{}) {
+		s.writeBuffered()
+	}
+}
+
+// Drained implements server.Session.
+func (s *session) Drained() {
+	s.deadline.reset()
+	s.core.Producer.Flush()
+	s.counter.flush()
+	s.arrived = 0
+	s.acks.handOver()
+	s.writeBuffered()
+}
+
+func (s *session) writeBuffered() {
+	s.conn.Write(s.buffered)
+	s.buffered = s.buffered[:0]
+	if s.bufferedMemory != (server.Hold{}) {
+		s.buffered = nil
+		s.bufferedMemory.Release()
+	}
+}
+
+// Kept implements server.Keeper.
+func (s *session) Kept() int {
+	return cap(s.buffered) + cap(s.messages)*int(unsafe.Sizeof(record.Message{})) + cap(s.ids) + s.acks.memory() + s.core.Memory()
+}
+
+// Rest implements server.Keeper.
+func (s *session) Rest() {
+	s.acks.shrink()
+	s.core.Shrink()
+	s.buffered, s.messages, s.ids = nil, nil, nil
+}
+
+// Close implements server.Session.
+func (s *session) Close() {
+	s.core.Close()
+	s.cancel()
+	s.acks.close()
+	s.spawning.Wait()
+}
+
+// respond responds to the request in hand at once, with success.
+func (s *session) respond(r request, body []byte, fields ...wire.Field) (err error) {
+	if s.bufferedMemory, err = s.conn.HoldFrame(len(body)); err != nil {
+		return err
+	}
+	s.buffered, err = appendSuccess(s.buffered, r.header, body, fields)
+	return err
+}
+
+func respondJSON[T any](s *session, r request, body T) error {
+	return s.respond(r, wire.AppendJSON(nil, body))
+}
+
+// respondOnceStored responds with success once the receipt is complete.
+func (s *session) respondOnceStored(r request, receipt broker.Receipt) {
+	if !r.IsOneWay() {
+		w := s.acks.begin(r.header)
+		s.postponed = true
+		s.acks.add(&w, ack{origin: r.origin, receipt: receipt, due: s.deadline.due()})
+	}
+}
+
+// write is respond for a request that has a goroutine of its own.
+func (s *session) write(request wire.Header, body []byte, fields ...wire.Field) error {
+	memory, err := s.conn.HoldFrame(len(body))
+	if err != nil {
+		return err
+	}
+	defer memory.Release()
+	frame, err := appendSuccess(nil, request, body, fields)
+	s.conn.Write(frame)
+	return err
+}
+
+func appendSuccess(dst []byte, request wire.Header, body []byte, fields []wire.Field) ([]byte, error) {
+	switch {
+	case request.IsOneWay():
+		return dst, nil
+	case len(body) > maxBodySize:
+		return dst, wire.Errorf(wire.SystemError, "the response has %d bytes, more than a frame holds", len(body))
+	}
+	w := wire.Begin(dst, request.Response(wire.Success), "")
+	for _, f := range fields {
+		w.Bytes(string(f.Name), f.Value)
+	}
+	return w.EndWith(body), nil
+}
+
+func intField(name string, value int64) wire.Field {
+	return wire.Field{Name: []byte(name), Value: strconv.AppendInt(nil, value, 10)}
+}
+
+func decodeBody[T any](r request, body *T) error {
+	if err := json.Unmarshal(r.Body, body); err != nil {
+		return errs.Invalid.Errorf("the request's body is not valid: %v", err)
+	}
+	return nil
+}
