@@ -66,4 +66,4 @@ bench-fio: build
 
 # Needs root, 13 GB under $TMPDIR, and 3 GB in /dev/shm.
 bench-scale:
-	go test ./cmd/uringmq ./internal/broker ./internal/storage/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m
+	go test ./benchmarks/scenarios ./internal/broker ./internal/storage/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m

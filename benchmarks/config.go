@@ -98,19 +98,6 @@ type Case struct {
 	compressible bool
 }
 
-// A Payload is what bodies hold.
-type Payload struct {
-	// Name is RandomPayload, JSONPayload or, with Lines, that of their file.
-	Name  string
-	Lines [][]byte
-}
-
-// The payloads that are made up from the seed.
-const (
-	RandomPayload = "random"
-	JSONPayload   = "json"
-)
-
 // Config is what all the cases of a run share.
 type Config struct {
 	// Dir is where the run makes, and later removes, a folder of its own.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
-	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
 // A run is one command: its folder, its trials, and the report that they fill.
@@ -80,7 +80,7 @@ func (r *run) within(ctx context.Context, job func() error) (err error) {
 		r.report.Build = info.Main.Version
 	}
 	r.report.Time = time.Now().UTC().Truncate(time.Second)
-	if r.report.Host, err = host.Examine(ctx, r.work); err != nil {
+	if r.report.Host, err = doctor.Examine(ctx, r.work); err != nil {
 		return err
 	}
 	r.report.Host.Dir = filepath.Dir(r.report.Host.Dir)

@@ -9,22 +9,22 @@ import (
 	"strconv"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/engine"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
 const topicName = "bench"
 
-var self = host.Process(os.Getpid())
+var self = proc.Process(os.Getpid())
 
 // A subject is a running engine or broker that has the topic.
 type subject struct {
 	load.Target
 	topic string
 	// process is 0 if it is unknown.
-	process host.Process
+	process proc.Process
 	// counters returns the part of the usage that the store itself counts.
 	counters func(context.Context) (usage, error)
 	stop     func() error
@@ -82,7 +82,7 @@ func (t *trial) startBroker(ctx context.Context) (*subject, *child.Process, erro
 		return nil, nil, err
 	}
 	s, err := t.brokerAt(ctx, process.Broker, topicName, process.Stop)
-	s.process = host.Process(process.Pid())
+	s.process = proc.Process(process.Pid())
 	return s, process, err
 }
 

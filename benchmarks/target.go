@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/tools/admin"
 )
 
@@ -30,7 +30,7 @@ func (t *trial) findTarget(ctx context.Context) (*subject, error) {
 		ctx := context.WithoutCancel(ctx)
 		return errors.Join(t.deleteTopic(ctx, address, wire.DeleteTopic, topic), t.deleteTopic(ctx, t.Target, wire.DeleteRoute, topic))
 	})
-	s.process = host.Process(t.TargetPid)
+	s.process = proc.Process(t.TargetPid)
 	return s, err
 }
 

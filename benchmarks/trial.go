@@ -12,9 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -133,7 +133,7 @@ func (t *trial) end() (err error) {
 // restart leaves the subject with nothing of the store in memory or in the page cache.
 func (t *trial) restart(ctx context.Context) (err error) {
 	if err = t.end(); err == nil {
-		err = host.Evict(t.dir)
+		err = proc.Evict(t.dir)
 	}
 	if err == nil {
 		t.subject, err = t.start(ctx)

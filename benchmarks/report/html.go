@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/uringmq/uringmq/internal/base/escape"
-	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
 //go:embed page.html
@@ -19,7 +19,7 @@ type page struct {
 	Tables   []table
 	Remarks  []string
 	Charts   []image
-	Findings []host.Finding
+	Findings []doctor.Finding
 }
 
 type image struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
 // A Report is the outcome of one command.
@@ -16,9 +16,9 @@ type Report struct {
 	Build string    `json:"build"`
 	Time  time.Time `json:"time"`
 	// Host is where the command ran. With a Target, the broker's disk may be another.
-	Host    host.Facts `json:"host"`
-	Target  string     `json:"target,omitempty"`
-	Results []Result   `json:"results"`
+	Host    doctor.Facts `json:"host"`
+	Target  string       `json:"target,omitempty"`
+	Results []Result     `json:"results"`
 	// Policies and Conclusions belong to a comparison of flush policies.
 	Policies    []Policy `json:"policies,omitempty"`
 	Conclusions []string `json:"conclusions,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
 // A table is shown both as text and in the page.
@@ -149,7 +149,7 @@ func (r *Report) remarks() []string {
 		remarks = append(remarks, fmt.Sprintf("Read back %s messages: %s lost.", count(checked), count(lost)))
 	}
 	for _, f := range r.Host.Findings() {
-		if r.Target == "" && (f.Verdict == host.Warn || f.Verdict == host.Fail) {
+		if r.Target == "" && (f.Verdict == doctor.Warn || f.Verdict == doctor.Fail) {
 			remarks = append(remarks, fmt.Sprintf("Warning about the %s (%s): %s.", f.Check, f.Value, f.Remedy))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/datadir"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
 
 func backupCommand() *cobra.Command {
@@ -33,15 +34,16 @@ Damage in the store is copied as it is, named, and makes the exit status 1.`,
 				return err
 			}
 			datadir.WarnIfVolatile(to, newLogger(cmd))
-			bar := newProgress(cmd.ErrOrStderr())
-			options.Copying = func(done float64) { bar.show("copying", done) }
-			options.Checking = func(done float64) { bar.show("checking the copy", done) }
+			bar := display.NewProgress(cmd.ErrOrStderr())
+			options.Copying = func(done float64) { bar.Show("copying", done) }
+			options.Checking = func(done float64) { bar.Show("checking the copy", done) }
 			report, err := store.Backup(cmd.Context(), dir, to, options)
-			if bar.finish(); err != nil {
+			bar.Finish()
+			if err != nil {
 				return unlessInterrupted(err, to)
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%scopied %s sound messages in %s of log to %s\n",
-				listDamage("damaged", report.Damage), humanize.Comma(report.Messages), humanize.IBytes(uint64(report.LogBytes)), to)
+				display.Damage("damaged", report.Damage), humanize.Comma(report.Messages), humanize.IBytes(uint64(report.LogBytes)), to)
 			if len(report.Damage) > 0 {
 				return errors.New("the copy is complete but damaged, as the store most likely is; a broker steps over the damage and serves the rest")
 			}

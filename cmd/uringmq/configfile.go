@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/uringmq/uringmq/internal/base/escape"
 	"github.com/uringmq/uringmq/internal/tools/migrate/brokerconf"
 )
 
@@ -94,7 +95,7 @@ func writeSettings(out io.Writer, flags *pflag.FlagSet) error {
 	var text strings.Builder
 	for _, flag := range flagsOf(flags) {
 		if flag.Changed && flag.Name != "dry-run" && flag.Name != "config" {
-			fmt.Fprintf(&text, "--%s\t%s\t%s\n", flag.Name, asText(flag.Value.String()), asText(cmp.Or(annotation(flag, originAnnotation), "the command line")))
+			fmt.Fprintf(&text, "--%s\t%s\t%s\n", flag.Name, escape.Quote(flag.Value.String()), escape.Quote(cmp.Or(annotation(flag, originAnnotation), "the command line")))
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

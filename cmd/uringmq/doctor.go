@@ -3,14 +3,13 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/display"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
 func doctorCommand() *cobra.Command {
@@ -25,7 +24,7 @@ It writes one file of 800 KiB, and removes it.`,
 		Example: "  uringmq doctor --dir /var/lib/uringmq",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			facts, err := host.Examine(cmd.Context(), dir)
+			facts, err := doctor.Examine(cmd.Context(), dir)
 			if err != nil {
 				return err
 			}
@@ -33,13 +32,13 @@ It writes one file of 800 KiB, and removes it.`,
 			findings := facts.Findings()
 			if asJSON {
 				err = json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
-					Host     host.Facts     `json:"host"`
-					Findings []host.Finding `json:"findings"`
+					Host     doctor.Facts     `json:"host"`
+					Findings []doctor.Finding `json:"findings"`
 				}{facts, findings})
 			} else {
-				err = printFindings(cmd.OutOrStdout(), findings)
+				_, err = io.WriteString(cmd.OutOrStdout(), display.Findings(findings))
 			}
-			if slices.ContainsFunc(findings, func(f host.Finding) bool { return f.Verdict == host.Fail }) {
+			if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Fail }) {
 				return errors.New("this directory is not fit for a store")
 			}
 			return err
@@ -49,15 +48,4 @@ It writes one file of 800 KiB, and removes it.`,
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the facts and the findings as JSON")
 	addVolatileFlag(cmd.Flags(), &allowVolatile)
 	return cmd
-}
-
-func printFindings(w io.Writer, findings []host.Finding) error {
-	var text strings.Builder
-	for _, f := range findings {
-		if fmt.Fprintf(&text, "%-5s %-23s %s\n", f.Verdict, f.Check, asText(f.Value)); f.Remedy != "" {
-			fmt.Fprintf(&text, "%30s%s\n", "", f.Remedy)
-		}
-	}
-	_, err := io.WriteString(w, text.String())
-	return err
 }

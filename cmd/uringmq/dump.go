@@ -1,19 +1,12 @@
 package main
 
 import (
-	"bufio"
-	"encoding/json"
 	"errors"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/record/inflate"
-	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/display"
 	"github.com/uringmq/uringmq/internal/tools/dump"
 )
 
@@ -36,29 +29,12 @@ Damage is named on standard error, and makes the exit status 1.`,
 			if count < 0 || filter.Offset < 0 || filter.Queue < dump.AnyQueue {
 				return errors.New("--count, --offset and --queue cannot be negative")
 			}
-			out := bufio.NewWriter(cmd.OutOrStdout())
-			lines, printed := json.NewEncoder(out), 0
-			lines.SetEscapeHTML(false)
-			damage, err := store.Walk(cmd.Context(), dir, store.Options{}, func(r record.Record) error {
-				if !filter.Selects(r) {
-					return nil
-				}
-				if err := lines.Encode(dump.Describe(r, maxBody)); err != nil {
-					return err
-				}
-				if printed++; printed == count {
-					return errEnough
-				}
-				return nil
-			})
-			if errors.Is(err, errEnough) {
-				err = nil
-			}
+			damage, err := dump.Write(cmd.Context(), cmd.OutOrStdout(), dir, filter, count, maxBody)
 			if len(damage) > 0 {
-				cmd.PrintErr(listDamage("stepped over", damage))
+				cmd.PrintErr(display.Damage("stepped over", damage))
 				err = errors.Join(err, errors.New("the log is damaged, so messages may be missing"))
 			}
-			return errors.Join(err, out.Flush())
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -73,25 +49,4 @@ Damage is named on standard error, and makes the exit status 1.`,
 	flags.IntVarP(&count, "count", "n", 0, "stop after this many messages")
 	flags.Var(sizeFlag(&maxBody), "max-body", "inflate a body only up to this size; a larger one is printed compressed")
 	return cmd
-}
-
-func timeFlag(value *time.Time) pflag.Value {
-	parse := func(text string) (time.Time, error) {
-		text = strings.ToUpper(strings.TrimSpace(text))
-		// A shorter number is more likely seconds, or a date, than a time before 1973.
-		if millis, err := strconv.ParseInt(text, 10, 64); err == nil && len(text) >= 12 {
-			return time.UnixMilli(millis), nil
-		}
-		t, err := time.Parse(time.RFC3339, text)
-		if err != nil {
-			return t, errors.New("give a time with its zone, like 2026-01-31T09:00:00Z, or Unix milliseconds")
-		}
-		return t, nil
-	}
-	return parsedFlag[time.Time]{value, "time", parse, func(t time.Time) string {
-		if t.IsZero() {
-			return ""
-		}
-		return t.Format(time.RFC3339Nano)
-	}}
 }

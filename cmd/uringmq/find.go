@@ -8,24 +8,8 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/admin"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
-
-var foundLayout = layout[admin.Message]{
-	[]string{"TOPIC", "BROKER", "QUEUE", "OFFSET", "STORED", "ID", "TAG", "KEYS", "BODY"},
-	func(m admin.Message) []string {
-		return []string{
-			m.Topic, m.Broker, decimal(m.Queue), offsetCell(m), timeCell(m.StoreTime), m.ID,
-			m.Properties[record.PropertyTag], m.Properties[record.PropertyKeys], bodyCell(m),
-		}
-	},
-}
-
-func offsetCell(m admin.Message) string {
-	if m.Pending {
-		return "pending"
-	}
-	return decimal(m.Offset)
-}
 
 func findCommand() *cobra.Command {
 	var search admin.Search
@@ -49,7 +33,7 @@ The table has the start of each body; --json has all of it, and the properties. 
 			return errors.New("--to is before --from")
 		}
 		search.Key = args[0]
-		if err := run.Find(cmd.Context(), search, foundLayout.printer(run)); err != nil || run.rows > 0 {
+		if err := run.Find(cmd.Context(), search, display.Found.Printer(run.Table)); err != nil || run.Rows() > 0 {
 			return err
 		}
 		return fmt.Errorf("found no message with the key or id %q", search.Key)

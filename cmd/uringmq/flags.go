@@ -17,6 +17,7 @@ import (
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/tools/dump"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -116,6 +117,15 @@ func intervalFlag(value *time.Duration) pflag.Value {
 		}
 		return interval, err
 	}, time.Duration.String}
+}
+
+func timeFlag(value *time.Time) pflag.Value {
+	return parsedFlag[time.Time]{value, "time", dump.ParseTime, func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return t.Format(time.RFC3339Nano)
+	}}
 }
 
 // A list is a flag with several values, given with commas or by repeating it. They replace its default.

@@ -4,14 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/datadir"
+	"github.com/uringmq/uringmq/internal/tools/display"
 	"github.com/uringmq/uringmq/internal/tools/migrate/rocketstore"
 )
 
@@ -39,15 +38,16 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 				return err
 			}
 			datadir.WarnIfVolatile(dir, logger)
-			bar, began := newProgress(cmd.ErrOrStderr()), time.Now()
-			options.Progress = bar.show
+			bar, began := display.NewProgress(cmd.ErrOrStderr()), time.Now()
+			options.Progress = bar.Show
 			report, err := rocketstore.Import(cmd.Context(), dir, options)
-			if bar.finish(); errors.Is(err, rocketstore.ErrLoss) {
+			bar.Finish()
+			if errors.Is(err, rocketstore.ErrLoss) {
 				return fmt.Errorf("%w\nNothing was imported. With --allow-loss all such things are left out, and counted", err)
 			} else if err != nil {
 				return unlessInterrupted(err, dir)
 			}
-			_, err = io.WriteString(cmd.OutOrStdout(), describeImport(report, dir, time.Since(began)))
+			_, err = io.WriteString(cmd.OutOrStdout(), display.Imported(report, dir, time.Since(began)))
 			return err
 		},
 	}
@@ -62,24 +62,4 @@ What cannot be brought over ends the import, by name. With --allow-loss it is co
 	addIOFlag(flags, &options.Store.IO)
 	addCompressFlag(flags, &options.Store.Compression)
 	return cmd
-}
-
-func describeImport(r rocketstore.Report, dir string, took time.Duration) string {
-	var text strings.Builder
-	line := func(count int64, what string) { fmt.Fprintf(&text, "%13s %s\n", humanize.Comma(count), what) }
-	fmt.Fprintf(&text, "imported %s into %s in %v\n", humanize.IBytes(uint64(r.Bytes)), dir, took.Round(100*time.Millisecond))
-	line(r.Messages, "messages")
-	line(r.Topics, "topics")
-	line(r.Groups, "groups")
-	line(r.Offsets, "consumer offsets")
-	line(r.Delays, "pending delays and retries")
-	line(r.Timers, "pending timers")
-	line(r.Transactions, "undecided transactions")
-	for _, note := range r.Notes {
-		if note.Lost {
-			note.What = "LOST: " + note.What
-		}
-		line(note.Count, note.What+": "+asText(note.Name))
-	}
-	return text.String()
 }

@@ -1,35 +1,11 @@
 package main
 
 import (
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/tools/admin"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
-
-var topicLagLayout = layout[admin.TopicLag]{
-	[]string{"GROUP", "TOPIC", "CONSUMERS", "LAG", "WAITING", "HELD", "LOST", "NOTE"},
-	func(l admin.TopicLag) []string {
-		return append([]string{l.Group, l.Topic, decimal(l.Consumers)}, backlogCells(l.Backlog)...)
-	},
-}
-
-var queueLagLayout = layout[admin.QueueLag]{
-	[]string{"TOPIC", "BROKER", "QUEUE", "COMMITTED", "END", "LAG", "WAITING", "HELD", "LOST", "NOTE"},
-	func(l admin.QueueLag) []string {
-		return append([]string{l.Topic, l.Broker, decimal(l.Queue), decimal(l.Committed), decimal(l.End)}, backlogCells(l.Backlog)...)
-	},
-}
-
-func backlogCells(b admin.Backlog) []string {
-	note := ""
-	if b.Conflict {
-		note = "its members subscribe differently"
-	}
-	return []string{decimal(b.Lag), ageCell(b.Oldest), decimal(b.Held), decimal(b.Lost), note}
-}
 
 func lagCommand() *cobra.Command {
 	var topic string
@@ -48,9 +24,9 @@ the log from expiring. LOST counts those that retention has deleted since the gr
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {
 			lags, err := run.QueueLags(cmd.Context(), args[0], topic)
-			return queueLagLayout.printAll(run, lags, err)
+			return printAll(run, display.QueueLags, lags, err)
 		}
-		if err := run.TopicLags(cmd.Context(), topic, topicLagLayout.printer(run)); err != nil || run.rows > 0 {
+		if err := run.TopicLags(cmd.Context(), topic, display.TopicLags.Printer(run.Table)); err != nil || run.Rows() > 0 {
 			return err
 		}
 		return run.note(cmd, "no group has committed an offset")
@@ -59,11 +35,4 @@ the log from expiring. LOST counts those that retention has deleted since the gr
 
 func addTopicFlag(cmd *cobra.Command, topic *string) {
 	cmd.Flags().Var(nameFlag(topic, "name", func(name string) (string, error) { return name, record.CheckTopic(name) }), "topic", "only this topic")
-}
-
-func ageCell(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return max(time.Since(t), 0).Truncate(time.Second).String()
 }

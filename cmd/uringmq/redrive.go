@@ -8,27 +8,8 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/admin"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
-
-var deadLetterLayout = layout[admin.Message]{
-	[]string{"BROKER", "OFFSET", "DIED", "TOPIC", "TRIES", "UNIQUE KEY", "KEYS", "BODY"},
-	func(m admin.Message) []string {
-		return []string{
-			m.Broker, decimal(m.Offset), timeCell(m.StoreTime), m.Properties[record.PropertyRetryTopic], decimal(m.Reconsumed),
-			m.Properties[record.PropertyUniqueKey], m.Properties[record.PropertyKeys], bodyCell(m),
-		}
-	},
-}
-
-var givenUpLayout = layout[admin.Message]{
-	[]string{"BROKER", "OFFSET", "GIVEN UP", "TOPIC", "GROUP", "UNIQUE KEY", "KEYS", "BODY"},
-	func(m admin.Message) []string {
-		return []string{
-			m.Broker, decimal(m.Offset), timeCell(m.StoreTime), m.Properties[record.PropertyRealTopic], m.Properties[record.PropertyProducerGroup],
-			m.Properties[record.PropertyUniqueKey], m.Properties[record.PropertyKeys], bodyCell(m),
-		}
-	},
-}
 
 func redriveCommand() *cobra.Command {
 	var send, transactions bool
@@ -67,13 +48,13 @@ again and its producer is asked anew, unless --commit delivers it.`,
 		return nil
 	}
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
-		rows, what, none := givenUpLayout, "transactions", "no transaction that was given up is left to send back"
+		rows, what, none := display.GivenUp, "transactions", "no transaction that was given up is left to send back"
 		if !transactions {
-			rows, what, none = deadLetterLayout, "dead letters", fmt.Sprintf("group %s has no dead letters to send back", args[0])
+			rows, what, none = display.DeadLetters, "dead letters", fmt.Sprintf("group %s has no dead letters to send back", args[0])
 		}
-		printRow := rows.printer(run)
+		printRow := rows.Printer(run.Table)
 		use := func(m admin.Message) error {
-			if err := printRow(m); err != nil || uint(run.rows) != count {
+			if err := printRow(m); err != nil || uint(run.Rows()) != count {
 				return err
 			}
 			return errEnough
@@ -93,10 +74,10 @@ again and its producer is asked anew, unless --commit delivers it.`,
 			err = nil
 		}
 		switch {
-		case run.rows > 0 && send:
-			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s sent back: %d", what, run.rows)))
-		case run.rows > 0:
-			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s listed: %d; add --send to send them back", what, run.rows)))
+		case run.Rows() > 0 && send:
+			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s sent back: %d", what, run.Rows())))
+		case run.Rows() > 0:
+			return errors.Join(err, run.note(cmd, fmt.Sprintf("%s listed: %d; add --send to send them back", what, run.Rows())))
 		case err != nil:
 			return err
 		}

@@ -1,19 +1,18 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/base/bom"
+	"github.com/uringmq/uringmq/internal/base/escape"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/tools/lines"
 )
 
 func sendCommand() *cobra.Command {
@@ -49,12 +48,12 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 			send := func(body []byte) error {
 				sent, err := conn.Send(cmd.Context(), client.Queue{Topic: args[0], ID: queue}, properties, body)
 				if err == nil {
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, asText(sent.ID))
+					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, escape.Quote(sent.ID))
 				}
 				return err
 			}
 			if len(args) == 1 {
-				return untilDone(cmd.Context(), func() error { return eachLine(cmd.InOrStdin(), send) })
+				return untilDone(cmd.Context(), func() error { return lines.Each(cmd.InOrStdin(), send) })
 			}
 			for _, message := range args[1:] {
 				if err := send([]byte(message)); err != nil {
@@ -83,22 +82,4 @@ func untilDone(ctx context.Context, job func() error) error {
 	case <-ctx.Done():
 		return errInterrupted
 	}
-}
-
-func eachLine(input io.Reader, use func([]byte) error) error {
-	lines := bufio.NewScanner(bom.NewReader(input))
-	lines.Buffer(nil, record.MaxBodySize+len("\r\n"))
-	number := 1
-	for ; lines.Scan(); number++ {
-		if len(lines.Bytes()) == 0 {
-			continue
-		}
-		if err := use(lines.Bytes()); err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than a message's limit of %d MiB", number, record.MaxBodySize>>20)
-	}
-	return lines.Err()
 }

@@ -17,16 +17,18 @@ var (
 	unixCall = regexp.MustCompile(`\bunix\.(?:SYS_(\w+)|([A-Z][a-z]\w*)\()|\bos\.(Symlink|Readlink|Link|Chmod|Chown)\(`)
 	// notCalls are functions of package unix that name no system call.
 	notCalls = strings.Fields("byteslicetostring errno major minor nsectotimespec syscall syscall6")
+	// typedCall matches the calls that package unix wraps once for each type of argument.
+	typedCall = regexp.MustCompile(`^([gs]etsockopt|ioctl)`)
 	// kernelNames are those that differ from Go's.
 	kernelNames = map[string]string{
 		"access": "faccessat", "chmod": "fchmodat", "chown": "fchownat", "clockgettime": "clock_gettime", "fadvise": "fadvise64",
 		"fcntlflock": "fcntl", "getrlimit": "prlimit64", "getwd": "getcwd", "link": "linkat", "open": "openat", "prctlretint": "prctl",
 		"pread": "pread64", "pwrite": "pwrite64", "readlink": "readlinkat", "stat": "newfstatat", "symlink": "symlinkat",
-		"syncfilerange": "sync_file_range", "setsockoptint": "setsockopt", "ioctlgetint": "ioctl", "poll": "ppoll",
+		"syncfilerange": "sync_file_range", "poll": "ppoll",
 	}
 	// systemService is the part of systemd's set of that name that is needed: see `systemd-analyze syscall-filter`.
 	systemService = strings.Fields(`clock_gettime close faccessat fadvise64 fallocate fchmodat fchownat fcntl fdatasync flock fstat fstatfs
-		fsync getcwd linkat madvise mmap munmap nanosleep newfstatat openat prctl pread64 prlimit64 pwrite64 pwritev2 readlinkat
+		fsync getcwd getsockopt linkat madvise mmap munmap nanosleep newfstatat openat prctl pread64 prlimit64 pwrite64 pwritev2 readlinkat
 		ioctl ppoll recvfrom setsockopt statfs statx symlinkat sync_file_range syncfs uname writev`)
 )
 
@@ -60,6 +62,7 @@ func TestTheShippedFiltersAllowEverySystemCall(t *testing.T) {
 				continue
 			}
 			found++
+			name = cmp.Or(typedCall.FindString(name), name)
 			if name = cmp.Or(kernelNames[name], name); !slices.Contains(inProfile, name) || !slices.Contains(inUnit, name) {
 				t.Errorf("%s calls %s, which seccomp.json or the unit may deny", path, name)
 			}

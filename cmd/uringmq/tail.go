@@ -2,11 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +9,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/record/inflate"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
 
 var errEnough = errors.New("printed as many messages as were asked for")
@@ -48,7 +43,7 @@ It belongs to no consumer group and moves no offset.`,
 			follow.Identity = id
 			printed := 0
 			err = follow.Run(cmd.Context(), func(r record.Record) error {
-				if err := printMessage(cmd.OutOrStdout(), r); err != nil {
+				if err := display.WriteMessage(cmd.OutOrStdout(), r); err != nil {
 					return err
 				}
 				if printed++; printed == count {
@@ -71,23 +66,4 @@ It belongs to no consumer group and moves no offset.`,
 	addClientFlags(flags, &source)
 	cmd.MarkFlagsMutuallyExclusive("last", "from-start")
 	return cmd
-}
-
-func printMessage(w io.Writer, r record.Record) error {
-	var text string
-	if body, err := inflate.Body(r, inflate.DefaultLimit); err != nil {
-		text = fmt.Sprintf("(%v)", err)
-	} else {
-		text = asText(string(body))
-	}
-	_, err := fmt.Fprintf(w, "queue %d offset %d: %s\n", r.QueueID(), r.QueueOffset(), text)
-	return err
-}
-
-// asText quotes what could otherwise forge a line or command a terminal.
-func asText(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return s
-	}
-	return strconv.QuoteToGraphic(s)
 }

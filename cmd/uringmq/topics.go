@@ -1,27 +1,11 @@
 package main
 
 import (
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/tools/admin"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
-
-var topicLayout = layout[admin.Topic]{
-	[]string{"TOPIC", "BROKERS", "QUEUES", "MESSAGES", "LAST WRITE", "GROUPS"},
-	func(t admin.Topic) []string {
-		return []string{t.Name, strings.Join(t.Brokers, ","), decimal(t.Queues), decimal(t.Messages), timeCell(t.LastWrite), strings.Join(t.Groups, ",")}
-	},
-}
-
-var queueLayout = layout[admin.Queue]{
-	[]string{"BROKER", "QUEUE", "FIRST", "END", "MESSAGES", "LAST WRITE"},
-	func(q admin.Queue) []string {
-		return []string{q.Broker, decimal(q.Queue), decimal(q.First), decimal(q.End), decimal(q.Messages), timeCell(q.LastWrite)}
-	},
-}
 
 func topicsCommand() *cobra.Command {
 	var all bool
@@ -38,9 +22,9 @@ Given a topic, list its queues: FIRST is the oldest message's offset, and END is
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {
 			queues, err := run.Queues(cmd.Context(), args[0])
-			return queueLayout.printAll(run, queues, err)
+			return printAll(run, display.Queues, queues, err)
 		}
-		if err := run.Topics(cmd.Context(), all, topicLayout.printer(run)); err != nil || run.rows > 0 {
+		if err := run.Topics(cmd.Context(), all, display.Topics.Printer(run.Table)); err != nil || run.Rows() > 0 {
 			return err
 		}
 		return run.note(cmd, "there are no topics")

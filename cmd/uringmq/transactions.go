@@ -9,17 +9,8 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/admin"
+	"github.com/uringmq/uringmq/internal/tools/display"
 )
-
-var undecidedLayout = layout[admin.Message]{
-	[]string{"BROKER", "ID", "SENT", "TOPIC", "GROUP", "CHECKS", "KEYS", "BODY"},
-	func(m admin.Message) []string {
-		return []string{
-			m.Broker, m.ID, timeCell(time.UnixMilli(m.BornMillis)), m.Topic, m.Properties[record.PropertyProducerGroup],
-			m.Properties[record.PropertyChecks], m.Properties[record.PropertyKeys], bodyCell(m),
-		}
-	},
-}
 
 func transactionsCommand() *cobra.Command {
 	var selection admin.Selection
@@ -59,13 +50,13 @@ For those whose checks have run out, see redrive --transactions.`,
 		if outcome != 0 && selection.ID == "" && (selection.Group == "" || age == 0) {
 			return errors.New("a verdict needs --id, or a group and --older-than: the newest transactions are still at work")
 		}
-		err := run.Undecided(cmd.Context(), selection, outcome, undecidedLayout.printer(run))
-		if err == nil && run.rows == 0 && selection.ID != "" {
+		err := run.Undecided(cmd.Context(), selection, outcome, display.Undecided.Printer(run.Table))
+		if err == nil && run.Rows() == 0 && selection.ID != "" {
 			return fmt.Errorf("no undecided transaction matches the id %q", selection.ID)
 		}
-		if err != nil && run.rows == 0 {
+		if err != nil && run.Rows() == 0 {
 			return err
 		}
-		return errors.Join(err, run.note(cmd, fmt.Sprintf(summary, run.rows)))
+		return errors.Join(err, run.note(cmd, fmt.Sprintf(summary, run.Rows())))
 	})
 }

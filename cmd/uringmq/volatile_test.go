@@ -13,6 +13,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/tools/child"
+	"github.com/uringmq/uringmq/internal/tools/doctor"
 	"github.com/uringmq/uringmq/test/harness"
 )
 
@@ -121,7 +122,7 @@ func TestBenchRunsOnTmpfsAndSaysSo(t *testing.T) {
 	memory := harness.MemoryDir(t)
 	s := shell{t, memory, memory}
 	const warning = "a sync makes nothing durable on tmpfs"
-	if facts, err := host.Examine(t.Context(), memory); err != nil || facts.FreeBytes < 2<<30 {
+	if facts, err := doctor.Examine(t.Context(), memory); err != nil || facts.FreeBytes < 2<<30 {
 		harness.Lacks(t, errors.Join(err, errors.New("/dev/shm has less than 2 GiB free")))
 	}
 	s.expect(true, warning, "bench", "--layer", "engine,broker", "--duration", "10ms", "--json", "r.json", "--html", "r.html", "--csv", "r.csv")

@@ -17,7 +17,7 @@ import (
 
 // Line escapes text that must stay within one line or cell, so also its line ends and tabs.
 func Line(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+	if isPlain(text) {
 		return text
 	}
 	var escaped []byte
@@ -25,6 +25,18 @@ func Line(text string) string {
 		escaped = appendRune(escaped, r)
 	}
 	return string(escaped)
+}
+
+// Quote returns text as it is if that is safe, and otherwise as a Go string literal.
+func Quote(text string) string {
+	if isPlain(text) {
+		return text
+	}
+	return strconv.QuoteToGraphic(text)
+}
+
+func isPlain(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) })
 }
 
 func appendRune(dst []byte, r rune) []byte {

@@ -48,3 +48,11 @@ func TestJSONKeepsItsValues(t *testing.T) {
 		t.Errorf("got %q from %q", decoded, line)
 	}
 }
+
+func TestBodiesCannotCommandATerminal(t *testing.T) {
+	for body, want := range map[string]string{`say "你好"`: `say "你好"`, "a\nb": `"a\nb"`, "\x1b[2J": `"\x1b[2J"`, "\xff": `"\xff"`} {
+		if got := Quote(body); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -10,6 +10,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A Mount is the storage under a directory.
+type Mount struct {
+	FileSystem, Device, Options string
+	// SysDir is the whole disk's directory in /sys, or "".
+	SysDir string
+	// Volatile names what keeps a sync from making anything durable, if something is known to.
+	Volatile string
+}
+
+// Describe takes a directory that is absolute and has no symbolic links.
+func Describe(dir string) (Mount, error) {
+	m, err := mountOf(dir)
+	return Mount{FileSystem: m.FSType, Device: m.Source, Options: m.VFSOptions, SysDir: diskOf(m), Volatile: volatility(dir, maxLayers)}, err
+}
+
 // mountOf returns the mount that holds a path, which is absolute and has no symbolic links.
 // Where the kernel lists none, as in a chroot, the result is empty.
 func mountOf(path string) (found mountinfo.Info, err error) {

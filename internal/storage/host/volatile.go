@@ -1,3 +1,4 @@
+// Package host finds out whether the storage under a directory makes synced data durable.
 package host
 
 import (
@@ -20,6 +21,9 @@ import (
 
 // ErrVolatile means that a directory is on storage where a sync makes nothing durable.
 var ErrVolatile = errors.New("a sync makes nothing durable")
+
+// WriteThrough is the kernel's name for a device whose cache needs no flush.
+const WriteThrough = "write through"
 
 // maxLayers bounds the way down through overlays, loop devices and device mappers.
 const maxLayers = 8
@@ -85,7 +89,7 @@ func syncDisablingOption(options, writeCache string) string {
 		case "volatile", "fsync=volatile", "nostrictsync": // of overlays, and of SMB
 			return option
 		case "nobarrier", "barrier=0", "barrier=none":
-			if writeCache != writeThrough { // such a device is sent no flushes in any case
+			if writeCache != WriteThrough { // such a device is sent no flushes in any case
 				return option
 			}
 		}

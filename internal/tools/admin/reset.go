@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/tools/dump"
 )
 
 // A Target is where a reset puts a group: at the first message stored at or after this Unix time in milliseconds.
@@ -22,6 +25,29 @@ const (
 
 // At is the target for a time.
 func At(t time.Time) Target { return max(Target(t.UnixMilli()), First) }
+
+// ParseTarget reads first, last, a time, or how long before now.
+func ParseTarget(text string, now time.Time) (Target, error) {
+	switch text = strings.ToLower(strings.TrimSpace(text)); text {
+	case "first":
+		return First, nil
+	case "last":
+		return Last, nil
+	}
+	var at time.Time
+	span := strings.TrimSpace(strings.TrimSuffix(text, "ago"))
+	if days, err := strconv.ParseUint(strings.TrimSuffix(span, "d"), 10, 16); err == nil && strings.HasSuffix(span, "d") && days > 0 {
+		at = now.UTC().AddDate(0, 0, -int(days))
+	} else if ago, err := time.ParseDuration(span); err == nil && ago > 0 { // "0" is more likely meant as an offset
+		at = now.Add(-ago)
+	} else if at, err = dump.ParseTime(text); err != nil {
+		return 0, errors.New("give first, last, a time with its zone like 2026-01-31T09:00:00Z, or how long ago, like 90m or 3d")
+	}
+	if at.After(now) {
+		return 0, errors.New("that time is in the future; to skip all that is stored, give last")
+	}
+	return At(at), nil
+}
 
 // A Reset moves a group in every queue of a topic.
 type Reset struct {

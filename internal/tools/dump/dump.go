@@ -2,11 +2,20 @@
 package dump
 
 import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/record/inflate"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/segment"
 )
 
 // AnyQueue, as Filter.Queue, selects all queues.
@@ -29,6 +38,44 @@ func (f *Filter) Selects(r record.Record) bool {
 		r.StoreTime() >= f.From.UnixMilli() &&
 		(f.To.IsZero() || r.StoreTime() <= f.To.UnixMilli()) &&
 		(f.Key == "" || r.HasKey(f.Key))
+}
+
+// ParseTime reads a time with its zone, or Unix milliseconds.
+func ParseTime(text string) (time.Time, error) {
+	text = strings.ToUpper(strings.TrimSpace(text))
+	// A shorter number is more likely seconds, or a date, than a time before 1973.
+	if millis, err := strconv.ParseInt(text, 10, 64); err == nil && len(text) >= 12 {
+		return time.UnixMilli(millis), nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, errors.New("give a time with its zone, like 2026-01-31T09:00:00Z, or Unix milliseconds")
+	}
+	return t, nil
+}
+
+var errEnough = errors.New("wrote as many messages as were asked for")
+
+// Write writes the selected messages of the stopped store in dir, or the first count of them if that is above 0.
+// It returns the damage that it skipped.
+func Write(ctx context.Context, w io.Writer, dir string, filter Filter, count int, maxBody int64) ([]segment.Damage, error) {
+	out := bufio.NewWriter(w)
+	lines, written := json.NewEncoder(out), 0
+	lines.SetEscapeHTML(false)
+	damage, err := store.Walk(ctx, dir, store.Options{}, func(r record.Record) error {
+		if !filter.Selects(r) {
+			return nil
+		}
+		written++
+		if err := lines.Encode(Describe(r, maxBody)); err != nil || written != count {
+			return err
+		}
+		return errEnough
+	})
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return damage, errors.Join(err, out.Flush())
 }
 
 // A Message is one line of a dump. Its JSON form is part of the command's interface.

@@ -1,4 +1,6 @@
-package main
+// Package display writes what the commands show: tables, reports and progress.
+// Text that comes from a user or a server is escaped, so that it cannot forge a line.
+package display
 
 import (
 	"fmt"
@@ -14,17 +16,18 @@ import (
 
 const progressSteps = 1000
 
-// A progress is a bar on a terminal. Elsewhere, as in a log, it is a line for
+// A Progress is a bar on a terminal. Elsewhere, as in a log, it is a line for
 // each phase and each tenth of the job.
-type progress struct {
+type Progress struct {
 	out   io.Writer
 	bar   *progressbar.ProgressBar
 	doing string
 	step  int
 }
 
-func newProgress(out io.Writer) *progress {
-	p := &progress{out: out}
+// NewProgress returns a Progress that writes to out.
+func NewProgress(out io.Writer) *Progress {
+	p := &Progress{out: out}
 	if escaping, ok := out.(*escape.Writer); ok {
 		out = escaping.Unwrap() // the bar moves the cursor
 	}
@@ -36,8 +39,8 @@ func newProgress(out io.Writer) *progress {
 	return p
 }
 
-// show ignores errors: a job goes on when nobody can watch it.
-func (p *progress) show(doing string, fraction float64) {
+// Show reports what fraction of a phase is done. It ignores write errors, so that a job outlives its terminal.
+func (p *Progress) Show(doing string, fraction float64) {
 	doing = escape.Line(doing)
 	step := min(int(fraction*progressSteps), progressSteps-1)
 	switch tenth := progressSteps / 10; {
@@ -53,7 +56,8 @@ func (p *progress) show(doing string, fraction float64) {
 	p.doing, p.step = doing, step
 }
 
-func (p *progress) finish() {
+// Finish removes the bar.
+func (p *Progress) Finish() {
 	if p.bar != nil {
 		_ = p.bar.Finish()
 	}

@@ -1,54 +1,14 @@
-package main
+package scenarios
 
 import (
-	"bufio"
-	"cmp"
 	"fmt"
-	"io"
 	"net"
-	"os"
-	"regexp"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
-
-func TestServingGoesOnWhenNobodyReadsTheLog(t *testing.T) {
-	for _, fate := range []string{"blocked", "closed"} {
-		t.Run(fate, func(t *testing.T) {
-			log, stderr, err := os.Pipe()
-			must(t, err)
-			defer func() { _ = log.Close() }()
-			command := serveCommandOn(t.TempDir(), "--log-level", "debug")
-			command.Stderr = stderr
-			must(t, cmp.Or(command.Start(), stderr.Close()))
-			defer func() { _ = command.Process.Kill() }()
-			var ready []string
-			for lines := bufio.NewScanner(log); ready == nil && lines.Scan(); {
-				ready = regexp.MustCompile(`msg=ready broker=(\S+)`).FindStringSubmatch(lines.Text())
-			}
-			if fate == "closed" {
-				must(t, log.Close())
-			}
-			for range 1000 { // each is logged, and together they overfill a pipe
-				socket, err := net.Dial("tcp", ready[1])
-				must(t, err)
-				must(t, socket.SetDeadline(time.Now().Add(20*time.Second)))
-				_, err = io.WriteString(socket, "not a frame")
-				must(t, err)
-				_, err = io.ReadAll(socket)
-				must(t, cmp.Or(err, socket.Close()))
-			}
-			_, err = dial(t, ready[1]).Send(t.Context(), client.Queue{Topic: "t"}, nil, []byte("b"))
-			must(t, err)
-			must(t, command.Process.Signal(syscall.SIGTERM))
-			must(t, command.Wait())
-		})
-	}
-}
 
 // BenchmarkStuckConsumers times a healthy pull, and then SIGTERM, each just after 1,000 consumers have asked for
 // 4 MiB messages and stopped reading.
@@ -60,13 +20,13 @@ func BenchmarkStuckConsumers(b *testing.B) {
 	}{{"4GiB", 1, false}, {"4GiB", 100, false}, {"4GiB", 1, true}, {"128MiB", 1, false}, {"128MiB", 100, false}, {"128MiB", 1, true}} {
 		b.Run(fmt.Sprintf("%s,pulls=%d,cold=%t", c.memory, c.pulls, c.cold), func(b *testing.B) {
 			dir := b.TempDir()
-			broker := start(b, child.Command("uringmq", dir, "--memory", c.memory))
+			broker := start(b, child.Command(executable, dir, "--memory", c.memory))
 			conn, hoard := dial(b, broker.Broker), client.Queue{Topic: "hoard"}
 			_, err := conn.Send(b.Context(), hoard, nil, make([]byte, 4<<20))
 			must(b, err)
 			if c.cold {
 				must(b, broker.Stop())
-				broker = start(b, child.Command("uringmq", dir, "--memory", c.memory))
+				broker = start(b, child.Command(executable, dir, "--memory", c.memory))
 				conn = dial(b, broker.Broker)
 			}
 			pull := hoard.PullRequest(0, 1, "*", 0)

@@ -1,5 +1,5 @@
-// Package host finds out what a machine offers a store, and what to do about what it lacks.
-package host
+// Package doctor finds out what a machine offers a store, and what to do about what it lacks.
+package doctor
 
 import (
 	"cmp"
@@ -18,10 +18,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/uring"
 )
-
-const writeThrough = "write through"
 
 // Facts describe a host and one directory on it. Their JSON form is part of the
 // commands' interface. What could not be found out is left out.
@@ -61,7 +60,7 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	if f.Dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return f, err
 	}
-	mount, err := mountOf(f.Dir)
+	mount, err := host.Describe(f.Dir)
 	if err != nil {
 		return f, fmt.Errorf("find the file system of %s: %w", dir, err)
 	}
@@ -71,8 +70,8 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	if err := cmp.Or(unix.Uname(&system), unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked), unix.Statfs(dir, &space)); err != nil {
 		return f, err
 	}
-	f.FileSystem, f.Device, f.MountOptions = mount.FSType, mount.Source, mount.VFSOptions
-	f.FreeBytes, f.Volatile = disk.BlockBytes(&space, space.Bavail), volatility(f.Dir, maxLayers)
+	f.FileSystem, f.Device, f.MountOptions = mount.FileSystem, mount.Device, mount.Options
+	f.FreeBytes, f.Volatile = disk.BlockBytes(&space, space.Bavail), mount.Volatile
 	f.Kernel, f.CPUs = unix.ByteSliceToString(system.Release[:]), runtime.NumCPU()
 	if locked.Cur <= math.MaxInt64 {
 		f.LockedMemoryBytes = int64(locked.Cur)
@@ -84,7 +83,7 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	if err != nil {
 		f.UringError = err.Error()
 	}
-	f.readKernelFiles(os.DirFS("/"), strings.TrimPrefix(diskOf(mount), "/"))
+	f.readKernelFiles(os.DirFS("/"), strings.TrimPrefix(mount.SysDir, "/"))
 	f.Probe, err = probe(ctx, dir)
 	return f, err
 }

@@ -1,4 +1,5 @@
-package host
+// Package proc reads what a process uses of the host, and evicts files from the page cache.
+package proc
 
 import (
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Process is the id of a running one, whose use of the host can be read.
+// A Process is the id of a running process.
 type Process int
 
 // CPU is the processor time of all its threads so far.

@@ -1,4 +1,4 @@
-package host
+package doctor
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -104,7 +105,7 @@ func (f *Facts) storageFindings() []Finding {
 	}
 	cache, quickest := cmp.Or(f.WriteCache, "unknown"), quickestFlushedSync
 	switch {
-	case f.WriteCache == writeThrough:
+	case f.WriteCache == host.WriteThrough:
 		quickest = quickestProtectedSync
 	case f.FUA:
 		cache += ", with FUA"

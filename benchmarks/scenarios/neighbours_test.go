@@ -1,4 +1,4 @@
-package main
+package scenarios
 
 import (
 	"encoding/json"
@@ -33,7 +33,7 @@ func benchResult(b *testing.B, command *exec.Cmd) report.Result {
 // BenchmarkBadNeighbours gives the rate of senders beside each, over their rate alone just before.
 func BenchmarkBadNeighbours(b *testing.B) {
 	const rounds = 5
-	broker := start(b, child.Command("uringmq", b.TempDir()))
+	broker := start(b, child.Command(executable, b.TempDir()))
 	conn, hoard := dial(b, broker.Broker), client.Queue{Topic: "hoard"}
 	_, err := conn.Send(b.Context(), hoard, nil, make([]byte, 1<<20))
 	must(b, err)
@@ -42,7 +42,7 @@ func BenchmarkBadNeighbours(b *testing.B) {
 		pulls = hoard.PullRequest(0, 32, "*", 0).Encode(pulls)
 	}
 	rate := func() float64 {
-		return benchResult(b, exec.Command("uringmq", "bench", "--target", broker.Namesrv, "--duration", "2s", "--read-back=false", "--json", "-")).MessagesPerSec
+		return benchResult(b, exec.Command(executable, "bench", "--target", broker.Namesrv, "--duration", "2s", "--read-back=false", "--json", "-")).MessagesPerSec
 	}
 	for _, c := range []struct {
 		name        string
@@ -90,8 +90,8 @@ func newCgroup(b *testing.B, limit int64) string {
 func BenchmarkIn512MiB(b *testing.B) {
 	for name, load := range map[string]string{"sync-1024": "", "500-connections": "--producers 500 --inflight 64000 --batch 32 --consumers 8"} {
 		b.Run(name, func(b *testing.B) {
-			r := benchResult(b, exec.Command("sh", "-c", `echo $$ > "$0/cgroup.procs" && exec uringmq bench --dir "$1" --json - `+
-				"--layer broker --workload backlog --backlog 3GiB --duration 20s --max-disk 10GiB "+load, newCgroup(b, 512<<20), b.TempDir()))
+			r := benchResult(b, exec.Command("sh", "-c", `echo $$ > "$0/cgroup.procs" && exec "$2" bench --dir "$1" --json - `+
+				"--layer broker --workload backlog --backlog 3GiB --duration 20s --max-disk 10GiB "+load, newCgroup(b, 512<<20), b.TempDir(), executable))
 			b.ReportMetric(r.MessagesPerSec, "sent/s")
 			b.ReportMetric(r.ConsumedPerSec, "drained/s")
 			b.ReportMetric(float64(r.Errors), "refused")

@@ -1,4 +1,4 @@
-package main
+package scenarios
 
 import (
 	"os"
@@ -19,11 +19,11 @@ import (
 func BenchmarkCatchUp(b *testing.B) {
 	const rounds, replicaAddress = 5, "127.0.0.1:20912"
 	segments := []string{"--segment-size", "256MiB"}
-	master := start(b, child.Command("uringmq", b.TempDir(), append(segments, "--role", "async-master", "--replica-listen", replicaAddress)...))
+	master := start(b, child.Command(executable, b.TempDir(), append(segments, "--role", "async-master", "--replica-listen", replicaAddress)...))
 	load := func(flags string) report.Result {
 		path := filepath.Join(b.TempDir(), "json")
 		args := append(strings.Fields("bench --topic t --read-back=false "+flags), "--target", master.Namesrv, "--dir", b.TempDir(), "--json", path)
-		if output, err := exec.Command("uringmq", args...).CombinedOutput(); err != nil {
+		if output, err := exec.Command(executable, args...).CombinedOutput(); err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}
 		r, err := report.Read(path)
@@ -37,7 +37,7 @@ func BenchmarkCatchUp(b *testing.B) {
 	dir, err := os.MkdirTemp("/dev/shm", "uringmq-slave-") //nolint:usetesting // it must be in memory
 	must(b, err)
 	b.Cleanup(func() { must(b, os.RemoveAll(dir)) })
-	slave := start(b, child.Command("uringmq", dir, append(segments, "--role", "slave", "--broker-id", "1", "--master", replicaAddress)...))
+	slave := start(b, child.Command(executable, dir, append(segments, "--role", "slave", "--broker-id", "1", "--master", replicaAddress)...))
 	lag := func() float64 {
 		status, err := replica.AskStatus(b.Context(), nil, replicaAddress)
 		if must(b, err); len(status.Nodes) < 2 || status.Nodes[1].InSync {

@@ -1,4 +1,4 @@
-package main
+package scenarios
 
 import (
 	"bufio"
@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
@@ -68,8 +68,8 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 	}
 	withinAYear := func() int64 { return 3600 + rand.Int64N(365*86400) }
 	fill := func(dir, property, label string) {
-		broker := start(b, child.Command("uringmq", dir))
-		frames, peak, began := framesWith(property, withinAYear), host.Process(broker.Pid()).WatchMemory(), time.Now()
+		broker := start(b, child.Command(executable, dir))
+		frames, peak, began := framesWith(property, withinAYear), proc.Process(broker.Pid()).WatchMemory(), time.Now()
 		pour(b, broker.Broker, frames, count)
 		b.ReportMetric(count/time.Since(began).Seconds(), label+"/s")
 		b.ReportMetric(float64(peak()>>20), "MiB-taking-"+label)
@@ -80,9 +80,9 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 	fill(dir, record.PropertyDelaySeconds, "timers")
 
 	began := time.Now()
-	broker := start(b, child.Command("uringmq", dir))
+	broker := start(b, child.Command(executable, dir))
 	b.ReportMetric(time.Since(began).Seconds(), "s-to-restart")
-	conn, peak := dial(b, broker.Broker), host.Process(broker.Pid()).WatchMemory()
+	conn, peak := dial(b, broker.Broker), proc.Process(broker.Pid()).WatchMemory()
 	lateness(b, conn, "pending")
 	b.ReportMetric(float64(peak()>>20), "MiB-holding")
 
@@ -98,5 +98,5 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 }
 
 func BenchmarkTimerLateness(b *testing.B) {
-	lateness(b, dial(b, start(b, child.Command("uringmq", b.TempDir())).Broker), "idle")
+	lateness(b, dial(b, start(b, child.Command(executable, b.TempDir())).Broker), "idle")
 }

@@ -1,4 +1,4 @@
-package main
+package scenarios
 
 import (
 	"context"
@@ -13,39 +13,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/engine"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
-
-// The benchmarks here each measure one scenario once. Run them with -benchtime 1x.
-
-func init() {
-	programs["fill-and-die"] = func() { panic(fillAndDie(os.Args[1], os.Args[2])) }
-	programs["uringmq-with-1024-files"] = func() {
-		if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}); err != nil {
-			panic(err)
-		}
-		main()
-	}
-}
 
 // fillAndDie writes 1 KiB messages with keys to 10,000 queues until the log has a size, and kills itself.
 func fillAndDie(dir, size string) error {
 	ctx := context.Background()
-	goal, sizeErr := parseSize[int64](size)
+	goal, sizeErr := humanize.ParseBytes(size)
 	s, err := engine.Open(dir, engine.Options{})
 	if err := errors.Join(err, sizeErr); err != nil {
 		return err
 	}
 	topic, err := s.CreateTopic(ctx, "t", 10_000)
 	body := make([]byte, 1024)
-	for n := 0; err == nil && (n%1000 > 0 || s.Stats().LogBytes < goal); n++ {
+	for n := 0; err == nil && (n%1000 > 0 || s.Stats().LogBytes < int64(goal)); n++ {
 		q, _ := topic.Queue(n % topic.Queues())
 		_, err = q.Submit(ctx, engine.Message{Body: body, Keys: []string{strconv.Itoa(n)}})
 	}
@@ -59,13 +47,15 @@ func BenchmarkRestartAfterKill(b *testing.B) {
 	dir := b.TempDir()
 	for _, size := range []string{"1GB", "5GB", "10GB", "10.2GB"} {
 		b.Run(size, func(b *testing.B) {
-			if output, _ := exec.Command("fill-and-die", dir, size).CombinedOutput(); len(output) > 0 {
+			self, err := os.Executable()
+			must(b, err)
+			if output, _ := exec.Command(self, fillArgument, dir, size).CombinedOutput(); len(output) > 0 {
 				b.Fatalf("%s", output)
 			}
-			must(b, host.Evict(dir))
+			must(b, proc.Evict(dir))
 			began := time.Now()
-			broker := start(b, child.Command("uringmq", dir))
-			_, err := dial(b, broker.Broker).Send(b.Context(), client.Queue{Topic: "t", ID: 9999}, nil, []byte("b"))
+			broker := start(b, child.Command(executable, dir))
+			_, err = dial(b, broker.Broker).Send(b.Context(), client.Queue{Topic: "t", ID: 9999}, nil, []byte("b"))
 			must(b, err)
 			b.ReportMetric(time.Since(began).Seconds(), "s-to-first-ack")
 			var replayed float64
@@ -79,8 +69,11 @@ func BenchmarkRestartAfterKill(b *testing.B) {
 
 func BenchmarkManyQueues(b *testing.B) {
 	const topics, queuesEach, rounds, workers = 10_000, 10, 20, 256
-	broker := start(b, child.Command("uringmq-with-1024-files", b.TempDir()))
-	ctx, conn, peakMemory := b.Context(), dial(b, broker.Broker), host.Process(broker.Pid()).WatchMemory()
+	serve := child.Command(executable, b.TempDir())
+	limited := exec.Command("sh", append([]string{"-c", `ulimit -n 1024 && exec "$0" "$@"`}, serve.Args...)...)
+	limited.Env = serve.Env
+	broker := start(b, limited)
+	ctx, conn, peakMemory := b.Context(), dial(b, broker.Broker), proc.Process(broker.Pid()).WatchMemory()
 	var creations [topics]time.Duration
 	for i := range creations {
 		began := time.Now()
@@ -127,8 +120,8 @@ func BenchmarkManyQueues(b *testing.B) {
 // BenchmarkTopicsUpToTheMemory sends to new topics until one is refused, and then leaves the broker idle.
 func BenchmarkTopicsUpToTheMemory(b *testing.B) {
 	const most, idle = 96_000, 5 * time.Second
-	broker := start(b, child.Command("uringmq", b.TempDir(), "--memory", "512MiB"))
-	process, conn := host.Process(broker.Pid()), dial(b, broker.Broker)
+	broker := start(b, child.Command(executable, b.TempDir(), "--memory", "512MiB"))
+	process, conn := proc.Process(broker.Pid()), dial(b, broker.Broker)
 	peakMemory, topics := process.WatchMemory(), 0
 	for ; topics < most; topics++ {
 		_, err := conn.Send(b.Context(), client.Queue{Topic: "t" + strconv.Itoa(topics)}, nil, []byte("b"))
@@ -149,7 +142,7 @@ func BenchmarkTopicsUpToTheMemory(b *testing.B) {
 
 func BenchmarkStart(b *testing.B) {
 	for b.Loop() {
-		broker := start(b, child.Command("uringmq", b.TempDir()))
+		broker := start(b, child.Command(executable, b.TempDir()))
 		b.StopTimer()
 		must(b, broker.Stop())
 		b.StartTimer()
