@@ -92,9 +92,9 @@ type Case struct {
 	Rate float64
 	// Backlog is how much is stored before a workload that reads it.
 	Backlog int64
-	// reused has the log written through once before the run.
+	// reused means that the whole log is written once before the run, so that its segments are recycled ones.
 	reused bool
-	// compressible has JSON bodies in the place of random ones.
+	// compressible replaces random bodies with JSON ones.
 	compressible bool
 }
 
@@ -120,7 +120,7 @@ type Config struct {
 	ReadBack bool
 	// Executable is the uringmq program, whose serve command is the broker.
 	Executable string
-	// Progress hears what is being done, and how much of the whole run is over.
+	// Progress is told what is being done, and how much of the whole run is over.
 	Progress func(doing string, fraction float64)
 }
 
@@ -160,7 +160,8 @@ func (c *Case) complete() error {
 	if c.Producers == 0 && overWire {
 		c.Producers = max(min(connections, requests), (requests+load.MaxWindow-1)/load.MaxWindow)
 	}
-	switch c.Producers = max(c.Producers, 1); {
+	c.Producers = max(c.Producers, 1)
+	switch {
 	case c.InFlight%c.Batch != 0:
 		return fmt.Errorf("--inflight counts messages, so %d must be a multiple of the batch of %d", c.InFlight, c.Batch)
 	case requests < c.Producers:

@@ -30,7 +30,7 @@ type deviceWriter struct {
 	writes, syncs int64
 }
 
-func (t *trial) device(ctx context.Context) (result report.Result, err error) {
+func measureDevice(ctx context.Context, t *trial) (result report.Result, err error) {
 	if err := os.Mkdir(t.dir, 0o750); err != nil {
 		return result, err
 	}
@@ -60,7 +60,7 @@ func (t *trial) device(ctx context.Context) (result report.Result, err error) {
 		err = w.fillFiles(ctx)
 	}
 	if err == nil && t.Warmup > 0 {
-		t.show("warming up", 0)
+		t.progress.show("warming up", 0)
 		_, err = w.writeFor(ctx, t.Warmup, maxWrites/4)
 	}
 	if err == nil {
@@ -74,8 +74,8 @@ func (t *trial) device(ctx context.Context) (result report.Result, err error) {
 
 func (w *deviceWriter) perFile() int64 { return segmentSize / int64(len(w.block)) }
 
-// place returns the file and the position of the nth write.
-func (w *deviceWriter) place(n int64) (string, int64) {
+// locate returns the file and the position of the nth write.
+func (w *deviceWriter) locate(n int64) (string, int64) {
 	return filepath.Join(w.dir, disk.NumberedName(n/w.perFile()%w.files)), n % w.perFile() * int64(len(w.block))
 }
 
@@ -87,7 +87,7 @@ func (w *deviceWriter) number(n int64) {
 
 // fillFiles writes each file once, in large writes.
 func (w *deviceWriter) fillFiles(ctx context.Context) error {
-	w.show("writing the files through", 0)
+	w.progress.show("writing the files through", 0)
 	filler := &deviceWriter{trial: w.trial, disk: w.disk, block: disk.Aligned(flush.FullBatch), files: math.MaxInt64}
 	copy(filler.block, load.RandomBodies(flush.FullBatch, w.Seed)[0])
 	_, err := filler.writeFor(ctx, maxDuration, w.files*filler.perFile())
@@ -95,13 +95,13 @@ func (w *deviceWriter) fillFiles(ctx context.Context) error {
 }
 
 func (w *deviceWriter) timed(ctx context.Context, maxWrites int64) (report.Result, error) {
-	defer w.showing("measuring", w.Duration)()
+	defer w.progress.showTimed("measuring", w.Duration)()
 	writes, syncs := w.writes, w.syncs
 	before, beforeErr := self.CPU()
-	tally, err := w.writeFor(ctx, w.Duration, maxWrites)
+	summary, err := w.writeFor(ctx, w.Duration, maxWrites)
 	after, afterErr := self.CPU()
 	used := usage{syncs: w.syncs - syncs, logBytes: (w.writes - writes) * int64(len(w.block)), cpu: after - before}
-	result := newResult(w.settings(string(w.disk.Backend())), tally, used)
+	result := newResult(w.settings(string(w.disk.Backend())), summary, used)
 	if w.writes >= maxWrites {
 		result.Notes = append(result.Notes, endedEarly)
 	}
@@ -109,11 +109,11 @@ func (w *deviceWriter) timed(ctx context.Context, maxWrites int64) (report.Resul
 }
 
 // writeFor makes at least one write, and goes on until the time is up or there have been maxWrites in all.
-func (w *deviceWriter) writeFor(ctx context.Context, duration time.Duration, maxWrites int64) (_ load.Tally, err error) {
+func (w *deviceWriter) writeFor(ctx context.Context, duration time.Duration, maxWrites int64) (_ load.Summary, err error) {
 	began, meter := time.Now(), load.NewMeter(duration)
 	more := func() bool { return w.writes < maxWrites && time.Since(began) < duration && ctx.Err() == nil }
 	for first := true; err == nil && (first || more()); first = false {
-		path, position := w.place(w.writes)
+		path, position := w.locate(w.writes)
 		mode := disk.Writable
 		if position == 0 && w.files == math.MaxInt64 {
 			mode = disk.Create
@@ -130,7 +130,7 @@ func (w *deviceWriter) writeFor(ctx context.Context, duration time.Duration, max
 
 func (w *deviceWriter) writeFile(f disk.File, meter *load.Meter, more func() bool) error {
 	for synced, last := time.Now(), false; !last; {
-		_, position := w.place(w.writes)
+		_, position := w.locate(w.writes)
 		write := disk.Op{Kind: disk.Write, File: f, Buf: w.block, Offset: position}
 		if w.Flush.Durable() {
 			write.Kind = disk.WriteDurable
@@ -161,14 +161,15 @@ func (w *deviceWriter) readBack(ctx context.Context) (checked, lost int64, err e
 		first = max(w.writes-w.files*w.perFile(), 0)
 	}
 	for n := first; n < w.writes && ctx.Err() == nil; n++ {
-		path, position := w.place(n)
+		path, position := w.locate(n)
 		if err := w.disk.ReadBatch(path, []disk.Op{{Buf: read, Offset: position}}); err != nil {
 			return 0, 0, err
 		}
-		if w.number(n); !bytes.Equal(read, w.block) {
+		w.number(n)
+		if !bytes.Equal(read, w.block) {
 			lost += w.perWrite
 		}
-		w.showReading(float64(n-first) / float64(w.writes-first))
+		w.progress.showReading(float64(n-first) / float64(w.writes-first))
 	}
 	return (w.writes - first) * w.perWrite, lost, ctx.Err()
 }

@@ -1,35 +1,46 @@
 package benchmarks
 
-import "time"
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/uringmq/uringmq/internal/storage/wait"
+)
 
 // timedShare is the part of a trial's progress that is its timed phase; the rest is reading back.
 const timedShare = 0.7
 
-// showing reports progress by the clock until the returned function is called.
-func (t *trial) showing(doing string, duration time.Duration) (stop func()) {
-	began, done, stopped := time.Now(), make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			t.show(doing, timedShare*min(1, time.Since(began).Seconds()/duration.Seconds()))
-			select {
-			case <-done:
-				return
-			case <-time.After(200 * time.Millisecond):
-			}
+// A progress turns the phases of each trial into a fraction of the whole run.
+type progress struct {
+	report func(doing string, fraction float64)
+	// done counts the trials that are over, of total.
+	done, total int
+	// layer is that of the current trial.
+	layer Layer
+	// stage, if set, is shown in place of layer and phase. A sweep has too many trials to name each.
+	stage string
+}
+
+// showTimed reports progress by the clock until the returned function is called.
+func (p *progress) showTimed(doing string, duration time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	began := time.Now()
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		for err := error(nil); err == nil; err = wait.Sleep(ctx, 200*time.Millisecond) {
+			p.show(doing, timedShare*min(1, time.Since(began).Seconds()/duration.Seconds()))
 		}
-	}()
+	})
 	return func() {
-		close(done)
-		<-stopped
+		cancel()
+		showing.Wait()
 	}
 }
 
-func (t *trial) showReading(done float64) { t.show("reading back", timedShare+(1-timedShare)*done) }
+func (p *progress) showReading(done float64) { p.show("reading back", timedShare+(1-timedShare)*done) }
 
-func (t *trial) show(doing string, fraction float64) {
-	if doing = string(t.Layer) + ": " + doing; t.stage != "" {
-		doing = t.stage
-	}
-	t.Progress(doing, (float64(t.done)+min(fraction, 1))/float64(t.total))
+func (p *progress) show(doing string, fraction float64) {
+	p.report(cmp.Or(p.stage, string(p.layer)+": "+doing), (float64(p.done)+min(fraction, 1))/float64(p.total))
 }

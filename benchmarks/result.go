@@ -23,7 +23,7 @@ func (u usage) minus(before usage) usage {
 	return u
 }
 
-func newResult(settings report.Settings, t load.Tally, used usage) report.Result {
+func newResult(settings report.Settings, t load.Summary, used usage) report.Result {
 	seconds, messages := t.Elapsed.Seconds(), float64(t.Messages)
 	microsEach := func(d time.Duration) float64 { return 1e6 * d.Seconds() / messages }
 	r := report.Result{
@@ -37,7 +37,7 @@ func newResult(settings report.Settings, t load.Tally, used usage) report.Result
 		r.MessagesPerSync = messages / float64(used.syncs)
 	}
 	if t.Errors > 0 {
-		r.Notes = append(r.Notes, fmt.Sprint("some sends were refused, the first with: ", t.FirstError))
+		r.Notes = append(r.Notes, fmt.Sprint("some sends were rejected, the first with: ", t.FirstError))
 	}
 	if t.Unsent > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("it fell behind the rate; %d messages were never sent, and count with the time that they had waited", t.Unsent))

@@ -23,12 +23,10 @@ type run struct {
 	report report.Report
 	work   string
 	// budget is the disk that one trial may use.
-	budget int64
-	// done counts the trials that are over, of total.
-	done, total int
-	// A sweep has so many trials that its progress names only its stage.
+	budget   int64
+	progress progress
+	// sweeping is set in a comparison of flush policies.
 	sweeping bool
-	stage    string
 }
 
 // A plan is a case, and how often to measure it.
@@ -44,7 +42,8 @@ type plan struct {
 func Run(ctx context.Context, config Config, base Case, layers []Layer, inFlight []int, rates []float64) (*report.Report, error) {
 	if config.Target != "" {
 		layers = []Layer{remote}
-	} else if base.Rate = slices.Max(rates); len(layers) == 0 {
+	} else if len(layers) == 0 {
+		base.Rate = slices.Max(rates)
 		layers = slices.DeleteFunc(slices.Clone(Layers), func(l Layer) bool { return l == Device && !base.fitsDevice() })
 	}
 	var plans []plan
@@ -55,7 +54,7 @@ func Run(ctx context.Context, config Config, base Case, layers []Layer, inFlight
 			}
 		}
 	}
-	r := &run{Config: config}
+	r := &run{Config: config, progress: progress{report: config.Progress}}
 	err := r.within(ctx, func() error { return r.measure(ctx, plans) })
 	results := r.report.Results
 	for i := range results {
@@ -84,7 +83,8 @@ func (r *run) within(ctx context.Context, job func() error) (err error) {
 		return err
 	}
 	r.report.Host.Dir = filepath.Dir(r.report.Host.Dir)
-	if r.budget = r.MaxDisk; r.Target == "" {
+	r.budget = r.MaxDisk
+	if r.Target == "" {
 		r.budget = min(r.MaxDisk, r.report.Host.FreeBytes/2)
 	}
 	return job()
@@ -97,7 +97,7 @@ func (r *run) measure(ctx context.Context, plans []plan) (err error) {
 		if _, err := r.newTrial(plans[i].Case); err != nil {
 			return err
 		}
-		r.total += plans[i].repeats
+		r.progress.total += plans[i].repeats
 	}
 	defer func() {
 		for _, p := range plans {
@@ -122,7 +122,7 @@ func (r *run) measureOnce(ctx context.Context, p *plan) error {
 	var result report.Result
 	err := r.try(p.Case, func(t *trial) (err error) {
 		if t.Layer == Device {
-			result, err = t.device(ctx)
+			result, err = measureDevice(ctx, t)
 		} else {
 			result, err = t.measure(ctx)
 		}
@@ -131,7 +131,8 @@ func (r *run) measureOnce(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	if p.runs = append(p.runs, result); result.Lost > 0 {
+	p.runs = append(p.runs, result)
+	if result.Lost > 0 {
 		return fmt.Errorf("the %s layer lost %d of %d acknowledged messages", p.Layer, result.Lost, result.Checked)
 	}
 	return nil
@@ -141,10 +142,12 @@ func (r *run) measureOnce(ctx context.Context, p *plan) error {
 func (r *run) try(c Case, job func(*trial) error) error {
 	t, err := r.newTrial(c)
 	if err == nil {
+		r.progress.layer = c.Layer
 		t.makeBodies()
 		err = errors.Join(job(t), os.RemoveAll(t.dir))
 	}
-	if r.done++; err != nil {
+	r.progress.done++
+	if err != nil {
 		return fmt.Errorf("the %s layer: %w", c.Layer, err)
 	}
 	return nil

@@ -1,8 +1,8 @@
 package benchmarks
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"runtime/debug"
@@ -12,6 +12,9 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/engine"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
@@ -23,6 +26,8 @@ var self = proc.Process(os.Getpid())
 type subject struct {
 	load.Target
 	topic string
+	// address is empty for an engine.
+	address string
 	// process is 0 if it is unknown.
 	process proc.Process
 	// counters returns the part of the usage that the store itself counts.
@@ -41,22 +46,35 @@ func (s *subject) usage(ctx context.Context) (u usage, err error) {
 	return u, err
 }
 
-func (t *trial) start(ctx context.Context) (*subject, error) {
-	switch t.Layer {
+// A launcher starts the subject of one trial, as often as the trial restarts it.
+type launcher struct {
+	config  *Config
+	layer   Layer
+	dir     string
+	queues  int
+	options store.Options
+}
+
+func (t *trial) launcher() launcher {
+	return launcher{config: &t.Config, layer: t.Layer, dir: t.dir, queues: t.Queues, options: t.options()}
+}
+
+func (l launcher) start(ctx context.Context) (*subject, error) {
+	switch l.layer {
 	case Engine:
-		return t.openEngine(ctx, topicName)
+		return l.openEngine(ctx, topicName)
 	case Broker:
-		s, _, err := t.startBroker(ctx)
+		s, _, err := l.startBroker(ctx)
 		return s, err
 	default:
-		return t.findTarget(ctx)
+		return l.findTarget(ctx)
 	}
 }
 
-func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) {
+func (l launcher) openEngine(ctx context.Context, topic string) (*subject, error) {
 	debug.FreeOSMemory() // so that earlier trials do not count in this one's memory
-	o := t.options()
-	s, err := engine.Open(t.dir, engine.Options{
+	o := l.options
+	s, err := engine.Open(l.dir, engine.Options{
 		Flush: engine.FlushMode(o.Flush), FlushInterval: o.FlushInterval, CommitWait: o.CommitWait,
 		IO: engine.Backend(o.IO), Compression: engine.Compression(o.Compression), SegmentSize: o.SegmentSize, RetentionSize: o.RetentionSize,
 		AllowVolatile: true, // the report says so
@@ -65,7 +83,7 @@ func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) 
 	if err != nil {
 		return nil, err
 	}
-	target, err := load.Engine(ctx, s, topic, t.Queues)
+	target, err := load.Engine(ctx, s, topic, l.queues)
 	return &subject{Target: target, topic: topic, process: self, stop: s.Close, counters: func(context.Context) (usage, error) {
 		stats := s.Stats()
 		return usage{backend: string(stats.Backend), syncs: stats.Syncs, logBytes: stats.BytesWritten, peakUnsynced: stats.PeakUnsyncedBytes}, nil
@@ -73,62 +91,41 @@ func (t *trial) openEngine(ctx context.Context, topic string) (*subject, error) 
 }
 
 // startBroker runs `uringmq serve` as a process of its own.
-func (t *trial) startBroker(ctx context.Context) (*subject, *child.Process, error) {
-	o := t.options()
-	process, err := child.Start(ctx, child.Command(t.Executable, t.dir,
+func (l launcher) startBroker(ctx context.Context) (*subject, *child.Process, error) {
+	o := l.options
+	process, err := child.Start(ctx, child.Command(l.config.Executable, l.dir,
 		"--flush", string(o.Flush), "--flush-interval", o.FlushInterval.String(), "--commit-wait", o.CommitWait.String(), "--io", string(o.IO),
 		"--compress", string(o.Compression), "--segment-size", strconv.FormatInt(o.SegmentSize, 10), "--retention-size", strconv.FormatInt(o.RetentionSize, 10)))
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := t.brokerAt(ctx, process.Broker, topicName, process.Stop)
+	s, err := l.brokerAt(ctx, process.Broker, topicName, process.Stop)
 	s.process = proc.Process(process.Pid())
 	return s, process, err
 }
 
 // brokerAt makes the topic. Even with an error it returns a subject, which can be stopped.
-func (t *trial) brokerAt(ctx context.Context, address, topic string, stop func() error) (*subject, error) {
-	s := &subject{Target: load.Broker(t.Identity, address, topic), topic: topic, stop: stop, counters: func(ctx context.Context) (usage, error) {
-		return t.brokerCounters(ctx, address)
-	}}
-	return s, t.withConn(ctx, address, func(conn *client.Conn) error { return conn.CreateTopic(ctx, topic, t.Queues) })
+func (l launcher) brokerAt(ctx context.Context, address, topic string, stop func() error) (*subject, error) {
+	broker := server{l.config.Identity, address}
+	s := &subject{Target: load.Broker(broker.id, address, topic), topic: topic, address: address, stop: stop, counters: broker.counters}
+	return s, broker.withConn(ctx, func(conn *client.Conn) error { return conn.CreateTopic(ctx, topic, l.queues) })
 }
 
-func (t *trial) withConn(ctx context.Context, address string, use func(*client.Conn) error) error {
-	conn, err := client.DialAs(ctx, t.Identity, address)
-	if err != nil {
-		return err
+// startOn runs a broker in this process, on a simulated device.
+func (l launcher) startOn(ctx context.Context, device *simdisk.Device) (*subject, error) {
+	config, ready, ended := node.OnFreePorts("/", l.options), make(chan node.Addresses, 1), make(chan error, 1)
+	config.Ready = func(at node.Addresses) { ready <- at }
+	config.Store.Disk, config.Store.SegmentSize = device.Boot().Disk(), simulatedSegmentSize
+	serving, stop := context.WithCancel(ctx)
+	go func() { ended <- node.Run(serving, config) }()
+	select {
+	case at := <-ready:
+		return l.brokerAt(ctx, at.Broker.String(), topicName, func() error {
+			stop()
+			return <-ended
+		})
+	case err := <-ended:
+		stop()
+		return nil, cmp.Or(err, ctx.Err())
 	}
-	defer conn.Close()
-	return use(conn)
-}
-
-func (t *trial) brokerCounters(ctx context.Context, address string) (u usage, err error) {
-	err = t.withConn(ctx, address, func(conn *client.Conn) error {
-		info, err := conn.RuntimeInfo(ctx)
-		number := func(name string) int64 {
-			n, _ := strconv.ParseInt(info[name], 10, 64) // only uringmq has these
-			return n
-		}
-		u = usage{
-			backend: info["uringmqBackend"], syncs: number("uringmqSyncs"),
-			logBytes: number("uringmqBytesWritten"), peakUnsynced: number("uringmqPeakUnsyncedBytes"),
-		}
-		return err
-	})
-	return u, err
-}
-
-// writeThrough fills the log until the segments ahead of the writer are expired ones.
-func (t *trial) writeThrough(ctx context.Context) (err error) {
-	const size = 1 << 20
-	t.show("writing the log through", 0)
-	filler := &trial{run: t.run, dir: t.dir, bodies: load.RandomBodies(size, t.Seed), Case: Case{
-		IO: t.IO, Compression: t.Compression, reused: true, Queues: 1, Batch: 1, Producers: 1, InFlight: 16,
-	}}
-	defer func() { err = errors.Join(err, filler.end()) }()
-	if err = filler.begin(ctx, func(ctx context.Context) (*subject, error) { return filler.openEngine(ctx, "filler") }); err == nil {
-		_, err = filler.generator.Send(ctx, filler.subject, load.Limits{Duration: maxDuration, Messages: (reusedSegments + 1) * segmentSize / size})
-	}
-	return err
 }

@@ -94,7 +94,7 @@ func countTrue(conditions ...bool) int {
 	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
 }
 
-// checkBackends opens each, so that none fails minutes into the run.
+// checkBackends opens each backend, so that none fails minutes into the run.
 func (s *Sweep) checkBackends(dir string) error {
 	named := len(s.Backends) > 0
 	if !named {
@@ -117,7 +117,7 @@ func (s *Sweep) checkBackends(dir string) error {
 // CompareFlush times the policies, and then crashes a broker twice under each.
 // If one lost what it promises to keep, it returns the report and an error.
 func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, error) {
-	r := &run{Config: config, sweeping: true, stage: "timing the policies"}
+	r := &run{Config: config, sweeping: true, progress: progress{report: config.Progress, stage: "timing the policies"}}
 	if len(config.Payload.Lines) > 0 {
 		s.Sizes = s.Sizes[:1]
 	}
@@ -126,11 +126,11 @@ func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, 
 			return err
 		}
 		policies, durable, unsafe := s.policies()
-		r.total = 2 * len(policies)
+		r.progress.total = 2 * len(policies)
 		if err := r.measure(ctx, s.plans(r.Repeats, r.Payload.Name == RandomPayload)); err != nil {
 			return err
 		}
-		r.stage = "crashing each policy"
+		r.progress.stage = "crashing each policy"
 		c := s.base()
 		c.Layer = Broker
 		var broken error
@@ -139,7 +139,8 @@ func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, 
 			if err != nil {
 				return err
 			}
-			if r.report.Policies = append(r.report.Policies, p); p.Kill.Lost > 0 && c.Flush != flush.Memory || p.PowerCut.Lost > 0 && c.Flush.Durable() {
+			r.report.Policies = append(r.report.Policies, p)
+			if p.Kill.Lost > 0 && c.Flush != flush.Memory || p.PowerCut.Lost > 0 && c.Flush.Durable() {
 				broken = fmt.Errorf("the policy %s lost messages that it promises to keep", p.Name)
 			}
 		}
@@ -157,12 +158,12 @@ func (r *run) crash(ctx context.Context, c Case) (p report.Policy, err error) {
 		}
 	}
 	err = r.try(c, func(t *trial) (err error) {
-		p.Kill, err = t.kill(ctx)
+		p.Kill, err = killUnderLoad(ctx, t)
 		return err
 	})
 	if err == nil {
 		err = r.try(c, func(t *trial) (err error) {
-			p.PowerCut, err = t.cutPower(ctx)
+			p.PowerCut, err = cutPowerUnderLoad(ctx, t)
 			return err
 		})
 	}

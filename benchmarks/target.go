@@ -5,42 +5,28 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/proc"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/tools/admin"
 )
 
-// findTarget takes the name server's first master. A topic that it had to name itself, it deletes at the end.
-func (t *trial) findTarget(ctx context.Context) (*subject, error) {
-	cluster, err := admin.Open(ctx, t.Identity, t.Target, func(string) {}) // one master is enough
+// findTarget takes the name server's first master. If the user named no topic, the subject's stop deletes the one that it made.
+func (l launcher) findTarget(ctx context.Context) (*subject, error) {
+	cluster, err := admin.Open(ctx, l.config.Identity, l.config.Target, func(string) {}) // one master is enough
 	if err != nil {
 		return nil, err
 	}
 	address := cluster.FirstMaster()
 	cluster.Close()
-	t.report.Target = "The broker at " + address
-	topic := cmp.Or(t.Topic, "uringmq-bench-"+rand.Text()[:8])
-	s, err := t.brokerAt(ctx, address, topic, func() error {
-		if t.Topic != "" {
+	topic := cmp.Or(l.config.Topic, "uringmq-bench-"+rand.Text()[:8])
+	s, err := l.brokerAt(ctx, address, topic, func() error {
+		if l.config.Topic != "" {
 			return nil
 		}
 		ctx := context.WithoutCancel(ctx)
-		return errors.Join(t.deleteTopic(ctx, address, wire.DeleteTopic, topic), t.deleteTopic(ctx, t.Target, wire.DeleteRoute, topic))
+		return errors.Join(server{l.config.Identity, address}.deleteTopic(ctx, wire.DeleteTopic, topic), server{l.config.Identity, l.config.Target}.deleteTopic(ctx, wire.DeleteRoute, topic))
 	})
-	s.process = proc.Process(t.TargetPid)
+	s.process = proc.Process(l.config.TargetPid)
 	return s, err
-}
-
-func (t *trial) deleteTopic(ctx context.Context, address string, code int, topic string) error {
-	err := t.withConn(ctx, address, func(conn *client.Conn) error {
-		_, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: code}, Fields: client.Fields{"topic": topic}})
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("the topic %s is left behind: %w", topic, err)
-	}
-	return nil
 }

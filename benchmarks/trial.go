@@ -64,8 +64,9 @@ func (r *run) newTrial(c Case) (*trial, error) {
 	}
 	fixed := int64(spareSegments*segmentSize + c.Queues*queueOverhead)
 	need := fixed + c.Backlog + max(segmentSize, 2*int64(c.InFlight)*t.storedSize)
-	if t.maxMessages = (r.budget - fixed) / t.storedSize; c.reused {
-		// The views of a message can take half as much as a small one does in the log.
+	t.maxMessages = (r.budget - fixed) / t.storedSize
+	if c.reused {
+		// A small message's queue and index entries can take half as much as its record.
 		need, t.maxMessages = fixed+reusedSegments*segmentSize*3/2, math.MaxInt64
 	}
 	switch {
@@ -86,8 +87,9 @@ func (t *trial) payload() string {
 }
 
 func (t *trial) makeBodies() {
-	switch t.bodies = t.Payload.Lines; {
-	case len(t.bodies) > 0:
+	switch {
+	case len(t.Payload.Lines) > 0:
+		t.bodies = t.Payload.Lines
 	case t.payload() == JSONPayload:
 		t.bodies = load.JSONBodies(t.Size, t.Seed)
 	default:
@@ -136,7 +138,7 @@ func (t *trial) restart(ctx context.Context) (err error) {
 		err = proc.Evict(t.dir)
 	}
 	if err == nil {
-		t.subject, err = t.start(ctx)
+		t.subject, err = t.launcher().start(ctx)
 	}
 	return err
 }
@@ -148,8 +150,11 @@ func (t *trial) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := t.begin(ctx, t.start); err != nil {
+	if err := t.begin(ctx, t.launcher().start); err != nil {
 		return err
+	}
+	if t.Layer == remote {
+		t.report.Target = "The broker at " + t.subject.address
 	}
 	if t.Backlog > 0 {
 		if err := t.fill(ctx); err != nil {
@@ -162,7 +167,7 @@ func (t *trial) prepare(ctx context.Context) error {
 	if t.Warmup == 0 {
 		return nil
 	}
-	t.show("warming up", 0)
+	t.progress.show("warming up", 0)
 	_, _, err := t.work(ctx, t.Warmup, t.maxMessages/4)
 	return err
 }
@@ -181,7 +186,7 @@ func (t *trial) measure(ctx context.Context) (result report.Result, err error) {
 		}
 	}
 	result.Checked = t.generator.Acknowledged()
-	result.Lost, err = t.generator.ReadBack(ctx, t.subject, t.reused, t.showReading)
+	result.Lost, err = t.generator.ReadBack(ctx, t.subject, t.reused, t.progress.showReading)
 	return result, err
 }
 
@@ -194,7 +199,7 @@ func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
 	quota := t.maxMessages - t.generator.Acknowledged()
 	// A shorter run would end, and sync, before the policy has had to.
 	duration := max(t.Duration, t.minDuration())
-	stopShowing, peakMemory := t.showing("measuring", duration), t.subject.process.WatchMemory()
+	stopShowing, peakMemory := t.progress.showTimed("measuring", duration), t.subject.process.WatchMemory()
 	main, read, err := t.work(ctx, duration, quota)
 	stopShowing()
 	memory := peakMemory()
@@ -206,7 +211,8 @@ func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
 	}
 
 	result = newResult(t.settings(after.backend), main, after.minus(before))
-	if result.PeakMemoryBytes = memory; read.Messages > 0 {
+	result.PeakMemoryBytes = memory
+	if read.Messages > 0 {
 		result.ConsumedPerSec, result.ReadLatency = read.PerSecond(), read.Latency
 	}
 	if t.Workload.traits().readsOnly {

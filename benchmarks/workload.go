@@ -46,7 +46,7 @@ func (w Workload) traits() traits {
 
 // fill stores the backlog, as fast as the subject takes it.
 func (t *trial) fill(ctx context.Context) (err error) {
-	t.show("storing a backlog", 0)
+	t.progress.show("storing a backlog", 0)
 	if _, err := t.generator.Send(ctx, t.subject, load.Limits{Duration: maxDuration, Messages: t.Backlog / t.storedSize}); err != nil {
 		return err
 	}
@@ -54,8 +54,22 @@ func (t *trial) fill(ctx context.Context) (err error) {
 	return err
 }
 
+// writeThrough fills the log until the segments ahead of the writer are expired ones.
+func (t *trial) writeThrough(ctx context.Context) (err error) {
+	const size = 1 << 20
+	t.progress.show("writing the log through", 0)
+	filler := &trial{run: t.run, dir: t.dir, bodies: load.RandomBodies(size, t.Seed), Case: Case{
+		IO: t.IO, Compression: t.Compression, reused: true, Queues: 1, Batch: 1, Producers: 1, InFlight: 16,
+	}}
+	defer func() { err = errors.Join(err, filler.end()) }()
+	if err = filler.begin(ctx, func(ctx context.Context) (*subject, error) { return filler.launcher().openEngine(ctx, "filler") }); err == nil {
+		_, err = filler.generator.Send(ctx, filler.subject, load.Limits{Duration: maxDuration, Messages: (reusedSegments + 1) * segmentSize / size})
+	}
+	return err
+}
+
 // work runs the workload for some time. Main is what was sent or, if nothing was, what was read.
-func (t *trial) work(ctx context.Context, duration time.Duration, messages int64) (main, read load.Tally, err error) {
+func (t *trial) work(ctx context.Context, duration time.Duration, messages int64) (main, read load.Summary, err error) {
 	g, limits := t.generator, load.Limits{Duration: duration, Messages: messages, Rate: t.Rate}
 	switch t.Workload {
 	case Tail:
@@ -75,7 +89,7 @@ func (t *trial) work(ctx context.Context, duration time.Duration, messages int64
 }
 
 // drain sends only for as long as the backlog lasts, so that every send competes with it.
-func (t *trial) drain(ctx context.Context, limits load.Limits) (sent, read load.Tally, err error) {
+func (t *trial) drain(ctx context.Context, limits load.Limits) (sent, read load.Summary, err error) {
 	var readErr error
 	drained := make(chan struct{})
 	go func() {

@@ -20,17 +20,17 @@ const (
 
 type comparison struct {
 	options
-	workshop
-	program     string
-	contestants []*contestant
-	disk        fio
-	report      *report
-	failures    []error
+	installer
+	program  string
+	active   []*activePeer
+	disk     fio
+	report   *report
+	failures []error
 }
 
 // compare returns what it has measured, even with an error.
 func compare(ctx context.Context, o options, progress *log.Logger) (_ *report, err error) {
-	c := &comparison{options: o, workshop: workshop{progress: progress}, report: newReport(o)}
+	c := &comparison{options: o, installer: installer{progress: progress}, report: newReport(o)}
 	if err := errors.Join(checkPrograms(o), checkDisk(o)); err != nil {
 		return c.report, err
 	}
@@ -59,17 +59,17 @@ func compare(ctx context.Context, o options, progress *log.Logger) (_ *report, e
 }
 
 func (c *comparison) prepare(ctx context.Context) (err error) {
-	if c.program, err = c.workshop.uringmq(ctx, c.options.uringmq); err != nil {
+	if c.program, err = c.installer.uringmq(ctx, c.options.uringmq); err != nil {
 		return err
 	}
 	for _, p := range c.peers {
-		entrant := &contestant{peer: p}
+		active := &activePeer{peer: p}
 		if p.install != nil {
-			if entrant.installed, err = p.install(ctx, &c.workshop); err != nil {
+			if active.installed, err = p.install(ctx, &c.installer); err != nil {
 				return fmt.Errorf("install %s: %w", p.title, err)
 			}
 		}
-		c.contestants = append(c.contestants, entrant)
+		c.active = append(c.active, active)
 	}
 	// Its status is not 0 on a host with faults, but the facts are there all the same.
 	facts, err := output(command(ctx, c.scratch, c.program, "doctor", "--dir", c.scratch, "--json"))
@@ -85,7 +85,7 @@ func (c *comparison) prepare(ctx context.Context) (err error) {
 
 // stop stops the servers whose lifetime is over.
 func (c *comparison) stop(over lifetime) (err error) {
-	for _, p := range c.contestants {
+	for _, p := range c.active {
 		if p.lifetime <= over {
 			err = errors.Join(err, p.stop())
 		}
@@ -98,16 +98,16 @@ func (c *comparison) measure(ctx context.Context, l load) error {
 	// A pattern is measured in the rounds of the first load that it limits.
 	withFio := c.fio && c.report.fioRuns(l.limit, written) == nil
 	for round := range c.rounds + 1 {
-		for _, p := range slices.Clone(c.contestants) {
+		for _, p := range slices.Clone(c.active) {
 			if !p.takes(l) {
 				continue
 			}
-			err := c.play(ctx, p, l, round)
+			err := c.runRound(ctx, p, l, round)
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 			if err != nil {
-				c.disqualify(p, l, err)
+				c.exclude(p, l, err)
 			}
 		}
 		if withFio && round > 0 {
@@ -119,23 +119,23 @@ func (c *comparison) measure(ctx context.Context, l load) error {
 	return nil
 }
 
-func (c *comparison) disqualify(p *contestant, l load, err error) {
+func (c *comparison) exclude(p *activePeer, l load, err error) {
 	err = fmt.Errorf("%s failed under %s, and was left out from then on: %w", p.name, l.Name, errors.Join(err, p.stop()))
 	c.progress.Print(err)
 	c.failures = append(c.failures, err)
 	c.report.Failed[p.name] = l.Name
-	c.contestants = slices.DeleteFunc(c.contestants, func(other *contestant) bool { return other == p })
+	c.active = slices.DeleteFunc(c.active, func(other *activePeer) bool { return other == p })
 }
 
-// play gives a peer its part in a round. Round 0 is for getting ready, and is not measured.
-func (c *comparison) play(ctx context.Context, p *contestant, l load, round int) error {
+// runRound runs one peer for one round. Round 0 is for getting ready, and is not measured.
+func (c *comparison) runRound(ctx context.Context, p *activePeer, l load, round int) error {
 	if round == 0 {
 		if err := c.warmUp(ctx, p, l.Flush); err != nil {
 			return err
 		}
 		return c.makeQueues(ctx, p, l)
 	}
-	result, err := c.turn(ctx, p, l, c.duration)
+	result, err := c.runTrial(ctx, p, l, c.duration)
 	if err == nil {
 		c.report.add(p.name, l.Name, result)
 		c.progress.Printf("%-12s %d/%d  %-14s %9s msg/s, p99 %s ms", l.Name, round, c.rounds, p.name, figure(result.Rate), figure(result.P99))
@@ -143,17 +143,17 @@ func (c *comparison) play(ctx context.Context, p *contestant, l load, round int)
 	return err
 }
 
-// warmUp gives a new JVM's compiler a taste of every load to come.
-func (c *comparison) warmUp(ctx context.Context, p *contestant, flush string) error {
-	menu := slices.DeleteFunc(slices.Clone(c.loads), func(l load) bool {
+// warmUp runs each coming load on a new JVM, so that its code is compiled before it is timed.
+func (c *comparison) warmUp(ctx context.Context, p *activePeer, flush string) error {
+	loads := slices.DeleteFunc(slices.Clone(c.loads), func(l load) bool {
 		return !p.takes(l) || p.lifetime == onePhase && l.Flush != flush
 	})
 	for i := 0; p.jvm && p.underLoad < c.jvmWarmup; i++ {
-		l := menu[i%len(menu)]
+		l := loads[i%len(loads)]
 		if l.Queues != usualQueues {
 			l.Name, l.Queues = l.Name+" on few queues", usualQueues
 		}
-		result, err := c.turn(ctx, p, l, min(warmupSlice, c.jvmWarmup))
+		result, err := c.runTrial(ctx, p, l, min(warmupSlice, c.jvmWarmup))
 		if err != nil {
 			return fmt.Errorf("warming up with %s: %w", l.Name, err)
 		}
@@ -163,22 +163,22 @@ func (c *comparison) warmUp(ctx context.Context, p *contestant, flush string) er
 }
 
 // makeQueues sends to all of a load's many queues, since RocketMQ makes the files of each at its first message.
-func (c *comparison) makeQueues(ctx context.Context, p *contestant, l load) error {
+func (c *comparison) makeQueues(ctx context.Context, p *activePeer, l load) error {
 	if p.lifetime == oneRun || l.Queues == usualQueues {
 		return nil
 	}
 	c.progress.Printf("making %d queues in %s, which can take a minute", l.Queues, p.name)
-	for duration := time.Second; duration < patience; duration *= 4 {
-		if result, err := c.turn(ctx, p, l, duration); err != nil || result.Messages >= 2*int64(l.Queues) {
+	for duration := time.Second; duration < timeout; duration *= 4 {
+		if result, err := c.runTrial(ctx, p, l, duration); err != nil || result.Messages >= 2*int64(l.Queues) {
 			return err
 		}
 	}
 	return errors.New("it is too slow to reach every queue")
 }
 
-// turn runs one trial with the host to itself.
-func (c *comparison) turn(ctx context.Context, p *contestant, l load, duration time.Duration) (sample, error) {
-	if err := p.wake(ctx, c.scratch, c.program, l.Flush); err != nil {
+// runTrial runs one trial with the host to itself.
+func (c *comparison) runTrial(ctx context.Context, p *activePeer, l load, duration time.Duration) (sample, error) {
+	if err := p.resume(ctx, c.scratch, c.program, l.Flush); err != nil {
 		return sample{}, err
 	}
 	if err := syncFileSystem(c.scratch); err != nil {
@@ -187,10 +187,10 @@ func (c *comparison) turn(ctx context.Context, p *contestant, l load, duration t
 	began := time.Now()
 	result, err := p.server.run(ctx, trial{load: l, warmup: min(runWarmup, duration), duration: duration, maxBytes: c.runSize})
 	if err != nil {
-		return sample{}, errors.Join(err, p.site.broker().alive())
+		return sample{}, errors.Join(err, p.deployment.broker().alive())
 	}
 	p.underLoad += time.Since(began)
-	return result, p.rest(ctx)
+	return result, p.pause(ctx)
 }
 
 func (c *comparison) measureDisk(ctx context.Context, l load, round int) error {

@@ -19,7 +19,7 @@ var randomBytes = sync.OnceValue(func() []byte {
 	return pool
 })
 
-// A publisher sends one message, and calls done once with the broker's verdict, from any goroutine.
+// A publisher sends one message, and calls done once with the broker's response, from any goroutine.
 type publisher func(body []byte, done func(error))
 
 // drive is the closed loop for the peers that have clients of their own.
@@ -52,19 +52,19 @@ type loop struct {
 
 // exchange keeps the trial's messages in flight for a time, and ends when the last is acknowledged.
 func (l *loop) exchange(ctx context.Context, duration time.Duration) (result sample, err error) {
-	type verdict struct {
+	type ack struct {
 		latency time.Duration
 		err     error
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, duration+patience, errors.New("the broker stopped answering"))
+	ctx, cancel := context.WithTimeoutCause(ctx, duration+timeout, errors.New("the broker stopped responding"))
 	defer cancel()
-	verdicts := make(chan verdict, l.InFlight)
-	latencies := hdrhistogram.New(1, patience.Microseconds(), 3)
+	acks := make(chan ack, l.InFlight)
+	latencies := hdrhistogram.New(1, timeout.Microseconds(), 3)
 	size, began := int64(l.Size), time.Now()
 	send := func(now time.Duration) {
 		offset := l.sent * size % (int64(len(l.bodies)) - size)
 		l.sent++
-		l.publish(l.bodies[offset:offset+size], func(err error) { verdicts <- verdict{time.Since(began) - now, err} })
+		l.publish(l.bodies[offset:offset+size], func(err error) { acks <- ack{time.Since(began) - now, err} })
 	}
 	for range l.InFlight {
 		send(time.Since(began))
@@ -73,12 +73,12 @@ func (l *loop) exchange(ctx context.Context, duration time.Duration) (result sam
 		select {
 		case <-ctx.Done():
 			return result, context.Cause(ctx)
-		case v := <-verdicts:
+		case v := <-acks:
 			if v.err != nil {
 				return result, fmt.Errorf("a message was not acknowledged: %w", v.err)
 			}
 			result.Messages++
-			_ = latencies.RecordValue(min(v.latency, patience).Microseconds()) // within its range
+			_ = latencies.RecordValue(min(v.latency, timeout).Microseconds()) // within its range
 		}
 		if now := time.Since(began); now < duration && l.sent*(size+recordOverhead) < l.maxBytes {
 			send(now)

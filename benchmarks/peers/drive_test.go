@@ -13,7 +13,8 @@ func TestExchangeKeepsToItsLimits(t *testing.T) {
 	bodies := map[string]bool{}
 	l := loop{trial: trial{load: load{Size: size, InFlight: inFlight}, maxBytes: messages * (size + recordOverhead)}, bodies: randomBytes()}
 	l.publish = func(body []byte, done func(error)) {
-		if bodies[string(body)] = true; open.Add(1) > inFlight {
+		bodies[string(body)] = true
+		if open.Add(1) > inFlight {
 			t.Error("too many messages are in flight")
 		}
 		go func() {
@@ -28,7 +29,7 @@ func TestExchangeKeepsToItsLimits(t *testing.T) {
 	}
 }
 
-func TestExchangeFailsOnARefusal(t *testing.T) {
+func TestExchangeFailsOnARejection(t *testing.T) {
 	refusal := errors.New("refused")
 	l := loop{trial: trial{load: load{Size: 1, InFlight: 4}}, bodies: randomBytes(), publish: func(_ []byte, done func(error)) { done(refusal) }}
 	if _, err := l.exchange(t.Context(), time.Hour); !errors.Is(err, refusal) {

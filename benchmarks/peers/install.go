@@ -63,15 +63,15 @@ func checkDisk(o options) error {
 	return nil
 }
 
-// A workshop builds and downloads programs.
-type workshop struct {
+// An installer builds and downloads programs.
+type installer struct {
 	// scratch is removed at the end.
 	scratch  string
 	progress *log.Logger
 }
 
 // cached returns a folder in the user's cache, which fill makes the first time. It appears whole or not at all.
-func (w *workshop) cached(name string, fill func(dir string) error) (dir string, err error) {
+func (in *installer) cached(name string, fill func(dir string) error) (dir string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -81,7 +81,7 @@ func (w *workshop) cached(name string, fill func(dir string) error) (dir string,
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
-	w.progress.Printf("installing %s", dir)
+	in.progress.Printf("installing %s", dir)
 	if err := os.MkdirAll(cache, 0o777); err != nil {
 		return "", err
 	}
@@ -97,8 +97,8 @@ func (w *workshop) cached(name string, fill func(dir string) error) (dir string,
 }
 
 // jars returns a folder with Maven artifacts and all that they depend on.
-func (w *workshop) jars(ctx context.Context, group, version string, artifacts ...string) (string, error) {
-	return w.cached(artifacts[0]+"-"+version, func(dir string) error {
+func (in *installer) jars(ctx context.Context, group, version string, artifacts ...string) (string, error) {
+	return in.cached(artifacts[0]+"-"+version, func(dir string) error {
 		var pom strings.Builder
 		pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>uringmq</groupId>" +
 			"<artifactId>peers</artifactId><version>1</version><dependencies>")
@@ -106,10 +106,10 @@ func (w *workshop) jars(ctx context.Context, group, version string, artifacts ..
 			fmt.Fprintf(&pom, "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>", group, artifact, version)
 		}
 		pom.WriteString("</dependencies></project>")
-		if err := os.WriteFile(filepath.Join(w.scratch, "pom.xml"), []byte(pom.String()), 0o666); err != nil {
+		if err := os.WriteFile(filepath.Join(in.scratch, "pom.xml"), []byte(pom.String()), 0o666); err != nil {
 			return err
 		}
-		cmd := command(ctx, w.scratch, "mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory="+dir)
+		cmd := command(ctx, in.scratch, "mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory="+dir)
 		cmd.Env = append(cmd.Env, "MAVEN_OPTS="+os.Getenv("MAVEN_OPTS")+" -XX:-UsePerfData -Djava.io.tmpdir=.")
 		_, err := output(cmd)
 		return err
@@ -117,9 +117,9 @@ func (w *workshop) jars(ctx context.Context, group, version string, artifacts ..
 }
 
 // goProgram returns the path of a Go module's program.
-func (w *workshop) goProgram(ctx context.Context, name, module, version string) (string, error) {
-	dir, err := w.cached(name+"-"+version, func(dir string) error {
-		cmd := command(ctx, w.scratch, "go", "install", module+"@v"+version)
+func (in *installer) goProgram(ctx context.Context, name, module, version string) (string, error) {
+	dir, err := in.cached(name+"-"+version, func(dir string) error {
+		cmd := command(ctx, in.scratch, "go", "install", module+"@v"+version)
 		cmd.Env = append(cmd.Env, "GOBIN="+dir, "CGO_ENABLED=0")
 		_, err := output(cmd)
 		return err
@@ -128,7 +128,7 @@ func (w *workshop) goProgram(ctx context.Context, name, module, version string) 
 }
 
 // uringmq returns the absolute path of the given program, or else builds the checkout around the current folder.
-func (w *workshop) uringmq(ctx context.Context, given string) (string, error) {
+func (in *installer) uringmq(ctx context.Context, given string) (string, error) {
 	if given != "" {
 		path, err := exec.LookPath(given)
 		if err != nil {
@@ -148,9 +148,9 @@ func (w *workshop) uringmq(ctx context.Context, given string) (string, error) {
 			return "", errors.New("the current folder is not in a checkout of uringmq: give --uringmq PATH")
 		}
 	}
-	w.progress.Printf("building uringmq from %s", checkout)
-	program := filepath.Join(w.scratch, "uringmq")
-	cmd := command(ctx, w.scratch, "go", "build", "-C", checkout, "-o", program, "./cmd/uringmq")
+	in.progress.Printf("building uringmq from %s", checkout)
+	program := filepath.Join(in.scratch, "uringmq")
+	cmd := command(ctx, in.scratch, "go", "build", "-C", checkout, "-o", program, "./cmd/uringmq")
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0")
 	_, err = output(cmd)
 	return program, err

@@ -16,23 +16,23 @@ const (
 	kafkaCluster = "dXJpbmdtcS1wZWVycy0wMQ"
 )
 
-func installKafka(ctx context.Context, w *workshop) (string, error) {
-	return w.jars(ctx, "org.apache.kafka", kafkaVersion, "kafka_2.13")
+func installKafka(ctx context.Context, in *installer) (string, error) {
+	return in.jars(ctx, "org.apache.kafka", kafkaVersion, "kafka_2.13")
 }
 
 type kafka struct {
-	*site
+	*deployment
 	address string
 	// topics counts the runs, each of which has a topic of its own.
 	topics int
 }
 
-func startKafka(ctx context.Context, s *site) (server, error) {
+func startKafka(ctx context.Context, s *deployment) (server, error) {
 	port, err := freePorts(2)
 	if err != nil {
 		return nil, err
 	}
-	k, controller := &kafka{site: s, address: loopback(port)}, loopback(port+1)
+	k, controller := &kafka{deployment: s, address: loopback(port)}, loopback(port+1)
 	const settings = "server.properties"
 	err = s.writeLines(settings,
 		"process.roles=broker,controller", "node.id=1", "controller.quorum.voters=1@"+controller,

@@ -29,18 +29,18 @@ func main() {
 // run returns the exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	progress := log.New(stderr, "", log.Ltime)
-	complain := log.New(stderr, "peers: ", 0)
+	errorLog := log.New(stderr, "peers: ", 0)
 	options, err := parseOptions(args, stderr)
 	if errors.Is(err, pflag.ErrHelp) {
 		return 0
 	}
 	if err != nil {
-		complain.Printf("%v (see --help)", err)
+		errorLog.Printf("%v (see --help)", err)
 		return 2
 	}
 	report, err := compare(ctx, options, progress)
 	if ctx.Err() != nil {
-		complain.Print("interrupted")
+		errorLog.Print("interrupted")
 		return 130
 	}
 	// What was measured before a failure is still worth having.
@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = errors.Join(err, publish(report, options.jsonFile, stdout))
 	}
 	if err != nil {
-		complain.Print(err)
+		errorLog.Print(err)
 		return 1
 	}
 	return 0

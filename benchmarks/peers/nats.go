@@ -12,16 +12,16 @@ const (
 	natsSubject = "peers"
 )
 
-func installNATS(ctx context.Context, w *workshop) (string, error) {
-	return w.goProgram(ctx, "nats-server", "github.com/nats-io/nats-server/v2", natsVersion)
+func installNATS(ctx context.Context, in *installer) (string, error) {
+	return in.goProgram(ctx, "nats-server", "github.com/nats-io/nats-server/v2", natsVersion)
 }
 
 type jetStream struct {
-	*site
+	*deployment
 	address string
 }
 
-func startNATS(ctx context.Context, s *site) (server, error) {
+func startNATS(ctx context.Context, s *deployment) (server, error) {
 	port, err := freePorts(1)
 	if err != nil {
 		return nil, err

@@ -28,8 +28,8 @@ type peer struct {
 	// Of uringmq's own arrangements, files is the state in which fio's must be for a fair comparison.
 	files fileState
 	// install, if there is anything to install, returns the path that start is given.
-	install func(context.Context, *workshop) (string, error)
-	start   func(context.Context, *site) (server, error)
+	install func(context.Context, *installer) (string, error)
+	start   func(context.Context, *deployment) (server, error)
 }
 
 var peers = []*peer{

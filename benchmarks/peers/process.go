@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// patience bounds each wait for a server: to start, to fall quiet or to delete its files.
-	patience     = 2 * time.Minute
+	// timeout bounds each wait for a server: to start, to fall quiet or to delete its files.
+	timeout      = 2 * time.Minute
 	pollInterval = 50 * time.Millisecond
 	// maxExcerpt is how much of a program's output an error quotes.
 	maxExcerpt = 2000
@@ -54,7 +54,7 @@ func excerpt(text string) string {
 
 // poll calls attempt until it returns nil, and gives up with its last error.
 func poll(ctx context.Context, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		err := attempt(ctx)

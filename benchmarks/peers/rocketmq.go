@@ -27,8 +27,8 @@ const (
 	maxAnswer          = 1 << 20
 )
 
-func installRocketmq(ctx context.Context, w *workshop) (string, error) {
-	return w.jars(ctx, "org.apache.rocketmq", rocketmqVersion, "rocketmq-broker", "rocketmq-namesrv")
+func installRocketmq(ctx context.Context, in *installer) (string, error) {
+	return in.jars(ctx, "org.apache.rocketmq", rocketmqVersion, "rocketmq-broker", "rocketmq-namesrv")
 }
 
 // loopbackHA keeps a broker on loopback: its service for replicas listens on every interface, whatever the settings.
@@ -47,10 +47,12 @@ type rocketmq struct {
 	address string
 }
 
-func startRocketmq(ctx context.Context, s *site) (server, error) { return startRocketmqMaster(ctx, s) }
+func startRocketmq(ctx context.Context, s *deployment) (server, error) {
+	return startRocketmqMaster(ctx, s)
+}
 
 // startRocketmqMaster starts a name server and a broker.
-func startRocketmqMaster(ctx context.Context, s *site, settings ...string) (rocketmq, error) {
+func startRocketmqMaster(ctx context.Context, s *deployment, settings ...string) (rocketmq, error) {
 	port, err := freePorts(1)
 	r := rocketmq{target: target{s, loopback(port)}}
 	if err = errors.Join(err, s.writeLines("namesrv.properties", "bindAddress=127.0.0.1", "listenPort="+strconv.Itoa(port))); err != nil {
@@ -143,15 +145,15 @@ func (r rocketmq) reclaim(ctx context.Context) error {
 	return err
 }
 
-// call makes one request that has no fields, and returns the answer's body. mqadmin would take seconds to start.
+// call makes one request that has no fields, and returns the response's body. mqadmin would take seconds to start.
 func call(ctx context.Context, address string, code int, body string) ([]byte, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = socket.Close() }() // the answer is in, or the call has failed
+	defer func() { _ = socket.Close() }() // the response is in, or the request has failed
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	if err := socket.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := socket.SetDeadline(time.Now().Add(timeout)); err != nil {
 		return nil, err
 	}
 	header := fmt.Sprintf(`{"code":%d,"language":"GO","version":0,"opaque":1,"flag":0}`, code)

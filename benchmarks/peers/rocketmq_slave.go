@@ -11,7 +11,7 @@ const getHAStatus = 907
 
 type replicatedRocketmq struct{ master, slave rocketmq }
 
-func startReplicatedRocketmq(ctx context.Context, s *site) (server, error) {
+func startReplicatedRocketmq(ctx context.Context, s *deployment) (server, error) {
 	// By default, a pause of 20 s between turns would cut the link.
 	const keepLink = "haHousekeepingInterval=86400000"
 	// Without inSyncReplicas, not even a SYNC_MASTER waits for its slave.

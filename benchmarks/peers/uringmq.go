@@ -17,7 +17,7 @@ const (
 
 // A target is a broker of RocketMQ's protocol, which `uringmq bench` loads.
 type target struct {
-	*site
+	*deployment
 	namesrv string
 }
 
@@ -70,10 +70,12 @@ type uringmq struct{ target }
 // reclaim has nothing to do: the store is either thrown away or bounded by retention.
 func (uringmq) reclaim(context.Context) error { return nil }
 
-func startFreshUringmq(ctx context.Context, s *site) (server, error) { return startUringmq(ctx, s) }
+func startFreshUringmq(ctx context.Context, s *deployment) (server, error) {
+	return startUringmq(ctx, s)
+}
 
 // startReusedUringmq writes through the store, so that every later segment is an expired one.
-func startReusedUringmq(ctx context.Context, s *site) (server, error) {
+func startReusedUringmq(ctx context.Context, s *deployment) (server, error) {
 	u, err := startUringmq(ctx, s, "--segment-size", strconv.Itoa(reusedSegment), "--retention-size", strconv.Itoa(reusedRetention))
 	if err != nil {
 		return nil, err
@@ -87,7 +89,7 @@ func startReusedUringmq(ctx context.Context, s *site) (server, error) {
 }
 
 // startReplicatedUringmq returns once the slave is in sync, which is enough for a server of one run.
-func startReplicatedUringmq(ctx context.Context, s *site) (server, error) {
+func startReplicatedUringmq(ctx context.Context, s *deployment) (server, error) {
 	port, err := freePorts(1)
 	if err = errors.Join(err, s.addSlave()); err != nil {
 		return nil, err
@@ -128,7 +130,7 @@ func checkUringmqSlave(cluster []byte) error {
 	return fmt.Errorf("the slave is not in sync: %s", cluster)
 }
 
-func startUringmq(ctx context.Context, s *site, flags ...string) (server, error) {
+func startUringmq(ctx context.Context, s *deployment, flags ...string) (server, error) {
 	port, err := freePorts(3)
 	if err != nil {
 		return nil, err

@@ -92,7 +92,8 @@ func bars(title string, names []string, results []Result) (*plot.Plot, error) {
 			return nil, err
 		}
 		row := float64(len(results) - 1 - i)
-		if bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, row, blue, 0; x.Flush != "" && !flush.Mode(x.Flush).Durable() {
+		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, row, blue, 0
+		if x.Flush != "" && !flush.Mode(x.Flush).Durable() {
 			bar.Color = orange
 		}
 		p.Add(bar, &plotter.Line{XYs: plotter.XYs{{X: slices.Min(x.RateByRun), Y: row}, {X: slices.Max(x.RateByRun), Y: row}}, LineStyle: plotter.DefaultLineStyle})
@@ -122,7 +123,8 @@ func lines(curves []curve, x, y string, pointsOf func(curve) plotter.XYs) (*plot
 			return p, err
 		}
 		line.LineStyle, marks.GlyphStyle = styles(i)
-		if p.Add(line); len(points) <= 60 {
+		p.Add(line)
+		if len(points) <= 60 {
 			p.Add(marks)
 		}
 	}

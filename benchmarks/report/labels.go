@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// The places of some settings in Settings.words.
+// The indexes of some settings in Settings.words.
 const (
 	layerWord = iota
 	policyWord
@@ -35,7 +35,7 @@ func (s Settings) words() []string {
 	}
 }
 
-// beside names s by the words at the given places, and by any others that base does not share.
+// beside names s by the words at the given indexes, and by any others that base does not share.
 func (s Settings) beside(base Settings, always ...int) string {
 	words, theirs := s.words(), base.words()
 	for i := range words {
@@ -46,7 +46,7 @@ func (s Settings) beside(base Settings, always ...int) string {
 	return join(words)
 }
 
-// labels names each result by the words at the given places, and by those in which any two differ.
+// labels names each result by the words at the given indexes, and by those in which any two differ.
 func labels(results []Result, always ...int) (names []string, common string) {
 	shared := results[0].words()
 	for _, r := range results {

@@ -75,7 +75,8 @@ func (r *Report) loads() (inFlight []int) {
 // find returns a sweep's result for a policy at the base settings as changed, or nil.
 func (r *Report) find(policy string, change func(*Settings)) *Result {
 	want := r.base()
-	if want.Policy = policy; change != nil {
+	want.Policy = policy
+	if change != nil {
 		change(&want)
 	}
 	if i := slices.IndexFunc(r.Results, func(x Result) bool { return slices.Equal(x.words(), want.words()) }); i >= 0 {

@@ -31,7 +31,8 @@ func writeText(w io.Writer, headline string, tables []table, sentences []string)
 }
 
 func (t *table) writeTo(text *strings.Builder) {
-	if text.WriteString("\n"); t.Title != "" {
+	text.WriteString("\n")
+	if t.Title != "" {
 		fmt.Fprintln(text, escape.Line(t.Title))
 	}
 	width := 0

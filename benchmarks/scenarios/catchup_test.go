@@ -40,7 +40,8 @@ func BenchmarkCatchUp(b *testing.B) {
 	slave := start(b, child.Command(executable, dir, append(segments, "--role", "slave", "--broker-id", "1", "--master", replicaAddress)...))
 	lag := func() float64 {
 		status, err := replica.AskStatus(b.Context(), nil, replicaAddress)
-		if must(b, err); len(status.Nodes) < 2 || status.Nodes[1].InSync {
+		must(b, err)
+		if len(status.Nodes) < 2 || status.Nodes[1].InSync {
 			b.Fatalf("the slave is not catching up: %+v", status)
 		}
 		return float64(*status.Nodes[1].LagBytes)

@@ -34,12 +34,12 @@ func benchResult(b *testing.B, command *exec.Cmd) report.Result {
 func BenchmarkBadNeighbours(b *testing.B) {
 	const rounds = 5
 	broker := start(b, child.Command(executable, b.TempDir()))
-	conn, hoard := dial(b, broker.Broker), client.Queue{Topic: "hoard"}
-	_, err := conn.Send(b.Context(), hoard, nil, make([]byte, 1<<20))
+	conn, large := dial(b, broker.Broker), client.Queue{Topic: "large"}
+	_, err := conn.Send(b.Context(), large, nil, make([]byte, 1<<20))
 	must(b, err)
 	var pulls []byte
 	for range 1000 {
-		pulls = hoard.PullRequest(0, 32, "*", 0).Encode(pulls)
+		pulls = large.PullRequest(0, 32, "*", 0).Encode(pulls)
 	}
 	rate := func() float64 {
 		return benchResult(b, exec.Command(executable, "bench", "--target", broker.Namesrv, "--duration", "2s", "--read-back=false", "--json", "-")).MessagesPerSec
@@ -94,7 +94,9 @@ func BenchmarkIn512MiB(b *testing.B) {
 				"--layer broker --workload backlog --backlog 3GiB --duration 20s --max-disk 10GiB "+load, newCgroup(b, 512<<20), b.TempDir(), executable))
 			b.ReportMetric(r.MessagesPerSec, "sent/s")
 			b.ReportMetric(r.ConsumedPerSec, "drained/s")
-			b.ReportMetric(float64(r.Errors), "refused")
+			if r.Errors > 0 {
+				b.Errorf("%d messages were rejected: %q", r.Errors, r.Notes)
+			}
 			b.ReportMetric(float64(r.PeakMemoryBytes>>20), "peak-MiB")
 		})
 	}

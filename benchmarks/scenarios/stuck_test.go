@@ -21,15 +21,15 @@ func BenchmarkStuckConsumers(b *testing.B) {
 		b.Run(fmt.Sprintf("%s,pulls=%d,cold=%t", c.memory, c.pulls, c.cold), func(b *testing.B) {
 			dir := b.TempDir()
 			broker := start(b, child.Command(executable, dir, "--memory", c.memory))
-			conn, hoard := dial(b, broker.Broker), client.Queue{Topic: "hoard"}
-			_, err := conn.Send(b.Context(), hoard, nil, make([]byte, 4<<20))
+			conn, large := dial(b, broker.Broker), client.Queue{Topic: "large"}
+			_, err := conn.Send(b.Context(), large, nil, make([]byte, 4<<20))
 			must(b, err)
 			if c.cold {
 				must(b, broker.Stop())
 				broker = start(b, child.Command(executable, dir, "--memory", c.memory))
 				conn = dial(b, broker.Broker)
 			}
-			pull := hoard.PullRequest(0, 1, "*", 0)
+			pull := large.PullRequest(0, 1, "*", 0)
 			var pulls []byte
 			for range c.pulls {
 				pulls = pull.Encode(pulls)
@@ -52,7 +52,8 @@ func BenchmarkStuckConsumers(b *testing.B) {
 			sockets, began := stick(), time.Now()
 			pull.Wait = time.Minute
 			pulled, err := conn.Pull(b.Context(), pull)
-			if must(b, err); len(pulled.Records) != 1 {
+			must(b, err)
+			if len(pulled.Records) != 1 {
 				b.Fatalf("got code %d", pulled.Code)
 			}
 			b.ReportMetric(time.Since(began).Seconds(), "pull-s")

@@ -19,8 +19,8 @@ import (
 	"github.com/uringmq/uringmq/internal/tools/child"
 )
 
-// pour sends the frames round and round without waiting, and checks every answer.
-func pour(b *testing.B, address string, frames [][]byte, count int) {
+// sendAll sends the frames round and round without waiting, and checks every response.
+func sendAll(b *testing.B, address string, frames [][]byte, count int) {
 	socket, err := net.Dial("tcp", address)
 	must(b, err)
 	var writing errgroup.Group
@@ -31,10 +31,11 @@ func pour(b *testing.B, address string, frames [][]byte, count int) {
 		}
 		return out.Flush()
 	})
-	var answer wire.Command
+	var response wire.Command
 	for reader := wire.NewReader(socket); count > 0; count-- {
-		if must(b, reader.Read(&answer)); answer.Code != wire.Success {
-			b.Fatalf("code %d: %s", answer.Code, answer.Remark)
+		must(b, reader.Read(&response))
+		if response.Code != wire.Success {
+			b.Fatalf("code %d: %s", response.Code, response.Remark)
 		}
 	}
 	must(b, writing.Wait())
@@ -49,7 +50,8 @@ func lateness(b *testing.B, conn *client.Conn, label string) {
 		_, err := conn.Send(b.Context(), q, record.AppendProperty(nil, record.PropertyDeliverTime, strconv.FormatInt(due, 10)), []byte("b"))
 		must(b, err)
 		pulled, err := conn.Pull(b.Context(), q.PullRequest(int64(i), 1, "*", time.Minute))
-		if late[i] = time.Since(time.UnixMilli(due)); err != nil || len(pulled.Records) != 1 || late[i] < 0 {
+		late[i] = time.Since(time.UnixMilli(due))
+		if err != nil || len(pulled.Records) != 1 || late[i] < 0 {
 			b.Fatalf("%+v, %v late: %v", pulled, late[i], err)
 		}
 	}
@@ -70,7 +72,7 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 	fill := func(dir, property, label string) {
 		broker := start(b, child.Command(executable, dir))
 		frames, peak, began := framesWith(property, withinAYear), proc.Process(broker.Pid()).WatchMemory(), time.Now()
-		pour(b, broker.Broker, frames, count)
+		sendAll(b, broker.Broker, frames, count)
 		b.ReportMetric(count/time.Since(began).Seconds(), label+"/s")
 		b.ReportMetric(float64(peak()>>20), "MiB-taking-"+label)
 		broker.Kill()
@@ -88,7 +90,7 @@ func BenchmarkTenMillionTimers(b *testing.B) {
 
 	const burst = 1_000_000
 	due := time.Now().Add(20 * time.Second)
-	pour(b, broker.Broker, framesWith(record.PropertyDeliverTime, due.UnixMilli), burst)
+	sendAll(b, broker.Broker, framesWith(record.PropertyDeliverTime, due.UnixMilli), burst)
 	for end := int64(0); end < burst; {
 		pulled, err := conn.Pull(b.Context(), client.Queue{Topic: "t"}.PullRequest(end, 1, "*", time.Minute))
 		must(b, err)

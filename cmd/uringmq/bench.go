@@ -45,7 +45,8 @@ Workloads:
 				return errors.New("--flush-interval must be positive")
 			}
 			layers = slices.DeleteFunc(slices.Clone(benchmarks.Layers), func(l benchmarks.Layer) bool { return !slices.Contains(layers, l) })
-			if slices.Sort(inFlight); !cmd.Flags().Changed("inflight") && base.Batch > 0 {
+			slices.Sort(inFlight)
+			if !cmd.Flags().Changed("inflight") && base.Batch > 0 {
 				inFlight[0] = max(inFlight[0]/base.Batch, 1) * base.Batch
 			}
 			return job.run(cmd, func() (*report.Report, error) {
@@ -78,7 +79,7 @@ Workloads:
 	job.addFlags(flags, 5*time.Second, 1)
 	addClientFlags(flags, &job.source)
 	for _, ofTheStore := range []string{"layer", "flush", "flush-interval", "commit-wait", "io", "compress"} {
-		cmd.MarkFlagsMutuallyExclusive("target", ofTheStore)
+		markExclusive(cmd, "target", ofTheStore)
 	}
 	cmd.AddCommand(benchFlushCommand(), benchDiffCommand())
 	return cmd

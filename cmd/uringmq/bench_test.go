@@ -27,6 +27,7 @@ func bench(t *testing.T, args string) (*report.Report, string) {
 }
 
 func TestBenchMeasuresEveryLayer(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{"--flush sync --inflight 64", "--flush async --inflight 3 --size 10", "--flush each --inflight 2 --size 100KiB"} {
 		r, text := bench(t, "--duration 50ms "+flags)
 		if len(r.Results) != 3 || r.Host.FileSystem == "" || !strings.Contains(text, r.Host.FileSystem) {
@@ -43,6 +44,7 @@ func TestBenchMeasuresEveryLayer(t *testing.T) {
 }
 
 func TestBenchWorkloadsWithConsumers(t *testing.T) {
+	t.Parallel()
 	for _, flags := range []string{
 		"tail --rate 2k --consumers 3", "fanout --inflight 64 --batch 4 --keys 2 --payload json",
 		"backlog --backlog 2MiB", "pull --backlog 1MiB", "keys --backlog 1MiB --keys 3",
@@ -58,6 +60,7 @@ func TestBenchWorkloadsWithConsumers(t *testing.T) {
 }
 
 func TestBenchFlushFindsWhatEachPolicyLoses(t *testing.T) {
+	t.Parallel()
 	r, text := bench(t, "flush --duration 10ms --repeats 1 --inflight 8 --size 200 --flush-interval 100ms --io pagecache")
 	if len(r.Policies) != 5 || len(r.Results) != 13 || !strings.Contains(text, "Giving up durability (async 100ms against sync)") || !strings.Contains(text, "Compression with zstd") {
 		t.Fatalf("got %s", text)
@@ -72,6 +75,7 @@ func TestBenchFlushFindsWhatEachPolicyLoses(t *testing.T) {
 }
 
 func TestAnInterruptedBenchLeavesNothing(t *testing.T) {
+	t.Parallel()
 	interruptBench(t, os.Interrupt)
 	interruptBench(t, syscall.SIGHUP)
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func addReplicaFlags(flags *pflag.FlagSet, r *node.Replicas) {
-	flags.Var(choiceFlag("role", node.Roles)(&r.Role), "role", "a fixed part among replicas: "+choice.List(node.Roles...))
+	flags.Var(choiceFlag("role", node.Roles)(&r.Role), "role", "a fixed role among replicas: "+choice.List(node.Roles...))
 	flags.Int64Var(&r.BrokerID, "broker-id", 0, "a slave's number, from 1")
 	flags.StringVar(&r.Master, "master", "", "the replica address of a slave's master (default from the name servers)")
 	addEtcdFlag(flags, &r.Etcd, "elect a leader, among the nodes of this broker name, through the etcd at these URLs")
@@ -90,7 +90,7 @@ func clusterCommand() *cobra.Command {
 	addClientFlags(flags, &source)
 	addEtcdTLSFlags(flags, &set.EtcdIdentity)
 	cmd.MarkFlagsOneRequired("etcd", "master")
-	cmd.MarkFlagsMutuallyExclusive("etcd", "master")
-	cmd.MarkFlagsMutuallyExclusive("forget", "json")
+	markExclusive(cmd, "etcd", "master")
+	markExclusive(cmd, "forget", "json")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAKilledBrokerLeavesTheRoutes(t *testing.T) {
+	t.Parallel()
 	const anyPort = "127.0.0.1:0"
 	names := start(t, exec.Command("uringmq", "namesrv", "--listen", anyPort))
 	a := start(t, exec.Command("uringmq", "serve", "--dir", t.TempDir(), "--segment-size", "16MiB", "--listen", anyPort, "--http-listen", anyPort,
@@ -29,7 +30,8 @@ func TestAKilledBrokerLeavesTheRoutes(t *testing.T) {
 	brokers(1)
 	conn.Close()
 	must(t, b.Stop())
-	if must(t, names.Stop()); !strings.Contains(names.Log(), "it has unregistered") {
+	must(t, names.Stop())
+	if !strings.Contains(names.Log(), "it has unregistered") {
 		t.Errorf("the broker that stopped did not unregister: %s", names.Log())
 	}
 }

@@ -34,7 +34,7 @@ func offerValues(cmd *cobra.Command) {
 	}
 	for _, flag := range flagsOf(cmd.Flags()) {
 		complete := cobra.NoFileCompletions
-		if o, ok := flag.Value.(offering); ok {
+		if o, ok := flag.Value.(completableFlag); ok {
 			complete = cobra.FixedCompletions(o.options, cobra.ShellCompDirectiveNoFileComp)
 		} else if flag.Value.Type() == "string" {
 			continue

@@ -69,7 +69,7 @@ func (s *serveFlags) inFile(err error, given *serveFlags) error {
 	if s == given {
 		return err
 	}
-	return fmt.Errorf("%s: %w", s.file, withOrigins(s.set, err))
+	return fmt.Errorf("%s: %w", s.file, err)
 }
 
 func logTranslation(file *brokerconf.Translation, flags *pflag.FlagSet, logger *slog.Logger) {

@@ -41,7 +41,8 @@ func TestSystemAFileWithoutAnAddressServesOtherHosts(t *testing.T) {
 	start(t, serve("brokerName=b\nbrokerId=1\nbrokerRole=SLAVE\nlistenPort=10921\n", "--allow-anonymous"))
 	awaitCopy(t, hostAddress+":10911", hostAddress+":10921")
 	response, err := dial(t, namesrv).Do(t.Context(), client.Request{Header: wire.Header{Code: wire.GetRoute}, Fields: client.Fields{"topic": "orders"}})
-	if must(t, err); !strings.Contains(string(response.Body), hostAddress+":10911") {
+	must(t, err)
+	if !strings.Contains(string(response.Body), hostAddress+":10911") {
 		t.Errorf("the route is %s", response.Body)
 	}
 }

@@ -38,6 +38,7 @@ func awaitCopy(t *testing.T, master, slave string) {
 }
 
 func TestASlaveCopiesByTheFilesOfRocketMQ(t *testing.T) {
+	t.Parallel()
 	master := start(t, serveFile(t, "brokerName=b\nbrokerId=0\nbrokerRole=ASYNC_MASTER\nlistenPort=0\n",
 		"--namesrv-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"))
 	slave := start(t, serveFile(t, "brokerName=b\nbrokerId=1\nbrokerRole=SLAVE\nlistenPort=0\nslaveReadEnable=false\n",
@@ -46,12 +47,14 @@ func TestASlaveCopiesByTheFilesOfRocketMQ(t *testing.T) {
 }
 
 func TestASlaveSaysThatItsMasterTakesNoReplicas(t *testing.T) {
+	t.Parallel()
 	master := start(t, serveCommandOn(t.TempDir()))
 	slave := start(t, serveCommandOn(t.TempDir(), "--role", "slave", "--broker-id", "1", "--namesrv", master.Namesrv))
 	harness.Eventually(t, "the slave warns", func() bool { return strings.Contains(slave.Log(), "master has no port for replicas") })
 }
 
 func TestAContainersFileRunsItsBrokers(t *testing.T) {
+	t.Parallel()
 	namesrv := start(t, exec.Command("uringmq", "namesrv", "--listen", "127.0.0.1:0"))
 	broker := func(keys string) string {
 		return harness.WriteFile(t, "brokerName=b\nlistenPort=0\nstorePathRootDir="+t.TempDir()+

@@ -16,9 +16,10 @@ const (
 	// namesrvVariable is RocketMQ's own name for the list of name servers.
 	namesrvVariable = "NAMESRV_ADDR"
 
+	// originAnnotation names the variable or the key that has set a flag.
 	originAnnotation = "origin"
-	// exclusiveAnnotation is where MarkFlagsMutuallyExclusive notes a flag's groups.
-	exclusiveAnnotation = "cobra_annotation_mutually_exclusive"
+	// excludesAnnotation lists the flags that a flag cannot go with.
+	excludesAnnotation = "excludes"
 )
 
 // These flags mean something else from one command to the next, so their variables have the command's name in them.
@@ -49,16 +50,16 @@ func variableName(words string) string {
 // serviceLink matches the variables that Kubernetes makes for a service whose name starts with uringmq.
 var serviceLink = regexp.MustCompile(`_(PORT|SERVICE_HOST)(_|$)`)
 
-// strayVariables lists those that look like ours, and are no command's.
-func strayVariables(root *cobra.Command) (strays []string) {
+// unknownVariables lists the variables that have our prefix and belong to no flag.
+func unknownVariables(root *cobra.Command) (unknown []string) {
 	known := append(variablesOf(root), variableName("secret-key")) // a secret has no flag
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
 		if strings.HasPrefix(strings.ToUpper(name), variablePrefix) && !slices.Contains(known, name) && !serviceLink.MatchString(name) {
-			strays = append(strays, name)
+			unknown = append(unknown, name)
 		}
 	}
-	return strays
+	return unknown
 }
 
 func variablesOf(cmd *cobra.Command) (names []string) {
@@ -98,10 +99,18 @@ func applyEnvironment(cmd *cobra.Command, _ []string) error {
 
 func variableText(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
+// markExclusive makes it an error to give both flags. The variable of one gives way if the command line has the other.
+func markExclusive(cmd *cobra.Command, a, b string) {
+	cmd.MarkFlagsMutuallyExclusive(a, b)
+	for name, other := range map[string]string{a: b, b: a} {
+		flag := cmd.Flags().Lookup(name)
+		annotate(flag, excludesAnnotation, annotation(flag, excludesAnnotation)+" "+other)
+	}
+}
+
 // isDecided reports whether flag is set, or another that it cannot go with.
 func isDecided(cmd *cobra.Command, flag *pflag.Flag) bool {
-	rivals := strings.Fields(strings.Join(flag.Annotations[exclusiveAnnotation], " "))
-	return flag.Changed || slices.ContainsFunc(rivals, cmd.Flags().Changed)
+	return flag.Changed || slices.ContainsFunc(strings.Fields(annotation(flag, excludesAnnotation)), cmd.Flags().Changed)
 }
 
 // setFlag gives flag a value from elsewhere than the command line.
@@ -123,18 +132,16 @@ func annotate(flag *pflag.Flag, key, text string) {
 
 func annotation(flag *pflag.Flag, key string) string { return strings.Join(flag.Annotations[key], "") }
 
-var flagInText = regexp.MustCompile(`--[a-z-]+`)
-
-// withOrigins says where the flags that err speaks of were set, since the command line does not show them.
+// withOrigins adds the flags that a variable or a file has set, since an error speaks of flags and the command line does not show these.
 func withOrigins(flags *pflag.FlagSet, err error) error {
-	text := err.Error()
-	named := flagInText.FindAllString(text, -1)
+	var origins []string
 	for _, flag := range flagsOf(flags) {
-		words := strings.ReplaceAll(flag.Name, "-", " ") // as the store, which knows no flags, has it
-		isNamed := slices.Contains(named, "--"+flag.Name) || words != flag.Name && strings.Contains(text, words)
-		if origin := annotation(flag, originAnnotation); origin != "" && isNamed {
-			err = fmt.Errorf("%w\n--%s is set by %s", err, flag.Name, origin)
+		if origin := annotation(flag, originAnnotation); origin != "" {
+			origins = append(origins, "--"+flag.Name+" is set by "+origin)
 		}
 	}
-	return err
+	if len(origins) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\n(%s)", err, strings.Join(origins, "; "))
 }

@@ -52,7 +52,7 @@ func TestAProducersTextStaysText(t *testing.T) {
 	}
 }
 
-// A cannedSession gives every request the same answer.
+// A cannedSession gives every request the same response.
 type cannedSession struct {
 	conn         *server.Conn
 	code         int
@@ -67,14 +67,14 @@ func (s cannedSession) Handle(request *wire.Command) {
 func (cannedSession) Drained() {}
 func (cannedSession) Close()   {}
 
-func serveCanned(t *testing.T, answer cannedSession) (address string) {
+func serveCanned(t *testing.T, response cannedSession) (address string) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		server.Serve(ctx, listener, server.Options{Logger: slog.New(slog.DiscardHandler)}, func(conn *server.Conn) server.Session {
-			return cannedSession{conn, answer.code, answer.remark, answer.body}
+			return cannedSession{conn, response.code, response.remark, response.body}
 		})
 	})
 	t.Cleanup(func() {

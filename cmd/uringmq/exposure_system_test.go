@@ -49,7 +49,7 @@ func ownNetwork(t *testing.T) bool {
 	return true
 }
 
-func TestSystemTheImagesPortsAdmitNoStranger(t *testing.T) {
+func TestSystemTheImagesPortsNeedAuthentication(t *testing.T) {
 	if !ownNetwork(t) {
 		return
 	}

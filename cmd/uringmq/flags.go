@@ -41,14 +41,14 @@ func nameFlag[T ~string](value *T, kind string, parse func(string) (T, error)) p
 	return parsedFlag[T]{value, kind, parse, func(v T) string { return string(v) }}
 }
 
-// An offering is a flag whose values the shell can complete.
-type offering struct {
+// A completableFlag is a flag whose values the shell can complete.
+type completableFlag struct {
 	pflag.Value
 	options []string
 }
 
 func offer[T ~string](value pflag.Value, options ...T) pflag.Value {
-	o := offering{Value: value}
+	o := completableFlag{Value: value}
 	for _, option := range options {
 		o.options = append(o.options, string(option))
 	}
@@ -137,7 +137,7 @@ type list[T comparable] struct {
 
 func listFlag[T comparable](values *[]T, element func(*T) pflag.Value) pflag.Value {
 	l := &list[T]{values: values, element: element}
-	if o, ok := element(new(T)).(offering); ok {
+	if o, ok := element(new(T)).(completableFlag); ok {
 		return offer(l, o.options...)
 	}
 	return l

@@ -84,7 +84,8 @@ func (in *inbox) received() []string {
 func (in *inbox) expect(t *testing.T, want ...string) {
 	t.Helper()
 	harness.Eventually(t, "the messages arrive", func() bool { return len(in.received()) >= len(want) })
-	if slices.Sort(want); !slices.Equal(in.received(), want) {
+	slices.Sort(want)
+	if !slices.Equal(in.received(), want) {
 		t.Errorf("got %.20q, want %.20q", in.received(), want)
 	}
 }
@@ -114,7 +115,8 @@ func TestApachesGoClientSendsAndConsumes(t *testing.T) {
 			{order("已付", "single")}, {order("placed", large)}, {order("placed", "batch 1"), order("已付", "batch 2")},
 		} {
 			result, err := p.SendSync(ctx, messages...)
-			if must(t, err); result.Status != primitive.SendOK {
+			must(t, err)
+			if result.Status != primitive.SendOK {
 				t.Fatal(result)
 			}
 		}

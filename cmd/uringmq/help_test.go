@@ -15,7 +15,10 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 	}
 }
 
-var invocation = regexp.MustCompile(`\buringmq ([a-z][^|>#)\n]*)`)
+var (
+	invocation = regexp.MustCompile(`\buringmq ([a-z][^|>#)\n]*)`)
+	flagInText = regexp.MustCompile(`--[a-z-]+`)
+)
 
 func TestEveryCommandHasExamplesWithFlagsThatExist(t *testing.T) {
 	root := rootCommand()

@@ -9,6 +9,7 @@ import (
 )
 
 func TestTheToolsHandleABodyThatAFileAllows(t *testing.T) {
+	t.Parallel()
 	dir, body := t.TempDir(), strings.Repeat("x", 5<<20)
 	broker := start(t, serveCommandOn(dir, "--config", harness.WriteFile(t, "maxMessageSize=5242880\n")))
 	run := func(args ...string) string {

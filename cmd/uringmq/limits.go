@@ -1,10 +1,41 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/pflag"
 
+	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/segment"
 )
+
+func addPolicyFlags(flags *pflag.FlagSet, p *broker.Policy) {
+	flags.Var(sizeFlag(&p.MaxMessageSize), "max-message-size", fmt.Sprintf("the largest body or batch that a send may have, up to %dMiB", record.MaxBodySize>>20))
+	flags.IntVar(&p.MaxPullMessages, "max-pull-messages", p.MaxPullMessages, "the most messages that one pull gets, up to the default")
+	flags.BoolVar(&p.AutoCreateTopics, "auto-create-topics", p.AutoCreateTopics, "make a topic on its first send")
+	flags.BoolVar(&p.AutoCreateGroups, "auto-create-groups", p.AutoCreateGroups, "make a consumer group on its first use")
+	flags.IntVar(&p.DefaultQueues, "default-queues", p.DefaultQueues, "the most queues that a first send gives its topic")
+	flags.IntVar(&p.Permission, "permission", p.Permission, "6 to read and write, 4 to leave producers' routes, 2 to refuse pulls")
+	flags.DurationVar(&p.TimerMaxDelay, "timer-max-delay", p.TimerMaxDelay, "how far ahead a message may ask to be delivered, up to the default")
+	flags.BoolVar(&p.SQLFilters, "sql-filters", p.SQLFilters, "let consumers filter by SQL92")
+}
+
+// checkMessageSize rejects a raised limit that a send could never reach. Small segments and frames may undercut the default.
+func checkMessageSize(c *node.Config) error {
+	const overhead = 64 << 10 // properties, topic and headers
+	switch size := c.MaxMessageSize; {
+	case size <= record.DefaultMaxBodySize:
+	case size > record.MaxBodySize:
+		return fmt.Errorf("--max-message-size is %d bytes, and the most is %dMiB: give that, if no message is larger", size, record.MaxBodySize>>20)
+	case size+overhead > segment.BatchLimit(c.Store.SegmentSize):
+		return fmt.Errorf("--max-message-size is %d bytes, and a message must fit in half a segment: give a --segment-size of 16MiB or more", size)
+	case size+overhead > c.MaxFrameSize:
+		return fmt.Errorf("--max-message-size is %d bytes, which needs a --max-frame-size of %d or more", size, size+overhead)
+	}
+	return nil
+}
 
 func addLimitFlags(flags *pflag.FlagSet, c *node.Config) {
 	addPolicyFlags(flags, &c.Policy)

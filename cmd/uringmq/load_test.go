@@ -23,24 +23,24 @@ const (
 	loadSenders = 64
 )
 
-type place struct {
+type position struct {
 	queue  int
 	offset int64
 }
 
-// A witness remembers what a broker has promised, across its restarts.
-type witness struct {
+// An oracle remembers what a broker has promised, across its restarts.
+type oracle struct {
 	t  *testing.T
 	mu sync.Mutex
-	// acked and seen map places to the labels of their messages.
-	acked, seen map[place]string
+	// acked and seen map positions to the labels of their messages.
+	acked, seen map[position]string
 	rounds      int
-	// deaf ignores what a broker says, from a moment when it should no longer exist.
-	deaf bool
+	// ignoring drops a broker's responses, from the moment of a simulated power cut.
+	ignoring bool
 }
 
-func newWitness(t *testing.T) *witness {
-	return &witness{t: t, acked: map[place]string{}, seen: map[place]string{}}
+func newOracle(t *testing.T) *oracle {
+	return &oracle{t: t, acked: map[position]string{}, seen: map[position]string{}}
 }
 
 func bodyOf(label string) []byte {
@@ -55,10 +55,10 @@ func labelOf(r record.Record) string {
 	return label
 }
 
-func (w *witness) note(list map[place]string, at place, label string) (size int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.deaf {
+func (o *oracle) note(list map[position]string, at position, label string) (size int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ignoring {
 		return -1
 	}
 	list[at] = label
@@ -66,41 +66,42 @@ func (w *witness) note(list map[place]string, at place, label string) (size int)
 }
 
 // load sends, and tails one queue, until the broker fails. After more messages
-// have been acknowledged it calls strike, which must bring that about.
-func (w *witness) load(broker *child.Process, more int, strike func()) {
-	w.rounds++
-	ctx, cancel := context.WithCancel(w.t.Context())
+// have been acknowledged it calls crash, which must bring that about.
+func (o *oracle) load(broker *child.Process, more int, crash func()) {
+	o.rounds++
+	ctx, cancel := context.WithCancel(o.t.Context())
 	defer cancel()
-	conns := []*client.Conn{dial(w.t, broker.Broker), dial(w.t, broker.Broker)}
-	must(w.t, conns[0].CreateTopic(ctx, "t", loadQueues))
-	goal, struck := len(w.acked)+more, false
+	conns := []*client.Conn{dial(o.t, broker.Broker), dial(o.t, broker.Broker)}
+	must(o.t, conns[0].CreateTopic(ctx, "t", loadQueues))
+	goal, crashed := len(o.acked)+more, false
 	var senders, consumer sync.WaitGroup
 	for sender := range loadSenders {
 		senders.Go(func() {
 			for n := range 100 * more {
-				label, queue := fmt.Sprintf("%d-%d-%d", w.rounds, sender, n), (sender+n)%loadQueues
+				label, queue := fmt.Sprintf("%d-%d-%d", o.rounds, sender, n), (sender+n)%loadQueues
 				sent, err := conns[sender%2].Send(ctx, client.Queue{Topic: "t", ID: queue}, nil, bodyOf(label))
 				if err != nil {
 					return
 				}
-				if w.note(w.acked, place{queue, sent.Offset}, label) == goal {
-					struck = true
-					strike()
+				if o.note(o.acked, position{queue, sent.Offset}, label) == goal {
+					crashed = true
+					crash()
 				}
 			}
 		})
 	}
-	if w.rounds%2 == 0 { // a consumer brings syncs forward, so not always
-		consumer.Go(func() { w.read(ctx, conns[0], 0, w.seen, true) })
+	if o.rounds%2 == 0 { // a consumer brings syncs forward, so not always
+		consumer.Go(func() { o.read(ctx, conns[0], 0, o.seen, true) })
 	}
 	senders.Wait()
 	cancel()
-	if consumer.Wait(); !struck {
-		w.t.Fatalf("the broker failed by itself:\n%s", broker.Log())
+	consumer.Wait()
+	if !crashed {
+		o.t.Fatalf("the broker failed by itself:\n%s", broker.Log())
 	}
 }
 
-func (w *witness) read(ctx context.Context, conn *client.Conn, queue int, into map[place]string, follow bool) {
+func (o *oracle) read(ctx context.Context, conn *client.Conn, queue int, into map[position]string, follow bool) {
 	for from := int64(0); ; {
 		request := client.Queue{Topic: "t", ID: queue}.PullRequest(from, 1000, "*", 0)
 		if follow {
@@ -108,52 +109,55 @@ func (w *witness) read(ctx context.Context, conn *client.Conn, queue int, into m
 		}
 		pulled, err := conn.Pull(ctx, request)
 		for _, r := range pulled.Records {
-			w.note(into, place{queue, r.QueueOffset()}, labelOf(r))
+			o.note(into, position{queue, r.QueueOffset()}, labelOf(r))
 		}
-		if from = pulled.Next; err != nil || !follow && pulled.Code == wire.NothingNew {
+		from = pulled.Next
+		if err != nil || !follow && pulled.Code == wire.NothingNew {
 			return
 		}
 	}
 }
 
 // check finds all that was seen at its offset, and all that was acknowledged unless it may be lost.
-func (w *witness) check(broker *child.Process, mayLoseAcked bool) {
-	conn, stored := dial(w.t, broker.Broker), map[place]string{}
+func (o *oracle) check(broker *child.Process, mayLoseAcked bool) {
+	conn, stored := dial(o.t, broker.Broker), map[position]string{}
 	defer conn.Close()
 	for queue := range loadQueues {
-		w.read(w.t.Context(), conn, queue, stored, false)
+		o.read(o.t.Context(), conn, queue, stored, false)
 	}
-	for at, label := range w.acked {
+	for at, label := range o.acked {
 		if stored[at] != label && !mayLoseAcked {
-			w.t.Fatalf("the acknowledged message %s is not at %+v, which has %q:\n%s", label, at, stored[at], broker.Log())
+			o.t.Fatalf("the acknowledged message %s is not at %+v, which has %q:\n%s", label, at, stored[at], broker.Log())
 		}
 	}
-	for at, label := range w.seen {
+	for at, label := range o.seen {
 		if stored[at] != label {
-			w.t.Fatalf("a consumer saw %s at %+v, which now has %q:\n%s", label, at, stored[at], broker.Log())
+			o.t.Fatalf("a consumer saw %s at %+v, which now has %q:\n%s", label, at, stored[at], broker.Log())
 		}
 	}
 	for at, label := range stored {
-		if _, before := stored[place{at.queue, at.offset - 1}]; label == "garbage" || !before && at.offset > 0 {
-			w.t.Fatalf("there is garbage or a gap at %+v", at)
+		if _, before := stored[position{at.queue, at.offset - 1}]; label == "garbage" || !before && at.offset > 0 {
+			o.t.Fatalf("there is garbage or a gap at %+v", at)
 		}
 	}
-	w.acked, w.seen = maps.Clone(stored), stored
+	o.acked, o.seen = maps.Clone(stored), stored
 }
 
 func TestKillUnderLoad(t *testing.T) {
+	t.Parallel()
 	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		for _, mode := range []string{"sync", "async", "memory"} {
 			t.Run(mode, func(t *testing.T) {
-				dir, w := t.TempDir(), newWitness(t)
+				t.Parallel()
+				dir, o := t.TempDir(), newOracle(t)
 				serve := func() *child.Process {
-					return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB", "--compress", []string{"off", "s2"}[w.rounds/2]))
+					return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB", "--compress", []string{"off", "s2"}[o.rounds/2]))
 				}
 				broker := serve()
 				for round := range 3 {
-					w.load(broker, 2000+round*337, broker.Kill)
+					o.load(broker, 2000+round*337, broker.Kill)
 					broker = serve()
-					w.check(broker, mode == "memory")
+					o.check(broker, mode == "memory")
 				}
 				if first, _, _ := strings.Cut(broker.Log(), "\n"); !strings.Contains(first, "backend="+string(backend)) {
 					t.Errorf("the first line does not name the backend: %s", first)
@@ -164,13 +168,15 @@ func TestKillUnderLoad(t *testing.T) {
 }
 
 func TestSIGTERMUnderLoadAnswersAllThatItStores(t *testing.T) {
-	dir, w := t.TempDir(), newWitness(t)
+	t.Parallel()
+	dir, o := t.TempDir(), newOracle(t)
 	broker := start(t, serveCommandOn(dir, "--flush", "memory"))
 	var stopErr error
-	w.load(broker, 2000, func() { stopErr = broker.Stop() })
+	o.load(broker, 2000, func() { stopErr = broker.Stop() })
 	must(t, stopErr)
-	acked := len(w.acked)
-	if w.check(start(t, serveCommandOn(dir)), false); len(w.acked) != acked {
-		t.Errorf("%d messages were stored, but %d acknowledged", len(w.acked), acked)
+	acked := len(o.acked)
+	o.check(start(t, serveCommandOn(dir)), false)
+	if len(o.acked) != acked {
+		t.Errorf("%d messages were stored, but %d acknowledged", len(o.acked), acked)
 	}
 }

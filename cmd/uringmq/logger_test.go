@@ -15,6 +15,7 @@ import (
 )
 
 func TestServingGoesOnWhenNobodyReadsTheLog(t *testing.T) {
+	t.Parallel()
 	for _, fate := range []string{"blocked", "closed"} {
 		t.Run(fate, func(t *testing.T) {
 			log, stderr, err := os.Pipe()

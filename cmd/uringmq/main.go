@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: applyEnvironment,
 	}
-	// Every command's output, errors and log pass these, so that none can command the terminal.
+	// All output passes through these writers, so that no user's text can send escape sequences to the terminal.
 	root.SetOut(escape.NewWriter(os.Stdout))
 	root.SetErr(escape.NewWriter(os.Stderr))
 	root.SetUsageTemplate(usageTemplate)

@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -27,6 +30,10 @@ type suite struct{ m *testing.M }
 
 func (s suite) Run() int {
 	harness.AcceptVolatile()
+	// The tests mostly wait for the disk and for child processes, so more of them fit than there are cores. -parallel still wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
+		panic(err)
+	}
 	return s.m.Run()
 }
 
@@ -58,6 +65,7 @@ func dial(t testing.TB, address string) *client.Conn {
 //	giveup TOPIC BODY...  send transactions, and let their checks run out
 //	spoil FILE TEXT   change the first byte of TEXT where it is in FILE
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	type broker struct{}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,

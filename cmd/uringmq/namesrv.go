@@ -32,7 +32,7 @@ It keeps nothing on disk and knows no other name server: run several, and give b
 	}
 	cmd.Flags().StringVar(&address, "listen", node.DefaultNamesrvListen, "the name server's address")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check the settings, list them with their origins, and exit")
-	addDoorFlags(cmd.Flags(), &security)
+	addListenerFlags(cmd.Flags(), &security)
 	addLogFlags(cmd.Flags())
 	return cmd
 }

@@ -12,13 +12,13 @@ import (
 // No flag takes a secret: a command line shows in ps, in a shell's history and in errors.
 
 func addSecurityFlags(flags *pflag.FlagSet, config *node.Config) {
-	addDoorFlags(flags, &config.Security)
+	addListenerFlags(flags, &config.Security)
 	addCallerFlags(flags, &config.Identity)
 	addEtcdTLSFlags(flags, &config.EtcdIdentity)
 }
 
-// addDoorFlags are those of a command that listens.
-func addDoorFlags(flags *pflag.FlagSet, s *node.Security) {
+// addListenerFlags adds the flags of a command that listens.
+func addListenerFlags(flags *pflag.FlagSet, s *node.Security) {
 	flags.StringVar(&s.ACL, "acl", "", "admit only the users of this plain_acl.yml, within their rights; SIGHUP reloads it")
 	addCertificateFlags(flags, &s.Identity, "serve TLS with the certificate in this PEM file; SIGHUP reloads it")
 	flags.Var(choiceFlag("mode", identity.Modes)(&s.TLSMode), "tls-mode", "enforcing, or permissive to take plain connections too (default enforcing)")
@@ -26,7 +26,7 @@ func addDoorFlags(flags *pflag.FlagSet, s *node.Security) {
 	flags.BoolVar(&s.AllowAnonymous, "allow-anonymous", false, "listen beyond loopback without --acl or --tls-client-auth, open to anybody who can connect")
 }
 
-// addClientFlags are those of a command that only calls.
+// addClientFlags adds the flags of a command that only makes requests.
 func addClientFlags(flags *pflag.FlagSet, source *identity.Source) {
 	addCallerFlags(flags, source)
 	addCertificateFlags(flags, source, "show the certificate in this PEM file to a server that asks for one")

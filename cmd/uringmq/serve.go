@@ -47,7 +47,7 @@ func addServeFlags(flags *pflag.FlagSet) *serveFlags {
 	endSection(flags, "Addresses and names")
 	addSecurityFlags(flags, &s.config)
 	endSection(flags, "Security")
-	addWatchFlags(flags, &s.config)
+	addMonitoringFlags(flags, &s.config)
 	endSection(flags, "Monitoring")
 	addDeliveryFlags(flags, &s.config)
 	endSection(flags, "Delivery")
@@ -64,7 +64,7 @@ func serveCommand() *cobra.Command {
 		Short: "Run a broker and its name server",
 		Long: `Run a broker and its name server. Point RocketMQ clients at the name server's address.
 Flags win over the environment, and the environment over the file of --config.
-On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets and exits.`,
+On SIGTERM or Ctrl-C it responds to what it has accepted, saves consumers' offsets and exits.`,
 		Example: `  uringmq serve
   uringmq serve --dir /var/lib/uringmq --flush async --retention-size 100GiB
   uringmq serve --config broker.conf --dry-run
@@ -79,8 +79,8 @@ On SIGTERM or Ctrl-C it answers what it has accepted, saves consumers' offsets a
 
 func serve(cmd *cobra.Command, given *serveFlags) error {
 	logger := newLogger(cmd)
-	if strays := strayVariables(cmd.Root()); len(strays) > 0 {
-		logger.Warn("these variables are unknown, and have no effect", "names", strings.Join(strays, ","))
+	if unknown := unknownVariables(cmd.Root()); len(unknown) > 0 {
+		logger.Warn("these variables are unknown, and have no effect", "names", strings.Join(unknown, ","))
 	}
 	given.config.Logger = logger
 	brokers, err := given.withConfigFile()
@@ -198,8 +198,8 @@ func addDeliveryFlags(flags *pflag.FlagSet, config *node.Config) {
 	checks := &config.Transactions
 	flags.Var(parsedFlag[timers.Levels]{&config.DelayLevels, "delays", timers.ParseLevels, timers.Levels.String}, "delay-levels", "the delays that producers name by number, and that retries step through from the third")
 	flags.DurationVar(&checks.Timeout, "transaction-timeout", checks.Timeout, "ask the producer about a transaction that is undecided for this long")
-	flags.DurationVar(&checks.Interval, "transaction-check-interval", checks.Interval, "and again this often")
-	flags.IntVar(&checks.MaxChecks, "transaction-check-max", checks.MaxChecks, "give up on it after this many checks")
+	flags.DurationVar(&checks.Interval, "transaction-check-interval", checks.Interval, "ask again about an undecided transaction this often")
+	flags.IntVar(&checks.MaxChecks, "transaction-check-max", checks.MaxChecks, "give up on a transaction after this many checks")
 	flags.DurationVar(&config.DedupWindow, "dedup-window", 0, "store a message that is sent again within this time only once")
 	flags.BoolVar(&config.Trace, "trace", false, "have clients with message trace turned on send their traces")
 }

@@ -82,7 +82,7 @@ func TestSystemPowerCutsOnRealFileSystems(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 				eachImage(t, func(t *testing.T, v *volume) {
-					w, dir := newWitness(t), filepath.Join(v.dir, "new", "store")
+					w, dir := newOracle(t), filepath.Join(v.dir, "new", "store")
 					serve := func() *child.Process {
 						codec := []string{"off", "off", "s2", "zstd", "off"}[w.rounds]
 						return start(t, serveCommandOn(dir, "--io", string(backend), "--flush", mode, "--segment-size", "1MiB", "--compress", codec))
@@ -94,11 +94,11 @@ func TestSystemPowerCutsOnRealFileSystems(t *testing.T) {
 						// can report success for a sync that the ioctl is destroying.
 						w.load(broker, 2000+round*337, func() {
 							w.mu.Lock()
-							w.deaf = true
+							w.ignoring = true
 							w.mu.Unlock()
 							err = v.cutOff()
 						})
-						w.deaf = false
+						w.ignoring = false
 						must(t, err)
 						broker.Kill()
 						v.unmount()
@@ -172,7 +172,8 @@ func fillFileSystems(t *testing.T, flags ...string) {
 			conn = dial(t, broker.Broker)
 			for from := 0; from < stored; {
 				pulled, err := conn.Pull(ctx, q.PullRequest(int64(from), 1000, "*", 0))
-				if from += len(pulled.Records); err != nil || len(pulled.Records) == 0 {
+				from += len(pulled.Records)
+				if err != nil || len(pulled.Records) == 0 {
 					t.Fatalf("offset %d of %d cannot be pulled: %v\n%s", from, stored, err, broker.Log())
 				}
 			}
@@ -191,7 +192,7 @@ func fillFileSystems(t *testing.T, flags ...string) {
 // survivesKill runs the load on a broker, and returns its first log line.
 func survivesKill(t *testing.T, program, dir string) string {
 	serve := func() *child.Process { return start(t, child.Command(program, dir, "--segment-size", "1MiB")) }
-	w, broker := newWitness(t), serve()
+	w, broker := newOracle(t), serve()
 	w.load(broker, 3000, broker.Kill)
 	broker = serve()
 	w.check(broker, false)
@@ -201,7 +202,7 @@ func survivesKill(t *testing.T, program, dir string) string {
 	return first
 }
 
-func expectRefusal(t *testing.T, program, dir, backend, words string) {
+func expectError(t *testing.T, program, dir, backend, words string) {
 	if _, err := child.Start(t.Context(), child.Command(program, dir, "--io", backend)); err == nil || !strings.Contains(err.Error(), words) {
 		t.Errorf("--io %s gave %v", backend, err)
 	}
@@ -216,7 +217,7 @@ func TestSystemFileSystemsInMemory(t *testing.T) {
 		if first := survivesKill(t, "uringmq", dir); !strings.Contains(first, "backend=pagecache") || !strings.Contains(first, "O_DIRECT") {
 			t.Error("the first line must name the backend and the cause")
 		}
-		expectRefusal(t, "uringmq", dir, "direct", "O_DIRECT")
+		expectError(t, "uringmq", dir, "direct", "O_DIRECT")
 	})
 }
 
@@ -261,7 +262,7 @@ func TestSystemIOUringDeniedBySeccomp(t *testing.T) {
 	if first := survivesKill(t, "uringmq-under-seccomp", dir); !strings.Contains(first, "backend=direct") || !strings.Contains(first, "seccomp") {
 		t.Error("the first line must name the backend and the cause")
 	}
-	expectRefusal(t, "uringmq-under-seccomp", dir, "uring", "seccomp")
+	expectError(t, "uringmq-under-seccomp", dir, "uring", "seccomp")
 }
 
 // Whether rings count as locked memory depends on the kernel, so either backend is right.

@@ -32,7 +32,8 @@ It belongs to no consumer group and moves no offset.`,
 			if count < 0 || follow.Last < 0 {
 				return errors.New("--count and --last cannot be negative")
 			}
-			if follow.Topic = args[0]; all {
+			follow.Topic = args[0]
+			if all {
 				follow.Last = client.FromStart
 			}
 			follow.Waiting = func() { cmd.PrintErrf("topic %s does not exist yet; waiting for it\n", follow.Topic) }
@@ -46,7 +47,8 @@ It belongs to no consumer group and moves no offset.`,
 				if err := display.WriteMessage(cmd.OutOrStdout(), r); err != nil {
 					return err
 				}
-				if printed++; printed == count {
+				printed++
+				if printed == count {
 					return errEnough
 				}
 				return nil
@@ -64,6 +66,6 @@ It belongs to no consumer group and moves no offset.`,
 	flags.BoolVar(&all, "from-start", false, "start at each queue's oldest message")
 	flags.IntVarP(&count, "count", "n", 0, "exit after this many messages")
 	addClientFlags(flags, &source)
-	cmd.MarkFlagsMutuallyExclusive("last", "from-start")
+	markExclusive(cmd, "last", "from-start")
 	return cmd
 }

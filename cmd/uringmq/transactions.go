@@ -31,7 +31,7 @@ For those whose checks have run out, see redrive --transactions.`,
 	cmd.Flags().DurationVar(&age, "older-than", 0, "only those that were sent at least this long ago")
 	cmd.Flags().BoolVar(&commit, "commit", false, "deliver them")
 	cmd.Flags().BoolVar(&rollback, "rollback", false, "discard them")
-	cmd.MarkFlagsMutuallyExclusive("commit", "rollback")
+	markExclusive(cmd, "commit", "rollback")
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) > 0 {
 			selection.Group = args[0]

@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is what Go stamps into a build: the commit's tag, or else its time and hash.
+// version is what Go records in a build: the commit's tag, or else its time and hash.
 func version() string {
-	stamp := "(unknown)"
+	name := "(unknown)"
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		stamp = info.Main.Version
+		name = info.Main.Version
 	}
-	return fmt.Sprintf("%s %s %s/%s", stamp, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s %s %s/%s", name, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func versionCommand() *cobra.Command {

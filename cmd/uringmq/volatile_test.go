@@ -73,6 +73,7 @@ func diskDir(t *testing.T) string {
 }
 
 func TestNothingIsStoredOnTmpfsUnlessItIsAllowed(t *testing.T) {
+	t.Parallel()
 	memory := harness.MemoryDir(t)
 	s := shell{t, memory, memory}
 	s.refusesToServe("tmpfs")
@@ -91,7 +92,19 @@ func TestNothingIsStoredOnTmpfsUnlessItIsAllowed(t *testing.T) {
 	s.expect(true, "power cut can lose", "backup", "--to", "copy", "--allow-volatile")
 }
 
+func TestALogOnAnotherFileSystem(t *testing.T) {
+	t.Parallel()
+	s, memory := shell{t, diskDir(t), t.TempDir()}, harness.MemoryDir(t)
+	s.refusesToServe("tmpfs", "--commitlog-dir", memory)
+	flags := []string{"--commitlog-dir", memory, "--allow-volatile", "--io", "pagecache"}
+	if first, second := s.sendOne(flags...), s.sendOne(flags...); first != 0 || second != 1 || len(harness.Files(t, memory+"/segments")) == 0 {
+		t.Errorf("the messages got the offsets %d and %d, or are not in %s", first, second, memory)
+	}
+	s.refusesToServe("tmpfs")
+}
+
 func TestTheDefaultStoreGoesToADisk(t *testing.T) {
+	t.Parallel()
 	s := shell{t, harness.MemoryDir(t), diskDir(t)}
 	link := filepath.Join(s.workDir, "uringmq-data")
 	s.expect(true, s.home, "serve", "--dry-run")
@@ -119,6 +132,7 @@ func TestTheDefaultStoreGoesToADisk(t *testing.T) {
 }
 
 func TestBenchRunsOnTmpfsAndSaysSo(t *testing.T) {
+	t.Parallel()
 	memory := harness.MemoryDir(t)
 	s := shell{t, memory, memory}
 	const warning = "a sync makes nothing durable on tmpfs"

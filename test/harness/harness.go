@@ -14,7 +14,8 @@ import (
 // Lacks ends a test that this host cannot run. A container that denies io_uring
 // should not fail a user's `go test`, but in CI nothing may be skipped.
 func Lacks(t testing.TB, why error) {
-	if t.Helper(); os.Getenv("CI") != "" {
+	t.Helper()
+	if os.Getenv("CI") != "" {
 		t.Fatal(why)
 	}
 	t.Skip(why)
@@ -36,7 +37,8 @@ func EachBackend(t *testing.T, test func(t *testing.T, backend disk.Backend)) {
 
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-// pullWait is how long a stock consumer lets a broker hold its pull.
+// pullWait is how long a stock consumer lets a broker park its pull.
 const pullWait = 15 * time.Second
 
 type brokerTarget struct {
@@ -45,7 +45,7 @@ func (b *brokerTarget) reader(ctx context.Context) (reader, error) {
 // receive waits for the next response, whose code must be success or one of also.
 func (r *brokerReader) receive(also ...int) error {
 	for {
-		ok, err := r.answers.Next(&r.response)
+		ok, err := r.responses.Next(&r.response)
 		switch code := r.response.Code; {
 		case err != nil:
 			return err
@@ -89,7 +89,7 @@ func (r *brokerReader) end(queue int) (int64, error) {
 	return r.number("offset")
 }
 
-// pull asks under the queue's id, by which the answer is known.
+// pull asks under the queue's id, by which the response is known.
 func (r *brokerReader) pull(queue int, from int64, count int, wait time.Duration) {
 	request := client.Queue{Topic: r.topic, ID: queue}.PullRequest(from, count, "*", wait)
 	request.Opaque = int32(queue)
@@ -122,7 +122,7 @@ func (r *brokerReader) follow(starts map[int]int64, ready func(), newWatcher fun
 		if next, err = r.receivePull(see); err == nil {
 			queue := int(r.response.Opaque)
 			if _, asked := starts[queue]; !asked {
-				return fmt.Errorf("an answer names pull %d, which was not sent", queue)
+				return fmt.Errorf("a response names pull %d, which was not sent", queue)
 			}
 			r.pull(queue, next, pullCount, pullWait)
 		}

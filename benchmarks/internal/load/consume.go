@@ -42,7 +42,7 @@ func (g *Generator) Backlog(ctx context.Context, target Target) (Backlog, error)
 
 // Pull has consumers share the queues, each with one pull in flight, and times
 // the pulls. With again they start over at the end, until the time is up.
-func (b Backlog) Pull(ctx context.Context, target Target, consumers int, duration time.Duration, again bool) (Tally, error) {
+func (b Backlog) Pull(ctx context.Context, target Target, consumers int, duration time.Duration, again bool) (Summary, error) {
 	return measure(ctx, target, min(consumers, len(b.ends)), duration, func(r reader, id int, meter *Meter) error {
 		for {
 			err := b.pullOnce(r, id, consumers, meter, meter.began.Add(duration))
@@ -76,7 +76,7 @@ func (b Backlog) pullOnce(r reader, first, step int, meter *Meter, deadline time
 }
 
 // Query has consumers look up the keys of acknowledged messages, chosen at random, and times the look-ups.
-func (g *Generator) Query(ctx context.Context, target Target, consumers int, duration time.Duration) (Tally, error) {
+func (g *Generator) Query(ctx context.Context, target Target, consumers int, duration time.Duration) (Summary, error) {
 	return measure(ctx, target, consumers, duration, func(r reader, id int, meter *Meter) error {
 		random := rand.New(rand.NewPCG(g.Seed, uint64(id)+uint64(duration)))
 		for time.Since(meter.began) < duration {
@@ -99,7 +99,7 @@ func (g *Generator) Query(ctx context.Context, target Target, consumers int, dur
 }
 
 // measure runs work once for each consumer, side by side.
-func measure(ctx context.Context, target Target, consumers int, duration time.Duration, work func(reader, int, *Meter) error) (Tally, error) {
+func measure(ctx context.Context, target Target, consumers int, duration time.Duration, work func(reader, int, *Meter) error) (Summary, error) {
 	var meter *Meter
 	err := withReaders(ctx, target, consumers, func(_ context.Context, group *errgroup.Group, readers []reader) {
 		meter = NewMeter(duration)
@@ -108,7 +108,7 @@ func measure(ctx context.Context, target Target, consumers int, duration time.Du
 		}
 	})
 	if err != nil {
-		return Tally{}, err
+		return Summary{}, err
 	}
 	return meter.Stop(), nil
 }

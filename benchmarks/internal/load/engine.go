@@ -51,7 +51,8 @@ func (r *engineReader) indexed(string) (bool, error) { return true, r.store.Sync
 
 func (r *engineReader) read(queue int, from int64, count int, see visit) (next int64, expired bool, err error) {
 	err = r.queues[queue].Read(r.ctx, from, engine.ReadOptions{MaxCount: count}, &r.records)
-	if next = r.records.Next(); errors.Is(err, engine.ErrOutOfRange) {
+	next = r.records.Next()
+	if errors.Is(err, engine.ErrOutOfRange) {
 		return next, true, nil
 	}
 	return next, false, cmp.Or(err, r.visitRecords(see))
@@ -91,18 +92,18 @@ func (r *engineReader) visitRecords(see visit) error {
 type engineLink struct {
 	*engineTarget
 	*messages
-	ctx     context.Context
-	form    form
-	filled  []byte
-	batch   []engine.Message
-	tickets []engine.Ticket
+	ctx      context.Context
+	template template
+	filled   []byte
+	batch    []engine.Message
+	receipts []engine.Ticket
 
-	sent     atomic.Int64
-	answered int64
+	sent  atomic.Int64
+	acked int64
 }
 
 func (e *engineTarget) link(ctx context.Context, m *messages, window int) (link, error) {
-	l := &engineLink{engineTarget: e, messages: m, ctx: ctx, form: m.newForm(m.properties()), tickets: make([]engine.Ticket, window)}
+	l := &engineLink{engineTarget: e, messages: m, ctx: ctx, template: m.newTemplate(m.properties()), receipts: make([]engine.Ticket, window)}
 	for range m.Batch {
 		l.batch = append(l.batch, engine.Message{Tag: tag, Keys: make([]string, m.Keys), Properties: []engine.Property{{Name: record.PropertyUniqueKey}}})
 	}
@@ -112,14 +113,14 @@ func (e *engineTarget) link(ctx context.Context, m *messages, window int) (link,
 func (l *engineLink) send(slot int, r request) (err error) {
 	for i := range l.batch {
 		m, sequence := &l.batch[i], r.sequence+uint64(i*l.Producers)
-		l.filled = l.appendFilled(l.filled[:0], &l.form, sequence, r.sentAt)
+		l.filled = l.appendFilled(l.filled[:0], &l.template, sequence, r.sentAt)
 		text := string(l.filled)
-		m.Body, m.Properties[0].Value = l.Bodies.of(sequence), text[l.form.uniqueAt:][:uniqueKeySize]
+		m.Body, m.Properties[0].Value = l.Bodies.of(sequence), text[l.template.uniqueAt:][:uniqueKeySize]
 		for number := range m.Keys {
-			m.Keys[number] = text[l.form.keyAt(number):][:keySize]
+			m.Keys[number] = text[l.template.keyAt(number):][:keySize]
 		}
 	}
-	if l.tickets[slot], err = l.queues[r.queue].Submit(l.ctx, l.batch...); err != nil {
+	if l.receipts[slot], err = l.queues[r.queue].Submit(l.ctx, l.batch...); err != nil {
 		return err
 	}
 	l.sent.Add(1)
@@ -128,15 +129,15 @@ func (l *engineLink) send(slot int, r request) (err error) {
 
 func (*engineLink) flush() error { return nil }
 
-func (l *engineLink) oldest() int { return int(l.answered % int64(len(l.tickets))) }
+func (l *engineLink) oldest() int { return int(l.acked % int64(len(l.receipts))) }
 
-func (l *engineLink) poll() (answer, bool, error) {
+func (l *engineLink) poll() (ack, bool, error) {
 	slot := l.oldest()
-	if l.answered == l.sent.Load() || !l.store.Acknowledged(l.tickets[slot]) {
-		return answer{}, false, nil
+	if l.acked == l.sent.Load() || !l.store.Acknowledged(l.receipts[slot]) {
+		return ack{}, false, nil
 	}
-	l.answered++
-	return answer{slot: slot, offset: l.tickets[slot].Offset()}, true, nil
+	l.acked++
+	return ack{slot: slot, offset: l.receipts[slot].Offset()}, true, nil
 }
 
-func (l *engineLink) wait() error { return l.store.Await(l.ctx, l.tickets[l.oldest()]) }
+func (l *engineLink) wait() error { return l.store.Await(l.ctx, l.receipts[l.oldest()]) }

@@ -5,10 +5,12 @@ package load
 import (
 	"context"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-// patience ends a run whose target has gone silent.
-const patience = 30 * time.Second
+// timeout ends a run whose target has gone silent.
+const timeout = 30 * time.Second
 
 // A Spec says what a Generator sends.
 type Spec struct {
@@ -37,24 +39,24 @@ type request struct {
 	sentAt time.Duration
 }
 
-// An answer acknowledges the request in a slot, or refuses it.
-type answer struct {
-	slot    int
-	offset  int64
-	refusal error
+// An ack is the outcome of the request in a slot. It has an error if the request was rejected.
+type ack struct {
+	slot   int
+	offset int64
+	err    error
 }
 
 // A link carries one producer's requests. One goroutine may send and flush while another polls and waits.
 type link interface {
 	send(slot int, r request) error
 	flush() error
-	// poll returns an answer if one has come.
-	poll() (a answer, ok bool, err error)
+	// poll returns an ack if one has come.
+	poll() (a ack, ok bool, err error)
 	wait() error
 	close()
 }
 
-// A visit is shown each message that is read.
+// A visit is called for each message that is read.
 type visit func(offset int64, uniqueKey string, body []byte)
 
 // A reader is one consumer's connection.
@@ -76,7 +78,7 @@ type reader interface {
 // target that has the same store.
 type Generator struct {
 	*messages
-	epoch     time.Time
+	began     time.Time
 	producers []*producer
 	// starts are the queues' ends before the first Send.
 	starts []int64
@@ -84,7 +86,7 @@ type Generator struct {
 
 // New returns a generator that leaves alone what the target's topic already holds.
 func New(ctx context.Context, spec Spec, target Target) (g *Generator, err error) {
-	g = &Generator{messages: newMessages(spec), epoch: time.Now()}
+	g = &Generator{messages: newMessages(spec), began: time.Now()}
 	for id := range spec.Producers {
 		g.producers = append(g.producers, newProducer(g, id))
 	}
@@ -92,12 +94,12 @@ func New(ctx context.Context, spec Spec, target Target) (g *Generator, err error
 	return g, err
 }
 
-func (g *Generator) now() time.Duration { return time.Since(g.epoch) }
+func (g *Generator) now() time.Duration { return time.Since(g.began) }
 
 // Acknowledged counts the messages of all Sends so far.
 func (g *Generator) Acknowledged() (count int64) {
 	for _, p := range g.producers {
-		count += p.placed.count
+		count += p.positions.count
 	}
 	return count
 }
@@ -115,18 +117,16 @@ func (g *Generator) ends(ctx context.Context, target Target) ([]int64, error) {
 	return ends, err
 }
 
-// until asks done every millisecond, for as long as patience lasts.
+// until calls done every millisecond, until it reports true or the timeout passes.
 func until(ctx context.Context, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Millisecond):
+		if err := wait.Sleep(ctx, time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

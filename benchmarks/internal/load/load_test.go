@@ -25,24 +25,24 @@ func newEngine(t *testing.T, spec Spec) Target {
 	return target
 }
 
-// A meddler stands between the generator and a real target.
-type meddler struct {
+// A faultyTarget stands between the generator and a real target.
+type faultyTarget struct {
 	Target
-	onAnswer func(*answer)
+	onAnswer func(*ack)
 	onRead   func(see visit) visit
 }
 
 type meddlingLink struct {
 	link
-	onAnswer func(*answer)
+	onAnswer func(*ack)
 }
 
-func (m meddler) link(ctx context.Context, all *messages, window int) (link, error) {
+func (m faultyTarget) link(ctx context.Context, all *messages, window int) (link, error) {
 	l, err := m.Target.link(ctx, all, window)
 	return meddlingLink{l, m.onAnswer}, err
 }
 
-func (l meddlingLink) poll() (answer, bool, error) {
+func (l meddlingLink) poll() (ack, bool, error) {
 	a, ok, err := l.link.poll()
 	if ok {
 		l.onAnswer(&a)
@@ -55,7 +55,7 @@ type meddlingReader struct {
 	onRead func(visit) visit
 }
 
-func (m meddler) reader(ctx context.Context) (reader, error) {
+func (m faultyTarget) reader(ctx context.Context) (reader, error) {
 	r, err := m.Target.reader(ctx)
 	return meddlingReader{r, m.onRead}, err
 }
@@ -83,7 +83,7 @@ func TestReadingBackFindsEveryKindOfLoss(t *testing.T) {
 		"its place":     {func(see visit, key string, body []byte) { see(30, key, body) }, 1},
 		"it to another": {func(see visit, _ string, _ []byte) { see(3, g.uniqueKey(0, 0), spec.Bodies[0]) }, 2},
 	} {
-		lost, err := g.ReadBack(t.Context(), meddler{Target: target, onRead: func(see visit) visit {
+		lost, err := g.ReadBack(t.Context(), faultyTarget{Target: target, onRead: func(see visit) visit {
 			return func(offset int64, key string, body []byte) {
 				if offset == 3 {
 					c.instead(see, key, body)
@@ -103,9 +103,9 @@ func TestRefusalsAreCountedAndNeverMissed(t *testing.T) {
 	target, busy := newEngine(t, spec), errors.New("busy")
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
-	sent, err := g.Send(t.Context(), meddler{Target: target, onAnswer: func(a *answer) {
+	sent, err := g.Send(t.Context(), faultyTarget{Target: target, onAnswer: func(a *ack) {
 		if a.offset%2 == 0 {
-			a.refusal = busy
+			a.err = busy
 		}
 	}}, Limits{Duration: time.Hour, Messages: 10})
 	must(t, err)
@@ -115,10 +115,10 @@ func TestRefusalsAreCountedAndNeverMissed(t *testing.T) {
 	}
 }
 
-// An impatient target drops a reader that has sat through an answer, as a broker drops an idle connection.
-type impatient struct {
-	meddler
-	answers *int
+// An idleDropping target drops a reader that has sat through a response, as a broker drops an idle connection.
+type idleDropping struct {
+	faultyTarget
+	responses *int
 }
 
 type droppableReader struct {
@@ -126,10 +126,10 @@ type droppableReader struct {
 	dropped func() bool
 }
 
-func (i impatient) reader(ctx context.Context) (reader, error) {
+func (i idleDropping) reader(ctx context.Context) (reader, error) {
 	r, err := i.Target.reader(ctx)
-	before := *i.answers
-	return droppableReader{r, func() bool { return *i.answers > before }}, err
+	before := *i.responses
+	return droppableReader{r, func() bool { return *i.responses > before }}, err
 }
 
 func (r droppableReader) end(queue int) (int64, error) {
@@ -141,11 +141,11 @@ func (r droppableReader) end(queue int) (int64, error) {
 
 func TestALoadMayOutlastTheBrokersIdleTimeout(t *testing.T) {
 	spec := Spec{Topic: "t", Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
-	target, answers := newEngine(t, spec), 0
+	target, responses := newEngine(t, spec), 0
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
-	counting := meddler{Target: target, onAnswer: func(*answer) { answers++ }}
-	if sent, err := g.Send(t.Context(), impatient{counting, &answers}, Limits{Duration: time.Hour, Messages: 3}); err != nil || sent.Messages != 3 {
+	counting := faultyTarget{Target: target, onAnswer: func(*ack) { responses++ }}
+	if sent, err := g.Send(t.Context(), idleDropping{counting, &responses}, Limits{Duration: time.Hour, Messages: 3}); err != nil || sent.Messages != 3 {
 		t.Errorf("%+v, %v", sent, err)
 	}
 }
@@ -157,7 +157,7 @@ func TestAFixedRateCountsAStallAgainstEverySendThatItHeldUp(t *testing.T) {
 	target := newEngine(t, spec)
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
-	sent, err := g.Send(t.Context(), meddler{Target: target, onAnswer: func(a *answer) {
+	sent, err := g.Send(t.Context(), faultyTarget{Target: target, onAnswer: func(a *ack) {
 		if a.offset == 0 {
 			time.Sleep(stall)
 		}

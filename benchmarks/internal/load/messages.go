@@ -76,18 +76,18 @@ func LoggedSize(spec Spec, size int) int {
 	return segment.FrameHeaderSize + size + (&record.Message{Properties: newMessages(spec).properties()}).Size(spec.Topic)
 }
 
-// A form is bytes that contain the keys of message 0.
-type form struct {
+// A template is encoded bytes that contain the keys of message 0, and where those keys are.
+type template struct {
 	bytes            []byte
 	keysAt, uniqueAt int
 }
 
-func (m *messages) newForm(encoded []byte) form {
-	return form{encoded, bytes.Index(encoded, []byte(m.run)), bytes.LastIndex(encoded, []byte(m.run))}
+func (m *messages) newTemplate(encoded []byte) template {
+	return template{encoded, bytes.Index(encoded, []byte(m.run)), bytes.LastIndex(encoded, []byte(m.run))}
 }
 
-// appendFilled appends the form with another message's keys in it.
-func (m *messages) appendFilled(dst []byte, f *form, sequence uint64, sentAt time.Duration) []byte {
+// appendFilled appends the template with another message's keys in it.
+func (m *messages) appendFilled(dst []byte, f *template, sequence uint64, sentAt time.Duration) []byte {
 	dst = append(dst, f.bytes...)
 	filled := dst[len(dst)-len(f.bytes):]
 	unique := filled[f.uniqueAt+runDigits:]
@@ -100,7 +100,7 @@ func (m *messages) appendFilled(dst []byte, f *form, sequence uint64, sentAt tim
 	return dst
 }
 
-func (f *form) keyAt(number int) int { return f.keysAt + number*(keySize+len(" ")) }
+func (f *template) keyAt(number int) int { return f.keysAt + number*(keySize+len(" ")) }
 
 func putHex(dst []byte, n uint64) {
 	for i := len(dst) - 1; i >= 0; i, n = i-1, n>>4 {

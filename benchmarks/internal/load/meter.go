@@ -16,30 +16,30 @@ const (
 	recorderSize = 64
 )
 
-// A Tally is what one activity did.
-type Tally struct {
+// A Summary is what one activity did.
+type Summary struct {
 	// Messages counts those that were acknowledged, or read. Bytes are their bodies'.
 	Messages, Bytes int64
-	// Elapsed includes CatchUp: the time from the last answer until the queues and the index showed everything.
+	// Elapsed includes CatchUp: the time from the last response until the queues and the index showed everything.
 	Elapsed, CatchUp time.Duration
 	Latency          report.Latency
 	Series           []report.Second
-	// Errors counts the messages that were refused, and Unsent those of a fixed rate whose turn never came.
+	// Errors counts the messages that were rejected, and Unsent those of a fixed rate whose turn never came.
 	Errors, Unsent int64
 	FirstError     error
 }
 
 // PerSecond is the rate of messages.
-func (t Tally) PerSecond() float64 { return float64(t.Messages) / t.Elapsed.Seconds() }
+func (t Summary) PerSecond() float64 { return float64(t.Messages) / t.Elapsed.Seconds() }
 
-// A Meter builds a Tally. It is safe for concurrent use.
+// A Meter builds a Summary. It is safe for concurrent use.
 type Meter struct {
 	began time.Time
-	// duration is the planned one, whose last second takes in up to half a second more.
+	// duration is the planned length. Its last second may be up to half a second longer.
 	duration time.Duration
 
 	mu             sync.Mutex
-	tally          Tally
+	summary        Summary
 	whole, second  *hdrhistogram.Histogram
 	secondMessages int64
 }
@@ -53,36 +53,37 @@ func NewMeter(duration time.Duration) *Meter {
 	}
 }
 
-// Add enters what has just happened.
+// Add records messages that have just been acknowledged or read.
 func (m *Meter) Add(messages, bytes int64, latencies ...time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endWholeSeconds(time.Since(m.began))
-	m.tally.Messages, m.tally.Bytes, m.secondMessages = m.tally.Messages+messages, m.tally.Bytes+bytes, m.secondMessages+messages
+	m.summary.Messages, m.summary.Bytes, m.secondMessages = m.summary.Messages+messages, m.summary.Bytes+bytes, m.secondMessages+messages
 	for _, latency := range latencies {
 		value := int64(min(max(latency, 0), maxLatency))
 		_, _ = m.whole.RecordValue(value), m.second.RecordValue(value) // they fail only outside these bounds
 	}
 }
 
-func (m *Meter) refuse(messages int64, cause error) {
+func (m *Meter) reject(messages int64, cause error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.tally.Errors += messages; m.tally.FirstError == nil {
-		m.tally.FirstError = cause
+	m.summary.Errors += messages
+	if m.summary.FirstError == nil {
+		m.summary.FirstError = cause
 	}
 }
 
 func (m *Meter) messages() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.tally.Messages
+	return m.summary.Messages
 }
 
-// endWholeSeconds leaves the last one open for a while, so that the final answers are no second of their own.
+// endWholeSeconds leaves the last second open for a while, so that the final responses do not make a second of their own.
 func (m *Meter) endWholeSeconds(elapsed time.Duration) {
 	for {
-		end := time.Duration(len(m.tally.Series)+1) * time.Second
+		end := time.Duration(len(m.summary.Series)+1) * time.Second
 		if end > m.duration-time.Second/2 {
 			end += time.Second / 2
 		}
@@ -93,12 +94,12 @@ func (m *Meter) endWholeSeconds(elapsed time.Duration) {
 	}
 }
 
-// miss enters requests that were due, evenly from oldest to newest ago, and never sent.
+// miss records requests that were due, evenly from oldest to newest ago, and never sent.
 // Their latency is at least that, and leaving it out would hide the stall.
 func (m *Meter) miss(requests, messagesEach int64, oldest, newest time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tally.Unsent += requests * messagesEach
+	m.summary.Unsent += requests * messagesEach
 	for steps, step := min(requests, 1000), int64(0); step < steps; step++ {
 		waited := newest + (oldest-newest)/time.Duration(steps)*time.Duration(step)
 		_ = m.whole.RecordValues(int64(min(waited, maxLatency)), requests*(step+1)/steps-requests*step/steps) // it fails only outside these bounds
@@ -106,22 +107,22 @@ func (m *Meter) miss(requests, messagesEach int64, oldest, newest time.Duration)
 }
 
 func (m *Meter) endSecond(length time.Duration) {
-	m.tally.Series = append(m.tally.Series, report.Second{
-		Second: len(m.tally.Series), MessagesPerSec: float64(m.secondMessages) / length.Seconds(), Latency: latencyOf(m.second),
+	m.summary.Series = append(m.summary.Series, report.Second{
+		Second: len(m.summary.Series), MessagesPerSec: float64(m.secondMessages) / length.Seconds(), Latency: latencyOf(m.second),
 	})
 	m.second.Reset()
 	m.secondMessages = 0
 }
 
 // Stop stops the clock.
-func (m *Meter) Stop() Tally {
+func (m *Meter) Stop() Summary {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tally.Elapsed = time.Since(m.began)
-	m.endWholeSeconds(m.tally.Elapsed)
-	m.endSecond(m.tally.Elapsed - time.Duration(len(m.tally.Series))*time.Second)
-	m.tally.Latency = latencyOf(m.whole)
-	return m.tally
+	m.summary.Elapsed = time.Since(m.began)
+	m.endWholeSeconds(m.summary.Elapsed)
+	m.endSecond(m.summary.Elapsed - time.Duration(len(m.summary.Series))*time.Second)
+	m.summary.Latency = latencyOf(m.whole)
+	return m.summary
 }
 
 func latencyOf(h *hdrhistogram.Histogram) report.Latency {
@@ -141,7 +142,8 @@ type recorder struct {
 
 func (r *recorder) add(messages, bytes int, latency time.Duration) {
 	r.messages, r.bytes = r.messages+int64(messages), r.bytes+int64(bytes)
-	if r.latencies = append(r.latencies, latency); len(r.latencies) == recorderSize {
+	r.latencies = append(r.latencies, latency)
+	if len(r.latencies) == recorderSize {
 		r.flush()
 	}
 }

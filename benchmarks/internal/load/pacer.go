@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// longestNap bounds how long a sleeping pacer takes to notice the end.
-const longestNap = 50 * time.Millisecond
+// maxSleep bounds how long a sleeping pacer takes to notice the end.
+const maxSleep = 50 * time.Millisecond
 
 // A pacer sends on a fixed schedule, for all the producers. A request that has
-// to wait, for a slot or for the pacer, still counts from its place in the
+// to wait, for a slot or for the pacer, still counts from its time in the
 // schedule, so a stall shows in every request that it held up.
 type pacer struct {
 	*Generator
@@ -20,7 +20,7 @@ type pacer struct {
 	lanes  []lane
 }
 
-// A lane passes a producer's slots between the pacer and the goroutine that takes the answers.
+// A lane passes a producer's slots between the pacer and the goroutine that takes the responses.
 type lane struct {
 	*producer
 	free chan int
@@ -49,7 +49,7 @@ func (pc *pacer) run(ctx context.Context, quota int64, meter *Meter) error {
 	scheduled := max(int64(float64(pc.limits.Duration)/interval), 1)
 	for n := range min(scheduled, quota) {
 		due, l := began+time.Duration(float64(n)*interval), &pc.lanes[n%int64(len(pc.lanes))]
-		if now := pc.now(); now > began+pc.limits.Duration+longestNap {
+		if now := pc.now(); now > began+pc.limits.Duration+maxSleep {
 			meter.miss(scheduled-n, int64(pc.Batch), now-due, now-began-pc.limits.Duration)
 			return pc.flush()
 		}
@@ -78,8 +78,8 @@ func (pc *pacer) await(ctx context.Context, l *lane, due time.Duration) (int, er
 	}
 	for left := due - pc.now(); left > 0 && ctx.Err() == nil; left = due - pc.now() {
 		// Go's own timers wake up to a millisecond late, which would count as latency.
-		nap := unix.NsecToTimespec(int64(min(left, longestNap)))
-		_ = unix.Nanosleep(&nap, nil) // a signal only shortens it
+		pause := unix.NsecToTimespec(int64(min(left, maxSleep)))
+		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
 	}
 	select {
 	case slot := <-l.free:
@@ -104,7 +104,8 @@ func (l *lane) collect() error {
 		if err != nil {
 			return err
 		}
-		if l.free <- slot; len(l.sent) == 0 {
+		l.free <- slot
+		if len(l.sent) == 0 {
 			l.recorder.flush()
 		}
 	}

@@ -18,8 +18,8 @@ type producer struct {
 	recorder recorder
 
 	acknowledged bitmap
-	placed       ledger
-	// last is the request that was acknowledged last, and lastOffset its answer.
+	positions    digest
+	// last is the request that was acknowledged last, and lastOffset its queue offset.
 	last       request
 	lastOffset int64
 }
@@ -29,7 +29,7 @@ func newProducer(g *Generator, id int) *producer {
 }
 
 func (p *producer) send(slot int, sentAt time.Duration) error {
-	// Each producer begins its round of the queues at another place.
+	// Each producer begins its round of the queues at a different queue.
 	r := request{
 		queue:    int((p.requests + int64(p.id*p.Queues/p.Producers)) % int64(p.Queues)),
 		sequence: uint64(p.requests)*uint64(p.Batch*p.Producers) + uint64(p.id),
@@ -40,7 +40,7 @@ func (p *producer) send(slot int, sentAt time.Duration) error {
 	return p.link.send(slot, r)
 }
 
-// receive enters the next answer, and returns its slot and the time. Before it waits it calls idle.
+// receive records the next ack, and returns its slot and the time. Before it waits it calls idle.
 func (p *producer) receive(idle func() error) (slot int, now time.Duration, err error) {
 	a, ok, err := p.link.poll()
 	for err == nil && !ok {
@@ -55,28 +55,28 @@ func (p *producer) receive(idle func() error) (slot int, now time.Duration, err 
 	switch now = p.now(); {
 	case err != nil:
 	case a.slot < 0 || a.slot >= len(p.window):
-		err = fmt.Errorf("an answer names request %d, which was not sent", a.slot)
-	case a.refusal != nil:
-		p.recorder.meter.refuse(int64(p.Batch), a.refusal)
+		err = fmt.Errorf("a response names request %d, which was not sent", a.slot)
+	case a.err != nil:
+		p.recorder.meter.reject(int64(p.Batch), a.err)
 	default:
-		p.enter(p.window[a.slot], a.offset, now)
+		p.record(p.window[a.slot], a.offset, now)
 	}
 	return a.slot, now, err
 }
 
-func (p *producer) enter(r request, offset int64, now time.Duration) {
+func (p *producer) record(r request, offset int64, now time.Duration) {
 	bytes, step := 0, uint64(p.Producers)
 	for i := range p.Batch {
 		sequence := r.sequence + uint64(i)*step
 		p.acknowledged.set(sequence / step)
-		p.placed.add(r.queue, offset+int64(i), sequence)
+		p.positions.add(r.queue, offset+int64(i), sequence)
 		bytes += len(p.Bodies.of(sequence))
 	}
 	p.last, p.lastOffset = r, offset
 	p.recorder.add(p.Batch, bytes, now-r.sentAt)
 }
 
-// loop answers every answer with a new request, until the time or the quota of requests is used up.
+// loop sends a new request for every ack, until the time or the quota of requests is used up.
 func (p *producer) loop(end time.Duration, quota int64, stop <-chan struct{}) error {
 	inFlight := int(min(int64(len(p.window)), quota))
 	for slot := range inFlight {

@@ -21,29 +21,29 @@ func (b *bitmap) set(n uint64) {
 
 func (b bitmap) has(n uint64) bool { return n/64 < uint64(len(b)) && b[n/64]&(1<<(n%64)) != 0 }
 
-// A ledger sums up which message is at which offset, in any order and in constant memory.
-type ledger struct {
+// A digest is a checksum of which message is at which offset, in any order and in constant memory.
+type digest struct {
 	count int64
 	sum   uint64
 }
 
-func (l *ledger) add(queue int, offset int64, sequence uint64) {
-	place := rand.NewPCG(uint64(offset)*store.MaxTopicQueues+uint64(queue), sequence)
-	l.count, l.sum = l.count+1, l.sum+place.Uint64()
+func (l *digest) add(queue int, offset int64, sequence uint64) {
+	hash := rand.NewPCG(uint64(offset)*store.MaxTopicQueues+uint64(queue), sequence)
+	l.count, l.sum = l.count+1, l.sum+hash.Uint64()
 }
 
 // ReadBack reads the queues side by side, and returns how many acknowledged
 // messages are not whole at their acknowledged offsets. With mayExpire it
-// forgives those that retention has taken. Progress hears the share that is done.
+// does not count those that retention has deleted. Progress is told the share that is done.
 func (g *Generator) ReadBack(ctx context.Context, target Target, mayExpire bool, progress func(float64)) (lost int64, err error) {
 	r, err := target.reader(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer r.close()
-	var want, found ledger
+	var want, found digest
 	for _, p := range g.producers {
-		want.count, want.sum = want.count+p.placed.count, want.sum+p.placed.sum
+		want.count, want.sum = want.count+p.positions.count, want.sum+p.positions.sum
 	}
 	var queue int
 	seen := make([]bitmap, g.Producers)
@@ -55,7 +55,7 @@ func (g *Generator) ReadBack(ctx context.Context, target Target, mayExpire bool,
 			found.add(queue, offset, sequence)
 		}
 	}
-	var forgiven int64
+	var expiredCount int64
 	for next, more := slices.Clone(g.starts), true; more; {
 		more = false
 		for queue = range next {
@@ -65,15 +65,15 @@ func (g *Generator) ReadBack(ctx context.Context, target Target, mayExpire bool,
 			}
 			if to > next[queue] {
 				if expired && mayExpire {
-					forgiven += to - next[queue]
+					expiredCount += to - next[queue]
 				}
 				next[queue], more = to, true
 			}
 		}
-		progress(float64(found.count+forgiven) / float64(max(want.count, 1)))
+		progress(float64(found.count+expiredCount) / float64(max(want.count, 1)))
 	}
-	if lost = max(want.count-found.count-forgiven, 0); lost == 0 && forgiven == 0 && found != want {
-		lost = 1 // all are there, and at least one is in another place
+	if lost = max(want.count-found.count-expiredCount, 0); lost == 0 && expiredCount == 0 && found != want {
+		lost = 1 // all are there, and at least one is at another offset
 	}
 	return lost, nil
 }

@@ -15,20 +15,20 @@ type Limits struct {
 	Messages int64
 	// Stop, if not nil, ends it when closed.
 	Stop <-chan struct{}
-	// Rate is in messages a second. With 0, each answer triggers the next send.
+	// Rate is in messages a second. With 0, each response triggers the next send.
 	Rate float64
 	// LeaveUnsynced does not wait for the queues and the index, since asking them makes a store sync.
 	LeaveUnsynced bool
 }
 
-// Send runs the producers. Its clock stops once every answer has come, and the
+// Send runs the producers. Its clock stops once every response has come, and the
 // target's queues and index show all that was acknowledged.
-func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Tally, error) {
+func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Summary, error) {
 	group, sending := errgroup.WithContext(ctx)
 	var err error
 	for _, p := range g.producers {
 		if p.link, err = target.link(sending, g.messages, len(p.window)); err != nil {
-			return Tally{}, err
+			return Summary{}, err
 		}
 		defer p.link.close()
 	}
@@ -53,16 +53,17 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Tal
 	for _, p := range g.producers {
 		p.recorder.flush()
 	}
-	answered := time.Now()
+	acked := time.Now()
 	if err = cmp.Or(ctx.Err(), err); err == nil && !limits.LeaveUnsynced {
 		err = g.catchUp(ctx, target)
 	}
-	catchUp := time.Since(answered)
-	tally := meter.Stop()
-	if tally.CatchUp = catchUp; err == nil && tally.Messages == 0 && tally.Errors > 0 {
-		err = fmt.Errorf("every send was refused: %w", tally.FirstError)
+	catchUp := time.Since(acked)
+	summary := meter.Stop()
+	summary.CatchUp = catchUp
+	if err == nil && summary.Messages == 0 && summary.Errors > 0 {
+		err = fmt.Errorf("every send was rejected: %w", summary.FirstError)
 	}
-	return tally, err
+	return summary, err
 }
 
 // catchUp waits for each producer's last message. Queues and index follow the
@@ -76,7 +77,7 @@ func (g *Generator) catchUp(ctx context.Context, target Target) error {
 	defer r.close()
 	var newest *producer
 	for _, p := range g.producers {
-		if p.placed.count == 0 {
+		if p.positions.count == 0 {
 			continue
 		}
 		err := until(ctx, func() (bool, error) {

@@ -9,7 +9,7 @@ import (
 
 const signatureLabel = `"` + identity.FieldSignature + `":"`
 
-// A signing keeps the signature of a request that is patched in place true.
+// A signing renews the signature of a request that was patched in place.
 type signing struct {
 	signer *identity.Signer
 	// copy is what is decoded, since decoding changes a header.
@@ -31,7 +31,7 @@ func (s *signing) renew(frame []byte) error {
 		return err
 	}
 	identity.SortFields(s.request.Fields)
-	_, place, _ := bytes.Cut(frame, []byte(signatureLabel))
-	copy(place, s.signer.Sign(s.request.Fields, s.request.Body))
+	_, signature, _ := bytes.Cut(frame, []byte(signatureLabel))
+	copy(signature, s.signer.Sign(s.request.Fields, s.request.Body))
 	return nil
 }

@@ -16,7 +16,7 @@ type socket struct {
 	credentials identity.Credentials
 	unwatch     func() bool
 	out         []byte
-	answers     *wire.Reader
+	responses   *wire.Reader
 }
 
 // dial returns a socket that fails once ctx ends.
@@ -26,18 +26,18 @@ func dial(ctx context.Context, id *identity.Identity, address string) (*socket, 
 		return nil, err
 	}
 	return &socket{
-		conn: conn, credentials: id.Credentials(), answers: wire.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() }),
+		conn: conn, credentials: id.Credentials(), responses: wire.NewReader(conn), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() }),
 	}, nil
 }
 
 func (s *socket) close() {
 	s.unwatch()
-	_ = s.conn.Close() // every answer has been read, or the run has failed
+	_ = s.conn.Close() // every response has been read, or the run has failed
 }
 
 func (s *socket) flush() (err error) {
 	if len(s.out) > 0 {
-		_ = s.conn.SetWriteDeadline(time.Now().Add(patience)) // if it is closed, the write says so
+		_ = s.conn.SetWriteDeadline(time.Now().Add(timeout)) // if it is closed, the write says so
 		_, err = s.conn.Write(s.out)
 		s.out = s.out[:0]
 	}
@@ -45,6 +45,6 @@ func (s *socket) flush() (err error) {
 }
 
 func (s *socket) wait() error {
-	_ = s.conn.SetReadDeadline(time.Now().Add(patience)) // if it is closed, the read says so
-	return s.answers.Fill()
+	_ = s.conn.SetReadDeadline(time.Now().Add(timeout)) // if it is closed, the read says so
+	return s.responses.Fill()
 }

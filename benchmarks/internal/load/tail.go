@@ -15,7 +15,7 @@ var errAllRead = errors.New("every message has been read")
 
 // Tail is Send, with groups of consumers that wait at the queues' ends. Each
 // group reads every message, and latency runs from the send to the read.
-func (g *Generator) Tail(ctx context.Context, target Target, limits Limits, groups, members int) (sent, read Tally, err error) {
+func (g *Generator) Tail(ctx context.Context, target Target, limits Limits, groups, members int) (sent, read Summary, err error) {
 	ends, err := g.ends(ctx, target)
 	if err != nil {
 		return sent, read, err

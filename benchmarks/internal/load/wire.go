@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// MaxWindow keeps one connection's unread answers below what a broker buffers.
+	// MaxWindow keeps one connection's unread responses below what a broker buffers.
 	MaxWindow = 2048
 	// firstOpaque has ten digits, as have all after it, so a request can be patched in place.
 	firstOpaque = 1_000_000_000
@@ -26,7 +26,7 @@ const (
 
 // A header is a send's frame up to its body, encoded ahead of time.
 type header struct {
-	form
+	template
 	opaqueAt int
 }
 
@@ -36,7 +36,7 @@ type wireLink struct {
 	*socket
 	headers []header
 	// entry is the properties of a message in a batch.
-	entry form
+	entry template
 	// signing is nil without a user.
 	signing *signing
 }
@@ -46,19 +46,20 @@ func (b *brokerTarget) link(ctx context.Context, m *messages, _ int) (link, erro
 		b.headers = encodeHeaders(m, b.id.Credentials())
 	}
 	s, err := dial(ctx, b.id, b.address)
-	return &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newForm(m.properties()), signing: newSigning(b.id.Credentials())}, err
+	return &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newTemplate(m.properties()), signing: newSigning(b.id.Credentials())}, err
 }
 
 func encodeHeaders(m *messages, c identity.Credentials) []header {
 	headers, properties := make([]header, m.Queues), m.properties()
 	for queue := range headers {
 		request := client.Queue{Topic: m.Topic, ID: queue}.SendRequest(properties, nil)
-		if request.Opaque = firstOpaque; m.Batch > 1 {
+		request.Opaque = firstOpaque
+		if m.Batch > 1 {
 			request.Code, request.Fields["m"] = wire.SendBatch, "true"
 			request.Fields["i"] = string(record.AppendProperty(nil, "WAIT", "true"))
 		}
 		frame := request.Signed(c).Encode(nil)
-		headers[queue] = header{m.newForm(frame), bytes.Index(frame, []byte(strconv.Itoa(firstOpaque)))}
+		headers[queue] = header{m.newTemplate(frame), bytes.Index(frame, []byte(strconv.Itoa(firstOpaque)))}
 	}
 	return headers
 }
@@ -66,7 +67,7 @@ func encodeHeaders(m *messages, c identity.Credentials) []header {
 func (l *wireLink) send(slot int, r request) error {
 	h, start := &l.headers[r.queue], len(l.out)
 	if l.Batch == 1 {
-		l.out = append(l.appendFilled(l.out, &h.form, r.sequence, r.sentAt), l.Bodies.of(r.sequence)...)
+		l.out = append(l.appendFilled(l.out, &h.template, r.sequence, r.sentAt), l.Bodies.of(r.sequence)...)
 	} else {
 		l.out = l.appendBatch(append(l.out, h.bytes...), r)
 	}
@@ -95,24 +96,24 @@ func (l *wireLink) appendBatch(b []byte, r request) []byte {
 	return b
 }
 
-func (l *wireLink) poll() (answer, bool, error) {
-	frame, err := l.answers.NextFrame()
+func (l *wireLink) poll() (ack, bool, error) {
+	frame, err := l.responses.NextFrame()
 	if frame == nil {
-		return answer{}, false, err
+		return ack{}, false, err
 	}
 	opaque, offset := numberAfter(frame, `"opaque":`), numberAfter(frame, `"queueOffset":"`)
 	if numberAfter(frame, `"code":`) == wire.Success && offset >= 0 && opaque >= 0 {
-		return answer{slot: int(opaque - firstOpaque), offset: offset}, true, nil
+		return ack{slot: int(opaque - firstOpaque), offset: offset}, true, nil
 	}
 	var response wire.Command
 	if err := wire.Decode(frame, &response); err != nil {
-		return answer{}, false, err
+		return ack{}, false, err
 	}
-	a, args := answer{slot: int(response.Opaque - firstOpaque)}, wire.Args{Command: &response}
+	a, args := ack{slot: int(response.Opaque - firstOpaque)}, wire.Args{Command: &response}
 	if response.Code == wire.Success {
 		a.offset = args.Int("queueOffset", 64)
 	} else {
-		a.refusal = &wire.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
+		a.err = &wire.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}
 	return a, true, args.Err
 }

@@ -43,7 +43,8 @@ func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(
 		Brokers map[string]wire.BrokerData `json:"brokerAddrTable"`
 	}](names.Do(ctx, request(wire.GetClusterInfo, nil)))
 	if err != nil {
-		if names.Close(); client.HasCode(err, wire.NoPermission) {
+		names.Close()
+		if client.HasCode(err, wire.NoPermission) {
 			return nil, fmt.Errorf("the name server at %s: %w", namesrv, err)
 		}
 		return nil, fmt.Errorf("%s does not list its brokers; is it a name server? (%w)", namesrv, err)
@@ -141,7 +142,7 @@ func (b *broker) pull(ctx context.Context, r client.Request) (client.Pulled, err
 	return call(ctx, b, func(conn *client.Conn) (client.Pulled, error) { return conn.Pull(ctx, r) })
 }
 
-// committed is where a group stands in a queue, or nil if it has no offset there.
+// committed is a group's offset in a queue, or nil if it has none.
 func (b *broker) committed(ctx context.Context, group string, q client.Queue) (*int64, error) {
 	offset, err := b.offset(ctx, with(q.Request(wire.QueryConsumerOffset), client.Fields{"consumerGroup": group, "setZeroIfNotFound": "false"}))
 	if client.HasCode(err, wire.NotFound) {
@@ -173,12 +174,12 @@ func decode[T any](response *wire.Command, err error) (T, error) {
 		return body, err
 	}
 	if err := json.Unmarshal(bareKey.ReplaceAll(response.Body, []byte(`$1"$2":"`)), &body); err != nil {
-		return body, fmt.Errorf("an answer's body cannot be read: %w", err)
+		return body, fmt.Errorf("a response's body cannot be read: %w", err)
 	}
 	return body, nil
 }
 
-// decodeQueues reads an answer that says something of each queue, in the order of topic and queue.
+// decodeQueues reads a response with a value for each queue, in the order of topic and queue.
 func decodeQueues[T any](response *wire.Command, err error) (wire.QueueTable[T], error) {
 	if err != nil {
 		return nil, err
@@ -190,7 +191,7 @@ func decodeQueues[T any](response *wire.Command, err error) (wire.QueueTable[T],
 	return table, err
 }
 
-// A Place names one queue of the cluster.
+// A QueueRef names one queue of the cluster.
 type Place struct {
 	Topic  string `json:"topic"`
 	Broker string `json:"broker"`

@@ -54,7 +54,7 @@ func (s Search) filter(topic, key string) *dump.Filter {
 	return &dump.Filter{Topic: topic, Key: key, Queue: dump.AnyQueue, From: s.From, To: s.To}
 }
 
-// Find shows use the messages by topic and broker, oldest first.
+// Find calls use for the messages, by topic and broker, oldest first.
 func (c *Cluster) Find(ctx context.Context, s Search, use func(Message) error) error {
 	b, r, err := c.findByOffsetID(ctx, s.Key)
 	if err != nil {
@@ -85,7 +85,7 @@ func (c *Cluster) findByOffsetID(ctx context.Context, id string) (*broker, recor
 		if !ok || !strings.HasSuffix(b.address, fmt.Sprint(":", port)) {
 			continue
 		}
-		r, err := b.view(ctx, logOffset)
+		r, err := b.messageAt(ctx, logOffset)
 		if client.HasCode(err, wire.SystemError) || errors.Is(err, record.ErrMalformed) {
 			continue // no record starts there
 		}
@@ -105,7 +105,7 @@ func parseOffsetID(id string) (port uint32, logOffset int64, ok bool) {
 	return port, logOffset, logOffset >= 0
 }
 
-func (b *broker) view(ctx context.Context, logOffset int64) (record.Record, error) {
+func (b *broker) messageAt(ctx context.Context, logOffset int64) (record.Record, error) {
 	response, err := b.do(ctx, request(wire.ViewMessageByID, client.Fields{"offset": fmt.Sprint(logOffset)}))
 	if err != nil {
 		return nil, err
@@ -137,12 +137,12 @@ func (c *Cluster) findByKey(ctx context.Context, s Search, topic string, use fun
 		if err != nil {
 			return fmt.Errorf("broker %q: %w", b.name, err)
 		}
-		// Ours also stops where another message might not fit in the answer.
+		// Ours also stops where another message might not fit in the response.
 		if len(records) >= maxMatches || len(records) > 0 && len(response.Body)+record.MaxBodySize+2*record.MaxPropertiesSize > store.MaxReadBytes {
 			c.warn(fmt.Sprintf("broker %q may have more in topic %q than it gives at once: narrow the search with --from and --to", b.name, topic))
 		}
 		slices.SortFunc(records, func(a, b record.Record) int { return cmp.Compare(a.LogOffset(), b.LogOffset()) })
-		// Apache answers by the key's hash, and twice for a message that has the key twice.
+		// Apache matches by the key's hash, and twice for a message that has the key twice.
 		for _, r := range slices.CompactFunc(records, func(a, b record.Record) bool { return a.LogOffset() == b.LogOffset() }) {
 			if s.filter(topic, s.Key).Selects(r) {
 				if err := use(b.describe(r)); err != nil {

@@ -113,7 +113,8 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 
 // groups returns the brokers and the groups of a topic or, if that is empty, of the cluster.
 func (c *Cluster) groups(ctx context.Context, topic string) (brokers []*broker, groups []string, err error) {
-	if brokers = c.brokers; topic != "" {
+	brokers = c.brokers
+	if topic != "" {
 		if brokers, err = c.brokersOf(ctx, topic); err != nil {
 			return nil, nil, err
 		}

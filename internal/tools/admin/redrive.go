@@ -20,26 +20,26 @@ const (
 	maxIdlePulls = 3
 )
 
-// DeadLetters shows use each of a group's dead letters that has not been sent back.
+// DeadLetters calls use for each of a group's dead letters that has not been sent back.
 func (c *Cluster) DeadLetters(ctx context.Context, group string, use func(Message) error) error {
 	return c.eachDeadLetter(ctx, group, func(q Queue, r record.Record) error { return use(q.broker.describe(r)) })
 }
 
-// Redrive sends those dead letters to the group's retry topic, and shows use each once that is done.
+// Redrive sends those dead letters to the group's retry topic, and calls use for each once that is done.
 //
 // The offset moves past a letter only when the broker has acknowledged its copy. So a failure loses none, and the
-// next run repeats at most one. When ctx ends, the letter in hand is finished.
+// next run repeats at most one. When ctx ends, the current letter is finished.
 func (c *Cluster) Redrive(ctx context.Context, group string, use func(Message) error) error {
-	var takers []*broker
+	var retryBrokers []*broker
 	return c.eachDeadLetter(ctx, group, func(q Queue, r record.Record) (err error) {
-		if takers == nil {
-			if takers, err = c.brokersOf(ctx, record.RetryPrefix+group); err != nil {
+		if retryBrokers == nil {
+			if retryBrokers, err = c.brokersOf(ctx, record.RetryPrefix+group); err != nil {
 				return fmt.Errorf("group %s has nowhere to take messages back; has a consumer of it ever started? (%w)", group, err)
 			}
 		}
 		ctx := context.WithoutCancel(ctx)
-		taker := takers[max(slices.Index(takers, q.broker), 0)]
-		storedIn, err := taker.sendBack(ctx, group, r)
+		target := retryBrokers[max(slices.Index(retryBrokers, q.broker), 0)]
+		storedIn, err := target.sendBack(ctx, group, r)
 		if err == nil {
 			err = q.broker.commit(ctx, redriveGroup, q.queue(), r.QueueOffset()+1)
 		}
@@ -48,7 +48,7 @@ func (c *Cluster) Redrive(ctx context.Context, group string, use func(Message) e
 			return fmt.Errorf("the dead letter at offset %d is still to be sent back: %w", r.QueueOffset(), err)
 		case storedIn == q.Topic:
 			return fmt.Errorf("broker %q put the dead letter at offset %d back at the end of %s, as it does while an orderly consumer "+
-				"of the group holds a lock: stop the group's consumers, and try again", taker.name, r.QueueOffset(), q.Topic)
+				"of the group holds a lock: stop the group's consumers, and try again", target.name, r.QueueOffset(), q.Topic)
 		}
 		return use(q.broker.describe(r))
 	})
@@ -91,7 +91,8 @@ func readDeadLetters(ctx context.Context, q Queue, use func(Queue, record.Record
 				return err
 			}
 		}
-		if idle++; pulled.Next > next {
+		idle++
+		if pulled.Next > next {
 			idle = 0
 		} else if idle == maxIdlePulls {
 			return fmt.Errorf("broker %q gives nothing at offset %d of %s, which ends at %d", q.Broker, next, q.Topic, q.End)
@@ -101,7 +102,7 @@ func readDeadLetters(ctx context.Context, q Queue, use func(Queue, record.Record
 	return nil
 }
 
-// sendBack returns the topic in which the broker stored the copy. Its answer to the send does not tell.
+// sendBack returns the topic in which the broker stored the copy. Its response to the send does not tell.
 func (b *broker) sendBack(ctx context.Context, group string, r record.Record) (storedIn string, err error) {
 	response, err := b.do(ctx, with(client.Queue{Topic: record.RetryPrefix + group}.SendRequest(freshProperties(r.Properties()), r.Body()), client.Fields{
 		"f": fmt.Sprint(r.SysFlag() & (record.FlagCompressed | record.FlagCodec | record.FlagMultipleTags)),
@@ -114,14 +115,14 @@ func (b *broker) sendBack(ctx context.Context, group string, r record.Record) (s
 	if !ok {
 		return "", fmt.Errorf("broker %q acknowledged it with the malformed id %.60q", b.name, response.Field("msgId"))
 	}
-	stored, err := b.view(ctx, logOffset)
+	stored, err := b.messageAt(ctx, logOffset)
 	if err != nil {
 		return "", err
 	}
 	return string(stored.Topic()), nil
 }
 
-// spentProperties belong to a message's earlier journey. On a new send they would delay it, make a half message of
+// spentProperties belong to a message's earlier delivery. On a new send they would delay it, make a half message of
 // it, count old failures against it, or have it acknowledged before it is durable.
 var spentProperties = []string{
 	"DELAY", "MAX_RECONSUME_TIMES", "PGROUP", "REAL_QID", "REAL_TOPIC", "RECONSUME_TIME", "TRAN_MSG", "TRANSACTION_CHECK_TIMES", "WAIT",

@@ -68,8 +68,8 @@ type Move struct {
 	end int64
 }
 
-// Reset returns the moves that were made, even with an error. It makes none until every broker has said where the
-// group stands; after that, one broker's refusal does not stop the others.
+// Reset returns the moves that were made, even with an error. It makes none until every broker has reported the
+// group's offsets; after that, one broker's error does not stop the others.
 func (c *Cluster) Reset(ctx context.Context, r Reset) (made []Move, err error) {
 	brokers, err := c.brokersOf(ctx, r.Topic)
 	if err != nil {

@@ -67,7 +67,7 @@ func timeOf(millis int64) time.Time {
 	return time.UnixMilli(millis).UTC()
 }
 
-// Topics shows use the applications' topics by name, or all topics.
+// Topics calls use for the applications' topics by name, or all topics.
 func (c *Cluster) Topics(ctx context.Context, all bool, use func(Topic) error) error {
 	names, err := c.topicNames(ctx, func(name string) bool { return all || !c.isSystemTopic(name) && !isGroupTopic(name) })
 	if err != nil {
@@ -95,7 +95,8 @@ func (c *Cluster) topic(ctx context.Context, name string) (Topic, error) {
 	}
 	topic := Topic{Name: name, Queues: len(queues), Brokers: []string{}, Groups: []string{}}
 	for _, q := range queues {
-		if topic.Messages += q.Messages; q.LastWrite.After(topic.LastWrite) {
+		topic.Messages += q.Messages
+		if q.LastWrite.After(topic.LastWrite) {
 			topic.LastWrite = q.LastWrite
 		}
 		if !slices.Contains(topic.Brokers, q.Broker) {

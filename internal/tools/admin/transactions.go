@@ -25,8 +25,8 @@ func (s Selection) selects(m Message) bool {
 		(s.SentBefore.IsZero() || m.BornMillis <= s.SentBefore.UnixMilli())
 }
 
-// Undecided shows use each selected transaction. With record.FlagCommitted or record.FlagRolledBack
-// as the outcome, it first gives that verdict in the producer's place.
+// Undecided calls use for each selected transaction. With record.FlagCommitted or record.FlagRolledBack
+// as the outcome, it first ends the transaction on the producer's behalf.
 func (c *Cluster) Undecided(ctx context.Context, s Selection, outcome int, use func(Message) error) error {
 	for _, b := range c.brokers {
 		err := b.eachHalf(ctx, func(half record.Record) error {
@@ -80,7 +80,7 @@ func (b *broker) endTransaction(ctx context.Context, half record.Record, handle 
 	return err
 }
 
-// GivenUp shows use each transaction that was given up and has not been sent back.
+// GivenUp calls use for each transaction that was given up and has not been sent back.
 func (c *Cluster) GivenUp(ctx context.Context, use func(Message) error) error {
 	return c.eachGivenUp(ctx, func(q Queue, r record.Record) error { return use(q.broker.describe(r)) })
 }
@@ -93,8 +93,8 @@ type Resumption struct {
 	Topic string
 }
 
-// Resume makes those transactions undecided again, and shows use each once that is done. One that its
-// producer has decided meanwhile is passed over. The offset moves as in Redrive.
+// Resume makes those transactions undecided again, and calls use for each once that is done. One that its
+// producer has decided meanwhile is skipped. The offset moves as in Redrive.
 func (c *Cluster) Resume(ctx context.Context, how Resumption, use func(Message) error) error {
 	return c.eachGivenUp(ctx, func(q Queue, r record.Record) error {
 		ctx, m := context.WithoutCancel(ctx), q.broker.describe(r)

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// patience is how long a broker may take to start or to stop.
-	patience = 60 * time.Second
+	// timeout is how long a broker may take to start or to stop.
+	timeout = 60 * time.Second
 	// maxLog is how much of a broker's output is kept.
 	maxLog = 1 << 20
 )
 
 // Command returns the command for a broker on dir, with free ports on loopback.
 // It takes no settings from the environment, where those of a real broker may be.
-// Its store is a throwaway, so any file system will do.
+// Its store is temporary, so any file system will do.
 func Command(executable, dir string, flags ...string) *exec.Cmd {
 	const anyPort = "127.0.0.1:0"
 	args := []string{"serve", "--dir", dir, "--allow-volatile", "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}
@@ -61,7 +61,7 @@ func Start(ctx context.Context, command *exec.Cmd) (*Process, error) {
 		p.exitErr = command.Wait()
 		close(p.exited)
 	}()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
 	case match := <-p.output.ready:
@@ -86,7 +86,7 @@ func (p *Process) Stop() error {
 	_ = p.command.Process.Signal(syscall.SIGTERM) // if it is gone, exitErr says how
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		p.Kill()
 	}
 	if p.exitErr != nil {
@@ -118,7 +118,8 @@ type output struct {
 func (o *output) Write(b []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.text = append(o.text, b[:min(len(b), maxLog-len(o.text))]...); !o.wasReady {
+	o.text = append(o.text, b[:min(len(b), maxLog-len(o.text))]...)
+	if !o.wasReady {
 		if match := readyLine.FindStringSubmatch(string(o.text)); match != nil {
 			o.wasReady = true
 			o.ready <- match

@@ -48,7 +48,8 @@ func TestKernelFiles(t *testing.T) {
 			root[path] = &fstest.MapFile{Data: []byte(text)}
 		}
 		var got Facts
-		if got.readKernelFiles(root, "sda"); got != c.want {
+		got.readKernelFiles(root, "sda")
+		if got != c.want {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

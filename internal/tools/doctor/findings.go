@@ -45,7 +45,7 @@ func finding(check, format string, args ...any) Finding {
 	return Finding{Check: check, Verdict: OK, Value: fmt.Sprintf(format, args...)}
 }
 
-// The quickest that a durable write can honestly be, in milliseconds.
+// The least time that a really durable write takes, in milliseconds.
 const (
 	// Flash behind a protected cache needs some 10 µs for the trip to the device alone.
 	quickestProtectedSync = 0.008

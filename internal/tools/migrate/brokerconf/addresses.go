@@ -2,7 +2,6 @@ package brokerconf
 
 import (
 	"cmp"
-	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -14,16 +13,16 @@ import (
 
 const everyAddress = "0.0.0.0"
 
-// addresses places the listeners, and returns the broker's. It stays on loopback unless the file
+// translateAddresses places the listeners, and returns the broker's. It stays on loopback unless the file
 // names another address, or a name server is on another host.
-func (t *translator) addresses() (host, port string) {
+func translateAddresses(conf *confFile, flags *flagValues) (host, port string) {
 	host, port, _ = net.SplitHostPort(node.DefaultListen)
-	bind, advertised := t.host("bindAddress"), t.host("brokerIP1")
-	t.set("advertise", advertised, "brokerIP1")
-	namesrvs, _ := client.ParseNamesrvs(t.effective("namesrv")) // its flag reports a bad list
-	detected := t.detectBrokerIP(bind, namesrvs)
+	bind, advertised := conf.host("bindAddress"), conf.host("brokerIP1")
+	flags.set("advertise", advertised, "brokerIP1")
+	namesrvs, _ := client.ParseNamesrvs(flags.effective("namesrv")) // its flag reports a bad list
+	detected := detectBrokerIP(conf, flags, bind, namesrvs)
 	if advertised == "" && bind == "" && slices.ContainsFunc(namesrvs, isRemote) {
-		advertised = t.effective("advertise")
+		advertised = flags.effective("advertise")
 		if named, _, err := net.SplitHostPort(advertised); err == nil {
 			advertised = named
 		}
@@ -39,75 +38,65 @@ func (t *translator) addresses() (host, port string) {
 	if host == everyAddress && strings.Contains(cmp.Or(advertised, detected), ":") {
 		host = "::" // Java's 0.0.0.0 has both families
 	}
-	isOpen, listen := !isLoopback(host), net.JoinHostPort(host, cmp.Or(t.port("listenPort"), port))
-	if isOpen && bind == "" && !t.has("brokerIP1") {
-		t.derive("listen", listen, "a remote name server, and the lack of bindAddress")
+	isOpen, listen := !isLoopback(host), net.JoinHostPort(host, cmp.Or(conf.port("listenPort"), port))
+	if isOpen && bind == "" && !conf.has("brokerIP1") {
+		flags.derive("listen", listen, "a remote name server, and the lack of bindAddress")
 	} else {
-		t.set("listen", listen, "bindAddress", "brokerIP1", "listenPort")
+		flags.set("listen", listen, "bindAddress", "brokerIP1", "listenPort")
 	}
-	if !isOpen && bind == "" && !t.isGiven("listen") {
-		t.note("bindAddress", "is missing, so the broker listens on loopback only: in a container, or for other hosts, set it to %s and give --acl", everyAddress)
+	if !isOpen && bind == "" && !flags.isGiven("listen") {
+		conf.note("bindAddress", "is missing, so the broker listens on loopback only: in a container, or for other hosts, set it to %s and give --acl", everyAddress)
 	}
-	if givenHost, givenPort, err := net.SplitHostPort(t.effective("listen")); err == nil {
+	if givenHost, givenPort, err := net.SplitHostPort(flags.effective("listen")); err == nil {
 		host, port = givenHost, givenPort
 	}
 
 	if len(namesrvs) == 0 && isOpen && !isLoopback(host) {
-		t.set("namesrv-listen", net.JoinHostPort(host, portOf(node.DefaultNamesrvListen)), "bindAddress", "brokerIP1")
+		flags.set("namesrv-listen", net.JoinHostPort(host, portOf(node.DefaultNamesrvListen)), "bindAddress", "brokerIP1")
 	}
-	if len(namesrvs) > 0 && t.effective("broker-name") == "" {
-		t.warn("brokerName", "is missing, so the name is %s, where RocketMQ takes the host's: two brokers of one name displace each other", node.DefaultBrokerName)
+	if len(namesrvs) > 0 && flags.effective("broker-name") == "" {
+		conf.warn("brokerName", "is missing, so the name is %s, where RocketMQ takes the host's: two brokers of one name displace each other", node.DefaultBrokerName)
 	}
-	t.metrics(host)
+	translateMetrics(conf, flags, host)
 	return host, port
 }
 
 // detectBrokerIP finds an address for the name servers, if the broker is to listen on every one and none is named.
-func (t *translator) detectBrokerIP(bind string, namesrvs []string) string {
-	if given, _, err := net.SplitHostPort(t.given["listen"]); err == nil {
+func detectBrokerIP(conf *confFile, flags *flagValues, bind string, namesrvs []string) string {
+	if given, _, err := net.SplitHostPort(flags.given["listen"]); err == nil {
 		bind = cmp.Or(given, everyAddress)
 	}
 	remote := slices.ContainsFunc(namesrvs, isRemote)
-	if len(namesrvs) == 0 || t.effective("advertise") != "" || !isEveryAddress(bind) && (bind != "" || !remote) {
+	if len(namesrvs) == 0 || flags.effective("advertise") != "" || !isEveryAddress(bind) && (bind != "" || !remote) {
 		return ""
 	}
 	own := preferredAddress(hostAddresses())
 	if remote && isLoopback(own) {
-		t.refuse("brokerIP1", "is missing, and no interface has an address to give to name servers on other hosts: give the one at which clients reach this broker")
+		conf.reject("brokerIP1", "is missing, and no interface has an address to give to name servers on other hosts: give the one at which clients reach this broker")
 		return ""
 	}
-	t.derive("advertise", own, "the lack of brokerIP1")
-	t.note("brokerIP1", "is missing, so the routes have %s, which is this host's: set the key if clients reach it at another address", own)
+	flags.derive("advertise", own, "the lack of brokerIP1")
+	conf.note("brokerIP1", "is missing, so the routes have %s, which is this host's: set the key if clients reach it at another address", own)
 	return own
 }
 
-func (t *translator) metrics(brokerHost string) {
+func translateMetrics(conf *confFile, flags *flagValues, brokerHost string) {
 	host, port, _ := net.SplitHostPort(node.DefaultHTTPListen)
-	exporter, named := t.oneOf("metricsExporterType", "PROM", "DISABLE", "LOG", "OTLP_GRPC"), t.host("metricsPromExporterHost")
+	exporter, named := conf.oneOf("metricsExporterType", "PROM", "DISABLE", "LOG", "OTLP_GRPC"), conf.host("metricsPromExporterHost")
 	switch exporter {
 	case "PROM":
 		host = cmp.Or(named, brokerHost)
 	case "":
 		host = cmp.Or(named, host)
 	case "LOG", "OTLP_GRPC":
-		t.warn("metricsExporterType", "is %s, which has no effect: metrics are not pushed or logged, so scrape /metrics", exporter)
+		conf.warn("metricsExporterType", "is %s, which has no effect: metrics are not pushed or logged, so scrape /metrics", exporter)
 	}
-	listen := net.JoinHostPort(host, cmp.Or(t.port("metricsPromExporterPort"), port))
+	listen := net.JoinHostPort(host, cmp.Or(conf.port("metricsPromExporterPort"), port))
 	// RocketMQ writes its default port into a file even where the exporter is off.
 	if exporter == "PROM" || listen != node.DefaultHTTPListen {
-		t.set("http-listen", listen, "metricsExporterType", "metricsPromExporterHost", "metricsPromExporterPort")
+		flags.set("http-listen", listen, "metricsExporterType", "metricsPromExporterHost", "metricsPromExporterPort")
 	}
 }
-
-func (t *translator) host(key string) string {
-	host := strings.Trim(t.word(key), "[]")
-	if strings.ContainsAny(host, " \t,;/\"'") || strings.Count(host, ":") == 1 {
-		t.refuse(key, "is %q: give one IP address or host name, without a port", host)
-	}
-	return host
-}
-
-func (t *translator) port(key string) string { return t.amount(0, math.MaxUint16, "")(key) }
 
 func portOf(address string) string {
 	_, port, _ := net.SplitHostPort(address)

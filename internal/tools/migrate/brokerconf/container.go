@@ -17,10 +17,10 @@ func Load(path string, given map[string]string) ([]*Translation, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	container := &translator{entries: entries, known: map[string]string{}}
+	container := newConfFile(path, entries)
 	paths := strings.FieldsFunc(container.text("brokerConfigPaths"), func(r rune) bool { return r == ':' })
 	if len(paths) == 0 {
-		broker, err := translateEntries(path, entries, given)
+		broker, err := translateFile(newConfFile(path, entries), given)
 		return []*Translation{broker}, err
 	}
 	var brokers []*Translation
@@ -29,7 +29,7 @@ func Load(path string, given map[string]string) ([]*Translation, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read %s, which brokerConfigPaths in %s names: %w", brokerPath, path, err)
 		}
-		broker, err := translateEntries(brokerPath, inherit(own, entries), given)
+		broker, err := translateFile(newConfFile(brokerPath, inherit(own, entries)), given)
 		if err != nil {
 			return nil, err
 		}

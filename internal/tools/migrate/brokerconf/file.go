@@ -1,4 +1,7 @@
 // Package brokerconf turns RocketMQ's broker.conf into flags of `uringmq serve`.
+//
+// A file starts with the meaning that it has for Apache's broker. Where this broker does less than a key
+// asks, a warning says so. Where that would put messages or security at risk, the file is rejected.
 package brokerconf
 
 import (

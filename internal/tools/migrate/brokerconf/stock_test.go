@@ -108,7 +108,8 @@ func TestAKeyThatIsNotMetIsNamed(t *testing.T) {
 	const asWrittenBack = "useTLS=false duplicationEnable=false recallMessageEnable=false timerStopDequeue=false " +
 		"startAcceptSendRequestTimeStamp=0 socksProxyConfig={} timerWheelEnable=true metricsExporterType=DISABLE metricsPromExporterPort=5557"
 	file, err := translate(t, lines(asWrittenBack), "")
-	if harness.Must(t, err); len(file.Settings)+len(file.Warnings)+len(file.Unknown) > 0 {
+	harness.Must(t, err)
+	if len(file.Settings)+len(file.Warnings)+len(file.Unknown) > 0 {
 		t.Errorf("RocketMQ's defaults gave %+v", file)
 	}
 	for _, line := range strings.Fields("useTLS=true duplicationEnable=true timerStopDequeue=true " +
@@ -119,7 +120,8 @@ func TestAKeyThatIsNotMetIsNamed(t *testing.T) {
 		}
 	}
 	file, err = translate(t, "timerWheelEnable=false", "")
-	if harness.Must(t, err); !strings.Contains(fmt.Sprint(file.Warnings), "timers are always taken") {
+	harness.Must(t, err)
+	if !strings.Contains(fmt.Sprint(file.Warnings), "timers are always taken") {
 		t.Errorf("got the warnings %q", file.Warnings)
 	}
 }

@@ -111,7 +111,7 @@ func TestKeysBecomeFlags(t *testing.T) {
 	}
 }
 
-func TestARefusalNamesItsKey(t *testing.T) {
+func TestAnErrorNamesItsKey(t *testing.T) {
 	t.Setenv("ROCKETMQ_HOME", "")
 	for file, want := range map[string]string{
 		"enableDLegerCommitLog=TRUE":                      "enableDLegerCommitLog is not supported",

@@ -15,9 +15,9 @@ import (
 )
 
 func (j *job) copyTopics(ctx context.Context) (err error) {
-	for i, name := range slices.Sorted(maps.Keys(j.fates)) {
-		j.progress("topics", float64(i)/float64(len(j.fates)))
-		f := j.fates[name]
+	for i, name := range slices.Sorted(maps.Keys(j.plans)) {
+		j.progress("topics", float64(i)/float64(len(j.plans)))
+		f := j.plans[name]
 		if f.role != copied {
 			continue
 		}
@@ -62,10 +62,10 @@ func (j *job) copyOffsets(ctx context.Context) error {
 	for key, positions := range j.offsets.Table {
 		topic, group, _ := strings.Cut(key, "@")
 		for id, position := range positions {
-			switch f := j.fates[topic]; {
+			switch f := j.plans[topic]; {
 			case isBookkeeping(topic):
 			case f == nil || f.target == nil || id < 0 || id >= len(f.target.Queues()) || position < 0:
-				j.remark("consumer offsets without a queue were left out", key, 1)
+				j.note("consumer offsets without a queue were left out", key, 1)
 			case record.CheckGroup(group) != nil:
 				err = j.lose("a consumer offset", key, 1, record.CheckGroup(group))
 			default:

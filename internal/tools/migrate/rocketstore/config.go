@@ -11,9 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/uringmq/uringmq/internal/base/bom"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 )
 
@@ -42,7 +40,7 @@ type config struct {
 	modes struct {
 		Table map[string]map[string]struct{ Mode string } `json:"messageRequestModeMap"`
 	}
-	// The timers before timerOffset in their queue, whose slots are before timerTime, are done with.
+	// The timers before timerOffset in their queue, whose slots are before timerTime, have been delivered.
 	timerTime, timerOffset int64
 }
 
@@ -55,7 +53,7 @@ func readConfig(root string) (*config, error) {
 		readJSON(dir, "delayOffset.json", &c.delays),
 		readJSON(dir, "topicQueueMapping.json", &c.static),
 		readJSON(dir, "messageRequestMode.json", &c.modes))
-	check, checkErr := readFile(filepath.Join(dir, "timercheck"), transform.Nop)
+	check, checkErr := readFile(filepath.Join(dir, "timercheck"))
 	if len(check) >= 32 {
 		c.timerTime, c.timerOffset = int64(be.Uint64(check)), int64(min(be.Uint64(check[16:]), be.Uint64(check[24:])))
 	}
@@ -68,7 +66,10 @@ var stringOrNumberKey = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d+\s*:`)
 // readJSON turns to the backup of a file that is missing or empty, as RocketMQ does.
 func readJSON[T any](dir, name string, into *T) error {
 	for _, path := range []string{filepath.Join(dir, name), filepath.Join(dir, name+".bak")} {
-		text, err := readFile(path, unicode.BOMOverride(transform.Nop))
+		text, err := readFile(path)
+		if err == nil {
+			text, err = io.ReadAll(bom.NewReader(bytes.NewReader(text)))
+		}
 		if err != nil {
 			return err
 		} else if len(text) == 0 {
@@ -89,14 +90,14 @@ func readJSON[T any](dir, name string, into *T) error {
 }
 
 // readFile returns nothing for a file that is missing.
-func readFile(path string, decoder transform.Transformer) ([]byte, error) {
+func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, decoder), maxConfigSize+1))
+	data, err := io.ReadAll(io.LimitReader(f, maxConfigSize+1))
 	if len(data) > maxConfigSize {
 		err = fmt.Errorf("%s is larger than the limit of %d bytes", path, maxConfigSize)
 	}

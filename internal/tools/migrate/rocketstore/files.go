@@ -15,22 +15,22 @@ import (
 // errMissing means that no file has the bytes that were asked for.
 var errMissing = errors.New("no file holds it")
 
-// A row is files that are named by their first byte's offset, as RocketMQ keeps its log and each queue.
+// A fileSet is a sequence of files that are named by their first byte's offset, as RocketMQ keeps its log and each queue.
 // It holds no descriptor, since there may be very many.
-type row struct {
-	files []rowFile
+type fileSet struct {
+	files []dataFile
 	// window is the last bytes that were read, from windowAt.
 	window   []byte
 	windowAt int64
 }
 
-type rowFile struct {
+type dataFile struct {
 	path       string
 	start, end int64
 }
 
-func openRow(dirs ...string) (*row, error) {
-	r := new(row)
+func openFileSet(dirs ...string) (*fileSet, error) {
+	r := new(fileSet)
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if err != nil {
@@ -47,11 +47,11 @@ func openRow(dirs ...string) (*row, error) {
 				return nil, err
 			}
 			if end := start + info.Size(); end > start {
-				r.files = append(r.files, rowFile{path, start, end})
+				r.files = append(r.files, dataFile{path, start, end})
 			}
 		}
 	}
-	slices.SortFunc(r.files, func(a, b rowFile) int { return cmp.Compare(a.start, b.start) })
+	slices.SortFunc(r.files, func(a, b dataFile) int { return cmp.Compare(a.start, b.start) })
 	for i := 1; i < len(r.files); i++ {
 		if r.files[i].start < r.files[i-1].end {
 			return nil, fmt.Errorf("%s and %s overlap", r.files[i-1].path, r.files[i].path)
@@ -60,7 +60,7 @@ func openRow(dirs ...string) (*row, error) {
 	return r, nil
 }
 
-func (r *row) bounds() (start, end int64) {
+func (r *fileSet) bounds() (start, end int64) {
 	if len(r.files) == 0 {
 		return 0, 0
 	}
@@ -68,16 +68,16 @@ func (r *row) bounds() (start, end int64) {
 }
 
 // fileFrom returns the first file that ends after offset.
-func (r *row) fileFrom(offset int64) (rowFile, bool) {
+func (r *fileSet) fileFrom(offset int64) (dataFile, bool) {
 	i := sort.Search(len(r.files), func(i int) bool { return r.files[i].end > offset })
 	if i == len(r.files) {
-		return rowFile{}, false
+		return dataFile{}, false
 	}
 	return r.files[i], true
 }
 
 // read returns bytes that last until the next read. If it has to, it reads up to ahead bytes at once.
-func (r *row) read(offset int64, size, ahead int) ([]byte, error) {
+func (r *fileSet) read(offset int64, size, ahead int) ([]byte, error) {
 	if offset < r.windowAt || offset-r.windowAt > int64(len(r.window)-size) {
 		file, ok := r.fileFrom(offset)
 		if !ok || offset < file.start || int64(size) > file.end-offset {
@@ -98,7 +98,7 @@ func (r *row) read(offset int64, size, ahead int) ([]byte, error) {
 	return r.window[offset-r.windowAt:][:size], nil
 }
 
-func (r *row) locate(offset int64) string {
+func (r *fileSet) locate(offset int64) string {
 	if f, ok := r.fileFrom(offset); ok && f.start <= offset {
 		return fmt.Sprintf("%s at offset %d", f.path, offset-f.start)
 	}

@@ -7,13 +7,13 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-// rememberedVerdicts is how many transactions, at least, are known for settled after their verdict.
+// rememberedVerdicts is the least number of ended transactions that are remembered.
 const rememberedVerdicts = 1 << 18
 
 // A halfList is the transactions whose outcome the log has not shown yet. RocketMQ
 // stores a half message anew for each check, and a verdict may name any of the copies.
 type halfList struct {
-	byPrint map[fingerprint]*transaction
+	byFingerprint map[fingerprint]*transaction
 	// byOffset is keyed by the copies' offsets in the queue of half messages.
 	byOffset map[int64]fingerprint
 	// A check that crosses a verdict stores a copy after it.
@@ -21,26 +21,26 @@ type halfList struct {
 }
 
 type transaction struct {
-	// held is the first copy, since later ones lose the application's flag.
-	held
+	// pendingRecord is the first copy, since later ones lose the application's flag.
+	pendingRecord
 	offsets []int64
 }
 
 func newHalfList() halfList {
-	return halfList{byPrint: map[fingerprint]*transaction{}, byOffset: map[int64]fingerprint{}, settled: map[fingerprint]bool{}}
+	return halfList{byFingerprint: map[fingerprint]*transaction{}, byOffset: map[int64]fingerprint{}, settled: map[fingerprint]bool{}}
 }
 
-func (l *halfList) add(r record.Record, offset int64, h held) {
+func (l *halfList) add(r record.Record, offset int64, p pendingRecord) {
 	key := fingerprintOf(r, 0)
 	if isCopy(r) && (l.settled[key] || l.settledBefore[key]) {
 		return
 	}
-	t := l.byPrint[key]
+	t := l.byFingerprint[key]
 	if t == nil {
-		t = &transaction{held: h}
-		l.byPrint[key] = t
+		t = &transaction{pendingRecord: p}
+		l.byFingerprint[key] = t
 	}
-	t.done, t.offsets, l.byOffset[offset] = h.done, append(t.offsets, offset), key
+	t.done, t.offsets, l.byOffset[offset] = p.done, append(t.offsets, offset), key
 }
 
 func isCopy(half record.Record) bool {
@@ -61,20 +61,21 @@ func (l *halfList) noteVerdicts(r record.Record) {
 }
 
 func (l *halfList) settle(key fingerprint) {
-	if t := l.byPrint[key]; t != nil {
+	if t := l.byFingerprint[key]; t != nil {
 		for _, offset := range t.offsets {
 			delete(l.byOffset, offset)
 		}
-		delete(l.byPrint, key)
+		delete(l.byFingerprint, key)
 	}
-	if l.settled[key] = true; len(l.settled) == rememberedVerdicts {
+	l.settled[key] = true
+	if len(l.settled) == rememberedVerdicts {
 		l.settled, l.settledBefore = map[fingerprint]bool{}, l.settled
 	}
 }
 
-func (l *halfList) all() (all []held) {
-	for _, t := range l.byPrint {
-		all = append(all, t.held)
+func (l *halfList) all() (all []pendingRecord) {
+	for _, t := range l.byFingerprint {
+		all = append(all, t.pendingRecord)
 	}
 	return all
 }

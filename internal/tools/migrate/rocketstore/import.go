@@ -27,12 +27,12 @@ type Options struct {
 // A job is one import.
 type job struct {
 	*source
-	notebook
+	noteCounts
 	report   Report
 	progress func(phase string, fraction float64)
 	target   *store.Importer
-	// fates has every topic that the source's config or queues name.
-	fates   map[string]*fate
+	// plans has every topic that the source's config or queues name.
+	plans   map[string]*topicPlan
 	waiting waitingList
 	halves  halfList
 }
@@ -44,7 +44,7 @@ func Import(ctx context.Context, dir string, options Options) (Report, error) {
 		return Report{}, err
 	}
 	defer source.close()
-	j := &job{source: source, notebook: notebook{options.AllowLoss, map[Note]int64{}}, progress: options.Progress, halves: newHalfList(), waiting: newWaitingList()}
+	j := &job{source: source, noteCounts: noteCounts{options.AllowLoss, map[Note]int64{}}, progress: options.Progress, halves: newHalfList(), waiting: newWaitingList()}
 	if j.progress == nil {
 		j.progress = func(string, float64) {}
 	}
@@ -54,7 +54,7 @@ func Import(ctx context.Context, dir string, options Options) (Report, error) {
 	_, logEnd := source.log.bounds()
 	err = store.Import(dir, options.Store, store.ImportSource{Dirs: source.dirs, LogEnd: logEnd}, func(target *store.Importer) error {
 		j.target = target
-		for _, step := range []func(context.Context) error{j.copyTopics, j.copyGroups, j.copyLog, j.judgeEarlier, j.copyPending, j.copyOffsets} {
+		for _, step := range []func(context.Context) error{j.copyTopics, j.copyGroups, j.copyLog, j.countEarlier, j.copyPending, j.copyOffsets} {
 			if err := step(ctx); err != nil {
 				return err
 			}

@@ -84,7 +84,8 @@ func TestNothingIsLostWithoutConsent(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.words)
 		}
 		report, err := s.importTo(t.Context(), dir, true)
-		if must(t, err); report.Messages != c.kept || !strings.Contains(fmt.Sprintf("%+v", report.Notes), "Lost:true") {
+		must(t, err)
+		if report.Messages != c.kept || !strings.Contains(fmt.Sprintf("%+v", report.Notes), "Lost:true") {
 			t.Errorf("%s: got %+v", c.words, report)
 		}
 	}
@@ -96,7 +97,8 @@ func TestATopicThatWasMadeAgainKeepsOnlyItsNewMessages(t *testing.T) {
 	delete(s.files, queueFile(1))
 	s.add(1, "new")
 	report, err := s.importTo(t.Context(), t.TempDir(), false)
-	if must(t, err); report.Messages != 1 || len(report.Notes) != 1 || report.Notes[0].Count != 3 {
+	must(t, err)
+	if report.Messages != 1 || len(report.Notes) != 1 || report.Notes[0].Count != 3 {
 		t.Errorf("got %+v", report)
 	}
 }

@@ -21,7 +21,8 @@ func TestBodiesAreImportedUpToTheCeiling(t *testing.T) {
 	}
 	options := rocketstore.Options{From: s.dir, AllowLoss: true, Store: store.Options{SegmentSize: 16 << 20}}
 	report, err := rocketstore.Import(t.Context(), t.TempDir(), options)
-	if must(t, err); report.Messages != 4 || report.Bytes < 7<<20 || len(report.Notes) != 1 || !report.Notes[0].Lost || report.Notes[0].Count != 1 {
+	must(t, err)
+	if report.Messages != 4 || report.Bytes < 7<<20 || len(report.Notes) != 1 || !report.Notes[0].Lost || report.Notes[0].Count != 1 {
 		t.Errorf("got %+v", report)
 	}
 }

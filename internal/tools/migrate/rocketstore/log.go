@@ -17,7 +17,7 @@ const (
 	maxRecordSize = 256 << 20
 	// endMagic marks the room at a segment's end that the next record did not fit in.
 	endMagic = 0xCBD43194
-	// progressStep is how much log lies between two looks at the context.
+	// progressStep is how much log lies between two reports of progress.
 	progressStep = 1 << 20
 )
 
@@ -54,7 +54,7 @@ func (j *job) copyLog(ctx context.Context) error {
 	var queues merge
 	for topic, byID := range j.queues {
 		for _, q := range byID {
-			if role := j.fates[topic].role; q.next < q.end && role != unsupported {
+			if role := j.plans[topic].role; q.next < q.end && role != unsupported {
 				queues = append(queues, q)
 			}
 		}
@@ -64,25 +64,27 @@ func (j *job) copyLog(ctx context.Context) error {
 	at, shown, written := start, start-progressStep, start+1
 	for _, q := range queues {
 		last, err := q.entry(q.end-1, 0)
-		if written = max(written, min(last.logOffset, end)); err != nil {
+		if err != nil {
 			return err
 		}
+		written = max(written, min(last.logOffset, end))
 	}
 	for len(queues) > 0 {
 		q := queues[0]
 		if at >= shown+progressStep {
 			j.progress("messages", float64(at-start)/float64(written-start))
-			if shown = at; ctx.Err() != nil {
+			shown = at
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
-		// An entry that is itself damaged must not move the import's place.
+		// An entry that is itself damaged must not move the import's position.
 		r, err := j.record(q.head.logOffset, q.head.size, logAhead)
 		if err == nil && (string(r.Topic()) != q.topic || int(r.QueueID()) != q.id) {
 			err = fmt.Errorf("the queue or the log in %s %w: they disagree", j.log.locate(q.head.logOffset), errDamaged)
 		}
 		if err == nil && at < q.head.logOffset {
-			if err = j.passOver(ctx, at, q.head.logOffset); err == nil {
+			if err = j.skipUnlisted(ctx, at, q.head.logOffset); err == nil {
 				r, err = j.record(q.head.logOffset, q.head.size, logAhead)
 			}
 		}
@@ -97,7 +99,8 @@ func (j *job) copyLog(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if q.next++; q.next == q.end {
+		q.next++
+		if q.next == q.end {
 			heap.Pop(&queues)
 		} else if q.head, err = q.entry(q.next, entriesAhead); err != nil {
 			return err
@@ -105,7 +108,7 @@ func (j *job) copyLog(ctx context.Context) error {
 			heap.Fix(&queues, 0)
 		}
 	}
-	return j.passOver(ctx, at, end)
+	return j.skipUnlisted(ctx, at, end)
 }
 
 // loseHead leaves a gap in the queue, so that the later messages keep their offsets.
@@ -133,18 +136,19 @@ func (j *job) take(ctx context.Context, q *queue, r record.Record) error {
 		return j.loseHead(ctx, q, "messages that are too large", err)
 	}
 	if r.StoreTime() < j.target.StoreTime() {
-		j.remark("store times that went backwards were raised", q.topic, 1)
+		j.note("store times that went backwards were raised", q.topic, 1)
 	}
 	j.report.Messages, j.report.Bytes = j.report.Messages+1, j.report.Bytes+int64(len(r))
 	return err
 }
 
-// passOver accounts for a stretch of the log that no queue points into.
-func (j *job) passOver(ctx context.Context, at, end int64) error {
+// skipUnlisted accounts for a range of the log that no queue points into.
+func (j *job) skipUnlisted(ctx context.Context, at, end int64) error {
 	const sizeAndMagic = 8
 	for at < end && ctx.Err() == nil {
 		file, ok := j.log.fileFrom(at)
-		if at = max(at, file.start); !ok || at >= end {
+		at = max(at, file.start)
+		if !ok || at >= end {
 			break
 		}
 		head, err := j.log.read(at, sizeAndMagic, logAhead)
@@ -156,27 +160,28 @@ func (j *job) passOver(ctx context.Context, at, end int64) error {
 		}
 		r, err := j.record(at, int(be.Uint32(head)), logAhead)
 		if errors.Is(err, errDamaged) { // what a crash left, or a message that has been counted as lost
-			j.remark("stretches with no sound record were passed over", file.path, 1)
+			j.note("ranges with no sound record were skipped", file.path, 1)
 			at = file.end
 			continue
 		} else if err == nil {
-			err = j.takeStray(r)
+			err = j.takeUnlisted(r)
 		}
-		if at += int64(len(r)); err != nil {
+		if err != nil {
 			return err
 		}
+		at += int64(len(r))
 	}
 	return ctx.Err()
 }
 
-func (j *job) takeStray(r record.Record) error {
+func (j *job) takeUnlisted(r record.Record) error {
 	j.noteOutcome(r)
 	topic := string(r.Topic())
-	f, q := j.fates[topic], j.queues[topic][int(r.QueueID())]
+	f, q := j.plans[topic], j.queues[topic][int(r.QueueID())]
 	switch {
 	case isBookkeeping(topic):
 	case f == nil || f.role == deleted:
-		j.remark("messages of a deleted topic were left out", topic, 1)
+		j.note("messages of a deleted topic were left out", topic, 1)
 		return nil
 	case f.role == unsupported:
 		return j.lose("messages of a topic that was left out", topic, 1, nil)
@@ -191,11 +196,11 @@ const lostUnlisted = "messages that their queues do not list"
 
 var errUnlisted = errors.New("RocketMQ makes its queues anew if it is started without the consumequeue directory")
 
-// judgeEarlier accounts for the messages that come before all that their topic's queues list.
-func (j *job) judgeEarlier(context.Context) (err error) {
-	for topic, f := range j.fates {
+// countEarlier accounts for the messages that come before all that their topic's queues list.
+func (j *job) countEarlier(context.Context) (err error) {
+	for topic, f := range j.plans {
 		if f.remade {
-			j.remark("messages from before their topic was deleted and made again were left out", topic, f.earlier)
+			j.note("messages from before their topic was deleted and made again were left out", topic, f.earlier)
 		} else if f.earlier > 0 {
 			err = errors.Join(err, j.lose(lostUnlisted, topic, f.earlier, fmt.Errorf("the topic was deleted and made again, or a queue's folder is missing; %w", errUnlisted)))
 		}

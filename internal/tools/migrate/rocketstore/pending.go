@@ -40,21 +40,21 @@ const lostPop = "POP deliveries that may be unacknowledged"
 
 var errPop = errors.New("stop the POP consumers, and leave RocketMQ running until their invisible time has passed")
 
-type heldKind uint8
+type pendingKind uint8
 
 const (
-	delay heldKind = iota
+	delay pendingKind = iota
 	timer
 	half
 )
 
-// A held is a record that waits in one of RocketMQ's own topics.
-type held struct {
+// A pendingRecord is a record that waits in one of RocketMQ's own topics.
+type pendingRecord struct {
 	logOffset int64
 	// due is 0 for a half message. A timer's slot is its time, rounded down.
 	due, slot int64
 	size      int32
-	kind      heldKind
+	kind      pendingKind
 	// done is what RocketMQ's checkpoint says.
 	done bool
 }
@@ -100,25 +100,25 @@ func (j *job) noteOutcome(r record.Record) {
 }
 
 func (j *job) takeBookkeeping(q *queue, r record.Record) error {
-	h := held{logOffset: r.LogOffset(), size: int32(len(r))}
+	p := pendingRecord{logOffset: r.LogOffset(), size: int32(len(r))}
 	switch q.topic {
 	case delayTopic:
 		var err error
-		if h.due, err = q.headCode(j.root); err != nil {
+		if p.due, err = q.headCode(j.root); err != nil {
 			return err
 		}
-		h.kind, h.done = delay, q.next < j.delays.Table[q.id+1]
-		j.waiting.add(r, h)
+		p.kind, p.done = delay, q.next < j.delays.Table[q.id+1]
+		j.waiting.add(r, p)
 	case timerTopic:
 		var err error
-		if h.slot, err = numberIn(r, propertySlot); err != nil {
+		if p.slot, err = numberIn(r, propertySlot); err != nil {
 			return j.lose("damaged messages", q.topic, 1, err)
 		}
-		h.kind, h.done = timer, q.next < j.timerOffset && h.slot < j.timerTime
-		j.waiting.addTimer(r, h)
+		p.kind, p.done = timer, q.next < j.timerOffset && p.slot < j.timerTime
+		j.waiting.addTimer(r, p)
 	case halfTopic:
-		h.kind, h.done = half, q.next < j.offsets.Table[halfTopic+"@"+checkerGroup][q.id]
-		j.halves.add(r, q.next, h)
+		p.kind, p.done = half, q.next < j.offsets.Table[halfTopic+"@"+checkerGroup][q.id]
+		j.halves.add(r, q.next, p)
 	case verdictTopic:
 		j.halves.noteVerdicts(r)
 	default:
@@ -139,13 +139,13 @@ func isPopDelivery(r record.Record) bool {
 
 // copyPending brings over what the whole log has not ended.
 func (j *job) copyPending(ctx context.Context) error {
-	pending := slices.DeleteFunc(slices.Concat(j.waiting.all(), j.halves.all()), func(h held) bool { return h.done })
-	slices.SortFunc(pending, func(a, b held) int { return cmp.Compare(a.logOffset, b.logOffset) })
-	for i, h := range pending {
+	pending := slices.DeleteFunc(slices.Concat(j.waiting.all(), j.halves.all()), func(p pendingRecord) bool { return p.done })
+	slices.SortFunc(pending, func(a, b pendingRecord) int { return cmp.Compare(a.logOffset, b.logOffset) })
+	for i, p := range pending {
 		j.progress("pending messages", float64(i)/float64(len(pending)))
-		r, err := j.record(h.logOffset, int(h.size), 16<<10)
-		if err = cmp.Or(ctx.Err(), err); err == nil && !j.waiting.isCancelled(r, h) {
-			err = j.copyHeld(ctx, r, h)
+		r, err := j.record(p.logOffset, int(p.size), 16<<10)
+		if err = cmp.Or(ctx.Err(), err); err == nil && !j.waiting.isCancelled(r, p) {
+			err = j.copyPendingRecord(ctx, r, p)
 		}
 		if err != nil {
 			return err
@@ -154,31 +154,31 @@ func (j *job) copyPending(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) copyHeld(ctx context.Context, r record.Record, h held) error {
+func (j *job) copyPendingRecord(ctx context.Context, r record.Record, p pendingRecord) error {
 	topic := string(r.Properties().Get(record.PropertyRealTopic))
-	switch f := j.fates[topic]; {
+	switch f := j.plans[topic]; {
 	case strings.HasPrefix(topic, revivePrefix):
 		if isPopDelivery(r) {
 			return j.lose(lostPop, topic, 1, errPop)
 		}
 		return nil
 	case topic != "" && (f == nil || f.role == deleted):
-		j.remark("pending messages of a deleted topic were left out", topic, 1)
+		j.note("pending messages of a deleted topic were left out", topic, 1)
 		return nil
 	case f == nil || f.target == nil:
 		return j.lose("pending messages of a topic that was left out", topic, 1, nil)
 	}
-	err := j.appendHeld(ctx, j.fates[topic].target, r, h)
+	err := j.appendPending(ctx, j.plans[topic].target, r, p)
 	if errors.Is(err, record.ErrTooLarge) || errors.Is(err, store.ErrTooManyPending) || errors.Is(err, errDamaged) || errors.As(err, new(*wire.Error)) {
 		return j.lose("pending messages that the store cannot take", topic, 1, err)
 	}
 	return err
 }
 
-func (j *job) appendHeld(ctx context.Context, t *store.Topic, r record.Record, h held) error {
+func (j *job) appendPending(ctx context.Context, t *store.Topic, r record.Record, p pendingRecord) error {
 	id, err := numberIn(r, record.PropertyRealQueue)
 	if err != nil || id < 0 || id >= store.MaxTopicQueues {
-		return fmt.Errorf("the log in %s %w: the record names no queue", j.log.locate(h.logOffset), errDamaged)
+		return fmt.Errorf("the log in %s %w: the record names no queue", j.log.locate(p.logOffset), errDamaged)
 	}
 	if int(id) >= len(t.Queues()) { // the topic has had more queues
 		if _, err := j.target.PutTopic(ctx, t.Name(), int(id)+1, t.Settings()); err != nil {
@@ -192,7 +192,7 @@ func (j *job) appendHeld(ctx context.Context, t *store.Topic, r record.Record, h
 			d.Properties = record.AppendProperty(d.Properties, string(name), value)
 		}
 	}
-	switch h.kind {
+	switch p.kind {
 	case half:
 		var checkAt int64
 		if checkAt, err = transactions.Defaults.FirstCheck(d.Properties, time.UnixMilli(r.StoreTime())); err == nil {
@@ -202,7 +202,7 @@ func (j *job) appendHeld(ctx context.Context, t *store.Topic, r record.Record, h
 		count = &j.report.Timers
 		fallthrough
 	default:
-		err = j.target.AppendTimer(ctx, q, d, r.StoreTime(), h.due)
+		err = j.target.AppendTimer(ctx, q, d, r.StoreTime(), p.due)
 	}
 	if err == nil {
 		*count++

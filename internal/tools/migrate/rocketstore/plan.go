@@ -25,7 +25,7 @@ const (
 	reviveGroup  = "CID_RMQ_SYS_REVIVE_GROUP"
 )
 
-// A role is what the import does with a topic.
+// A role is the class of a topic.
 type role int
 
 const (
@@ -38,7 +38,8 @@ const (
 	unsupported
 )
 
-type fate struct {
+// A topicPlan is what the import does with a topic, and what it has found of it.
+type topicPlan struct {
 	role role
 	// why says what is lost with an unsupported topic.
 	why string
@@ -52,12 +53,13 @@ type fate struct {
 
 // plan gives each topic its role, and finds the losses that show without reading the log.
 func (j *job) plan() (err error) {
-	j.fates = map[string]*fate{}
+	j.plans = map[string]*topicPlan{}
 	names := slices.Concat(slices.Collect(maps.Keys(j.topics.Table)), slices.Collect(maps.Keys(j.queues)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		f := j.fateOf(name)
-		if j.fates[name] = f; f.role == unsupported {
+		f := j.planTopic(name)
+		j.plans[name] = f
+		if f.role == unsupported {
 			err = errors.Join(err, j.lose(f.why, name, 1, nil))
 		}
 	}
@@ -80,17 +82,18 @@ func (j *job) plan() (err error) {
 	for topic, byGroup := range j.modes.Table {
 		for group, setting := range byGroup {
 			if setting.Mode == "POP" {
-				j.remark("groups that were set to POP, and will pull", topic+"@"+group, 1)
+				j.note("groups that were set to POP, and will pull", topic+"@"+group, 1)
 			}
 		}
 	}
 	return err
 }
 
-func (j *job) fateOf(name string) *fate {
-	f, queues, used := &fate{role: unsupported, begins: math.MaxInt64}, j.queueCount(name), false
+func (j *job) planTopic(name string) *topicPlan {
+	f, queues, used := &topicPlan{role: unsupported, begins: math.MaxInt64}, j.queueCount(name), false
 	for _, q := range j.queues[name] {
-		if used = used || q.end > 0; q.first < q.end {
+		used = used || q.end > 0
+		if q.first < q.end {
 			f.begins = min(f.begins, q.head.logOffset)
 		}
 	}

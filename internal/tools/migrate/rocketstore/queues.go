@@ -21,7 +21,7 @@ const (
 	entriesAhead = 128 * entrySize
 	// blankSize marks the entries before a queue's first, in a file that was begun in the middle.
 	blankSize = math.MaxInt32
-	// maxExtAddress is the highest tag code that stands for a place in consumequeue_ext.
+	// maxExtAddress is the highest tag code that stands for an address in consumequeue_ext.
 	maxExtAddress = math.MinInt32 - 1
 )
 
@@ -34,11 +34,11 @@ type entry struct {
 	tagCode int64
 }
 
-// A queue is one of RocketMQ's, and a place in it.
+// A queue is one of RocketMQ's consume queues, with the import's position in it.
 type queue struct {
-	topic string
-	id    int
-	row   *row
+	topic   string
+	id      int
+	fileSet *fileSet
 	// The offsets from first to end have not expired.
 	first, end int64
 	// head is the entry at the offset next.
@@ -48,11 +48,11 @@ type queue struct {
 	// target is nil unless its messages are copied as they are.
 	target *store.Queue
 	// ext is opened when an entry first points there.
-	ext *row
+	ext *fileSet
 }
 
 func (q *queue) entry(offset int64, ahead int) (entry, error) {
-	b, err := q.row.read(offset*entrySize, entrySize, ahead)
+	b, err := q.fileSet.read(offset*entrySize, entrySize, ahead)
 	if err != nil {
 		return entry{}, fmt.Errorf("entry %d of queue %d of topic %s: %w", offset, q.id, q.topic, err)
 	}
@@ -71,15 +71,16 @@ func (q *queue) search(start, end int64, beyond func(entry) bool) (offset int64,
 
 func openQueue(dir, topic string, id int, logStart int64) (q *queue, err error) {
 	q = &queue{topic: topic, id: id}
-	if q.row, err = openRow(dir); err != nil {
+	if q.fileSet, err = openFileSet(dir); err != nil {
 		return nil, err
 	}
-	start, end := q.row.bounds()
+	start, end := q.fileSet.bounds()
 	if q.end, err = q.search(start/entrySize, end/entrySize, func(e entry) bool { return e.size == 0 }); err != nil {
 		return nil, err
 	}
 	q.first, err = q.search(start/entrySize, q.end, func(e entry) bool { return e.size != blankSize && e.logOffset >= logStart })
-	if q.next = q.first; err == nil && q.first < q.end {
+	q.next = q.first
+	if err == nil && q.first < q.end {
 		q.head, err = q.entry(q.first, 0)
 	}
 	return q, err
@@ -108,7 +109,8 @@ func openQueues(root string, logStart int64) (map[string]map[int]*queue, error) 
 			if err != nil || id < 0 { // RocketMQ passes over it too
 				continue
 			}
-			if count++; count > store.MaxQueues {
+			count++
+			if count > store.MaxQueues {
 				return nil, fmt.Errorf("%s has more queues than the limit of %d", root, store.MaxQueues)
 			}
 			if all[topic][id], err = openQueue(filepath.Join(root, topic, name.Name()), topic, id, logStart); err != nil {
@@ -126,7 +128,7 @@ func (q *queue) headCode(root string) (code int64, err error) {
 	}
 	dir := filepath.Join(root, "consumequeue_ext", q.topic, strconv.Itoa(q.id))
 	if q.ext == nil {
-		if q.ext, err = openRow(dir); err != nil {
+		if q.ext, err = openFileSet(dir); err != nil {
 			return 0, err
 		}
 	}

@@ -30,23 +30,25 @@ type Note struct {
 	Count      int64
 }
 
-type notebook struct {
+// A noteCounts counts what an import changes or leaves out.
+type noteCounts struct {
 	allowLoss bool
 	counts    map[Note]int64
 }
 
-func (n *notebook) add(note Note, count int64) {
+func (n *noteCounts) add(note Note, count int64) {
 	if _, known := n.counts[note]; !known && len(n.counts) >= maxNotes {
 		note.Name = "(others)"
 	}
 	n.counts[note] += count
 }
 
-func (n *notebook) remark(what, name string, count int64) { n.add(Note{What: what, Name: name}, count) }
+func (n *noteCounts) note(what, name string, count int64) { n.add(Note{What: what, Name: name}, count) }
 
 // lose returns the error that ends the import, if losses are not allowed. The cause may be nil.
-func (n *notebook) lose(what, name string, count int64, cause error) error {
-	switch n.add(Note{Lost: true, What: what, Name: name}, count); {
+func (n *noteCounts) lose(what, name string, count int64, cause error) error {
+	n.add(Note{Lost: true, What: what, Name: name}, count)
+	switch {
 	case n.allowLoss:
 		return nil
 	case cause != nil:
@@ -55,7 +57,7 @@ func (n *notebook) lose(what, name string, count int64, cause error) error {
 	return fmt.Errorf("%w %s, in %q", ErrLoss, what, name)
 }
 
-func (n *notebook) notes() []Note {
+func (n *noteCounts) notes() []Note {
 	notes := slices.SortedFunc(maps.Keys(n.counts), func(a, b Note) int { return cmp.Or(cmp.Compare(a.What, b.What), cmp.Compare(a.Name, b.Name)) })
 	for i, note := range notes {
 		notes[i].Count = n.counts[note]

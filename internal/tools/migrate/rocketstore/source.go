@@ -21,7 +21,7 @@ type source struct {
 	dirs []string
 	lock *os.File
 	*config
-	log    *row
+	log    *fileSet
 	queues map[string]map[int]*queue
 }
 
@@ -32,7 +32,7 @@ func openSource(root string, logDirs []string) (_ *source, err error) {
 			s.close()
 		}
 	}()
-	if err := s.hold(); err != nil {
+	if err := s.lockShared(); err != nil {
 		return nil, err
 	}
 	if err := s.checkKind(); err != nil {
@@ -47,7 +47,7 @@ func openSource(root string, logDirs []string) (_ *source, err error) {
 		logDirs = []string{filepath.Join(root, "commitlog")}
 	}
 	s.dirs = append([]string{root}, logDirs...)
-	if s.log, err = openRow(logDirs...); errors.Is(err, fs.ErrNotExist) {
+	if s.log, err = openFileSet(logDirs...); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: give the broker's storePathCommitLog with --commitlog", err)
 	} else if err != nil {
 		return nil, err
@@ -66,8 +66,8 @@ func openSource(root string, logDirs []string) (_ *source, err error) {
 	return s, nil
 }
 
-// hold shares the byte that a running broker locks. A copy of a store may lack the file.
-func (s *source) hold() (err error) {
+// lockShared shares the byte that a running broker locks. A copy of a store may lack the file.
+func (s *source) lockShared() (err error) {
 	if _, err := os.Stat(s.root); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (s *source) has(name string) bool {
 	return err == nil
 }
 
-// checkKind refuses the stores whose files say something else than they seem to.
+// checkKind rejects the kinds of store that an import would misread.
 func (s *source) checkKind() error {
 	entries, err := os.ReadDir(s.root)
 	switch {

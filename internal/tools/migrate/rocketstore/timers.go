@@ -11,10 +11,10 @@ const widestSlot = 1000
 
 // A waitingList is the delays and timers whose delivery the log has not shown yet.
 type waitingList struct {
-	// byPrint has the oldest first. Each delivery ends one, so a message that was sent twice comes twice.
-	byPrint   map[fingerprint][]held
-	count     int
-	cancelled map[cancellation]bool
+	// byFingerprint has the oldest first. Each delivery ends one, so a message that was sent twice comes twice.
+	byFingerprint map[fingerprint][]pendingRecord
+	count         int
+	cancelled     map[cancellation]bool
 }
 
 // A cancellation recalls the timer with that key, if it is in the same slot.
@@ -24,71 +24,72 @@ type cancellation struct {
 }
 
 func newWaitingList() waitingList {
-	return waitingList{byPrint: map[fingerprint][]held{}, cancelled: map[cancellation]bool{}}
+	return waitingList{byFingerprint: map[fingerprint][]pendingRecord{}, cancelled: map[cancellation]bool{}}
 }
 
-func (w *waitingList) add(r record.Record, h held) {
+func (w *waitingList) add(r record.Record, p pendingRecord) {
 	key := fingerprintOf(r, r.Reconsumed())
-	w.byPrint[key], w.count = append(w.byPrint[key], h), w.count+1
+	w.byFingerprint[key], w.count = append(w.byFingerprint[key], p), w.count+1
 }
 
-func (w *waitingList) addTimer(r record.Record, h held) {
+func (w *waitingList) addTimer(r record.Record, p pendingRecord) {
 	properties := r.Properties()
 	if key := properties.Get(record.PropertyCancelTimer); key != nil {
-		if !h.done {
-			w.cancelled[cancellation{string(key), h.slot}] = true
+		if !p.done {
+			w.cancelled[cancellation{string(key), p.slot}] = true
 		}
 		return
 	}
 	if properties.Get(propertyRolls) != nil { // a distant timer is stored anew every few days
-		w.end(r, func(earlier held) bool { return earlier.slot == h.slot })
+		w.end(r, func(earlier pendingRecord) bool { return earlier.slot == p.slot })
 	}
-	h.due = h.slot + widestSlot
+	p.due = p.slot + widestSlot
 	if asked, err := numberIn(r, record.PropertyDeliverTime); err == nil && properties.Get(record.PropertyDelaySeconds) == nil && properties.Get(record.PropertyDelayMillis) == nil {
-		h.due = asked
+		p.due = asked
 	}
-	w.add(r, h)
+	w.add(r, p)
 }
 
 func (w *waitingList) noteDelivery(r record.Record) {
 	slot, _ := numberIn(r, propertySlot) // a delay has none, unless it is a retry of what was a timer
-	w.end(r, func(h held) bool {
-		if h.kind == timer {
-			return h.slot == slot
+	w.end(r, func(p pendingRecord) bool {
+		if p.kind == timer {
+			return p.slot == slot
 		}
-		return h.due <= r.StoreTime()
+		return p.due <= r.StoreTime()
 	})
 }
 
 // end drops the oldest of r's earlier copies that fits.
-func (w *waitingList) end(r record.Record, fits func(held) bool) {
+func (w *waitingList) end(r record.Record, fits func(pendingRecord) bool) {
 	key := fingerprintOf(r, r.Reconsumed())
-	twins := w.byPrint[key]
-	i := slices.IndexFunc(twins, fits)
+	duplicates := w.byFingerprint[key]
+	i := slices.IndexFunc(duplicates, fits)
 	if i < 0 {
 		return
 	}
-	if w.count--; len(twins) == 1 {
-		delete(w.byPrint, key)
+	w.count--
+	if len(duplicates) == 1 {
+		delete(w.byFingerprint, key)
 	} else if i == 0 {
-		w.byPrint[key] = twins[1:]
+		w.byFingerprint[key] = duplicates[1:]
 	} else {
-		w.byPrint[key] = slices.Delete(twins, i, i+1)
+		w.byFingerprint[key] = slices.Delete(duplicates, i, i+1)
 	}
 }
 
 // isCancelled knows both spellings of the key: with the topic, and without it as in earlier releases.
-func (w *waitingList) isCancelled(r record.Record, h held) bool {
-	if h.kind != timer || len(w.cancelled) == 0 {
+func (w *waitingList) isCancelled(r record.Record, p pendingRecord) bool {
+	if p.kind != timer || len(w.cancelled) == 0 {
 		return false
 	}
 	key, topic := string(r.Properties().Get(record.PropertyUniqueKey)), string(r.Properties().Get(record.PropertyRealTopic))
-	return w.cancelled[cancellation{key, h.slot}] || w.cancelled[cancellation{topic + "+" + key, h.slot}]
+	return w.cancelled[cancellation{key, p.slot}] || w.cancelled[cancellation{topic + "+" + key, p.slot}]
 }
 
-func (w *waitingList) all() (all []held) {
-	for _, twins := range w.byPrint {
-		all = append(all, twins...)
+func (w *waitingList) all() (all []pendingRecord) {
+	for _, duplicates := range w.byFingerprint {
+		all = append(all, duplicates...)
 	}
 	return all
 }

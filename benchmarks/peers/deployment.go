@@ -15,9 +15,9 @@ import (
 	"syscall"
 )
 
-// A site is the folder and the processes of one server. Its programs run in
+// A deployment is the folder and the processes of one server. Its programs run in
 // that folder and are given relative paths, which need no quoting in their settings.
-type site struct {
+type deployment struct {
 	dir string
 	// flush is the phase's mode.
 	flush string
@@ -26,16 +26,16 @@ type site struct {
 	uringmq   string
 	processes []*process
 	// slave is nil for a lone broker.
-	slave *site
+	slave *deployment
 }
 
 // addSlave makes a folder for the broker's slave.
-func (s *site) addSlave() error {
-	s.slave = &site{dir: filepath.Join(s.dir, "slave"), flush: s.flush, installed: s.installed, uringmq: s.uringmq}
+func (s *deployment) addSlave() error {
+	s.slave = &deployment{dir: filepath.Join(s.dir, "slave"), flush: s.flush, installed: s.installed, uringmq: s.uringmq}
 	return os.Mkdir(s.slave.dir, 0o777)
 }
 
-func (s *site) start(name string, cmd *exec.Cmd) (*process, error) {
+func (s *deployment) start(name string, cmd *exec.Cmd) (*process, error) {
 	p, err := startProcess(name, cmd)
 	if err == nil {
 		s.processes = append(s.processes, p)
@@ -44,30 +44,30 @@ func (s *site) start(name string, cmd *exec.Cmd) (*process, error) {
 }
 
 // broker is the process that was started last.
-func (s *site) broker() *process { return s.processes[len(s.processes)-1] }
+func (s *deployment) broker() *process { return s.processes[len(s.processes)-1] }
 
 // brokers is the broker and its slave, if it has one.
-func (s *site) brokers() []*process {
+func (s *deployment) brokers() []*process {
 	if s.slave == nil {
 		return []*process{s.broker()}
 	}
 	return []*process{s.broker(), s.slave.broker()}
 }
 
-func (s *site) signal(signal syscall.Signal) {
+func (s *deployment) signal(signal syscall.Signal) {
 	for _, p := range s.brokers() {
 		p.signal(signal)
 	}
 }
 
-func (s *site) awaitQuiet(ctx context.Context) (err error) {
+func (s *deployment) awaitQuiet(ctx context.Context) (err error) {
 	for _, p := range s.brokers() {
 		err = errors.Join(err, p.awaitQuiet(ctx))
 	}
 	return err
 }
 
-func (s *site) close() (err error) {
+func (s *deployment) close() (err error) {
 	if s.slave != nil {
 		err = s.slave.close()
 	}
@@ -77,12 +77,12 @@ func (s *site) close() (err error) {
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
-func (s *site) writeLines(name string, lines ...string) error {
+func (s *deployment) writeLines(name string, lines ...string) error {
 	return os.WriteFile(filepath.Join(s.dir, name), []byte(strings.Join(lines, "\n")+"\n"), 0o666)
 }
 
-// java makes a command for the installed jars that writes nothing outside the site.
-func (s *site) java(ctx context.Context, options []string, mainAndArgs ...string) *exec.Cmd {
+// java makes a command for the installed jars that writes nothing outside the deployment.
+func (s *deployment) java(ctx context.Context, options []string, mainAndArgs ...string) *exec.Cmd {
 	common := []string{
 		"-cp", s.dir + ":" + filepath.Join(s.installed, "*"), "-XX:+UseG1GC", "-XX:-UsePerfData",
 		"-Duser.home=" + s.dir, "-Djava.io.tmpdir=" + s.dir, "-Djava.net.preferIPv4Stack=true",
@@ -90,8 +90,8 @@ func (s *site) java(ctx context.Context, options []string, mainAndArgs ...string
 	return command(ctx, s.dir, "java", slices.Concat(common, options, mainAndArgs)...)
 }
 
-// diskUse adds up the blocks of the files under a folder of the site.
-func (s *site) diskUse(folder string) (bytes int64) {
+// diskUse adds up the blocks of the files under a folder of the deployment.
+func (s *deployment) diskUse(folder string) (bytes int64) {
 	// Files come and go during the walk, so its errors mean nothing.
 	_ = filepath.WalkDir(filepath.Join(s.dir, folder), func(path string, _ fs.DirEntry, _ error) error {
 		var stat syscall.Stat_t
@@ -104,7 +104,7 @@ func (s *site) diskUse(folder string) (bytes int64) {
 }
 
 // awaitDiskUse waits for the broker to delete files.
-func (s *site) awaitDiskUse(ctx context.Context, folder string, limit int64) error {
+func (s *deployment) awaitDiskUse(ctx context.Context, folder string, limit int64) error {
 	return s.broker().await(ctx, func(context.Context) error {
 		if use := s.diskUse(folder); use > limit {
 			return fmt.Errorf("%s still keeps %d MiB in %s", s.broker().name, use>>20, folder)
