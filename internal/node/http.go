@@ -15,8 +15,8 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -130,7 +130,7 @@ func (n *node) serveHTTP() (stop func()) {
 	if n.Profiles {
 		routes.Handle("GET /debug/pprof/", n.restrict((*auth.Guard).CheckAdmin, profiles()))
 	}
-	listener := newEvictingListener(n.http, server.MaxHTTPConnections, func() { n.meters.Refusals.Count("connections") })
+	listener := newEvictingListener(n.http, budget.MaxHTTPConnections, func() { n.meters.Refusals.Count("connections") })
 	httpServer := &http.Server{
 		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: maxHTTPHeaderBytes,
 		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn), ConnContext: withConn, ConnState: listener.noteState,

@@ -24,7 +24,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-const closedForNotReading = "does not read its answers"
+const closedForNotReading = "does not read its responses"
 
 func withLeastMemory(f *fixture) { f.config.Memory = 128 << 20 }
 

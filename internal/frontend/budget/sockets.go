@@ -1,4 +1,3 @@
-// Package budget bounds the memory that clients can make a process hold.
 package budget
 
 import (
@@ -97,7 +96,7 @@ func (all *Sockets) review() {
 	}
 }
 
-// addWithin adds to a count of bytes, unless that would take it beyond limit.
+// addWithin adds to a count, unless that would take it beyond limit.
 func addWithin(count *atomic.Int64, more, limit int64) bool {
 	if count.Add(more) > limit {
 		count.Add(-more)

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/base/escape"
@@ -17,8 +16,8 @@ import (
 )
 
 const (
-	// callTimeout is added to the time that a request asks the broker to wait.
-	callTimeout = 10 * time.Second
+	// requestTimeout is added to the time that a request asks the broker to wait.
+	requestTimeout = 10 * time.Second
 	// maxNotices bounds the server's own requests that nobody has taken yet.
 	maxNotices = 64
 )
@@ -26,12 +25,12 @@ const (
 // Fields are a request's extFields.
 type Fields map[string]string
 
-// A Request is one call.
+// A Request is what a client asks of a server.
 type Request struct {
 	wire.Header
 	Fields Fields
 	Body   []byte
-	// Wait is how long the server may hold the request.
+	// Wait is how long the server may park the request.
 	Wait time.Duration
 }
 
@@ -44,7 +43,7 @@ func (r Request) Encode(dst []byte) []byte {
 	return w.EndWith(r.Body)
 }
 
-// Signed returns the request with a user's signature, or as it is for nobody's.
+// Signed returns the request with a user's signature, or unchanged if there is no user.
 func (r Request) Signed(c identity.Credentials) Request {
 	if c.User == "" {
 		return r
@@ -60,22 +59,18 @@ func (r Request) Signed(c identity.Credentials) Request {
 	return r
 }
 
-// A Conn is one connection, on which any number of calls can be in progress.
+// A Conn is one connection, on which any number of requests can be in flight.
 type Conn struct {
 	// Notices receives the requests that the server sends. Those it has no room for are dropped.
 	Notices <-chan *wire.Command
 
-	id     *identity.Identity
-	socket net.Conn
-	done   chan struct{}
-	err    error // set before done is closed
-
-	mu      sync.Mutex
-	opaque  int32
-	waiting map[int32]chan *wire.Command
+	id       *identity.Identity
+	socket   net.Conn
+	done     chan struct{}
+	inFlight wire.InFlight
 }
 
-// Dial is DialAs for nobody, and without TLS.
+// Dial connects anonymously, and without TLS.
 func Dial(ctx context.Context, address string) (*Conn, error) { return DialAs(ctx, nil, address) }
 
 // DialAs connects to a broker or a name server, and signs every request if the identity has a user.
@@ -85,7 +80,7 @@ func DialAs(ctx context.Context, id *identity.Identity, address string) (*Conn, 
 		return nil, err
 	}
 	notices := make(chan *wire.Command, maxNotices)
-	c := &Conn{Notices: notices, id: id, socket: socket, done: make(chan struct{}), waiting: map[int32]chan *wire.Command{}}
+	c := &Conn{Notices: notices, id: id, socket: socket, done: make(chan struct{})}
 	go c.read(notices)
 	return c, nil
 }
@@ -96,19 +91,18 @@ func (c *Conn) read(notices chan *wire.Command) {
 	for first := true; ; first = false {
 		var frame wire.Command
 		if err := reader.Read(&frame); err != nil {
-			if c.err = fmt.Errorf("the connection to %s has ended: %w", c.socket.RemoteAddr(), err); first && !c.id.UsesTLS() {
-				c.err = fmt.Errorf("%w; if the server needs TLS, give --tls-ca", c.err)
+			if first && !c.id.UsesTLS() {
+				err = fmt.Errorf("%w; if the server needs TLS, give --tls-ca", err)
 			}
+			c.inFlight.Close(fmt.Errorf("the connection to %s has ended: %w", c.socket.RemoteAddr(), err))
 			return
 		}
-		receiver := notices
 		if frame.IsResponse() {
-			c.mu.Lock()
-			receiver = c.waiting[frame.Opaque]
-			c.mu.Unlock()
+			c.inFlight.Deliver(&frame)
+			continue
 		}
 		select {
-		case receiver <- frame.Clone():
+		case notices <- frame.Clone():
 		default:
 		}
 	}
@@ -117,45 +111,33 @@ func (c *Conn) read(notices chan *wire.Command) {
 // Done is closed once the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
-// Close ends the connection, and the calls in progress.
+// Close ends the connection, and fails the requests in flight.
 func (c *Conn) Close() {
-	_ = c.socket.Close() // every answer that matters has been read
+	_ = c.socket.Close() // every response that matters has been read
 	<-c.done
 }
 
-// Call returns the server's answer, whatever its code. A one-way request has none.
+// RoundTrip returns the server's response, whatever its code. For a one-way request it returns nil.
 func (c *Conn) Call(ctx context.Context, request Request) (*wire.Command, error) {
-	ctx, cancel := context.WithTimeout(ctx, request.Wait+callTimeout)
+	send := func(opaque int32) error {
+		request.Opaque = opaque
+		_ = c.socket.SetWriteDeadline(time.Now().Add(requestTimeout)) // the write reports a closed socket
+		_, err := c.socket.Write(request.Signed(c.id.Credentials()).Encode(nil))
+		return err
+	}
+	if request.IsOneWay() {
+		return nil, send(c.inFlight.NextOpaque())
+	}
+	ctx, cancel := context.WithTimeout(ctx, request.Wait+requestTimeout)
 	defer cancel()
-	answer := make(chan *wire.Command, 1)
-	c.mu.Lock()
-	c.opaque++
-	request.Opaque, c.waiting[c.opaque] = c.opaque, answer
-	c.mu.Unlock()
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.waiting, request.Opaque)
-	}()
-
-	_ = c.socket.SetWriteDeadline(time.Now().Add(callTimeout))
-	if _, err := c.socket.Write(request.Signed(c.id.Credentials()).Encode(nil)); err != nil || request.IsOneWay() {
-		return nil, err
+	response, err := c.inFlight.RoundTrip(ctx, send)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("no response from %s: %w", c.socket.RemoteAddr(), err)
 	}
-	select {
-	case response := <-answer:
-		return response, nil
-	case <-c.done:
-		if len(answer) > 0 {
-			return <-answer, nil
-		}
-		return nil, c.err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer from %s: %w", c.socket.RemoteAddr(), ctx.Err())
-	}
+	return response, err
 }
 
-// Do is Call with any code but success, and those in also, as a *wire.Error.
+// Do is RoundTrip that turns a response into a *wire.Error, unless its code is success or one of also.
 func (c *Conn) Do(ctx context.Context, request Request, also ...int) (*wire.Command, error) {
 	response, err := c.Call(ctx, request)
 	if err == nil && response != nil && response.Code != wire.Success && !slices.Contains(also, response.Code) {
@@ -164,7 +146,7 @@ func (c *Conn) Do(ctx context.Context, request Request, also ...int) (*wire.Comm
 	return response, err
 }
 
-// HasCode reports whether err is an answer with the given code.
+// HasCode reports whether err is a response with the given code.
 func HasCode(err error, code int) bool {
 	failure, ok := errors.AsType[*wire.Error](err)
 	return ok && failure.Code == code

@@ -59,7 +59,8 @@ func (c *Conn) Send(ctx context.Context, q Queue, properties record.Properties, 
 // PullRequest asks for up to count messages with the tags in expression.
 func (q Queue) PullRequest(from int64, count int, expression string, wait time.Duration) Request {
 	request, flags := q.Request(wire.PullMessage), wire.PullHasSubscription
-	if request.Wait = wait; wait > 0 {
+	request.Wait = wait
+	if wait > 0 {
 		flags |= wire.PullMayWait
 	}
 	maps.Copy(request.Fields, Fields{
@@ -70,7 +71,7 @@ func (q Queue) PullRequest(from int64, count int, expression string, wait time.D
 	return request
 }
 
-// Pulled is the answer to a pull.
+// Pulled is the response to a pull.
 type Pulled struct {
 	Code           int
 	Records        []record.Record
@@ -89,7 +90,7 @@ func (c *Conn) Pull(ctx context.Context, request Request) (Pulled, error) {
 	return pulled, cmp.Or(args.Err, err)
 }
 
-// Offset makes a request whose answer is an offset.
+// Offset makes a request whose response is an offset.
 func (c *Conn) Offset(ctx context.Context, request Request) (int64, error) {
 	response, err := c.Do(ctx, request)
 	if err != nil {
@@ -108,7 +109,7 @@ func (c *Conn) CreateTopic(ctx context.Context, name string, queues int) error {
 	return err
 }
 
-// RuntimeInfo returns a broker's figures by name.
+// RuntimeInfo returns a broker's statistics by name.
 func (c *Conn) RuntimeInfo(ctx context.Context) (map[string]string, error) {
 	response, err := c.Do(ctx, Request{Header: wire.Header{Code: wire.GetRuntimeInfo}})
 	if err != nil {
@@ -121,8 +122,8 @@ func (c *Conn) RuntimeInfo(ctx context.Context) (map[string]string, error) {
 	return info.Table, err
 }
 
-// A Share is the queues of a topic that one broker has.
-type Share struct {
+// BrokerQueues are the queues of a topic that one broker has.
+type BrokerQueues struct {
 	Broker, Address         string
 	ReadQueues, WriteQueues int
 	Writable                bool
@@ -134,7 +135,7 @@ const permWrite = 2
 var errNoMaster = errors.New("no master broker")
 
 // Route asks a name server for the masters that have a topic.
-func (c *Conn) Route(ctx context.Context, topic string) ([]Share, error) {
+func (c *Conn) Route(ctx context.Context, topic string) ([]BrokerQueues, error) {
 	response, err := c.Do(ctx, Request{
 		Header: wire.Header{Code: wire.GetRoute}, Fields: Fields{"topic": topic, "acceptStandardJsonOnly": "true"},
 	})
@@ -145,16 +146,16 @@ func (c *Conn) Route(ctx context.Context, topic string) ([]Share, error) {
 	if err := json.Unmarshal(response.Body, &route); err != nil {
 		return nil, fmt.Errorf("the route of topic %s: %w", topic, err)
 	}
-	var shares []Share
+	var masters []BrokerQueues
 	for _, queues := range route.Queues {
 		for _, broker := range route.Brokers {
 			if master, ok := broker.Addresses[0]; ok && broker.Name == queues.Broker {
-				shares = append(shares, Share{broker.Name, master, queues.ReadQueues, queues.WriteQueues, queues.Perm&permWrite != 0})
+				masters = append(masters, BrokerQueues{broker.Name, master, queues.ReadQueues, queues.WriteQueues, queues.Perm&permWrite != 0})
 			}
 		}
 	}
-	if len(shares) == 0 {
+	if len(masters) == 0 {
 		return nil, fmt.Errorf("%w has topic %s", errNoMaster, topic)
 	}
-	return shares, nil
+	return masters, nil
 }

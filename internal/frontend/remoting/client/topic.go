@@ -15,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 const (
@@ -31,9 +32,9 @@ func DialWriter(ctx context.Context, id *identity.Identity, namesrv, topic strin
 		return nil, err
 	}
 	defer names.Close()
-	shares, err := names.Route(ctx, topic)
+	masters, err := names.Route(ctx, topic)
 	if HasCode(err, wire.NoTopic) {
-		shares, err = names.Route(ctx, wire.AutoCreateTopic)
+		masters, err = names.Route(ctx, wire.AutoCreateTopic)
 		if HasCode(err, wire.NoTopic) {
 			return nil, wire.Errorf(wire.NoTopic, "topic %s does not exist, and no broker makes topics by itself: use mqadmin updateTopic", topic)
 		} else if errors.Is(err, errNoMaster) {
@@ -43,9 +44,9 @@ func DialWriter(ctx context.Context, id *identity.Identity, namesrv, topic strin
 	if err != nil {
 		return nil, err
 	}
-	// If none is writable, the first says why.
-	first := slices.IndexFunc(shares, func(s Share) bool { return s.Writable })
-	return DialAs(ctx, id, shares[max(first, 0)].Address)
+	// If none is writable, the first one's error will say why.
+	first := slices.IndexFunc(masters, func(m BrokerQueues) bool { return m.Writable })
+	return DialAs(ctx, id, masters[max(first, 0)].Address)
 }
 
 // FromStart, as Follow.Last, starts at each queue's oldest message.
@@ -63,13 +64,13 @@ type Follow struct {
 	Waiting func()
 }
 
-// Run shows use each message, one at a time, until use fails or ctx ends.
+// Run calls use for each message, one at a time, until use fails or ctx ends.
 func (f Follow) Run(ctx context.Context, use func(record.Record) error) error {
 	tags, err := (&groups.Subscription{Expression: f.Tags}).Tags()
 	if err != nil {
 		return err
 	}
-	shares, waited, err := f.route(ctx)
+	masters, waited, err := f.route(ctx)
 	if err != nil {
 		return err
 	}
@@ -81,45 +82,43 @@ func (f Follow) Run(ctx context.Context, use func(record.Record) error) error {
 	serialUse := func(r record.Record) error {
 		mu.Lock()
 		defer mu.Unlock()
-		// A broker filters by the tag's hash, which two tags can share.
+		// A broker filters by the tag's hash, which two tags can master.
 		if useErr == nil && (tags == nil || slices.Contains(tags, string(r.Properties().Get(record.PropertyTag)))) {
 			useErr = use(r)
 		}
 		return useErr
 	}
-	conns := make([]*Conn, len(shares))
-	for i, share := range shares {
-		if conns[i], err = DialAs(ctx, f.Identity, share.Address); err != nil {
+	conns := make([]*Conn, len(masters))
+	for i, master := range masters {
+		if conns[i], err = DialAs(ctx, f.Identity, master.Address); err != nil {
 			return err
 		}
 		defer conns[i].Close()
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for i, share := range shares {
-		for id := range share.ReadQueues {
+	for i, master := range masters {
+		for id := range master.ReadQueues {
 			group.Go(func() error { return f.follow(ctx, conns[i], Queue{f.Topic, id}, serialUse) })
 		}
 	}
 	return group.Wait()
 }
 
-func (f Follow) route(ctx context.Context) (shares []Share, waited bool, err error) {
+func (f Follow) route(ctx context.Context) (masters []BrokerQueues, waited bool, err error) {
 	names, err := DialNamesrv(ctx, f.Identity, f.Namesrv)
 	if err != nil {
 		return nil, false, err
 	}
 	defer names.Close()
 	for ; ; waited = true {
-		if shares, err = names.Route(ctx, f.Topic); !HasCode(err, wire.NoTopic) {
-			return shares, waited, err
+		if masters, err = names.Route(ctx, f.Topic); !HasCode(err, wire.NoTopic) {
+			return masters, waited, err
 		}
 		if !waited {
 			f.Waiting()
 		}
-		select {
-		case <-ctx.Done():
-			return nil, true, ctx.Err()
-		case <-time.After(routeRetry):
+		if err := wait.Sleep(ctx, routeRetry); err != nil {
+			return nil, true, err
 		}
 	}
 }

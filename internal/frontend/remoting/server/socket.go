@@ -1,24 +1,111 @@
 package server
 
-import "golang.org/x/sys/unix"
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"syscall"
+	"time"
 
-func (c *Conn) close() {
-	if c.IsBroken() {
-		c.buffers.Reset()
-	} else {
-		c.buffers.Close(lastWriteTimeout)
-	}
+	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/internal/frontend/budget"
+)
+
+var (
+	started = time.Now()
+	// longAgo, as a deadline, interrupts a call at once.
+	longAgo = time.Unix(1, 0)
+)
+
+// uptime is a clock that fits an atomic integer. It is never 0.
+func uptime() time.Duration { return time.Since(started) + 1 }
+
+// A socket does a connection's I/O, and knows nothing of frames. It drops the errors of
+// deadlines and shutdowns: they fail only on a closed socket, which the next read or write reports.
+type socket struct {
+	options *Options
+	tcp     *net.TCPConn
+	raw     syscall.RawConn
+	// stream is tcp, or TLS over it.
+	stream  net.Conn
+	buffers *budget.Socket
+
+	// stopping says that no more is read, and broken that no more is written. Ctx ends with either.
+	stopping, broken atomic.Bool
+	ctx              context.Context
+	cancel           context.CancelFunc
 }
 
-// evicted ends a connection whose unread requests take too much of the kernel's memory.
-func (c *Conn) evicted() {
-	c.options.refused("busy")
-	c.options.Logger.Warn("closing a connection whose requests have waited too long in its socket, since the memory for sockets is full (--memory)", "client", c.Remote)
-	c.breakOff()
+func newSocket(tcp *net.TCPConn, options *Options) *socket {
+	raw, _ := tcp.SyscallConn() // fails only for a nil connection
+	s := &socket{options: options, tcp: tcp, raw: raw, stream: tcp}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.buffers = options.Budget.Sockets.Add(tcp, func() {
+		options.Refused("busy")
+		options.Logger.Warn("closing a connection whose requests have waited too long in its socket, since the memory for sockets is full (--memory)", "client", s.client())
+		s.abort()
+	})
+	return s
+}
+
+// handshake reports whether the client has passed the handshake, if there is one.
+func (s *socket) handshake() bool {
+	if s.options.Secure == nil {
+		return true
+	}
+	_ = s.tcp.SetDeadline(time.Now().Add(s.options.Limits.HandshakeTimeout))
+	if s.stopping.Load() { // this comes second, since the new deadline may have replaced that of stop
+		return false
+	}
+	stream, err := s.options.Secure(s.tcp)
+	if err == nil {
+		s.stream = stream
+	} else if !errors.Is(err, io.EOF) { // which is only a probe of the port
+		s.options.Refused("tls")
+	}
+	return err == nil
+}
+
+func (s *socket) isPlain() bool { return s.stream == net.Conn(s.tcp) }
+
+// read waits for bytes until an uptime.
+func (s *socket) read(b []byte, deadline time.Duration) (int, error) {
+	_ = s.tcp.SetReadDeadline(started.Add(deadline))
+	if s.stopping.Load() {
+		return 0, net.ErrClosed
+	}
+	s.buffers.BeforeRead()
+	n, err := s.stream.Read(b)
+	s.buffers.AfterRead(n)
+	return n, err
+}
+
+func (s *socket) setWriteDeadline(deadline time.Duration) {
+	_ = s.tcp.SetWriteDeadline(started.Add(deadline))
+}
+
+// writev returns how much the socket takes without waiting. It leaves an error for the next write to find.
+func (s *socket) writev(views [][]byte) (sent int) {
+	_ = s.raw.Write(func(fd uintptr) bool {
+		sent, _ = unix.Writev(int(fd), views)
+		return true
+	})
+	return max(sent, 0)
 }
 
 // hasRoom reports whether a small write would not wait. It is true of a socket that has failed.
-func hasRoom(fd uintptr) bool {
+func (s *socket) hasRoom() (found bool) {
+	return s.raw.Control(func(fd uintptr) { found = isWritable(fd) }) != nil || found
+}
+
+// awaitRoom waits until the socket has room, or its write deadline passes.
+func (s *socket) awaitRoom() error { return s.raw.Write(isWritable) }
+
+func isWritable(fd uintptr) bool {
 	polled := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
 	for {
 		if ready, err := unix.Poll(polled[:], 0); err != unix.EINTR {
@@ -27,5 +114,35 @@ func hasRoom(fd uintptr) bool {
 	}
 }
 
-// awaitRoom waits until the socket has room, or its write deadline passes.
-func (c *Conn) awaitRoom() error { return c.raw.Write(hasRoom) }
+// stop ends reading, and gives the write in progress StopTimeout.
+func (s *socket) stop() {
+	s.stopping.Store(true)
+	s.cancel()
+	_ = s.tcp.SetReadDeadline(longAgo)
+	s.setWriteDeadline(uptime() + s.options.Limits.StopTimeout)
+}
+
+// abort ends writing. The reader handles what has been received, and then sees the end.
+func (s *socket) abort() {
+	s.broken.Store(true)
+	s.cancel()
+	_ = s.tcp.CloseWrite()
+	_ = s.tcp.CloseRead()
+}
+
+// linger discards input until the client closes. To close with unread input would reset the connection, and could destroy responses on their way.
+func (s *socket) linger() {
+	if s.tcp.CloseWrite() == nil && s.tcp.SetReadDeadline(time.Now().Add(s.options.Limits.LingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, s.tcp)
+	}
+}
+
+func (s *socket) close() {
+	if s.broken.Load() {
+		s.buffers.Reset()
+	} else {
+		s.buffers.Close(s.options.Limits.StopTimeout)
+	}
+}
+
+func (s *socket) client() netip.AddrPort { return plainAddress(s.tcp.RemoteAddr()) }

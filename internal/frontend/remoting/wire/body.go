@@ -5,7 +5,7 @@ import "bytes"
 const (
 	// maxValues bounds the values in a JSON body. Decoded, two bytes of a list can take a hundred.
 	maxValues = 1 << 18
-	// maxRegisteredValues is more than a frame of real topics has.
+	// maxRegisteredValues is the bound for a registration. A full frame of real topics has fewer.
 	maxRegisteredValues = 1 << 20
 	// valueSize is about what a decoded value takes.
 	valueSize = 128
@@ -20,7 +20,7 @@ func (c *Command) CarriesMessage() bool {
 	return false
 }
 
-// DecodedSize estimates the memory that decoding a request's JSON body takes. It refuses a body with too many values.
+// DecodedSize estimates the memory that decoding a request's JSON body takes. It rejects a body with too many values.
 func (c *Command) DecodedSize() (int, error) {
 	limit := maxValues
 	if c.Code == RegisterBroker {
@@ -33,7 +33,7 @@ func (c *Command) DecodedSize() (int, error) {
 	return len(c.Body) + values*valueSize, nil
 }
 
-// FieldsSize is the bytes of the fields' names and values.
+// FieldsSize returns the bytes of the fields' names and values.
 func (c *Command) FieldsSize() (size int) {
 	for i := range c.Fields {
 		size += len(c.Fields[i].Name) + len(c.Fields[i].Value)

@@ -128,5 +128,5 @@ const (
 // AutoCreateTopic is the topic whose route a producer borrows for one that does not exist yet.
 const AutoCreateTopic = "TBW102"
 
-// ErrRemoteConfig answers a request to change a server's configuration.
+// ErrRemoteConfig is the response to a request to change a server's configuration.
 var ErrRemoteConfig = Errorf(NoPermission, "the configuration cannot be changed remotely: start uringmq again with other flags")

@@ -11,11 +11,12 @@ import (
 	"strconv"
 )
 
-// The limits of a frame.
+// MaxFrameSize is RocketMQ's limit on the length that a frame announces.
+const MaxFrameSize = 16 << 20
+
 const (
-	MaxFrameSize  = 16 << 20
-	MaxHeaderSize = 1 << 20
-	MaxFields     = 128
+	maxHeaderSize = 1 << 20
+	maxFields     = 128
 )
 
 // Encoding is the form of a frame's header.
@@ -49,7 +50,7 @@ var be = binary.BigEndian
 // ErrMalformed means that a frame cannot be decoded, so its stream cannot go on.
 var ErrMalformed = errors.New("malformed frame")
 
-// ErrHTTP2 is the ErrMalformed of a connection that opens as gRPC's do.
+// ErrHTTP2 is the ErrMalformed of a connection that opens with the preface of HTTP/2, as gRPC does.
 var ErrHTTP2 = fmt.Errorf("%w: gRPC is not supported; use a client of RocketMQ's Remoting protocol", ErrMalformed)
 
 // A Header is the fixed part of a frame.
@@ -61,13 +62,13 @@ type Header struct {
 	Flag   int32
 }
 
-// IsResponse reports whether the frame answers a request.
+// IsResponse reports whether the frame is a response.
 func (h Header) IsResponse() bool { return h.Flag&FlagResponse != 0 }
 
-// IsOneWay reports whether the sender wants no answer.
+// IsOneWay reports whether the sender wants no response.
 func (h Header) IsOneWay() bool { return h.Flag&FlagOneWay != 0 }
 
-// Response is the header of an answer to h.
+// Response returns the header of a response to h.
 func (h Header) Response(code int) Header {
 	return Header{Encoding: h.Encoding, Code: code, Opaque: h.Opaque, Flag: FlagResponse}
 }
@@ -78,7 +79,7 @@ type Field struct{ Name, Value []byte }
 // TextField returns a field with a value.
 func TextField(name, value string) Field { return Field{[]byte(name), []byte(value)} }
 
-// A Command is a decoded frame. Its bytes are views of the frame.
+// A Command is a decoded frame. Its byte slices are views of the frame.
 type Command struct {
 	Header
 	// FromGo says that Apache's Go client, or one that claims to be it, sent the frame.
@@ -95,7 +96,7 @@ type Command struct {
 // languages are RocketMQ's names for them, by their number in a binary header.
 var languages = bytes.Fields([]byte("JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST"))
 
-// Language is the sender's, by a name that RocketMQ's tools know.
+// Language returns the sender's language, by a name that RocketMQ's tools know.
 func (c *Command) Language() string {
 	if slices.ContainsFunc(languages, func(known []byte) bool { return bytes.Equal(known, c.language) }) {
 		return string(c.language)

@@ -17,7 +17,7 @@ func frameSize(prefix []byte) (int, error) {
 		return 0, fmt.Errorf("%w: it announces %d bytes, more than the limit of %d", ErrMalformed, size, MaxFrameSize)
 	case Encoding(prefix[4]) > Binary:
 		return 0, fmt.Errorf("%w: unknown header encoding %d", ErrMalformed, prefix[4])
-	case header > size-4 || header > MaxHeaderSize:
+	case header > size-4 || header > maxHeaderSize:
 		return 0, fmt.Errorf("%w: a header of %d bytes in a frame of %d", ErrMalformed, header, size)
 	}
 	return 4 + size, nil
@@ -47,15 +47,15 @@ func Decode(frame []byte, c *Command) error {
 	switch {
 	case ok:
 		return nil
-	case len(c.Fields) == MaxFields:
-		return fmt.Errorf("%w: more than %d fields", ErrMalformed, MaxFields)
+	case len(c.Fields) == maxFields:
+		return fmt.Errorf("%w: more than %d fields", ErrMalformed, maxFields)
 	default:
 		return fmt.Errorf("%w: its header cannot be decoded", ErrMalformed)
 	}
 }
 
 func (c *Command) addField(name, value []byte) bool {
-	if len(c.Fields) == MaxFields {
+	if len(c.Fields) == maxFields {
 		return false
 	}
 	c.Fields = append(c.Fields, Field{name, value})
@@ -68,7 +68,8 @@ func decodeBinary(b []byte, c *Command) (ok bool) {
 		return false
 	}
 	c.Code, c.FromGo = int(int16(be.Uint16(b))), b[2] == languageGo
-	if c.Version = int32(be.Uint16(b[3:])); int(b[2]) < len(languages) {
+	c.Version = int32(be.Uint16(b[3:]))
+	if int(b[2]) < len(languages) {
 		c.language = languages[b[2]]
 	}
 	c.Opaque, c.Flag = int32(be.Uint32(b[5:])), int32(be.Uint32(b[9:]))
@@ -95,7 +96,8 @@ func cutSized(b []byte, lengthSize int) (sized, rest []byte, ok bool) {
 	if lengthSize == 4 {
 		n = int(be.Uint32(b))
 	}
-	if b = b[lengthSize:]; n > len(b) {
+	b = b[lengthSize:]
+	if n > len(b) {
 		return nil, nil, false
 	}
 	return b[:n:n], b[n:], true

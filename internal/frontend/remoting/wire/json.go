@@ -13,7 +13,8 @@ import (
 // Decoding a JSON header is the largest cost of a send from a stock client, so
 // it is done by hand, in one pass that unescapes strings in place. Each function
 // takes the index to read from and returns the index after what it read, which
-// keeps the position in a register. After an error that index is failed.
+// keeps the position in a register. After an error it returns the index
+// failed, which is beyond any header, so that every later step fails too.
 
 const failed = math.MaxInt32
 
@@ -40,7 +41,7 @@ func decodeJSON(b []byte, c *Command) bool {
 		case "language":
 			c.language, c.FromGo = value, string(value) == "GO"
 		case "version":
-			n, _ = parseInt(value, 32) // only ever shown
+			n, _ = parseInt(value, 32) // a bad version counts as 0
 			c.Version = int32(n)
 		case "remark":
 			c.Remark = value
@@ -65,7 +66,7 @@ func readFields(b []byte, at int, c *Command) int {
 // one letter, a short value without escapes, and a comma. It stops before any other.
 func readLetterFields(b []byte, at int, c *Command) int {
 	const opening, mask = '"' | '"'<<16 | ':'<<24 | '"'<<32, 0xFF_FF_FF_00_FF // "?":"
-	for at+24 <= len(b) && len(c.Fields) < MaxFields {
+	for at+24 <= len(b) && len(c.Fields) < maxFields {
 		field := b[at : at+24]
 		if binary.LittleEndian.Uint64(field)&mask != opening || field[1]-'a' > 'z'-'a' {
 			break
@@ -162,7 +163,8 @@ func skipNested(b []byte, at int) int {
 		case '}', ']':
 			depth--
 		}
-		if at++; depth == 0 {
+		at++
+		if depth == 0 {
 			return at
 		}
 	}

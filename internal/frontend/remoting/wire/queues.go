@@ -70,18 +70,18 @@ func cutJSON[V any](text *[]byte, value *V) bool {
 }
 
 // A QueueRisk is what uringmq adds to a group's progress, under QueueRisksKey, for each
-// queue in which the group has lost messages or may. Other clients pass over it.
+// queue in which the group has lost messages or may. Other clients ignore it.
 type QueueRisk struct {
 	Topic     string `json:"topic"`
 	Queue     int    `json:"queueId"`
 	Committed int64  `json:"consumerOffset"`
 	End       int64  `json:"brokerOffset"`
-	// Held counts the uncommitted messages that are past their retention age, and Lost those that were deleted.
+	// Expired counts the uncommitted messages that are past their retention age, and Lost those that were deleted.
 	Held int64 `json:"held"`
 	Lost int64 `json:"lost"`
 	// Conflict says that the group's members subscribe to the topic differently.
 	Conflict bool `json:"conflict"`
 }
 
-// QueueRisksKey comes last in the body.
+// QueueRisksKey introduces the list of QueueRisk, which is the last member of the body.
 const QueueRisksKey = `,"uringmqRisks":`

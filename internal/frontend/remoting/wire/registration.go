@@ -62,3 +62,13 @@ type Registration struct {
 
 // A Node is where clients, and where slaves, reach one node of a broker.
 type Node struct{ Address, ReplicaAddress string }
+
+// What uringmq adds to a registration, so that a broker's name stays with its store.
+const (
+	// FieldStore is the same for all the replicas of a store, and for no other.
+	FieldStore = "uringmqStore"
+	// FieldRival, in the response, is the address of another node that asked for this one's id and was rejected.
+	FieldRival = "uringmqRival"
+	// NameInUse is the response code for a name or an id that another node has.
+	NameInUse = 9001
+)

@@ -1,6 +1,6 @@
 package wire
 
-// A Route is the answer to a request for a topic's route.
+// A Route is the response to a request for a topic's route.
 type Route struct {
 	Brokers       []BrokerData `json:"brokerDatas"`
 	Queues        []QueueData  `json:"queueDatas"`
@@ -14,7 +14,7 @@ type BrokerData struct {
 	Addresses map[int64]string `json:"brokerAddrs"`
 }
 
-// QueueData is one broker's share of a topic.
+// QueueData describes one broker's queues of a topic.
 type QueueData struct {
 	Broker      string `json:"brokerName"`
 	ReadQueues  int    `json:"readQueueNums"`
@@ -23,9 +23,9 @@ type QueueData struct {
 	SysFlag     int    `json:"topicSysFlag"`
 }
 
-// A TopicList is the answer to the requests that list topics.
+// A TopicList is the response to the requests that list topics.
 type TopicList struct {
 	Topics []string `json:"topicList"`
-	// Broker is the address of one that knows of more.
+	// Broker is the address of a broker that can list more topics.
 	Broker string `json:"brokerAddr,omitempty"`
 }

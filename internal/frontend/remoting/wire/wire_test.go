@@ -40,7 +40,7 @@ func TestMalformedFrames(t *testing.T) {
 	frames := [][]byte{
 		[]byte("GET / HTTP/1.1\r\n\r\n"),
 		{0, 0, 0, 4, 2, 0, 0, 0}, {0, 0, 0, 4, 0, 0, 0, 1}, {0, 0, 0, 0, 0, 0, 0, 0}, {0, 0, 0, 6, 1, 0, 0, 2, 0, 10},
-		jsonFrame(`{"code":1,"extFields":{`+strings.Repeat(`"a":"b",`, MaxFields)+`"a":"b"}}`, ""),
+		jsonFrame(`{"code":1,"extFields":{`+strings.Repeat(`"a":"b",`, maxFields)+`"a":"b"}}`, ""),
 	}
 	for _, header := range []string{
 		``, `[]`, `{}`, `{"code":"x"}`, `{"code":1`, `{"code":1}x`, `{"code":1,}`, `{"code":4294967296}`,
@@ -103,7 +103,8 @@ func TestArgsNameTheBadField(t *testing.T) {
 	c := &Command{Fields: []Field{{[]byte("big"), []byte("2147483648")}}}
 	for name, want := range map[string]string{"big": `big is "2147483648"`, "absent": "absent is missing"} {
 		args := Args{Command: c}
-		if args.Int(name, 32); args.Err == nil || !strings.Contains(args.Err.Error(), want) {
+		args.Int(name, 32)
+		if args.Err == nil || !strings.Contains(args.Err.Error(), want) {
 			t.Errorf("%s: got %v", name, args.Err)
 		}
 	}
@@ -149,7 +150,7 @@ func FuzzJSONHeader(f *testing.F) {
 		var c Command
 		err := Decode(jsonFrame(`{"code":1,"extFields":`+fields+`}`, ""), &c)
 		var want map[string]string
-		if json.Unmarshal([]byte(fields), &want) != nil || !utf8.ValidString(fields) || strings.Contains(fields, "null") || len(c.Fields) == MaxFields {
+		if json.Unmarshal([]byte(fields), &want) != nil || !utf8.ValidString(fields) || strings.Contains(fields, "null") || len(c.Fields) == maxFields {
 			return
 		}
 		if err != nil || !maps.Equal(fieldsOf(&c), want) {

@@ -1,0 +1,6 @@
+package budget
+
+// IsReserved is IsOverflow.
+//
+//go:fix inline
+func (r *Reservation) IsReserved() bool { return r.IsOverflow() }
