@@ -3,43 +3,25 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"log/slog"
-	"net/http"
-	"net/http/pprof"
-	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/broker/auth"
-	"github.com/uringmq/uringmq/internal/frontend/budget"
+	"github.com/uringmq/uringmq/internal/frontend/http"
 	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-const (
-	httpTimeout        = 10 * time.Second
-	maxHTTPHeaderBytes = 16 << 10
-	// maxProfiles bounds those in memory at once. One of all stacks can take 64 MiB.
-	maxProfiles = 2
-
-	// The profiles sample one in so many contended locks, and one wait in so much time spent waiting.
-	mutexSampling = 100
-	blockSampling = time.Millisecond
-)
-
-// Watching says what the HTTP endpoint shows.
+// Monitoring configures the HTTP endpoint.
 type Watching struct {
 	Profiles bool
 	// StopDelay is how long the node serves on after /readyz has turned false.
 	StopDelay time.Duration
 }
 
-// A service is a broker that is answering clients.
+// A service is a broker that is serving clients.
 type service struct {
 	store  *store.Store
 	broker *broker.Broker
@@ -63,7 +45,7 @@ func (c *condition) readiness() error {
 	return nil
 }
 
-// health fails only if a restart could help.
+// health fails only if a restart could help, which it cannot with a full disk.
 func (c *condition) health() error {
 	if s := c.serving.Load(); s != nil {
 		if err := s.store.Err(); !disk.IsFull(err) {
@@ -73,7 +55,7 @@ func (c *condition) health() error {
 	return nil
 }
 
-// observe must come before the store is opened.
+// observe sets up the metrics. It must come before the store is opened.
 func (n *node) observe() {
 	n.exporter = metrics.New(metrics.Config{Cluster: n.Cluster, BrokerName: n.BrokerName, Dir: n.Dir, Meters: n.meters, State: n.state})
 	n.Store.Observer, n.door.Refused = n.exporter.Observer(), n.meters.Refusals.Count
@@ -90,30 +72,16 @@ func (n *node) state() metrics.State {
 	return state
 }
 
-// probe answers anybody. The cause of a failure can name a topic's files, so that is only for those who may read the metrics.
-func (n *node) probe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		if err := check(); err != nil {
-			cause := "not ok"
-			if n.guard.checkHTTP(request, (*auth.Guard).CheckMetrics) == nil {
-				cause = err.Error()
-			}
-			http.Error(w, cause, http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n") // the client may be gone
-	}
-}
-
 // delayStop returns a context that ends after ctx, once /readyz has been false for StopDelay.
 func (n *node) delayStop(ctx context.Context) (delayed context.Context, release func()) {
 	delayed, stop := context.WithCancel(context.WithoutCancel(ctx))
 	forget := context.AfterFunc(ctx, func() {
 		defer stop()
 		wasReady := n.readiness() == nil
-		if n.stopping.Store(true); wasReady && n.StopDelay > 0 {
+		n.stopping.Store(true)
+		if wasReady && n.StopDelay > 0 {
 			n.Logger.Info("stopping after a delay", "delay", n.StopDelay)
-			sleep(delayed, n.StopDelay)
+			_ = wait.Sleep(delayed, n.StopDelay) // the stop follows either way
 		}
 	})
 	return delayed, func() {
@@ -123,46 +91,12 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 }
 
 func (n *node) serveHTTP() (stop func()) {
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", n.restrict((*auth.Guard).CheckMetrics, n.exporter.Handler()))
-	routes.Handle("GET /healthz", n.probe(n.health))
-	routes.Handle("GET /readyz", n.probe(n.readiness))
-	if n.Profiles {
-		routes.Handle("GET /debug/pprof/", n.restrict((*auth.Guard).CheckAdmin, profiles()))
+	config := http.Config{
+		Logger: n.Logger, Metrics: n.exporter.Handler(), Health: n.health, Readiness: n.readiness, Profiles: n.Profiles,
+		TLSMode: n.TLSMode, TLSClientAuth: n.TLSClientAuth, ACL: n.guard.rules, Rejected: n.meters.Refusals.Count,
 	}
-	listener := newEvictingListener(n.http, budget.MaxHTTPConnections, func() { n.meters.Refusals.Count("connections") })
-	httpServer := &http.Server{
-		Handler: routes, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, MaxHeaderBytes: maxHTTPHeaderBytes,
-		ErrorLog: slog.NewLogLogger(n.Logger.Handler(), slog.LevelWarn), ConnContext: withConn, ConnState: listener.noteState,
+	if n.Identity.Cert != "" {
+		config.TLS = n.guard.own
 	}
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := httpServer.Serve(n.guard.httpListener(listener)); !errors.Is(err, http.ErrServerClosed) {
-			n.Logger.Error("the HTTP endpoint has stopped", "error", err)
-		}
-	})
-	return func() {
-		_ = httpServer.Close()
-		serving.Wait()
-	}
-}
-
-// profiles leaves out pprof's page of the command line, which is no profile.
-func profiles() http.Handler {
-	routes := http.NewServeMux()
-	runtime.SetMutexProfileFraction(mutexSampling)
-	runtime.SetBlockProfileRate(int(blockSampling))
-	routes.HandleFunc("GET /debug/pprof/", pprof.Index)
-	routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	routes.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	running := make(chan struct{}, maxProfiles)
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		select {
-		case running <- struct{}{}:
-			defer func() { <-running }()
-			routes.ServeHTTP(w, request)
-		default:
-			http.Error(w, fmt.Sprintf("%d profiles are being taken, which is the limit", maxProfiles), http.StatusServiceUnavailable)
-		}
-	})
+	return http.Serve(n.http, config)
 }

@@ -1,4 +1,4 @@
-package node
+package http
 
 import (
 	"context"
@@ -16,47 +16,39 @@ var (
 	errNeedsCertificate = errors.New("show a certificate that --tls-ca has signed, since --tls-client-auth is on")
 )
 
-// An httpRight is what a page asks of the ACL's user.
-type httpRight func(*auth.Guard, auth.Login) error
+// A permission checks that a user may see a page.
+type permission func(*auth.Guard, auth.Login) error
 
 type connKey struct{}
 
-// withConn lets checkHTTP see a request's connection.
+// withConn lets authorize see a request's connection.
 func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// httpListener adds TLS, if the node has a certificate.
-func (g *guard) httpListener(plain net.Listener) net.Listener {
-	if g.security.Identity.Cert == "" {
-		return plain
-	}
-	return g.own.OptionalTLS(plain, g.security.TLSClientAuth)
-}
-
-// checkHTTP asks of a caller what the broker's port asks. Loopback is no exception, since a proxy's requests come from there.
-func (g *guard) checkHTTP(request *http.Request, right httpRight) error {
-	if conn, ok := request.Context().Value(connKey{}).(*identity.OptionalConn); ok && g.security.TLSMode != identity.Permissive {
+// authorize applies the same rules as the broker's port. Loopback is no exception, since a proxy's requests come from there.
+func (c *Config) authorize(request *http.Request, check permission) error {
+	if conn, ok := request.Context().Value(connKey{}).(*identity.OptionalConn); ok && c.TLSMode != identity.Permissive {
 		switch state := conn.TLSState(); {
 		case !state.HandshakeComplete:
 			return errNeedsHTTPS
-		case g.security.TLSClientAuth && len(state.VerifiedChains) == 0:
+		case c.TLSClientAuth && len(state.VerifiedChains) == 0:
 			return errNeedsCertificate
 		}
 	}
-	if g.rules == nil {
+	if c.ACL == nil {
 		return nil
 	}
 	client, _ := netip.ParseAddrPort(request.RemoteAddr) // without one, it is on no white list
 	login := auth.Login{Client: client.Addr().Unmap().WithZone("")}
 	login.User, login.Secret, _ = request.BasicAuth()
-	return right(g.rules, login)
+	return check(c.ACL, login)
 }
 
-// restrict serves a page only to callers with a right.
-func (n *node) restrict(right httpRight, page http.Handler) http.HandlerFunc {
+// restrict serves a page only to clients that have a permission.
+func (c *Config) restrict(check permission, page http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		err := n.guard.checkHTTP(request, right)
+		err := c.authorize(request, check)
 		if err == nil {
 			page.ServeHTTP(w, request)
 			return
@@ -69,8 +61,8 @@ func (n *node) restrict(right httpRight, page http.Handler) http.HandlerFunc {
 		case errors.Is(err, errNeedsHTTPS), errors.Is(err, errNeedsCertificate):
 			cause = "tls"
 		}
-		n.meters.Refusals.Count(cause)
-		n.Logger.Warn("refusing an HTTP request", "client", request.RemoteAddr, "page", request.Pattern, "error", err)
+		c.Rejected(cause)
+		c.Logger.Warn("refusing an HTTP request", "client", request.RemoteAddr, "page", request.Pattern, "error", err)
 		http.Error(w, err.Error(), status)
 	}
 }
