@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -14,10 +16,8 @@ import (
 )
 
 func (f *fixture) httpSocket(says string) net.Conn {
-	socket, err := net.Dial("tcp", f.at.HTTP.String())
-	must(f.t, err)
-	f.t.Cleanup(func() { _ = socket.Close() })
-	_, err = io.WriteString(socket, says)
+	socket := f.socketTo(f.at.HTTP)
+	_, err := io.WriteString(socket, says)
 	must(f.t, err)
 	return socket
 }
@@ -57,7 +57,8 @@ func TestScrapersThatDoNotReadKeepNoOtherOut(t *testing.T) {
 	for range 6 {
 		status := make([]byte, len("HTTP/1.1 200"))
 		_, err := io.ReadFull(f.httpSocket("GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n"), status)
-		if must(t, err); string(status) != "HTTP/1.1 200" {
+		must(t, err)
+		if string(status) != "HTTP/1.1 200" {
 			t.Fatalf("got %s", status)
 		}
 	}
@@ -72,9 +73,9 @@ func TestAHandshakeHasALimit(t *testing.T) {
 	// Three full records of a ClientHello that announces 65,535 bytes.
 	hello := bytes.Repeat(append([]byte{0x16, 3, 1, 0x40, 0, 1, 0, 0xff, 0xff}, make([]byte, 16<<10-4)...), 3)
 	_, _ = f.socket().Write(hello) // it may be closed before the end
-	harness.Eventually(t, "it is refused", func() bool { return f.log.has("the TLS handshake has failed") })
+	harness.Eventually(t, "it is rejected", func() bool { return f.log.has("the TLS handshake has failed") })
 	if !f.log.has("32768 bytes, which is the limit") {
-		t.Error("the refusal names no limit")
+		t.Error("the error names no limit")
 	}
 }
 
@@ -85,4 +86,12 @@ func TestTLSBuffersCountTowardTheConnectionLimit(t *testing.T) {
 		f.socket()
 	}
 	harness.Eventually(t, "a connection is rejected", func() bool { return f.log.has("341 connections are open") })
+}
+
+func TestAHandshakeHasATimeout(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, withMutualTLS(harness.NewCertificates(t)), func(f *fixture) { f.config.HandshakeTimeout = 500 * time.Millisecond })
+	if _, err := f.socket().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("a silent client got %v", err)
+	}
 }

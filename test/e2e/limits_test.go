@@ -14,7 +14,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-func TestEachLimitRefusesByName(t *testing.T) {
+func TestEachLimitRejectsByName(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, func(f *fixture) {
 		c := &f.config
@@ -31,8 +31,9 @@ func TestEachLimitRefusesByName(t *testing.T) {
 
 	third := &fixture{t: t, Conn: f.dial(f.at.Broker)}
 	third.refuses(queue.SendRequest(nil, []byte("b")), wire.Busy, "--max-connections")
-	if f.send("", "first"); !strings.HasSuffix(parked(), "first") {
-		t.Error("the refusals disturbed the other connections")
+	f.send("", "first")
+	if !strings.HasSuffix(parked(), "first") {
+		t.Error("the rejections disturbed the other connections")
 	}
 	for _, cause := range []string{"frame_size", "parked_pulls", "groups", "topics", "connections"} {
 		f.shows(`uringmq_refusals_total{.*cause="` + cause + `"} 1`)
@@ -56,7 +57,7 @@ func TestOnlyASilentConnectionIsIdle(t *testing.T) {
 // Together these clients ask for many times the memory that there is.
 func TestStuckClientsGiveWayToOthers(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.Memory = 128 << 20 })
+	f := newFixture(t, store.Options{}, withLeastMemory, withShortTimeouts)
 	large := strings.Repeat("x", 4<<20)
 	f.send("", large)
 	var pulls []byte
@@ -84,10 +85,10 @@ func TestStuckClientsGiveWayToOthers(t *testing.T) {
 	}
 }
 
-func TestAClientThatWouldMisreadARefusalGetsNone(t *testing.T) {
+func TestAClientThatWouldMisreadAnErrorGetsNone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.MaxConnections = 1 })
-	for header, wantsAnswer := range map[string]bool{
+	for header, wantsResponse := range map[string]bool{
 		`"code":14,"language":"JAVA","version":409`: false,
 		`"code":36,"language":"GO","version":317`:   false,
 		`"code":14,"language":"JAVA","version":479`: true,
@@ -96,9 +97,9 @@ func TestAClientThatWouldMisreadARefusalGetsNone(t *testing.T) {
 		frame := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(4+len(text))), uint32(len(text)))
 		_, err := socket.Write(append(frame, text...))
 		must(t, err)
-		answer, err := io.ReadAll(socket)
-		if err != nil || len(answer) > 0 != wantsAnswer {
-			t.Errorf("%s: got %q, %v", header, answer, err)
+		response, err := io.ReadAll(socket)
+		if err != nil || len(response) > 0 != wantsResponse {
+			t.Errorf("%s: got %q, %v", header, response, err)
 		}
 	}
 }

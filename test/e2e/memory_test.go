@@ -18,12 +18,12 @@ const leastMemory = 128 << 20
 
 func withMemory(bytes int64) func(*fixture) { return func(f *fixture) { f.config.Memory = bytes } }
 
-// fill makes requests, many at a time, until one is refused for lack of memory. It returns how many were not.
+// fill makes requests, many at a time, until one is rejected for lack of memory. It returns how many were not.
 func (f *fixture) fill(most int, next func(i int) client.Request) (taken int) {
 	f.t.Helper()
 	const together = 16
 	remarks := make(chan string, together)
-	for i, refused := 0, false; !refused; i += together {
+	for i, rejected := 0, false; !rejected; i += together {
 		if i >= most {
 			f.t.Fatalf("%d requests were all taken", i)
 		}
@@ -38,10 +38,10 @@ func (f *fixture) fill(most int, next func(i int) client.Request) (taken int) {
 			case remark == "<nil>":
 				taken++
 			case !strings.Contains(remark, "--memory"):
-				f.t.Errorf("the refusal does not name the limit: %s", remark)
+				f.t.Errorf("the error does not name the limit: %s", remark)
 				fallthrough
 			default:
-				refused = true
+				rejected = true
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func TestAStoreBeyondItsMemoryServesItsGroups(t *testing.T) {
 	}
 	f.sendWith(client.Queue{Topic: "large49", ID: 999}, "b", "")
 
-	// Groups start on topics until there is no room for their offsets, and are refused before they get a message.
+	// Groups start on topics until there is no room for their offsets, and are rejected before they get a message.
 	pull := func(i int) client.Request {
 		return with(client.Queue{Topic: fmt.Sprint("large", i)}.Request(wire.PullMessage), "consumerGroup", "h", "queueOffset", "0", "maxMsgNums", "1",
 			"sysFlag", "4", "subscription", "*")

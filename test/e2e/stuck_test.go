@@ -26,7 +26,12 @@ import (
 
 const closedForNotReading = "does not read its responses"
 
-func withLeastMemory(f *fixture) { f.config.Memory = 128 << 20 }
+func withLeastMemory(f *fixture) { f.config.Memory = leastMemory }
+
+// withShortTimeouts is for a test that waits for a slow client to be closed, or for a request to be denied memory.
+func withShortTimeouts(f *fixture) {
+	f.config.SlowTimeout, f.config.MemoryTimeout = 200*time.Millisecond, 500*time.Millisecond
+}
 
 // stuckAfter sends requests on a connection that nobody reads.
 func (f *fixture) stuckAfter(requests ...client.Request) *net.TCPConn {
@@ -40,8 +45,8 @@ func (f *fixture) stuckAfter(requests ...client.Request) *net.TCPConn {
 	return socket
 }
 
-// awaitAnswer returns once the broker has begun to answer on a socket, or has closed it.
-func awaitAnswer(socket net.Conn) { _, _ = socket.Read(make([]byte, 1)) }
+// awaitResponse returns once the broker has begun to respond on a socket, or has closed it.
+func awaitResponse(socket net.Conn) { _, _ = socket.Read(make([]byte, 1)) }
 
 func producing(id string, groups ...string) client.Request {
 	return request(wire.Heartbeat, fmt.Sprintf(`{"clientID":%q,"producerDataSet":[{"groupName":"%s"}]}`, id, strings.Join(groups, `"},{"groupName":"`)))
@@ -75,10 +80,10 @@ func TestProducersThatDoNotReadDelayNoOtherCheck(t *testing.T) {
 	}
 }
 
-// The memory has room for one such message at a time, and a stuck client is closed only after a second.
+// The memory has room for one such message at a time, and a stuck client is closed only after SlowTimeout.
 func TestAPullDoesNotWaitForEachStuckConsumerToBeClosed(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, withLeastMemory)
+	f := newFixture(t, store.Options{}, withLeastMemory, func(f *fixture) { f.config.SlowTimeout = time.Hour })
 	large, pull := noise(4<<20), queue.PullRequest(0, 1, "*", 0)
 	f.send("", large)
 	for range 100 {
@@ -91,8 +96,8 @@ func TestAPullDoesNotWaitForEachStuckConsumerToBeClosed(t *testing.T) {
 	}
 }
 
-// Each consumer pauses in its answers while the others want the memory, so most of them are read again.
-func TestAnswersThatGaveUpTheirMemoryArriveWhole(t *testing.T) {
+// Each consumer pauses in its responses while the others want the memory, so most responses are read again.
+func TestPreemptedResponsesArriveWhole(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*fixture){"plain": func(*fixture) {}, "TLS": withMutualTLS(harness.NewCertificates(t))} {
 		t.Run(name, func(t *testing.T) {
@@ -114,12 +119,12 @@ func TestAnswersThatGaveUpTheirMemoryArriveWhole(t *testing.T) {
 					_, err := socket.Write(pulls[1].Encode(pulls[0].Encode(nil)))
 					reader := wire.NewReader(&pausing{Reader: socket})
 					for range pulls {
-						var answer wire.Command
+						var response wire.Command
 						if err == nil {
-							err = reader.Read(&answer)
+							err = reader.Read(&response)
 						}
-						if err != nil || !bytes.Equal(answer.Body, want[answer.Opaque]) {
-							t.Errorf("pull %d got %d bytes, %v", answer.Opaque, len(answer.Body), err)
+						if err != nil || !bytes.Equal(response.Body, want[response.Opaque]) {
+							t.Errorf("pull %d got %d bytes, %v", response.Opaque, len(response.Body), err)
 						}
 					}
 				})
@@ -128,7 +133,7 @@ func TestAnswersThatGaveUpTheirMemoryArriveWhole(t *testing.T) {
 	}
 }
 
-// A pausing reader rests after each MiB.
+// A pausing reader sleeps after each MiB.
 type pausing struct {
 	io.Reader
 	left int
@@ -146,11 +151,13 @@ func (p *pausing) Read(b []byte) (int, error) {
 
 func TestAStopDoesNotWaitForAllThatASlowConsumerHasAskedFor(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{})
+	f := newFixture(t, store.Options{}, func(f *fixture) {
+		f.config.StopTimeout, f.config.LingerTimeout = 200*time.Millisecond, time.Millisecond
+	})
 	f.send("", noise(4<<20))
 	const pulls = 40
 	socket := f.stuckAfter(slices.Repeat([]client.Request{queue.PullRequest(0, 1, "*", 0)}, pulls)...)
-	awaitAnswer(socket)
+	awaitResponse(socket)
 	read := make(chan int64)
 	go func() {
 		n, _ := io.Copy(io.Discard, &pausing{Reader: socket}) // it ends with a reset
@@ -164,17 +171,17 @@ func TestAStopDoesNotWaitForAllThatASlowConsumerHasAskedFor(t *testing.T) {
 
 func TestSendsThatStallLeaveTheQueueForMemoryTogether(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, withLeastMemory)
+	f := newFixture(t, store.Options{}, withLeastMemory, withShortTimeouts)
 	frame := queue.SendRequest(nil, make([]byte, 4<<20)).Encode(nil)
 	const stallsAt, stalled = 3 << 20, 30
 	usable := make(chan bool, stalled)
 	for range stalled {
 		socket := f.socket()
 		go func() {
-			var refusal, next wire.Command
+			var busy, next wire.Command
 			reader := wire.NewReader(socket)
 			_, _ = socket.Write(frame[:stallsAt]) // the read fails too
-			if reader.Read(&refusal) != nil || refusal.Code != wire.Busy || !bytes.Contains(refusal.Remark, []byte("--memory")) {
+			if reader.Read(&busy) != nil || busy.Code != wire.Busy || !bytes.Contains(busy.Remark, []byte("--memory")) {
 				usable <- false
 				return
 			}
@@ -182,12 +189,12 @@ func TestSendsThatStallLeaveTheQueueForMemoryTogether(t *testing.T) {
 			usable <- reader.Read(&next) == nil && next.Code == wire.Success
 		}()
 	}
-	for ended, refused := 0, 0; refused < stalled/2; ended++ {
+	for ended, rejected := 0, 0; rejected < stalled/2; ended++ {
 		if ended == stalled {
-			t.Fatalf("only %d were refused by name and could go on", refused)
+			t.Fatalf("only %d were rejected by name and could go on", rejected)
 		}
 		if <-usable {
-			refused++
+			rejected++
 		}
 	}
 	harness.Eventually(t, "a large send is stored", func() bool {
@@ -198,7 +205,7 @@ func TestSendsThatStallLeaveTheQueueForMemoryTogether(t *testing.T) {
 
 func TestAStuckMemberKeepsNoOtherFromABroadcastReset(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{})
+	f := newFixture(t, store.Options{}, withShortTimeouts)
 	f.send("", noise(4<<20))
 	pull := queue.PullRequest(0, 1, "*", 0)
 	stuck := f.stuckAfter(joining("a", "BROADCASTING", "CONSUME_PASSIVELY", "*"), pull, pull, pull, pull)
@@ -207,18 +214,18 @@ func TestAStuckMemberKeepsNoOtherFromABroadcastReset(t *testing.T) {
 	f.do(joining("b", "BROADCASTING", "CONSUME_PASSIVELY", "*"))
 	reset := request(wire.ResetOffset, "", "group", "g", "topic", "t", "timestamp", "0", "isForce", "true")
 	harness.Eventually(t, "a reset names the member that has missed it", func() bool {
-		answer, err := f.Call(t.Context(), reset)
+		response, err := f.Call(t.Context(), reset)
 		must(t, err)
 		for (<-f.Notices).Code != wire.ResetClientOffset {
 		}
-		return bytes.Contains(answer.Remark, []byte(`"a" has missed it`))
+		return bytes.Contains(response.Remark, []byte(`"a" has missed it`))
 	})
 }
 
-func TestARequesterThatDoesNotAnswerLeavesRoomForOtherReplies(t *testing.T) {
+func TestARequesterThatDoesNotRespondLeavesRoomForOtherReplies(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{})
-	f.do(producing("silent", "p")) // it reads, and answers nothing
+	f.do(producing("silent", "p")) // it reads, and never responds
 	reply := func(to string) client.Request {
 		r := queue.SendRequest(record.AppendProperty(nil, "REPLY_TO_CLIENT", to), make([]byte, 1<<20))
 		r.Code = wire.SendReplyV2
@@ -231,7 +238,7 @@ func TestARequesterThatDoesNotAnswerLeavesRoomForOtherReplies(t *testing.T) {
 	var first wire.Command
 	must(t, wire.NewReader(f.stuckAfter(replies...)).Read(&first))
 	if !bytes.Contains(first.Remark, []byte("the limit for one (--memory)")) {
-		t.Errorf("the first answer is %q", first.Remark)
+		t.Errorf("the first response is %q", first.Remark)
 	}
 	f.refuses(reply("absent"), wire.SystemError, "no producer with that id")
 }
@@ -253,7 +260,7 @@ func liveHeap() int64 {
 }
 
 func TestUnreadListingsStayWithinTheBudget(t *testing.T) {
-	f := newFixture(t, store.Options{}, withLeastMemory)
+	f := newFixture(t, store.Options{}, withLeastMemory, withShortTimeouts)
 	groups := make([]string, 3000)
 	for i := range groups {
 		groups[i] = strconv.Itoa(i)
@@ -265,14 +272,14 @@ func TestUnreadListingsStayWithinTheBudget(t *testing.T) {
 		stuck = append(stuck, f.stuckAfter(listing, listing))
 	}
 	for _, socket := range stuck {
-		awaitAnswer(socket)
+		awaitResponse(socket)
 	}
 	if grown := liveHeap() - before; grown > f.config.Memory/2 {
 		t.Errorf("the heap has grown by %d MiB", grown>>20)
 	}
 	harness.Eventually(t, "a client that reads gets the listing", func() bool {
-		answer, err := f.Do(t.Context(), listing)
-		return err == nil && len(answer.Body) > 3<<20
+		response, err := f.Do(t.Context(), listing)
+		return err == nil && len(response.Body) > 3<<20
 	})
 	if !f.log.has(closedForNotReading) {
 		t.Error("no stuck client was closed to make room")
@@ -300,11 +307,21 @@ func TestSocketsOfStuckConsumersStayWithinTheKernelsShare(t *testing.T) {
 	f.send("", noise(512<<10))
 	pull := queue.PullRequest(0, 1, "*", 0)
 	for range 60 {
-		awaitAnswer(f.stuckAfter(pull, pull, pull, pull))
+		awaitResponse(f.stuckAfter(pull, pull, pull, pull))
 	}
 	if unsent, _ := socketBytes(t, f.at.Broker.Port()); unsent > f.config.Memory/8 {
 		t.Errorf("the sockets hold %d MiB", unsent>>20)
 	}
+}
+
+// badRoute gets an error that repeats the name, so the responses soon fill a socket.
+var badRoute = request(wire.GetRoute, "", "topic", strings.Repeat("?", 1000))
+
+func (f *fixture) socketTo(port netip.AddrPort) net.Conn {
+	socket, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(port))
+	must(f.t, err)
+	f.t.Cleanup(func() { _ = socket.Close() })
+	return socket
 }
 
 // writeUntilFull repeats frames until the socket takes no more.
@@ -321,18 +338,15 @@ func TestSocketsOfUnreadClientsStayWithinTheKernelsShare(t *testing.T) {
 	f := newFixture(t, store.Options{}, withLeastMemory)
 	for name, port := range map[string]netip.AddrPort{"broker": f.at.Broker, "name server": f.at.Namesrv} {
 		ignored := client.Request{Header: wire.Header{Flag: wire.FlagResponse}, Body: make([]byte, 200<<10)}.Encode(nil)
-		// The error repeats the name, so responses soon fill the socket.
-		failing := request(wire.GetRoute, "", "topic", strings.Repeat("?", 1000))
+		failing := badRoute
 		if port == f.at.Broker {
 			failing = with(queue.Request(wire.GetMaxOffset), "queueId", strings.Repeat("?", 40))
 		}
 		var clients sync.WaitGroup
 		for range 16 {
-			socket, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(port))
-			must(t, err)
-			defer func() { _ = socket.Close() }()
+			socket := f.socketTo(port)
 			for range 100 {
-				_, err = socket.Write(ignored)
+				_, err := socket.Write(ignored)
 				must(t, err)
 			}
 			clients.Go(func() { writeUntilFull(socket, bytes.Repeat(failing.Encode(nil), 100)) })
@@ -351,4 +365,29 @@ func TestHTTPSocketsHoldLittleInput(t *testing.T) {
 	if _, unread := socketBytes(t, f.at.HTTP.Port()); unread > 32<<10 {
 		t.Errorf("the socket holds %d KiB", unread>>10)
 	}
+}
+
+// These clients get no large buffers, but together their small ones exceed the share.
+func TestStalledSocketsBeyondTheKernelsShareAreReset(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, withLeastMemory, withShortTimeouts)
+	var clients sync.WaitGroup
+	for range 120 {
+		socket := f.socketTo(f.at.Namesrv)
+		clients.Go(func() { writeUntilFull(socket, badRoute.Encode(nil)) })
+	}
+	clients.Wait()
+	harness.Eventually(t, "the sockets fit their share", func() bool {
+		_, unread := socketBytes(t, f.at.Namesrv.Port())
+		return unread <= f.config.Memory/16 && f.log.has("the memory for sockets is full (--memory)")
+	})
+	f.on(f.at.Namesrv).do(request(wire.GetRoute, "", "topic", "t"))
+}
+
+func TestAStuckConsumerIsClosedThoughNobodyWaits(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.StuckTimeout = 200 * time.Millisecond })
+	f.send("", noise(4<<20))
+	f.stuckAfter(slices.Repeat([]client.Request{queue.PullRequest(0, 1, "*", 0)}, 4)...)
+	f.shows(`uringmq_refusals_total{.*cause="slow_reader"} 1`)
 }

@@ -16,19 +16,19 @@ const (
 	interval          = time.Minute
 )
 
-// Throttle lets each place in the code log a burst of lines, and then one a
+// Throttle lets each call site log a burst of lines, and then one a
 // minute: the latest, with the count of those that it stands for.
 func Throttle(next slog.Handler) slog.Handler {
 	return throttle{next, &sites{byCaller: map[caller]*site{}}}
 }
 
-// kinds bounds the allowances of one place in the code.
+// kinds bounds the allowances of one call site.
 const kinds = 61
 
 type kindKey struct{}
 
 // WithKind gives a line the allowance of its kind, so that a flood of one kind
-// does not hide the others from the same place. Kinds may share one.
+// does not hide the others from the same call site. Kinds that are equal modulo kinds share an allowance.
 func WithKind(ctx context.Context, kind uint) context.Context {
 	return context.WithValue(ctx, kindKey{}, kind%kinds)
 }
@@ -43,7 +43,7 @@ type throttle struct {
 	*sites
 }
 
-// sites are keyed by the caller, not by the text, so that nobody can make more of them.
+// sites are keyed by the caller and not by the text, so that a client's input cannot add to them.
 type sites struct {
 	mu       sync.Mutex
 	byCaller map[caller]*site
@@ -51,10 +51,10 @@ type sites struct {
 
 type site struct {
 	allowance *rate.Limiter
-	// latest is the last of the held lines, which goes to handler.
-	held    int
-	latest  slog.Record
-	handler slog.Handler
+	// suppressed counts the lines since the allowance ran out. Latest is the last of them, and goes to handler.
+	suppressed int
+	latest     slog.Record
+	handler    slog.Handler
 }
 
 func (t throttle) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -67,13 +67,14 @@ func (t throttle) WithGroup(name string) slog.Handler {
 
 func (t throttle) Handle(ctx context.Context, line slog.Record) error {
 	kind, _ := ctx.Value(kindKey{}).(uint)
-	if t.hold(caller{line.PC, kind}, line) {
+	if t.suppress(caller{line.PC, kind}, line) {
 		return nil
 	}
 	return t.Handler.Handle(ctx, line)
 }
 
-func (t throttle) hold(from caller, line slog.Record) bool {
+// suppress reports whether a line is beyond its site's allowance. The latest such line is logged once the allowance permits.
+func (t throttle) suppress(from caller, line slog.Record) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.byCaller[from]
@@ -84,21 +85,21 @@ func (t throttle) hold(from caller, line slog.Record) bool {
 			s.allowance = rate.NewLimiter(rate.Every(interval), errorBurst)
 		}
 	}
-	if s.held == 0 {
+	if s.suppressed == 0 {
 		if s.allowance.Allow() {
 			return false
 		}
-		time.AfterFunc(s.allowance.Reserve().Delay(), func() { t.release(s) })
+		time.AfterFunc(s.allowance.Reserve().Delay(), func() { t.flush(s) })
 	}
-	s.held, s.latest, s.handler = s.held+1, line.Clone(), t.Handler
+	s.suppressed, s.latest, s.handler = s.suppressed+1, line.Clone(), t.Handler
 	return true
 }
 
-func (t throttle) release(s *site) {
+func (t throttle) flush(s *site) {
 	t.mu.Lock()
-	times, line, handler := s.held, s.latest, s.handler
-	s.held, s.latest = 0, slog.Record{}
+	times, line, handler := s.suppressed, s.latest, s.handler
+	s.suppressed, s.latest = 0, slog.Record{}
 	t.mu.Unlock()
 	line.AddAttrs(slog.Int("times", times))
-	_ = handler.Handle(context.Background(), line) // there is nowhere else to say so
+	_ = handler.Handle(context.Background(), line) // there is nowhere to report a failed log
 }

@@ -22,7 +22,7 @@ func (l lines) take() (all []string) {
 	return all
 }
 
-// Inlined, flood would be another place in the code for each of its callers.
+// Inlined, flood would be another call site for each of its callers.
 //
 //go:noinline
 func flood(logger *slog.Logger, count int) {
@@ -60,7 +60,8 @@ func TestAFloodBecomesALineAMinuteAndHidesNothingElse(t *testing.T) {
 
 		time.Sleep(time.Hour)
 		out.take()
-		if flood(logger, burst); len(out.take()) != burst {
+		flood(logger, burst)
+		if len(out.take()) != burst {
 			t.Error("a quiet hour did not restore the burst")
 		}
 	})

@@ -14,9 +14,9 @@ const (
 	maxQueuedBytes = 1 << 20
 )
 
-// NewWriter returns a writer of lines that out cannot hold up. While out keeps up, a write returns once
+// NewWriter returns a writer of lines that does not block when out does. While out keeps up, a write returns once
 // its line is written, so that a crash loses none. Otherwise lines are queued, and beyond a limit they
-// are dropped. Dropped hears how many once the queue has been written, and may itself write.
+// are dropped. Once the queue has been written, dropped is called with their number, and may itself log.
 func NewWriter(out io.Writer, dropped func(lines int)) io.Writer {
 	return &writer{out: out, report: dropped}
 }
@@ -28,8 +28,8 @@ type writer struct {
 	mu            sync.Mutex
 	queue         [][]byte
 	size, dropped int
-	// drained is closed when the goroutine that writes ends. It is nil while there is none.
-	// Blocked is the same once a line has waited for it in vain.
+	// drained is closed when the goroutine that writes ends, and is nil while there is none.
+	// Blocked is set to the same channel once a line has timed out on it, so that later lines do not wait.
 	drained, blocked chan struct{}
 }
 
@@ -71,7 +71,7 @@ func (w *writer) drain() {
 		line := w.queue[0]
 		w.queue[0], w.queue = nil, w.queue[1:]
 		w.mu.Unlock()
-		_, _ = w.out.Write(line) // there is nowhere else to say so
+		_, _ = w.out.Write(line) // there is nowhere to report a failed log
 		w.mu.Lock()
 		w.size -= len(line)
 	}

@@ -1,5 +1,5 @@
-// Package identity is how a process proves who it is, and whom it believes: its
-// certificate, its authorities, and its user with a secret.
+// Package identity has what a process authenticates with: its certificate, the authorities that it trusts, and
+// its user with a secret. A reload replaces all three at once, and applies to the connections that are made after it.
 package identity
 
 import (
@@ -34,7 +34,7 @@ type Source struct {
 // SecretVariable holds the secret key if no file does.
 const SecretVariable = "URINGMQ_SECRET_KEY"
 
-// Credentials are a user and its secret. The zero value is nobody's.
+// Credentials are a user and its secret. The zero value is anonymous.
 type Credentials struct {
 	User string
 	// Secret is bytes so that no stray format prints it as text.
@@ -44,7 +44,7 @@ type Credentials struct {
 // An Identity is a Source as it was last read. A nil one is anonymous, and connects without TLS.
 type Identity struct {
 	source Source
-	// prefix starts the flags of the certificates, and secret is the environment's.
+	// prefix starts the names of the certificates' flags, for errors. Secret is the value of SecretVariable.
 	prefix, secret string
 	current        atomic.Pointer[material]
 }
@@ -52,7 +52,7 @@ type Identity struct {
 type material struct {
 	credentials Credentials
 	certificate tls.Certificate
-	// authorities is nil for the system's.
+	// authorities is nil if the system's are used.
 	authorities *x509.CertPool
 }
 
@@ -68,7 +68,7 @@ func LoadForEtcd(source Source) (*Identity, error) {
 	return id, id.Reload()
 }
 
-// Reload reads the source again. After an error all is as it was.
+// Reload reads the source again. After an error the identity is unchanged.
 func (id *Identity) Reload() (err error) {
 	var m material
 	if m.credentials, err = id.readCredentials(); err != nil {
@@ -84,7 +84,7 @@ func (id *Identity) Reload() (err error) {
 	return nil
 }
 
-// Credentials are the user's, if there is one.
+// Credentials returns the user and its secret, if there is one.
 func (id *Identity) Credentials() Credentials {
 	if id == nil {
 		return Credentials{}
@@ -99,7 +99,8 @@ func (id *Identity) readCredentials() (c Credentials, err error) {
 			return c, err
 		}
 	}
-	switch c = (Credentials{strings.TrimSpace(id.source.User), bytes.TrimSpace(secret)}); {
+	c = Credentials{strings.TrimSpace(id.source.User), bytes.TrimSpace(secret)}
+	switch {
 	case c.User == "" && (len(c.Secret) > 0 || id.source.SecretFile != ""):
 		err = errors.New("--secret-key-file or " + SecretVariable + " gives a secret, but --access-key names no user")
 	case c.User != "" && len(c.Secret) == 0:
@@ -146,7 +147,7 @@ func (id *Identity) readAuthorities() (*x509.CertPool, error) {
 	return pool, err
 }
 
-// ReadFile returns the text of a flag's file. Its errors leave out the path, in whose place people put the secret.
+// ReadFile returns the text of a flag's file. Its errors leave out the path, because people sometimes give the secret itself by mistake.
 func ReadFile(flag, path string) (text []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {

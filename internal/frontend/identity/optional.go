@@ -8,7 +8,7 @@ import (
 )
 
 // OptionalTLS returns a listener whose connections are *OptionalConn. It takes plain
-// callers, and callers without a certificate, so that probes need neither.
+// clients, and clients without a certificate, so that probes need neither.
 func (id *Identity) OptionalTLS(listener net.Listener, asksForCertificate bool) net.Listener {
 	clientAuth := tls.NoClientCert
 	if asksForCertificate {
@@ -50,7 +50,7 @@ type OptionalConn struct {
 func (c *OptionalConn) Read(b []byte) (int, error)  { return c.stream().Read(b) }
 func (c *OptionalConn) Write(b []byte) (int, error) { return c.stream().Write(b) }
 
-// TLSState is the zero value for a plain connection.
+// TLSState returns the zero value for a plain connection.
 func (c *OptionalConn) TLSState() tls.ConnectionState {
 	if secured, ok := c.stream().(stream); ok {
 		return secured.ConnectionState()

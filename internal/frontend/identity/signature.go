@@ -24,7 +24,7 @@ type Signer struct {
 	text []byte
 }
 
-// NewSigner returns a Signer.
+// NewSigner returns a Signer for a secret.
 func NewSigner(secret []byte) *Signer { return &Signer{mac: hmac.New(sha1.New, secret)} }
 
 // SortFields puts fields in the order in which they are signed.

@@ -35,7 +35,7 @@ const (
 	Permissive Mode = "permissive"
 )
 
-// Modes lists them.
+// Modes lists the valid modes.
 var Modes = []Mode{Enforcing, Permissive}
 
 // ErrHandshake means that a server is there, but that TLS with it has failed.
@@ -43,7 +43,7 @@ var ErrHandshake = errors.New("no TLS connection")
 
 var errPlain = errors.New("it does not speak TLS, and --tls-mode is enforcing")
 
-// UsesTLS reports whether Dial does.
+// UsesTLS reports whether Dial connects with TLS.
 func (id *Identity) UsesTLS() bool {
 	switch {
 	case id == nil:
@@ -54,12 +54,12 @@ func (id *Identity) UsesTLS() bool {
 	return id.source.Cert+id.source.CA+id.source.ServerName != ""
 }
 
-// ClientConfig is for one connection, since the next may come after a reload.
+// ClientConfig returns the configuration for one connection. The next needs a new one, since it may come after a reload.
 func (id *Identity) ClientConfig() *tls.Config {
 	m := id.current.Load()
 	return &tls.Config{
 		RootCAs: m.authorities, ServerName: id.source.ServerName, MinVersion: tls.VersionTLS12,
-		// Unlike Certificates, this shows one that the server will not like, which then says why.
+		// Unlike Certificates, this also sends a certificate that the server will reject, so that the server's error names the cause.
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &m.certificate, nil },
 	}
 }
@@ -92,7 +92,7 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	first, err := peek(socket)
 	silent := errors.Is(err, os.ErrDeadlineExceeded)
 	switch {
-	case mode == Permissive && (silent || err == nil && first != tlsHandshake): // a client of TLS speaks at once
+	case mode == Permissive && (silent || err == nil && first != tlsHandshake): // a TLS client would not be silent
 		return socket, nil
 	case err != nil:
 		return nil, io.EOF // it has said nothing, like a probe of the port
@@ -110,7 +110,7 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	return secured, nil
 }
 
-// handshake also returns the connection if it fails.
+// handshake runs the server's side. It returns the stream even if it fails.
 func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (stream, error) {
 	secured := newStream(socket, tls.Server, id.serverConfig(clientAuth))
 	secured.limit.left = maxHandshakeBytes
@@ -119,7 +119,7 @@ func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (s
 	return secured, err
 }
 
-// serverConfig is for one connection, since the next may come after a reload.
+// serverConfig is ClientConfig for a server.
 func (id *Identity) serverConfig(clientAuth tls.ClientAuthType) *tls.Config {
 	m := id.current.Load()
 	return &tls.Config{
@@ -185,7 +185,7 @@ func (c *limitedConn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// Binding is the same at both ends of one TLS connection and of no other. A plain connection has none.
+// Binding returns a value that is the same at both ends of one TLS connection, and of no other. A plain connection has none.
 func Binding(conn net.Conn) ([]byte, error) {
 	secured, ok := conn.(stream)
 	if !ok {

@@ -85,7 +85,7 @@ func TestMetricsFollowTheTraffic(t *testing.T) {
 
 func TestReadinessEndsBeforeServingDoes(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.StopDelay, f.config.Profiles = 2*time.Second, true })
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.StopDelay, f.config.Profiles = time.Second, true })
 	if ready, heap := f.get("/readyz"), f.get("/debug/pprof/heap"); ready != "200 ok\n" || !strings.HasPrefix(heap, "200") {
 		t.Errorf("got %q and %.20q", ready, heap)
 	}
@@ -93,7 +93,9 @@ func TestReadinessEndsBeforeServingDoes(t *testing.T) {
 	go func() { stopped <- f.stop() }()
 	harness.Eventually(t, "/readyz fails", func() bool { return f.get("/readyz") == "503 stopping\n" })
 	f.send("", "still served")
-	if must(t, <-stopped); f.log.has("WARN") || f.log.has("ERROR") {
+	f.Close()
+	must(t, <-stopped)
+	if f.log.has("WARN") || f.log.has("ERROR") {
 		t.Error("the log is not quiet")
 	}
 }
