@@ -1,192 +1,183 @@
 package store
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 
-	"github.com/uringmq/uringmq/queue"
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/wait"
+	"github.com/uringmq/uringmq/segment"
 )
 
-// The limits of a store's catalog.
-const (
-	MaxTopicQueues = 1 << 17
-	MaxQueues      = 1 << 19
-	// MaxSettingsSize bounds a topic's settings, and a key and value of state together.
-	MaxSettingsSize = 8 << 10
-	MaxStateKeys    = 1 << 21
-)
+// maxControlPayload is where a list is cut into another frame. With one more
+// item, it still fits in the smallest segment's batch.
+const maxControlPayload = 8 << 10
 
-// catalog is the view of the topics, the broker's state and the half messages. Only the
-// goroutine that applies frames changes it.
-type catalog struct {
-	mu     sync.RWMutex
-	byName map[string]*Topic
-	byID   map[uint32]*Topic
-	// state is keyed by the id of the topic that it goes with, or 0.
-	state map[uint32]map[string]string
-	// unshared has the ids whose maps of state no copy of the catalog refers to. The others are cloned before a change.
-	unshared map[uint32]bool
-	// changes is nil until TakeChanges is first called.
-	changes *Changes
-	// lastID only rises, so what a deleted topic held cannot return under its name.
-	lastID            uint32
-	queues, stateKeys int
-	// textBytes counts the names, the settings and the state.
-	textBytes int
-
-	timers    Held
-	halves    map[int64]*half // by handle
-	halfBytes int64
-	// halvesOf has the same by topic, and halvesByDue by the time of their first check.
-	halvesOf    map[uint32]map[*half]bool
-	halvesByDue dueHeap
+// CreateTopic returns the named topic, made durably if it does not exist.
+func (s *Store) CreateTopic(ctx context.Context, name string, queues int, settings []byte) (*Topic, error) {
+	return s.changeTopic(ctx, topicSpec{name, queues, settings}, func(*Topic) bool { return false })
 }
 
-func newCatalog() catalog {
-	return catalog{
-		byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: map[uint32]map[string]string{}, unshared: map[uint32]bool{},
-		halves: map[int64]*half{}, halvesOf: map[uint32]map[*half]bool{},
+// PutTopic is CreateTopic, except that a topic that exists takes the settings
+// and grows to that many queues. It never loses queues.
+func (s *Store) PutTopic(ctx context.Context, name string, queues int, settings []byte) (*Topic, error) {
+	return s.changeTopic(ctx, topicSpec{name, queues, settings}, func(t *Topic) bool {
+		return queues > len(t.Queues()) || !slices.Equal(settings, t.Settings())
+	})
+}
+
+func (s *Store) changeTopic(ctx context.Context, spec topicSpec, outdated func(*Topic) bool) (t *Topic, err error) {
+	switch err := record.CheckTopic(spec.name); {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	case spec.queues < 1 || spec.queues > MaxTopicQueues:
+		return nil, invalid("a topic has 1 to %d queues, not %d", MaxTopicQueues, spec.queues)
+	case len(spec.settings) > MaxSettingsSize:
+		return nil, invalid("the topic's settings have %d bytes, more than the limit of %d", len(spec.settings), MaxSettingsSize)
 	}
-}
-
-// Topic returns the named topic.
-func (s *Store) Topic(name string) (*Topic, error) {
-	s.catalog.mu.RLock()
-	defer s.catalog.mu.RUnlock()
-	if t := s.catalog.byName[name]; t != nil {
-		return t, nil
+	err = s.withLock(ctx, &s.controlMu, func() error {
+		s.catalog.mu.RLock()
+		id, total := s.catalog.lastID+1, s.catalog.queues+spec.queues
+		t = s.catalog.byName[spec.name]
+		s.catalog.mu.RUnlock()
+		if t != nil {
+			if !outdated(t) {
+				return nil
+			}
+			id, total = t.id, total-len(t.Queues())
+		}
+		if total > MaxQueues {
+			return invalid("the store would have %d queues, more than the limit of %d", total, MaxQueues)
+		}
+		err := s.commitControl(ctx, spec.frame(id), func(int64) error { return nil })
+		t = s.topicByID(id)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("%w: topic %q", ErrNotFound, name)
+	return t, nil
 }
 
-// Topics returns all the topics, by name.
-func (s *Store) Topics() []*Topic {
-	s.catalog.mu.RLock()
-	topics := slices.Collect(maps.Values(s.catalog.byName))
-	s.catalog.mu.RUnlock()
-	slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.name, b.name) })
-	return topics
+// DeleteTopic durably deletes a topic with its messages and its state.
+func (s *Store) DeleteTopic(ctx context.Context, name string) error {
+	return s.withLock(ctx, &s.controlMu, func() error {
+		t, err := s.Topic(name)
+		if err != nil {
+			return err
+		}
+		return s.commitControl(ctx, control{kind: kindTopicDeleted, topic: t.id}, func(int64) error {
+			t.deleted.Store(true)
+			return nil
+		})
+	})
 }
 
-func (s *Store) topicByID(id uint32) *Topic {
-	s.catalog.mu.RLock()
-	defer s.catalog.mu.RUnlock()
-	return s.catalog.byID[id]
-}
-
-// State returns a copy of the broker's state that goes with a topic or, given nil, with none.
-func (s *Store) State(t *Topic) map[string]string {
-	s.catalog.mu.RLock()
-	defer s.catalog.mu.RUnlock()
-	return maps.Clone(s.catalog.state[t.idOrZero()])
-}
-
-func (s *Store) stateValue(t *Topic, key string) (value string, ok bool) {
-	s.catalog.mu.RLock()
-	defer s.catalog.mu.RUnlock()
-	value, ok = s.catalog.state[t.idOrZero()][key]
-	return value, ok
-}
-
-func (t *Topic) idOrZero() uint32 {
-	if t == nil {
-		return 0
+// ChangeState submits changes to the broker's state: to that which goes with a
+// topic and is deleted with it or, given nil, to that which goes with none.
+func (s *Store) ChangeState(ctx context.Context, t *Topic, changes ...Change) (ticket Receipt, err error) {
+	for _, c := range changes {
+		if size := len(c.Key) + len(c.Value); size > MaxSettingsSize {
+			return Receipt{}, invalid("a key and its value have %d bytes, more than the limit of %d", size, MaxSettingsSize)
+		}
 	}
-	return t.id
+	if err := s.checkStateRoom(t, changes); err != nil {
+		return Receipt{}, err
+	}
+	for _, frame := range stateFrames(t.idOrZero(), changes) {
+		err = s.withLock(ctx, &s.controlMu, func() (err error) {
+			ticket.end, err = s.appendControl(ctx, flush.Control, frame, func(int64) error {
+				if t == nil {
+					return nil
+				}
+				return t.Err()
+			})
+			return err
+		})
+		if err != nil {
+			return Receipt{}, err
+		}
+	}
+	return ticket, nil
 }
 
-// putTopic makes or updates a topic. Queues are only ever added; a new one
-// starts from its element of restored, if it has one.
-func (s *Store) putTopic(id uint32, spec topicSpec, restored []queue.State) *Topic {
+func (s *Store) checkStateRoom(t *Topic, changes []Change) error {
 	c := &s.catalog
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.byID[id]
-	if t == nil {
-		if older := c.byName[spec.name]; older != nil { // the frame that deleted it was lost
-			c.remove(older.id)
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, change := range changes {
+		if _, known := c.state[t.idOrZero()][change.Key]; !known && !change.Delete && c.stateKeys >= MaxStateKeys {
+			return invalid("the store holds %d keys of state, which is the limit", c.stateKeys)
 		}
-		t = &Topic{store: s, id: id, name: spec.name}
-		t.queues.Store(new([]*Queue))
-		t.settings.Store(new([]byte))
-		c.textBytes += len(t.name)
-		c.byID[id], c.byName[spec.name], c.lastID = t, t, max(c.lastID, id)
 	}
-	queues := t.Queues()
-	if len(queues) == 0 || len(queues) < spec.queues || !slices.Equal(spec.settings, t.Settings()) {
-		c.changes.noteTopic(t)
-	}
-	for i := len(queues); i < spec.queues; i++ {
-		var state queue.State
-		if i < len(restored) {
-			state = restored[i]
-		}
-		queues = append(queues, &Queue{topic: t, id: i, entries: s.queues.Add(t.name, i, state), applied: state.Next(), hasEntries: state.Next() > 0})
-		c.queues++
-	}
-	t.queues.Store(&queues)
-	c.textBytes += len(spec.settings) - len(t.Settings())
-	t.settings.Store(&spec.settings)
-	return t
+	return nil
 }
 
-func (c *catalog) remove(id uint32) {
-	for key, value := range c.state[id] {
-		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(key)-len(value)
+func stateFrames(topic uint32, changes []Change) []control {
+	var frames []control
+	for _, c := range changes {
+		frames = extend(frames, kindState, topic, c.appendTo)
 	}
-	delete(c.state, id)
-	delete(c.unshared, id)
-	c.lastID = max(c.lastID, id)
-	if t := c.byID[id]; t != nil {
-		c.timers.add(-t.timers.Count, -t.timers.Bytes)
-		for h := range c.halvesOf[id] {
-			c.removeHalf(h.Handle)
+	return frames
+}
+
+// extend adds an item to the last of frames, or to a new one.
+func extend(frames []control, kind segment.Kind, topic uint32, appendItem func([]byte) []byte) []control {
+	last := len(frames) - 1
+	if last < 0 || frames[last].kind != kind || frames[last].topic != topic || len(frames[last].payload) >= maxControlPayload {
+		frames, last = append(frames, control{kind: kind, topic: topic}), last+1
+	}
+	frames[last].payload = appendItem(frames[last].payload)
+	return frames
+}
+
+// withLock runs change under a lock that the keeper may need before it makes
+// the next segment. So it waits for segments without the lock, and tries again.
+func (s *Store) withLock(ctx context.Context, lock *wait.SlowLock, change func() error) error {
+	for {
+		if err := lock.LockContext(ctx); err != nil {
+			return err
 		}
-		c.changes.noteTopic(t)
-		delete(c.byID, id)
-		delete(c.byName, t.name)
-		c.queues, c.textBytes = c.queues-len(t.Queues()), c.textBytes-len(t.name)-len(t.Settings())
-		t.deleted.Store(true)
-		t.failWaits(t.Err())
-		var entries []*queue.Queue
-		for _, q := range t.Queues() {
-			entries = append(entries, q.entries)
+		err := change()
+		lock.Unlock()
+		noRoom, ok := errors.AsType[*flush.NoRoomError](err)
+		if !ok {
+			return err
 		}
-		t.store.queues.Retire(t.name, entries)
+		if err := s.log.AwaitLimit(ctx, noRoom.Limit); err != nil {
+			return err
+		}
 	}
 }
 
-func (c *catalog) change(topic uint32, change Change) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.set(topic, change)
+func (s *Store) appendControl(ctx context.Context, class flush.Class, c control, order func(int64) error) (end int64, err error) {
+	reserve := s.pipeline.TryReserve
+	if class == flush.Vital {
+		reserve = s.reserveVital
+	}
+	claim, err := reserve(ctx, c.size(), class, order)
+	if err != nil {
+		return 0, err
+	}
+	defer claim.Done()
+	s.sealControl(claim.Bytes, claim.Offset, &c)
+	return claim.End(), nil
 }
 
-func (c *catalog) set(topic uint32, change Change) {
-	old, known := c.state[topic][change.Key]
-	if change.Delete && !known || !change.Delete && known && old == change.Value { // as in a snapshot
-		return
+func (s *Store) sealControl(f segment.Frame, offset int64, c *control) {
+	copy(f.Payload(), c.payload)
+	s.log.Secrets().Seal(f, offset, c.kind, c.topic)
+}
+
+// commitControl cannot be cancelled once the frame is in the log: the next
+// change must find this one applied.
+func (s *Store) commitControl(ctx context.Context, c control, order func(int64) error) error {
+	end, err := s.appendControl(ctx, flush.Control, c, order)
+	if err != nil {
+		return err
 	}
-	if t := c.byID[topic]; t != nil || topic == 0 {
-		c.changes.noteState(t, change)
-	}
-	if c.state[topic] == nil {
-		c.state[topic] = map[string]string{}
-	} else if !c.unshared[topic] {
-		c.state[topic] = maps.Clone(c.state[topic])
-	}
-	c.unshared[topic] = true
-	state := c.state[topic]
-	if known {
-		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(change.Key)-len(old)
-	}
-	if change.Delete {
-		delete(state, change.Key)
-		return
-	}
-	state[change.Key] = change.Value
-	c.stateKeys, c.textBytes = c.stateKeys+1, c.textBytes+len(change.Key)+len(change.Value)
+	return s.pipeline.Sync(context.WithoutCancel(ctx), end)
 }
