@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -24,12 +23,12 @@ var (
 	ErrDamaged = store.ErrDamaged
 	// ErrFull means that the disk has no room, and nothing was stored. Appends
 	// succeed again soon after space returns.
-	ErrFull = segment.ErrFull
+	ErrFull = store.ErrFull
 	// ErrFailed means that a write or a sync failed. The store serves what is
 	// durable, and takes no appends until it is opened again.
-	ErrFailed = flush.ErrFailed
+	ErrFailed = store.ErrFailed
 	// ErrClosed means that the store has been closed.
-	ErrClosed = flush.ErrClosed
+	ErrClosed = store.ErrClosed
 	// ErrLocked means that another process holds the store.
 	ErrLocked = disk.ErrLocked
 	// ErrVolatile means that a power cut could take the whole store, whatever the

@@ -23,32 +23,32 @@ type Message struct {
 // A Property is a named value of a message.
 type Property struct{ Name, Value string }
 
-// A drafter turns messages into the store's form, in memory that is reused.
-type drafter struct {
-	drafts     []record.Message
+// A converter turns messages into the store's form, in memory that is reused.
+type converter struct {
+	messages   []record.Message
 	properties record.Properties
 }
 
-var drafters = sync.Pool{New: func() any { return new(drafter) }}
+var converters = sync.Pool{New: func() any { return new(converter) }}
 
-func (d *drafter) recycle() {
-	clear(d.drafts)
-	d.drafts, d.properties = d.drafts[:0], d.properties[:0]
-	drafters.Put(d)
+func (c *converter) recycle() {
+	clear(c.messages)
+	c.messages, c.properties = c.messages[:0], c.properties[:0]
+	converters.Put(c)
 }
 
-func (d *drafter) draft(messages []Message) error {
+func (c *converter) convert(messages []Message) error {
 	for i := range messages {
 		m := &messages[i]
 		if err := m.check(); err != nil {
 			return err
 		}
-		start := len(d.properties)
-		d.properties = record.AppendLabels(d.properties, m.Tag, m.Keys)
+		start := len(c.properties)
+		c.properties = record.AppendLabels(c.properties, m.Tag, m.Keys)
 		for _, p := range m.Properties {
-			d.properties = record.AppendProperty(d.properties, p.Name, p.Value)
+			c.properties = record.AppendProperty(c.properties, p.Name, p.Value)
 		}
-		d.drafts = append(d.drafts, record.Message{Body: m.Body, Properties: d.properties[start:]})
+		c.messages = append(c.messages, record.Message{Body: m.Body, Properties: c.properties[start:]})
 	}
 	return nil
 }

@@ -48,7 +48,8 @@ type Compression string
 const (
 	// CompressOff stores messages as they are.
 	CompressOff Compression = "off"
-	// CompressS2 is fast enough to outrun a disk.
+	// CompressS2 takes the least processor time. Where the disk is faster than the
+	// processor can compress, it still lowers the rate of appends.
 	CompressS2 Compression = "s2"
 	// CompressZstd saves more space, for more processor time.
 	CompressZstd Compression = "zstd"

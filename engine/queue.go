@@ -28,20 +28,20 @@ func (q *Queue) Append(ctx context.Context, messages ...Message) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
-	return ticket.Offset(), q.inner.Topic().Store().Await(ctx, ticket.inner)
+	return ticket.Offset(), q.store.Await(ctx, ticket)
 }
 
 // Submit gives messages consecutive offsets and copies them, so the caller may
 // reuse their memory. It waits only while the store's buffer is full. A crash
 // keeps all the messages of one call or none, and an error means none.
 func (q *Queue) Submit(ctx context.Context, messages ...Message) (Ticket, error) {
-	d := drafters.Get().(*drafter)
-	defer d.recycle()
-	if err := d.draft(messages); err != nil {
+	c := converters.Get().(*converter)
+	defer c.recycle()
+	if err := c.convert(messages); err != nil {
 		return Ticket{}, err
 	}
-	ticket, err := q.inner.Submit(ctx, d.drafts)
-	return Ticket{ticket}, err
+	receipt, err := q.inner.Submit(ctx, c.messages)
+	return Ticket{receipt}, err
 }
 
 // ReadOptions bound and filter one read.

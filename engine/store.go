@@ -45,9 +45,9 @@ func (s *Store) Close() error { return s.inner.Close() }
 // exists it keeps its messages, and gains queues if it has fewer. A name has 1
 // to 127 letters, digits and the characters %|_-.
 func (s *Store) CreateTopic(ctx context.Context, name string, queues int) (*Topic, error) {
-	t, err := s.inner.CreateTopic(ctx, name, queues, nil)
+	t, err := s.inner.Catalog().CreateTopic(ctx, name, queues, nil)
 	if err == nil && len(t.Queues()) < queues {
-		t, err = s.inner.PutTopic(ctx, name, queues, t.Settings())
+		t, err = s.inner.Catalog().PutTopic(ctx, name, queues, t.Settings())
 	}
 	return s.wrapTopic(t, err)
 }
@@ -67,7 +67,7 @@ func (s *Store) Topics() []*Topic {
 // DeleteTopic durably deletes a topic and its messages. Its handles fail with
 // ErrNotFound from then on, even if the name is used again.
 func (s *Store) DeleteTopic(ctx context.Context, name string) error {
-	return s.inner.DeleteTopic(ctx, name)
+	return s.inner.Catalog().DeleteTopic(ctx, name)
 }
 
 // Await returns nil once the ticket's messages, and all that were submitted to
@@ -84,7 +84,7 @@ func (s *Store) Sync(ctx context.Context) error { return s.inner.Sync(ctx) }
 // ReadAt reads the one message whose LogOffset is given. A number that points
 // into damage gives ErrDamaged, and any other ErrNotFound.
 func (s *Store) ReadAt(ctx context.Context, logOffset int64, out *Records) error {
-	return s.countDamage(s.inner.ReadAt(ctx, logOffset, out.strict()))
+	return s.countDamage(s.inner.Reader().ReadAt(ctx, logOffset, out.strict()))
 }
 
 // countDamage passes on the outcome of a read.
@@ -97,7 +97,7 @@ func (s *Store) countDamage(err error) error {
 
 // Stats are a store's present figures, and its totals since Open.
 type Stats struct {
-	// Backend is the one in use. If BackendAuto had to step down from io_uring,
+	// Backend is the one in use. If BackendAuto had to fall back from io_uring,
 	// BackendNote gives the cause and its remedy.
 	Backend     Backend
 	BackendNote string
@@ -130,7 +130,7 @@ func (s *Store) Stats() Stats {
 	}
 }
 
-// Damage is a stretch of a file that fails its checksum.
+// Damage is a range of a file that fails its checksum.
 type Damage struct {
 	File string
 	// Offset and Length are in bytes of the file, as it would be without compression.

@@ -3,14 +3,11 @@ package index
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
-	"io/fs"
 	"slices"
-	"syscall"
 
-	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/runfile"
 )
 
 const (
@@ -26,11 +23,6 @@ var (
 	be         = binary.BigEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
-
-// A DamagedError names a run whose file has to be repaired.
-type DamagedError struct{ File FileState }
-
-func (*DamagedError) Error() string { return "an index file is damaged" }
 
 func (e entry) encode(b []byte) {
 	be.PutUint32(b, e.hash)
@@ -88,10 +80,7 @@ func (x *Index) write(r *run) error {
 		be.PutUint32(b[4:], next[slot])
 		be.PutUint32(b[8:], x.slotSum(r.FileState, slot, b, entries[first*entrySize:next[slot]*entrySize]))
 	}
-	if err := x.fs.MkdirAll(x.dir); err != nil {
-		return err
-	}
-	return disk.ReplaceWith(x.fs, x.Path(r.FileState), x.image)
+	return x.dir.Write(r.FirstOffset, x.image)
 }
 
 // readSlot returns the entries in one slot, once they have passed their checksum.
@@ -102,40 +91,35 @@ func (x *Index) readSlot(file io.ReaderAt, f FileState, slot int) ([]byte, error
 	}
 	first, end := int(be.Uint32(b)), int(be.Uint32(b[4:]))
 	if first > end || end > f.Keys {
-		return nil, &DamagedError{f}
+		return nil, runfile.ErrChecksum
 	}
 	entries := make([]byte, (end-first)*entrySize)
 	if _, err := file.ReadAt(entries, int64(f.entriesAt()+first*entrySize)); err != nil && len(entries) > 0 {
 		return nil, err
 	}
 	if x.slotSum(f, slot, b, entries) != be.Uint32(b[8:]) {
-		return nil, &DamagedError{f}
+		return nil, runfile.ErrChecksum
 	}
 	return entries, nil
 }
 
-// withFile counts a file that is missing, short or unreadable as damaged.
-func (x *Index) withFile(f FileState, use func(disk.File) error) error {
+func (x *Index) withFile(f FileState, read func(io.ReaderAt) error) error {
 	x.descriptors <- struct{}{}
 	defer func() { <-x.descriptors }()
-	err := disk.With(x.fs, x.Path(f), 0, use)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO) {
-		return &DamagedError{f}
-	}
-	return err
+	return x.dir.Read(f.FirstOffset, f.LastOffset, read)
 }
 
-// Check reads a run's whole file, and returns a DamagedError if any of it is wrong.
+// Check reads a run's whole file, and returns a *runfile.DamagedError if any of it is wrong.
 func (x *Index) Check(f FileState) error { return x.readAll(f, func([]byte) {}) }
 
 func (x *Index) readAll(f FileState, visitSlot func(entries []byte)) error {
-	return x.withFile(f, func(file disk.File) error {
+	return x.withFile(f, func(file io.ReaderAt) error {
 		image := make([]byte, f.Size())
 		if _, err := file.ReadAt(image, 0); err != nil {
 			return err
 		}
 		if !bytes.HasPrefix(image, f.header()) {
-			return &DamagedError{f}
+			return runfile.ErrChecksum
 		}
 		for slot := range f.slots() {
 			entries, err := x.readSlot(bytes.NewReader(image), f, slot)

@@ -9,7 +9,6 @@ package index
 
 import (
 	"errors"
-	"io/fs"
 	"math"
 	"path/filepath"
 	"slices"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/runfile"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
@@ -73,10 +73,9 @@ func (r *run) add(x *Index, topic uint32, labels *record.Labels, at Location, st
 }
 
 // An Index is the key index of one store. Add is for one goroutine, and the
-// methods that change files for another, the worker.
+// methods that change files for one other, the store's checkpointer.
 type Index struct {
-	fs          disk.FS
-	dir         string
+	dir         runfile.Dir
 	seed        uint64
 	runKeys     int
 	wake        wait.Signal
@@ -87,12 +86,12 @@ type Index struct {
 	full    []run
 	files   []FileState
 	waiting atomic.Int32 // len(full)
-	// reusable is the array of a run that has been written.
+	// reusable is the array of a run that has been written, which the next run takes over.
 	reusable []entry
 
 	// scanMu keeps a run's array from being reused while a search reads it.
 	scanMu sync.RWMutex
-	// filesMu orders the worker's changes and repairs, and guards image.
+	// filesMu orders flushes, trims and rebuilds, and guards image.
 	filesMu wait.SlowLock
 	image   []byte
 }
@@ -104,10 +103,13 @@ type State struct {
 	OpenEntries []byte
 }
 
-// New returns an empty index, which raises wake when Spill has work. The seed
+// New returns an empty index, which raises wake when Flush has work. The seed
 // is a secret, so that nobody can choose keys that collide.
 func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake wait.Signal) *Index {
-	return &Index{fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runKeys: runKeys, wake: wake, descriptors: make(chan struct{}, maxOpenFiles)}
+	return &Index{
+		dir: runfile.NewDir(fs, filepath.Join(storeDir, DirName)), seed: seed, runKeys: runKeys, wake: wake,
+		descriptors: make(chan struct{}, maxOpenFiles),
+	}
 }
 
 // Restore starts an empty index from state. It touches no file.
@@ -118,7 +120,7 @@ func (x *Index) Restore(state State) {
 	}
 }
 
-// Hash is that of a topic's key. The index keeps its low half.
+// Hash returns the hash of a topic's key. The index keeps only its low 32 bits.
 func (x *Index) Hash(topic uint32, key []byte) uint64 {
 	return xxh3.HashSeed(key, x.seed+uint64(topic))
 }
@@ -145,14 +147,14 @@ func (x *Index) closeRun() {
 	}
 }
 
-// Behind reports whether a run has filled while another waited for the worker.
+// Behind reports whether a run has filled while another waited for Flush.
 func (x *Index) Behind() bool { return x.waiting.Load() > 1 }
 
-// Overloaded reports whether appends should wait for the worker.
+// Overloaded reports whether appends should wait for Flush.
 func (x *Index) Overloaded() bool { return x.waiting.Load() > maxWaitingRuns }
 
-// Spill writes out the full runs.
-func (x *Index) Spill() error {
+// Flush writes out the full runs.
+func (x *Index) Flush() error {
 	x.filesMu.Lock()
 	defer x.filesMu.Unlock()
 	for n := x.waiting.Load(); n > 0; n-- {
@@ -172,33 +174,33 @@ func (x *Index) Spill() error {
 	return nil
 }
 
-// A Cut is the index at one moment.
-type Cut struct {
-	open       run
-	lastOffset int64
+// A Capture is the index at one moment, for a checkpoint.
+type Capture struct {
+	open    run
+	applied int64
 }
 
-// Cut marks the present moment, which is below the log offset applied. An open
-// run that is large, or with all any, gets a file; a small one goes in the State.
-func (x *Index) Cut(applied int64, all bool) Cut {
+// Capture is quick, and touches no file. Every record so far is below the log offset applied.
+// The open run goes in the State if it is small. If it is large, or all is set, it gets a file.
+func (x *Index) Capture(applied int64, all bool) Capture {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if all || x.open.Keys >= x.runKeys/4 {
 		x.closeRun()
 	}
-	return Cut{open: x.open, lastOffset: applied}
+	return Capture{open: x.open, applied: applied}
 }
 
-// State makes the files of a cut durable and describes it. No Spill may come between the two.
-func (x *Index) State(cut Cut) (State, error) {
-	state := State{Open: cut.open.FileState, OpenEntries: make([]byte, len(cut.open.entries)*entrySize)}
-	for i, e := range cut.open.entries {
+// State makes the files of a capture durable, and describes it. No Flush may come between Capture and State.
+func (x *Index) State(c Capture) (State, error) {
+	state := State{Open: c.open.FileState, OpenEntries: make([]byte, len(c.open.entries)*entrySize)}
+	for i, e := range c.open.entries {
 		e.encode(state.OpenEntries[i*entrySize:])
 	}
-	if err := x.Spill(); err != nil {
+	if err := x.Flush(); err != nil {
 		return State{}, err
 	}
-	state.Files = slices.DeleteFunc(x.Files(), func(f FileState) bool { return f.LastOffset >= cut.lastOffset })
+	state.Files = slices.DeleteFunc(x.Files(), func(f FileState) bool { return f.LastOffset >= c.applied })
 	return state, nil
 }
 
@@ -209,42 +211,25 @@ func (x *Index) Files() []FileState {
 	return slices.Clone(x.files)
 }
 
-// Path is where the run's file is.
-func (x *Index) Path(f FileState) string {
-	return filepath.Join(x.dir, disk.NumberedName(f.FirstOffset))
-}
-
-// Trim removes the files whose records are all below logStart. It hurries once the worker is behind.
-func (x *Index) Trim(logStart int64, behind func() bool) error {
+// Trim removes the files whose records are all below logStart. It pauses to let commits through, until hurry returns true.
+func (x *Index) Trim(logStart int64, hurry func() bool) error {
 	x.filesMu.Lock()
 	defer x.filesMu.Unlock()
 	var paths []string
 	x.mu.Lock()
 	for ; len(x.files) > 0 && x.files[0].LastOffset < logStart; x.files = x.files[1:] {
-		paths = append(paths, x.Path(x.files[0]))
+		paths = append(paths, x.dir.Path(x.files[0].FirstOffset))
 	}
 	x.mu.Unlock()
-	return disk.RemoveGently(x.fs, paths, behind)
+	return x.dir.Remove(paths, hurry)
 }
 
-// Tidy removes the files that the index does not know, and returns the runs whose files are missing.
-func (x *Index) Tidy() (missing []FileState, err error) {
-	names, err := x.fs.List(x.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = x.fs.MkdirAll(x.dir)
+// RemoveUnknown removes the files that the index does not know, and returns the first offsets of the runs whose files are missing.
+func (x *Index) RemoveUnknown() (missing map[int64]bool, err error) {
+	var known []int64
+	for _, f := range x.Files() {
+		known = append(known, f.FirstOffset)
 	}
-	known := map[string]bool{}
-	for _, f := range x.files {
-		name := disk.NumberedName(f.FirstOffset)
-		known[name] = true
-		if _, found := slices.BinarySearch(names, name); !found {
-			missing = append(missing, f)
-		}
-	}
-	for _, name := range names {
-		if !known[name] {
-			err = errors.Join(err, x.fs.RemoveAll(filepath.Join(x.dir, name)))
-		}
-	}
-	return missing, err
+	missing, err = x.dir.RemoveUnknown(known, func() bool { return true })
+	return missing, errors.Join(err, x.dir.Make())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/runfile"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/test/harness"
 )
@@ -20,11 +21,12 @@ func key(n int64) []byte { return []byte(strconv.FormatInt(n%37, 10)) }
 
 // filled indexes records 1 to 1000, each at its number as log offset and time.
 // They end up in files, in full runs and in the open one.
-func filled(t *testing.T) *Index {
-	x := New(simdisk.New(1).Boot(), "/", 1, 90, wait.NewSignal())
+func filled(t *testing.T, fs disk.FS) *Index {
+	x := New(fs, "/", 1, 90, wait.NewSignal())
 	for n := int64(1); n <= 1000; n++ {
-		if x.Add(uint32(n%2), &record.Labels{SpacedKeys: key(n)}, Location{n, 91}, n); n == 800 {
-			must(t, x.Spill())
+		x.Add(uint32(n%2), &record.Labels{SpacedKeys: key(n)}, Location{n, 91}, n)
+		if n == 800 {
+			must(t, x.Flush())
 		}
 	}
 	return x
@@ -39,12 +41,13 @@ func search(x *Index, q Query) (found []int64, err error) {
 }
 
 func TestSearchAgreesWithAScan(t *testing.T) {
-	x, random := filled(t), rand.New(rand.NewPCG(1, 1))
-	state, err := x.State(x.Cut(1001, false))
+	fs := simdisk.New(1).Boot()
+	x, random := filled(t, fs), rand.New(rand.NewPCG(1, 1))
+	state, err := x.State(x.Capture(1001, false))
 	must(t, err)
-	restored := New(x.fs, "/", 1, 90, wait.NewSignal())
+	restored := New(fs, "/", 1, 90, wait.NewSignal())
 	restored.Restore(state)
-	for _, x := range []*Index{filled(t), restored} {
+	for _, x := range []*Index{filled(t, simdisk.New(1).Boot()), restored} {
 		for range 300 {
 			q := Query{uint32(random.IntN(2)), key(random.Int64N(37)), random.Int64N(500), random.Int64N(1100), random.Int64N(300), 700 + random.Int64N(400)}
 			var want []int64
@@ -61,13 +64,14 @@ func TestSearchAgreesWithAScan(t *testing.T) {
 }
 
 func TestEveryByteOfAFileIsChecked(t *testing.T) {
-	x := filled(t)
+	fs := simdisk.New(1).Boot()
+	x := filled(t, fs)
 	f := x.Files()[0]
-	image, err := disk.ReadFile(x.fs, x.Path(f), 1<<20)
+	image, err := disk.ReadFile(fs, x.dir.Path(f.FirstOffset), 1<<20)
 	must(t, errors.Join(err, x.Check(f)))
 	for i := range image {
 		image[i]++
-		if must(t, disk.ReplaceWith(x.fs, x.Path(f), image)); !errors.As(x.Check(f), new(*DamagedError)) {
+		if must(t, disk.ReplaceWith(fs, x.dir.Path(f.FirstOffset), image)); !errors.As(x.Check(f), new(*runfile.DamagedError)) {
 			t.Fatalf("a change of byte %d went unnoticed", i)
 		}
 		image[i]--

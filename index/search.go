@@ -1,10 +1,10 @@
 package index
 
 import (
+	"io"
 	"math"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
@@ -32,7 +32,7 @@ func (q *Query) collect(found []Location, f FileState, e entry) []Location {
 	return append(found, Location{LogOffset: e.logOffset, Size: int(e.size)})
 }
 
-// Search visits the candidates for q, newest first, until visit returns false.
+// Search visits the candidates for q, newest first, until visit returns false. It may return a *runfile.DamagedError.
 func (x *Index) Search(q Query, visit func(Location) bool) error {
 	var found []Location
 	hash := uint32(x.Hash(q.Topic, q.Key))
@@ -54,7 +54,7 @@ func (x *Index) Search(q Query, visit func(Location) bool) error {
 		}
 		f := files[len(files)-1]
 		found, files = found[:0], files[:len(files)-1]
-		err := x.withFile(f, func(file disk.File) error {
+		err := x.withFile(f, func(file io.ReaderAt) error {
 			entries, err := x.readSlot(file, f, f.slot(hash))
 			for b := range slices.Chunk(entries, entrySize) {
 				if e := decodeEntry(b); e.hash == hash {
@@ -109,37 +109,31 @@ func (x *Index) scanMemory(q *Query, visit func(*run)) (files []FileState) {
 	return files
 }
 
-// A Repair makes one run's file again, from the records that it is given.
-type Repair struct {
-	index *Index
-	run   run
-}
+// An AddFunc takes records as Index.Add does.
+type AddFunc func(topic uint32, labels *record.Labels, at Location, storeTime int64)
 
-// Repair starts on the run f.
-func (x *Index) Repair(f FileState) *Repair {
+// Rebuild writes the file of the run f again, from the records that scan finds between
+// the run's first and last offset. It writes nothing if the run has expired meanwhile.
+func (x *Index) Rebuild(f FileState, scan func(add AddFunc) error) error {
 	f.Keys = 0
-	return &Repair{index: x, run: run{FileState: f}}
-}
-
-// Add is Index.Add for the records between the run's first and last offset.
-func (r *Repair) Add(topic uint32, labels *record.Labels, at Location, storeTime int64) {
-	r.run.add(r.index, topic, labels, at, storeTime)
-}
-
-// Commit replaces the file, unless the run has expired meanwhile.
-func (r *Repair) Commit() error {
-	x := r.index
+	r := run{FileState: f}
+	err := scan(func(topic uint32, labels *record.Labels, at Location, storeTime int64) {
+		r.add(x, topic, labels, at, storeTime)
+	})
+	if err != nil {
+		return err
+	}
 	x.filesMu.Lock()
 	defer x.filesMu.Unlock()
-	i := slices.IndexFunc(x.Files(), func(f FileState) bool { return f.FirstOffset == r.run.FirstOffset })
+	i := slices.IndexFunc(x.Files(), func(known FileState) bool { return known.FirstOffset == f.FirstOffset })
 	if i < 0 {
 		return nil
 	}
-	if err := x.write(&r.run); err != nil {
+	if err := x.write(&r); err != nil {
 		return err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.files[i] = r.run.FileState
+	x.files[i] = r.FileState
 	return nil
 }

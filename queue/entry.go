@@ -2,10 +2,10 @@
 // maps queue offsets to records in the log. It is part of package engine's
 // machinery and not an API of its own.
 //
-// New entries gather in memory and a background worker spills them to files,
-// so adding one never waits for a disk and never fails. The files are only a
-// view of the log. Their checksums live in the checkpoint; each file is checked
-// before it is first read, and a bad one is made again from the log.
+// New entries gather in memory and the store's checkpointer flushes them to files,
+// so adding one never waits for a disk and never fails. The files are derived
+// from the log. Their checksums live in the checkpoint; each file is checked
+// before it is first read, and a bad one is rebuilt from the log.
 package queue
 
 import (

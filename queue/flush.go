@@ -15,17 +15,17 @@ import (
 )
 
 const (
-	// fewQueues is how many tails SpillFew will write.
+	// fewQueues is the largest number of tails that FlushIfFew will write.
 	fewQueues = 256
 	// maxSingleSyncs is how many files and directories are worth syncing one by
 	// one. Beyond that, one sync of the whole file system is cheaper.
 	maxSingleSyncs = 256
 )
 
-// Spill writes out the tails that are due, and the largest if memory is short.
-func (s *Set) Spill() error {
+// Flush writes out the tails that are due, and the largest if memory is short.
+func (s *Set) Flush() error {
 	s.filesMu.Lock()
-	err := s.dropRetired()
+	err := s.dropDeleted()
 	s.filesMu.Unlock()
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (s *Set) Spill() error {
 	s.ready = nil
 	s.mu.Unlock()
 	for i, q := range ready {
-		if err := q.spill(true); err != nil {
+		if err := q.flush(true); err != nil {
 			s.mu.Lock()
 			s.ready = append(s.ready, ready[i:]...)
 			s.mu.Unlock()
@@ -45,14 +45,14 @@ func (s *Set) Spill() error {
 	if s.memory.Load() <= s.limits.Memory {
 		return nil
 	}
-	holding := s.holding()
-	mean := s.memory.Load() / int64(max(len(holding), 1))
-	for _, q := range holding {
+	withTails := s.withTails()
+	mean := s.memory.Load() / int64(max(len(withTails), 1))
+	for _, q := range withTails {
 		if s.memory.Load() <= s.limits.Memory/2 {
 			break
 		}
 		if _, capacity := q.tailSize(); 2*int64(capacity) >= mean {
-			if err := q.spill(false); err != nil {
+			if err := q.flush(false); err != nil {
 				return err
 			}
 			runtime.Gosched()
@@ -61,13 +61,13 @@ func (s *Set) Spill() error {
 	return nil
 }
 
-// SpillFew writes out all the tails, unless there are so many that one
+// FlushIfFew writes out all the tails, unless there are so many that one
 // checkpoint file holds them more cheaply.
-func (s *Set) SpillFew() error {
-	if holding := s.holding(); len(holding) <= fewQueues {
-		for _, q := range holding {
+func (s *Set) FlushIfFew() error {
+	if withTails := s.withTails(); len(withTails) <= fewQueues {
+		for _, q := range withTails {
 			size, _ := q.tailSize()
-			if err := q.spill(size > 0); err != nil {
+			if err := q.flush(size > 0); err != nil {
 				return err
 			}
 		}
@@ -75,7 +75,8 @@ func (s *Set) SpillFew() error {
 	return nil
 }
 
-func (s *Set) holding() []*Queue {
+// withTails lists the queues whose tails take memory.
+func (s *Set) withTails() []*Queue {
 	return slices.DeleteFunc(slices.Clone(s.queues()), func(q *Queue) bool {
 		_, capacity := q.tailSize()
 		return capacity == 0
@@ -88,15 +89,15 @@ func (q *Queue) tailSize() (size, capacity int) {
 	return len(q.tail), cap(q.tail)
 }
 
-// spill moves the tail to files. A busy queue keeps its buffer.
-func (q *Queue) spill(busy bool) error {
+// flush moves the tail to files. A busy queue keeps its buffer.
+func (q *Queue) flush(busy bool) error {
 	q.set.filesMu.Lock()
 	defer q.set.filesMu.Unlock()
-	if err := q.set.dropRetired(); err != nil {
+	if err := q.set.dropDeleted(); err != nil {
 		return err
 	}
 	for left, _ := q.tailSize(); left > 0; {
-		n, err := q.spillToOneFile(left)
+		n, err := q.flushToOneFile(left)
 		if err != nil {
 			return err
 		}
@@ -104,15 +105,16 @@ func (q *Queue) spill(busy bool) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.listed = false; !busy || cap(q.tail) > 8*q.set.limits.SpillSize {
+	q.listed = false
+	if !busy || cap(q.tail) > 8*q.set.limits.FlushSize {
 		q.resizeTail(q.tail, len(q.tail))
 	}
 	return nil
 }
 
-// spillToOneFile writes without the queue's lock. Appends only add to the tail
+// flushToOneFile writes without the queue's lock. Appends only add to the tail
 // or copy it, so the bytes being written do not change meanwhile.
-func (q *Queue) spillToOneFile(most int) (int, error) {
+func (q *Queue) flushToOneFile(most int) (int, error) {
 	s := q.set
 	q.mu.Lock()
 	f := q.newFile(FileState{First: q.tailFirst, FirstLogOffset: decode(q.tail).LogOffset})
@@ -134,7 +136,7 @@ func (q *Queue) spillToOneFile(most int) (int, error) {
 		return err
 	})
 	if f.Count > 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)) {
-		_ = q.setHealth(f, damaged) // a reader will have it repaired; a new file takes over
+		_ = q.setHealth(f, damaged) // a reader will have it rebuilt; a new file takes over
 		return 0, nil
 	} else if err != nil {
 		return 0, err
@@ -153,7 +155,7 @@ func (q *Queue) spillToOneFile(most int) (int, error) {
 	return len(entries), nil
 }
 
-// prepareDir makes the queue's directory, free of files that a crash left behind.
+// prepareDir makes the queue's directory, free of files that a crash left hurry.
 func (q *Queue) prepareDir() error {
 	s, dir := q.set, q.dir()
 	s.unsyncedDirs[dir] = true
@@ -171,7 +173,7 @@ func (q *Queue) prepareDir() error {
 	return err
 }
 
-// Sync makes all that was spilled durable.
+// Sync makes all that was flushed durable.
 func (s *Set) Sync() error {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()

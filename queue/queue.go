@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	// ErrDamaged means that a file has to be repaired before the read can succeed.
+	// ErrDamaged means that a file has to be rebuilt before the read can succeed.
 	ErrDamaged = errors.New("a queue file is damaged")
 	// ErrTrimmed means that the entries have been removed.
 	ErrTrimmed = errors.New("the queue entries have expired")
@@ -55,7 +55,7 @@ type Queue struct {
 	tailFirst int64
 	listed    bool // in set.ready
 	dropped   bool
-	// oldest is what Oldest last answered, for a log that started at oldestFor.
+	// oldest is what Oldest last returned, for a log that started at oldestFor.
 	oldest, oldestFor int64
 }
 
@@ -77,12 +77,12 @@ func (q *Queue) Append(e Entry) {
 	q.mu.Lock()
 	n := len(q.tail)
 	if n+EntrySize > cap(q.tail) {
-		// By half, so that tails which all fill up together stay short of overloading the set.
+		// A tail grows by half, so that tails which all fill up together do not overload the set.
 		q.resizeTail(q.tail, max(n+n/2, 4*EntrySize))
 	}
 	q.tail = q.tail[:n+EntrySize]
 	e.encode(q.tail[n:])
-	nowReady := len(q.tail) >= q.set.limits.SpillSize && !q.listed
+	nowReady := len(q.tail) >= q.set.limits.FlushSize && !q.listed
 	q.listed = q.listed || nowReady
 	q.mu.Unlock()
 	if nowReady {
@@ -150,7 +150,7 @@ func each(entries []byte, offset int64, visit func(int64, Entry) bool) (more, ze
 	return true, false
 }
 
-// read shows use the entries of f from an offset on. Seen is a copy of f.
+// read calls use with the entries of f from an offset on. Seen is a copy of f, made under the lock.
 func (q *Queue) read(f, seen *file, from int64, use func(entries []byte) (bad bool)) error {
 	if seen.health == damaged {
 		return ErrDamaged
@@ -202,7 +202,8 @@ func (q *Queue) Recheck(offset int64) (end int64, err error) {
 	q.mu.Lock()
 	if offset >= q.first() && offset < q.tailFirst {
 		f := q.fileAt(offset)
-		if end = f.First + f.Count; f.health == sound {
+		end = f.First + f.Count
+		if f.health == sound {
 			f.health = unchecked
 		}
 	}

@@ -13,7 +13,7 @@ import (
 var must = harness.Must
 
 func newSet() *Set {
-	return NewSet(simdisk.New(1).Boot(), "/", Limits{FileEntries: 10, SpillSize: 5 * EntrySize, Memory: 4 << 10}, wait.NewSignal())
+	return NewSet(simdisk.New(1).Boot(), "/", Limits{FileEntries: 10, FlushSize: 5 * EntrySize, Memory: 4 << 10}, wait.NewSignal())
 }
 
 func entryAt(offset int64) Entry {
@@ -25,7 +25,7 @@ func filled(t *testing.T, s *Set) *Queue {
 	q := s.Add("t", 0, State{})
 	for offset := range int64(27) {
 		q.Append(entryAt(offset))
-		must(t, s.Spill())
+		must(t, s.Flush())
 	}
 	return q
 }
@@ -84,7 +84,7 @@ func TestTrimGoesRoundTheQueuesInSteps(t *testing.T) {
 		for _, q := range s.queues() {
 			if len(q.files) == 0 {
 				q.Append(entryAt(0))
-				must(t, q.spill(false))
+				must(t, q.flush(false))
 				made++
 			}
 		}
@@ -111,16 +111,16 @@ func TestARepairLeavesGapsForLostRecords(t *testing.T) {
 	if _, err := scanAll(t, q, 0, 27); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("got %v", err)
 	}
-	repairs, err := q.Audit(0)
-	if must(t, err); len(repairs) != 1 {
-		t.Fatalf("%d files need repair", len(repairs))
+	rebuilds, err := q.Check(0)
+	if must(t, err); len(rebuilds) != 1 {
+		t.Fatalf("%d files need rebuild", len(rebuilds))
 	}
 	for offset := range int64(27) {
 		if offset != 13 && offset != 19 {
-			must(t, repairs[0].Put(offset, entryAt(offset)))
+			must(t, rebuilds[0].Put(offset, entryAt(offset)))
 		}
 	}
-	must(t, repairs[0].Commit())
+	must(t, rebuilds[0].Commit())
 	if gaps, err := scanAll(t, q, 0, 27); gaps != 2 || err != nil {
 		t.Errorf("got %d gaps, %v", gaps, err)
 	}
@@ -137,8 +137,8 @@ func TestMemoryIsBoundedAcrossQueues(t *testing.T) {
 			q.Append(entryAt(offset))
 		}
 		overloaded := s.Overloaded()
-		if must(t, s.Spill()); !overloaded || s.memory.Load() > s.limits.Memory {
-			t.Fatalf("overloaded before the spill: %v; bytes after it: %d", overloaded, s.memory.Load())
+		if must(t, s.Flush()); !overloaded || s.memory.Load() > s.limits.Memory {
+			t.Fatalf("overloaded before the flush: %v; bytes after it: %d", overloaded, s.memory.Load())
 		}
 	}
 	for _, q := range queues {

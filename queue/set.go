@@ -27,18 +27,18 @@ const trimStep = 128
 type Limits struct {
 	// FileEntries is the most entries in one file.
 	FileEntries int64
-	// SpillSize is the size at which a queue's tail is due for its file.
-	SpillSize int
-	// Memory is what all tails may take before the largest are spilled early.
+	// FlushSize is the size at which a queue's tail is due for its file.
+	FlushSize int
+	// Memory is what all tails may take before the largest are flushed early.
 	// At twice as much the set is Overloaded.
 	Memory int64
 }
 
 // DefaultLimits give files of the same size as RocketMQ's.
-var DefaultLimits = Limits{FileEntries: 300_000, SpillSize: 64 << 10, Memory: 24 << 20}
+var DefaultLimits = Limits{FileEntries: 300_000, FlushSize: 64 << 10, Memory: 24 << 20}
 
 // A Set is all the queues of a store. It keeps no descriptors open.
-// The methods that change files are for one goroutine, the worker.
+// The methods that change files are for one goroutine, the checkpointer.
 type Set struct {
 	fs       disk.FS
 	dir      string
@@ -50,18 +50,18 @@ type Set struct {
 	mu      sync.Mutex
 	all     []*Queue
 	ready   []*Queue
-	retired []retiredTopic
+	deleted []deletedTopic
 	// dropped counts the queues in all whose topics have been deleted.
 	dropped int
 
-	// filesMu orders the worker's changes and repairs.
+	// filesMu orders flushes, trims and rebuilds.
 	filesMu                     wait.SlowLock
 	unsyncedFiles, unsyncedDirs map[string]bool
 	// lastTrimmed goes round the queues, so that every one has its turn.
 	lastTrimmed int
 }
 
-// NewSet returns an empty set, which raises wake when Spill has work.
+// NewSet returns an empty set, which raises wake when Flush has work.
 func NewSet(fs disk.FS, storeDir string, limits Limits, wake wait.Signal) *Set {
 	return &Set{
 		fs: fs, dir: filepath.Join(storeDir, DirName), limits: limits, wake: wake,
@@ -93,8 +93,8 @@ func (s *Set) Add(topic string, id int, state State) *Queue {
 	return q
 }
 
-// State describes the entries below next. It is for the worker, which must
-// not have spilled since next was current, and is valid until it spills again.
+// State describes the entries below next. It is for the checkpointer, which must
+// not have flushed since next was current, and is valid until it flushes again.
 func (q *Queue) State(next int64) State {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -124,37 +124,37 @@ func (s *Set) queues() []*Queue {
 	return s.all
 }
 
-// Behind reports whether the set is halfway from a due spill to being Overloaded.
+// Behind reports whether the set is halfway from a due flush to being Overloaded.
 func (s *Set) Behind() bool { return s.memory.Load() > s.limits.Memory*3/2 }
 
-// Overloaded reports whether appends should wait for the worker.
+// Overloaded reports whether appends should wait for the checkpointer.
 func (s *Set) Overloaded() bool { return s.memory.Load() > 2*s.limits.Memory }
 
-// Retire ends the queues of a deleted topic. It touches no file: the worker
+// Delete ends the queues of a deleted topic. It touches no file: the checkpointer
 // removes them before it next writes any, since a later topic with the same
 // name will use the same directory.
-func (s *Set) Retire(topic string, queues []*Queue) {
+func (s *Set) Delete(topic string, queues []*Queue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.retired = append(s.retired, retiredTopic{topic, queues})
+	s.deleted = append(s.deleted, deletedTopic{topic, queues})
 	s.wake.Raise()
 }
 
-type retiredTopic struct {
+type deletedTopic struct {
 	name   string
 	queues []*Queue
 }
 
-// dropRetired runs under filesMu.
-func (s *Set) dropRetired() error {
+// dropDeleted runs under filesMu.
+func (s *Set) dropDeleted() error {
 	for {
 		s.mu.Lock()
-		retired := s.retired
+		deleted := s.deleted
 		s.mu.Unlock()
-		if len(retired) == 0 {
+		if len(deleted) == 0 {
 			return nil
 		}
-		for _, t := range retired {
+		for _, t := range deleted {
 			for _, q := range t.queues {
 				q.drop()
 			}
@@ -163,14 +163,14 @@ func (s *Set) dropRetired() error {
 			}
 		}
 		s.mu.Lock()
-		for _, t := range retired {
+		for _, t := range deleted {
 			s.dropped += len(t.queues)
 		}
 		// Dropped queues are empty, so they can wait until a copy of the list is worth its time.
 		if s.dropped > len(s.all)/8 {
 			s.all, s.dropped = slices.DeleteFunc(slices.Clone(s.all), func(q *Queue) bool { return q.dropped }), 0
 		}
-		s.retired = s.retired[len(retired):]
+		s.deleted = s.deleted[len(deleted):]
 		s.mu.Unlock()
 	}
 }
@@ -185,9 +185,9 @@ func (q *Queue) drop() {
 	q.resizeTail(nil, 0)
 }
 
-// Trim removes the files, and the tails, whose records are all below logStart. It hurries once the worker is behind.
-// It stops after about trimStep files, so that the worker can spill, and reports whether there may be more.
-func (s *Set) Trim(logStart int64, behind func() bool) (more bool, err error) {
+// Trim removes the files, and the tails, whose records are all below logStart. It pauses to let commits through, until hurry returns true.
+// It stops after about trimStep files, so that the checkpointer can flush, and reports whether there may be more.
+func (s *Set) Trim(logStart int64, hurry func() bool) (more bool, err error) {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
 	var paths []string
@@ -200,7 +200,7 @@ func (s *Set) Trim(logStart int64, behind func() bool) (more bool, err error) {
 			s.mappings.Forget(f.path)
 		}
 	}
-	return left > 0, disk.RemoveGently(s.fs, paths, behind)
+	return left > 0, disk.RemoveGently(s.fs, paths, hurry)
 }
 
 func (q *Queue) trim(logStart int64) (expired []*file) {
@@ -216,13 +216,13 @@ func (q *Queue) trim(logStart int64) (expired []*file) {
 	return expired
 }
 
-// Tidy removes the directories of topics that have no files in the set, and
+// RemoveUnknown removes the directories of topics that have no files in the set, and
 // returns the topics that have files but lack their directory.
-func (s *Set) Tidy() (missing map[string]bool, err error) {
-	filed := map[string]bool{}
+func (s *Set) RemoveUnknown() (missing map[string]bool, err error) {
+	withFiles := map[string]bool{}
 	for _, q := range s.queues() {
 		if len(q.files) > 0 {
-			filed[q.topic] = true
+			withFiles[q.topic] = true
 		}
 	}
 	names, err := s.fs.List(s.dir)
@@ -230,12 +230,12 @@ func (s *Set) Tidy() (missing map[string]bool, err error) {
 		err = s.fs.MkdirAll(s.dir)
 	}
 	for _, name := range names {
-		if !filed[name] {
+		if !withFiles[name] {
 			err = errors.Join(err, s.fs.RemoveAll(filepath.Join(s.dir, name)))
 		}
-		delete(filed, name)
+		delete(withFiles, name)
 	}
-	return filed, err
+	return withFiles, err
 }
 
 // Close lets go of the mappings.

@@ -28,10 +28,10 @@ func (w *world) checkSurvivors() {
 		for _, q := range t.Queues() {
 			ends = append(ends, q.Visible())
 		}
-		outline.WriteString(outlineTopic(t.Name(), string(t.Settings()), ends, w.store.State(t)))
+		outline.WriteString(outlineTopic(t.Name(), string(t.Settings()), ends, w.store.Catalog().State(t)))
 	}
 	timers, _ := w.store.Pending()
-	outline.WriteString(outlineHeld(int(timers.Count), w.store.Overdue(math.MaxInt64)))
+	outline.WriteString(outlinePending(int(timers.Count), w.store.Transactions().Overdue(math.MaxInt64)))
 	promised := w.history.safeFromKill
 	if w.powerWasCut {
 		promised = w.history.safeFromCut
@@ -40,9 +40,9 @@ func (w *world) checkSurvivors() {
 	w.must(err)
 	w.tally["unpromised changes lost"] += lost
 	for _, t := range survivors {
-		for handle, h := range t.held {
+		for handle, h := range t.pending {
 			h.event = -1
-			t.held[handle] = h
+			t.pending[handle] = h
 		}
 		for _, q := range t.queues {
 			for i := range q {
@@ -80,7 +80,7 @@ func (w *world) expired(m message) bool {
 	}
 	old := o.RetentionAge > 0 && time.Since(time.UnixMilli(m.storeTime)) >= o.RetentionAge
 	// The size limit also counts the segments that are prepared ahead: up to three of the largest,
-	// and one more where there are held messages to carry.
+	// and one more where there are pending messages to relocate.
 	crowded := o.RetentionSize > 0 && stats.LogEnd+stats.UnsyncedBytes+w.preparedAhead()-m.logOffset > o.RetentionSize-(128<<10)
 	if !old && !crowded {
 		w.fail("the message at %d expired without cause; the log is %d to %d; age %v of %v, size limit %d",
@@ -90,7 +90,7 @@ func (w *world) expired(m message) bool {
 }
 
 func (w *world) preparedAhead() int64 {
-	if w.holds {
+	if w.hasPending {
 		return 4 * 128 << 10
 	}
 	return 3 * 128 << 10
@@ -186,7 +186,7 @@ func (w *world) queryKey(t *store.Topic, key string) {
 		}
 	}
 	if len(records) > 0 {
-		w.fail("a query for %s returned the stranger at %d", key, records[0].LogOffset())
+		w.fail("a query for %s returned the unknown message at %d", key, records[0].LogOffset())
 	}
 }
 
@@ -199,7 +199,7 @@ func (w *world) readAt() {
 	var out store.Records
 	defer out.Release()
 	w.attempt(func() error {
-		switch err := w.store.ReadAt(w.ctx, m.logOffset+miss, &out); {
+		switch err := w.store.Reader().ReadAt(w.ctx, m.logOffset+miss, &out); {
 		case err == nil:
 			w.saw(out.List[0], message{body: m.body, logOffset: m.logOffset, event: m.event})
 		case !errors.Is(err, store.ErrNotFound):

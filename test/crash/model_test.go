@@ -12,7 +12,7 @@ type message struct {
 	tag, key  string
 	logOffset int64
 	storeTime int64
-	// event is its append's place in the history, or -1 once it has survived a restart.
+	// event is its append's position in the history, or -1 once it has survived a restart.
 	event int
 }
 
@@ -21,7 +21,7 @@ type topicModel struct {
 	incarnation string
 	queues      [][]message
 	state       map[string]string
-	held        map[int64]heldMessage
+	pending     map[int64]pendingMessage
 }
 
 // A model is what the store should hold, by topic name.
@@ -30,7 +30,7 @@ type model map[string]*topicModel
 func (m model) clone() model {
 	clone := model{}
 	for name, t := range m {
-		clone[name] = &topicModel{incarnation: t.incarnation, state: maps.Clone(t.state), held: maps.Clone(t.held)}
+		clone[name] = &topicModel{incarnation: t.incarnation, state: maps.Clone(t.state), pending: maps.Clone(t.pending)}
 		for _, q := range t.queues {
 			clone[name].queues = append(clone[name].queues, slices.Clip(q))
 		}
@@ -51,10 +51,10 @@ func (m model) outline() string {
 		text.WriteString(outlineTopic(name, m[name].incarnation, ends, m[name].state))
 	}
 	var halves []int64
-	for _, h := range m.held(true) {
+	for _, h := range m.pending(true) {
 		halves = append(halves, h.logOffset)
 	}
-	return text.String() + outlineHeld(len(m.held(false)), halves)
+	return text.String() + outlinePending(len(m.pending(false)), halves)
 }
 
 func outlineTopic(name, incarnation string, ends []int64, state map[string]string) string {

@@ -12,8 +12,8 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// A heldMessage is a timer or a half message. Its logOffset is its handle.
-type heldMessage struct {
+// A pendingMessage is a timer or a half message. Its logOffset is its handle.
+type pendingMessage struct {
 	message
 	topic  string
 	queue  int
@@ -21,41 +21,41 @@ type heldMessage struct {
 	due    int64
 }
 
-// held lists the model's timers, or its half messages, by handle.
-func (m model) held(halves bool) (all []heldMessage) {
+// pending lists the model's timers, or its half messages, by handle.
+func (m model) pending(halves bool) (all []pendingMessage) {
 	for _, t := range m {
-		all = slices.AppendSeq(all, maps.Values(t.held))
+		all = slices.AppendSeq(all, maps.Values(t.pending))
 	}
-	slices.SortFunc(all, func(a, b heldMessage) int { return int(a.logOffset - b.logOffset) })
-	return slices.DeleteFunc(all, func(h heldMessage) bool { return h.isHalf != halves })
+	slices.SortFunc(all, func(a, b pendingMessage) int { return int(a.logOffset - b.logOffset) })
+	return slices.DeleteFunc(all, func(h pendingMessage) bool { return h.isHalf != halves })
 }
 
-func outlineHeld(timers int, halves []int64) string {
+func outlinePending(timers int, halves []int64) string {
 	return fmt.Sprintln("timers", timers, "halves", halves)
 }
 
-func (w *world) hold() {
+func (w *world) submitPending() {
 	name, q, _ := w.someQueue()
-	h := heldMessage{topic: name, queue: q.ID(), isHalf: w.oneIn(3)}
-	var draft record.Message
-	h.message, draft = w.newMessage()
-	draft.Properties = record.AppendProperty(draft.Properties, record.PropertyUniqueKey, h.body[:7])
+	h := pendingMessage{topic: name, queue: q.ID(), isHalf: w.oneIn(3)}
+	var sent record.Message
+	h.message, sent = w.newMessage()
+	sent.Properties = record.AppendProperty(sent.Properties, record.PropertyUniqueKey, h.body[:7])
 	h.due = time.Now().Add(time.Duration(w.Int64N(int64(pick(w, time.Millisecond, time.Second, 10*time.Second, time.Hour))))).UnixMilli()
 	submit := q.Schedule
 	if h.isHalf {
 		submit = q.Prepare
 	}
 	var submitted store.Receipt
-	if w.attempt(func() (err error) { submitted, err = submit(w.ctx, &draft, h.due); return err }) {
+	if w.attempt(func() (err error) { submitted, err = submit(w.ctx, &sent, h.due); return err }) {
 		h.logOffset = submitted.LogOffset
-		w.submitted(submitted, func(m model) { m[name].held[h.logOffset] = h })
+		w.submitted(submitted, func(m model) { m[name].pending[h.logOffset] = h })
 	}
 }
 
-// released checks where a held message has entered its queue, and returns that change of the model.
-func (w *world) released(h heldMessage, t store.Receipt, storeTime int64, before model) func(model) {
+// released checks where a pending message has entered its queue, and returns that change of the model.
+func (w *world) released(h pendingMessage, t store.Receipt, storeTime int64, before model) func(model) {
 	if want := len(before[h.topic].queues[h.queue]); t.QueueOffset != int64(want) {
-		w.fail("the held message %d got offset %d of %s/%d instead of %d", h.logOffset, t.QueueOffset, h.topic, h.queue, want)
+		w.fail("the pending message %d got offset %d of %s/%d instead of %d", h.logOffset, t.QueueOffset, h.topic, h.queue, want)
 	}
 	kind := map[bool]string{false: "timers delivered", true: "transactions committed"}[h.isHalf]
 	if w.tally[kind]++; h.logOffset < w.store.Stats().LogStart {
@@ -64,7 +64,7 @@ func (w *world) released(h heldMessage, t store.Receipt, storeTime int64, before
 	entered := h.message
 	entered.logOffset, entered.storeTime, entered.event = t.LogOffset, storeTime, len(w.history.events)
 	return func(m model) {
-		delete(m[h.topic].held, h.logOffset)
+		delete(m[h.topic].pending, h.logOffset)
 		m[h.topic].queues[h.queue] = append(m[h.topic].queues[h.queue], entered)
 	}
 }
@@ -75,9 +75,9 @@ func (w *world) deliver() { w.deliverAt(time.Now().UnixMilli() - pick[int64](w, 
 func (w *world) deliverAt(now int64) (more bool) {
 	var deliveries []store.Delivery
 	var next int64
-	timers, storeTime := w.history.now.held(false), time.Now().UnixMilli()
-	promised := slices.DeleteFunc(slices.Clone(timers), func(h heldMessage) bool { return h.event >= w.history.safeFromKill })
-	ok := w.attempt(func() (err error) { deliveries, next, err = w.store.DeliverDue(w.ctx, now); return err })
+	timers, storeTime := w.history.now.pending(false), time.Now().UnixMilli()
+	promised := slices.DeleteFunc(slices.Clone(timers), func(h pendingMessage) bool { return h.event >= w.history.safeFromKill })
+	ok := w.attempt(func() (err error) { deliveries, next, err = w.store.Timers().DeliverDue(w.ctx, now); return err })
 	if ok && next > now {
 		for _, h := range promised {
 			if h.due < next {
@@ -91,7 +91,7 @@ func (w *world) deliverAt(now int64) (more bool) {
 	var changes []func(model)
 	after := w.history.now.clone()
 	for _, d := range deliveries {
-		i := slices.IndexFunc(timers, func(h heldMessage) bool { return h.logOffset == d.Handle })
+		i := slices.IndexFunc(timers, func(h pendingMessage) bool { return h.logOffset == d.Handle })
 		if i < 0 || timers[i].due > now {
 			w.fail("the timer %d was delivered at %d, but it is not pending or not due", d.Handle, now)
 		}
@@ -108,12 +108,12 @@ func (w *world) deliverAt(now int64) (more bool) {
 }
 
 func (w *world) settle() {
-	if halves := w.history.now.held(true); len(halves) > 0 {
+	if halves := w.history.now.pending(true); len(halves) > 0 {
 		w.settleAs(pick(w, halves...), !w.oneIn(3))
 	}
 }
 
-func (w *world) settleAs(h heldMessage, commit bool) {
+func (w *world) settleAs(h pendingMessage, commit bool) {
 	decide := func(half record.Record, q *store.Queue) (store.Outcome, error) {
 		if !commit {
 			q = nil
@@ -123,7 +123,7 @@ func (w *world) settleAs(h heldMessage, commit bool) {
 	var submitted store.Receipt
 	storeTime, promised, unknown := time.Now().UnixMilli(), w.promised(h.message), false
 	if !w.attempt(func() (err error) {
-		if submitted, err = w.store.Settle(w.ctx, h.logOffset, decide); errors.Is(err, store.ErrNotFound) && (!promised || w.store.Err() != nil) {
+		if submitted, err = w.store.Transactions().Settle(w.ctx, h.logOffset, decide); errors.Is(err, store.ErrNotFound) && (!promised || w.store.Err() != nil) {
 			unknown, err = true, nil
 		}
 		return err
@@ -133,16 +133,16 @@ func (w *world) settleAs(h heldMessage, commit bool) {
 	if commit {
 		w.submitted(submitted, w.released(h, submitted, storeTime, w.history.now))
 	} else {
-		w.submitted(submitted, func(m model) { delete(m[h.topic].held, h.logOffset) })
+		w.submitted(submitted, func(m model) { delete(m[h.topic].pending, h.logOffset) })
 	}
-	if _, err := w.store.Settle(w.ctx, h.logOffset, decide); err == nil {
+	if _, err := w.store.Transactions().Settle(w.ctx, h.logOffset, decide); err == nil {
 		w.fail("the transaction %d was settled twice", h.logOffset)
 	}
 }
 
 // releaseAll ends a world: whatever has survived all its crashes must enter its queue, once.
 func (w *world) releaseAll() {
-	for _, h := range w.history.now.held(true) {
+	for _, h := range w.history.now.pending(true) {
 		w.settleAs(h, true)
 	}
 	for more := true; more; {
@@ -150,8 +150,8 @@ func (w *world) releaseAll() {
 	}
 	w.must(w.store.Sync(w.ctx))
 	w.history.promiseDurable(len(w.history.events))
-	if timers, halves := w.store.Pending(); len(w.history.now.held(false)) > 0 || timers != (store.Held{}) || halves != (store.Held{}) {
-		w.fail("still pending: %v in the model, and %+v and %+v in the store", len(w.history.now.held(false)), timers, halves)
+	if timers, halves := w.store.Pending(); len(w.history.now.pending(false)) > 0 || timers != (store.PendingCount{}) || halves != (store.PendingCount{}) {
+		w.fail("still pending: %v in the model, and %+v and %+v in the store", len(w.history.now.pending(false)), timers, halves)
 	}
 	w.checkSurvivors()
 }

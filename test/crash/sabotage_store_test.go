@@ -3,12 +3,12 @@
 package crash
 
 var storeSabotages = []sabotage{
-	{"a reader does not wait for the mending", "TestClusters", "internal/storage/store/read.go", "s.mendSlots(ctx, out.slots[i:i+1], noTimeout)", "ctx.Err()"},
-	{"views are not made anew after a mending", "TestClusters", "internal/storage/store/repair.go", "w.Doubtful || !inViews", "inViews && false"},
-	{"a replica that is away counts as having nothing", "TestClusters", "internal/storage/store/repair.go", "case absent != nil && was != lost:", "case false:"},
-	{"no snapshot before expiry", "TestCrashes", "internal/storage/store/retention.go", "s.keeper.snapshotCovers < cut", "false"},
-	{"no sync of copies before expiry", "TestCrashes", "internal/storage/store/retention.go", "s.Sync(context.Background())", "context.Background().Err()"},
-	{"a sweep ends too few timers", "TestCrashes", "internal/storage/store/timers.go", "entries[len(entries)-1].Key", "entries[0].Key"},
-	{"readers see unsynced messages", "TestCrashes", "internal/storage/store/derived.go", "return v.awaited",
-		"for _, q := range v.unstaged { q.visible.Advance(q.applied) }; return v.awaited"},
+	{"a reader does not wait for the repair", "TestClusters", "internal/storage/store/queue_read.go", "r.repairSlots(ctx, out.slots[i:i+1], noTimeout)", "ctx.Err()"},
+	{"derived structures are not rebuilt after a repair", "TestClusters", "internal/storage/store/repair.go", "inDerived || hasGaps", "hasGaps && false"},
+	{"a replica that is away counts as having nothing", "TestClusters", "internal/storage/store/damage.go", "case unreachable != nil && was != lost:", "case false:"},
+	{"no snapshot before expiry", "TestCrashes", "internal/storage/store/retention.go", "r.snapshotter.covers < cut", "false"},
+	{"no sync of copies before expiry", "TestCrashes", "internal/storage/store/retention.go", "r.syncAll(context.Background())", "context.Background().Err()"},
+	{"a delivered watermark covers too few timers", "TestCrashes", "internal/storage/store/timers.go", "entries[len(entries)-1].Key", "entries[0].Key"},
+	{"readers see unsynced messages", "TestCrashes", "internal/storage/store/derived.go", "return d.queues.awaited",
+		"for _, q := range d.queues.unstaged { q.visible.Advance(q.applied) }; return d.queues.awaited"},
 }

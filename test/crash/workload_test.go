@@ -25,10 +25,10 @@ func (w *world) work() {
 	if !w.oneIn(3) {
 		operations = append(operations, w.read, w.read, w.query, w.readAt, w.search, w.changeTopic, w.sleep)
 	}
-	if w.holds {
-		operations = append(operations, w.hold, w.hold, w.hold, w.hold, w.deliver, w.deliver, w.settle)
+	if w.hasPending {
+		operations = append(operations, w.submitPending, w.submitPending, w.submitPending, w.submitPending, w.deliver, w.deliver, w.settle)
 	}
-	if w.strands {
+	if w.leavesUnsynced {
 		operations = []func(){w.burst, w.await}
 	}
 	for range maxSteps {
@@ -59,10 +59,10 @@ func (w *world) attempt(operation func() error) bool {
 	switch {
 	case err == nil:
 	case errors.Is(err, segment.ErrFull):
-		w.tally["refusals for lack of space"]++
+		w.tally["rejections for lack of space"]++
 	case errors.Is(err, store.ErrTooManyPending) && w.options.RetentionSize > 0:
-		w.tally["refusals for too much held"]++
-	case w.compresses && errors.Is(err, flush.ErrFailed) && disk.IsFull(err): // a start could not get a packed segment's room back
+		w.tally["rejections for too much pending"]++
+	case w.compresses && errors.Is(err, flush.ErrFailed) && disk.IsFull(err): // a start could not get a compressed segment's room back
 	case w.process.Dead() || w.faults.Error > 0 || w.faults.Full:
 	default:
 		w.fail("%v", err)
@@ -104,14 +104,14 @@ func (w *world) newMessage() (message, record.Message) {
 
 func (w *world) append() {
 	name, q, before := w.someQueue()
-	drafts, added := make([]record.Message, pick(w, 1, 1, 1, 3)), []message(nil)
-	for i := range drafts {
+	batch, added := make([]record.Message, pick(w, 1, 1, 1, 3)), []message(nil)
+	for i := range batch {
 		var m message
-		m, drafts[i] = w.newMessage()
+		m, batch[i] = w.newMessage()
 		added = append(added, m)
 	}
 	var submitted store.Receipt
-	if !w.attempt(func() (err error) { submitted, err = q.Submit(w.ctx, drafts); return err }) {
+	if !w.attempt(func() (err error) { submitted, err = q.Submit(w.ctx, batch); return err }) {
 		return
 	}
 	if submitted.QueueOffset != int64(len(before)) {
@@ -119,7 +119,7 @@ func (w *world) append() {
 	}
 	for i, logOffset := 0, submitted.LogOffset; i < len(added); i++ {
 		added[i].logOffset = logOffset
-		logOffset = store.NextLogOffset(logOffset, drafts[i].Size(name))
+		logOffset = store.NextLogOffset(logOffset, batch[i].Size(name))
 	}
 	w.tally["messages"] += len(added)
 	w.submitted(submitted, func(m model) { m[name].queues[q.ID()] = append(m[name].queues[q.ID()], added...) })
@@ -127,7 +127,7 @@ func (w *world) append() {
 
 func (w *world) submitted(t store.Receipt, event func(model)) {
 	w.history.add(event)
-	w.tickets = append(w.tickets, ticket{t, len(w.history.events)})
+	w.receipts = append(w.receipts, receipt{t, len(w.history.events)})
 }
 
 func (w *world) changeState() {
@@ -135,7 +135,10 @@ func (w *world) changeState() {
 	w.serial++
 	change := store.Change{Key: pick(w, "x", "y"), Value: strconv.Itoa(w.serial), Delete: w.oneIn(5)}
 	var submitted store.Receipt
-	if w.attempt(func() (err error) { submitted, err = w.store.ChangeState(w.ctx, q.Topic(), change); return err }) {
+	if w.attempt(func() (err error) {
+		submitted, err = w.store.Catalog().ChangeState(w.ctx, q.Topic(), change)
+		return err
+	}) {
 		w.submitted(submitted, func(m model) {
 			if m[name].state[change.Key] = change.Value; change.Delete {
 				delete(m[name].state, change.Key)
@@ -146,12 +149,12 @@ func (w *world) changeState() {
 
 // await holds each flush mode to its own promise.
 func (w *world) await() {
-	if len(w.tickets) == 0 {
+	if len(w.receipts) == 0 {
 		return
 	}
-	i := pick(w, len(w.tickets)-1, w.IntN(len(w.tickets)))
-	t := w.tickets[i]
-	w.tickets = w.tickets[i+1:]
+	i := pick(w, len(w.receipts)-1, w.IntN(len(w.receipts)))
+	t := w.receipts[i]
+	w.receipts = w.receipts[i+1:]
 	switch {
 	case !w.attempt(func() error { return w.store.Await(w.ctx, t.Receipt) }):
 	case w.options.Flush.Durable():
@@ -166,17 +169,17 @@ func (w *world) changeTopic() {
 	w.serial++
 	incarnation := strconv.Itoa(w.serial)
 	change := func() error {
-		_, err := w.store.CreateTopic(w.ctx, name, queues, []byte(incarnation))
+		_, err := w.store.Catalog().CreateTopic(w.ctx, name, queues, []byte(incarnation))
 		return err
 	}
 	event := func(m model) {
-		m[name] = &topicModel{incarnation, make([][]message, queues), map[string]string{}, map[int64]heldMessage{}}
+		m[name] = &topicModel{incarnation, make([][]message, queues), map[string]string{}, map[int64]pendingMessage{}}
 	}
 	if w.history.now[name] != nil {
 		if !w.oneIn(4) {
 			return
 		}
-		change = func() error { return w.store.DeleteTopic(w.ctx, name) }
+		change = func() error { return w.store.Catalog().DeleteTopic(w.ctx, name) }
 		event = func(m model) { delete(m, name) }
 		w.tally["topics deleted"]++
 	}
@@ -220,7 +223,7 @@ func (w *world) close() {
 // checkFailedStore holds the store to acknowledging nothing after a failure that is not durable.
 func (w *world) checkFailedStore() {
 	w.tally["failed writes and syncs"]++
-	for _, t := range w.tickets {
+	for _, t := range w.receipts {
 		if w.store.Await(w.ctx, t.Receipt) == nil {
 			w.history.promiseDurable(t.events)
 		}

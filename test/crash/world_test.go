@@ -44,8 +44,8 @@ type world struct {
 	store   *store.Store
 
 	history *history
-	// tickets are the appends and changes of state that nobody has waited for yet.
-	tickets []ticket
+	// receipts are the appends and changes of state that nobody has waited for yet.
+	receipts []receipt
 	// powerWasCut also stands for a failed sync, after which only synced data is promised.
 	powerWasCut bool
 	serial      int
@@ -54,15 +54,15 @@ type world struct {
 	host      *clocktest.Host
 	// bodySize is fixed in some worlds, so that new batches end where old ones did.
 	bodySize int
-	// holds says that the world has timers and transactions.
-	holds bool
-	// strands says that some lives leave whole segments unsynced, and the others end between segments.
-	strands bool
+	// hasPending says that the world has timers and transactions.
+	hasPending bool
+	// leavesUnsynced says that some lives leave whole segments unsynced, and the others end between segments.
+	leavesUnsynced bool
 	// compresses says that each life chooses a compression, and that some bodies are random.
 	compresses bool
 }
 
-type ticket struct {
+type receipt struct {
 	store.Receipt
 	events int
 }
@@ -92,8 +92,8 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	defer w.end()
 	w.process = w.device.Boot()
 	w.must(errors.Join(w.process.MkdirAll(storeDir), w.process.SyncDir("/")))
-	w.bodySize, w.holds = pick(w, 0, 0, 300, 3000), seed%2 == 0
-	w.strands, w.compresses = seed%8 == 1, seed%5 < 2
+	w.bodySize, w.hasPending = pick(w, 0, 0, 300, 3000), seed%2 == 0
+	w.leavesUnsynced, w.compresses = seed%8 == 1, seed%5 < 2
 	w.host = clocktest.New()
 	w.options = store.Options{
 		RetentionAge:  pick(w, 0, 0, 3*time.Second),
@@ -127,16 +127,16 @@ func (w *world) chooseOptions() {
 	if o.SegmentSize == 0 || w.oneIn(8) {
 		o.SegmentSize = pick[int64](w, 64<<10, 64<<10, 128<<10)
 	}
-	o.QueueLimits = queue.Limits{FileEntries: 40, SpillSize: pick(w, 5, 30, 500) * queue.EntrySize, Memory: pick[int64](w, 1<<10, 1<<20)}
+	o.QueueLimits = queue.Limits{FileEntries: 40, FlushSize: pick(w, 5, 30, 500) * queue.EntrySize, Memory: pick[int64](w, 1<<10, 1<<20)}
 	o.IndexRunKeys, o.CheckpointBytes = pick(w, 40, 400), pick[int64](w, 32<<10, 200<<10, 10<<20)
 	if o.ReadCacheSize = pick[int64](w, -1, 1<<20); w.compresses {
 		o.Compression = pick(w, segment.Off, segment.S2, segment.S2, segment.Zstd)
 		w.tally["lives with compression "+string(o.Compression)]++
 	}
-	if w.holds {
+	if w.hasPending {
 		o.AgendaRunTimers = pick(w, 3, 10, 300)
 	}
-	if w.strands {
+	if w.leavesUnsynced {
 		o.FlushInterval, o.CheckpointBytes, o.RetentionSize = time.Second, 10<<20, 0
 	}
 }
@@ -148,7 +148,7 @@ func (w *world) setFaults(faults simdisk.Faults) {
 
 // open starts a process that is killed in its nth call, if n is not 0.
 func (w *world) open(n int) (err error) {
-	w.process, w.tickets = w.device.Boot(), nil
+	w.process, w.receipts = w.device.Boot(), nil
 	w.process.KillAfter(n, w.noteCrash)
 	w.options.Disk = w.process.Disk()
 	w.store, err = store.Open(storeDir, w.options)
@@ -180,7 +180,7 @@ func (w *world) live() {
 		w.process.KillAfter(0, nil)
 		w.setFaults(simdisk.Faults{Latency: latency})
 		w.checkSurvivors()
-		if w.strands && w.options.Flush.Durable() {
+		if w.leavesUnsynced && w.options.Flush.Durable() {
 			faults.Hook = w.crashBetweenSegments()
 		}
 		w.setFaults(faults)
@@ -200,7 +200,7 @@ func (w *world) live() {
 		w.tally["power cuts"]++
 	}
 	if w.oneIn(10) {
-		w.damageViews()
+		w.damageDerivedFiles()
 	}
 }
 
@@ -221,14 +221,14 @@ func (w *world) crashBetweenSegments() func(simdisk.Call) error {
 // phases name what the store was doing, by a function on the stack. The first that matches counts.
 var phases = []struct{ name, function string }{
 	{"recovery", "store.open"},
-	{"carrying", "store.(*Store).carry"},
+	{"relocation", "store.(*retention).relocate"},
 	{"reuse", "segment.(*Log).Expire"},
 	{"reuse", "segment.(*Log).Shed"},
 	{"trimming", "segment.(*Log).Trim"},
 	{"rollover", "segment.(*Log).Prepare"},
 	{"rollover", "segment.(*Writer).roll"},
-	{"checkpoint", "store.(*Store).checkpoint"},
-	{"spill", "store.(*Store).file"},
+	{"checkpoint", "store.(*checkpointer).checkpoint"},
+	{"flush", "store.(*checkpointer).round"},
 	{"append", "flush.(*Pipeline).run"},
 }
 
@@ -247,11 +247,11 @@ func (w *world) noteCrash(call simdisk.Call) {
 	w.crashedIn = phase
 }
 
-// damageViews deletes, empties or zeroes some files of the views.
-func (w *world) damageViews() {
+// damageDerivedFiles deletes, empties or zeroes some derived files.
+func (w *world) damageDerivedFiles() {
 	w.setFaults(simdisk.Faults{})
 	p := w.device.Boot()
-	w.tally["views damaged"]++
+	w.tally["derived files damaged"]++
 	var visit func(path string)
 	visit = func(path string) {
 		names, err := p.List(path)
@@ -270,7 +270,7 @@ func (w *world) damageViews() {
 			}))
 		}
 	}
-	if visit(storeDir + pick(w, "/consumequeue", "/consumequeue", "/index", "/checkpoint")); w.holds {
+	if visit(storeDir + pick(w, "/consumequeue", "/consumequeue", "/index", "/checkpoint")); w.hasPending {
 		visit(storeDir + "/timers")
 	}
 }

@@ -2,9 +2,11 @@ package record
 
 import "slices"
 
-// Headroom is how far a copy may pass the limits on a record's properties and on an append.
+// A copy is a message that the broker stores again, as a retry or a dead letter.
+
+// headroom is how far a copy may pass the limits on a record's properties and on an append.
 // So a message that was accepted at a limit can still become a retry or a dead letter.
-const Headroom = 2 << 10
+const headroom = 2 << 10
 
 // The properties that say where a copy came from.
 const (
@@ -21,7 +23,7 @@ const (
 	PropertyConsumeTime = "CONSUME_START_TIME"
 )
 
-// What a broker says of itself in a record.
+// The properties by which a broker describes itself.
 const (
 	PropertyCluster = "CLUSTER"
 	PropertyRegion  = "MSG_REGION"
@@ -34,19 +36,20 @@ var (
 	identifying = []string{PropertyRealQueue, PropertyRealTopic, PropertyRetryTopic, PropertyUniqueKey}
 )
 
-// AsCopy gives the draft the Headroom of a copy. Its properties use that only for what identifies the message.
-func (d *Message) AsCopy() {
-	d.isCopy, d.Properties = true, d.Properties.shrink(informative)
+// AsCopy marks the message as a copy, which may pass the limits a little. If its properties
+// are too long, it drops the informative ones, so that only the identifying ones use the headroom.
+func (m *Message) AsCopy() {
+	m.isCopy, m.Properties = true, m.Properties.shrink(informative)
 }
 
-func (d *Message) fitsAsCopy() bool {
-	return d.isCopy && len(d.Properties) <= MaxPropertiesSize+Headroom && len(d.Properties.Readable()) <= MaxPropertiesSize
+func (m *Message) fitsAsCopy() bool {
+	return m.isCopy && len(m.Properties) <= MaxPropertiesSize+headroom && len(m.Properties.Readable()) <= MaxPropertiesSize
 }
 
-// Allowance is how far the draft may pass the limit on an append.
-func (d *Message) Allowance() int {
-	if d.isCopy {
-		return Headroom
+// Allowance is how far the message may pass the limit on an append.
+func (m *Message) Allowance() int {
+	if m.isCopy {
+		return headroom
 	}
 	return 0
 }

@@ -12,6 +12,10 @@ const (
 	DeadLetterPrefix = "%DLQ%"
 )
 
+// RedriveGroup is the group under which `uringmq redrive` stores how far it has sent back dead letters,
+// or transactions that were given up. Its offset is only a bookmark, so the group never counts as lagging.
+const RedriveGroup = "uringmq-redrive"
+
 // MaxNameLength bounds the name of a group, and of a group's topics.
 const MaxNameLength = 255
 

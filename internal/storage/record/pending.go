@@ -1,10 +1,6 @@
 package record
 
-// RedriveGroup's offset in a queue of dead letters, or of transactions that were given up, says how far
-// uringmq redrive has sent them back. It is a bookmark and no consumer, so it is never behind.
-const RedriveGroup = "uringmq-redrive"
-
-// A timer that a look-up finds before it is due has no place in its queue yet. It is shown
+// A timer that a look-up finds before it is due has no queue offset yet. It is shown
 // with PendingOffset, which no consumer has passed, and with its due time in Unix milliseconds.
 const (
 	PendingOffset        = 1<<63 - 1

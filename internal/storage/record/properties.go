@@ -20,11 +20,11 @@ const (
 
 // The separators of Properties. They cannot be escaped.
 const (
-	NameEnd  = '\x01'
+	nameEnd  = '\x01'
 	ValueEnd = '\x02'
 )
 
-// Properties is name, NameEnd, value, ValueEnd, repeated. The last ValueEnd is optional.
+// Properties is name, nameEnd, value, ValueEnd, repeated. The last ValueEnd is optional.
 type Properties []byte
 
 // All yields each name and value.
@@ -37,7 +37,7 @@ func (p Properties) All() iter.Seq2[[]byte, []byte] {
 			} else {
 				rest = nil
 			}
-			if at := bytes.IndexByte(pair, NameEnd); at > 0 && !yield(pair[:at], pair[at+1:]) {
+			if at := bytes.IndexByte(pair, nameEnd); at > 0 && !yield(pair[:at], pair[at+1:]) {
 				return
 			}
 		}
@@ -62,7 +62,7 @@ func (p Properties) AppendExcept(dst Properties, drop func(name []byte) bool) Pr
 			pair = rest[:end+1]
 		}
 		rest = rest[len(pair):]
-		if at := bytes.IndexByte(pair, NameEnd); at <= 0 || !drop(pair[:at]) {
+		if at := bytes.IndexByte(pair, nameEnd); at <= 0 || !drop(pair[:at]) {
 			dst = append(dst, pair...)
 		}
 	}
@@ -89,7 +89,7 @@ func (p Properties) Same(other Properties, ignored string) bool {
 
 // HasSeparator reports whether text is unfit to be a name or a value.
 func HasSeparator(text string) bool {
-	return strings.IndexByte(text, NameEnd) >= 0 || strings.IndexByte(text, ValueEnd) >= 0
+	return strings.IndexByte(text, nameEnd) >= 0 || strings.IndexByte(text, ValueEnd) >= 0
 }
 
 // AppendProperty adds one property to p.
@@ -97,7 +97,7 @@ func AppendProperty[T string | []byte](p Properties, name string, value T) Prope
 	if len(p) > 0 && p[len(p)-1] != ValueEnd {
 		p = append(p, ValueEnd)
 	}
-	return append(append(append(append(p, name...), NameEnd), value...), ValueEnd)
+	return append(append(append(append(p, name...), nameEnd), value...), ValueEnd)
 }
 
 // CheckLabels reports a tag or a key that AppendLabels could not keep apart from its neighbours.

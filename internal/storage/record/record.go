@@ -22,7 +22,7 @@ const (
 	MaxPropertiesSize  = math.MaxInt16
 	// MaxShortTopic is the longest name whose length has one byte. Only a group's topics have longer ones.
 	MaxShortTopic = math.MaxInt8
-	// MinSize is that of a record with IPv4 hosts and nothing in it.
+	// MinSize is the size of a record with IPv4 hosts and nothing in it.
 	MinSize = 91
 )
 
@@ -56,7 +56,7 @@ const (
 
 var be = binary.BigEndian
 
-// A Message is what a producer decides about a record.
+// A Message is the part of a record that the producer supplies.
 type Message struct {
 	Body       []byte
 	Properties Properties
@@ -71,8 +71,8 @@ type Message struct {
 	Settles int64
 }
 
-// A Place is what the store decides about a record.
-type Place struct {
+// A Position is the part of a record that the store assigns.
+type Position struct {
 	Topic       string
 	QueueID     int32
 	QueueOffset int64
@@ -83,24 +83,24 @@ type Place struct {
 // ErrTooLarge means that a message, or an append, is over its limit.
 var ErrTooLarge = errors.New("too large")
 
-// Check reports a draft that is over a record's limits.
-func (d *Message) Check() error {
-	if len(d.Body) > MaxBodySize {
-		return fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", ErrTooLarge, len(d.Body), MaxBodySize)
+// Check reports a message that is over a record's limits.
+func (m *Message) Check() error {
+	if len(m.Body) > MaxBodySize {
+		return fmt.Errorf("%w: the body has %d bytes, more than the limit of %d", ErrTooLarge, len(m.Body), MaxBodySize)
 	}
-	if len(d.Properties) > MaxPropertiesSize && !d.fitsAsCopy() {
-		return fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d", ErrTooLarge, len(d.Properties), MaxPropertiesSize)
+	if len(m.Properties) > MaxPropertiesSize && !m.fitsAsCopy() {
+		return fmt.Errorf("%w: the properties have %d bytes, more than the limit of %d", ErrTooLarge, len(m.Properties), MaxPropertiesSize)
 	}
 	return nil
 }
 
-// Size is the length of the draft's record in the named topic.
-func (d *Message) Size(topic string) int {
-	size := MinSize + len(d.Body) + len(topic) + len(d.Properties)
-	if isIPv6(d.BornHost) {
+// Size is the length of the message's record in the named topic.
+func (m *Message) Size(topic string) int {
+	size := MinSize + len(m.Body) + len(topic) + len(m.Properties)
+	if isIPv6(m.BornHost) {
 		size += 12
 	}
-	if isIPv6(d.StoreHost) {
+	if isIPv6(m.StoreHost) {
 		size += 12
 	}
 	if len(topic) > MaxShortTopic {
@@ -110,35 +110,35 @@ func (d *Message) Size(topic string) int {
 }
 
 // Encode writes the record into dst, whose length must be Size.
-func (d *Message) Encode(dst []byte, p *Place) {
-	magic, sysFlag := uint32(magicShortTopic), d.SysFlag&^(flagBornIPv6|flagStoreIPv6)
+func (m *Message) Encode(dst []byte, p *Position) {
+	magic, sysFlag := uint32(magicShortTopic), m.SysFlag&^(flagBornIPv6|flagStoreIPv6)
 	if len(p.Topic) > MaxShortTopic {
 		magic = magicLongTopic
 	}
-	if isIPv6(d.BornHost) {
+	if isIPv6(m.BornHost) {
 		sysFlag |= flagBornIPv6
 	}
-	if isIPv6(d.StoreHost) {
+	if isIPv6(m.StoreHost) {
 		sysFlag |= flagStoreIPv6
 	}
 	b := be.AppendUint32(dst[:0], uint32(len(dst)))
 	b = be.AppendUint32(b, magic)
-	b = be.AppendUint32(b, crc32.ChecksumIEEE(d.Body)&math.MaxInt32)
+	b = be.AppendUint32(b, crc32.ChecksumIEEE(m.Body)&math.MaxInt32)
 	b = be.AppendUint32(b, uint32(p.QueueID))
-	b = be.AppendUint32(b, uint32(d.Flag))
+	b = be.AppendUint32(b, uint32(m.Flag))
 	b = be.AppendUint64(b, uint64(p.QueueOffset))
 	b = be.AppendUint64(b, uint64(p.LogOffset))
 	b = be.AppendUint32(b, uint32(sysFlag))
-	b = appendHost(be.AppendUint64(b, uint64(cmp.Or(d.BornTime, p.StoreTime))), d.BornHost)
-	b = appendHost(be.AppendUint64(b, uint64(p.StoreTime)), d.StoreHost)
-	b = be.AppendUint32(b, uint32(d.Reconsumed))
-	b = be.AppendUint64(b, uint64(d.Settles))
-	b = append(be.AppendUint32(b, uint32(len(d.Body))), d.Body...)
+	b = appendHost(be.AppendUint64(b, uint64(cmp.Or(m.BornTime, p.StoreTime))), m.BornHost)
+	b = appendHost(be.AppendUint64(b, uint64(p.StoreTime)), m.StoreHost)
+	b = be.AppendUint32(b, uint32(m.Reconsumed))
+	b = be.AppendUint64(b, uint64(m.Settles))
+	b = append(be.AppendUint32(b, uint32(len(m.Body))), m.Body...)
 	if magic == magicLongTopic {
 		b = append(b, byte(len(p.Topic)>>8))
 	}
 	b = append(append(b, byte(len(p.Topic))), p.Topic...)
-	copy(dst[len(be.AppendUint16(b, uint16(len(d.Properties)))):], d.Properties)
+	copy(dst[len(be.AppendUint16(b, uint16(len(m.Properties)))):], m.Properties)
 }
 
 func isIPv6(host netip.AddrPort) bool { return host.Addr().Is6() && !host.Addr().Is4In6() }
@@ -259,10 +259,10 @@ func (r Record) StoreHost() netip.AddrPort { return r.host(r.storeTimeAt()+8, fl
 // Reconsumed counts earlier failed deliveries.
 func (r Record) Reconsumed() int32 { return int32(be.Uint32(r[r.reconsumedAt():])) }
 
-// Settles is Draft.Settles.
+// Settles returns the handle of the timer or the half message that this message was, or 0.
 func (r Record) Settles() int64 { return int64(be.Uint64(r[r.reconsumedAt()+4:])) }
 
-// Draft is what the producer decided, as views of the record.
+// Message returns the part that the producer supplied. Its body and properties are views of the record.
 func (r Record) Draft() Message {
 	return Message{
 		Body: r.Body(), Properties: slices.Clip(r.Properties()), Flag: r.Flag(), SysFlag: r.SysFlag(),

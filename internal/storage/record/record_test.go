@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func encode(d Message, p Place) Record {
+func encode(d Message, p Position) Record {
 	r := make(Record, d.Size(p.Topic))
 	d.Encode(r, &p)
 	return r
@@ -20,7 +20,7 @@ func TestLayoutIsRocketMQs(t *testing.T) {
 	got := encode(Message{
 		Body: []byte("hello"), Properties: Properties("a\x01b"), Flag: 9, SysFlag: 0x31, BornTime: 0x11, Reconsumed: 2,
 		BornHost: netip.MustParseAddrPort("[::ffff:10.0.0.1]:80"), StoreHost: netip.MustParseAddrPort("127.0.0.1:10911"),
-	}, Place{Topic: "T", QueueID: 3, QueueOffset: 4, LogOffset: 5, StoreTime: 0x22})
+	}, Position{Topic: "T", QueueID: 3, QueueOffset: 4, LogOffset: 5, StoreTime: 0x22})
 	want := "00000064 daa320a7 3610a686 00000003 00000009 0000000000000004 0000000000000005 00000001" +
 		"0000000000000011 0a000001 00000050 0000000000000022 7f000001 00002a9f 00000002 0000000000000000" +
 		"00000005 68656c6c6f 01 54 0003 610162"
@@ -38,12 +38,12 @@ func TestRoundTrip(t *testing.T) {
 			Flag: random.Int32(), BornTime: 1 + random.Int64N(1<<50), Reconsumed: random.Int32(),
 			BornHost: hosts[random.IntN(2)], StoreHost: hosts[random.IntN(2)],
 		}
-		p := Place{strings.Repeat("t", 1+random.IntN(MaxNameLength)), random.Int32(), random.Int64(), random.Int64(), random.Int64()}
+		p := Position{strings.Repeat("t", 1+random.IntN(MaxNameLength)), random.Int32(), random.Int64(), random.Int64(), random.Int64()}
 		r, rest, err := Parse(append(encode(d, p), "rest"...))
 		if err != nil || string(rest) != "rest" {
 			t.Fatalf("%+v: %v", p, err)
 		}
-		place := Place{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
+		place := Position{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
 		again := r.Draft()
 		if place != p || !bytes.Equal(encode(again, place), r) || !bytes.Equal(r.Body(), d.Body) || r.StoreHost() != d.StoreHost {
 			t.Fatalf("%+v and %+v came back as %+v and %+v", d, p, again, place)
@@ -92,8 +92,8 @@ func TestOffsetID(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add([]byte(encode(Message{Body: []byte("b"), Properties: Properties("KEYS\x01a b\x02")}, Place{Topic: "t"})))
-	f.Add([]byte(encode(Message{BornHost: netip.MustParseAddrPort("[::1]:1")}, Place{Topic: strings.Repeat("t", 200)})))
+	f.Add([]byte(encode(Message{Body: []byte("b"), Properties: Properties("KEYS\x01a b\x02")}, Position{Topic: "t"})))
+	f.Add([]byte(encode(Message{BornHost: netip.MustParseAddrPort("[::1]:1")}, Position{Topic: strings.Repeat("t", 200)})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, rest, err := Parse(data)
 		if err != nil {

@@ -26,8 +26,8 @@ const (
 // It copies the properties only if there are any.
 //
 // TRAN_MSG stays, since clients derive the transaction's id from it. So does a time of delivery that has come.
-func (d *Message) DropSpent() (dropped bool) {
-	committed, delayed := d.SysFlag&FlagTransaction == FlagCommitted, false
+func (m *Message) DropSpent() (dropped bool) {
+	committed, delayed := m.SysFlag&FlagTransaction == FlagCommitted, false
 	isSpent := func(name []byte) bool {
 		switch string(name) {
 		case PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMillis:
@@ -40,11 +40,11 @@ func (d *Message) DropSpent() (dropped bool) {
 		}
 		return string(name) == PropertyCancelTimer
 	}
-	for name := range d.Properties.All() {
+	for name := range m.Properties.All() {
 		dropped = isSpent(name) || dropped
 	}
 	if dropped {
-		d.Properties = d.Properties.AppendExcept(make(Properties, 0, len(d.Properties)), isSpent)
+		m.Properties = m.Properties.AppendExcept(make(Properties, 0, len(m.Properties)), isSpent)
 	}
 	return dropped
 }

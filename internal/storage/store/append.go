@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/uringmq/uringmq/flush"
@@ -24,79 +26,209 @@ func NextLogOffset(logOffset int64, size int) int64 {
 
 // Submit gives the messages consecutive offsets and copies them into the write
 // buffer, waiting only for room there. A crash keeps all of them or none.
-func (q *Queue) Submit(ctx context.Context, drafts []record.Message) (Receipt, error) {
-	t, s := q.topic, q.topic.store
-	size, err := sizeOf(drafts, t.name)
-	if err != nil {
+func (q *Queue) Submit(ctx context.Context, messages []record.Message) (Receipt, error) {
+	return q.topic.store.appender.submit(ctx, []outgoing{newOutgoing(q, kindMessage, messages, trailer{})})
+}
+
+// An outgoing is some messages of one kind, for one queue, on their way into the log.
+type outgoing struct {
+	queue    *Queue
+	kind     segment.Kind
+	messages []record.Message
+	// trailer follows the record of a pending message. Its handle is 0 for a new one.
+	trailer trailer
+	// size is that of all the frames.
+	size int
+	// position is that of the first message, once it is appended.
+	position record.Position
+	// imported says that position came with a store time, which is kept.
+	imported bool
+}
+
+func newOutgoing(q *Queue, kind segment.Kind, messages []record.Message, t trailer) outgoing {
+	size := len(messages) * frameOverhead(kind)
+	for i := range messages {
+		size += messages[i].Size(q.topic.name)
+	}
+	return outgoing{queue: q, kind: kind, messages: messages, trailer: t, size: size}
+}
+
+// assign gives the messages their queue offsets and store time. It runs under the pipeline's lock.
+func (o *outgoing) assign(storeTime int64) {
+	if !o.imported {
+		o.position.StoreTime = storeTime
+	}
+	if o.kind == kindMessage {
+		o.position.QueueOffset = o.queue.next
+		o.queue.next += int64(len(o.messages))
+	}
+}
+
+// encode fills space, which begins at a log offset, with the sealed frames.
+func (o *outgoing) encode(space []byte, offset int64, secrets segment.Secrets) {
+	topic := o.queue.topic
+	o.position.Topic, o.position.QueueID, o.position.LogOffset = topic.name, int32(o.queue.id), offset+segment.FrameHeaderSize
+	position := o.position
+	for i := range o.messages {
+		size := o.messages[i].Size(topic.name)
+		f := segment.Frame(space[:frameOverhead(o.kind)+size])
+		r := f.Payload()[:size]
+		position.LogOffset = offset + segment.FrameHeaderSize
+		o.messages[i].Encode(r, &position)
+		if o.kind != kindMessage {
+			trailer{cmp.Or(o.trailer.handle, position.LogOffset), o.trailer.due}.appendTo(r)
+		}
+		secrets.Seal(f, offset, o.kind, topic.id)
+		space, offset = space[len(f):], offset+int64(len(f))
+		position.QueueOffset++
+	}
+}
+
+// A priority says how much emergency space an append may use, and what it does if the prepared segments are too short.
+type priority int
+
+const (
+	// priorityMessage uses no emergency space, and waits for the next segment.
+	priorityMessage priority = iota
+	// priorityLocked uses none either. It fails instead of waiting, for a caller inside withLock.
+	priorityLocked
+	// priorityControl is priorityLocked for topics and consumer offsets, which may use half of it.
+	priorityControl
+	// priorityVital may use all of it. It is for the retention loop, and prepares the next segment itself.
+	priorityVital
+)
+
+// The appender is the one way into the log. It has no lock of its own: the pipeline's lock orders the appends.
+type appender struct {
+	*core
+	clock        *storeClock
+	pending      *pendingTable
+	checkpointer *checkpointer
+}
+
+// submit appends what a producer has sent, which is one outgoing, if it is within the limits.
+func (a *appender) submit(ctx context.Context, one []outgoing) (Receipt, error) {
+	if err := a.check(&one[0]); err != nil {
 		return Receipt{}, err
 	}
-	if err := s.checkFits(size - min(drafts[0].Allowance(), flush.AppendSlack)); err != nil {
+	if err := a.checkpointer.awaitRoom(ctx); err != nil {
 		return Receipt{}, err
 	}
-	if err := s.awaitFiler(ctx); err != nil {
-		return Receipt{}, err
+	return a.append(ctx, priorityMessage, one, nil)
+}
+
+func (a *appender) check(o *outgoing) error {
+	if len(o.messages) == 0 {
+		return invalid("an append needs at least one message")
 	}
-	place := record.Place{Topic: t.name, QueueID: int32(q.id), StoreTime: s.Now().UnixMilli()}
-	claim, err := s.pipeline.Reserve(ctx, size, flush.Message, func(int64) error {
-		if err := t.Err(); err != nil {
+	for i := range o.messages {
+		if err := o.messages[i].Check(); err != nil {
 			return err
 		}
-		place.QueueOffset, place.StoreTime = q.next, s.nextStoreTime(place.StoreTime)
-		q.next += int64(len(drafts))
-		return nil
-	})
-	if err != nil {
-		return Receipt{}, err
 	}
-	defer claim.Done()
-	q.noteClaim(claim.End())
-	ticket := Receipt{QueueOffset: place.QueueOffset, LogOffset: claim.Offset + segment.FrameHeaderSize, end: claim.End()}
-	place.LogOffset = ticket.LogOffset
-	secrets, space := s.log.Secrets(), claim.Bytes
-	for i := range drafts {
-		size := drafts[i].Size(t.name)
-		f := segment.Frame(space[:segment.FrameHeaderSize+size])
-		drafts[i].Encode(f.Payload(), &place)
-		secrets.Seal(f, place.LogOffset-segment.FrameHeaderSize, kindMessage, t.id)
-		space, place.LogOffset = space[len(f):], NextLogOffset(place.LogOffset, size)
-		place.QueueOffset++
+	if o.kind == kindMessage {
+		return a.checkFits(o.size - min(o.messages[0].Allowance(), flush.AppendSlack))
 	}
-	return ticket, nil
+	return cmp.Or(a.checkFits(o.size+releaseMargin), a.pending.checkRoom(o.kind, o.size))
 }
 
-// noteClaim comes before the claim is done. It needs no lock.
-func (q *Queue) noteClaim(end int64) {
-	for known := q.claimedEnd.Load(); known < end && !q.claimedEnd.CompareAndSwap(known, end); {
-		known = q.claimedEnd.Load()
-	}
-}
-
-func (s *Store) checkFits(size int) error {
-	if limit := s.pipeline.MaxAppend(); size > limit {
+func (a *appender) checkFits(size int) error {
+	if limit := a.pipeline.MaxAppend(); size > limit {
 		return fmt.Errorf("%w: the messages take %d bytes when stored, but with this segment size one append holds %d", record.ErrTooLarge, size, limit)
 	}
 	return nil
 }
 
-func sizeOf(drafts []record.Message, topic string) (size int, err error) {
-	if len(drafts) == 0 {
-		return 0, invalid("an append needs at least one message")
+// append puts the messages, and after them the control frame if there is one, in
+// one reservation. A crash therefore keeps all of them or none.
+func (a *appender) append(ctx context.Context, p priority, all []outgoing, closing *control) (Receipt, error) {
+	size, now := 0, a.clock.nowMillis()
+	for i := range all {
+		size += all[i].size
 	}
-	for i := range drafts {
-		d := &drafts[i]
-		if err := d.Check(); err != nil {
-			return 0, err
+	if closing != nil {
+		size += closing.size()
+	}
+	reservation, err := a.reserve(ctx, size, p, func(int64) error {
+		for i := range all {
+			if err := all[i].queue.topic.Err(); err != nil {
+				return err
+			}
 		}
-		size += segment.FrameHeaderSize + d.Size(topic)
+		storeTime := a.clock.next(now)
+		for i := range all {
+			all[i].assign(storeTime)
+		}
+		return nil
+	})
+	if err != nil {
+		return Receipt{}, err
 	}
-	return size, nil
+	defer reservation.Done()
+
+	// The copying and the checksums happen outside the lock.
+	receipt := Receipt{end: reservation.End()}
+	space, offset, secrets := reservation.Bytes, reservation.Offset, a.log.Secrets()
+	for i := range all {
+		o := &all[i]
+		if o.kind == kindMessage {
+			o.queue.raiseReservedEnd(receipt.end)
+		}
+		o.encode(space, offset, secrets)
+		space, offset = space[o.size:], offset+int64(o.size)
+	}
+	if closing != nil {
+		closing.encode(space, offset, secrets)
+	}
+	if len(all) > 0 {
+		receipt.QueueOffset, receipt.LogOffset = all[0].position.QueueOffset, all[0].position.LogOffset
+	}
+	return receipt, nil
 }
 
-// Await returns once the ticket, and every earlier one, is acknowledged.
-func (s *Store) Await(ctx context.Context, t Receipt) error { return s.pipeline.Await(ctx, t.end) }
+// appendControl appends one control frame, and returns where it ends. If order is
+// not nil, it runs under the pipeline's lock, and an error from it cancels the append.
+func (a *appender) appendControl(ctx context.Context, p priority, c control, order func() error) (end int64, err error) {
+	reservation, err := a.reserve(ctx, c.size(), p, func(int64) error {
+		if order == nil {
+			return nil
+		}
+		return order()
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer reservation.Done()
+	c.encode(reservation.Bytes, reservation.Offset, a.log.Secrets())
+	return reservation.End(), nil
+}
 
-// Acknowledged reports whether Await would succeed at once.
-func (s *Store) Acknowledged(t Receipt) bool { return s.pipeline.Acknowledged(t.end) }
+// appendDurably appends control frames one by one, and returns once they are committed.
+func (a *appender) appendDurably(p priority, frames []control) error {
+	for _, c := range frames {
+		if _, err := a.appendControl(context.Background(), p, c, nil); err != nil {
+			return err
+		}
+	}
+	return a.syncAll(context.Background())
+}
 
-// Sync returns once all that was submitted before it is durable.
-func (s *Store) Sync(ctx context.Context) error { return s.pipeline.Sync(ctx, s.pipeline.Claimed()) }
+func (a *appender) reserve(ctx context.Context, size int, p priority, order func(end int64) error) (flush.Claim, error) {
+	switch p {
+	case priorityMessage:
+		return a.pipeline.Reserve(ctx, size, flush.Message, order)
+	case priorityLocked:
+		return a.pipeline.TryReserve(ctx, size, flush.Message, order)
+	case priorityControl:
+		return a.pipeline.TryReserve(ctx, size, flush.Control, order)
+	}
+	for {
+		reservation, err := a.pipeline.TryReserve(ctx, size, flush.Vital, order)
+		if _, noRoom := errors.AsType[*flush.NoRoomError](err); !noRoom {
+			return reservation, err
+		}
+		if err := a.log.Prepare(); err != nil {
+			return flush.Claim{}, err
+		}
+	}
+}

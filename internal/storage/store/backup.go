@@ -24,7 +24,7 @@ type BackupOptions struct {
 }
 
 // Backup copies the log of a store, running or not, into a new or empty
-// directory, and checks the copy. The views are left to its first Open: a
+// directory, and checks the copy. The derived files are left to its first Open: a
 // checkpoint would claim that a replica's whole log is committed. The
 // report's Damage names the copy's files.
 func Backup(ctx context.Context, from, to string, options BackupOptions) (report Report, err error) {
@@ -42,20 +42,20 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 	if err != nil {
 		return report, err
 	}
-	pace := pacer(options.Rate)
+	pace := throttle(options.Rate)
 	err = fillDir(to, []string{from}, backupJob, func() (err error) {
 		if own.Disk, _, err = disk.Open(to, own.IO); err != nil {
 			return err
 		}
 		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Pace: pace, Progress: options.Copying.tell}
 		if err = log.Run(ctx); err == nil {
-			err = copySide(source, own.Disk, from, to)
+			err = copyFollowerOffsets(source, own.Disk, from, to)
 		}
 		if err != nil {
 			return errors.Join(err, own.Disk.Close())
 		}
 		return inspect(ctx, to, own, func(s *Store) (err error) {
-			report, err = s.endBackup(options.Checking, pace)
+			report, err = endBackup(s.core, options.Checking, pace)
 			return err
 		})
 	})
@@ -68,7 +68,7 @@ func (p Progress) tell(fraction float64) {
 	}
 }
 
-func pacer(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
+func throttle(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
 	const burst = 1 << 20
 	limiter := rate.NewLimiter(rate.Inf, burst)
 	if bytesPerSecond > 0 {
@@ -82,46 +82,34 @@ func pacer(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
 	}
 }
 
-func copySide(source, target *disk.Disk, from, to string) error {
-	data, err := disk.ReadFile(source, filepath.Join(from, sideName), maxSideSize)
+func copyFollowerOffsets(source, target *disk.Disk, from, to string) error {
+	data, err := disk.ReadFile(source, filepath.Join(from, followerOffsetsName), maxFollowerOffsetsSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return disk.ReplaceWith(target, filepath.Join(to, sideName), data)
+	return disk.ReplaceWith(target, filepath.Join(to, followerOffsetsName), data)
 }
 
-// A pacedSurvey spares a broker that has the same disk as its backup.
-type pacedSurvey struct {
-	survey
-	pace func(bytes int) error
-	owed int
-}
-
-func (v *pacedSurvey) Frame(offset int64, f segment.Frame) error {
+// endBackup checks the copy, at the same pace, which spares a broker that shares its disk.
+func endBackup(c *core, progress Progress, pace func(context.Context, int) error) (Report, error) {
 	const step = 256 << 10
-	if v.owed += len(f); v.owed >= step {
-		if err := v.pace(v.owed); err != nil {
-			return err
+	unpaced := 0
+	found, err := surveyLog(c, c.log.Start(), progress, func(f segment.Frame) (err error) {
+		unpaced += len(f)
+		if unpaced >= step {
+			err = pace(c.background, unpaced)
+			unpaced = 0
 		}
-		v.owed = 0
-	}
-	return v.survey.Frame(offset, f)
-}
-
-func (s *Store) endBackup(progress Progress, pace func(context.Context, int) error) (Report, error) {
-	v := pacedSurvey{
-		survey: survey{Report: Report{Damage: s.log.HeaderDamage()}, deleted: map[uint32]bool{}, progress: progress.from(s.log.Start(), s.log)},
-		pace:   func(bytes int) error { return pace(s.background, bytes) },
-	}
-	tail, err := s.log.Replay(s.background, s.log.Start(), &v)
+		return err
+	})
 	if err != nil {
 		return Report{}, err
 	}
-	if tail.End < s.log.WholeFrom() {
+	if found.tail.End < c.log.WholeFrom() {
 		return Report{}, errors.New("this replica has not received all of its master's topics and offsets yet: let it catch up, or copy the master")
 	}
-	v.LogBytes = tail.End - s.log.Start()
-	return v.Report, s.log.EndBackup(tail)
+	found.TornBytes = 0 // EndBackup cuts them
+	return found.Report, c.log.EndBackup(found.tail)
 }

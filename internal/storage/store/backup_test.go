@@ -34,17 +34,17 @@ func openNumbered(t *testing.T, dir string, options Options) (*Store, *Queue) {
 	s, err := Open(dir, options)
 	must(t, err)
 	t.Cleanup(func() { _ = s.Close() }) // the test may have closed it
-	topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
+	topic, err := s.Catalog().CreateTopic(t.Context(), "t", 1, nil)
 	must(t, err)
 	return s, topic.Queues()[0]
 }
 
 func appendNumbered(ctx context.Context, q *Queue, count int) (err error) {
-	var ticket Receipt
+	var receipt Receipt
 	for next := q.Visible(); count > 0 && err == nil; count, next = count-1, next+1 {
-		ticket, err = q.Submit(ctx, []record.Message{{Body: numberedBody(next)}})
+		receipt, err = q.Submit(ctx, []record.Message{{Body: numberedBody(next)}})
 	}
-	return errors.Join(err, q.topic.store.Await(ctx, ticket))
+	return errors.Join(err, q.topic.store.Await(ctx, receipt))
 }
 
 // checkBackup expects a sound copy that has the messages from oldest to end, and takes more.
@@ -85,6 +85,8 @@ func fillForBackup(t *testing.T, options Options, messages int) (dir string, s *
 func TestABackupKeepsAllThatWasDurableWhileRetentionTurnsTheLogOver(t *testing.T) {
 	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		dir, s, q := fillForBackup(t, Options{IO: backend, RetentionSize: 6 * backedUpSegment}, 1200)
+		// An expiry that is under way has taken a segment from the manifest, and so from the backup, before Bounds shows it.
+		harness.Eventually(t, "retention has caught up", func() bool { return !s.log.NeedsSegment() && !s.retention.overSize(s.log.Start(), 0) })
 		ctx, stop := context.WithCancel(t.Context())
 		var load sync.WaitGroup
 		defer load.Wait()
@@ -164,7 +166,7 @@ func TestAnInterruptedBackupOpensForNobodyAndCanRunAgain(t *testing.T) {
 	}
 }
 
-func TestBackupsThatAreRefused(t *testing.T) {
+func TestBackupsThatAreRejected(t *testing.T) {
 	dir, s, _ := fillForBackup(t, Options{}, 400)
 	link := filepath.Join(t.TempDir(), "link")
 	must(t, os.Symlink(dir, link))

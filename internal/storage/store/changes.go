@@ -7,24 +7,24 @@ const maxChanges = 1 << 16
 type Changes struct {
 	// TooMany means that they were not kept: anything may have changed.
 	TooMany bool
-	// Topics were made, changed or deleted. State can come before its topic or its queue, so theirs must be read anew.
+	// Topics were made, changed or deleted. State can come before its topic or its queue, so the state of these must be read anew.
 	Topics map[*Topic]bool
-	// State has the last change of each key, by the topic that it goes with or by nil.
+	// State has the last change of each key, by the topic that it belongs to, or by nil.
 	State map[*Topic]map[string]Change
 
 	count int
 }
 
-// TakeChanges returns those since its last call. They are kept only from its first call on.
-func (s *Store) TakeChanges() Changes {
-	c := &s.catalog
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// TakeChanges returns the changes since its last call. They are kept only from its first call on.
+func (c *Catalog) TakeChanges() Changes {
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	taken := Changes{TooMany: true}
-	if c.changes != nil {
-		taken = *c.changes
+	if t.changes != nil {
+		taken = *t.changes
 	}
-	c.changes = &Changes{Topics: map[*Topic]bool{}, State: map[*Topic]map[string]Change{}}
+	t.changes = &Changes{Topics: map[*Topic]bool{}, State: map[*Topic]map[string]Change{}}
 	return taken
 }
 

@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"io"
 	"path/filepath"
-	"slices"
 
 	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/storage/clock"
@@ -19,33 +18,52 @@ import (
 
 const (
 	checkpointName = "checkpoint"
-	// checkpointMagic ends in the version of all the views. Those of another are rebuilt.
+	// checkpointMagic ends in the version of all derived files. Those of another version are rebuilt.
 	checkpointMagic   = "URMQVIEW\x00\x00\x00\x02"
 	maxCheckpointSize = 1 << 30
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var errCheckpointDamaged = errors.New("the checkpoint fails its checksum")
 
-// A checkpoint is the views at one log offset: what is in memory, and the
-// lengths and checksums of what is in files. In the file a checkpointHead is
-// followed by each topic, and each topic by a queue.State for each queue.
+// A checkpoint is the derived structures at one log offset: what they have in memory,
+// and the lengths and checksums of their files. Its file has the magic, then gob values,
+// then a checksum. The values are the head, and for each topic a checkpointTopic
+// followed by a queue.State for each of its queues.
+type checkpoint struct {
+	checkpointHead
+	topics      []topicCopy
+	timerCounts map[uint32]PendingCount
+	// last says that the store is closing, so nothing is worth keeping in memory.
+	last bool
+}
+
+// checkpointHead is stored by its fields' names, which therefore cannot change.
 type checkpointHead struct {
-	StoreID     [16]byte
-	Offset      int64
+	StoreID [16]byte
+	Offset  int64
+
+	// catalogTable
 	LastTopicID uint32
-	StoreTime   int64
-	Newest      []segmentTime
-	TimeSteps   []timeStep
-	HeldTime    int64
-	Clock       *clock.State
 	State       map[uint32]map[string]string
-	Index       index.State
-	Agenda      timerindex.State
-	Halves      []timerindex.Entry
-	LargestHeld int
-	Tenures     []Tenure
-	Headless    bool
 	Topics      int
+	// queueTable.startExpired
+	Headless bool
+	// keyIndex
+	Index index.State
+	// timeline
+	StoreTime int64
+	Newest    []segmentTime
+	TimeSteps []timeStep
+	Clock     *clock.State
+	// pendingTable
+	HeldTime    int64
+	LargestHeld int
+	// timerTable
+	Agenda timerindex.State
+	// halfTable
+	Halves []timerindex.Entry
+	// epochList
+	Tenures []Epoch
 }
 
 type checkpointTopic struct {
@@ -53,55 +71,44 @@ type checkpointTopic struct {
 	Name     string
 	Settings []byte
 	Queues   int
-	Timers   Held
+	Timers   PendingCount
 }
 
-func (s *Store) checkpointPath() string { return filepath.Join(s.dir, checkpointName) }
+func checkpointPath(dir string) string { return filepath.Join(dir, checkpointName) }
 
-// checkpoint returns the log offset that it covers, and the file's size.
-func (s *Store) checkpoint(last bool) (offset, size int64, err error) {
-	head := checkpointHead{StoreID: s.log.StoreID()}
-	var catalog catalogCopy
-	var cut index.Cut
-	var timers timerindex.Cut
-	s.pipeline.Frozen(func(applied int64) {
-		head.Clock = new(s.dateSegments())
-		head.Offset, head.Newest = applied, slices.Clone(s.views.newest)
-		head.TimeSteps, head.HeldTime = s.views.timeSteps(), s.views.heldTime.Load()
-		head.Tenures, head.Headless = slices.Clone(s.views.tenures), s.views.headless
-		head.LargestHeld = s.views.largestHeld
-		catalog, cut = s.copyCatalog(), s.index.Cut(applied, last)
-		timers, head.Halves = s.agenda.Cut(s.log.Start()), s.halvesWhere(func(timerindex.Entry) bool { return true })
-	})
-	head.LastTopicID, head.StoreTime, head.State, head.Topics = catalog.lastID, catalog.storeTime, catalog.state, len(catalog.topics)
-	if head.Index, err = s.index.State(cut); err != nil {
-		return 0, 0, err
-	}
-	if head.Agenda, err = s.agenda.State(timers); err != nil {
-		return 0, 0, err
-	}
-	if err := s.queues.Sync(); err != nil {
-		return 0, 0, err
-	}
-	// A view must never be ahead of the committed log.
-	if err := s.awaitAgreed(head.Offset); err != nil {
-		return 0, 0, err
-	}
-	if s.log.Witnessed() < head.Offset {
-		if err := s.log.Witness(head.Offset); err != nil {
-			return 0, 0, err
-		}
-	}
-	err = disk.Replace(s.disk, s.checkpointPath(), func(w io.Writer) error {
+// write durably replaces the file, and returns its size. No queue may have been flushed since the checkpoint was captured.
+func (c *checkpoint) write(files disk.FS, dir string) (size int64, err error) {
+	err = disk.Replace(files, checkpointPath(dir), func(w io.Writer) error {
 		summed := &summingWriter{w: w}
-		if err := encodeCheckpoint(summed, &head, catalog.inOrder()); err != nil {
+		if err := c.encode(summed); err != nil {
 			return err
 		}
 		size = summed.size
 		_, err := w.Write(be.AppendUint32(nil, summed.sum))
 		return err
 	})
-	return head.Offset, size, err
+	return size, err
+}
+
+func (c *checkpoint) encode(w io.Writer) error {
+	if _, err := io.WriteString(w, checkpointMagic); err != nil {
+		return err
+	}
+	encoder := gob.NewEncoder(w)
+	if err := encoder.Encode(&c.checkpointHead); err != nil {
+		return err
+	}
+	for _, t := range c.topics {
+		if err := encoder.Encode(checkpointTopic{t.id, t.spec.name, t.spec.settings, t.spec.queues, c.timerCounts[t.id]}); err != nil {
+			return err
+		}
+		for id, q := range t.queues {
+			if err := encoder.Encode(q.entries.State(t.ends[id])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 type summingWriter struct {
@@ -115,40 +122,17 @@ func (s *summingWriter) Write(b []byte) (int, error) {
 	return s.w.Write(b)
 }
 
-func encodeCheckpoint(w io.Writer, head *checkpointHead, topics []topicCopy) error {
-	if _, err := io.WriteString(w, checkpointMagic); err != nil {
-		return err
-	}
-	encoder := gob.NewEncoder(w)
-	if err := encoder.Encode(head); err != nil {
-		return err
-	}
-	for _, t := range topics {
-		if err := encoder.Encode(checkpointTopic{t.id, t.name, t.spec.settings, len(t.ends), t.timers}); err != nil {
-			return err
-		}
-		for id, end := range t.ends {
-			if err := encoder.Encode(t.Queues()[id].entries.State(end)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-var errCheckpointDamaged = errors.New("the checkpoint fails its checksum")
-
-// readCheckpoint returns the head, and the decoder of what follows it.
-func (s *Store) readCheckpoint() (head checkpointHead, rest *gob.Decoder, err error) {
-	data, err := disk.ReadFile(s.disk, s.checkpointPath(), maxCheckpointSize)
+// readCheckpointHead also returns the decoder of what follows the head.
+func readCheckpointHead(c *core) (head checkpointHead, rest *gob.Decoder, err error) {
+	data, err := disk.ReadFile(c.disk, checkpointPath(c.dir), maxCheckpointSize)
 	if err != nil {
 		return head, nil, err
 	}
-	end := len(data) - 4
-	if end < len(checkpointMagic) || crc32.Checksum(data[:end], castagnoli) != be.Uint32(data[end:]) {
+	body, ok := cutChecksum(data)
+	if !ok || len(body) < len(checkpointMagic) {
 		return head, nil, errCheckpointDamaged
 	}
-	body, ok := bytes.CutPrefix(data[:end], []byte(checkpointMagic))
+	body, ok = bytes.CutPrefix(body, []byte(checkpointMagic))
 	if !ok {
 		return head, nil, errors.New("the checkpoint is of another version")
 	}
@@ -157,48 +141,41 @@ func (s *Store) readCheckpoint() (head checkpointHead, rest *gob.Decoder, err er
 	return head, rest, err
 }
 
-// loadCheckpoint restores the views and returns the log offset to replay from.
-// If it fails, it has restored nothing.
-func (s *Store) loadCheckpoint() (int64, error) {
-	head, decoder, err := s.readCheckpoint()
+// readCheckpoint fails unless the file is sound, and its offset is inside the durable log.
+func readCheckpoint(c *core) (*checkpoint, error) {
+	head, decoder, err := readCheckpointHead(c)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	if head.StoreID != s.log.StoreID() || head.Offset < s.log.Start() || head.Offset > s.log.Witnessed() {
-		return 0, fmt.Errorf("the checkpoint, at log offset %d, is not inside this log", head.Offset)
+	if head.StoreID != c.log.StoreID() || head.Offset < c.log.Start() || head.Offset > c.log.Witnessed() {
+		return nil, fmt.Errorf("the checkpoint, at log offset %d, is not inside this log", head.Offset)
 	}
-	topics, queues := make([]checkpointTopic, head.Topics), make([][]queue.State, head.Topics)
-	for i := range topics {
-		if err := decoder.Decode(&topics[i]); err != nil {
-			return 0, err
+	read := &checkpoint{checkpointHead: head, timerCounts: map[uint32]PendingCount{}}
+	for range head.Topics {
+		var t checkpointTopic
+		if err := decoder.Decode(&t); err != nil {
+			return nil, err
 		}
-		queues[i] = make([]queue.State, topics[i].Queues)
-		for id := range queues[i] {
-			if err := decoder.Decode(&queues[i][id]); err != nil {
-				return 0, err
+		queues := make([]queue.State, t.Queues)
+		for id := range queues {
+			if err := decoder.Decode(&queues[id]); err != nil {
+				return nil, err
 			}
 		}
-	}
-
-	for i, t := range topics {
-		s.putTopic(t.ID, topicSpec{t.Name, t.Queues, t.Settings}, queues[i])
-		s.catalog.countTimers(t.ID, t.Timers)
-	}
-	for _, e := range head.Halves {
-		s.catalog.putHalf(e)
-	}
-	for id, state := range head.State {
-		for key, value := range state {
-			s.catalog.change(id, Change{Key: key, Value: value})
+		read.topics = append(read.topics, topicCopy{id: t.ID, spec: topicSpec{t.Name, t.Queues, t.Settings}, restored: queues})
+		if t.Timers != (PendingCount{}) {
+			read.timerCounts[t.ID] = t.Timers
 		}
 	}
-	s.catalog.lastID, s.views.storeTime, s.views.newest = head.LastTopicID, head.StoreTime, head.Newest
-	s.views.steps.Store(&head.TimeSteps)
-	s.views.heldTime.Store(head.HeldTime)
-	s.views.savedClock = head.Clock
-	s.index.Restore(head.Index)
-	s.agenda.Restore(head.Agenda)
-	s.views.largestHeld = head.LargestHeld
-	s.views.tenures, s.views.committed, s.views.headless = head.Tenures, head.Offset, head.Headless
-	return head.Offset, nil
+	return read, nil
+}
+
+// dropCheckpointBeyond durably removes the checkpoint, unless it is sound and at or below a log offset.
+func dropCheckpointBeyond(c *core, offset int64) error {
+	if head, _, err := readCheckpointHead(c); err != nil || head.Offset > offset {
+		if err := c.disk.RemoveAll(checkpointPath(c.dir)); err != nil {
+			return err
+		}
+	}
+	return c.disk.SyncDir(c.dir)
 }

@@ -1,11 +1,9 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -15,168 +13,162 @@ import (
 )
 
 const (
-	// roundInterval is how often the background goroutines look for work
-	// unasked, and how long they rest after a failure.
-	roundInterval = time.Second
-	// checkpointAge is how long a slowly growing log goes without a small checkpoint.
+	// checkpointAge is how long a slowly growing log goes without a checkpoint, if that is small.
 	checkpointAge = 30 * time.Second
-	// A large one waits a second for each checkpointRate bytes of its size, up to maxCheckpointAge.
+	// A large checkpoint waits a second for each checkpointRate bytes of its size, up to maxCheckpointAge.
 	checkpointRate   = 64 << 10
 	maxCheckpointAge = 10 * time.Minute
-	// checkpointShare keeps checkpoints below this fraction of the bytes written.
+	// checkpointShare keeps checkpoints below one part in this many of the bytes written.
 	checkpointShare = 16
 )
 
-// filer is the state of the goroutine that writes the views' files.
-type filer struct {
-	wake wait.Signal
-	// rounds counts its successful rounds, and fails while they do.
-	rounds wait.Watermark
-	// checkpointDue is the log offset that brings the next checkpoint about.
-	checkpointDue atomic.Int64
-	outOfSpace    atomic.Bool
+// The checkpointer moves the derived structures from memory to files, removes the files
+// that have expired, and writes the checkpoint, which bounds what a restart must replay.
+// If it falls behind, appends wait. If it then fails, they get its error.
+type checkpointer struct {
+	*core
+	derived   *derivedSet
+	damage    *damageTracker
+	agreement *agreement
 
-	checkpointed, checkpointSize int64
-	checkpointTime, witnessTime  time.Time
-	trimmed                      int64
-	problem                      trouble
+	// rounds counts the successful rounds. Waits for it fail while rounds do.
+	rounds     wait.Watermark
+	outOfSpace atomic.Bool
+
+	// The rest belongs to the goroutine that runs the rounds.
+	job *job
+	// lastOffset, lastSize and lastTime describe the last checkpoint.
+	lastOffset, lastSize int64
+	lastTime             time.Time
+	// watermarkTime is when a round last stored the durable watermark.
+	watermarkTime time.Time
+	// trimmed is the log start up to which expired files have been removed.
+	trimmed int64
 }
 
-// A trouble logs when a repeated job starts to fail, and when it works again.
-type trouble struct {
-	logger  *slog.Logger
-	job     string
-	failing bool
+// startFrom takes the log offset of the checkpoint that recovery has restored.
+func (c *checkpointer) startFrom(offset int64) {
+	c.lastOffset = offset
+	c.derived.checkpointDue.Store(offset + c.options.CheckpointBytes)
 }
 
-func (t *trouble) note(err error) {
-	if err != nil && !t.failing {
-		t.logger.Error("cannot "+t.job+"; trying again every second", "error", err)
-	} else if err == nil && t.failing {
-		t.logger.Info("can " + t.job + " again")
-	}
-	t.failing = err != nil
-}
-
-// rest waits for wake or the end of pause, and reports whether the store is still open.
-func (s *Store) rest(wake <-chan struct{}, pause time.Duration) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-wake:
-	case <-timer.C:
-	case <-s.background.Done():
-	}
-	return s.background.Err() == nil
-}
-
-func (s *Store) runFiler() {
-	f := &s.filer
-	f.checkpointTime = time.Now()
-	f.problem = trouble{logger: s.logger, job: "write the queue, index and checkpoint files"}
-	for wake := f.wake; s.rest(wake, roundInterval); {
-		err := s.file(false)
-		if s.background.Err() != nil {
+func (c *checkpointer) run() {
+	c.lastTime = time.Now()
+	for wake := c.derived.wake; c.sleep(wake, roundInterval); {
+		err := c.round(false)
+		if c.background.Err() != nil {
 			return
 		}
-		f.problem.note(err)
-		f.outOfSpace.Store(disk.IsFull(err))
+		c.job.report(err)
+		c.outOfSpace.Store(disk.IsFull(err))
 		if disk.IsFull(err) {
-			err = fmt.Errorf("%w: no room for the queues and the index: %w", segment.ErrFull, err)
+			err = fmt.Errorf("%w: no room for the queues and the index: %w", ErrFull, err)
 		}
-		if f.rounds.Fail(err); err != nil {
+		c.rounds.Fail(err)
+		if err != nil {
 			wake = nil
 		} else {
-			wake = f.wake
-			f.rounds.Advance(f.rounds.Load() + 1)
+			wake = c.derived.wake
+			c.rounds.Advance(c.rounds.Load() + 1)
 		}
 	}
 }
 
-func (s *Store) viewsBehind() bool {
-	return s.queues.Behind() || s.index.Behind() || s.agenda.Behind()
-}
-
-func (s *Store) viewsOverloaded() bool {
-	return s.queues.Overloaded() || s.index.Overloaded() || s.agenda.Overloaded()
-}
-
-// awaitFiler holds an append back while the views take too much memory.
-func (s *Store) awaitFiler(ctx context.Context) error {
-	for s.viewsOverloaded() {
-		next := s.filer.rounds.Load() + 1
-		s.filer.wake.Raise()
-		if err := s.filer.rounds.Wait(ctx, next); err != nil {
+// awaitRoom is the store's backpressure. It holds an append back while the derived structures take too much memory.
+func (c *checkpointer) awaitRoom(ctx context.Context) error {
+	for c.derived.mayBeOverloaded.Load() && c.derived.backlog() == overloaded {
+		next := c.rounds.Load() + 1
+		c.derived.wake.Raise()
+		if err := c.rounds.Wait(ctx, next); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// file is one round of the filer. The last leaves nothing to replay.
-func (s *Store) file(last bool) error {
-	f := &s.filer
-	if start := s.log.Start(); start > f.trimmed {
-		// A failing filer may need the space.
-		if more, err := s.trimViews(start, last || f.problem.failing); err != nil {
+// round does whatever is due. The last round, at Close, leaves nothing to replay.
+func (c *checkpointer) round(last bool) error {
+	if start := c.log.Start(); start > c.trimmed {
+		// If rounds are failing, they may need the space at once.
+		if more, err := c.derived.trim(start, last || c.job.failing); err != nil {
 			return err
 		} else if more {
-			f.wake.Raise()
+			c.derived.wake.Raise()
 		} else {
-			f.trimmed = start
+			c.trimmed = start
 		}
 	}
-	if err := s.spill(); err != nil {
+	if err := c.derived.flush(false); err != nil {
 		return err
 	}
-	// Beyond the manifest's witness, damage wider than a replay searches would pass for the log's end.
-	if durable := s.pipeline.Durable(); durable-s.log.Witnessed() > segment.WidestGap(s.options.SegmentSize) && time.Since(f.witnessTime) >= roundInterval {
-		if err := s.log.Witness(durable); err != nil {
+	if err := c.storeDurableWatermark(); err != nil {
+		return err
+	}
+	if !c.isDue(last) || c.pipeline.Err() != nil || c.replayWouldDoBetter() {
+		return nil
+	}
+	if err := c.checkpoint(last); !errors.Is(err, errNotAgreed) {
+		return err
+	}
+	return nil
+}
+
+// storeDurableWatermark keeps the manifest's watermark near the log's end. Beyond that
+// watermark, damage that is wider than a replay searches would pass for the end of the log.
+func (c *checkpointer) storeDurableWatermark() error {
+	durable := c.pipeline.Durable()
+	if durable-c.log.Witnessed() <= segment.WidestGap(c.options.SegmentSize) || time.Since(c.watermarkTime) < roundInterval {
+		return nil
+	}
+	if err := c.log.Witness(durable); err != nil {
+		return err
+	}
+	c.watermarkTime = time.Now()
+	return nil
+}
+
+func (c *checkpointer) isDue(last bool) bool {
+	// The interval grows with the size, so that a nearly idle store does not write much state again and again.
+	interval := min(max(checkpointAge, time.Duration(c.lastSize/checkpointRate)*time.Second), maxCheckpointAge)
+	applied := c.pipeline.Applied()
+	return last || applied != c.lastOffset && (applied >= c.derived.checkpointDue.Load() || time.Since(c.lastTime) >= interval)
+}
+
+// replayWouldDoBetter is true while the derived structures lack something that a replica
+// has yet to supply or to learn. A checkpoint would make that permanent.
+func (c *checkpointer) replayWouldDoBetter() bool {
+	queues := c.derived.queues
+	return c.hasPeers() && (c.damage.derivedIncomplete.Load() || queues.skipsUnlogged.Load() || queues.lacksEnds())
+}
+
+func (c *checkpointer) checkpoint(last bool) error {
+	// No replay will find the damage below the checkpoint again, so it must be on record first.
+	if c.hasPeers() {
+		if err := c.damage.save(); err != nil {
 			return err
 		}
-		f.witnessTime = time.Now()
 	}
-	applied := s.pipeline.Applied()
-	due := last || applied >= f.checkpointDue.Load() || time.Since(f.checkpointTime) >= checkpointInterval(f.checkpointSize)
-	if !due || applied == f.checkpointed && !last || s.pipeline.Err() != nil {
-		return nil
-	}
-	if may, err := s.mayCheckpoint(); !may || err != nil {
+	if err := c.derived.flush(true); err != nil {
 		return err
 	}
-	if err := s.queues.SpillFew(); err != nil {
+	captured, err := c.derived.capture(last)
+	if err != nil {
 		return err
 	}
-	offset, size, err := s.checkpoint(last)
-	if errors.Is(err, errNotAgreed) {
-		return nil
-	} else if err != nil {
+	// A checkpoint must never be ahead of the committed log.
+	if err := c.agreement.await(captured.Offset); err != nil {
 		return err
 	}
-	f.checkpointed, f.checkpointSize, f.checkpointTime = offset, size, time.Now()
-	f.checkpointDue.Store(offset + max(s.options.CheckpointBytes, checkpointShare*size))
-	return s.agenda.Tidy(s.viewsBehind)
-}
-
-// checkpointInterval keeps a nearly idle store with much state from writing it all out again and again.
-func checkpointInterval(size int64) time.Duration {
-	return min(max(checkpointAge, time.Duration(size/checkpointRate)*time.Second), maxCheckpointAge)
-}
-
-// trimViews takes one step, and reports whether there may be more. It takes them all, without
-// pauses, if atOnce is set or a removal fails: each failed round costs a rest and its spill.
-func (s *Store) trimViews(logStart int64, atOnce bool) (more bool, err error) {
-	hurry := func() bool { return atOnce || s.viewsBehind() }
-	for {
-		more, stepErr := s.queues.Trim(logStart, hurry)
-		err = cmp.Or(err, stepErr)
-		if goOn := atOnce || err != nil; !more || !goOn {
-			return more, errors.Join(err, s.index.Trim(logStart, hurry))
+	if c.log.Witnessed() < captured.Offset {
+		if err := c.log.Witness(captured.Offset); err != nil {
+			return err
 		}
 	}
-}
-
-// spill moves from memory to files what is due.
-func (s *Store) spill() error {
-	return errors.Join(s.queues.Spill(), s.index.Spill(), s.agenda.Spill())
+	size, err := captured.write(c.disk, c.dir)
+	if err != nil {
+		return err
+	}
+	c.lastOffset, c.lastSize, c.lastTime = captured.Offset, size, time.Now()
+	c.derived.checkpointDue.Store(captured.Offset + max(c.options.CheckpointBytes, checkpointShare*size))
+	return c.derived.afterCheckpoint()
 }

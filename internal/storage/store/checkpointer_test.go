@@ -20,14 +20,14 @@ const (
 // expireTogether runs test once the first of many queue files is being removed.
 // Each removal takes removalTime and is counted. From then on, fault decides every call.
 func expireTogether(t *testing.T, fault func(simdisk.Call) error, test func(r *rig, removals *atomic.Int32)) {
-	limits := queue.Limits{FileEntries: 100, SpillSize: queue.EntrySize, Memory: 1 << 20}
+	limits := queue.Limits{FileEntries: 100, FlushSize: queue.EntrySize, Memory: 1 << 20}
 	simulate(t, Options{SegmentSize: 1 << 20, RetentionAge: 10 * time.Second, QueueLimits: limits}, func(r *rig) {
-		wide, err := r.CreateTopic(r.t.Context(), "wide", expiringFiles, nil)
+		wide, err := r.Catalog().CreateTopic(r.t.Context(), "wide", expiringFiles, nil)
 		must(r.t, err)
 		for _, q := range wide.Queues() {
-			ticket, err := q.Submit(r.t.Context(), []record.Message{{Body: []byte("b")}})
+			receipt, err := q.Submit(r.t.Context(), []record.Message{{Body: []byte("b")}})
 			must(r.t, err)
-			must(r.t, r.Await(r.t.Context(), ticket))
+			must(r.t, r.Await(r.t.Context(), receipt))
 		}
 		for range 12 { // into the next segment
 			r.append(0, 100<<10)
@@ -56,17 +56,17 @@ func expireTogether(t *testing.T, fault func(simdisk.Call) error, test func(r *r
 	})
 }
 
-func TestTheFilerSpillsWhileManyQueueFilesAreRemoved(t *testing.T) {
-	var spilled atomic.Bool
+func TestTheCheckpointerFlushesWhileManyQueueFilesAreRemoved(t *testing.T) {
+	var flushed atomic.Bool
 	expireTogether(t, func(c simdisk.Call) error {
 		if strings.Contains(c.Path, "/t/1/") {
-			spilled.Store(true)
+			flushed.Store(true)
 		}
 		return nil
 	}, func(r *rig, removals *atomic.Int32) {
 		r.append(1, 1)
-		if time.Sleep(expiringFiles / 4 * removalTime); !spilled.Load() {
-			r.t.Errorf("no spill after %d removals", removals.Load())
+		if time.Sleep(expiringFiles / 4 * removalTime); !flushed.Load() {
+			r.t.Errorf("no flush after %d removals", removals.Load())
 		}
 		if time.Sleep(expiringFiles * removalTime); removals.Load() != expiringFiles {
 			r.t.Errorf("%d files were removed", removals.Load())
@@ -74,7 +74,7 @@ func TestTheFilerSpillsWhileManyQueueFilesAreRemoved(t *testing.T) {
 	})
 }
 
-func TestAFailingFilerRemovesExpiredFilesAtOnce(t *testing.T) {
+func TestAFailingCheckpointerRemovesExpiredFilesAtOnce(t *testing.T) {
 	for failing, errno := range map[string]error{"/wide/": syscall.EIO, "/t/1": syscall.ENOSPC} {
 		expireTogether(t, func(c simdisk.Call) error {
 			if strings.Contains(c.Path, failing) {

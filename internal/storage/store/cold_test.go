@@ -18,19 +18,19 @@ func (r *rig) backlog(count int) {
 	time.Sleep(time.Second)
 }
 
-func (r *rig) drain(count int64) (took time.Duration, refusals int) {
+func (r *rig) drain(count int64) (took time.Duration, rejections int) {
 	began := time.Now()
 	var out Records
 	defer out.Release()
 	for next := int64(0); next < count; next += int64(len(out.List)) {
 		if err := r.topic.Queues()[0].Read(r.t.Context(), next, ReadLimits{Count: 8}, nil, &out); errors.Is(err, segment.ErrColdLimit) {
-			refusals++
+			rejections++
 			time.Sleep(time.Second)
 		} else {
 			must(r.t, err)
 		}
 	}
-	return time.Since(began), refusals
+	return time.Since(began), rejections
 }
 
 // The clock is the simulation's, so these times are exact.
@@ -39,8 +39,8 @@ func TestABacklogIsReadAtTheColdRate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, Options{SegmentSize: segmentSize, ColdReadRate: 1 << 20}, func(r *rig) {
 				r.backlog(512)
-				if took, refusals := r.drain(512); took < 3*time.Second || took > 5*time.Second || refusals > 0 {
-					r.t.Errorf("4 MiB at 1 MiB/s took %v, with %d refusals", took, refusals)
+				if took, rejections := r.drain(512); took < 3*time.Second || took > 5*time.Second || rejections > 0 {
+					r.t.Errorf("4 MiB at 1 MiB/s took %v, with %d rejections", took, rejections)
 				}
 				r.append(0, 100)
 				began := time.Now()
@@ -54,11 +54,11 @@ func TestABacklogIsReadAtTheColdRate(t *testing.T) {
 	}
 }
 
-func TestAReaderIsRefusedRatherThanHeldForLong(t *testing.T) {
+func TestAReaderIsRejectedRatherThanHeldForLong(t *testing.T) {
 	simulate(t, Options{SegmentSize: 256 << 10, ColdReadRate: 16 << 10}, func(r *rig) {
 		r.backlog(64)
-		if took, refusals := r.drain(64); refusals == 0 || took < 15*time.Second {
-			r.t.Errorf("512 KiB at 16 KiB/s took %v, with %d refusals", took, refusals)
+		if took, rejections := r.drain(64); rejections == 0 || took < 15*time.Second {
+			r.t.Errorf("512 KiB at 16 KiB/s took %v, with %d rejections", took, rejections)
 		}
 	})
 }

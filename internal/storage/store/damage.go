@@ -13,198 +13,178 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// A store with replicas tracks each damaged range until it is mended or expires.
-// A message in it counts as lost only once every replica has said that it has no
-// sound copy. Until then a reader gets ErrMending instead of being moved past it.
-
 const (
-	// maxFlaws bounds the list. Further damage widens its last entry.
-	maxFlaws = 4096
-	// mendWait is how long a read waits for the mender, inside a client's timeout.
-	mendWait = 2500 * time.Millisecond
-	// heldTimeout is how long timers, transactions and retention wait for a replica that does not answer.
-	heldTimeout = 10 * time.Minute
-	// noTimeout is for consumers, who wait until it answers or is retired.
+	// maxDamagedRanges bounds the list. Further damage widens its last entry.
+	maxDamagedRanges = 4096
+	// repairWait is how long a read waits for the Repairer, well inside a client's timeout.
+	repairWait = 2500 * time.Millisecond
+	// backgroundTimeout is how long timers, transactions and retention wait for a replica that does not respond.
+	backgroundTimeout = 10 * time.Minute
+	// noTimeout is for consumers, who wait until the replica responds or is retired.
 	noTimeout = time.Duration(1<<63 - 1)
+
+	// A range that could not be repaired is requested again after a pause, which doubles up to one of the two limits.
+	minBackoff        = 250 * time.Millisecond
+	maxWaitingBackoff = 2 * time.Second
+	maxLostBackoff    = 10 * time.Minute
 )
 
-// ErrMending means that a read has met damage of which a replica may have a sound copy.
-var ErrMending = errors.New("the log is damaged here, and is being mended")
-
-// errMended has a read start again.
-var errMended = fmt.Errorf("%w: try again", ErrMending)
-
-type flawState int
+// A repairState says what the replicas have said of a damaged range. It is saved as a number.
+type repairState int
 
 const (
-	// untried has yet to be asked for, or could not be written.
-	untried flawState = iota
-	// waiting is held by no replica that has answered, but one has not.
+	// untried has yet to be requested, or could not be written.
+	untried repairState = iota
+	// waiting means that no replica which responded has it, but one has not responded.
 	waiting
-	// lost is held by no replica. It is still asked for now and then.
+	// lost means that no replica has it. It is still requested now and then.
 	lost
 )
 
-// A flaw is a damaged range of the log. Its exported fields are saved.
-type flaw struct {
+// A damagedRange is a range of the log that awaits repair. Its exported fields are saved.
+type damagedRange struct {
 	segment.Range
-	// Anchor may be a stamp, from which a scan can tell the range's padding from its damage.
+	// Anchor may be a batch header, from which a scan can tell the range's padding from its damage.
 	Anchor int64
-	// InViews says that views were made without what the range held.
-	InViews bool
-	State   flawState
+	// InDerived says that derived structures were built without what the range held.
+	InDerived bool `json:"InViews"`
+	State     repairState
 
-	// place is where it lies, which the log can tell only until it expires.
-	place segment.Damage
-	// holes are what is left of it.
+	// position is its file and offset, which the log can tell only until it expires.
+	position segment.Damage
+	// holes are the parts of it that are still damaged.
 	holes          []segment.Range
 	found, retryAt time.Time
 	backoff        time.Duration
-	// absent is the error of a replica that did not answer.
-	absent error
+	// unreachable is the error of a replica that did not respond.
+	unreachable error
 }
 
-func (f *flaw) covers(r segment.Range) bool {
-	return slices.ContainsFunc(f.holes, func(h segment.Range) bool { return h.From <= r.From && r.To <= h.To })
+func (d *damagedRange) covers(r segment.Range) bool {
+	return slices.ContainsFunc(d.holes, func(h segment.Range) bool { return h.From <= r.From && r.To <= h.To })
 }
 
-type flawList struct {
-	wake wait.Signal
-	// changes counts the mender's results.
-	changes wait.Watermark
-	// viewsInDoubt is set while the views may lack what a replica has, or has given.
-	viewsInDoubt atomic.Bool
-	// stale is closed when the store must be opened again to make them anew.
-	stale     chan struct{}
-	staleOnce sync.Once
-
-	mu    sync.Mutex
-	flaws []*flaw
-	saved damageFile
-	dirty bool
-	// saveMu orders the writes of the file.
-	saveMu wait.SlowLock
-}
-
-// changed needs the lock.
-func (l *flawList) changed() {
-	l.dirty = true
-	l.viewsInDoubt.Store(l.saved.StaleFrom != nil || slices.ContainsFunc(l.flaws, func(f *flaw) bool { return f.InViews && f.State != lost }))
-}
-
-// A source is what has met damage.
-type source int
-
-const (
-	// byRead knows that a frame begins at the range.
-	byRead source = iota
-	byScan
-	// byViews is a scan that makes views.
-	byViews
-)
-
-// noteDamage reports a damaged range, and has it mended if there are replicas.
-func (s *Store) noteDamage(r segment.Range, by source) {
-	s.reportDamage(s.log.Locate(r.From, r.To-r.From))
-	if s.options.Peers == nil {
-		return
-	}
-	l := &s.flaws
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if i := slices.IndexFunc(l.flaws, func(f *flaw) bool { return f.covers(r) }); i >= 0 {
-		if f := l.flaws[i]; by == byViews && !f.InViews {
-			f.InViews = true
-			l.changed()
-		}
-		return
-	}
-	f := &flaw{Range: r, Anchor: r.From, InViews: by == byViews, found: time.Now()}
-	if n := len(l.flaws); n == maxFlaws {
-		last := l.flaws[n-1]
-		f.Range = segment.Range{From: min(r.From, last.From), To: max(r.To, last.To)}
-		f.Anchor, f.InViews, l.flaws = min(r.From, last.Anchor), f.InViews || last.InViews, l.flaws[:n-1]
-	} else if n > 0 && by != byRead {
-		// The damage before it may have taken the stamp of its batch.
-		if last := l.flaws[n-1]; last.To <= r.From && r.From-last.To < segment.MaxBatchSize {
-			f.Anchor = max(last.From, s.log.Start())
-		}
-	}
-	f.holes, f.place = []segment.Range{f.Range}, s.log.Locate(f.From, f.To-f.From)
-	l.flaws = append(l.flaws, f)
-	l.changed()
-	l.wake.Raise()
-}
-
-// verdictOn returns errMended, nil if the range is lost, or else why it is neither yet.
-func (l *flawList) verdictOn(r segment.Range, timeout time.Duration) (asking bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := slices.IndexFunc(l.flaws, func(f *flaw) bool { return f.covers(r) })
-	if i < 0 {
-		return false, errMended
-	}
-	return l.flaws[i].State == untried, l.flaws[i].pending(timeout)
-}
-
-func (f *flaw) pending(timeout time.Duration) error {
+// readError is what a read of the range gets. It is nil once the range counts as lost.
+func (d *damagedRange) readError(timeout time.Duration) error {
 	switch {
-	case f.State == lost || time.Since(f.found) > timeout:
+	case d.State == lost || time.Since(d.found) > timeout:
 		return nil
-	case f.absent != nil:
-		return fmt.Errorf("%w: %w", ErrMending, f.absent)
+	case d.unreachable != nil:
+		return fmt.Errorf("%w: %w", ErrMending, d.unreachable)
 	}
 	return ErrMending
 }
 
-// awaitMend is verdictOn for a range that was noted. It waits a while for the mender's first try.
-func (s *Store) awaitMend(ctx context.Context, r segment.Range, timeout time.Duration) error {
-	if s.options.Peers == nil {
+// damageTracker is told of all damage that is found in the log. In a store with replicas it
+// keeps each damaged range until that is repaired or expires. A message in the range counts as
+// lost only once every replica has said that it has no sound copy. Until then a reader gets
+// ErrRepairing instead of being moved past it.
+type damageTracker struct {
+	*core
+	files    *SideFiles
+	reported damageLog
+
+	// wake wakes the Repairer, and attempts counts that one's results.
+	wake     wait.Signal
+	attempts wait.Watermark
+	// derivedIncomplete is set while the derived structures may lack what a replica has, or has supplied.
+	derivedIncomplete atomic.Bool
+
+	mu     sync.Mutex
+	ranges []*damagedRange
+	saved  damageFile
+	dirty  bool
+	// saveMu orders the writes of the file.
+	saveMu wait.SlowLock
+}
+
+func newDamageTracker(c *core, files *SideFiles) *damageTracker {
+	return &damageTracker{core: c, files: files, reported: damageLog{core: c}, wake: wait.NewSignal()}
+}
+
+// changed needs the lock.
+func (t *damageTracker) changed() {
+	t.dirty = true
+	t.derivedIncomplete.Store(t.saved.StaleFrom != nil || slices.ContainsFunc(t.ranges, func(d *damagedRange) bool { return d.InDerived && d.State != lost }))
+}
+
+// A finder is what has met damage.
+type finder int
+
+const (
+	// byRead knows that a frame begins at the range.
+	byRead finder = iota
+	byScan
+	// byReplay is a scan that builds derived structures, which now lack what the range held.
+	byReplay
+)
+
+// report logs and counts a damaged range.
+func (t *damageTracker) report(r segment.Range) { t.reported.add(t.log.Locate(r.From, r.To-r.From)) }
+
+// add reports a damaged range, and has it repaired if there are replicas.
+func (t *damageTracker) add(r segment.Range, by finder) {
+	t.report(r)
+	if !t.hasPeers() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.covering(r); known != nil {
+		if by == byReplay && !known.InDerived {
+			known.InDerived = true
+			t.changed()
+		}
+		return
+	}
+	d := &damagedRange{Range: r, Anchor: r.From, InDerived: by == byReplay}
+	if n := len(t.ranges); n == maxDamagedRanges {
+		last := t.ranges[n-1]
+		d.Range = segment.Range{From: min(r.From, last.From), To: max(r.To, last.To)}
+		d.Anchor, d.InDerived, t.ranges = min(r.From, last.Anchor), d.InDerived || last.InDerived, t.ranges[:n-1]
+	} else if n > 0 && by != byRead {
+		// The damage before this range may have taken the header of its batch.
+		if last := t.ranges[n-1]; last.To <= r.From && r.From-last.To < segment.MaxBatchSize {
+			d.Anchor = max(last.From, t.log.Start())
+		}
+	}
+	t.track(d)
+	t.changed()
+	t.wake.Raise()
+}
+
+// track and covering need the lock.
+func (t *damageTracker) track(d *damagedRange) {
+	d.holes, d.position, d.found = []segment.Range{d.Range}, t.log.Locate(d.From, d.To-d.From), time.Now()
+	t.ranges = append(t.ranges, d)
+}
+
+func (t *damageTracker) covering(r segment.Range) *damagedRange {
+	if i := slices.IndexFunc(t.ranges, func(d *damagedRange) bool { return d.covers(r) }); i >= 0 {
+		return t.ranges[i]
+	}
+	return nil
+}
+
+// status returns errRepaired for a range that was added and is sound again, nil if it is lost, or else why it is neither yet.
+func (t *damageTracker) status(r segment.Range, timeout time.Duration) (isUntried bool, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d := t.covering(r)
+	if d == nil {
+		return false, errRepaired
+	}
+	return d.State == untried, d.readError(timeout)
+}
+
+// awaitRepair waits a while for the Repairer's first try at ranges that were added. It returns
+// nil if all of them are lost, errRepaired if the others are sound again, or else why one is neither yet.
+func (t *damageTracker) awaitRepair(ctx context.Context, timeout time.Duration, ranges ...segment.Range) (outcome error) {
+	if !t.hasPeers() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, mendWait)
-	defer cancel()
-	for {
-		seen := s.flaws.changes.Load()
-		asking, err := s.flaws.verdictOn(r, timeout)
-		if !asking || err == nil || s.flaws.changes.Wait(ctx, seen+1) != nil {
-			return err
-		}
-	}
-}
-
-func rangeOf(slot *segment.Slot) segment.Range {
-	return segment.Range{From: slot.Offset, To: slot.Offset + int64(slot.Size)}
-}
-
-// fetchMended is fetch for slots that are known to be frames. Those that it leaves nil are lost, or have expired.
-func (s *Store) fetchMended(out *Records, timeout time.Duration) (err error) {
-	for range maxAttempts {
-		if err = s.fetch(out); err != nil || s.options.Peers == nil {
-			return err
-		}
-		if err = s.mendSlots(s.background, out.slots, timeout); !errors.Is(err, errMended) {
-			return err
-		}
-		for i := range out.slots {
-			out.slots[i].Frame = nil
-		}
-	}
-	return err
-}
-
-// mendSlots returns nil if all the slots without a frame are lost.
-func (s *Store) mendSlots(ctx context.Context, slots []segment.Slot, timeout time.Duration) error {
-	var damaged []segment.Range
-	for i := range slots {
-		if slot := &slots[i]; slot.Frame == nil && slot.Offset >= s.log.Start() {
-			damaged = append(damaged, rangeOf(slot))
-			s.noteDamage(rangeOf(slot), byRead)
-		}
-	}
-	var outcome error
-	for _, r := range damaged {
-		if err := s.awaitMend(ctx, r, timeout); errors.Is(err, errMended) {
+	for _, r := range ranges {
+		if err := t.awaitFirstTry(ctx, r, timeout); errors.Is(err, errRepaired) {
 			outcome = err
 		} else if err != nil {
 			return err
@@ -213,40 +193,110 @@ func (s *Store) mendSlots(ctx context.Context, slots []segment.Slot, timeout tim
 	return outcome
 }
 
-// doubtOfViews is ErrMending while the views may lack messages that a replica has.
-func (s *Store) doubtOfViews(timeout time.Duration) error {
-	l := &s.flaws
-	if !l.viewsInDoubt.Load() {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range l.flaws {
-		if err := f.pending(timeout); f.InViews && err != nil {
+func (t *damageTracker) awaitFirstTry(ctx context.Context, r segment.Range, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, repairWait)
+	defer cancel()
+	for {
+		seen := t.attempts.Load()
+		isUntried, err := t.status(r, timeout)
+		if !isUntried || err == nil || t.attempts.Wait(ctx, seen+1) != nil {
 			return err
 		}
 	}
-	if l.saved.StaleFrom != nil {
+}
+
+// checkDerived returns ErrRepairing while the derived structures may lack messages that a replica has.
+func (t *damageTracker) checkDerived(timeout time.Duration) error {
+	if !t.derivedIncomplete.Load() {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.ranges {
+		if err := d.readError(timeout); d.InDerived && err != nil {
+			return err
+		}
+	}
+	if t.saved.StaleFrom != nil {
 		return ErrMending
 	}
 	return nil
 }
 
-// NeedsMending reports whether the store has damage that a replica has, or has yet to be asked for.
-func (s *Store) NeedsMending() bool {
-	l := &s.flaws
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.saved.StaleFrom != nil || slices.ContainsFunc(l.flaws, func(f *flaw) bool { return f.State == untried })
+// hasState reports whether any range is in a state.
+func (t *damageTracker) hasState(state repairState) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.ranges, func(d *damagedRange) bool { return d.State == state })
 }
 
-// AwaitsReplica reports whether the store has damage that only a replica which does not answer could mend.
-func (s *Store) AwaitsReplica() bool {
-	l := &s.flaws
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.flaws, func(f *flaw) bool { return f.State == waiting })
+func (t *damageTracker) isInDerived(d *damagedRange) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return d.InDerived
 }
 
-// Stale is closed once damage has been mended that the views were made without. The next Open makes them anew.
-func (s *Store) Stale() <-chan struct{} { return s.flaws.stale }
+// due lists the ranges whose backoff has ended.
+func (t *damageTracker) due() (due []*damagedRange) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.ranges {
+		if !time.Now().Before(d.retryAt) {
+			due = append(due, d)
+		}
+	}
+	return due
+}
+
+func (t *damageTracker) resetBackoffs() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.ranges {
+		d.retryAt, d.backoff = time.Time{}, 0
+	}
+	t.wake.Raise()
+}
+
+// recordAttempt takes the result of one try at a range: the holes that are left, the error
+// of a replica that did not respond, and the error of this node's own disk.
+func (t *damageTracker) recordAttempt(d *damagedRange, holes []segment.Range, unreachable, failure error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	was, limit := d.State, maxWaitingBackoff
+	switch {
+	case failure != nil:
+		if was != lost {
+			d.State = untried
+		}
+	case len(holes) == 0:
+		t.ranges = slices.DeleteFunc(t.ranges, func(other *damagedRange) bool { return other == d })
+		t.reported.forget(d.position)
+		t.changed()
+		return
+	case unreachable != nil && was != lost:
+		d.State, d.holes, d.unreachable = waiting, holes, unreachable
+	default:
+		d.State, d.holes, limit = lost, holes, maxLostBackoff
+	}
+	d.backoff = min(max(2*d.backoff, minBackoff), limit)
+	d.retryAt = time.Now().Add(d.backoff)
+	if d.State == was {
+		return
+	}
+	t.changed()
+	logger := t.logger.With("file", d.position.File, "offset", d.position.Position, "bytes", lengthOf(holes))
+	switch d.State {
+	case waiting:
+		logger.Error("damaged data cannot be mended yet", "cause", unreachable)
+	case lost:
+		logger.Error("no replica has a sound copy of damaged data; it is stepped over")
+	case untried:
+	}
+}
+
+func lengthOf(ranges []segment.Range) (size int64) {
+	for _, r := range ranges {
+		size += r.To - r.From
+	}
+	return size
+}

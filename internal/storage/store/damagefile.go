@@ -1,171 +1,153 @@
 package store
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io/fs"
-	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/segment"
 )
 
-const (
-	damageFileName = "damage"
-	maxNoteSize    = 4 << 20
-)
+const damageFileName = "damage"
 
-var errNoteDamaged = errors.New("the file fails its checksum")
-
-// ReadNote returns a small file that WriteNote has put beside the log.
-func (s *Store) ReadNote(name string) ([]byte, error) {
-	path := filepath.Join(s.dir, name)
-	data, err := disk.ReadFile(s.disk, path, maxNoteSize)
-	if err != nil {
-		return nil, err
-	}
-	end := len(data) - 4
-	if end < 0 || crc32.Checksum(data[:end], castagnoli) != be.Uint32(data[end:]) {
-		return nil, fmt.Errorf("%s: %w", path, errNoteDamaged)
-	}
-	return data[:end], nil
-}
-
-// WriteNote durably replaces such a file. Calls for one name must not overlap.
-func (s *Store) WriteNote(name string, data []byte) error {
-	if err := s.enter(); err != nil {
-		return err
-	}
-	defer s.leave()
-	return s.writeNote(name, data)
-}
-
-// RemoveNote durably removes one.
-func (s *Store) RemoveNote(name string) error {
-	return errors.Join(s.disk.RemoveAll(filepath.Join(s.dir, name)), s.disk.SyncDir(s.dir))
-}
-
-func (s *Store) writeNote(name string, data []byte) error {
-	return disk.ReplaceWith(s.disk, filepath.Join(s.dir, name), be.AppendUint32(slices.Clip(data), crc32.Checksum(data, castagnoli)))
-}
-
-// A damageFile is what a store remembers of damage from one Open to the next.
+// A damageFile is what a store remembers of damage from one Open to the next. It is a side file in JSON.
 type damageFile struct {
 	Incarnation uint64
-	Flaws       []flaw
-	// StaleFrom, if set, is the log offset from which the views lack what has been mended.
+	Ranges      []damagedRange `json:"Flaws"`
+	// StaleFrom, if set, is the log offset from which on the derived structures lack what has been repaired.
 	StaleFrom *int64
-	// Tenures began in ranges that the leader could not give.
-	Tenures []Tenure
-	// Scrubbed is how far the scrub's pass has come.
+	// Epochs began in ranges that the leader could not send.
+	Epochs []Epoch `json:"Tenures"`
+	// Scrubbed is how far the scrubber's pass has come.
 	Scrubbed int64
 }
 
-func (s *Store) loadDamageFile() error {
-	data, err := s.ReadNote(damageFileName)
+// load runs before any other goroutine uses the tracker, as do dropStaleCheckpoint, resume and addEpochs.
+func (t *damageTracker) load() error {
+	data, err := t.files.Read(damageFileName)
 	var saved damageFile
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-	case errors.Is(err, errNoteDamaged) || err == nil && json.Unmarshal(data, &saved) != nil:
-		saved = damageFile{Incarnation: s.log.Incarnation(), StaleFrom: new(int64)} // a replay of all finds the flaws again
+	case errors.Is(err, errSideFileDamaged) || err == nil && json.Unmarshal(data, &saved) != nil:
+		saved = damageFile{Incarnation: t.log.Incarnation(), StaleFrom: new(int64)} // a replay of the whole log finds the ranges again
 	case err != nil:
 		return err
 	}
-	if saved.Incarnation != s.log.Incarnation() {
-		saved = damageFile{Incarnation: s.log.Incarnation()}
+	if saved.Incarnation != t.log.Incarnation() {
+		saved = damageFile{Incarnation: t.log.Incarnation()}
 	}
-	s.flaws.saved = saved
+	t.saved = saved
 	return nil
 }
 
-// dropStaleCheckpoint removes a checkpoint that was made without what has been mended since.
-func (s *Store) dropStaleCheckpoint() error {
-	l := &s.flaws
-	if l.saved.StaleFrom == nil {
+// dropStaleCheckpoint removes a checkpoint that was made without what has been repaired since.
+func (t *damageTracker) dropStaleCheckpoint() error {
+	if t.saved.StaleFrom == nil {
 		return nil
 	}
-	if head, _, err := s.readCheckpoint(); err != nil || head.Offset > *l.saved.StaleFrom {
-		if err := errors.Join(s.disk.RemoveAll(s.checkpointPath()), s.disk.SyncDir(s.dir)); err != nil {
-			return err
-		}
+	if err := dropCheckpointBeyond(t.core, *t.saved.StaleFrom); err != nil {
+		return err
 	}
-	l.saved.StaleFrom, l.dirty = nil, true
-	return s.saveDamageFile()
+	t.saved.StaleFrom, t.dirty = nil, true
+	return t.save()
 }
 
-// resumeFlaws follows the replay of a range, and takes up again the damage that was known before it.
-func (s *Store) resumeFlaws(replayed segment.Range) error {
-	l := &s.flaws
-	before := l.saved
-	l.saved.Tenures = slices.DeleteFunc(slices.Clone(before.Tenures), func(t Tenure) bool { return t.Start >= replayed.To })
-	s.views.insertTenures(l.saved.Tenures)
+// resume follows the replay of a range, and tracks again the damage that was known before that range.
+func (t *damageTracker) resume(replayed segment.Range) error {
+	before := t.saved
+	t.saved.Epochs = slices.DeleteFunc(slices.Clone(before.Epochs), func(e Epoch) bool { return e.Start >= replayed.To })
 	if before.Scrubbed > replayed.To {
-		l.saved.Scrubbed = 0
+		t.saved.Scrubbed = 0
 	}
-	if s.options.Peers == nil {
+	if !t.hasPeers() {
 		return nil
 	}
-	l.saved.Flaws = nil
-	for _, f := range before.Flaws {
-		if i := slices.IndexFunc(l.flaws, func(found *flaw) bool { return found.Range == f.Range }); i >= 0 && f.State == lost {
-			l.flaws[i].State = lost
+	t.saved.Ranges = nil
+	for _, d := range before.Ranges {
+		if i := slices.IndexFunc(t.ranges, func(found *damagedRange) bool { return found.Range == d.Range }); i >= 0 && d.State == lost {
+			t.ranges[i].State = lost
 		}
-		if f.To = min(f.To, replayed.From); f.From < f.To && f.To > s.log.Start() && len(l.flaws) < maxFlaws {
-			if f.State != lost {
-				f.State = untried
+		d.To = min(d.To, replayed.From)
+		if d.From < d.To && d.To > t.log.Start() && len(t.ranges) < maxDamagedRanges {
+			if d.State != lost {
+				d.State = untried
 			}
-			f.holes, f.place, f.found = []segment.Range{f.Range}, s.log.Locate(f.From, f.To-f.From), time.Now()
-			l.flaws = append(l.flaws, &f)
-			s.reportDamage(f.place)
+			t.track(&d)
+			t.reported.add(d.position)
 		}
 	}
-	if len(before.Flaws)+len(before.Tenures)+len(l.flaws) == 0 && before.Scrubbed == l.saved.Scrubbed {
+	if len(before.Ranges)+len(before.Epochs)+len(t.ranges) == 0 && before.Scrubbed == t.saved.Scrubbed {
 		return nil
 	}
-	l.changed()
-	// The log may grow again over offsets of which the file still speaks.
-	return s.saveDamageFile()
+	t.changed()
+	// The file must be right at once, because the log may grow again over offsets that it still names.
+	return t.save()
 }
 
-func (v *views) insertTenures(tenures []Tenure) {
-	for _, t := range tenures {
-		if i := slices.IndexFunc(v.tenures, func(known Tenure) bool { return known.ID == t.ID }); i >= 0 {
-			v.tenures[i].Start = min(v.tenures[i].Start, t.Start)
-		} else {
-			v.tenures = append(v.tenures, t)
-		}
+// addEpochs durably notes epochs that began inside a hole.
+func (t *damageTracker) addEpochs(epochs []Epoch) error {
+	if err := t.load(); err != nil {
+		return err
 	}
-	slices.SortStableFunc(v.tenures, func(a, b Tenure) int { return cmp.Compare(a.Start, b.Start) })
+	all := slices.Concat(t.saved.Epochs, epochs)
+	t.saved.Epochs, t.dirty = all[max(len(all)-maxEpochs, 0):], true
+	return t.save()
 }
 
-// saveDamageFile writes the file if anything has changed.
-func (s *Store) saveDamageFile() error {
-	l := &s.flaws
-	l.saveMu.Lock()
-	defer l.saveMu.Unlock()
-	l.mu.Lock()
-	file, dirty := l.saved, l.dirty
-	for _, f := range l.flaws {
-		file.Flaws = append(slices.Clip(file.Flaws), *f)
+// markStale durably notes that the derived structures lack what the log has from an offset on.
+func (t *damageTracker) markStale(offset int64) error {
+	t.mu.Lock()
+	if t.saved.StaleFrom == nil || offset < *t.saved.StaleFrom {
+		t.saved.StaleFrom = &offset
+		t.changed()
 	}
-	l.dirty = false
-	l.mu.Unlock()
+	t.mu.Unlock()
+	return t.save()
+}
+
+func (t *damageTracker) isStale() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.saved.StaleFrom != nil
+}
+
+func (t *damageTracker) scrubbed() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.saved.Scrubbed
+}
+
+func (t *damageTracker) saveScrubbed(offset int64) error {
+	t.mu.Lock()
+	t.saved.Scrubbed, t.dirty = offset, true
+	t.mu.Unlock()
+	return t.save()
+}
+
+// save writes the file if anything has changed.
+func (t *damageTracker) save() error {
+	t.saveMu.Lock()
+	defer t.saveMu.Unlock()
+	t.mu.Lock()
+	file, dirty := t.saved, t.dirty
+	file.Ranges = slices.Clip(file.Ranges)
+	for _, d := range t.ranges {
+		file.Ranges = append(file.Ranges, *d)
+	}
+	t.dirty = false
+	t.mu.Unlock()
 	if !dirty {
 		return nil
 	}
 	data, err := json.Marshal(file)
 	if err == nil {
-		err = s.writeNote(damageFileName, data)
+		err = t.files.write(damageFileName, data)
 	}
 	if err != nil {
-		l.mu.Lock()
-		l.dirty = true
-		l.mu.Unlock()
+		t.mu.Lock()
+		t.dirty = true
+		t.mu.Unlock()
 	}
 	return err
 }

@@ -1,244 +1,354 @@
 package store
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"slices"
+	"io/fs"
 	"sync/atomic"
-	"time"
 
-	"github.com/uringmq/uringmq/index"
-	"github.com/uringmq/uringmq/internal/storage/clock"
+	"golang.org/x/sys/cpu"
+
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
 )
 
-// views applies frames to the catalog, the queues, the index and the agenda. It is the
-// pipeline's flush.Sink, and touches only memory.
-type views struct {
-	store *Store
-	// headless is set while rebuilding from, or following, a log whose start has
-	// expired. A queue then begins wherever it is first seen.
-	headless  bool
-	losses    []loss
-	lastTopic *Topic
+// A derived structure is built by applying the log's frames in order, and can be rebuilt
+// the same way. To add one, implement this interface, list the structure in newDerivedSet,
+// and give it a field in checkpointHead. One that has no files embeds memoryOnly.
+type derived interface {
+	// The first three methods run on the goroutine that applies the log. They touch only memory.
+
+	// kinds lists the kinds of frame that apply wants.
+	kinds() []segment.Kind
+	// apply fails only for a frame that this build cannot understand.
+	apply(f *frame) error
+	// dropTopic forgets a topic that has been deleted. It runs under the catalog's lock.
+	dropTopic(t *Topic)
+
+	// checkpoint runs while no frame is applied, so it must be quick. It may return the
+	// slow part of its work, which completes c and makes the files that c names durable.
+	checkpoint(c *checkpoint) (finish func() error)
+	// restore starts an empty structure from a checkpoint. It touches no file.
+	restore(c *checkpoint)
+
+	// backlog says how much is waiting for flush. Any goroutine may call it.
+	backlog() backlog
+	// flush moves what is due from memory to files.
+	flush(beforeCheckpoint bool) error
+	// afterCheckpoint removes the files that only the previous checkpoint needed.
+	afterCheckpoint(hurry func() bool) error
+	// trim removes some of the files that cover only the log below logStart, and reports whether there may be more.
+	trim(logStart int64, hurry func() bool) (more bool, err error)
+	// reconcile follows restore, and removes the files that the checkpoint does not know.
+	// It may return a function that rebuilds the missing ones once the log has been replayed.
+	reconcile() (rebuildMissing func() error, err error)
+	// verify reads all files, except those of the deleted topics, and lists the damaged ones.
+	verify(deleted map[uint32]bool) ([]segment.Damage, error)
+}
+
+// memoryOnly has the methods that do nothing for a structure that lives in memory and in the checkpoint.
+type memoryOnly struct{}
+
+func (memoryOnly) backlog() backlog                                 { return upToDate }
+func (memoryOnly) flush(bool) error                                 { return nil }
+func (memoryOnly) afterCheckpoint(func() bool) error                { return nil }
+func (memoryOnly) trim(int64, func() bool) (bool, error)            { return false, nil }
+func (memoryOnly) reconcile() (func() error, error)                 { return nil, nil }
+func (memoryOnly) verify(map[uint32]bool) ([]segment.Damage, error) { return nil, nil }
+
+// A backlog says how far the checkpointer lags behind the appends.
+type backlog int
+
+const (
+	upToDate backlog = iota
+	// behind makes the checkpointer remove files without pauses.
+	behind
+	// overloaded is the store's backpressure: appends wait.
+	overloaded
+)
+
+func backlogOf(isBehind, isOverloaded bool) backlog {
+	switch {
+	case isOverloaded:
+		return overloaded
+	case isBehind:
+		return behind
+	}
+	return upToDate
+}
+
+// A frame is a frame of the log, with the fields that several structures need decoded once.
+type frame struct {
+	segment.Frame
+	offset int64
+	// The rest is valid only for the kinds that have a record.
+	record    record.Record
 	storeTime int64
-	steps     atomic.Pointer[[]timeStep]
-	// heldTime is the latest store time of a held message that may be pending.
-	heldTime atomic.Int64
-	// savedClock is the checkpoint's, or nil.
-	savedClock *clock.State
-	// newest holds the last store time in each segment that has messages.
-	newest     []segmentTime
-	segmentEnd int64
-	messages   atomic.Int64
-
-	// largestHeld bounds the frames of the held messages that are pending.
-	largestHeld int
-
-	tenures []Tenure
-	// committed is the highest offset that a stamp or a checkpoint says so of.
-	committed int64
-
-	unstaged []*Queue
-	staged   []stagedEnd
-	awaited  bool
+	// labels are those by which the record is filtered and indexed.
+	labels record.Labels
 }
 
-type segmentTime struct {
-	Start, StoreTime int64
-	// Elapsed is a reading of the clock from after that message was written, once Dated is set.
-	Elapsed time.Duration
-	Dated   bool
+func (f *frame) decode(offset int64, raw segment.Frame) {
+	f.Frame, f.offset = raw, offset
+	switch raw.Kind() {
+	case kindMessage:
+		f.record = record.Record(raw.Payload())
+		f.labels = f.record.Properties().Labels()
+	case kindTimer:
+		f.record, _ = splitPending(raw)
+		f.labels = f.record.Properties().Labels()
+	case kindHalf:
+		// A half message is indexed only by its unique key, where it was first stored, for a repeated send to find.
+		f.record, _ = splitPending(raw)
+		f.labels = record.Labels{}
+		if !isRelocated(raw) {
+			f.labels.UniqueKey = f.record.Properties().Get(record.PropertyUniqueKey)
+		}
+	default:
+		return
+	}
+	f.storeTime = f.record.StoreTime()
 }
 
-type stagedEnd struct {
-	queue     *Queue
-	end       int64
-	logOffset int64
+// derivedSet is all the derived structures of a store. It is the pipeline's flush.Sink.
+type derivedSet struct {
+	*core
+	catalog *catalogTable
+	queues  *queueTable
+	keys    *keyIndex
+	times   *timeline
+	pending *pendingTable
+	timers  *timerTable
+	halves  *halfTable
+	epochs  *epochList
+	// all has the order in which they see a frame and are restored. byKind is the same, for each kind of frame.
+	all    []derived
+	byKind [][]derived
+
+	// wake wakes the checkpointer, and checkpointDue is the log offset from which on a batch does so.
+	wake          wait.Signal
+	checkpointDue atomic.Int64
+	// mayBeOverloaded is whether backlog was overloaded after the last batch. Every append reads it.
+	mayBeOverloaded atomic.Bool
+
+	// The padding keeps what the writer changes for every frame out of the cache line that appends read.
+	_        cpu.CacheLinePad
+	current  frame
+	messages atomic.Int64
 }
 
-func (v *views) Apply(frames []byte, offset int64) (awaited bool) {
-	v.awaited = false
+func newDerivedSet(s *Store) *derivedSet {
+	d := &derivedSet{core: s.core, wake: wait.NewSignal()}
+	set := queue.NewSet(d.disk, d.dir, d.options.QueueLimits, d.wake)
+	d.catalog = newCatalogTable(s, set, d.dropTopic)
+	d.queues = &queueTable{core: d.core, damage: s.damage, catalog: d.catalog, set: set}
+	d.keys = newKeyIndex(d.core, s.damage, d.wake)
+	d.times = &timeline{core: d.core, clock: s.clock}
+	d.timers = newTimerTable(d.core, s.damage, d.catalog, d.wake)
+	d.halves = newHalfTable()
+	d.pending = &pendingTable{core: d.core, queues: d.queues, timers: d.timers, halves: d.halves}
+	d.epochs = &epochList{log: d.log}
+	d.all = []derived{d.catalog, d.queues, d.keys, d.times, d.pending, d.timers, d.halves, d.epochs}
+
+	d.byKind = make([][]derived, kindCount)
+	for _, structure := range d.all {
+		for _, kind := range structure.kinds() {
+			d.byKind[kind] = append(d.byKind[kind], structure)
+		}
+	}
+	return d
+}
+
+// apply is the one path by which a frame reaches the structures, whether it was just written or is replayed.
+func (d *derivedSet) apply(offset int64, raw segment.Frame) error {
+	kind := raw.Kind()
+	if int(kind) >= len(d.byKind) || d.byKind[kind] == nil {
+		return incompatible(kind, offset, errUnknownKind)
+	}
+	d.current.decode(offset, raw)
+	for _, structure := range d.byKind[kind] {
+		if err := structure.apply(&d.current); err != nil {
+			return incompatible(kind, offset, err)
+		}
+	}
+	return nil
+}
+
+func incompatible(kind segment.Kind, offset int64, cause error) error {
+	return fmt.Errorf("%w: the frame of kind %d at log offset %d: %w", segment.ErrIncompatible, kind, offset, cause)
+}
+
+// Apply takes a batch that has been written, and reports whether a reader is waiting for any of it.
+func (d *derivedSet) Apply(frames []byte, offset int64) (awaited bool) {
+	d.queues.awaited = false
 	messages := 0
 	for at, f := range segment.Frames(frames, offset) {
-		if err := v.apply(at, f); err != nil {
+		if err := d.apply(at, f); err != nil {
 			panic(err) // this process made the frame
 		}
 		if f.Kind() == kindMessage {
 			messages++
 		}
 	}
-	v.messages.Add(int64(messages))
-	v.holdBack()
-	if filer := &v.store.filer; offset >= filer.checkpointDue.Load() {
-		filer.wake.Raise()
+	d.messages.Add(int64(messages))
+	d.afterBatch()
+	if offset >= d.checkpointDue.Load() {
+		d.wake.Raise()
 	}
-	return v.awaited
+	return d.queues.awaited
 }
 
-func (v *views) Stage(logOffset int64) {
-	for _, q := range v.unstaged {
-		q.unstaged = false
-		v.staged = append(v.staged, stagedEnd{q, q.applied, logOffset})
+// afterBatch tells appends and the log what follows from the structures' sizes.
+func (d *derivedSet) afterBatch() {
+	if now := d.backlog() == overloaded; now != d.mayBeOverloaded.Load() {
+		d.mayBeOverloaded.Store(now)
 	}
-	clear(v.unstaged)
-	v.unstaged = v.unstaged[:0]
+	// A snapshot must be written, and a segment's pending messages relocated, before that segment
+	// can expire. The log keeps room prepared for both, so that retention can free even a full disk.
+	pending := d.timers.total.Bytes + d.halves.bytes
+	d.log.HoldBack(d.catalog.snapshotSize() + min(pending, d.options.SegmentSize)*9/8)
 }
 
-func (v *views) Publish(logOffset int64) {
-	n := 0
-	for ; n < len(v.staged) && v.staged[n].logOffset <= logOffset; n++ {
-		v.staged[n].queue.visible.Advance(v.staged[n].end)
+// Stage notes the queues' ends as of a log offset.
+func (d *derivedSet) Stage(logOffset int64) { d.queues.stage(logOffset) }
+
+// Publish shows readers the ends that were staged at or below a log offset.
+func (d *derivedSet) Publish(logOffset int64) { d.queues.publish(logOffset) }
+
+func (d *derivedSet) dropTopic(t *Topic) {
+	for _, structure := range d.all {
+		structure.dropTopic(t)
 	}
-	v.staged = slices.Delete(v.staged, 0, n)
 }
 
-// finishReplay opens the queues at the ends that the log gave them. A gated
-// store must not be read until all of that is committed.
-func (v *views) finishReplay() {
-	v.headless = v.headless && v.store.options.Follows
-	// A follower takes its queues' offsets from its leader, so it must skip none itself.
-	if s := v.store; !s.options.Follows && v.guardOffsets() {
-		s.filer.checkpointDue.Store(0)
-		if s.options.Peers != nil {
-			s.keeper.guardUnlogged.Store(true)
-			s.RequestSnapshot()
+// capture describes all structures at one log offset, and makes the files that it names durable.
+func (d *derivedSet) capture(last bool) (*checkpoint, error) {
+	c := &checkpoint{checkpointHead: checkpointHead{StoreID: d.log.StoreID()}, last: last}
+	var finishes []func() error
+	d.pipeline.Frozen(func(applied int64) {
+		c.Offset = applied
+		for _, structure := range d.all {
+			finishes = append(finishes, structure.checkpoint(c))
 		}
-	}
-	v.holdBack()
-	v.Stage(0)
-	v.Publish(0)
-	for _, t := range v.store.Topics() {
-		for _, q := range t.Queues() {
-			q.next, q.recovered = q.applied, q.applied
-			q.visible.Advance(q.applied)
+	})
+	return c, runAll(finishes)
+}
+
+// runAll calls the functions that are not nil, until one fails.
+func runAll(steps []func() error) error {
+	for _, step := range steps {
+		if step == nil {
+			continue
 		}
-	}
-}
-
-func (v *views) apply(offset int64, f segment.Frame) error {
-	switch f.Kind() {
-	case kindMessage:
-		v.applyMessage(offset, f)
-	case kindTimer, kindHalf:
-		v.applyHeld(offset, f)
-	case segment.KindStamp:
-		v.applyStamp(offset, f)
-	default:
-		if err := v.applyControl(offset, f); err != nil {
-			return fmt.Errorf("%w: the frame of kind %d at log offset %d: %w", segment.ErrIncompatible, f.Kind(), offset, err)
-		}
-	}
-	return nil
-}
-
-// queueOf returns the queue of a frame's record.
-func (v *views) queueOf(f segment.Frame, r record.Record) *Queue {
-	t := v.lastTopic
-	if t == nil || t.id != f.Topic() {
-		if t = v.store.topicByID(f.Topic()); t == nil {
-			// The topic's own frame has expired, and a snapshot further on repeats it.
-			t = v.store.putTopic(f.Topic(), topicSpec{name: string(r.Topic())}, nil)
-		}
-		v.lastTopic = t
-	}
-	return v.queue(t, int(r.QueueID()))
-}
-
-func (v *views) applyMessage(offset int64, f segment.Frame) {
-	r := record.Record(f.Payload())
-	q := v.queueOf(f, r)
-	labels := r.Properties().Labels()
-	entry := entryOf(r, &labels)
-	if v.skipTo(q, r.QueueOffset(), entry.LogOffset); r.QueueOffset() == q.applied {
-		q.entries.Append(entry)
-		q.applied, q.hasEntries = q.applied+1, true
-	}
-	if !q.unstaged {
-		q.unstaged, v.unstaged = true, append(v.unstaged, q)
-	}
-	v.awaited = v.awaited || q.parked.Load() > 0
-	v.store.index.Add(q.topic.id, &labels, locationOf(f), r.StoreTime())
-	if v.noteStoreTime(offset, r.StoreTime()); r.Settles() != 0 {
-		v.endHalf(r.Settles())
-	}
-}
-
-func locationOf(f segment.Frame) index.Location {
-	return index.Location{LogOffset: record.Record(f.Payload()).LogOffset(), Size: len(f.Payload())}
-}
-
-func entryOf(r record.Record, labels *record.Labels) queue.Entry {
-	return queue.Entry{LogOffset: r.LogOffset(), Size: int32(len(r)), TagCode: record.TagCode(labels.Tag)}
-}
-
-// queue adds queues to a topic whose frame about them was not seen.
-func (v *views) queue(t *Topic, id int) *Queue {
-	if id >= len(t.Queues()) {
-		v.store.putTopic(t.id, topicSpec{t.name, id + 1, t.Settings()}, nil)
-	}
-	return t.Queues()[id]
-}
-
-func (v *views) applyControl(offset int64, f segment.Frame) error {
-	c, payload := &v.store.catalog, f.Payload()
-	switch f.Kind() {
-	case kindTopic:
-		spec, err := parseTopic(payload)
-		if err != nil {
+		if err := step(); err != nil {
 			return err
 		}
-		known := 0
-		if t := v.store.topicByID(f.Topic()); t != nil {
-			known = len(t.Queues())
-		}
-		for _, q := range v.store.putTopic(f.Topic(), spec, nil).Queues()[known:] {
-			q.vouchedAt = offset
-		}
-	case kindTopicDeleted:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.remove(f.Topic())
-	case kindState:
-		for len(payload) > 0 {
-			change, rest, err := parseChange(payload)
-			if err != nil {
-				return err
-			}
-			c.change(f.Topic(), change)
-			payload = rest
-		}
-	case kindQueueEnds:
-		if len(payload)%queueEndSize != 0 {
-			return errShortPayload
-		}
-		if t := v.store.topicByID(f.Topic()); t != nil {
-			for b := range slices.Chunk(payload, queueEndSize) {
-				id, next := parseQueueEnd(b)
-				if id >= MaxTopicQueues {
-					return errBeyondLimits
-				}
-				v.skipTo(v.queue(t, id), next, offset)
-			}
-		}
-	case kindCounters:
-		if len(payload) < countersSize {
-			return errShortPayload
-		}
-		lastID, storeTime := parseCounters(payload)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.lastID, v.storeTime = max(c.lastID, lastID), max(v.storeTime, storeTime)
-	case kindSweep:
-		return v.applySweep(payload)
-	case kindRollback:
-		if len(payload) < rollbackSize {
-			return errShortPayload
-		}
-		v.endHalf(int64(be.Uint64(payload)))
-	default:
-		return errUnknownKind
 	}
 	return nil
+}
+
+// restore loads the checkpoint and returns the log offset to replay from. If it fails, it has restored nothing.
+func (d *derivedSet) restore() (int64, error) {
+	c, err := readCheckpoint(d.core)
+	if err != nil {
+		return 0, err
+	}
+	for _, structure := range d.all {
+		structure.restore(c)
+	}
+	return c.Offset, nil
+}
+
+func (d *derivedSet) backlog() (worst backlog) {
+	for _, structure := range d.all {
+		worst = max(worst, structure.backlog())
+	}
+	return worst
+}
+
+func (d *derivedSet) isBehind() bool { return d.backlog() >= behind }
+
+func (d *derivedSet) flush(beforeCheckpoint bool) (err error) {
+	for _, structure := range d.all {
+		err = errors.Join(err, structure.flush(beforeCheckpoint))
+	}
+	return err
+}
+
+func (d *derivedSet) afterCheckpoint() (err error) {
+	for _, structure := range d.all {
+		err = errors.Join(err, structure.afterCheckpoint(d.isBehind))
+	}
+	return err
+}
+
+// trim takes one step, and reports whether there may be more. It takes all steps, without pauses, if
+// atOnce is set. It also does so if a removal fails, since each failed round costs a second without a flush.
+func (d *derivedSet) trim(logStart int64, atOnce bool) (more bool, err error) {
+	hurry := func() bool { return atOnce || d.isBehind() }
+	for {
+		more = false
+		for _, structure := range d.all {
+			hasMore, trimErr := structure.trim(logStart, hurry)
+			more, err = more || hasMore, cmp.Or(err, trimErr)
+		}
+		if !more || !atOnce && err == nil {
+			return more, err
+		}
+	}
+}
+
+// reconcile also removes the files that have expired since the checkpoint.
+func (d *derivedSet) reconcile() (rebuildMissing func() error, err error) {
+	_, err = d.trim(d.log.Start(), true)
+	var rebuilds []func() error
+	for _, structure := range d.all {
+		rebuild, reconcileErr := structure.reconcile()
+		rebuilds, err = append(rebuilds, rebuild), errors.Join(err, reconcileErr)
+	}
+	return func() error { return runAll(rebuilds) }, err
+}
+
+// verify restores the checkpoint, and lists the damage in it and in the files that it names.
+func (d *derivedSet) verify(deleted map[uint32]bool) (damage []segment.Damage, err error) {
+	// It is no fault if there is no checkpoint to use: the store crashed young, or retention has overtaken it.
+	if _, err := d.restore(); errors.Is(err, errCheckpointDamaged) {
+		return []segment.Damage{{File: checkpointPath(d.dir)}}, nil
+	} else if _, failedRead := errors.AsType[*fs.PathError](err); failedRead && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, structure := range d.all {
+		found, err := structure.verify(deleted)
+		if err != nil {
+			return nil, err
+		}
+		damage = append(damage, found...)
+	}
+	return damage, d.background.Err()
+}
+
+// scanRecords reads the log to rebuild a derived file. It visits the frames that
+// have not expired, and whose records have log offsets in [first, last].
+func scanRecords(c *core, damage *damageTracker, first, last int64, visit func(*frame) error) error {
+	from := first - segment.FrameHeaderSize
+	var f frame
+	for {
+		err := c.log.Scan(c.background, max(from, c.log.Start()), last, visitor{
+			frame: func(offset int64, raw segment.Frame) error {
+				if !hasRecord(raw.Kind()) {
+					return nil
+				}
+				from = offset + int64(len(raw))
+				f.decode(offset, raw)
+				return visit(&f)
+			},
+			damage: func(r segment.Range, _ []byte) { damage.add(r, byReplay) },
+		})
+		if !errors.Is(err, segment.ErrExpired) {
+			return err
+		}
+	}
 }

@@ -47,7 +47,7 @@ func appendToNothing(b *testing.B, size, producers int) {
 	must(b, err)
 	s, err := Open(dir, Options{Disk: device, RetentionSize: 3 * DefaultSegmentSize})
 	must(b, err)
-	t, err := s.CreateTopic(b.Context(), "t", 8, nil)
+	t, err := s.Catalog().CreateTopic(b.Context(), "t", 8, nil)
 	must(b, err)
 	b.SetBytes(int64(size))
 	b.ResetTimer()
@@ -55,10 +55,10 @@ func appendToNothing(b *testing.B, size, producers int) {
 	for range producers {
 		sending.Go(func() {
 			properties := record.AppendProperty(record.AppendLabels(nil, "TagA", nil), record.PropertyUniqueKey, "7F00000100002A9F0000000000000000")
-			drafts := []record.Message{{Body: make([]byte, size), Properties: properties}}
+			messages := []record.Message{{Body: make([]byte, size), Properties: properties}}
 			for n := range b.N / producers {
 				properties[len(properties)-2], properties[len(properties)-3] = 'A'+byte(n%26), 'A'+byte(n/26%26)
-				if _, err := t.Queues()[n%8].Submit(b.Context(), drafts); err != nil {
+				if _, err := t.Queues()[n%8].Submit(b.Context(), messages); err != nil {
 					b.Error(err)
 					return
 				}

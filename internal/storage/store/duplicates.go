@@ -11,7 +11,7 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// An Original is what the first send of a message was told.
+// An Original is the response that the first send of a message got.
 type Original struct {
 	Receipt
 	QueueID   int
@@ -32,10 +32,10 @@ const SentFlags = record.FlagCompressed | record.FlagMultipleTags | record.FlagC
 
 // isRepeatOf compares all that a producer decides, except what its retry changes: the time and the connection.
 // The key alone is not enough: Apache's Go client repeats its keys after 65,536 messages in a second.
-func (s *Send) isRepeatOf(d *record.Message, r record.Record, kind segment.Kind) bool {
+func (s *Send) isRepeatOf(m *record.Message, r record.Record, kind segment.Kind) bool {
 	return r.Settles() == 0 && s.IsHalf == (kind == kindHalf) && (!s.Ordered || int(r.QueueID()) == s.Queue.id) &&
-		r.Flag() == d.Flag && (r.SysFlag()^d.SysFlag)&SentFlags == 0 && r.Reconsumed() == d.Reconsumed &&
-		bytes.Equal(r.Body(), d.Body) && r.Properties().Same(d.Properties, record.PropertyProducerID)
+		r.Flag() == m.Flag && (r.SysFlag()^m.SysFlag)&SentFlags == 0 && r.Reconsumed() == m.Reconsumed &&
+		bytes.Equal(r.Body(), m.Body) && r.Properties().Same(m.Properties, record.PropertyProducerID)
 }
 
 // Original finds the newest send, stored at or after since, of the same message as the one at an index.
@@ -44,9 +44,9 @@ func (s *Send) isRepeatOf(d *record.Message, r record.Record, kind segment.Kind)
 func (s *Send) Original(ctx context.Context, index int, since int64) (o Original, found bool, err error) {
 	var out Records
 	defer out.Release()
-	t, d := s.Queue.topic, &s.Drafts[index]
-	uniqueKey := d.Properties.Get(record.PropertyUniqueKey)
-	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool { return s.isRepeatOf(d, r, kind) })
+	t, m := s.Queue.topic, &s.Drafts[index]
+	uniqueKey := m.Properties.Get(record.PropertyUniqueKey)
+	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool { return s.isRepeatOf(m, r, kind) })
 	if err != nil || len(out.List) == 0 {
 		return o, false, err
 	}
@@ -60,11 +60,11 @@ var ErrOtherMessage = errors.New("another message is at the log offset")
 func (s *Send) OriginalAt(ctx context.Context, index int, since, logOffset int64) (o Original, found bool, err error) {
 	var out Records
 	defer out.Release()
-	t, d := s.Queue.topic, &s.Drafts[index]
+	t, m := s.Queue.topic, &s.Drafts[index]
 	same := false
-	err = t.store.readAt(ctx, logOffset, &out, func(slot *segment.Slot, topic uint32) record.Record {
-		r := anyRecordOf(slot, topic)
-		same = r != nil && topic == t.id && s.isRepeatOf(d, r, slot.Frame.Kind())
+	err = t.store.reader.readAt(ctx, logOffset, &out, func(slot *segment.Slot, topic uint32) record.Record {
+		r := recordIn(slot, topic)
+		same = r != nil && topic == t.id && s.isRepeatOf(m, r, slot.Frame.Kind())
 		return r
 	})
 	switch {
@@ -77,7 +77,7 @@ func (s *Send) OriginalAt(ctx context.Context, index int, since, logOffset int64
 	case out.List[0].StoreTime() < since:
 		return o, false, nil
 	}
-	return s.stillCounts(ctx, d.Properties.Get(record.PropertyUniqueKey), since, &out)
+	return s.stillCounts(ctx, m.Properties.Get(record.PropertyUniqueKey), since, &out)
 }
 
 // SendsWithKey visits, newest first, the sends with a unique key that were stored at or after since, and beyond a log offset.
@@ -100,13 +100,13 @@ func (s *Send) stillCounts(ctx context.Context, uniqueKey []byte, since int64, o
 		return o, true, nil
 	}
 	// An application may send the same message again after a rollback, and commit that.
-	found, err = t.store.isUndecided(ctx, o.LogOffset)
+	found, err = t.store.transactions.isUndecided(ctx, o.LogOffset)
 	if err == nil && !found {
 		err = t.Settlement(ctx, o.LogOffset, uniqueKey, since, out)
 		found = len(out.List) > 0
 	}
 	if err == nil && !found {
-		found, err = t.store.awaitsRedrive(ctx, o.LogOffset, uniqueKey)
+		found, err = t.store.transactions.awaitsRedrive(ctx, o.LogOffset, uniqueKey)
 	}
 	return o, found, err
 }
@@ -116,35 +116,14 @@ func (t *Topic) Settlement(ctx context.Context, handle int64, uniqueKey []byte, 
 	return t.lookUp(ctx, uniqueKey, since, out, func(r record.Record, _ segment.Kind) bool { return r.Settles() == handle })
 }
 
-// lookUp reads the newest record with the unique key that is wanted, held or not.
+// lookUp reads the newest record with the unique key that is wanted, pending or not.
 func (t *Topic) lookUp(ctx context.Context, uniqueKey []byte, since int64, out *Records, wanted func(record.Record, segment.Kind) bool) error {
 	query := KeyQuery{Key: string(uniqueKey), From: since, To: math.MaxInt64, ReadLimits: ReadLimits{Count: 1}}
-	return t.query(ctx, query, out, func(slot *segment.Slot) record.Record {
-		r := anyRecordOf(slot, t.id)
-		if r == nil || isCarried(slot.Frame) || !bytes.Equal(r.Properties().Get(record.PropertyUniqueKey), uniqueKey) || !wanted(r, slot.Frame.Kind()) {
+	return t.query(ctx, query, out, func(slot *segment.Slot, topic uint32) record.Record {
+		r := recordIn(slot, topic)
+		if r == nil || isRelocated(slot.Frame) || !bytes.Equal(r.Properties().Get(record.PropertyUniqueKey), uniqueKey) || !wanted(r, slot.Frame.Kind()) {
 			return nil
 		}
 		return r
 	})
-}
-
-// isUndecided returns false only once the index shows the outcome.
-func (s *Store) isUndecided(ctx context.Context, handle int64) (undecided bool, err error) {
-	err = s.withLock(ctx, &s.halvesMu, func() error {
-		h, _ := s.findHalf(handle)
-		undecided = h != nil && !h.settled
-		return nil
-	})
-	if err == nil && !undecided {
-		err = s.Sync(ctx)
-	}
-	return undecided, err
-}
-
-// KeyHash is the hash by which the index knows a key of the topic. Only its low half is stored.
-func (t *Topic) KeyHash(key []byte) uint64 { return t.store.index.Hash(t.id, key) }
-
-// KeyHashesSince visits the low half of the hash of every key that was stored at or after a time.
-func (s *Store) KeyHashesSince(since int64, visit func(hash uint32)) error {
-	return s.withIndex(func() error { return s.index.Hashes(since, s.log.Start(), visit) })
 }

@@ -45,7 +45,7 @@ func (r *rig) open(options Options) {
 	options.Disk, options.Clock, options.BufferSize = r.process.Disk(), r.host, 1
 	r.Store, err = Open("/", options)
 	must(r.t, err)
-	r.topic, err = r.CreateTopic(r.t.Context(), "t", 3, nil)
+	r.topic, err = r.Catalog().CreateTopic(r.t.Context(), "t", 3, nil)
 	must(r.t, err)
 }
 
@@ -55,21 +55,21 @@ func (r *rig) kill() {
 }
 
 func (r *rig) tryAppend(queue, size int) (Receipt, error) {
-	ticket, err := r.topic.Queues()[queue].Submit(r.t.Context(), []record.Message{{Body: []byte(strings.Repeat("b", size))}})
+	receipt, err := r.topic.Queues()[queue].Submit(r.t.Context(), []record.Message{{Body: []byte(strings.Repeat("b", size))}})
 	if err == nil {
-		err = r.Await(r.t.Context(), ticket)
+		err = r.Await(r.t.Context(), receipt)
 	}
-	return ticket, err
+	return receipt, err
 }
 
 func (r *rig) append(queue, size int) Receipt {
 	r.t.Helper()
-	ticket, err := r.tryAppend(queue, size)
+	receipt, err := r.tryAppend(queue, size)
 	must(r.t, err)
-	return ticket
+	return receipt
 }
 
-// crashAndZero kills the store once it is idle, zeroes a stretch of its log, and opens it again.
+// crashAndZero kills the store once it is idle, zeroes a range of its log, and opens it again.
 func (r *rig) crashAndZero(logOffset int64, size int) {
 	time.Sleep(2 * time.Second)
 	at := r.log.Locate(logOffset, 0)
@@ -97,7 +97,7 @@ func TestDamageToAQueuesNewestMessagesNeverFreesTheirOffsets(t *testing.T) {
 				r.append(2, 116)
 				var last Receipt
 				for range 10 {
-					last = r.append(0, 116) // 300 bytes with its stamp
+					last = r.append(0, 116) // 300 bytes with its batch header
 				}
 				r.append(1, 2000)
 				r.append(1, 2000)
@@ -135,7 +135,7 @@ func TestDamageWiderThanAReplaySearchesIsNotTheLogsEnd(t *testing.T) {
 // growState makes a snapshot take about two segments.
 func (r *rig) growState() {
 	for i := range 4000 {
-		_, err := r.ChangeState(r.t.Context(), r.topic, Change{Key: fmt.Sprintf("%030d", i), Value: "1"})
+		_, err := r.Catalog().ChangeState(r.t.Context(), r.topic, Change{Key: fmt.Sprintf("%030d", i), Value: "1"})
 		must(r.t, err)
 	}
 }
@@ -163,7 +163,7 @@ func TestAnIdleStoreStopsWritingSnapshots(t *testing.T) {
 		r.growState()
 		time.Sleep(time.Minute)
 		before := r.Stats().LogEnd
-		if time.Sleep(time.Minute); r.Stats().LogEnd != before || len(r.State(r.topic)) != 4000 {
+		if time.Sleep(time.Minute); r.Stats().LogEnd != before || len(r.Catalog().State(r.topic)) != 4000 {
 			r.t.Errorf("the log grew from %d to %d", before, r.Stats().LogEnd)
 		}
 	})
@@ -172,9 +172,9 @@ func TestAnIdleStoreStopsWritingSnapshots(t *testing.T) {
 func TestRolloverOutlastsAShortageOfDescriptors(t *testing.T) {
 	simulate(t, Options{SegmentSize: 64 << 10}, func(r *rig) {
 		synctest.Wait()
-		var refusals atomic.Int32
+		var rejections atomic.Int32
 		r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
-			if c.Op == "open" && strings.HasSuffix(c.Path, "65536") && refusals.Add(1) < 100 {
+			if c.Op == "open" && strings.HasSuffix(c.Path, "65536") && rejections.Add(1) < 100 {
 				return syscall.EMFILE
 			}
 			return nil
@@ -182,7 +182,7 @@ func TestRolloverOutlastsAShortageOfDescriptors(t *testing.T) {
 		for range 20 {
 			r.append(0, 5000)
 		}
-		if refusals.Load() < 100 {
+		if rejections.Load() < 100 {
 			r.t.Error("the log did not roll over")
 		}
 	})

@@ -11,7 +11,7 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// CheckDir refuses a directory that must not be opened as a store, before anything in it is touched.
+// CheckDir rejects a directory that must not be opened as a store, before anything in it is touched.
 func CheckDir(dir string) error {
 	if job, err := os.ReadFile(filepath.Join(dir, unfinishedName)); err == nil {
 		return fmt.Errorf("%w: it holds the start of %s, which is still running or was interrupted: let it finish, or run it again", segment.ErrIncompatible, describeJob(job))

@@ -12,7 +12,7 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// The kinds of frame, after the stamp. docs/formats.md gives their payloads.
+// The kinds of frame, after the batch header. docs/formats.md gives their payloads.
 const (
 	kindMessage segment.Kind = 2 + iota
 	kindTopic
@@ -22,8 +22,10 @@ const (
 	kindCounters
 	kindTimer
 	kindHalf
-	kindSweep
+	kindDelivered
 	kindRollback
+	// kindCount is beyond all kinds.
+	kindCount
 )
 
 var be = binary.BigEndian
@@ -34,7 +36,7 @@ var (
 	errUnknownKind  = errors.New("this build does not know that kind")
 )
 
-// A control is a frame other than a message, before it has a place in the log.
+// A control is a frame other than a message, before it has a position in the log.
 type control struct {
 	kind    segment.Kind
 	topic   uint32
@@ -43,7 +45,35 @@ type control struct {
 
 func (c *control) size() int { return segment.FrameHeaderSize + len(c.payload) }
 
-// hasRecord is true of the frames whose payloads start with a record.
+// encode fills the space for the frame, which is at a log offset.
+func (c *control) encode(f segment.Frame, offset int64, secrets segment.Secrets) {
+	copy(f.Payload(), c.payload)
+	secrets.Seal(f, offset, c.kind, c.topic)
+}
+
+// maxControlPayload is where a list is cut into another frame. With one more
+// item, it still fits in the smallest segment's batch.
+const maxControlPayload = 8 << 10
+
+// extend adds an item to the last of frames, or to a new one.
+func extend(frames []control, kind segment.Kind, topic uint32, appendItem func([]byte) []byte) []control {
+	last := len(frames) - 1
+	if last < 0 || frames[last].kind != kind || frames[last].topic != topic || len(frames[last].payload) >= maxControlPayload {
+		frames, last = append(frames, control{kind: kind, topic: topic}), last+1
+	}
+	frames[last].payload = appendItem(frames[last].payload)
+	return frames
+}
+
+// frameOverhead is what a frame that has a record adds to the record's size.
+func frameOverhead(kind segment.Kind) int {
+	if kind == kindMessage {
+		return segment.FrameHeaderSize
+	}
+	return segment.FrameHeaderSize + trailerSize
+}
+
+// hasRecord is true for the frames whose payloads start with a record.
 func hasRecord(kind segment.Kind) bool {
 	return kind == kindMessage || kind == kindTimer || kind == kindHalf
 }
@@ -90,6 +120,13 @@ func (c Change) appendTo(b []byte) []byte {
 	return append(append(be.AppendUint16(b, uint16(len(c.Value))), c.Key...), c.Value...)
 }
 
+func stateFrames(topic uint32, changes []Change) (frames []control) {
+	for _, c := range changes {
+		frames = extend(frames, kindState, topic, c.appendTo)
+	}
+	return frames
+}
+
 func parseChange(b []byte) (c Change, rest []byte, err error) {
 	if len(b) < changeHeaderSize {
 		return c, nil, errShortPayload
@@ -120,51 +157,71 @@ func countersFrame(lastTopicID uint32, storeTime int64) control {
 	return control{kind: kindCounters, payload: be.AppendUint64(be.AppendUint32(nil, lastTopicID), uint64(storeTime))}
 }
 
-func parseCounters(b []byte) (lastTopicID uint32, storeTime int64) {
-	return be.Uint32(b), int64(be.Uint64(b[4:]))
+func parseCounters(b []byte) (lastTopicID uint32, storeTime int64, err error) {
+	if len(b) < countersSize {
+		return 0, 0, errShortPayload
+	}
+	return be.Uint32(b), int64(be.Uint64(b[4:])), nil
 }
 
 const (
-	holdSize     = 16
-	sweepSize    = 24
-	endedSize    = 12
-	rollbackSize = 8
+	trailerSize        = 16
+	watermarkSize      = 24
+	deliveredCountSize = 12
+	rollbackSize       = 8
 )
 
-// A hold follows the record of a timer or a half message.
-type hold struct{ handle, due int64 }
+// A trailer follows the record of a timer or a half message.
+type trailer struct{ handle, due int64 }
 
-func (h hold) appendTo(b []byte) []byte {
-	return be.AppendUint64(be.AppendUint64(b, uint64(h.handle)), uint64(h.due))
+func (t trailer) appendTo(b []byte) []byte {
+	return be.AppendUint64(be.AppendUint64(b, uint64(t.handle)), uint64(t.due))
 }
 
-func splitHeld(f segment.Frame) (record.Record, hold) {
-	end := len(f) - holdSize
-	return record.Record(f[segment.FrameHeaderSize:end:end]), hold{int64(be.Uint64(f[end:])), int64(be.Uint64(f[end+8:]))}
+func splitPending(f segment.Frame) (record.Record, trailer) {
+	end := len(f) - trailerSize
+	return record.Record(f[segment.FrameHeaderSize:end:end]), trailer{int64(be.Uint64(f[end:])), int64(be.Uint64(f[end+8:]))}
 }
 
-// sweepFrame also counts, by topic, the timers that end for good.
-func sweepFrame(s timerindex.Sweep, ended []timerindex.Entry) control {
-	b := be.AppendUint64(be.AppendUint64(be.AppendUint64(nil, uint64(s.Below)), uint64(s.Through.Due)), uint64(s.Through.Handle))
-	byTopic := map[uint32]Held{}
-	for _, e := range ended {
-		byTopic[e.Topic] = Held{byTopic[e.Topic].Count + 1, byTopic[e.Topic].Bytes + frameBytes(e)}
+// isRelocated is true for the copy of a pending message, whose handle is no longer its log offset.
+func isRelocated(f segment.Frame) bool {
+	if f.Kind() == kindMessage {
+		return false
+	}
+	r, t := splitPending(f)
+	return t.handle != r.LogOffset()
+}
+
+func pendingEntry(f segment.Frame) timerindex.Entry {
+	r, t := splitPending(f)
+	return timerindex.Entry{Key: timerindex.Key{Due: t.due, Handle: t.handle}, LogOffset: r.LogOffset(), Size: int32(len(f.Payload())), Topic: f.Topic()}
+}
+
+func frameBytes(e timerindex.Entry) int64 { return segment.FrameHeaderSize + int64(e.Size) }
+
+// deliveredFrame holds a delivered watermark. It also counts, by topic, the timers that end for good and are not just relocated.
+func deliveredFrame(w timerindex.Watermark, delivered []timerindex.Entry) control {
+	b := be.AppendUint64(be.AppendUint64(be.AppendUint64(nil, uint64(w.Below)), uint64(w.Through.Due)), uint64(w.Through.Handle))
+	byTopic := map[uint32]PendingCount{}
+	for _, e := range delivered {
+		byTopic[e.Topic] = byTopic[e.Topic].plus(PendingCount{1, frameBytes(e)})
 	}
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
 		b = be.AppendUint32(be.AppendUint32(be.AppendUint32(b, topic), uint32(byTopic[topic].Count)), uint32(byTopic[topic].Bytes))
 	}
-	return control{kind: kindSweep, payload: b}
+	return control{kind: kindDelivered, payload: b}
 }
 
-func parseSweep(b []byte) (s timerindex.Sweep, ended map[uint32]Held, err error) {
-	if len(b) < sweepSize || (len(b)-sweepSize)%endedSize != 0 {
-		return s, nil, errShortPayload
+func parseDelivered(b []byte) (w timerindex.Watermark, delivered map[uint32]PendingCount, err error) {
+	if len(b) < watermarkSize || (len(b)-watermarkSize)%deliveredCountSize != 0 {
+		return w, nil, errShortPayload
 	}
-	ended = map[uint32]Held{}
-	for item := range slices.Chunk(b[sweepSize:], endedSize) {
-		ended[be.Uint32(item)] = Held{int64(be.Uint32(item[4:])), int64(be.Uint32(item[8:]))}
+	delivered = map[uint32]PendingCount{}
+	for item := range slices.Chunk(b[watermarkSize:], deliveredCountSize) {
+		delivered[be.Uint32(item)] = PendingCount{int64(be.Uint32(item[4:])), int64(be.Uint32(item[8:]))}
 	}
-	return timerindex.Sweep{Below: int64(be.Uint64(b)), Through: timerindex.Key{Due: int64(be.Uint64(b[8:])), Handle: int64(be.Uint64(b[16:]))}}, ended, nil
+	w.Below, w.Through = int64(be.Uint64(b)), timerindex.Key{Due: int64(be.Uint64(b[8:])), Handle: int64(be.Uint64(b[16:]))}
+	return w, delivered, nil
 }
 
 func rollbackFrame(handle int64) control {

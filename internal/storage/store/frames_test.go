@@ -10,8 +10,8 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// FuzzControlFrames gives any payload a frame's place in a replay. It must be
-// applied or refused, and a snapshot of what was applied must say the same again.
+// FuzzControlFrames replays any payload as a frame. It must be
+// applied or rejected, and a snapshot of what was applied must say the same again.
 func FuzzControlFrames(f *testing.F) {
 	for _, c := range []control{
 		topicSpec{"u", 2, []byte("settings")}.frame(2),
@@ -19,26 +19,25 @@ func FuzzControlFrames(f *testing.F) {
 		{kindQueueEnds, 1, appendQueueEnd(nil, 0, 7)},
 		{kindTopicDeleted, 1, nil},
 		countersFrame(5, 6),
-		sweepFrame(timerindex.Sweep{Below: 9, Through: timerindex.Last}, []timerindex.Entry{{Topic: 1}}),
+		deliveredFrame(timerindex.Watermark{Below: 9, Through: timerindex.Last}, []timerindex.Entry{{Topic: 1}}),
 		rollbackFrame(7),
 	} {
 		f.Add(uint8(c.kind), uint8(c.topic), c.payload)
 	}
 	replay := func(t *testing.T, frames []control) (snapshot []control, err error) {
-		options, _ := Options{Disk: simdisk.New(1).Boot().Disk()}.complete()
-		s := newStore(t.Context(), "/", options)
-		must(t, s.attach(serving))
+		s, err := attach(t.Context(), "/", Options{Disk: simdisk.New(1).Boot().Disk()}, serving)
+		must(t, err)
 		defer func() { must(t, s.release()) }()
-		s.views.headless = true // so that a far queue end costs no memory
+		s.derived.queues.startExpired = true // so that a far queue end costs no memory
 		for _, c := range frames {
 			frame := append(make(segment.Frame, segment.FrameHeaderSize), c.payload...)
 			s.log.Secrets().Seal(frame, 0, c.kind, c.topic)
-			if err := s.views.apply(0, frame); err != nil {
+			if err := s.derived.apply(0, frame); err != nil {
 				return nil, err
 			}
 		}
-		catalog := s.copyCatalog()
-		return catalog.frames(), nil
+		catalog := s.derived.catalog.copy()
+		return catalog.frames(s.derived.times.latest), nil
 	}
 	f.Fuzz(func(t *testing.T, kind, topic uint8, payload []byte) {
 		if hasRecord(segment.Kind(kind)) || segment.Kind(kind) == segment.KindStamp || segment.Kind(kind) == kindQueueEnds && len(payload) > queueEndSize {

@@ -5,12 +5,12 @@ import (
 	"testing"
 )
 
-func TestATenureThatWroteNothingLeavesNoTrace(t *testing.T) {
-	var v views
-	for _, tenure := range []Tenure{{1, 0}, {2, 100}, {1, 100}, {3, 200}, {4, 200}} {
-		v.beginTenure(tenure)
+func TestAnEpochThatWroteNothingLeavesNoTrace(t *testing.T) {
+	var epochs epochList
+	for _, epoch := range []Epoch{{1, 0}, {2, 100}, {1, 100}, {3, 200}, {4, 200}} {
+		epochs.begin(epoch)
 	}
-	if want := []Tenure{{1, 0}, {4, 200}}; !slices.Equal(v.tenures, want) {
-		t.Errorf("got %v", v.tenures)
+	if want := []Epoch{{1, 0}, {4, 200}}; !slices.Equal(epochs.list, want) {
+		t.Errorf("got %v", epochs.list)
 	}
 }

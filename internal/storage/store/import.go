@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -57,12 +56,12 @@ func Import(dir string, options Options, source ImportSource, fill func(*Importe
 		if err != nil {
 			return err
 		}
-		s.pipeline.Frozen(func(int64) { s.views.headless = true })
+		s.pipeline.Frozen(func(int64) { s.derived.queues.startExpired = true })
 		err = fill(&Importer{Store: s})
 		if err == nil {
 			err = s.Sync(context.Background())
 		}
-		s.pipeline.Frozen(func(int64) { s.views.headless = false })
+		s.pipeline.Frozen(func(int64) { s.derived.queues.startExpired = false })
 		return errors.Join(err, s.Close())
 	})
 }
@@ -73,8 +72,8 @@ func (im *Importer) SkipTo(ctx context.Context, q *Queue, next int64) error {
 		return nil
 	}
 	frame := control{kind: kindQueueEnds, topic: q.topic.id, payload: appendQueueEnd(nil, q.id, next)}
-	return im.withLock(ctx, &im.controlMu, func() error {
-		_, err := im.appendControl(ctx, flush.Control, frame, func(int64) error {
+	return im.withLock(ctx, &im.catalog.mu, func() error {
+		_, err := im.appender.appendControl(ctx, priorityControl, frame, func() error {
 			q.next = next
 			return nil
 		})
@@ -89,35 +88,25 @@ func (im *Importer) End(q *Queue) int64 { return q.next }
 func (im *Importer) StoreTime() int64 { return im.storeTime }
 
 // Append submits a queue's next message.
-func (im *Importer) Append(ctx context.Context, q *Queue, draft record.Message, storeTime int64) error {
-	return im.submit(ctx, outgoing{queue: q, kind: kindMessage, draft: draft}, storeTime)
+func (im *Importer) Append(ctx context.Context, q *Queue, message record.Message, storeTime int64) error {
+	return im.submit(ctx, newOutgoing(q, kindMessage, []record.Message{message}, trailer{}), storeTime)
 }
 
 // AppendTimer is Queue.Schedule, except that timers which are overdue keep their order.
-func (im *Importer) AppendTimer(ctx context.Context, q *Queue, draft record.Message, storeTime, due int64) error {
-	return im.submit(ctx, outgoing{queue: q, kind: kindTimer, draft: draft, hold: hold{due: max(due, 1)}}, storeTime)
+func (im *Importer) AppendTimer(ctx context.Context, q *Queue, message record.Message, storeTime, due int64) error {
+	return im.submit(ctx, newOutgoing(q, kindTimer, []record.Message{message}, trailer{due: max(due, 1)}), storeTime)
 }
 
 // AppendHalf is Queue.Prepare.
-func (im *Importer) AppendHalf(ctx context.Context, q *Queue, draft record.Message, storeTime, checkAt int64) error {
-	return im.submit(ctx, outgoing{queue: q, kind: kindHalf, draft: draft, hold: hold{due: checkAt}}, storeTime)
+func (im *Importer) AppendHalf(ctx context.Context, q *Queue, message record.Message, storeTime, checkAt int64) error {
+	return im.submit(ctx, newOutgoing(q, kindHalf, []record.Message{message}, trailer{due: checkAt}), storeTime)
 }
 
 func (im *Importer) submit(ctx context.Context, o outgoing, storeTime int64) error {
-	err := cmp.Or(o.draft.Check(), im.checkFits(o.size()))
-	if o.kind != kindMessage {
-		err = cmp.Or(err, im.checkFits(o.size()+releaseMargin), im.checkHeldRoom(o.kind, o.size()))
-	}
-	if err = cmp.Or(err, im.awaitFiler(ctx)); err != nil {
+	o.imported, o.position.StoreTime = true, max(im.storeTime, storeTime)
+	if _, err := im.appender.submit(ctx, []outgoing{o}); err != nil {
 		return err
 	}
-	im.storeTime = max(im.storeTime, storeTime)
-	moves := []outgoing{o}
-	backdate := func(ctx context.Context, size int, class flush.Class, order func(int64) error) (flush.Claim, error) {
-		claim, err := im.pipeline.Reserve(ctx, size, class, order)
-		moves[0].place.StoreTime = im.storeTime
-		return claim, err
-	}
-	_, err = im.appendMoves(ctx, backdate, flush.Message, moves, nil)
-	return err
+	im.storeTime = o.position.StoreTime
+	return nil
 }

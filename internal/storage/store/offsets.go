@@ -28,47 +28,47 @@ func (q *Queue) groupKey(prefix, group string) string {
 
 // Lost counts the queue's messages that retention deleted before the group had committed them.
 func (q *Queue) Lost(group string) int64 {
-	value, _ := q.topic.store.stateValue(q.topic, q.LostKey(group))
+	value, _ := q.topic.store.derived.catalog.stateValue(q.topic, q.LostKey(group))
 	count, _ := strconv.ParseInt(value, 10, 64) // 0 if there is none
 	return count
 }
 
-// A Position is a group's committed offset in a queue.
-type Position struct {
+// A CommittedOffset is the next offset that a group will consume from a queue.
+type CommittedOffset struct {
 	Group  string
 	Queue  *Queue
 	Offset int64
 }
 
-// Positions returns those that are stored with the topic, in no order.
-func (t *Topic) Positions() (positions []Position, err error) {
-	for key, value := range t.store.State(t) {
-		p, ok, err := t.PositionIn(Change{Key: key, Value: value})
+// CommittedOffsets returns the offsets that are stored with the topic, in no order.
+func (t *Topic) Positions() (offsets []CommittedOffset, err error) {
+	for key, value := range t.store.catalog.State(t) {
+		o, ok, err := t.PositionIn(Change{Key: key, Value: value})
 		if err != nil {
 			return nil, err
 		}
 		if ok {
-			positions = append(positions, p)
+			offsets = append(offsets, o)
 		}
 	}
-	return positions, nil
+	return offsets, nil
 }
 
-// PositionIn returns the position that a change of the topic's state sets or deletes, if it is about one.
-func (t *Topic) PositionIn(change Change) (p Position, ok bool, err error) {
+// CommittedOffsetIn returns the offset that a change of the topic's state sets or deletes, if it is about one.
+func (t *Topic) PositionIn(change Change) (o CommittedOffset, ok bool, err error) {
 	rest, ok := strings.CutPrefix(change.Key, offsetKeyPrefix)
 	if !ok {
-		return p, false, nil
+		return o, false, nil
 	}
 	group, queueID, _ := strings.Cut(rest, "/")
 	id, err := strconv.Atoi(queueID)
 	if err == nil && !change.Delete {
-		p.Offset, err = strconv.ParseInt(change.Value, 10, 64)
+		o.Offset, err = strconv.ParseInt(change.Value, 10, 64)
 	}
 	if err != nil {
-		return p, false, fmt.Errorf("the consumer offset %q of topic %s: %w", change.Key, t.name, err)
+		return o, false, fmt.Errorf("the consumer offset %q of topic %s: %w", change.Key, t.name, err)
 	}
-	p.Group = group
-	p.Queue, _ = t.Queue(id) // a position can come before its queue
-	return p, p.Queue != nil, nil
+	o.Group = group
+	o.Queue, _ = t.Queue(id) // an offset can come before its queue
+	return o, o.Queue != nil, nil
 }

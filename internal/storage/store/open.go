@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,24 +9,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/internal/storage/disk"
-	"github.com/uringmq/uringmq/internal/storage/timerindex"
-	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
 )
-
-// Recovery is what Open found and did.
-type Recovery struct {
-	segment.Tail
-	// ReplayedBytes is the log that was read because no checkpoint covered it.
-	ReplayedBytes int64
-	// Rebuilt says that there was no usable checkpoint, so all views were made anew.
-	Rebuilt bool
-	// Damage lists the first of the damaged stretches that were stepped over.
-	Damage   []segment.Damage
-	Duration time.Duration
-}
 
 // Open opens the store in dir, or makes one, and recovers it.
 func Open(dir string, options Options) (*Store, error) {
@@ -35,62 +19,112 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.workers.Go(s.runKeeper)
-	s.workers.Go(s.runFiler)
-	if s.options.Peers != nil {
-		s.workers.Go(s.runMender)
+	s.workers.Go(s.retention.run)
+	s.workers.Go(s.checkpointer.run)
+	if s.hasPeers() {
+		s.workers.Go(s.repairer.run)
 	}
 	if s.options.ScrubRate > 0 {
-		s.workers.Go(s.runScrubber)
+		s.workers.Go(scrubber{s.core, s.damage}.run)
 	}
 	return s, nil
 }
 
-// Rebuild makes all views anew from the log, and the manifest too if it is
+// Rebuild makes all derived structures anew from the log, and the manifest too if it is
 // lost. It adds no segment and expires none.
 func Rebuild(ctx context.Context, dir string, options Options, progress Progress) (Recovery, error) {
 	s, err := open(ctx, dir, options, rebuilding, progress)
 	if err != nil {
 		return Recovery{}, err
 	}
-	// Here the views are the point, so a failure to write them is an error.
-	err = s.file(true)
+	// Close only logs a failed checkpoint, but here the checkpoint is the whole point.
+	err = s.checkpointer.round(true)
 	return s.recovery, errors.Join(err, s.Close())
 }
 
+// A purpose is what a store is opened for.
+type purpose int
+
+const (
+	// serving makes the store if there is none.
+	serving purpose = iota
+	rebuilding
+	// inspecting changes nothing.
+	inspecting
+)
+
 func open(ctx context.Context, dir string, options Options, mode purpose, progress Progress) (*Store, error) {
 	began := time.Now()
-	options, err := options.complete()
+	s, err := attach(ctx, dir, options, mode)
 	if err != nil {
 		return nil, err
 	}
-	s := newStore(ctx, dir, options)
-	if err = s.attach(mode); err == nil {
-		s.announce()
-		err = s.recover(mode, progress)
+	logger := s.logger.With("backend", s.disk.Backend(), "flush", s.options.Flush, "dir", dir)
+	if s.fallback == "" {
+		logger.Info("opening the store")
+	} else {
+		logger.Warn("opening the store on a fallback backend", "cause", s.fallback)
 	}
-	if err != nil {
+	if err := (recoverer{s, mode, progress}).run(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), s.release())
 	}
 	r := &s.recovery
-	if r.Duration = time.Since(began); r.ReplayedBytes > 0 || r.Torn > 0 {
+	r.Duration = time.Since(began)
+	if r.ReplayedBytes > 0 || r.Torn > 0 {
 		s.logger.Info("recovered", "replayed_bytes", r.ReplayedBytes, "torn_bytes", r.Torn, "rebuilt", r.Rebuilt, "took", r.Duration)
 	}
 	return s, nil
 }
 
-// A purpose is what a store is attached for.
-type purpose int
+// attach returns a store whose directory is locked and whose log is open, but not replayed. The caller must release it.
+func attach(ctx context.Context, dir string, options Options, mode purpose) (*Store, error) {
+	options, err := options.complete()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{core: &core{dir: dir, options: options, logger: options.Logger}}
+	s.background, s.stop = context.WithCancel(ctx)
+	s.files = &SideFiles{s.core}
+	s.damage = newDamageTracker(s.core, s.files)
+	if err = s.openDisk(mode); err == nil {
+		err = openLog(s.core, s.damage, mode)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), s.release())
+	}
+	assemble(s)
+	return s, nil
+}
 
-const (
-	serving purpose = iota // which makes the store if there is none
-	rebuilding
-	inspecting // which changes nothing
-)
+// assemble makes the parts, and gives each the others that it uses.
+func assemble(s *Store) {
+	c := s.core
+	s.clock = new(storeClock)
+	d := newDerivedSet(s)
+	s.derived = d
+	agreement := &agreement{core: c}
+	s.checkpointer = &checkpointer{core: c, derived: d, damage: s.damage, agreement: agreement, job: c.job("write the queue, index and checkpoint files")}
+	s.appender = &appender{core: c, clock: s.clock, pending: d.pending, checkpointer: s.checkpointer}
+	s.reader = &Reader{core: c, damage: s.damage, catalog: d.catalog, queues: d.queues, keys: d.keys, timers: d.timers}
+	s.catalog = &Catalog{core: c, table: d.catalog, appender: s.appender}
+	s.snapshotter = &snapshotter{core: c, catalog: s.catalog, times: d.times}
+	pending := &pendingMover{core: c, damage: s.damage, catalog: d.catalog, clock: s.clock, appender: s.appender, reader: s.reader}
+	s.timers = &Timers{pendingMover: pending, table: d.timers}
+	s.transactions = &Transactions{pendingMover: pending, table: d.halves, state: s.catalog}
+	s.retention = &retention{
+		core: c, damage: s.damage, clock: s.clock, derived: d, checkpointer: s.checkpointer, agreement: agreement,
+		catalog: s.catalog, snapshotter: s.snapshotter, timers: s.timers, transactions: s.transactions,
+	}
+	s.replicator = &Replicator{
+		core: c, damage: s.damage, epochs: d.epochs, queues: d.queues,
+		checkpointer: s.checkpointer, agreement: agreement, snapshotter: s.snapshotter,
+	}
+	s.repairer = &Repairer{core: c, damage: s.damage, catalog: d.catalog, replicator: s.replicator, stale: make(chan struct{})}
+}
 
-// attach locks the directory and opens the log.
-func (s *Store) attach(mode purpose) (err error) {
-	if s.disk = s.options.Disk; s.disk == nil {
+func (s *Store) openDisk(mode purpose) (err error) {
+	s.disk = s.options.Disk
+	if s.disk == nil {
 		if err = CheckDir(s.dir); err == nil && mode == serving {
 			err = makeDurableDir(s.dir)
 		}
@@ -100,55 +134,44 @@ func (s *Store) attach(mode purpose) (err error) {
 		if s.options.Space == nil {
 			s.options.Space = func() disk.Space { return disk.SpaceOf(s.dir) }
 		}
-		if s.disk, s.stepDown, err = disk.Open(s.dir, s.options.IO); err != nil {
+		if s.disk, s.fallback, err = disk.Open(s.dir, s.options.IO); err != nil {
 			return err
 		}
 	}
-	if s.lock, err = s.disk.Lock(s.dir); err != nil {
-		return err
-	}
+	s.dirLock, err = s.disk.Lock(s.dir)
+	return err
+}
+
+func openLog(c *core, damage *damageTracker, mode purpose) (err error) {
 	if mode == rebuilding {
-		restored, err := segment.RestoreManifest(s.background, s.disk, s.dir)
+		restored, err := segment.RestoreManifest(c.background, c.disk, c.dir)
 		if err != nil {
 			return err
 		} else if restored {
-			s.logger.Warn("made the manifest anew from the segments")
+			c.logger.Warn("made the manifest anew from the segments")
 		}
 	}
-	if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, mode == serving); err != nil {
+	if c.log, err = segment.Open(c.disk, c.dir, c.options.SegmentSize, mode == serving); err != nil {
 		return err
 	}
-	if r := s.options.Reshape; r != nil {
-		if err := s.reshape(r); err != nil {
+	if r := c.options.Reshape; r != nil {
+		if err := r.perform(c, damage); err != nil {
 			return err
 		}
-		s.log.Close()
-		if s.log, err = segment.Open(s.disk, s.dir, s.options.SegmentSize, false); err != nil {
+		c.log.Close()
+		if c.log, err = segment.Open(c.disk, c.dir, c.options.SegmentSize, false); err != nil {
 			return err
 		}
 	}
-	s.log.SearchToLimit, s.log.Compression = mode != serving, s.options.Compression
-	if err := s.log.CacheReads(s.options.readCacheSize()); err != nil {
+	c.log.SearchToLimit, c.log.Compression = mode != serving, c.options.Compression
+	if err := c.log.CacheReads(c.options.readCacheSize()); err != nil {
 		return err
 	}
-	s.log.LimitColdReads(s.options.ColdReadRate)
-	id := s.log.StoreID()
-	s.queues = queue.NewSet(s.disk, s.dir, s.options.QueueLimits, s.filer.wake)
-	s.index = index.New(s.disk, s.dir, binary.BigEndian.Uint64(id[:])^uint64(s.log.Secrets().Seed), s.options.IndexRunKeys, s.filer.wake)
-	s.agenda = timerindex.New(s.disk, s.dir, s.log.Secrets().Seed, s.options.AgendaRunTimers, s.filer.wake)
+	c.log.LimitColdReads(c.options.ColdReadRate)
 	return nil
 }
 
-func (s *Store) announce() {
-	logger := s.logger.With("backend", s.disk.Backend(), "flush", s.options.Flush, "dir", s.dir)
-	if s.stepDown == "" {
-		logger.Info("opening the store")
-	} else {
-		logger.Warn("opening the store on a fallback backend", "cause", s.stepDown)
-	}
-}
-
-// makeDurableDir syncs the parent of each directory that it makes: a power cut
+// makeDurableDir fsyncs the parent of each directory that it makes: a power cut
 // that took the store's own name would take every message with it.
 func makeDurableDir(dir string) error {
 	dir = filepath.Clean(dir)

@@ -21,12 +21,12 @@ import (
 const (
 	DefaultFlushInterval = 200 * time.Millisecond
 	DefaultSegmentSize   = 1 << 30
-	DefaultBufferSize    = 64 << 20
+	defaultBufferSize    = 64 << 20
 	DefaultMemory        = 128 << 20
 )
 
-// MaxCommitWait keeps a send well inside the 3 s after which clients give up.
-const MaxCommitWait = time.Second
+// maxCommitWait keeps a send well inside the 3 s after which clients give up.
+const maxCommitWait = time.Second
 
 // MinMemory holds four write buffers of the largest batch, and a small read cache.
 const MinMemory = 48 << 20
@@ -38,7 +38,7 @@ const (
 	minRetainedSegments = 3
 )
 
-// Options are engine.Options, which documents them, the part among replicas, and some for tests.
+// Options are those of engine.Options, which documents them, and some more for the broker and for tests.
 type Options struct {
 	Flush         flush.Mode
 	FlushInterval time.Duration
@@ -54,7 +54,7 @@ type Options struct {
 	// StrictRetention has RetentionAge delete messages that a group has yet to read, and dead letters.
 	StrictRetention bool
 	// Memory is what the write buffers and the read cache take together, outside Go's heap.
-	// Below its default, the views' buffers in the heap shrink in proportion.
+	// Below its default, the derived structures' buffers in the heap shrink in proportion.
 	Memory int64
 	// ColdReadRate is how many bytes a second reads may fetch from the disk. With 0 there is no limit.
 	ColdReadRate int64
@@ -69,7 +69,7 @@ type Options struct {
 	// Clock and Space replace the machine's. With a Disk and no Space, only a failure shows that it is full.
 	Clock clock.Host
 	Space func() disk.Space
-	// These shrink the views, so that a short test reaches their every path.
+	// These shrink the derived structures and the pauses, so that a short test reaches every path.
 	QueueLimits     queue.Limits
 	IndexRunKeys    int
 	AgendaRunTimers int
@@ -78,7 +78,10 @@ type Options struct {
 	ScrubPause      time.Duration
 }
 
-// Check reports what Open would refuse.
+// An Observer hears of the writes and fsyncs of the log.
+type Observer = flush.Observer
+
+// Check reports what Open would reject.
 func (o Options) Check() error {
 	_, err := o.complete()
 	return err
@@ -90,7 +93,7 @@ func (o Options) complete() (_ Options, err error) {
 	o.SegmentSize = cmp.Or(o.SegmentSize, DefaultSegmentSize)
 	o.Memory = cmp.Or(o.Memory, DefaultMemory)
 	share := func(usual int64) int64 { return usual * min(o.Memory, DefaultMemory) / DefaultMemory }
-	o.BufferSize = cmp.Or(o.BufferSize, share(DefaultBufferSize))
+	o.BufferSize = cmp.Or(o.BufferSize, share(defaultBufferSize))
 	o.RetentionAge = max(o.RetentionAge, 0)
 	o.Clock = cmp.Or(o.Clock, clock.System)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
@@ -103,7 +106,7 @@ func (o Options) complete() (_ Options, err error) {
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
 	o.ScrubPause = cmp.Or(o.ScrubPause, defaultScrubPause)
 	o.Damage = cmp.Or(o.Damage, new(DamageCounts))
-	if o.Follows { // it reports what is durable, at once
+	if o.Follows { // a follower must tell its leader what is durable, without delay
 		o.Flush, o.CommitWait = flush.Sync, 0
 	}
 	if o.Reshape != nil {
@@ -123,8 +126,8 @@ func (o Options) complete() (_ Options, err error) {
 		return o, invalid("the flush interval %v is negative", o.FlushInterval)
 	case o.Gated && !o.Flush.Durable():
 		return o, invalid("a node that waits for its replicas needs the flush mode sync, not %s", o.Flush)
-	case o.CommitWait < 0 || o.CommitWait > MaxCommitWait:
-		return o, invalid("the commit wait is %v: it must be from 0 to %v", o.CommitWait, MaxCommitWait)
+	case o.CommitWait < 0 || o.CommitWait > maxCommitWait:
+		return o, invalid("the commit wait is %v: it must be from 0 to %v", o.CommitWait, maxCommitWait)
 	case o.CommitWait > 0 && o.Flush != flush.Sync:
 		return o, invalid("a commit wait goes only with the flush mode sync, not %s", o.Flush)
 	case o.SegmentSize < segment.MinSize || o.SegmentSize > segment.MaxSize || o.SegmentSize%disk.BlockSize != 0:
@@ -145,14 +148,10 @@ func (o Options) complete() (_ Options, err error) {
 	return o, nil
 }
 
-// readCacheSize is what the write buffers, which are at least four of the largest batch, and the writer's own leave of the memory.
+// readCacheSize is the memory that is left by the write buffers, which hold at least four of the largest batch, and by the writer's own buffer.
 func (o Options) readCacheSize() int64 {
 	if o.ReadCacheSize != 0 {
 		return o.ReadCacheSize
 	}
-	return o.Memory - max(min(o.BufferSize, DefaultBufferSize), 4*segment.MaxBatchSize) - segment.MaxBatchSize
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+	return o.Memory - max(min(o.BufferSize, defaultBufferSize), 4*segment.MaxBatchSize) - segment.MaxBatchSize
 }

@@ -4,104 +4,174 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/uringmq/uringmq/flush"
-	"github.com/uringmq/uringmq/index"
 	"github.com/uringmq/uringmq/segment"
 )
 
-// recover brings the views level with the log, and starts the pipeline.
-func (s *Store) recover(mode purpose, progress Progress) error {
-	if err := s.log.Settle(); err != nil {
-		return err
-	}
-	for _, d := range s.log.HeaderDamage() {
-		s.reportDamage(d)
-	}
-	if err := s.loadDamageFile(); err != nil {
-		return err
-	}
-	if err := s.dropStaleCheckpoint(); err != nil {
-		return err
-	}
-	from, err := s.log.Start(), errRebuildWanted
-	if mode == serving {
-		from, err = s.loadCheckpoint()
-	}
-	if err != nil {
-		from, s.recovery.Rebuilt = s.log.Start(), s.log.Limit() > 0
-		if s.recovery.Rebuilt && !errors.Is(err, fs.ErrNotExist) && mode == serving {
-			s.logger.Warn("rebuilding the queues and the index from the log", "cause", err)
-		}
-		if err := s.disk.RemoveAll(s.checkpointPath()); err != nil {
-			return err
-		}
-	}
-	s.filer.checkpointed = from
-	s.filer.checkpointDue.Store(from + s.options.CheckpointBytes)
-	queuesMissing, runsMissing := s.tidyViews()
+// Recovery is what Open found and did.
+type Recovery struct {
+	segment.Tail
+	// ReplayedBytes is the log that was read because no checkpoint covered it.
+	ReplayedBytes int64
+	// Rebuilt says that there was no usable checkpoint, so all derived structures were made anew.
+	Rebuilt bool
+	// Damage lists the first of the damaged ranges that were stepped over.
+	Damage   []segment.Damage
+	Duration time.Duration
+}
 
-	s.views.headless = s.views.headless || s.recovery.Rebuilt && from > 0
-	tail, err := s.log.Replay(s.background, from, &replayer{store: s, progress: progress.from(from, s.log)})
+// A recoverer brings a store's derived structures level with its log, and starts the pipeline.
+type recoverer struct {
+	*Store
+	mode     purpose
+	progress Progress
+}
+
+func (r recoverer) run() error {
+	if err := r.log.Settle(); err != nil {
+		return err
+	}
+	for _, d := range r.log.HeaderDamage() {
+		r.damage.reported.add(d)
+	}
+	from, err := r.restoreCheckpoint()
 	if err != nil {
 		return err
 	}
-	if tail.End < s.log.WholeFrom() && !s.options.Follows && mode == serving {
-		return fmt.Errorf("this replica has not received all of its master's topics and offsets yet: let it follow until log offset %d", s.log.WholeFrom())
+	r.checkpointer.startFrom(from)
+	// Trouble with derived files never keeps a store from opening, since they can all be rebuilt.
+	rebuildMissing, err := r.derived.reconcile()
+	if err != nil {
+		r.logger.Warn("could not remove leftover queue and index files", "error", err)
 	}
-	if s.views.headless && !s.options.Follows {
-		if err := s.recountTimers(); err != nil {
-			return err
-		}
-	}
-	if err := s.checkHeldFit(); err != nil && mode == serving && !s.options.Follows {
+	tail, err := r.replay(from)
+	if err != nil {
 		return err
 	}
-	if err := s.resumeFlaws(segment.Range{From: from, To: tail.End}); err != nil {
+	if err := r.finishReplay(segment.Range{From: from, To: tail.End}); err != nil {
 		return err
 	}
-	s.views.finishReplay()
-	s.startClock(s.views.savedClock)
-	s.recovery.Tail, s.recovery.ReplayedBytes, s.recovery.Damage = tail, tail.End-from, s.damage.list()
+	r.recovery.Tail, r.recovery.ReplayedBytes, r.recovery.Damage = tail, tail.End-from, r.damage.reported.list()
 	if tail.Torn > 0 {
-		path, err := s.log.KeepTorn(tail)
-		if err != nil {
-			s.logger.Warn("could not keep a copy of the torn tail", "error", err)
+		if path, err := r.log.KeepTorn(tail); err != nil {
+			r.logger.Warn("could not keep a copy of the torn tail", "error", err)
 		} else {
-			s.logger.Info("cut a torn tail that was never durable, and kept a copy", "file", path)
+			r.logger.Info("cut a torn tail that was never durable, and kept a copy", "file", path)
 		}
 	}
-	config := flush.Config{Mode: s.options.Flush, Interval: s.options.FlushInterval, CommitWait: s.options.CommitWait, BufferSize: int(s.options.BufferSize), Observer: s.options.Observer}
-	config.Gated, config.Follows, config.Committed = s.options.Gated, s.options.Follows, s.views.committed
-	if s.pipeline, err = flush.Start(s.log, tail, config, &s.views); err != nil {
+	if err := r.startPipeline(tail); err != nil {
 		return err
 	}
-	if s.options.Follows {
-		s.replication.leaderCommitted.Advance(s.views.committed)
-	} else {
-		s.views.beginTenure(Tenure{s.pipeline.Tenure(), tail.End})
+	// Doing this now spares the first readers the wait.
+	if err := rebuildMissing(); err != nil {
+		r.logger.Warn("could not rebuild missing queue or index files; the first read will try again", "error", err)
 	}
-	if s.log.Limit() == 0 && mode == serving && !s.options.Follows {
-		if err := s.log.Prepare(); err != nil {
-			return errors.Join(err, s.pipeline.Drain(), s.pipeline.Close())
-		}
-	}
-	s.repairMissing(queuesMissing, runsMissing)
 	return nil
 }
 
-var errRebuildWanted = errors.New("a rebuild was asked for")
+// willAppend reports whether the store is opened to write batches of its own.
+func (r recoverer) willAppend() bool { return r.mode == serving && !r.options.Follows }
 
-// tidyViews removes the views' files that the checkpoint does not know, and
-// says which known ones are gone. Views never keep a store from opening.
-func (s *Store) tidyViews() (queuesMissing map[string]bool, runsMissing []index.FileState) {
-	_, err := s.trimViews(s.log.Start(), true)
-	queuesMissing, queuesErr := s.queues.Tidy()
-	runsMissing, indexErr := s.index.Tidy()
-	if err := errors.Join(err, queuesErr, indexErr); err != nil {
-		s.logger.Warn("could not tidy the queue and index files", "error", err)
+// restoreCheckpoint returns the log offset to replay from. Without a usable checkpoint, that is the log's start.
+func (r recoverer) restoreCheckpoint() (from int64, err error) {
+	if err := r.damage.load(); err != nil {
+		return 0, err
 	}
-	return queuesMissing, runsMissing
+	if err := r.damage.dropStaleCheckpoint(); err != nil {
+		return 0, err
+	}
+	hasLog := r.log.Limit() > 0
+	if r.mode == serving {
+		if from, err = r.derived.restore(); err == nil {
+			return from, nil
+		}
+		if hasLog && !errors.Is(err, fs.ErrNotExist) {
+			r.logger.Warn("rebuilding the queues and the index from the log", "cause", err)
+		}
+	}
+	from = r.log.Start()
+	r.recovery.Rebuilt, r.derived.queues.startExpired = hasLog, hasLog && from > 0
+	return from, r.disk.RemoveAll(checkpointPath(r.dir))
+}
+
+func (r recoverer) replay(from int64) (segment.Tail, error) {
+	progress := r.progress.from(from, r.log)
+	var nextFlush int64
+	return r.log.Replay(r.background, from, visitor{
+		frame: func(offset int64, f segment.Frame) error {
+			progress(offset)
+			// Whatever fits in memory is left for the checkpointer, so that clients are served sooner.
+			if f.Kind() == segment.KindStamp && offset >= nextFlush && r.derived.backlog() == overloaded {
+				// After a failure the entries stay in memory, and the checkpointer will report it.
+				if r.derived.flush(false) != nil {
+					nextFlush = offset + r.options.CheckpointBytes
+				}
+			}
+			return r.derived.apply(offset, f)
+		},
+		damage: func(damaged segment.Range, remains []byte) {
+			r.damage.add(damaged, byReplay)
+			r.derived.queues.noteLoss(damaged, remains)
+		},
+	})
+}
+
+// finishReplay opens the queues at the ends that the log gave them. A store that
+// waits for its replicas must not be read until all of that is committed.
+func (r recoverer) finishReplay(replayed segment.Range) error {
+	d := r.derived
+	if replayed.To < r.log.WholeFrom() && r.willAppend() {
+		return fmt.Errorf("this replica has not received all of its master's topics and offsets yet: let it follow until log offset %d", r.log.WholeFrom())
+	}
+	if d.queues.startExpired && !r.options.Follows {
+		d.queues.startExpired = false
+		if err := d.timers.recount(); err != nil {
+			return err
+		}
+	}
+	if err := d.pending.checkSegmentSize(); err != nil && r.willAppend() {
+		return err
+	}
+	if err := r.damage.resume(replayed); err != nil {
+		return err
+	}
+	d.epochs.insert(r.damage.saved.Epochs)
+	// A follower takes its queues' offsets from its leader, so it must skip none itself.
+	if !r.options.Follows && d.queues.skipLostOffsets() {
+		d.checkpointDue.Store(0)
+		if r.hasPeers() {
+			d.queues.skipsUnlogged.Store(true)
+			r.snapshotter.request()
+		}
+	}
+	d.afterBatch()
+	d.queues.open()
+	d.times.startClock()
+	return nil
+}
+
+func (r recoverer) startPipeline(tail segment.Tail) (err error) {
+	o, epochs := &r.options, r.derived.epochs
+	r.pipeline, err = flush.Start(r.log, tail, flush.Config{
+		Mode: o.Flush, Interval: o.FlushInterval, CommitWait: o.CommitWait, BufferSize: int(o.BufferSize), Observer: o.Observer,
+		Gated: o.Gated, Follows: o.Follows, Committed: epochs.committed,
+	}, r.derived)
+	if err != nil {
+		return err
+	}
+	if o.Follows {
+		r.replicator.agreement.leaderCommitted.Advance(epochs.committed)
+	} else {
+		epochs.begin(Epoch{r.pipeline.Tenure(), tail.End})
+	}
+	if r.log.Limit() == 0 && r.willAppend() {
+		if err := r.log.Prepare(); err != nil {
+			return errors.Join(err, r.pipeline.Drain(), r.pipeline.Close())
+		}
+	}
+	return nil
 }
 
 // Progress is told what fraction of the log has been read. It may be nil.
@@ -117,32 +187,4 @@ func (p Progress) from(start int64, log *segment.Log) func(offset int64) {
 			next = offset + total/1000
 		}
 	}
-}
-
-// A replayer applies the log to the views at start-up.
-type replayer struct {
-	store    *Store
-	progress func(offset int64)
-	// paused is the offset up to which filing is not tried again after a failure.
-	paused int64
-}
-
-func (r *replayer) Frame(offset int64, f segment.Frame) error {
-	s := r.store
-	if err := s.views.apply(offset, f); err != nil {
-		return err
-	}
-	r.progress(offset)
-	// Whatever fits in memory is left for the filer, so that clients are served sooner.
-	if offset >= r.paused && s.viewsOverloaded() {
-		if s.spill() != nil { // the filer will report it; until then the entries stay in memory
-			r.paused = offset + s.options.CheckpointBytes
-		}
-	}
-	return nil
-}
-
-func (r *replayer) Damage(d segment.Damage, offset int64, remains []byte) {
-	r.store.noteDamage(segment.Range{From: offset, To: offset + d.Length}, byViews)
-	r.store.views.noteDamage(offset, d.Length, remains)
 }

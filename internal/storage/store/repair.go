@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -13,328 +13,259 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-const (
-	// A range that could not be mended is asked for again after a pause that doubles up to one of these.
-	maxWaitingBackoff = 2 * time.Second
-	maxLostBackoff    = 10 * time.Minute
-	minBackoff        = 250 * time.Millisecond
-)
-
-// A Want asks another copy for a range that is damaged in this one.
-type Want struct {
+// A RepairRequest asks another replica for a range that is damaged in this one. It travels as JSON.
+type RepairRequest struct {
 	segment.Range
 	// Anchor is a frame at or before the range.
 	Anchor  int64
 	History History
-	// Doubtful says that the damage may have hidden the start of a tenure.
-	Doubtful bool
+	// MayHideEpoch says that the start of an epoch may lie in the damage, and so be missing from History.
+	MayHideEpoch bool `json:"Doubtful"`
 }
 
-// A Peer is another copy of the store.
+// A Peer is another replica of the store.
 type Peer struct {
 	Name string
-	// Ask returns what that copy's Lend does. An error means that it is unknown what it has.
-	Ask func(context.Context, Want) ([]byte, error)
+	// Ask returns what that replica's ReadForPeer does. After an error, it is unknown what the replica has.
+	Ask func(context.Context, RepairRequest) ([]byte, error)
 }
 
-// DamageCounts are totals that outlast an Open.
-type DamageCounts struct {
-	// Found and Mended count ranges.
-	Found, Mended, MendedBytes atomic.Int64
-	ScrubbedBytes, ScrubPasses atomic.Int64
+// The Repairer replaces the damaged ranges of the log with sound bytes from the
+// other replicas, and serves their requests in turn.
+type Repairer struct {
+	*core
+	damage     *damageTracker
+	catalog    *catalogTable
+	replicator *Replicator
+	stale      chan struct{}
 }
 
-// Lend returns the first bytes of the wanted range as this copy has them, sound
-// or not. It returns none unless they are certain to be of the asker's history.
-func (s *Store) Lend(w Want) ([]byte, error) {
-	if err := s.enter(); err != nil {
+// Needed reports whether the store has damage that a replica has supplied, or has yet to be asked for.
+func (r *Repairer) Needed() bool {
+	// A repair marks the store as stale before it drops its range, so this order misses neither.
+	return r.damage.hasState(untried) || r.damage.isStale()
+}
+
+// AwaitsReplica reports whether the store has damage that only a replica which does not respond could repair.
+func (r *Repairer) AwaitsReplica() bool { return r.damage.hasState(waiting) }
+
+// Stale is closed once damage has been repaired that the derived structures were built without. The next Open rebuilds them.
+func (r *Repairer) Stale() <-chan struct{} { return r.stale }
+
+// Retry requests all known damage again soon, because a replica has come or gone.
+func (r *Repairer) Retry() { r.damage.resetBackoffs() }
+
+// ReadForPeer returns the first bytes of the requested range as this replica has them, sound
+// or not. It returns none unless they are certain to be of the requester's history.
+func (r *Repairer) ReadForPeer(request RepairRequest) ([]byte, error) {
+	if err := r.enter(); err != nil {
 		return nil, err
 	}
-	defer s.leave()
-	b, err := s.log.ReadRaw(segment.Range{From: w.From, To: min(w.To, s.lendableEnd(w))})
+	defer r.leave()
+	b, err := r.log.ReadRaw(segment.Range{From: request.From, To: min(request.To, r.sharedEnd(request))})
 	if errors.Is(err, segment.ErrExpired) {
 		return nil, nil
 	}
 	return b, err
 }
 
-func (s *Store) lendableEnd(w Want) int64 {
-	own := s.History()
-	shared, _ := own.SharedWith(w.History)
-	if own.Origin != w.History.Origin {
-		return 0
-	}
-	// A tenure that the other lacks may have begun inside the damage. Only what is committed is the same everywhere.
-	if w.Doubtful && w.History.mayHaveLeft(w.From, shared) {
-		shared = min(shared, own.Committed)
-	}
-	if s.flaws.viewsInDoubt.Load() && own.mayHaveLeft(w.From, shared) {
-		shared = min(shared, w.History.Committed)
-	}
-	return min(shared, s.pipeline.Durable())
-}
-
-// mayHaveLeft reports whether the first tenure that begins after offset is beyond what is shared.
-func (h History) mayHaveLeft(offset, shared int64) bool {
-	i := slices.IndexFunc(h.Tenures, func(t Tenure) bool { return t.Start > offset })
-	return i >= 0 && h.Tenures[i].Start >= shared && h.Tenures[i].Start < h.End
-}
-
-// MendForLending has this copy mended first, for an asker that cannot reach the others. It fails while that is undecided.
-func (s *Store) MendForLending(ctx context.Context, w Want) error {
-	if err := s.enter(); err != nil {
+// RepairForPeer has this replica repaired first, for a requester that cannot reach the others. It fails while the outcome is open.
+func (r *Repairer) RepairForPeer(ctx context.Context, request RepairRequest) error {
+	if err := r.enter(); err != nil {
 		return err
 	}
-	defer s.leave()
-	if w.Anchor > w.From || w.From >= w.To || w.To > s.lendableEnd(w) {
+	defer r.leave()
+	if request.Anchor > request.From || request.From >= request.To || request.To > r.sharedEnd(request) {
 		return nil
 	}
-	holes, err := s.holesIn(w.Anchor, w.Range)
+	holes, err := r.holesIn(request.Anchor, request.Range)
+	if err != nil {
+		return err
+	}
 	for _, hole := range holes {
-		s.noteDamage(hole, byScan)
+		r.damage.add(hole, byScan)
 	}
-	for i := 0; i < len(holes) && (err == nil || errors.Is(err, errMended)); i++ {
-		err = s.awaitMend(ctx, holes[i], noTimeout)
+	if err := r.damage.awaitRepair(ctx, noTimeout, holes...); !errors.Is(err, errRepaired) {
+		return err
 	}
-	if errors.Is(err, errMended) {
-		return nil
+	return nil
+}
+
+// sharedEnd returns the offset up to which this log is certain to equal the requester's.
+func (r *Repairer) sharedEnd(request RepairRequest) int64 {
+	own, other := r.replicator.History(), request.History
+	if own.Origin != other.Origin {
+		return 0
 	}
-	return err
+	shared, _ := own.SharedWith(other)
+	// An epoch that the other side lacks may have begun inside the damage. Then only what is committed is the same everywhere.
+	if request.MayHideEpoch && other.mayHaveDiverged(request.From, shared) {
+		shared = min(shared, own.Committed)
+	}
+	if r.damage.derivedIncomplete.Load() && own.mayHaveDiverged(request.From, shared) {
+		shared = min(shared, other.Committed)
+	}
+	return min(shared, r.pipeline.Durable())
 }
 
 // holesIn reads a range from the device, and lists what is damaged and has not expired.
-func (s *Store) holesIn(anchor int64, r segment.Range) ([]segment.Range, error) {
-	// From any other frame, a scan would take zeros up to a block's end for padding.
-	if anchor < r.From && !s.hasStampAt(anchor) {
-		anchor = r.From
+func (r *Repairer) holesIn(anchor int64, within segment.Range) ([]segment.Range, error) {
+	// Only a batch header helps. From any other frame, a scan would take zeros up to a block's end for padding.
+	if anchor < within.From && !r.hasBatchHeaderAt(anchor) {
+		anchor = within.From
 	}
 	for {
-		holes, _, err := s.log.Check(s.background, segment.Range{From: max(anchor, s.log.Start()), To: r.To}, r.To)
+		holes, _, err := r.log.Check(r.background, segment.Range{From: max(anchor, r.log.Start()), To: within.To}, within.To)
 		if !errors.Is(err, segment.ErrExpired) {
-			return slices.DeleteFunc(holes, func(h segment.Range) bool { return !h.Overlaps(r) }), err
+			return slices.DeleteFunc(holes, func(h segment.Range) bool { return !h.Overlaps(within) }), err
 		}
 	}
 }
 
-func (s *Store) hasStampAt(offset int64) bool {
-	b, err := s.log.ReadRaw(segment.Range{From: offset, To: offset + segment.StampSize})
-	for _, f := range s.log.SoundFrames(b, offset) {
+func (r *Repairer) hasBatchHeaderAt(offset int64) bool {
+	b, err := r.log.ReadRaw(segment.Range{From: offset, To: offset + segment.StampSize})
+	for _, f := range r.log.SoundFrames(b, offset) {
 		return err == nil && f.Kind() == segment.KindStamp
 	}
 	return false
 }
 
-func (s *Store) runMender() {
-	l := &s.flaws
-	defer l.changes.Fail(context.Canceled)
-	mending := trouble{logger: s.logger, job: "mend the log"}
-	for pause := time.Duration(0); s.rest(l.wake, pause); pause = minBackoff {
-		due := l.due()
+func (r *Repairer) run() {
+	defer r.damage.attempts.Fail(context.Canceled)
+	repairing, announceStale := r.job("repair the log"), sync.OnceFunc(func() { close(r.stale) })
+	for pause := time.Duration(0); r.sleep(r.damage.wake, pause); pause = minBackoff {
+		due := r.damage.due()
 		if len(due) == 0 {
 			continue
 		}
-		round := mendRound{store: s, peers: s.options.Peers(), absent: map[string]error{}}
+		round := repairRound{Repairer: r, peers: r.options.Peers(), unreachable: map[string]error{}}
 		var failure error
-		for _, f := range due {
-			failure = errors.Join(failure, round.mend(f))
-			l.changes.Advance(l.changes.Load() + 1)
+		for _, d := range due {
+			failure = errors.Join(failure, round.repair(d))
+			r.damage.attempts.Advance(r.damage.attempts.Load() + 1)
 		}
-		if s.background.Err() != nil {
+		if r.background.Err() != nil {
 			return
 		}
-		mending.note(errors.Join(failure, s.saveDamageFile()))
-		l.mu.Lock()
-		stale := l.saved.StaleFrom != nil
-		l.mu.Unlock()
-		if stale {
-			l.staleOnce.Do(func() { close(l.stale) })
+		repairing.report(errors.Join(failure, r.damage.save()))
+		if r.damage.isStale() {
+			announceStale()
 		}
 	}
 }
 
-func (l *flawList) due() (due []*flaw) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range l.flaws {
-		if !time.Now().Before(f.retryAt) {
-			due = append(due, f)
-		}
-	}
-	return due
+// A repairRound tries each range that is due once.
+type repairRound struct {
+	*Repairer
+	peers []Peer
+	// unreachable has the errors of the replicas that failed. The round does not ask those again.
+	unreachable map[string]error
 }
 
-// RetryMending asks for all known damage again soon, because a replica has come or gone.
-func (s *Store) RetryMending() {
-	l := &s.flaws
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range l.flaws {
-		f.retryAt, f.backoff = time.Time{}, 0
-	}
-	l.wake.Raise()
-}
-
-// A mendRound asks a replica that has failed it no second time.
-type mendRound struct {
-	store  *Store
-	peers  []Peer
-	absent map[string]error
-}
-
-func (r *mendRound) mend(f *flaw) error {
-	s := r.store
-	holes, err := s.holesIn(f.Anchor, f.Range)
-	var absent error
+func (r *repairRound) repair(d *damagedRange) error {
+	holes, err := r.holesIn(d.Anchor, d.Range)
+	var unreachable error
 	for _, peer := range r.peers {
 		if err != nil || len(holes) == 0 {
 			break
 		}
 		var wrote bool
-		if wrote, err = r.fill(f, holes, peer); wrote && err == nil {
+		if wrote, err = r.fill(d, holes, peer); wrote && err == nil {
 			before := lengthOf(holes)
-			if holes, err = s.holesIn(f.Anchor, f.Range); err == nil {
-				s.noteMended(f, before-lengthOf(holes), len(holes) == 0, peer)
+			if holes, err = r.holesIn(d.Anchor, d.Range); err == nil {
+				r.logRepair(d, before-lengthOf(holes), len(holes) == 0, peer)
 			}
 		}
-		if failure := r.absent[peer.Name]; failure != nil {
-			absent = fmt.Errorf("the replica %s may have a sound copy, but cannot be asked (%w): start it, or retire it with `uringmq cluster --forget`", peer.Name, failure)
+		if failure := r.unreachable[peer.Name]; failure != nil {
+			unreachable = fmt.Errorf("the replica %s may have a sound copy, but cannot be asked (%w): start it, or retire it with `uringmq cluster --forget`", peer.Name, failure)
 		}
 	}
-	if s.background.Err() != nil {
+	if r.background.Err() != nil {
 		return nil
 	}
-	s.judge(f, holes, absent, err)
+	r.damage.recordAttempt(d, holes, unreachable, err)
 	return err
 }
 
-func lengthOf(ranges []segment.Range) (size int64) {
-	for _, r := range ranges {
-		size += r.To - r.From
-	}
-	return size
-}
-
 // fill writes what one replica has of the holes.
-func (r *mendRound) fill(f *flaw, holes []segment.Range, peer Peer) (wrote bool, err error) {
-	s := r.store
-	s.flaws.mu.Lock()
-	w := Want{Doubtful: f.InViews}
-	s.flaws.mu.Unlock()
-	w.History = s.History()
+func (r *repairRound) fill(d *damagedRange, holes []segment.Range, peer Peer) (wrote bool, err error) {
+	inDerived := r.damage.isInDerived(d)
+	request := RepairRequest{History: r.replicator.History(), MayHideEpoch: inDerived}
 	for _, hole := range holes {
-		for w.Range, w.Anchor = hole, f.Anchor; w.From < w.To && r.absent[peer.Name] == nil; {
-			b, err := peer.Ask(s.background, w)
-			if r.absent[peer.Name] = err; err != nil || len(b) == 0 {
+		request.Range, request.Anchor = hole, d.Anchor
+		for request.From < request.To && r.unreachable[peer.Name] == nil {
+			b, err := peer.Ask(r.background, request)
+			r.unreachable[peer.Name] = err
+			if err != nil || len(b) == 0 {
 				break
 			}
-			b = b[:min(int64(len(b)), w.To-w.From)]
-			next := w.From + int64(len(b))
-			soundEnd, lastStamp, inViews := s.examine(b, w.From)
-			if soundEnd > w.From {
-				if err := s.overwrite(b, w.From, w.Doubtful || !inViews); errors.Is(err, segment.ErrExpired) {
+			b = b[:min(int64(len(b)), request.To-request.From)]
+			soundEnd, lastHeader, hasGaps := r.examine(b, request.From)
+			if soundEnd > request.From {
+				if err := r.overwrite(b, request.From, inDerived || hasGaps); errors.Is(err, segment.ErrExpired) {
 					break
 				} else if err != nil {
 					return wrote, err
 				}
 				wrote = true
 			}
-			// The answer's limit may have cut a frame in two.
-			if len(b) == segment.MaxBatchSize && next < w.To {
-				next = max(soundEnd, w.From+segment.MaxBatchSize/4)
+			next := request.From + int64(len(b))
+			// The limit on a response may have cut a frame in two.
+			if len(b) == segment.MaxBatchSize && next < request.To {
+				next = max(soundEnd, request.From+segment.MaxBatchSize/4)
 			}
-			// From padding or from inside a frame, the lender's scan would take its own log for damaged.
-			w.From, w.Anchor = next, max(w.Anchor, lastStamp)
+			// The peer needs an anchor. A scan from padding, or from inside a frame, would take its own log for damaged.
+			request.From, request.Anchor = next, max(request.Anchor, lastHeader)
 		}
 	}
 	return wrote, nil
 }
 
-// examine returns the end of the last sound frame in another copy's bytes, the last stamp, and whether the queues know all their
-// messages. They do not if `uringmq rebuild`, or a broker without replicas, has stepped over the damage.
-func (s *Store) examine(b []byte, offset int64) (soundEnd, lastStamp int64, inViews bool) {
-	soundEnd, inViews = offset, true
-	for at, f := range s.log.SoundFrames(b, offset) {
+// examine returns the end of the last sound frame in a peer's bytes, and the offset of the last batch header.
+// It also reports whether the queues have gaps for any of the messages, as they do once `uringmq rebuild`,
+// or a broker without replicas, has stepped over the damage.
+func (r *repairRound) examine(b []byte, offset int64) (soundEnd, lastHeader int64, hasGaps bool) {
+	soundEnd = offset
+	for at, f := range r.log.SoundFrames(b, offset) {
 		soundEnd = at + int64(len(f))
 		if f.Kind() == segment.KindStamp {
-			lastStamp = at
+			lastHeader = at
 		}
-		t := s.topicByID(f.Topic())
-		if f.Kind() != kindMessage || t == nil || !inViews {
+		t := r.catalog.topicByID(f.Topic())
+		if f.Kind() != kindMessage || t == nil || hasGaps {
 			continue
 		}
-		r := record.Record(f.Payload())
-		if q, err := t.Queue(int(r.QueueID())); err == nil && r.QueueOffset() < q.Visible() {
-			// Entries that cannot be read are made again from the log anyway.
-			_ = q.entries.Scan(r.QueueOffset(), r.QueueOffset()+1, func(_ int64, e queue.Entry) bool {
-				inViews = !e.IsGap()
+		m := record.Record(f.Payload())
+		if q, err := t.Queue(int(m.QueueID())); err == nil && m.QueueOffset() < q.Visible() {
+			// Entries that cannot be read are rebuilt from the log anyway.
+			_ = q.entries.Scan(m.QueueOffset(), m.QueueOffset()+1, func(_ int64, e queue.Entry) bool {
+				hasGaps = e.IsGap()
 				return false
 			})
 		}
 	}
-	return soundEnd, lastStamp, inViews
+	return soundEnd, lastHeader, hasGaps
 }
 
-// overwrite records first that the views are stale, since afterwards nothing else would show it.
-func (s *Store) overwrite(b []byte, offset int64, viewsLackIt bool) error {
-	if l := &s.flaws; viewsLackIt {
-		l.mu.Lock()
-		if l.saved.StaleFrom == nil || offset < *l.saved.StaleFrom {
-			l.saved.StaleFrom = &offset
-			l.changed()
-		}
-		l.mu.Unlock()
-		if err := s.saveDamageFile(); err != nil {
+// overwrite first marks the derived structures as stale if they are, since afterwards nothing else would show it.
+func (r *repairRound) overwrite(b []byte, offset int64, derivedLackIt bool) error {
+	if derivedLackIt {
+		if err := r.damage.markStale(offset); err != nil {
 			return err
 		}
 	}
-	if s.log.Witnessed() < offset+int64(len(b)) {
-		if err := s.log.Witness(s.pipeline.Durable()); err != nil {
+	if r.log.Witnessed() < offset+int64(len(b)) {
+		if err := r.log.Witness(r.pipeline.Durable()); err != nil {
 			return err
 		}
 	}
-	return s.log.Mend(b, offset)
+	return r.log.Mend(b, offset)
 }
 
-func (s *Store) noteMended(f *flaw, bytes int64, whole bool, peer Peer) {
-	d := f.place
-	s.options.Damage.MendedBytes.Add(bytes)
+func (r *repairRound) logRepair(d *damagedRange, bytes int64, whole bool, peer Peer) {
+	r.options.Damage.MendedBytes.Add(bytes)
 	if whole {
-		s.options.Damage.Mended.Add(1)
+		r.options.Damage.Mended.Add(1)
 	}
-	s.logger.Warn("mended damaged data from a replica", "file", d.File, "offset", d.Position, "bytes", bytes, "replica", peer.Name, "whole", whole)
-}
-
-// judge records what a round has made of a flaw.
-func (s *Store) judge(f *flaw, holes []segment.Range, absent, failure error) {
-	l, d := &s.flaws, f.place
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	was, limit := f.State, maxWaitingBackoff
-	switch {
-	case failure != nil:
-		if was != lost {
-			f.State = untried
-		}
-	case len(holes) == 0:
-		l.flaws = slices.DeleteFunc(l.flaws, func(other *flaw) bool { return other == f })
-		s.damage.forget(d)
-		l.changed()
-		return
-	case absent != nil && was != lost:
-		f.State, f.holes, f.absent = waiting, holes, absent
-	default:
-		f.State, f.holes, limit = lost, holes, maxLostBackoff
-	}
-	f.backoff = min(max(2*f.backoff, minBackoff), limit)
-	if f.retryAt = time.Now().Add(f.backoff); f.State == was {
-		return
-	}
-	l.changed()
-	switch f.State {
-	case waiting:
-		s.logger.Error("damaged data cannot be mended yet", "file", d.File, "offset", d.Position, "bytes", lengthOf(holes), "cause", absent)
-	case lost:
-		s.logger.Error("no replica has a sound copy of damaged data; it is stepped over", "file", d.File, "offset", d.Position, "bytes", lengthOf(holes))
-	case untried:
-	}
+	r.logger.Warn("mended damaged data from a replica", "file", d.position.File, "offset", d.position.Position, "bytes", bytes, "replica", peer.Name, "whole", whole)
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-const mendedMessages = 300
+const repairedMessages = 300
 
 func compressibleBody(i, size int) []byte {
 	body := fmt.Appendf(nil, "%08d", i)
@@ -31,27 +31,27 @@ func compressibleBody(i, size int) []byte {
 	return body[:size]
 }
 
-// fillForMending stores a topic, a timer, and then messages.
-func fillForMending(tb testing.TB, dir string, options Options, count, size int) {
+// fillForRepair stores a topic, a timer, and then messages.
+func fillForRepair(tb testing.TB, dir string, options Options, count, size int) {
 	ctx := tb.Context()
 	s, err := Open(dir, options)
 	must(tb, err)
-	topic, err := s.CreateTopic(ctx, "t", 1, []byte("settings"))
+	topic, err := s.Catalog().CreateTopic(ctx, "t", 1, []byte("settings"))
 	must(tb, err)
 	q := topic.Queues()[0]
-	ticket, err := q.Schedule(ctx, &record.Message{Body: []byte("timer")}, time.Now().Add(time.Hour).UnixMilli())
+	receipt, err := q.Schedule(ctx, &record.Message{Body: []byte("timer")}, time.Now().Add(time.Hour).UnixMilli())
 	for i := 0; i < count && err == nil; i++ {
-		if ticket, err = q.Submit(ctx, []record.Message{{Body: compressibleBody(i, size)}}); err == nil && i%8 == 0 {
-			err = s.Await(ctx, ticket)
+		if receipt, err = q.Submit(ctx, []record.Message{{Body: compressibleBody(i, size)}}); err == nil && i%8 == 0 {
+			err = s.Await(ctx, receipt)
 		}
 	}
 	must(tb, err)
-	must(tb, s.Await(ctx, ticket))
+	must(tb, s.Await(ctx, receipt))
 	must(tb, s.Close())
 }
 
-func lentBy(peer *Store) Replication {
-	ask := func(_ context.Context, w Want) ([]byte, error) { return peer.Lend(w) }
+func repairedFrom(peer *Store) Replication {
+	ask := func(_ context.Context, w RepairRequest) ([]byte, error) { return peer.Repair().ReadForPeer(w) }
 	return Replication{Peers: func() []Peer { return []Peer{{"peer", ask}} }}
 }
 
@@ -73,21 +73,21 @@ func readableCount(tb testing.TB, s *Store, size int) (count int) {
 	return count
 }
 
-// The power is cut inside each call of a mending in turn. That must cost no sound message, and the next start must finish the job.
-func TestMendingSurvivesAPowerCutAnywhere(t *testing.T) {
+// The power is cut inside each call of a repair in turn. That must cost no sound message, and the next start must finish the job.
+func TestRepairSurvivesAPowerCutAnywhere(t *testing.T) {
 	for _, compression := range segment.Compressions {
 		t.Run(string(compression), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { mendUnderPowerCuts(t, compression) })
+			synctest.Test(t, func(t *testing.T) { repairUnderPowerCuts(t, compression) })
 		})
 	}
 }
 
-func mendUnderPowerCuts(t *testing.T, compression segment.Compression) {
+func repairUnderPowerCuts(t *testing.T, compression segment.Compression) {
 	options := func(p *simdisk.Process, r Replication) Options {
 		return Options{Disk: p.Disk(), SegmentSize: 256 << 10, Compression: compression, Replication: r, Memory: MinMemory, BufferSize: 1, ReadCacheSize: 1}
 	}
 	sound := simdisk.New(1)
-	fillForMending(t, "/", options(sound.Boot(), Replication{}), mendedMessages, 1000)
+	fillForRepair(t, "/", options(sound.Boot(), Replication{}), repairedMessages, 1000)
 	damaged := sound.Snapshot(2)
 	damaged.Damage(segment.DirName, func(name string, data []byte) {
 		if name == disk.NumberedName(0) {
@@ -108,14 +108,14 @@ func mendUnderPowerCuts(t *testing.T, compression segment.Compression) {
 	peer, err := Open("/", options(sound.Boot(), Replication{}))
 	must(t, err)
 	defer func() { must(t, peer.Close()) }()
-	follows := lentBy(peer)
+	follows := repairedFrom(peer)
 	follows.Follows = true
 
 	cuts := 0
 	for finished := false; !finished; cuts++ {
 		device := damaged.Snapshot(uint64(cuts))
 		p := device.Boot()
-		// The plan starts with the mending, not with the recovery before it.
+		// The plan starts with the repair, not with the recovery before it.
 		planned := follows
 		plan := sync.OnceFunc(func() { p.KillAfter(cuts+1, func(simdisk.Call) {}) })
 		planned.Peers = func() []Peer {
@@ -139,12 +139,12 @@ func mendUnderPowerCuts(t *testing.T, compression segment.Compression) {
 		s, err = Open("/", options(device.Boot(), Replication{}))
 		must(t, err)
 		timers, _ := s.Pending()
-		if got := readableCount(t, s, 1000); got != mendedMessages || timers.Count != 1 || string(s.Topics()[0].Settings()) != "settings" || s.Stats().Damaged > 0 {
-			t.Fatalf("after a cut in call %d there are %d messages, %d timers and %d damaged stretches", cuts, got, timers.Count, s.Stats().Damaged)
+		if got := readableCount(t, s, 1000); got != repairedMessages || timers.Count != 1 || string(s.Topics()[0].Settings()) != "settings" || s.Stats().Damaged > 0 {
+			t.Fatalf("after a cut in call %d there are %d messages, %d timers and %d damaged ranges", cuts, got, timers.Count, s.Stats().Damaged)
 		}
 		must(t, s.Close())
 	}
-	if cuts < 10 || before == mendedMessages {
+	if cuts < 10 || before == repairedMessages {
 		t.Errorf("%d cuts, and %d messages were sound", cuts, before)
 	}
 }
@@ -152,7 +152,7 @@ func mendUnderPowerCuts(t *testing.T, compression segment.Compression) {
 // damagedPair returns a directory with a zeroed range in its first segment, and an open copy without.
 func damagedPair(tb testing.TB, options Options, count, size int, position, length int64) (dir string, peer *Store) {
 	dir, other := tb.TempDir(), tb.TempDir()
-	fillForMending(tb, dir, options, count, size)
+	fillForRepair(tb, dir, options, count, size)
 	must(tb, os.CopyFS(other, os.DirFS(dir)))
 	zeroFirstSegment(tb, dir, position, length)
 	peer, err := Open(other, options)
@@ -174,7 +174,7 @@ func zeroFirstSegment(tb testing.TB, dir string, position, length int64) {
 
 func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 	options := Options{SegmentSize: 256 << 10, Compression: segment.S2}
-	dir, peer := damagedPair(t, options, mendedMessages, 1000, 20_000, 100)
+	dir, peer := damagedPair(t, options, repairedMessages, 1000, 20_000, 100)
 	options.ScrubRate, options.ScrubPause = 1<<30, time.Millisecond
 
 	options.Damage = new(DamageCounts)
@@ -182,44 +182,44 @@ func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 	must(t, err)
 	harness.Eventually(t, "a lone store is scrubbed twice", func() bool { return options.Damage.ScrubPasses.Load() >= 2 })
 	if found := options.Damage.Found.Load(); found == 0 || s.Stats().Damaged != int(found) {
-		t.Errorf("found %d stretches, and %d are known", found, s.Stats().Damaged)
+		t.Errorf("found %d ranges, and %d are known", found, s.Stats().Damaged)
 	}
 	must(t, s.Close())
 
-	options.Damage, options.Replication = new(DamageCounts), lentBy(peer)
+	options.Damage, options.Replication = new(DamageCounts), repairedFrom(peer)
 	s, err = Open(dir, options)
 	must(t, err)
-	harness.Eventually(t, "a replica is mended", func() bool { return options.Damage.Mended.Load() > 0 && s.Stats().Damaged == 0 })
+	harness.Eventually(t, "a replica is repaired", func() bool { return options.Damage.Mended.Load() > 0 && s.Stats().Damaged == 0 })
 	must(t, s.Close())
-	if report, err := Backup(t.Context(), dir, t.TempDir(), BackupOptions{}); err != nil || len(report.Damage) > 0 || report.Messages != mendedMessages {
+	if report, err := Backup(t.Context(), dir, t.TempDir(), BackupOptions{}); err != nil || len(report.Damage) > 0 || report.Messages != repairedMessages {
 		t.Errorf("its backup has %+v (%v)", report, err)
 	}
 }
 
-func TestZerosFromInsideABatchToTheSegmentsEndAreMendedWhole(t *testing.T) {
+func TestZerosFromInsideABatchToTheSegmentsEndAreRepairedWhole(t *testing.T) {
 	options := Options{SegmentSize: 256 << 10}
-	dir, peer := damagedPair(t, options, mendedMessages, 1000, 20_000, 256<<10)
-	options.ScrubRate, options.ScrubPause, options.Replication, options.Damage = 1<<30, time.Millisecond, lentBy(peer), new(DamageCounts)
+	dir, peer := damagedPair(t, options, repairedMessages, 1000, 20_000, 256<<10)
+	options.ScrubRate, options.ScrubPause, options.Replication, options.Damage = 1<<30, time.Millisecond, repairedFrom(peer), new(DamageCounts)
 	s, err := Open(dir, options)
 	must(t, err)
-	harness.Eventually(t, "all is mended", func() bool { return options.Damage.ScrubPasses.Load() > 0 && !s.NeedsMending() })
+	harness.Eventually(t, "all is repaired", func() bool { return options.Damage.ScrubPasses.Load() > 0 && !s.Repair().Needed() })
 	must(t, s.Close())
 	if report, err := Verify(t.Context(), dir, Options{}, nil); err != nil || len(report.Damage) > 0 {
 		t.Errorf("it still has %v (%v)", report.Damage, err)
 	}
 }
 
-func TestLendingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
-	const count, size = 30, 522_000 // an answer of 8 MiB ends in a batch's padding
+func TestServingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
+	const count, size = 30, 522_000 // a response of 8 MiB ends in a batch's padding
 	options, dir, other := Options{SegmentSize: 32 << 20}, t.TempDir(), t.TempDir()
 	s, err := Open(dir, options)
 	must(t, err)
-	topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
+	topic, err := s.Catalog().CreateTopic(t.Context(), "t", 1, nil)
 	must(t, err)
 	for i := range count {
-		ticket, err := topic.Queues()[0].Submit(t.Context(), []record.Message{{Body: compressibleBody(i, size)}})
+		receipt, err := topic.Queues()[0].Submit(t.Context(), []record.Message{{Body: compressibleBody(i, size)}})
 		must(t, err)
-		must(t, s.Await(t.Context(), ticket))
+		must(t, s.Await(t.Context(), receipt))
 	}
 	must(t, s.Close())
 	must(t, os.CopyFS(other, os.DirFS(dir)))
@@ -229,61 +229,61 @@ func TestLendingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, peer.Close()) }()
 	options.Peers = func() []Peer {
-		return []Peer{{"master", func(ctx context.Context, w Want) ([]byte, error) {
-			if err := peer.MendForLending(ctx, w); err != nil {
+		return []Peer{{"master", func(ctx context.Context, w RepairRequest) ([]byte, error) {
+			if err := peer.Repair().RepairForPeer(ctx, w); err != nil {
 				return nil, err
 			}
-			return peer.Lend(w)
+			return peer.Repair().ReadForPeer(w)
 		}}}
 	}
 	options.ScrubRate, options.Damage = 1<<30, new(DamageCounts)
 	s, err = Open(dir, options)
 	must(t, err)
 	defer func() { must(t, s.Close()) }()
-	harness.Eventually(t, "all is mended", func() bool { return options.Damage.Mended.Load() > 0 && !s.NeedsMending() })
+	harness.Eventually(t, "all is repaired", func() bool { return options.Damage.Mended.Load() > 0 && !s.Repair().Needed() })
 	if got := readableCount(t, s, size); got != count || peer.Stats().Damaged > 0 {
-		t.Errorf("a consumer gets %d messages, and the lender has %d damaged stretches", got, peer.Stats().Damaged)
+		t.Errorf("a consumer gets %d messages, and the peer has %d damaged ranges", got, peer.Stats().Damaged)
 	}
 }
 
-func TestMendingUndoesTheGapsOfARebuild(t *testing.T) {
+func TestRepairUndoesTheGapsOfARebuild(t *testing.T) {
 	options := Options{SegmentSize: 256 << 10}
-	dir, peer := damagedPair(t, options, mendedMessages, 1000, 20_000, 4096)
+	dir, peer := damagedPair(t, options, repairedMessages, 1000, 20_000, 4096)
 	_, err := Rebuild(t.Context(), dir, options, nil)
 	must(t, err)
-	options.ScrubRate, options.ScrubPause, options.Replication = 1<<30, time.Millisecond, lentBy(peer)
+	options.ScrubRate, options.ScrubPause, options.Replication = 1<<30, time.Millisecond, repairedFrom(peer)
 	s, err := Open(dir, options)
 	must(t, err)
-	<-s.Stale()
+	<-s.Repair().Stale()
 	must(t, s.Close())
 	s, err = Open(dir, options)
 	must(t, err)
-	if got := readableCount(t, s, 1000); got != mendedMessages {
+	if got := readableCount(t, s, 1000); got != repairedMessages {
 		t.Errorf("a consumer gets %d messages", got)
 	}
 	must(t, s.Close())
 }
 
-func TestNothingIsLentFromAnotherHistory(t *testing.T) {
+func TestNothingIsServedFromAnotherHistory(t *testing.T) {
 	options := Options{SegmentSize: 256 << 10}
 	dir, peer := damagedPair(t, options, 10, 1000, 0, 0)
 	s, err := Open(dir, options)
 	must(t, err)
 	defer func() { must(t, s.Close()) }()
-	fork := s.Committed()
+	fork := s.Replication().Committed()
 	for _, each := range []*Store{s, peer} {
-		ticket, err := each.Topics()[0].Queues()[0].Submit(t.Context(), []record.Message{{Body: []byte(each.Dir())}})
+		receipt, err := each.Topics()[0].Queues()[0].Submit(t.Context(), []record.Message{{Body: []byte(each.Dir())}})
 		must(t, err)
-		must(t, each.Await(t.Context(), ticket))
+		must(t, each.Await(t.Context(), receipt))
 	}
-	want := Want{Range: segment.Range{From: fork - 100, To: s.Committed()}, History: s.History()}
-	if b, err := peer.Lend(want); err != nil || len(b) != 100 {
-		t.Errorf("it lends %d bytes, of which 100 are shared (%v)", len(b), err)
+	want := RepairRequest{Range: segment.Range{From: fork - 100, To: s.Replication().Committed()}, History: s.Replication().History()}
+	if b, err := peer.Repair().ReadForPeer(want); err != nil || len(b) != 100 {
+		t.Errorf("it serves %d bytes, of which 100 are shared (%v)", len(b), err)
 	}
 }
 
-// BenchmarkMend times the mending of a whole segment of 64 MiB, and of one block, from a copy on the same disk.
-func BenchmarkMend(b *testing.B) {
+// BenchmarkRepair times the repair of a whole segment of 64 MiB, and of one block, from a copy on the same disk.
+func BenchmarkRepair(b *testing.B) {
 	const span, size = 64 << 20, 16 << 10
 	for _, compression := range []segment.Compression{segment.Off, segment.S2} {
 		for _, length := range []int64{disk.BlockSize, span} {
@@ -292,20 +292,20 @@ func BenchmarkMend(b *testing.B) {
 					b.StopTimer()
 					options := Options{SegmentSize: span, Compression: compression}
 					dir, peer := damagedPair(b, options, span/size+10, size, 16*disk.BlockSize, length)
-					options.Replication, options.Damage = lentBy(peer), new(DamageCounts)
+					options.Replication, options.Damage = repairedFrom(peer), new(DamageCounts)
 					s, err := Open(dir, options)
 					must(b, err)
-					holes, err := s.holesIn(0, segment.Range{To: span})
+					holes, err := s.repairer.holesIn(0, segment.Range{To: span})
 					must(b, err)
 					b.StartTimer()
 					for _, hole := range holes {
-						s.noteDamage(hole, byScan)
+						s.damage.add(hole, byScan)
 					}
-					for s.NeedsMending() {
+					for s.Repair().Needed() {
 						time.Sleep(time.Millisecond)
 					}
 					b.StopTimer()
-					b.ReportMetric(float64(options.Damage.MendedBytes.Load()), "mended-bytes")
+					b.ReportMetric(float64(options.Damage.MendedBytes.Load()), "repaired-bytes")
 					if got := readableCount(b, s, size); got != span/size+10 {
 						b.Fatalf("a consumer gets %d messages", got)
 					}
@@ -321,7 +321,7 @@ func BenchmarkScrubCost(b *testing.B) {
 	const turn = 2 * time.Second
 	dir, body := b.TempDir(), compressibleBody(0, 1024)
 	options := Options{SegmentSize: 64 << 20, RetentionSize: 512 << 20, ScrubPause: time.Millisecond, Damage: new(DamageCounts)}
-	fillForMending(b, dir, options, 4096, 16<<10)
+	fillForRepair(b, dir, options, 4096, 16<<10)
 	var sent [2]atomic.Int64
 	for i := 0; b.Loop(); i++ {
 		for _, scrubs := range []int{i % 2, 1 - i%2} {
@@ -333,8 +333,8 @@ func BenchmarkScrubCost(b *testing.B) {
 			for range 64 {
 				senders.Go(func() {
 					for time.Now().Before(end) {
-						ticket, err := q.Submit(b.Context(), []record.Message{{Body: body}})
-						if err == nil && s.Await(b.Context(), ticket) == nil {
+						receipt, err := q.Submit(b.Context(), []record.Message{{Body: body}})
+						if err == nil && s.Await(b.Context(), receipt) == nil {
 							sent[scrubs].Add(1)
 						}
 					}

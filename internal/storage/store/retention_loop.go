@@ -1,7 +1,6 @@
 package store
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
@@ -9,83 +8,90 @@ import (
 
 const (
 	// Freeing a whole segment at once holds up the file system's journal, or the
-	// device with its discards, and commits with them. So it goes in steps, small
-	// ones while messages are arriving.
-	shedPause    = 10 * time.Millisecond
-	busyShedStep = 512 << 10
-	idleShedStep = 16 << 20
+	// device with its discards, and commits with them. So expired files are truncated
+	// in steps, and in small ones while messages are arriving.
+	truncatePause    = 10 * time.Millisecond
+	busyTruncateStep = 512 << 10
+	idleTruncateStep = 16 << 20
 )
 
-// keeper is the state of the goroutine that prepares and expires segments.
-type keeper struct {
-	// snapshotCovers is the offset below which the log is repeated by a durable snapshot.
-	snapshotCovers int64
-	// snapshotDue keeps a large snapshot from filling the segments that call for the next.
-	snapshotDue int64
-
-	// outOfSpace says that the last segment could not be prepared for lack of it.
-	outOfSpace   bool
-	clockDoubted bool
-
-	snapshotWanted atomic.Bool
-	// guardUnlogged says that queues have skipped offsets, and that the replicas cannot know it yet.
-	guardUnlogged atomic.Bool
-}
-
-func (s *Store) runKeeper() {
-	expiring := trouble{logger: s.logger, job: "expire old segments"}
-	preparing := trouble{logger: s.logger, job: "prepare the next segment"}
-	shedding := trouble{logger: s.logger, job: "free expired segments"}
-	trimming := trouble{logger: s.logger, job: "free what compression has saved"}
-	redating := trouble{logger: s.logger, job: "correct the times of pending messages"}
-	repeating := trouble{logger: s.logger, job: "repeat the queues' ends for the replicas"}
-	var shedAt time.Time
-	var shedBeside int64 // the log's end at the last step
-	for wake, pause := s.log.Demanded(), time.Duration(0); s.rest(wake, pause); {
-		wake, pause = s.log.Demanded(), roundInterval
-		s.tick()
-		// Deciding once keeps a segment from being added with no room made for it.
-		needed := s.log.NeedsSegment()
-		s.keeper.outOfSpace = s.keeper.outOfSpace && needed
-		// Views in doubt may lack held messages that expiry would have to carry. A follower carries nothing.
-		if s.pipeline.Err() == nil && (s.options.Follows || s.doubtOfViews(heldTimeout) == nil) {
-			trimming.note(s.log.Trim())
-			if err := s.snapshotIfWanted(); s.background.Err() == nil {
-				repeating.note(err)
-			}
-			if err := s.expire(needed); s.background.Err() == nil {
-				expiring.note(err)
-			}
-			if err := s.redateHeld(); s.background.Err() == nil {
-				redating.note(err)
-			}
+// run is the retention loop. Each round expires what is due, prepares the next segment if the log wants one, and frees a step of surplus space.
+func (r *retention) run() {
+	trimming := r.job("free what compression has saved")
+	repeating := r.job("repeat the queues' ends for the replicas")
+	expiring := r.job("expire old segments")
+	redating := r.job("correct the times of pending messages")
+	preparing := r.job("prepare the next segment")
+	truncating := r.job("free expired segments")
+	var truncatedAt time.Time
+	var lastEnd int64 // where the log ended at the last step of truncation
+	for wake, pause := r.log.Demanded(), time.Duration(0); r.sleep(wake, pause); {
+		wake, pause = r.log.Demanded(), roundInterval
+		r.clock.check()
+		// The round decides this once, so that it never adds a segment for which expiry has made no room.
+		needed := r.log.NeedsSegment()
+		r.outOfSpace = r.outOfSpace && needed
+		// Incomplete derived structures may lack pending messages that expiry must relocate. A follower relocates nothing.
+		if r.pipeline.Err() == nil && (r.options.Follows || r.damage.checkDerived(backgroundTimeout) == nil) {
+			trimming.report(r.log.Trim())
+			repeating.report(r.snapshotIfRequested())
+			expiring.report(r.expire(needed))
+			redating.report(r.redatePending())
 		}
-		if needed && s.log.NeedsSegment() {
-			err := s.log.Prepare()
-			if disk.IsFull(err) && !s.keeper.outOfSpace && s.HeldBack().Bytes > 0 {
-				s.keeper.outOfSpace, pause = true, 0
-				continue // what is held back can make room at once
+		if needed && r.log.NeedsSegment() {
+			err := r.log.Prepare()
+			if disk.IsFull(err) && !r.outOfSpace && r.retained().Bytes > 0 {
+				r.outOfSpace, pause = true, 0
+				continue // expiring what is retained beyond its age can make room at once
 			}
-			s.keeper.outOfSpace = disk.IsFull(err)
-			preparing.note(err)
+			r.outOfSpace = disk.IsFull(err)
+			preparing.report(err)
 			if err != nil {
 				wake = nil
-			} else if s.log.NeedsSegment() {
+			} else if r.log.NeedsSegment() {
 				pause = 0
-				continue // an expired file that is wanted next must not be freed now
+				continue // the next segment may reuse an expired file, so none is freed now
 			}
 		}
-		if time.Since(shedAt) < shedPause {
-			pause = min(pause, shedPause)
+		if time.Since(truncatedAt) < truncatePause {
+			pause = min(pause, truncatePause)
 			continue
 		}
-		step := int64(idleShedStep)
-		if end := s.pipeline.Claimed(); end != shedBeside {
-			step, shedBeside = busyShedStep, end
+		step := int64(idleTruncateStep)
+		if end := r.pipeline.Claimed(); end != lastEnd {
+			step, lastEnd = busyTruncateStep, end
 		}
-		more, err := s.log.Shed(step, !s.overSize(s.log.Start(), s.options.SegmentSize) && !s.filer.outOfSpace.Load())
-		if shedding.note(err); more && err == nil {
-			shedAt, pause = time.Now(), min(pause, shedPause)
+		keepSpare := !r.overSize(r.log.Start(), r.options.SegmentSize) && !r.checkpointer.outOfSpace.Load()
+		more, err := r.log.Shed(step, keepSpare)
+		truncating.report(err)
+		if more && err == nil {
+			truncatedAt, pause = time.Now(), min(pause, truncatePause)
 		}
 	}
+}
+
+func (r *retention) snapshotIfRequested() error {
+	if r.damage.checkDerived(backgroundTimeout) != nil || !r.snapshotter.requested.Swap(false) {
+		return nil
+	}
+	if err := r.snapshotter.write(priorityVital); err != nil {
+		r.snapshotter.request()
+		return err
+	}
+	r.derived.queues.skipsUnlogged.Store(false)
+	return nil
+}
+
+// redatePending relocates all pending messages if some are dated in the future, which corrects when they are due.
+func (r *retention) redatePending() error {
+	latestStoreTime := &r.derived.pending.latestStoreTime
+	latest := latestStoreTime.Load()
+	if latest <= r.clock.nowMillis()+toleranceMillis || r.options.Follows {
+		return nil
+	}
+	if _, err := r.relocate(r.pipeline.Applied()); err != nil {
+		return err
+	}
+	latestStoreTime.CompareAndSwap(latest, 0)
+	return nil
 }

@@ -16,9 +16,9 @@ const fourDays = 96 * time.Hour
 var aging = Options{SegmentSize: 64 << 10, RetentionAge: time.Hour}
 
 func (r *rig) change(t *Topic, change Change) {
-	ticket, err := r.ChangeState(r.t.Context(), t, change)
+	receipt, err := r.Catalog().ChangeState(r.t.Context(), t, change)
 	must(r.t, err)
-	must(r.t, r.Await(r.t.Context(), ticket))
+	must(r.t, r.Await(r.t.Context(), receipt))
 }
 
 func (r *rig) commit(group string, q *Queue, offset int64) {
@@ -34,7 +34,7 @@ func (r *rig) fill() *Queue {
 	return r.topic.Queues()[0]
 }
 
-// pass lets the keeper see the present, and the time after d.
+// pass lets the retention loop see the present, and the time after d.
 func (r *rig) pass(d time.Duration) {
 	time.Sleep(2 * time.Second)
 	r.host.Pass(d)
@@ -61,9 +61,9 @@ func TestAgeDeletesOnlyWhatEveryGroupHasCommitted(t *testing.T) {
 		r.host.Pass(2 * time.Hour)
 		r.open(aging)
 		r.pass(0)
-		held := r.HeldBack()
-		if u := held.Unread["slow"]; r.oldest() != 0 || held.Bytes < 400<<10 || len(held.Unread) != 1 || u[0].From != 0 || u[0].To < 85 {
-			r.t.Fatalf("the queue starts at %d, with %+v held back", r.oldest(), held)
+		retained := r.HeldBack()
+		if u := retained.Unread["slow"]; r.oldest() != 0 || retained.Bytes < 400<<10 || len(retained.Unread) != 1 || u[0].From != 0 || u[0].To < 85 {
+			r.t.Fatalf("the queue starts at %d, with %+v retained", r.oldest(), retained)
 		}
 		r.commit("slow", r.topic.Queues()[0], 50)
 		r.pass(0)
@@ -81,7 +81,7 @@ func TestAgeDeletesOnlyWhatEveryGroupHasCommitted(t *testing.T) {
 func TestAgeSparesRetriesAndDeadLetters(t *testing.T) {
 	for _, name := range []string{"%DLQ%g", "%RETRY%g", UndecidedTopic} {
 		simulate(t, aging, func(r *rig) {
-			topic, err := r.CreateTopic(r.t.Context(), name, 1, nil)
+			topic, err := r.Catalog().CreateTopic(r.t.Context(), name, 1, nil)
 			must(r.t, err)
 			_, err = topic.Queues()[0].Submit(r.t.Context(), []record.Message{{Body: []byte("b")}})
 			must(r.t, err)
@@ -126,7 +126,7 @@ func TestUnreadMessagesThatMustGoAreCounted(t *testing.T) {
 	}
 }
 
-func TestWhatIsHeldBackGoesBeforeASendIsRefused(t *testing.T) {
+func TestWhatIsRetainedGoesBeforeASendIsRejected(t *testing.T) {
 	simulate(t, aging, func(r *rig) {
 		r.commit("g", r.topic.Queues()[0], 0)
 		r.fill()
@@ -155,7 +155,7 @@ func TestAWrongClockDeletesNothing(t *testing.T) {
 			case "reboot":
 				r.host.Reboot()
 			case "rebuild":
-				must(r.t, r.process.RemoveAll(r.checkpointPath()))
+				must(r.t, r.process.RemoveAll(checkpointPath(r.dir)))
 			}
 			if event != "step" {
 				r.open(aging)
@@ -180,9 +180,9 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		ctx := r.t.Context()
 		send := func() (storeTime int64) {
 			r.pass(time.Second)
-			ticket, err := r.topic.Queues()[0].Submit(ctx, []record.Message{{Properties: record.AppendLabels(nil, "", []string{"key"})}})
+			receipt, err := r.topic.Queues()[0].Submit(ctx, []record.Message{{Properties: record.AppendLabels(nil, "", []string{"key"})}})
 			must(r.t, err)
-			must(r.t, r.Await(ctx, ticket))
+			must(r.t, r.Await(ctx, receipt))
 			return r.LastStoreTime()
 		}
 		first := send()
@@ -208,7 +208,7 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		for _, rebuilt := range []bool{false, true} {
 			must(r.t, r.Close())
 			if rebuilt {
-				must(r.t, r.process.RemoveAll(r.checkpointPath()))
+				must(r.t, r.process.RemoveAll(checkpointPath(r.dir)))
 			}
 			r.open(aging)
 			for at, want := range map[int64]int64{first: 0, first + 1: 1, third: 2, third + 1: 3, fourth: 3, fourth + 1: 4} {
@@ -225,10 +225,10 @@ func TestABootUnderAWrongClockLeavesNothingWrong(t *testing.T) {
 		}
 
 		r.pass(2 * time.Minute)
-		deliveries, _, err := r.DeliverDue(ctx, r.Now().UnixMilli())
+		deliveries, _, err := r.Timers().DeliverDue(ctx, r.Now().UnixMilli())
 		must(r.t, err)
-		_, next, _ := r.DeliverDue(ctx, r.Now().UnixMilli())
-		overdue := r.Overdue(r.Now().UnixMilli())
+		_, next, _ := r.Timers().DeliverDue(ctx, r.Now().UnixMilli())
+		overdue := r.Transactions().Overdue(r.Now().UnixMilli())
 		if len(deliveries) != 1 || deliveries[0].Handle != delayed.LogOffset || next != inAWeek || len(overdue) != 1 || overdue[0] != half.LogOffset {
 			r.t.Errorf("got the deliveries %v, the next at %v, and the checks %v", deliveries, time.UnixMilli(next), overdue)
 		}
@@ -243,7 +243,7 @@ func TestAStoreWithoutItsCheckpointGoesByTheClockThatIsRight(t *testing.T) {
 		r.restart(aging)
 		r.append(0, 1)
 		must(r.t, r.Close())
-		must(r.t, r.process.RemoveAll(r.checkpointPath()))
+		must(r.t, r.process.RemoveAll(checkpointPath(r.dir)))
 		r.host.Skew(0)
 		r.open(aging)
 		r.pass(0)

@@ -20,17 +20,17 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 		// busy covers the handover, and the expiry and preparation that follow it.
 		busy = 50 * time.Millisecond
 	)
-	dir, drafts := b.TempDir(), make([]record.Message, 64)
-	for i := range drafts {
-		drafts[i].Body = make([]byte, 1024)
-		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(drafts[i].Body)
+	dir, messages := b.TempDir(), make([]record.Message, 64)
+	for i := range messages {
+		messages[i].Body = make([]byte, 1024)
+		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(messages[i].Body)
 	}
 	latencies := map[string][]time.Duration{}
 	write := func(retained, written int64) {
 		s, err := Open(dir, Options{SegmentSize: segmentSize, RetentionSize: retained * segmentSize})
 		must(b, err)
 		defer func() { must(b, s.Close()) }()
-		t, err := s.CreateTopic(b.Context(), "t", 1, nil)
+		t, err := s.Catalog().CreateTopic(b.Context(), "t", 1, nil)
 		must(b, err)
 		var deleting atomic.Bool
 		go func() {
@@ -42,10 +42,10 @@ func BenchmarkRolloverAndDeletion(b *testing.B) {
 		var rolledAt time.Time
 		for current, last := s.Stats().LogEnd/segmentSize, s.Stats().LogEnd/segmentSize+written; current < last; {
 			began := time.Now()
-			ticket, err := t.Queues()[0].Submit(b.Context(), drafts)
+			receipt, err := t.Queues()[0].Submit(b.Context(), messages)
 			must(b, err)
-			must(b, s.Await(b.Context(), ticket))
-			if segment := ticket.LogOffset / segmentSize; segment != current {
+			must(b, s.Await(b.Context(), receipt))
+			if segment := receipt.LogOffset / segmentSize; segment != current {
 				current, rolledAt = segment, began
 			}
 			phase := "rest"

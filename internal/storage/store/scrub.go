@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// DefaultScrubRate is that of `uringmq serve`: a terabyte in a day and a half.
+	// DefaultScrubRate is the default of `uringmq serve`: a terabyte in a day and a half.
 	DefaultScrubRate = 8 << 20
 	// defaultScrubPause lies between two passes, so that a small log is not read all the time.
 	defaultScrubPause = time.Hour
@@ -18,15 +18,16 @@ const (
 	scrubSaveInterval = time.Minute
 )
 
-// runScrubber reads the whole log again and again, to find damage while a replica still has a sound copy.
-func (s *Store) runScrubber() {
-	l := &s.flaws
-	scrubbing := trouble{logger: s.logger, job: "scrub the log"}
-	l.mu.Lock()
-	at := l.saved.Scrubbed
-	l.mu.Unlock()
+// The scrubber reads the whole log again and again, to find damage while a replica still has a sound copy.
+type scrubber struct {
+	*core
+	damage *damageTracker
+}
+
+func (s scrubber) run() {
+	scrubbing, at := s.job("scrub the log"), s.damage.scrubbed()
 	savedAt, savedOffset := time.Now(), at
-	for pause := min(roundInterval, s.options.ScrubPause); s.rest(nil, pause); {
+	for pause := min(roundInterval, s.options.ScrubPause); s.sleep(nil, pause); {
 		at = max(at, s.log.Start())
 		next, err := s.scrub(at)
 		if s.background.Err() != nil {
@@ -35,7 +36,8 @@ func (s *Store) runScrubber() {
 		if errors.Is(err, segment.ErrExpired) {
 			continue
 		}
-		if scrubbing.note(err); err != nil {
+		scrubbing.report(err)
+		if err != nil {
 			// What cannot be read must not keep the rest from being checked.
 			_, at, _ = s.log.Bounds(at)
 			at, pause = min(at, s.pipeline.Durable()), roundInterval
@@ -47,42 +49,41 @@ func (s *Store) runScrubber() {
 			s.options.Damage.ScrubPasses.Add(1)
 			next, pause = 0, max(pause, s.options.ScrubPause)
 		}
-		if at = next; at != savedOffset && (at == 0 || time.Since(savedAt) > scrubSaveInterval) {
-			l.mu.Lock()
-			l.saved.Scrubbed, l.dirty = at, true
-			l.mu.Unlock()
-			scrubbing.note(s.saveDamageFile())
+		at = next
+		if at != savedOffset && (at == 0 || time.Since(savedAt) > scrubSaveInterval) {
+			scrubbing.report(s.damage.saveScrubbed(at))
 			savedAt, savedOffset = time.Now(), at
 		}
 	}
 }
 
-func (s *Store) startsSegment(offset int64) bool {
+func (s scrubber) startsSegment(offset int64) bool {
 	start, _, ok := s.log.Bounds(offset)
 	return ok && start == offset
 }
 
 // scrub checks one step from a batch boundary, within its segment, and returns where the next begins.
-func (s *Store) scrub(from int64) (next int64, err error) {
+func (s scrubber) scrub(from int64) (next int64, err error) {
 	start, end, ok := s.log.Bounds(from)
-	if end = min(end, s.pipeline.Durable()); !ok || from >= end {
+	end = min(end, s.pipeline.Durable())
+	if !ok || from >= end {
 		return from, nil
 	}
 	if from == start {
-		mended, err := s.log.MendHeader(start)
+		repaired, err := s.log.MendHeader(start)
 		if err != nil {
 			return 0, err
 		}
-		if d := s.log.Locate(start, segment.HeaderSize); mended {
-			s.reportDamage(d)
-			s.damage.forget(d)
+		if d := s.log.Locate(start, segment.HeaderSize); repaired {
+			s.damage.reported.add(d)
+			s.damage.reported.forget(d)
 			s.options.Damage.Mended.Add(1)
 			s.logger.Warn("wrote a damaged segment header again", "file", d.File)
 		}
 	}
 	damage, next, err := s.log.Check(s.background, segment.Range{From: from, To: end}, from+scrubStep)
 	for _, r := range damage {
-		s.noteDamage(r, byScan)
+		s.damage.add(r, byScan)
 	}
 	return next, err
 }

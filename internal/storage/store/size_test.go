@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -17,7 +16,7 @@ func storeWithOffsets(tb testing.TB, groups int) (*Store, *Topic) {
 	s, err := Open("/", Options{Disk: simdisk.New(1).Boot().Disk(), SegmentSize: 16 << 20})
 	must(tb, err)
 	tb.Cleanup(func() { must(tb, s.Close()) })
-	topic, err := s.CreateTopic(tb.Context(), "t", 100, nil)
+	topic, err := s.Catalog().CreateTopic(tb.Context(), "t", 100, nil)
 	must(tb, err)
 	var offsets, listings []Change
 	for _, q := range topic.Queues() {
@@ -36,7 +35,7 @@ func storeWithOffsets(tb testing.TB, groups int) (*Store, *Topic) {
 }
 
 func change(tb testing.TB, s *Store, t *Topic, changes ...Change) {
-	_, err := s.ChangeState(tb.Context(), t, changes...)
+	_, err := s.Catalog().ChangeState(tb.Context(), t, changes...)
 	must(tb, err)
 	must(tb, s.Sync(tb.Context()))
 }
@@ -44,11 +43,11 @@ func change(tb testing.TB, s *Store, t *Topic, changes ...Change) {
 func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
 	s, topic := storeWithOffsets(t, 1)
 	var copied catalogCopy
-	s.pipeline.Frozen(func(int64) { copied = s.copyCatalog() })
+	s.pipeline.Frozen(func(int64) { copied = s.derived.catalog.copy() })
 	key := topic.Queues()[0].OffsetKey("0")
 	change(t, s, topic, Change{Key: key, Value: "2"})
-	now := s.State(topic)[key]
-	must(t, s.DeleteTopic(t.Context(), "t"))
+	now := s.Catalog().State(topic)[key]
+	must(t, s.Catalog().DeleteTopic(t.Context(), "t"))
 	if got := copied.state[topic.id][key]; got != "1" || now != "2" {
 		t.Errorf("the copy has %q, and the store had %q", got, now)
 	}
@@ -56,11 +55,11 @@ func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
 
 func TestOnlyRealChangesAreTaken(t *testing.T) {
 	s, topic := storeWithOffsets(t, 2)
-	s.TakeChanges()
+	s.Catalog().TakeChanges()
 	key := topic.Queues()[0].OffsetKey("0")
 	change(t, s, topic, Change{Key: key, Value: "2"}, Change{Key: key, Value: "3"})
-	must(t, s.snapshot(flush.Message))
-	if got := s.TakeChanges(); got.TooMany || len(got.Topics) != 0 || len(got.State) != 1 || len(got.State[topic]) != 1 || got.State[topic][key].Value != "3" {
+	must(t, s.snapshotter.write(priorityLocked))
+	if got := s.Catalog().TakeChanges(); got.TooMany || len(got.Topics) != 0 || len(got.State) != 1 || len(got.State[topic]) != 1 || got.State[topic][key].Value != "3" {
 		t.Errorf("got %+v", got)
 	}
 	many := make([]Change, maxChanges+1)
@@ -68,7 +67,7 @@ func TestOnlyRealChangesAreTaken(t *testing.T) {
 		many[i].Key = strconv.Itoa(i)
 	}
 	change(t, s, nil, many...)
-	if !s.TakeChanges().TooMany || s.TakeChanges().TooMany {
+	if !s.Catalog().TakeChanges().TooMany || s.Catalog().TakeChanges().TooMany {
 		t.Error("too many changes were not reported once")
 	}
 }
@@ -78,22 +77,22 @@ func TestOverdueGoesByTheTimeOfTheFirstCheck(t *testing.T) {
 	var want []int64
 	for i := range int64(100) {
 		checkAt := 1 + i*37%100
-		ticket, err := topic.Queues()[0].Prepare(t.Context(), &record.Message{Body: []byte("b")}, checkAt)
+		receipt, err := topic.Queues()[0].Prepare(t.Context(), &record.Message{Body: []byte("b")}, checkAt)
 		must(t, err)
-		must(t, s.Await(t.Context(), ticket))
+		must(t, s.Await(t.Context(), receipt))
 		if i%3 == 0 {
-			_, err = s.Settle(t.Context(), ticket.LogOffset, func(record.Record, *Queue) (Outcome, error) { return Outcome{Decided: true}, nil })
+			_, err = s.Transactions().Settle(t.Context(), receipt.LogOffset, func(record.Record, *Queue) (Outcome, error) { return Outcome{Decided: true}, nil })
 			must(t, err)
 		} else if checkAt <= 40 {
-			want = append(want, ticket.LogOffset)
+			want = append(want, receipt.LogOffset)
 		}
 	}
 	must(t, s.Sync(t.Context()))
-	if got := s.Overdue(40); !slices.Equal(got, want) {
+	if got := s.Transactions().Overdue(40); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	must(t, s.DeleteTopic(t.Context(), "t"))
-	if got := s.Overdue(math.MaxInt64); got != nil {
+	must(t, s.Catalog().DeleteTopic(t.Context(), "t"))
+	if got := s.Transactions().Overdue(math.MaxInt64); got != nil {
 		t.Errorf("a deleted topic has left %v", got)
 	}
 }
@@ -107,16 +106,19 @@ func BenchmarkTenTimesTheState(b *testing.B) {
 		run  func(*Store) error
 	}{
 		{"the writer's pause for a checkpoint", func(s *Store) error {
-			s.pipeline.Frozen(func(int64) { s.copyCatalog() })
+			s.pipeline.Frozen(func(int64) { s.derived.catalog.copy() })
 			return nil
 		}},
 		{"checkpoint", func(s *Store) error {
-			_, _, err := s.checkpoint(false)
+			captured, err := s.derived.capture(false)
+			if err == nil {
+				_, err = captured.write(s.disk, s.dir)
+			}
 			return err
 		}},
-		{"snapshot", func(s *Store) error { return s.snapshot(flush.Message) }},
+		{"snapshot", func(s *Store) error { return s.snapshotter.write(priorityLocked) }},
 		{"look for unread messages", func(s *Store) error {
-			_, err := s.unreadBelow(math.MaxInt64)
+			_, err := unreadBelow(s.derived.catalog, math.MaxInt64)
 			return err
 		}},
 	} {

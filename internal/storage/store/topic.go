@@ -17,8 +17,6 @@ type Topic struct {
 	queues   atomic.Pointer[[]*Queue]
 	// deleted is set under the pipeline's lock, so that no frame follows the topic's last.
 	deleted atomic.Bool
-	// timers is under the catalog's lock.
-	timers Held
 }
 
 // A Queue is a handle to one queue of a topic.
@@ -27,19 +25,20 @@ type Queue struct {
 	id      int
 	entries *queue.Queue
 
-	// Appends change these two, and the writer those after visible, which keeps them a cache line apart.
+	// Appends change these two fields, and the writer changes those after visible, which keeps the two groups a cache line apart.
 	next int64
-	// claimedEnd is the log offset at which the last append ends.
-	claimedEnd atomic.Int64
+	// reservedEnd is the log offset at which the last append ends.
+	reservedEnd atomic.Int64
 
 	visible    wait.Watermark
 	applied    int64
 	hasEntries bool
 	unstaged   bool
-	parked     atomic.Int32
-	// vouchedAt is the log offset of the last frame that confirmed applied.
-	vouchedAt int64
-	recovered int64
+	// parked counts the readers in Wait.
+	parked atomic.Int32
+	// confirmedAt is the log offset of the last frame that confirmed where the queue ends.
+	confirmedAt int64
+	recovered   int64
 }
 
 // Name is the topic's name.
@@ -85,6 +84,20 @@ func (q *Queue) Recovered() int64 { return q.recovered }
 
 // Topic is the queue's topic.
 func (q *Queue) Topic() *Topic { return q.topic }
+
+// raiseReservedEnd must come before the reservation is done. It needs no lock.
+func (q *Queue) raiseReservedEnd(end int64) {
+	for known := q.reservedEnd.Load(); known < end && !q.reservedEnd.CompareAndSwap(known, end); {
+		known = q.reservedEnd.Load()
+	}
+}
+
+func (t *Topic) idOrZero() uint32 {
+	if t == nil {
+		return 0
+	}
+	return t.id
+}
 
 func (t *Topic) failWaits(err error) {
 	for _, q := range t.Queues() {

@@ -17,49 +17,50 @@ const rolledBackPrefix = "rolledback/"
 func rolledBackKey(handle int64) string { return rolledBackPrefix + strconv.FormatInt(handle, 10) }
 
 // IsRolledBack reports whether a transaction that was given up has been rolled back since.
-func (s *Store) IsRolledBack(handle int64) bool {
-	t, err := s.Topic(UndecidedTopic)
+func (t *Transactions) IsRolledBack(handle int64) bool {
+	topic, err := t.catalog.topic(UndecidedTopic)
 	if err != nil {
 		return false
 	}
-	_, marked := s.stateValue(t, rolledBackKey(handle))
+	_, marked := t.catalog.stateValue(topic, rolledBackKey(handle))
 	return marked
 }
 
-// NoteRollback comes before the rollback of a half message. It does nothing unless that was once given up.
-func (s *Store) NoteRollback(ctx context.Context, handle int64, uniqueKey []byte) error {
-	t, logOffset, err := s.givenUpAt(ctx, handle, uniqueKey)
-	if t == nil {
+// NoteRollback must come before the rollback of a half message. It does nothing unless that transaction was once given up.
+func (t *Transactions) NoteRollback(ctx context.Context, handle int64, uniqueKey []byte) error {
+	topic, logOffset, err := t.givenUpAt(ctx, handle, uniqueKey)
+	if topic == nil {
 		return err
 	}
 	changes := []Change{{Key: rolledBackKey(handle), Value: strconv.FormatInt(logOffset, 10)}}
-	if start := s.log.Start(); s.rollbacksPruned.Swap(start) != start {
-		for key, value := range s.State(t) {
+	start := t.log.Start()
+	if t.prunedAt.Swap(start) != start {
+		for key, value := range t.state.State(topic) {
 			if at, _ := strconv.ParseInt(value, 10, 64); strings.HasPrefix(key, rolledBackPrefix) && at < start {
 				changes = append(changes, Change{Key: key, Delete: true})
 			}
 		}
 	}
-	_, err = s.ChangeState(ctx, t, changes...)
+	_, err = t.state.ChangeState(ctx, topic, changes...)
 	return err
 }
 
 // givenUpAt finds the message that a transaction became when it was given up. If it never was, the topic is nil.
-func (s *Store) givenUpAt(ctx context.Context, handle int64, uniqueKey []byte) (_ *Topic, logOffset int64, err error) {
-	t, err := s.Topic(UndecidedTopic)
+func (t *Transactions) givenUpAt(ctx context.Context, handle int64, uniqueKey []byte) (_ *Topic, logOffset int64, err error) {
+	topic, err := t.catalog.topic(UndecidedTopic)
 	if err != nil {
 		return nil, 0, nil
 	}
 	var out Records
 	defer out.Release()
-	if err := t.Settlement(ctx, handle, uniqueKey, 0, &out); err != nil || len(out.List) == 0 {
+	if err := topic.Settlement(ctx, handle, uniqueKey, 0, &out); err != nil || len(out.List) == 0 {
 		return nil, 0, err
 	}
-	return t, out.List[0].LogOffset(), nil
+	return topic, out.List[0].LogOffset(), nil
 }
 
 // awaitsRedrive reports whether a transaction was given up, and can still be committed.
-func (s *Store) awaitsRedrive(ctx context.Context, handle int64, uniqueKey []byte) (bool, error) {
-	t, _, err := s.givenUpAt(ctx, handle, uniqueKey)
-	return t != nil && !s.IsRolledBack(handle), err
+func (t *Transactions) awaitsRedrive(ctx context.Context, handle int64, uniqueKey []byte) (bool, error) {
+	topic, _, err := t.givenUpAt(ctx, handle, uniqueKey)
+	return topic != nil && !t.IsRolledBack(handle), err
 }

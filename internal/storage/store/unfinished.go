@@ -19,11 +19,11 @@ import (
 // names the job. A directory cannot be renamed into place instead: it may be a mount point.
 const unfinishedName = "UNFINISHED"
 
-// ownNames are all that such a job makes, but for the mark and temporary files.
-var ownNames = []string{segment.ManifestName, segment.DirName, segment.PatchDirName, queue.DirName, index.DirName, timerindex.DirName, checkpointName, sideName}
+// ownNames are all that such a job makes, but for the marker and temporary files.
+var ownNames = []string{segment.ManifestName, segment.DirName, segment.PatchDirName, queue.DirName, index.DirName, timerindex.DirName, checkpointName, followerOffsetsName}
 
-func describeJob(mark []byte) string {
-	if job := string(mark); job == importJob || job == backupJob {
+func describeJob(marker []byte) string {
+	if job := string(marker); job == importJob || job == backupJob {
 		return "`uringmq " + job + "`"
 	}
 	return "an import or a backup"
@@ -38,8 +38,8 @@ func fillDir(dir string, sources []string, job string, fill func() error) error 
 	if err := makeDurableDir(dir); err != nil {
 		return err
 	}
-	mark, mode := filepath.Join(dir, unfinishedName), disk.Writable
-	if _, err := os.Stat(mark); err != nil {
+	marker, mode := filepath.Join(dir, unfinishedName), disk.Writable
+	if _, err := os.Stat(marker); err != nil {
 		mode = disk.Create
 	}
 	if _, err := leftoversIn(dir); err != nil {
@@ -49,12 +49,12 @@ func fillDir(dir string, sources []string, job string, fill func() error) error 
 	if err != nil {
 		return err
 	}
-	return errors.Join(disk.With(d, mark, mode, func(f disk.File) error {
+	return errors.Join(disk.With(d, marker, mode, func(f disk.File) error {
 		if err := f.Lock(); err != nil {
 			return err
 		}
-		// The job that held the lock may have finished meanwhile, and taken the mark away.
-		if _, err := os.Stat(mark); err != nil {
+		// The job that held the lock may have finished meanwhile, and taken the marker away.
+		if _, err := os.Stat(marker); err != nil {
 			return fmt.Errorf("another job has just filled %s", dir)
 		}
 		if _, err := f.WriteAt([]byte(job), 0); err != nil {
@@ -69,7 +69,7 @@ func fillDir(dir string, sources []string, job string, fill func() error) error 
 		if err := d.SyncDir(dir); err != nil {
 			return err
 		}
-		return errors.Join(d.RemoveAll(mark), d.SyncDir(dir))
+		return errors.Join(d.RemoveAll(marker), d.SyncDir(dir))
 	}), d.Close())
 }
 
@@ -97,7 +97,7 @@ func removeLeftovers(dir string) error {
 	return err
 }
 
-// checkApart refuses a directory that is a source, or inside one, by whatever path.
+// checkApart rejects a directory that is a source, or inside one, by whatever path.
 func checkApart(dir string, sources []string) error {
 	path, err := filepath.Abs(dir)
 	if err != nil {

@@ -1,13 +1,11 @@
 package store
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/queue"
 )
@@ -25,35 +23,35 @@ type Unread struct {
 	logOffset int64
 }
 
-// consumers returns the committed offsets, by queue id, of each group that the topic's messages are owed to.
+// consumers returns the committed offsets, by queue id, of each group that has yet to read the topic's messages.
 // That is every listed group with an offset in one of its queues, and a retry topic's own.
 func (t *Topic) consumers() (map[string]map[int]int64, error) {
-	positions, err := t.Positions()
+	offsets, err := t.Positions()
 	byGroup := map[string]map[int]int64{}
-	for _, p := range positions {
-		if byGroup[p.Group] == nil {
-			byGroup[p.Group] = map[int]int64{}
+	for _, o := range offsets {
+		if byGroup[o.Group] == nil {
+			byGroup[o.Group] = map[int]int64{}
 		}
-		byGroup[p.Group][p.Queue.id] = p.Offset
+		byGroup[o.Group][o.Queue.id] = o.Offset
 	}
 	if group, ok := strings.CutPrefix(t.name, record.RetryPrefix); ok && byGroup[group] == nil {
 		byGroup[group] = nil
 	}
 	maps.DeleteFunc(byGroup, func(group string, _ map[int]int64) bool {
-		_, listed := t.store.stateValue(nil, GroupKeyPrefix+group)
+		_, listed := t.store.derived.catalog.stateValue(nil, GroupKeyPrefix+group)
 		return !listed
 	})
 	if group, ok := strings.CutPrefix(t.name, record.DeadLetterPrefix); ok {
-		oweTo(group, byGroup)
+		chargeToOwner(group, byGroup)
 	} else if t.name == UndecidedTopic && len(byGroup) == 0 {
 		byGroup[""] = nil
 	}
 	return byGroup, err
 }
 
-// oweTo counts for their owner the messages that nobody reads, and those beyond the bookmark of uringmq redrive.
-// An owner that reads them itself has its own offsets, and then the bookmark keeps its name.
-func oweTo(owner string, byGroup map[string]map[int]int64) {
+// chargeToOwner makes dead letters count as unread by the group that failed on them, if nobody reads them or
+// only `uringmq redrive` does. An owner that reads them itself has its own offsets, and then nothing changes.
+func chargeToOwner(owner string, byGroup map[string]map[int]int64) {
 	_, reads := byGroup[owner]
 	if bookmark, marked := byGroup[record.RedriveGroup]; !reads && (marked || len(byGroup) == 0) {
 		delete(byGroup, record.RedriveGroup)
@@ -62,8 +60,8 @@ func oweTo(owner string, byGroup map[string]map[int]int64) {
 }
 
 // unreadBelow finds the unread messages below a log offset, in the order of topic, group and queue.
-func (s *Store) unreadBelow(logOffset int64) (unread []Unread, err error) {
-	for _, t := range s.Topics() {
+func unreadBelow(catalog *catalogTable, logOffset int64) (unread []Unread, err error) {
+	for _, t := range catalog.topics() {
 		consumers, err := t.consumers()
 		if err != nil {
 			return nil, err
@@ -84,11 +82,11 @@ func (s *Store) unreadBelow(logOffset int64) (unread []Unread, err error) {
 	return unread, nil
 }
 
-func (q *Queue) unreadBelow(position, logOffset int64) (u Unread, err error) {
-	if position >= q.Visible() {
+func (q *Queue) unreadBelow(committed, logOffset int64) (u Unread, err error) {
+	if committed >= q.Visible() {
 		return u, nil
 	}
-	from, first, err := q.Locate(position)
+	from, first, err := q.Locate(committed)
 	if err != nil || first < 0 || first >= logOffset {
 		return u, err
 	}
@@ -111,36 +109,31 @@ func (q *Queue) unreadBelow(position, logOffset int64) (u Unread, err error) {
 }
 
 // recordLoss counts and logs unread messages that have expired, and adds them to what Lost returns.
-func (s *Store) recordLoss(lost []Unread, cause string) error {
+func (r *retention) recordLoss(lost []Unread, cause string) error {
 	if len(lost) == 0 {
 		return nil
 	}
 	var count, lines int64
 	for i, u := range lost {
-		s.retention.expiredUnread.Add(u.To - u.From)
+		r.expiredUnread.Add(u.To - u.From)
 		count += u.To - u.From
 		if i+1 < len(lost) && lost[i+1].Group == u.Group && lost[i+1].Queue.topic == u.Queue.topic {
 			continue
 		}
 		if lines < maxLoggedLosses {
 			lines++
-			s.logger.Error("deleted messages that were never consumed", "group", u.Group, "topic", u.Queue.topic.name, "messages", count, "cause", cause)
+			r.logger.Error("deleted messages that were never consumed", "group", u.Group, "topic", u.Queue.topic.name, "messages", count, "cause", cause)
 		}
 		count = 0
 	}
-	s.controlMu.Lock()
-	defer s.controlMu.Unlock()
+	r.catalog.mu.Lock()
+	defer r.catalog.mu.Unlock()
 	var frames []control
 	for _, u := range lost {
 		change := Change{Key: u.Queue.LostKey(u.Group), Value: strconv.FormatInt(u.Queue.Lost(u.Group)+u.To-u.From, 10)}
-		if s.checkStateRoom(u.Queue.topic, []Change{change}) == nil && u.Queue.topic.Err() == nil {
+		if r.catalog.table.checkStateRoom(u.Queue.topic, change) == nil && u.Queue.topic.Err() == nil {
 			frames = extend(frames, kindState, u.Queue.topic.id, change.appendTo)
 		}
 	}
-	for _, frame := range frames {
-		if _, err := s.appendControl(context.Background(), flush.Vital, frame, func(int64) error { return nil }); err != nil {
-			return err
-		}
-	}
-	return s.Sync(context.Background())
+	return r.catalog.appender.appendDurably(priorityVital, frames)
 }

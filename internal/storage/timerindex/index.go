@@ -1,13 +1,14 @@
-// Package timerindex is the view of the pending timers: where each one's frame is,
-// in the order in which they fall due.
+// Package timerindex orders the pending timers by the time at which they fall
+// due, and says where each one's frame is in the log.
 //
 // Timers gather in a sorted run in memory. A full run is written once, with a
-// checksum on every block, and then costs one block of memory. A run is a
-// stretch of the log, from which it can be made again.
+// checksum on every block, and then costs one block of memory. A run covers a
+// range of the log, from which it can be rebuilt.
 //
-// Timers leave in order, so none needs a tombstone: one Sweep says that all up
-// to some key are done with. It speaks only for the log below some offset, so a
-// timer that arrives late, or after the clock was set back, is never passed over.
+// Timers leave in order, so none needs a tombstone: one delivered watermark says
+// that all timers up to some key are done. A watermark applies only to the log
+// below some offset, so it never hides a timer that arrives late, or after the
+// clock was set back.
 //
 // A B-tree file would do much the same, but could neither prove itself undamaged
 // nor run on the simulated device.
@@ -24,6 +25,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/runfile"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
@@ -33,10 +35,10 @@ const DirName = "timers"
 // DefaultRunTimers makes files of 2 MiB.
 const DefaultRunTimers = 64 << 10
 
-// maxUnwrittenRuns is how many full runs may wait before the agenda is Overloaded.
+// maxUnwrittenRuns is how many full runs may wait before the index is Overloaded.
 const maxUnwrittenRuns = 3
 
-// Never is the due time of no timer.
+// Never stands for the due time when no timer is pending.
 const Never = math.MaxInt64
 
 // A Key orders timers. Handle is the log offset that a timer first had.
@@ -49,7 +51,7 @@ func (k Key) compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Due, other.Due), cmp.Compare(k.Handle, other.Handle))
 }
 
-// An Entry is one timer, and the payload of the frame that holds it.
+// An Entry is one timer, and the position and size of its frame's payload.
 type Entry struct {
 	Key
 	LogOffset int64
@@ -57,22 +59,22 @@ type Entry struct {
 	Topic     uint32
 }
 
-// A Sweep ends the entries that are below a log offset and not beyond a key.
-type Sweep struct {
+// A Watermark marks as done the entries that are below a log offset and not beyond a key.
+type Watermark struct {
 	Below   int64
 	Through Key
 }
 
-func (s Sweep) covers(logOffset int64, key Key) bool {
-	return logOffset < s.Below && key.compare(s.Through) <= 0
+func (w Watermark) covers(logOffset int64, key Key) bool {
+	return logOffset < w.Below && key.compare(w.Through) <= 0
 }
 
-// sweeps has none that another makes redundant, which leaves one for the
-// deliveries, one for the carrying forward, and one for each step back of the clock.
-type sweeps []Sweep
+// watermarks holds none that another makes redundant. That leaves one for the
+// deliveries, one for the relocations, and one for each step back of the clock.
+type watermarks []Watermark
 
-func (all sweeps) cover(logOffset int64, key Key) bool {
-	return slices.ContainsFunc(all, func(s Sweep) bool { return s.covers(logOffset, key) })
+func (all watermarks) cover(logOffset int64, key Key) bool {
+	return slices.ContainsFunc(all, func(w Watermark) bool { return w.covers(logOffset, key) })
 }
 
 type tree = btree.BTreeG[Entry]
@@ -81,12 +83,12 @@ func newTree() *tree {
 	return btree.NewBTreeGOptions(func(a, b Entry) bool { return a.compare(b.Key) < 0 }, btree.Options{NoLocks: true})
 }
 
-// RunState describes one run.
+// RunState describes one run. The checkpoint stores its fields by name.
 type RunState struct {
 	// FirstOffset and LastOffset enclose the log offsets of its entries.
 	FirstOffset, LastOffset int64
 	Entries                 int
-	// Swept counts the entries at its start that are known to be done with.
+	// Swept counts the entries at its start that are known to be below a watermark.
 	Swept int
 }
 
@@ -98,72 +100,73 @@ type run struct {
 	block block
 }
 
-// An Agenda belongs to one store. Add and Sweep are for the goroutine that applies
-// the log, Spill, Cut, State and Tidy for one other, and Due and Between for one at a time.
-type Agenda struct {
-	fs        disk.FS
-	dir       string
+// An Index holds the timers of one store. Add and Advance are for the goroutine that applies the
+// log. Flush, Capture, State and RemoveUnknown are for the checkpointer. Due and InRange take one caller at a time.
+type Index struct {
+	dir       runfile.Dir
 	seed      uint32
 	runTimers int
-	// spillDue tells that Spill has work, and sooner that a timer precedes what Due foresaw.
-	spillDue, sooner wait.Signal
+	// flushDue is raised when Flush has work, and sooner when a new timer is due before nextDue.
+	flushDue, sooner wait.Signal
 
-	mu     sync.Mutex
-	open   *run
-	closed []*run // in log order
-	sweeps sweeps
+	mu         sync.Mutex
+	open       *run
+	closed     []*run // in log order
+	watermarks watermarks
 	// seen is beyond the log offset of every entry so far.
-	seen      int64
-	nextDue   int64
-	untidy    bool
-	unwritten atomic.Int32
+	seen int64
+	// nextDue is what Due last gave as Next.
+	nextDue         int64
+	hasUnknownFiles bool
+	unwritten       atomic.Int32
 }
 
-// New returns an empty agenda, which raises spillDue when Spill has work.
-func New(fs disk.FS, storeDir string, seed uint32, runTimers int, spillDue wait.Signal) *Agenda {
-	return &Agenda{
-		fs: fs, dir: filepath.Join(storeDir, DirName), seed: seed, runTimers: runTimers,
-		spillDue: spillDue, sooner: wait.NewSignal(), open: &run{tree: newTree()}, untidy: true,
+// New returns an empty index, which raises flushDue when Flush has work.
+func New(fs disk.FS, storeDir string, seed uint32, runTimers int, flushDue wait.Signal) *Index {
+	return &Index{
+		dir: runfile.NewDir(fs, filepath.Join(storeDir, DirName)), seed: seed, runTimers: runTimers,
+		flushDue: flushDue, sooner: wait.NewSignal(), open: &run{tree: newTree()}, hasUnknownFiles: true,
 	}
 }
 
-// Sooner signals a timer that is due before the next that Due told of.
-func (a *Agenda) Sooner() <-chan struct{} { return a.sooner }
+// Sooner signals a timer that is due before the time that Due last gave as Next.
+func (x *Index) Sooner() <-chan struct{} { return x.sooner }
 
 // Add takes entries in log order.
-func (a *Agenda) Add(e Entry) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.open.tree.Len() >= a.runTimers {
-		a.open.Entries = a.open.tree.Len()
-		a.closed, a.open = append(a.closed, a.open), &run{tree: newTree()}
-		a.unwritten.Add(1)
-		a.spillDue.Raise()
+func (x *Index) Add(e Entry) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.open.tree.Len() >= x.runTimers {
+		x.open.Entries = x.open.tree.Len()
+		x.closed, x.open = append(x.closed, x.open), &run{tree: newTree()}
+		x.unwritten.Add(1)
+		x.flushDue.Raise()
 	}
-	if a.open.tree.Len() == 0 {
-		a.open.FirstOffset = e.LogOffset
+	if x.open.tree.Len() == 0 {
+		x.open.FirstOffset = e.LogOffset
 	}
-	a.open.tree.Set(e)
-	if a.open.LastOffset, a.seen = e.LogOffset, e.LogOffset+1; e.Due < a.nextDue {
-		a.sooner.Raise()
+	x.open.tree.Set(e)
+	x.open.LastOffset, x.seen = e.LogOffset, e.LogOffset+1
+	if e.Due < x.nextDue {
+		x.sooner.Raise()
 	}
 }
 
-// Sweep ends the entries that s covers.
-func (a *Agenda) Sweep(s Sweep) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.sweeps.cover(s.Below-1, s.Through) {
+// Advance marks the entries that w covers as done.
+func (x *Index) Advance(w Watermark) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.watermarks.cover(w.Below-1, w.Through) {
 		// Readers hold on to the old list.
-		a.sweeps = append(slices.DeleteFunc(slices.Clone(a.sweeps), func(old Sweep) bool { return s.covers(old.Below-1, old.Through) }), s)
+		x.watermarks = append(slices.DeleteFunc(slices.Clone(x.watermarks), func(old Watermark) bool { return w.covers(old.Below-1, old.Through) }), w)
 	}
-	for e, ok := a.open.tree.Min(); ok && a.sweeps.cover(e.LogOffset, e.Key); e, ok = a.open.tree.Min() {
-		a.open.tree.PopMin()
+	for e, ok := x.open.tree.Min(); ok && x.watermarks.cover(e.LogOffset, e.Key); e, ok = x.open.tree.Min() {
+		x.open.tree.PopMin()
 	}
 }
 
 // Behind reports whether a run has filled while another waited to be written.
-func (a *Agenda) Behind() bool { return a.unwritten.Load() > 1 }
+func (x *Index) Behind() bool { return x.unwritten.Load() > 1 }
 
-// Overloaded reports whether appends should wait for Spill.
-func (a *Agenda) Overloaded() bool { return a.unwritten.Load() > maxUnwrittenRuns }
+// Overloaded reports whether appends should wait for Flush.
+func (x *Index) Overloaded() bool { return x.unwritten.Load() > maxUnwrittenRuns }

@@ -5,35 +5,35 @@ import (
 	"slices"
 )
 
-// A view is the agenda at one moment.
-type view struct {
-	*Agenda
-	runs   []*run
-	sweeps sweeps
-	seen   int64
+// A version is the index at one moment, which a reader can scan without the lock.
+type version struct {
+	*Index
+	runs       []*run
+	watermarks watermarks
+	seen       int64
 }
 
-func (a *Agenda) view() view {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	open := &run{RunState: a.open.RunState, tree: a.open.tree.Copy()}
-	return view{a, append(slices.Clip(a.closed), open), a.sweeps, a.seen}
+func (x *Index) version() version {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	open := &run{RunState: x.open.RunState, tree: x.open.tree.Copy()}
+	return version{x, append(slices.Clip(x.closed), open), x.watermarks, x.seen}
 }
 
 // scan visits a run's pending entries in order, until visit returns false.
-func (v view) scan(r *run, visit func(Entry) bool) (err error) {
+func (v version) scan(r *run, visit func(Entry) bool) (err error) {
 	v.mu.Lock()
 	inMemory, state := r.tree, r.RunState
 	v.mu.Unlock()
 	if inMemory != nil {
-		inMemory.Scan(func(e Entry) bool { return v.sweeps.cover(e.LogOffset, e.Key) || visit(e) })
+		inMemory.Scan(func(e Entry) bool { return v.watermarks.cover(e.LogOffset, e.Key) || visit(e) })
 		return nil
 	}
 	for i, more := state.Swept, true; more && i < state.Entries; i++ {
 		if err = v.load(&r.block, state, i/blockEntries); err != nil {
 			break
 		}
-		if e := r.block.entry(i % blockEntries); !v.sweeps.cover(e.LogOffset, e.Key) {
+		if e := r.block.entry(i % blockEntries); !v.watermarks.cover(e.LogOffset, e.Key) {
 			more = visit(e)
 		} else if i == state.Swept {
 			state.Swept++
@@ -45,19 +45,19 @@ func (v view) scan(r *run, visit func(Entry) bool) (err error) {
 	return err
 }
 
-// Due is the earliest timers whose time has come.
+// Due holds the earliest timers whose time has come.
 type Due struct {
 	Entries []Entry
-	// Below goes in the Sweep that ends them.
+	// Below goes in the Watermark that marks them as done.
 	Below int64
 	// Next is when the first of the others is due, or Never. It is set if there are no Entries.
 	Next int64
 }
 
-// Due returns up to limit timers, in order. It may return a *DamagedError.
-func (a *Agenda) Due(now int64, limit int) (Due, error) {
-	a.foresee(Never)
-	v := a.view()
+// Due returns up to limit timers, in order. It may return a *runfile.DamagedError.
+func (x *Index) Due(now int64, limit int) (Due, error) {
+	x.setNextDue(Never)
+	v := x.version()
 	due := Due{Below: v.seen, Next: Never}
 	for _, r := range v.runs {
 		err := v.scan(r, func(e Entry) bool {
@@ -75,20 +75,20 @@ func (a *Agenda) Due(now int64, limit int) (Due, error) {
 			return Due{}, err
 		}
 	}
-	a.foresee(due.Next)
+	x.setNextDue(due.Next)
 	return due, nil
 }
 
-func (a *Agenda) foresee(nextDue int64) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.nextDue = nextDue
+func (x *Index) setNextDue(nextDue int64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.nextDue = nextDue
 }
 
-// Between returns, in log order, the first run's worth of the pending timers in a
-// range of log offsets. It may return a *DamagedError.
-func (a *Agenda) Between(from, below int64) (entries []Entry, err error) {
-	v := a.view()
+// InRange returns, in log order, the first run's worth of the pending timers in a
+// range of log offsets. It may return a *runfile.DamagedError.
+func (x *Index) InRange(from, below int64) (entries []Entry, err error) {
+	v := x.version()
 	for _, r := range v.runs {
 		if r.LastOffset >= from && r.FirstOffset < below && len(entries) == 0 && err == nil {
 			err = v.scan(r, func(e Entry) bool {
@@ -106,9 +106,9 @@ func (a *Agenda) Between(from, below int64) (entries []Entry, err error) {
 // ByLogOffset orders entries as the log does.
 func ByLogOffset(a, b Entry) int { return cmp.Compare(a.LogOffset, b.LogOffset) }
 
-// IsPending reports whether no sweep has ended an entry yet.
-func (a *Agenda) IsPending(e Entry) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return !a.sweeps.cover(e.LogOffset, e.Key)
+// IsPending reports whether no watermark covers an entry yet.
+func (x *Index) IsPending(e Entry) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return !x.watermarks.cover(e.LogOffset, e.Key)
 }

@@ -1,110 +1,96 @@
 package timerindex
 
 import (
-	"errors"
-	"io/fs"
-	"path/filepath"
 	"slices"
-
-	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// State is what a checkpoint keeps of an agenda.
+// State is what a checkpoint keeps of the index. The checkpoint stores its fields by name.
 type State struct {
 	Closed      []RunState
 	Open        RunState
 	OpenEntries []byte
-	Sweeps      []Sweep
-	Seen        int64
+	// Sweeps are the delivered watermarks.
+	Sweeps []Watermark
+	Seen   int64
 }
 
-// Restore starts an empty agenda from state. It touches no file.
-func (a *Agenda) Restore(state State) {
+// Restore starts an empty index from state. It touches no file.
+func (x *Index) Restore(state State) {
 	for _, r := range state.Closed {
-		a.closed = append(a.closed, &run{RunState: r})
+		x.closed = append(x.closed, &run{RunState: r})
 	}
 	for b := range slices.Chunk(state.OpenEntries, entrySize) {
-		a.open.tree.Set(decodeEntry(b))
+		x.open.tree.Set(decodeEntry(b))
 	}
-	a.open.RunState, a.sweeps, a.seen = state.Open, state.Sweeps, state.Seen
+	x.open.RunState, x.watermarks, x.seen = state.Open, state.Sweeps, state.Seen
 }
 
-// Spill writes out the closed runs that are in memory.
-func (a *Agenda) Spill() error {
-	if a.unwritten.Load() == 0 {
+// Flush writes out the closed runs that are in memory.
+func (x *Index) Flush() error {
+	if x.unwritten.Load() == 0 {
 		return nil
 	}
-	for _, r := range a.closedRuns() {
-		a.mu.Lock()
+	for _, r := range x.closedRuns() {
+		x.mu.Lock()
 		inMemory, state := r.tree, r.RunState
-		a.mu.Unlock()
+		x.mu.Unlock()
 		if inMemory == nil {
 			continue
 		}
-		if err := a.write(state, inMemory); err != nil {
+		if err := x.write(state, inMemory); err != nil {
 			return err
 		}
-		a.mu.Lock()
+		x.mu.Lock()
 		r.tree = nil
-		a.unwritten.Add(-1)
-		a.mu.Unlock()
+		x.unwritten.Add(-1)
+		x.mu.Unlock()
 	}
 	return nil
 }
 
-func (a *Agenda) closedRuns() []*run {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.closed
+func (x *Index) closedRuns() []*run {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.closed
 }
 
-// A Cut is the agenda at one moment.
-type Cut struct {
+// A Capture is the index at one moment, for a checkpoint.
+type Capture struct {
 	state State
 	open  *tree
 }
 
-// Cut marks the present moment, and forgets the runs that are done with.
-func (a *Agenda) Cut(logStart int64) Cut {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	cut := Cut{State{Open: a.open.RunState, Sweeps: a.sweeps, Seen: a.seen}, a.open.tree.Copy()}
+// Capture is quick, and touches no file. It also forgets the runs that are delivered or have expired.
+func (x *Index) Capture(logStart int64) Capture {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	c := Capture{State{Open: x.open.RunState, Sweeps: x.watermarks, Seen: x.seen}, x.open.tree.Copy()}
 	var kept []*run
-	for _, r := range a.closed {
+	for _, r := range x.closed {
 		if r.tree != nil || r.Swept < r.Entries && r.LastOffset >= logStart {
-			kept, cut.state.Closed = append(kept, r), append(cut.state.Closed, r.RunState)
+			kept, c.state.Closed = append(kept, r), append(c.state.Closed, r.RunState)
 		}
 	}
-	a.closed, a.untidy = kept, a.untidy || len(kept) < len(a.closed)
-	return cut
+	x.closed, x.hasUnknownFiles = kept, x.hasUnknownFiles || len(kept) < len(x.closed)
+	return c
 }
 
-// State makes the files of a cut durable, and describes it.
-func (a *Agenda) State(cut Cut) (State, error) {
-	cut.state.OpenEntries = encodeTree(cut.open)
-	return cut.state, a.Spill()
+// State makes the files of a capture durable, and describes it.
+func (x *Index) State(c Capture) (State, error) {
+	c.state.OpenEntries = encodeTree(c.open)
+	return c.state, x.Flush()
 }
 
-// Tidy removes the files of forgotten runs. It follows a checkpoint, since the one before may still name them.
-func (a *Agenda) Tidy(behind func() bool) error {
-	if !a.untidy {
+// RemoveUnknown removes the files of forgotten runs. It follows a checkpoint, since the one before may still name them.
+func (x *Index) RemoveUnknown(hurry func() bool) error {
+	if !x.hasUnknownFiles {
 		return nil
 	}
-	names, err := a.fs.List(a.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+	var known []int64
+	for _, r := range x.closedRuns() {
+		known = append(known, r.FirstOffset)
 	}
-	known := map[string]bool{}
-	for _, r := range a.closedRuns() {
-		known[disk.NumberedName(r.FirstOffset)] = true
-	}
-	var paths []string
-	for _, name := range names {
-		if !known[name] {
-			paths = append(paths, filepath.Join(a.dir, name))
-		}
-	}
-	err = errors.Join(err, disk.RemoveGently(a.fs, paths, behind))
-	a.untidy = err != nil
+	_, err := x.dir.RemoveUnknown(known, hurry)
+	x.hasUnknownFiles = err != nil
 	return err
 }

@@ -8,25 +8,25 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk"
 )
 
-// A Repair makes one damaged file again, from the records that it is given.
-type Repair struct {
+// A Rebuild makes one damaged file again, from the records that it is given.
+type Rebuild struct {
 	FileState
 	Path string
 
-	queue                 *Queue
-	file                  *file
-	buffer                []byte
-	placed, lastLogOffset int64
-	sum                   uint32
+	queue                *Queue
+	file                 *file
+	buffer               []byte
+	added, lastLogOffset int64
+	sum                  uint32
 }
 
-// Audit checks the files that have not been read yet, and returns a Repair for
+// Check checks the files that have not been read yet, and returns a Rebuild for
 // each damaged one whose records have not all expired.
-func (q *Queue) Audit(logStart int64) ([]*Repair, error) {
+func (q *Queue) Check(logStart int64) ([]*Rebuild, error) {
 	q.mu.Lock()
 	files := slices.Clone(q.files)
 	q.mu.Unlock()
-	var repairs []*Repair
+	var rebuilds []*Rebuild
 	for _, f := range files {
 		q.mu.Lock()
 		seen := *f
@@ -36,26 +36,26 @@ func (q *Queue) Audit(logStart int64) ([]*Repair, error) {
 		}
 		switch err := q.read(f, &seen, seen.First, func([]byte) bool { return false }); {
 		case errors.Is(err, ErrDamaged):
-			// Once a spill in progress has ended, none will add to a damaged file.
+			// Once a flush in progress has ended, none will add to a damaged file.
 			q.set.filesMu.Lock()
-			repairs = append(repairs, &Repair{FileState: f.FileState, Path: f.path, queue: q, file: f})
+			rebuilds = append(rebuilds, &Rebuild{FileState: f.FileState, Path: f.path, queue: q, file: f})
 			q.set.filesMu.Unlock()
 		case err != nil && !errors.Is(err, ErrTrimmed):
 			return nil, err
 		}
 	}
-	return repairs, nil
+	return rebuilds, nil
 }
 
-// repairBufferEntries is how many entries a Repair gathers before it writes them.
-const repairBufferEntries = 1024
+// rebuildBufferEntries is how many entries a Rebuild gathers before it writes them.
+const rebuildBufferEntries = 1024
 
-// Memory is the most that the repair holds.
-func (r *Repair) Memory() int64 { return min(r.Count, repairBufferEntries) * EntrySize }
+// Memory is the most bytes that the rebuild holds at once.
+func (r *Rebuild) Memory() int64 { return min(r.Count, rebuildBufferEntries) * EntrySize }
 
-// Put places a record's entry, if it belongs in the file. Records come in order.
-func (r *Repair) Put(offset int64, e Entry) error {
-	if offset < r.First+r.placed || offset >= r.First+r.Count {
+// Put adds a record's entry, if it belongs in the file. Records come in order.
+func (r *Rebuild) Put(offset int64, e Entry) error {
+	if offset < r.First+r.added || offset >= r.First+r.Count {
 		return nil
 	}
 	if err := r.fillGapsTo(offset); err != nil {
@@ -64,25 +64,26 @@ func (r *Repair) Put(offset int64, e Entry) error {
 	return r.add(e)
 }
 
-func (r *Repair) fillGapsTo(offset int64) (err error) {
-	for err == nil && r.First+r.placed < offset {
+func (r *Rebuild) fillGapsTo(offset int64) (err error) {
+	for err == nil && r.First+r.added < offset {
 		err = r.add(Gap(max(r.lastLogOffset, r.FirstLogOffset)))
 	}
 	return err
 }
 
-func (r *Repair) add(e Entry) error {
+func (r *Rebuild) add(e Entry) error {
 	n := len(r.buffer)
 	r.buffer = slices.Grow(r.buffer, int(r.Memory())-n)[:n+EntrySize]
 	e.encode(r.buffer[n:])
-	if r.placed, r.lastLogOffset = r.placed+1, e.LogOffset; r.placed%repairBufferEntries != 0 && r.placed < r.Count {
+	r.added, r.lastLogOffset = r.added+1, e.LogOffset
+	if r.added%rebuildBufferEntries != 0 && r.added < r.Count {
 		return nil
 	}
 	return r.whileWanted(r.writeBuffer)
 }
 
 // whileWanted changes files, unless the damaged one has expired or its topic is gone.
-func (r *Repair) whileWanted(change func() error) error {
+func (r *Rebuild) whileWanted(change func() error) error {
 	r.queue.set.filesMu.Lock()
 	defer r.queue.set.filesMu.Unlock()
 	if !slices.Contains(r.queue.files, r.file) {
@@ -92,9 +93,9 @@ func (r *Repair) whileWanted(change func() error) error {
 	return change()
 }
 
-func (r *Repair) writeBuffer() error {
+func (r *Rebuild) writeBuffer() error {
 	entries, mode := r.buffer, disk.Writable
-	at := r.placed*EntrySize - int64(len(entries))
+	at := r.added*EntrySize - int64(len(entries))
 	if at == 0 {
 		if err := r.queue.prepareDir(); err != nil {
 			return err
@@ -109,8 +110,8 @@ func (r *Repair) writeBuffer() error {
 }
 
 // Commit replaces the file. Offsets that got no record become gaps. Like a
-// spill, it becomes durable with the next checkpoint.
-func (r *Repair) Commit() error {
+// flush, it becomes durable with the next checkpoint.
+func (r *Rebuild) Commit() error {
 	if err := r.fillGapsTo(r.First + r.Count); err != nil {
 		return err
 	}

@@ -1,0 +1,6 @@
+package record
+
+// Place is the former name of Position.
+//
+//go:fix inline
+type Place = Position
