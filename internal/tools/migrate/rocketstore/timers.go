@@ -69,11 +69,12 @@ func (w *waitingList) end(r record.Record, fits func(pendingRecord) bool) {
 		return
 	}
 	w.count--
-	if len(duplicates) == 1 {
+	switch {
+	case len(duplicates) == 1:
 		delete(w.byFingerprint, key)
-	} else if i == 0 {
+	case i == 0:
 		w.byFingerprint[key] = duplicates[1:]
-	} else {
+	default:
 		w.byFingerprint[key] = slices.Delete(duplicates, i, i+1)
 	}
 }
