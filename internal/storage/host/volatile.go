@@ -1,4 +1,5 @@
-// Package host finds out whether the storage under a directory makes synced data durable.
+// Package host finds out whether the storage under a directory makes synced data durable,
+// and how much memory a process may take.
 package host
 
 import (

@@ -12,10 +12,10 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -33,7 +33,7 @@ func Share(brokers []*node.Config) error {
 			return errors.New("the brokers of a container need a name server: give namesrvAddr or --namesrv")
 		}
 		dirs[dir] = true
-		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, defaultMemory())/int64(len(brokers)), false
+		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, host.Memory())/int64(len(brokers)), false
 		if i > 0 { // only one of them can have these ports
 			b.NamesrvListen, b.HTTPMayMove = "", true
 		}
@@ -66,13 +66,4 @@ func Run(ctx context.Context, brokers []*node.Config, ready func()) error {
 		})
 	}
 	return group.Wait()
-}
-
-// defaultMemory is the budget that a lone node takes: the cgroup's limit, or else half of the machine's memory.
-func defaultMemory() int64 {
-	machine, _ := memlimit.FromSystem() // 0 if unknown
-	if limit, err := memlimit.FromCgroup(); err == nil && limit < machine {
-		return int64(limit)
-	}
-	return int64(machine / 2)
 }
