@@ -13,32 +13,13 @@ func (t *Table) Follow(changes store.Changes) (redirected bool, err error) {
 	if changes.TooMany {
 		changes = t.everything()
 	}
-	for topic, byKey := range changes.State {
-		if topic == nil || changes.Topics[topic] {
-			continue
-		}
-		for _, change := range byKey {
-			p, ok, err := topic.PositionIn(change)
-			if err != nil {
-				return false, err
-			}
-			if ok && change.Delete {
-				t.unload(key{p.Group, p.Queue})
-				t.releaseIfEmpty(p.Group, topic)
-			} else if ok {
-				t.load(key{p.Group, p.Queue}, p.Offset)
-			}
-		}
-	}
-	for topic := range changes.Topics {
-		if err := t.reloadTopic(topic); err != nil {
-			return false, err
-		}
+	if err := t.committed.follow(changes); err != nil {
+		return false, err
 	}
 	for name, change := range changes.State[nil] {
 		if strings.HasPrefix(name, redirectPrefix) {
 			redirected = true
-			if err := t.loadRedirect(change); err != nil {
+			if err := t.redirects.load(change); err != nil {
 				return true, err
 			}
 		}
@@ -49,13 +30,13 @@ func (t *Table) Follow(changes store.Changes) (redirected bool, err error) {
 // everything lists all that the table or the store has, as if it had changed.
 func (t *Table) everything() store.Changes {
 	topics, state := map[*store.Topic]bool{}, map[string]store.Change{}
-	for topic := range t.byTopic {
+	for topic := range t.committed.byTopic {
 		topics[topic] = true
 	}
 	for _, topic := range t.store.Topics() {
 		topics[topic] = true
 	}
-	for k := range t.redirects {
+	for k := range t.redirects.byKey {
 		state[k.String()] = store.Change{Key: k.String(), Delete: true}
 	}
 	for name, value := range t.store.State(nil) {
@@ -64,41 +45,44 @@ func (t *Table) everything() store.Changes {
 	return store.Changes{Topics: topics, State: map[*store.Topic]map[string]store.Change{nil: state}}
 }
 
-func (t *Table) reloadTopic(topic *store.Topic) error {
-	positions, err := topic.Positions()
-	if err != nil {
-		return err
-	}
-	for group := range t.byTopic[topic] {
-		for _, q := range topic.Queues() {
-			t.unload(key{group, q})
+func (c *committed) follow(changes store.Changes) error {
+	for topic, byKey := range changes.State {
+		if topic == nil || changes.Topics[topic] {
+			continue
 		}
-		t.release(group, topic)
+		for _, change := range byKey {
+			switch p, isOffset, err := topic.PositionIn(change); {
+			case err != nil:
+				return err
+			case isOffset && change.Delete:
+				c.unload(key{p.Group, p.Queue})
+				c.release(p.Group, topic)
+			case isOffset:
+				c.load(key{p.Group, p.Queue}, p.Offset)
+			}
+		}
 	}
-	for _, p := range positions {
-		t.load(key{p.Group, p.Queue}, p.Offset)
+	for topic := range changes.Topics {
+		if err := c.reload(topic); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// load takes a position that is in the log, whether or not there is room.
-func (t *Table) load(k key, position int64) {
-	if _, known := t.positions[k]; !known {
-		t.grant(k.group, k.queue.Topic()).positions++
+func (c *committed) reload(topic *store.Topic) error {
+	stored, err := topic.Positions()
+	if err != nil {
+		return err
 	}
-	t.positions[k] = position
-}
-
-func (t *Table) unload(k key) (wasKnown bool) {
-	if _, wasKnown = t.positions[k]; wasKnown {
-		delete(t.positions, k)
-		t.byGroup[k.group][k.queue.Topic()].positions--
+	for group := range c.byTopic[topic] {
+		for _, q := range topic.Queues() {
+			c.unload(key{group, q})
+		}
+		c.release(group, topic)
 	}
-	return wasKnown
-}
-
-func (t *Table) releaseIfEmpty(group string, topic *store.Topic) {
-	if r := t.byGroup[group][topic]; r != nil && r.positions == 0 {
-		t.release(group, topic)
+	for _, p := range stored {
+		c.load(key{p.Group, p.Queue}, p.Offset)
 	}
+	return nil
 }

@@ -7,11 +7,15 @@ import (
 	"io/fs"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// maxListed keeps a list of positions within one message between nodes.
+// pausePerOffset keeps the rewriting of a slave's file to about 2% of a core.
+const pausePerOffset = 100 * time.Microsecond
+
+// maxListed keeps a list of offsets within one message between nodes.
 const maxListed = 8192
 
 // A Place is a group in a queue, as another node knows it. The topic's id keeps
@@ -30,23 +34,24 @@ type Position struct {
 	Rewind bool `json:",omitempty"`
 }
 
-func (k key) place() Place {
+func (k key) name() Place {
 	return Place{k.group, k.queue.Topic().Name(), k.queue.Topic().ID(), k.queue.ID()}
 }
 
-// A Side is the positions that a slave has taken and its master has not yet. They
+// A Side is the offsets that a slave has taken and its master has not yet. They
 // are the one thing that is not in the log, to which a slave cannot add.
 type Side struct {
-	store *store.Store
+	store   *store.Store
+	savedAt time.Time
 
-	mu        sync.Mutex
-	positions map[Place]Position
-	unsaved   bool
+	mu      sync.Mutex
+	offsets map[Place]Position
+	unsaved bool
 }
 
-// OpenSide reads the side file. Without it, consumers only repeat messages.
+// OpenSide reads the file in which a slave keeps them. Without that, consumers only repeat messages.
 func OpenSide(s *store.Store, logger *slog.Logger) *Side {
-	side := &Side{store: s, positions: map[Place]Position{}}
+	side := &Side{store: s, offsets: map[Place]Position{}}
 	var list []Position
 	data, err := s.ReadSide()
 	if err == nil {
@@ -66,7 +71,7 @@ func OpenSide(s *store.Store, logger *slog.Logger) *Side {
 		if p.Offset > q.Visible() {
 			p.Offset, p.Rewind, side.unsaved = q.Visible(), true, true
 		}
-		side.positions[p.Place] = p
+		side.offsets[p.Place] = p
 	}
 	if err := side.Save(); err != nil {
 		logger.Warn("cannot save the consumers' offsets that this slave took", "error", err)
@@ -84,34 +89,34 @@ func (p Place) queueIn(s *store.Store) *store.Queue {
 	return q
 }
 
-func (s *Side) get(k key) (position int64, ok bool) {
+func (s *Side) get(k key) (offset int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p, ok := s.positions[k.place()]
+	p, ok := s.offsets[k.name()]
 	return p.Offset, ok
 }
 
-func (s *Side) set(k key, position int64) error {
+func (s *Side) set(k key, offset int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old, known := s.positions[k.place()]
-	if !known && len(s.positions) >= MaxPositions {
+	old, known := s.offsets[k.name()]
+	if !known && len(s.offsets) >= MaxPositions {
 		return errFull
 	}
-	if !old.Rewind || position <= old.Offset {
-		s.positions[k.place()] = Position{k.place(), position, old.Rewind}
-		s.unsaved = s.unsaved || !known || old.Offset != position
+	if !old.Rewind || offset <= old.Offset {
+		s.offsets[k.name()] = Position{k.name(), offset, old.Rewind}
+		s.unsaved = s.unsaved || !known || old.Offset != offset
 	}
 	return nil
 }
 
-// List returns some of the positions. Once those are forgotten, it returns others.
+// List returns some of the offsets. Once those are forgotten, it returns others.
 func (s *Side) List() []Position { return s.list(maxListed) }
 
 func (s *Side) list(limit int) (list []Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.positions {
+	for _, p := range s.offsets {
 		list = append(list, p)
 		if len(list) == limit {
 			break
@@ -120,16 +125,27 @@ func (s *Side) list(limit int) (list []Position) {
 	return list
 }
 
-// Forget drops the positions that the master has committed, unless they have moved since.
+// Forget drops the offsets that the master has committed, unless they have moved since.
 func (s *Side) Forget(taken []Position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range taken {
-		if s.positions[p.Place] == p {
-			delete(s.positions, p.Place)
+		if s.offsets[p.Place] == p {
+			delete(s.offsets, p.Place)
 			s.unsaved = true
 		}
 	}
+}
+
+// SaveIfDue is Save for a timer. Save rewrites the whole file, so this waits the longer the more offsets there are.
+func (s *Side) SaveIfDue() error {
+	s.mu.Lock()
+	pause := time.Duration(len(s.offsets)) * pausePerOffset
+	s.mu.Unlock()
+	if time.Since(s.savedAt) < pause {
+		return nil
+	}
+	return s.Save()
 }
 
 // Save is for one goroutine.
@@ -137,6 +153,7 @@ func (s *Side) Save() error {
 	if !s.markUnsaved(false) {
 		return nil
 	}
+	s.savedAt = time.Now()
 	data, err := json.Marshal(s.list(MaxPositions))
 	if err == nil {
 		err = s.store.WriteSide(data)
@@ -175,18 +192,18 @@ func (t *Table) Adopt(ctx context.Context, list []Position) error {
 func (t *Table) adopt(k key, p Position) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.redirectOf(k.group, "", k.queue) != nil {
+	if t.redirects.find(k.group, "", k.queue) != nil {
 		return nil
 	}
-	t.grant(k.group, k.queue.Topic()) // the slave has acknowledged the commit
-	position := min(p.Offset, k.queue.Visible())
-	if (p.Rewind || position < p.Offset) && !t.verified.hasAny(k) {
-		_, err := t.move(k, min(position, k.queue.Recovered()))
+	t.committed.grant(k.group, k.queue.Topic()) // The slave has acknowledged the commit.
+	offset := min(p.Offset, k.queue.Visible())
+	if (p.Rewind || offset < p.Offset) && !t.verified.hasAny(k) {
+		_, err := t.move(k, min(offset, k.queue.Recovered()))
 		return err
 	}
-	t.verified.add(k, "") // its consumer may have pulled its way past this broker's start on the slave
-	if old, known := t.positions[k]; known && (old >= position || p.Rewind) {
+	t.verified.add(k, "") // Its consumer may have pulled its way past this broker's start on the slave.
+	if old, known := t.committed.byKey[k]; known && (old >= offset || p.Rewind) {
 		return nil
 	}
-	return t.set(k, position)
+	return t.committed.set(k, offset)
 }
