@@ -162,7 +162,8 @@ func (n *node) runAlone(ctx context.Context) error {
 		if err == nil {
 			err = n.serve(ctx, s, b, registrar.Role{})
 		}
-		if err = cmp.Or(s.Close(), err); ctx.Err() != nil || !disk.IsFull(s.Err()) {
+		err = cmp.Or(s.Close(), err)
+		if ctx.Err() != nil || !disk.IsFull(s.Err()) {
 			return err
 		}
 		if s, err = n.reopen(ctx); s == nil {
@@ -250,7 +251,8 @@ func (n *node) reopen(ctx context.Context) (*store.Store, error) {
 		if !disk.IsFull(err) {
 			return s, err
 		}
-		if n.Logger.Error("cannot open the store again yet", "error", err); !sleep(ctx, reopenPause) {
+		n.Logger.Error("cannot open the store again yet", "error", err)
+		if !sleep(ctx, reopenPause) {
 			return nil, err
 		}
 	}

@@ -14,14 +14,13 @@ import (
 type Guard struct {
 	path  string
 	rules atomic.Pointer[rules]
-	// refusesStrangers makes a white list that admits them an error.
-	refusesStrangers bool
+	// rejectsPublic makes it an error if a white list is wider than any one owner's network.
+	rejectsPublic bool
 }
 
-// Load reads a plain_acl.yml. With refusesStrangers,
-// now and at each reload, no white list may be so wide that it admits them.
-func Load(path string, refusesStrangers bool) (*Guard, error) {
-	g := &Guard{path: path, refusesStrangers: refusesStrangers}
+// Load reads a plain_acl.yml. With rejectsPublic, no white list may admit the public, now or at a reload.
+func Load(path string, rejectsPublic bool) (*Guard, error) {
+	g := &Guard{path: path, rejectsPublic: rejectsPublic}
 	return g, g.Reload()
 }
 
@@ -35,7 +34,7 @@ func (g *Guard) Reload() error {
 	if err != nil {
 		return fmt.Errorf("--acl %s: %w", g.path, err)
 	}
-	if g.refusesStrangers && fresh.admitsStrangers() {
+	if g.rejectsPublic && fresh.admitsPublic() {
 		return fmt.Errorf("--acl %s: a white list is wider than a /8 of IPv4 or a /16 of IPv6, so it admits strangers to the ports beyond loopback: "+
 			"narrow it, or give --allow-anonymous", g.path)
 	}
@@ -44,7 +43,7 @@ func (g *Guard) Reload() error {
 }
 
 // AdmitsStrangers reports whether a white list spares strangers their signature.
-func (g *Guard) AdmitsStrangers() bool { return g.rules.Load().admitsStrangers() }
+func (g *Guard) AdmitsStrangers() bool { return g.rules.Load().admitsPublic() }
 
 // ReplicaSecret returns the secret of a user who may be a replica, and nil for anybody else.
 // A replica gets every message, so an admin who is held to a list cannot be one.

@@ -23,8 +23,8 @@ func (list addresses) has(address netip.Addr) bool {
 	return slices.ContainsFunc(list, func(r addressRange) bool { return !address.Less(r.low) && !r.high.Less(address) })
 }
 
-// hasStrangers reports whether an entry is wider than any one owner's network: a /8 of IPv4, or a /16 of public IPv6.
-func (list addresses) hasStrangers() bool {
+// isPublic reports whether an entry is wider than any one owner's network: a /8 of IPv4, or a /16 of public IPv6.
+func (list addresses) isPublic() bool {
 	return slices.ContainsFunc(list, func(r addressRange) bool {
 		bits := 8
 		if r.low.Is6() {
@@ -42,7 +42,7 @@ func lastOf(network netip.Prefix) netip.Addr {
 	for bit := network.Bits(); bit < 8*len(raw); bit++ {
 		raw[bit/8] |= 0x80 >> (bit % 8)
 	}
-	last, _ := netip.AddrFromSlice(raw) // it has an address's length
+	last, _ := netip.AddrFromSlice(raw) // It has an address's length.
 	return last
 }
 

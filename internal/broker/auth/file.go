@@ -42,7 +42,7 @@ func parse(text []byte) (*rules, error) {
 	if len(top.Content) > 0 {
 		err := readKeys(top.Content[0], map[string]reader{
 			"globalWhiteRemoteAddresses": eachOf(r.trusted.read), "accounts": eachOf(r.readAccount),
-			"dataVersion": func(*yaml.Node) error { return nil }, // which mqadmin adds
+			"dataVersion": func(*yaml.Node) error { return nil }, // mqadmin adds this key.
 		})
 		if err != nil {
 			return nil, err
@@ -155,7 +155,7 @@ func isNull(n *yaml.Node) bool {
 // readKeys knows a mapping's keys in any letter case.
 func readKeys(n *yaml.Node, readers map[string]reader) error {
 	names, values := slices.Sorted(maps.Keys(readers)), map[string]yaml.Node{}
-	if n.Decode(&values) != nil { // which also follows << to merged mappings
+	if n.Decode(&values) != nil { // Decode also follows << to merged mappings.
 		return errorAt(n, "expected the keys %s, each at most once; is the indentation right?", strings.Join(names, ", "))
 	}
 	seen := map[int]bool{}

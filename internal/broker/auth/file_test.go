@@ -84,7 +84,7 @@ func TestAddressPatterns(t *testing.T) {
 	} {
 		var list addresses
 		harness.Must(t, list.add(pattern))
-		if !list.has(netip.MustParseAddr(addressesInAndOut[0])) || list.has(netip.MustParseAddr(addressesInAndOut[1])) || list.hasStrangers() {
+		if !list.has(netip.MustParseAddr(addressesInAndOut[0])) || list.has(netip.MustParseAddr(addressesInAndOut[1])) || list.isPublic() {
 			t.Errorf("%s is wrong about %v", pattern, addressesInAndOut)
 		}
 	}

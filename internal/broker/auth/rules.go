@@ -18,13 +18,13 @@ type rules struct {
 	accounts map[string]*Principal
 }
 
-func (r *rules) admitsStrangers() bool {
+func (r *rules) admitsPublic() bool {
 	for _, a := range r.accounts {
-		if a.unsigned.hasStrangers() {
+		if a.unsigned.isPublic() {
 			return true
 		}
 	}
-	return r.trusted.hasStrangers()
+	return r.trusted.isPublic()
 }
 
 type rights struct {

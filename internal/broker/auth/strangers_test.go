@@ -26,7 +26,7 @@ func TestWhichWhiteListsAdmitStrangers(t *testing.T) {
 	} {
 		var list addresses
 		harness.Must(t, list.add(pattern))
-		if list.hasStrangers() != want {
+		if list.isPublic() != want {
 			t.Errorf("%s: want %t", pattern, want)
 		}
 	}

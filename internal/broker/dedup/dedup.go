@@ -21,8 +21,8 @@ import (
 
 const (
 	stripes = 1024
-	// turnSlack covers a send that entered its key just before a turn, and is stored after it.
-	turnSlack = 5 * time.Second
+	// rotationSlack covers a send that entered its key just before a rotation, and is stored after it.
+	rotationSlack = 5 * time.Second
 )
 
 // Memory is the most that a Window takes.
@@ -33,12 +33,12 @@ type Window struct {
 	store  *store.Store
 	length time.Duration
 	// Fingerprints go into the current filter. The other has those of at least one window before its first.
-	filters [2]filter
-	current atomic.Int32
-	turnAt  time.Time
-	stripes [stripes]stripe
-	// places has the log offset of the newest message with a fingerprint, and readTo that of the newest that was read with a key.
-	places, readTo cache
+	filters  [2]filter
+	current  atomic.Int32
+	rotateAt time.Time
+	stripes  [stripes]stripe
+	// newest has the log offset of the newest message with a fingerprint, and readTo that of the newest that was read with a key.
+	newest, readTo cache
 }
 
 // A stripe orders the sends whose first messages hash alike, whatever their connections.
@@ -49,7 +49,7 @@ type stripe struct {
 
 // Open reads the keys of the last window from the store's index.
 func Open(s *store.Store, length time.Duration) (*Window, error) {
-	w := &Window{store: s, length: length, turnAt: time.Now().Add(length + turnSlack)}
+	w := &Window{store: s, length: length, rotateAt: time.Now().Add(length + rotationSlack)}
 	inherited := &w.filters[1]
 	inherited.short.Store(true)
 	return w, s.KeyHashesSince(w.start(), func(hash uint32) { inherited.add(uint64(hash)) })
@@ -59,28 +59,28 @@ func (w *Window) start() int64 { return w.store.Now().Add(-w.length).UnixMilli()
 
 // Turn forgets old keys when it is time. It is for one goroutine.
 func (w *Window) Turn(now time.Time) {
-	if now.After(w.turnAt) {
+	if now.After(w.rotateAt) {
 		older := 1 - w.current.Load()
 		w.filters[older].reset()
 		w.current.Store(older)
-		w.turnAt = time.Now().Add(w.length + turnSlack)
+		w.rotateAt = time.Now().Add(w.length + rotationSlack)
 	}
 }
 
-// Admit calls submit, unless the topic has taken every one of the drafts within
+// Admit calls submit, unless the topic has taken every one of the messages within
 // the window. It then returns what each of them was told.
 func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (store.Receipt, error)) (store.Receipt, []store.Original, error) {
-	t, drafts := send.Queue.Topic(), send.Drafts
-	id := identify(t, &drafts[0], send.IsHalf)
+	t, messages := send.Queue.Topic(), send.Drafts
+	id := identify(t, &messages[0], send.IsHalf)
 	s := &w.stripes[id.fingerprint%stripes]
 	if err := s.lock.LockContext(ctx); err != nil {
 		return store.Receipt{}, nil, err
 	}
 	defer s.lock.Unlock()
 	suspect := true
-	for i := range drafts {
+	for i := range messages {
 		if i > 0 {
-			id = identify(t, &drafts[i], send.IsHalf)
+			id = identify(t, &messages[i], send.IsHalf)
 		}
 		suspect = suspect && len(id.key) > 0 && w.mayHave(t, id)
 		w.filters[w.current.Load()].add(id.fingerprint)
@@ -90,11 +90,11 @@ func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (stor
 			return store.Receipt{}, originals, err
 		}
 	}
-	ticket, err := submit()
+	receipt, err := submit()
 	if err == nil {
-		s.last = ticket
+		s.last = receipt
 	}
-	return ticket, nil, err
+	return receipt, nil, err
 }
 
 // mayHave goes by the key for the messages from before the start, until a look-up has read those.
@@ -126,7 +126,7 @@ func (w *Window) find(ctx context.Context, send store.Send, last store.Receipt) 
 func (w *Window) original(ctx context.Context, send *store.Send, index int) (o store.Original, found bool, err error) {
 	t, since := send.Queue.Topic(), w.start()
 	id := identify(t, &send.Drafts[index], send.IsHalf)
-	if at := w.places.get(id.fingerprint); at != 0 {
+	if at := w.newest.get(id.fingerprint); at != 0 {
 		if o, found, err = send.OriginalAt(ctx, index, since, at); found && err == nil {
 			return o, true, nil
 		}
@@ -135,7 +135,7 @@ func (w *Window) original(ctx context.Context, send *store.Send, index int) (o s
 	if err != nil || at == 0 && readAll {
 		return o, false, err
 	}
-	if at = max(at, w.places.get(id.fingerprint)); at != 0 {
+	if at = max(at, w.newest.get(id.fingerprint)); at != 0 {
 		if o, found, err = send.OriginalAt(ctx, index, since, at); !errors.Is(err, store.ErrOtherMessage) {
 			return o, found, err
 		}
@@ -149,10 +149,10 @@ func (w *Window) readNew(ctx context.Context, t *store.Topic, id identity, since
 	after := w.readTo.get(key)
 	newest := after
 	err = t.SendsWithKey(ctx, id.key, since, after, func(r record.Record, isHalf bool) {
-		draft := r.Draft()
-		fingerprint := identify(t, &draft, isHalf).fingerprint
+		m := r.Draft()
+		fingerprint := identify(t, &m, isHalf).fingerprint
 		w.filters[w.current.Load()].add(fingerprint)
-		w.places.raise(fingerprint, r.LogOffset())
+		w.newest.raise(fingerprint, r.LogOffset())
 		newest = max(newest, r.LogOffset())
 		if fingerprint == id.fingerprint {
 			at = max(at, r.LogOffset())

@@ -29,11 +29,11 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
 				w.Turn(time.Now())
 				key := 'A' + byte(random.IntN(40))
-				drafts := []record.Message{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
+				messages := []record.Message{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
 				q := topic.Queues()[0]
-				ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Receipt, error) { return q.Submit(t.Context(), drafts) })
+				receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
 				must(t, err)
-				must(t, s.Await(t.Context(), ticket))
+				must(t, s.Await(t.Context(), receipt))
 				if age := time.Since(takenAt[key]); (originals != nil) != (age <= length) {
 					t.Fatalf("after %v the key %c gave %v", age, key, originals)
 				} else if originals == nil {
@@ -41,7 +41,7 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 				}
 			}
 			device.PowerCut()
-			_ = s.Close() // the device refuses all that it tries
+			_ = s.Close() // The device refuses all that it tries.
 		}
 	})
 }

@@ -12,7 +12,7 @@ type filter struct {
 	short atomic.Bool
 }
 
-func (f *filter) place(hash uint64) (block *[8]atomic.Uint64, bits uint64) {
+func (f *filter) locate(hash uint64) (block *[8]atomic.Uint64, bits uint64) {
 	if f.short.Load() {
 		hash = uint64(uint32(hash))
 	}
@@ -21,14 +21,14 @@ func (f *filter) place(hash uint64) (block *[8]atomic.Uint64, bits uint64) {
 }
 
 func (f *filter) add(hash uint64) {
-	block, bits := f.place(hash)
+	block, bits := f.locate(hash)
 	for i := range block {
 		block[i].Or(1 << (bits >> (6 * i) % 64))
 	}
 }
 
 func (f *filter) has(hash uint64) bool {
-	block, bits := f.place(hash)
+	block, bits := f.locate(hash)
 	for i := range block {
 		if block[i].Load()&(1<<(bits>>(6*i)%64)) == 0 {
 			return false
@@ -40,7 +40,7 @@ func (f *filter) has(hash uint64) bool {
 func (f *filter) reset() {
 	for b := range f.blocks {
 		for i := range f.blocks[b] {
-			if word := &f.blocks[b][i]; word.Load() != 0 { // pages that were never touched take no memory
+			if word := &f.blocks[b][i]; word.Load() != 0 { // Pages that were never touched take no memory.
 				word.Store(0)
 			}
 		}

@@ -32,16 +32,16 @@ func TestSendsThatShareAKeyReadLinearlyManyRecords(t *testing.T) {
 		if n%2 == 1 {
 			d.Body, d.Properties = nil, record.AppendProperty(d.Properties, "n", d.Body)
 		}
-		drafts := []record.Message{d}
-		ticket, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: drafts}, func() (store.Receipt, error) { return q.Submit(t.Context(), drafts) })
+		messages := []record.Message{d}
+		receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
 		must(t, err)
-		must(t, s.Await(t.Context(), ticket))
+		must(t, s.Await(t.Context(), receipt))
 		first, isRepeat := offsets[n]
 		if isRepeat != (originals != nil) || isRepeat && originals[0].QueueOffset != first {
 			t.Fatalf("message %d, a repeat: %v, got %v", n, isRepeat, originals)
 		}
 		if !isRepeat {
-			offsets[n] = ticket.QueueOffset
+			offsets[n] = receipt.QueueOffset
 		}
 	}
 	reads := func() int64 {

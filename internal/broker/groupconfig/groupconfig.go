@@ -243,10 +243,10 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 		return store.Receipt{}, err
 	}
 	change.Key = keyPrefix + name
-	ticket, err := t.store.ChangeState(ctx, nil, change)
+	receipt, err := t.store.ChangeState(ctx, nil, change)
 	if err != nil {
 		return store.Receipt{}, err
 	}
 	t.set(name, c)
-	return ticket, nil
+	return receipt, nil
 }

@@ -168,7 +168,7 @@ func (r *Registry[M]) Join(c Member[M], p Declaration) (Joined, error) {
 	before, known := g.members[c.Conn]
 	growth := c.cost - before.cost
 	if err := r.checkRoom(m, p.Group, growth); err != nil {
-		if known { // it keeps what it had
+		if known { // It keeps what it had.
 			before.Seen = c.Seen
 			g.members[c.Conn] = before
 			r.heartbeats.MoveToBack(before.heartbeat)
@@ -294,7 +294,8 @@ func (r *Registry[M]) leave(m M, name string) {
 	if joined == nil || !joined.groups[name] {
 		return
 	}
-	if delete(joined.groups, name); len(joined.groups) == 0 {
+	delete(joined.groups, name)
+	if len(joined.groups) == 0 {
 		r.forgetClientID(m)
 		delete(r.byConn, m)
 	}

@@ -76,7 +76,7 @@ func Load(s *store.Store, now time.Time, memory *quota.Quota) *Table {
 	return t
 }
 
-// Save submits the changes to the log. The ticket covers every Lock before the call.
+// Save submits the changes to the log. The receipt covers every Lock before the call.
 func (t *Table) Save(ctx context.Context) (store.Receipt, error) {
 	if t.changes == nil {
 		return store.Receipt{}, nil

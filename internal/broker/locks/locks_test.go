@@ -26,7 +26,8 @@ func TestALockLastsOneLeaseFromItsRenewal(t *testing.T) {
 	if table.HoldsAny("g", end) || table.HoldsAny("other", start) {
 		t.Error("a group without a live lock holds one")
 	}
-	if table.Expire(end); table.renewals.Len() != 0 || len(table.groups) != 0 {
+	table.Expire(end)
+	if table.renewals.Len() != 0 || len(table.groups) != 0 {
 		t.Errorf("%d locks are left", table.renewals.Len())
 	}
 }

@@ -10,7 +10,7 @@ import (
 var putBounds = Bounds{1e6, 2e6, 5e6, 10e6, 20e6, 50e6, 100e6, 200e6, 500e6, 1e9, 2e9, 3e9, 4e9, 5e9, 10e9}
 
 const (
-	// A Latency looks back over markCount marks, which are markInterval apart.
+	// A Latency looks back over sampleCount samples, which are sampleInterval apart.
 	sampleInterval = 10 * time.Second
 	sampleCount    = 7
 )

@@ -11,17 +11,17 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/quota"
 )
 
-// Beyond these limits a consumption, or a queue of one, is served but not shown.
+// Beyond these limits a group, or a queue of one, is served but not shown.
 const (
 	maxGroupMeters  = 1 << 16
 	maxPulledQueues = 1 << 19
 )
 
 const (
-	// groupMetersCost is the memory of a consumption with the samples of both its meters, and markCost that of a queue's mark.
+	// groupMetersCost is the memory of a GroupMeters with its samples, and pulledOffsetCost that of a queue in it.
 	groupMetersCost  = 4608
 	pulledOffsetCost = 48
-	// expiryInterval is how often idle consumptions are looked for.
+	// expiryInterval is how often idle groups' meters are looked for.
 	expiryInterval = time.Hour
 )
 
@@ -42,7 +42,7 @@ type GroupMeters struct {
 	// Dead counts the dead letters.
 	Dead atomic.Int64
 
-	// These are under the board's lock.
+	// These are under the registry's lock.
 	pulled map[int]*atomic.Int64
 	asked  time.Time
 }
@@ -55,13 +55,13 @@ type Registry struct {
 	// Puts counts sends, Gets the pulls that found messages and Misses those that did not.
 	Puts, Gets, Misses Meter
 
-	// Memory bounds the consumptions that are shown.
+	// Memory bounds the groups' meters that are shown.
 	Memory *quota.Quota
 
 	sampler sampler
 
 	mu sync.Mutex
-	// byTopic has the consumptions by topic and group, and byGroup the other way round.
+	// byTopic has the groups' meters by topic and group, and byGroup the other way round.
 	byTopic, byGroup index
 	count            int
 	expireAt         time.Time
@@ -113,7 +113,7 @@ func (b *Registry) GroupMeters(topic, group string) *GroupMeters {
 	return c
 }
 
-// Find is Consumption for a reader of figures. It returns nil if there are none.
+// Find is GroupMeters for a reader of figures. It returns nil if there are none.
 func (b *Registry) Find(topic, group string) *GroupMeters {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -144,16 +144,16 @@ func (b *Registry) Groups(topic string) []string {
 func (b *Registry) PulledOffset(c *GroupMeters, queueID int) *atomic.Int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	mark := c.pulled[queueID]
-	if mark == nil {
-		mark = new(atomic.Int64)
+	pulled := c.pulled[queueID]
+	if pulled == nil {
+		pulled = new(atomic.Int64)
 		if c.pulled != nil && b.pulledQueues < maxPulledQueues && b.Memory.Fits(pulledOffsetCost, quota.Low) {
 			b.Memory.Add(pulledOffsetCost)
-			c.pulled[queueID] = mark
+			c.pulled[queueID] = pulled
 			b.pulledQueues++
 		}
 	}
-	return mark
+	return pulled
 }
 
 // Pulled returns the offset after a group's last pull of a queue, or 0.
@@ -175,7 +175,7 @@ func (b *Registry) findPulled(topic, group string, queueID int) *atomic.Int64 {
 	return new(atomic.Int64)
 }
 
-// Drop forgets the consumptions of a topic, and those of a group.
+// Drop forgets the groups' meters of a topic, and those of a group.
 func (b *Registry) Drop(topic, group string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -197,7 +197,7 @@ func (b *Registry) drop(p Pair) {
 	b.byGroup.delete(p.Group, p.Topic)
 }
 
-// Sample must be called once a second. It drops the consumptions that have been
+// Sample must be called once a second. It drops the groups' meters that have been
 // idle for a day, and reports whether there were any.
 func (b *Registry) Sample(now time.Time) (dropped bool) {
 	for _, m := range []*Meter{&b.Puts, &b.Gets, &b.Misses} {

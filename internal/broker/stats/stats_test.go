@@ -11,7 +11,8 @@ func TestRatesFollowTheirWindows(t *testing.T) {
 	now := time.Date(2030, 1, 1, 23, 0, 0, 0, time.Local)
 	run := func(span time.Duration, perSecond int) (dropped bool) {
 		for end := now.Add(span); now.Before(end); {
-			if now = now.Add(time.Second); perSecond > 0 {
+			now = now.Add(time.Second)
+			if perSecond > 0 {
 				board.Puts.Count(perSecond, 0)
 			}
 			dropped = board.Sample(now) || dropped
@@ -36,7 +37,8 @@ func TestRatesFollowTheirWindows(t *testing.T) {
 
 	c := board.GroupMeters("t", "g")
 	board.PulledOffset(c, 3).Store(7)
-	if c.asked = now; run(time.Hour, 0) || board.Pulled("t", "g", 3) != 7 {
+	c.asked = now
+	if run(time.Hour, 0) || board.Pulled("t", "g", 3) != 7 {
 		t.Error("a consumption was dropped within an hour")
 	}
 	if !run(27*time.Hour, 0) || board.Find("t", "g") != nil || board.pulledQueues != 0 {

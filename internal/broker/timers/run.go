@@ -8,28 +8,31 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// longestRest is how soon a step of the clock is noticed, and a failure tried again.
-const longestRest = time.Second
+// maxPause is how soon a step of the clock is noticed, and a failure tried again.
+const maxPause = time.Second
 
 // Run delivers the timers of s as they fall due, until ctx ends.
 func Run(ctx context.Context, s *store.Store, logger *slog.Logger) {
-	rest := time.NewTimer(0)
-	defer rest.Stop()
+	pause := time.NewTimer(0)
+	defer pause.Stop()
 	for failing := false; ; {
 		_, next, err := s.DeliverDue(ctx, s.Now().UnixMilli())
 		if ctx.Err() != nil {
 			return
 		}
-		sooner, wakeAt := s.TimerSooner(), s.Now().Add(longestRest).UnixMilli()
+		sooner, wakeAt := s.TimerSooner(), s.Now().Add(maxPause).UnixMilli()
 		if err == nil {
 			wakeAt = min(wakeAt, next)
-		} else if sooner = nil; !failing {
+		} else {
+			sooner = nil
+		}
+		if err != nil && !failing {
 			logger.Error("cannot deliver the timers that are due; trying again every second", "error", err)
 		}
 		failing = err != nil
-		rest.Reset(time.UnixMilli(wakeAt).Sub(s.Now()))
+		pause.Reset(time.UnixMilli(wakeAt).Sub(s.Now()))
 		select {
-		case <-rest.C:
+		case <-pause.C:
 		case <-sooner:
 		case <-ctx.Done():
 			return

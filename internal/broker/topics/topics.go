@@ -74,7 +74,7 @@ func (t *Topic) Queue(id int64) (*store.Queue, error) {
 	return queues[id], nil
 }
 
-// UnknownQueue is the answer to a queue id that a topic of count queues lacks.
+// UnknownQueue is the error for a queue id that a topic of count queues lacks.
 func UnknownQueue(topic string, id int64, count int) error {
 	return errs.Invalid.Errorf("topic %s has no queue %d: it has %d queues, numbered from 0", topic, id, count)
 }
@@ -115,7 +115,7 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 	}
 	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, byName: map[string]*Topic{}, routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
-		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it
+		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it.
 	}}
 	r.routeBroker(rules.Broker)
 	if n := rules.AutoQueues; n > 0 {
@@ -248,7 +248,7 @@ func (r *Registry) Configs() map[string]Config {
 }
 
 // Ensure returns the named topic, durably made with config if it does not exist. It is for
-// the broker's own topics, which no limit refuses: a retry or a dead letter needs its place.
+// the broker's own topics, which no limit refuses: a retry or a dead letter needs its topic.
 func (r *Registry) Ensure(ctx context.Context, name string, config Config) (*Topic, error) {
 	return r.ensure(ctx, name, config, r.put)
 }

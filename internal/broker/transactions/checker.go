@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// longestRest is how late a check can be.
-	longestRest = time.Second
+	// maxPause is how late a check can be.
+	maxPause = time.Second
 	// longestAbsence covers the 30 s between a client's heartbeats, by which a sender that has reconnected is known again.
 	longestAbsence = 35 * time.Second
 )
@@ -57,17 +57,17 @@ type Checker struct {
 
 	// Only Run changes these, under mu.
 	mu          sync.Mutex
-	inquiries   map[int64]*inquiry
+	pending     map[int64]*checks
 	unreachable map[string]int64
-	// refused says that the store has failed to take a verdict since the last round.
-	refused atomic.Bool
+	// storeFailed says that the store has failed to take a verdict since the last round.
+	storeFailed atomic.Bool
 	// reopening keeps a transaction that was given up from being reopened twice at once.
 	reopening wait.SlowLock
 }
 
-// An inquiry is the checks of one transaction. A check has reached its producer
+// checks tracks the checks of one transaction. A check has reached its producer
 // once the client sends something after it: a connection that is stuck or closed does not.
-type inquiry struct {
+type checks struct {
 	Origin
 	reached atomic.Int64
 	// sent counts the checks to asked that are not known to have reached it, and activity is the client's after the last.
@@ -81,7 +81,7 @@ type inquiry struct {
 
 // Run checks until ctx ends.
 func (c *Checker) Run(ctx context.Context) {
-	tick := time.NewTicker(min(c.Interval/4+1, longestRest))
+	tick := time.NewTicker(min(c.Interval/4+1, maxPause))
 	defer tick.Stop()
 	for failing := false; ; {
 		select {
@@ -104,20 +104,20 @@ func (c *Checker) Unreachable() map[string]int64 {
 	return c.unreachable
 }
 
-func (c *Checker) inquiry(handle int64) *inquiry {
+func (c *Checker) find(handle int64) *checks {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.inquiries[handle]
+	return c.pending[handle]
 }
 
-func (c *Checker) noteAnswer(handle int64) {
-	if q := c.inquiry(handle); q != nil {
+func (c *Checker) noteVerdict(handle int64) {
+	if q := c.find(handle); q != nil {
 		q.answered.Store(true)
 	}
 }
 
 func (c *Checker) checksOf(handle int64) int64 {
-	if q := c.inquiry(handle); q != nil {
+	if q := c.find(handle); q != nil {
 		return q.reached.Load()
 	}
 	return 0
@@ -125,21 +125,22 @@ func (c *Checker) checksOf(handle int64) int64 {
 
 func (c *Checker) round(ctx context.Context) (failure error) {
 	overdue := c.Store.Overdue(c.Store.Now().UnixMilli())
-	inquiries, unreachable := make(map[int64]*inquiry, len(overdue)), map[string]int64{}
+	pending, unreachable := make(map[int64]*checks, len(overdue)), map[string]int64{}
 	for _, handle := range overdue {
-		if inquiries[handle] = c.inquiries[handle]; inquiries[handle] == nil {
-			inquiries[handle] = &inquiry{Origin: Origin{Handle: handle}}
+		pending[handle] = c.pending[handle]
+		if pending[handle] == nil {
+			pending[handle] = &checks{Origin: Origin{Handle: handle}}
 		}
 	}
 	c.mu.Lock()
-	c.inquiries = inquiries
+	c.pending = pending
 	c.mu.Unlock()
 
-	givenUp, forgive, behind := 0, c.refused.Swap(false), map[Producer]bool{}
+	givenUp, storeFailed, behind := 0, c.storeFailed.Swap(false), map[Producer]bool{}
 	for _, handle := range overdue {
-		q := inquiries[handle]
+		q := pending[handle]
 		c.confirm(q)
-		if forgive { // while the store takes no verdicts, as on a full disk, silence is not the producers' fault
+		if storeFailed { // While the store takes no verdicts, as on a full disk, silence is not the producers' fault.
 			q.reached.Store(min(q.reached.Load(), int64(c.MaxChecks-1)))
 			q.sent = 0
 		}
@@ -158,7 +159,7 @@ func (c *Checker) round(ctx context.Context) (failure error) {
 		}
 		if ctx.Err() != nil {
 			break
-		} else if err != nil && !errors.Is(err, store.ErrNotFound) { // it was decided meanwhile
+		} else if err != nil && !errors.Is(err, store.ErrNotFound) { // It was decided meanwhile.
 			failure = err
 		}
 	}
@@ -172,12 +173,12 @@ func (c *Checker) round(ctx context.Context) (failure error) {
 }
 
 // confirm counts the checks that have reached their producer.
-func (c *Checker) confirm(q *inquiry) {
+func (c *Checker) confirm(q *checks) {
 	if q.sent == 0 || !q.answered.Load() && q.asked.Activity() == q.activity {
 		return
 	}
 	if q.reached.Add(q.sent) >= int64(c.MaxChecks) && !q.answered.Load() {
-		q.next = time.Now().Add(c.Interval) // a client that was stuck needs time to answer
+		q.next = time.Now().Add(c.Interval) // A client that was stuck needs time to answer.
 	}
 	q.asked, q.sent = nil, 0
 }
@@ -185,7 +186,7 @@ func (c *Checker) confirm(q *inquiry) {
 // ask makes the next check, if there is somebody to ask. Reachable is false if nobody is online,
 // or if the producer has been sent all the checks and has said nothing since.
 // A producer that takes no more is noted in behind, and left alone until the next round.
-func (c *Checker) ask(ctx context.Context, q *inquiry, behind map[Producer]bool) (reachable bool, err error) {
+func (c *Checker) ask(ctx context.Context, q *checks, behind map[Producer]bool) (reachable bool, err error) {
 	if q.Topic == "" {
 		half, err := c.read(ctx, q.Handle, 0)
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 // The way back is to make it a half message again, under that handle. A commit then leaves a message with
 // the same handle in the real topic, later in the log, and a rollback leaves a mark. So none is decided twice.
 
-func (c *Checker) giveUp(ctx context.Context, q *inquiry) error {
+func (c *Checker) giveUp(ctx context.Context, q *checks) error {
 	var topic *store.Topic
 	queue, err := c.GivenUpQueue(ctx)
 	if err == nil {
@@ -32,10 +32,10 @@ func (c *Checker) giveUp(ctx context.Context, q *inquiry) error {
 	}
 	switch {
 	case err == nil:
-		q.reached.Store(0) // it may be reopened before the next round
+		q.reached.Store(0) // It may be reopened before the next round.
 		c.Ended(topic, GivenUp)
 	case !errors.Is(err, store.ErrNotFound):
-		c.refused.Store(true)
+		c.storeFailed.Store(true)
 	}
 	return err
 }
@@ -66,7 +66,7 @@ func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err 
 	if c.Store.ReadAnyAt(ctx, v.Handle, &found) == nil {
 		keys = []string{string(found.List[0].Properties().Get(record.PropertyUniqueKey))}
 	}
-	if err := c.Store.Sync(ctx); err != nil { // it may have been given up just now
+	if err := c.Store.Sync(ctx); err != nil { // It may have been given up just now.
 		return false, err
 	}
 	for _, key := range keys {
@@ -109,7 +109,7 @@ func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback st
 		return false, err
 	}
 	defer c.reopening.Unlock()
-	if err := c.Store.Sync(ctx); err != nil { // an earlier attempt may have timed out with its half message on the way
+	if err := c.Store.Sync(ctx); err != nil { // An earlier attempt may have timed out with its half message on the way.
 		return false, err
 	}
 	// In this order, a commit that comes in between is seen by one or the other.
@@ -140,7 +140,7 @@ func Handle(givenUp record.Record) int64 { return cmp.Or(givenUp.Settles(), give
 // realQueue asks the half message itself while the log has it, since older stores left the properties out when they were full.
 func (c *Checker) realQueue(ctx context.Context, givenUp record.Record, fallback string) (*store.Queue, error) {
 	name := string(givenUp.Properties().Get(record.PropertyRealTopic))
-	id, _ := strconv.ParseUint(string(givenUp.Properties().Get(record.PropertyRealQueue)), 10, 31) // without one, the first queue will do
+	id, _ := strconv.ParseUint(string(givenUp.Properties().Get(record.PropertyRealQueue)), 10, 31) // Without one, the first queue will do.
 	var half store.Records
 	defer half.Release()
 	if c.Store.ReadAnyAt(ctx, Handle(givenUp), &half) == nil && string(half.List[0].Topic()) != topics.Undecided {

@@ -67,20 +67,20 @@ func (c *Checker) End(ctx context.Context, v Verdict) (store.Receipt, error) {
 	if v.Outcome != 0 && v.Outcome != record.FlagCommitted && v.Outcome != record.FlagRolledBack {
 		return store.Receipt{}, errs.Invalid.Errorf("commitOrRollback is %d: it must be 8, 12 or 0", v.Outcome)
 	}
-	ticket, err := c.settle(ctx, v)
+	receipt, err := c.settle(ctx, v)
 	if errors.Is(err, store.ErrNotFound) && v.Outcome != 0 {
 		if reopened, failure := c.reopenFor(ctx, v); failure != nil {
 			err = failure
 		} else if reopened {
-			ticket, err = c.settle(ctx, v)
+			receipt, err = c.settle(ctx, v)
 		}
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = errs.TransactionNotFound.Wrap(err)
 	} else if err != nil && !errors.As(err, new(*errs.Error)) {
-		c.refused.Store(true)
+		c.storeFailed.Store(true)
 	}
-	return ticket, err
+	return receipt, err
 }
 
 // check refuses a verdict on another's message. A crash can give the handle of a half that was never durable to another.
@@ -98,13 +98,13 @@ func (c *Checker) settle(ctx context.Context, v Verdict) (store.Receipt, error) 
 			return store.Receipt{}, err
 		}
 	}
-	var topic *store.Topic // stays nil unless the transaction was undecided
-	ticket, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
+	var topic *store.Topic // It stays nil unless the transaction was undecided.
+	receipt, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
 		if err := v.check(half.Properties()); err != nil {
 			return store.Outcome{}, err
 		}
 		topic = q.Topic()
-		c.noteAnswer(v.Handle)
+		c.noteVerdict(v.Handle)
 		if v.Outcome != record.FlagCommitted {
 			return store.Outcome{Decided: v.Outcome == record.FlagRolledBack}, nil
 		}
@@ -119,7 +119,7 @@ func (c *Checker) settle(ctx context.Context, v Verdict) (store.Receipt, error) 
 	case v.Outcome == record.FlagRolledBack:
 		c.Ended(topic, RolledBack)
 	}
-	return ticket, err
+	return receipt, err
 }
 
 // ListSize is the size from which List takes no more messages.
@@ -134,7 +134,7 @@ func (c *Checker) List(ctx context.Context, from int64) (records []byte, err err
 		half, err := c.read(ctx, handles[i], c.checksOf(handles[i]))
 		if err == nil {
 			records, count = append(records, half...), count+1
-		} else if !errors.Is(err, store.ErrNotFound) { // it was decided meanwhile
+		} else if !errors.Is(err, store.ErrNotFound) { // It was decided meanwhile.
 			return nil, err
 		}
 	}

@@ -61,7 +61,7 @@ var parser = sync.OnceValue(func() *participle.Parser[disjunction] {
 	tokens := lexer.MustSimple([]lexer.SimpleRule{
 		{Name: "space", Pattern: `[ \t\n\r\f]+|--[^\n\r]*|/\*(?s:.*?)\*/`},
 		{Name: "Name", Pattern: `[A-Za-z_$][A-Za-z0-9_$]*`},
-		{Name: "Keyword", Pattern: strings.Join(keywords, "|")}, // read as a Name first, since one may begin with it
+		{Name: "Keyword", Pattern: strings.Join(keywords, "|")}, // A keyword is read as a Name first, since a name may begin with one.
 		{Name: "String", Pattern: `'(?:''|[^'])*'`},
 		{Name: "Float", Pattern: `(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+`},
 		{Name: "Integer", Pattern: `(?:0|[1-9]\d*)[lL]?`},
@@ -85,7 +85,8 @@ func parse(text string) (*disjunction, error) {
 	for _, token := range tokens {
 		switch token.Value {
 		case "(":
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return nil, errorAt(token.Pos, tooDeep)
 			}
 		case ")":

@@ -42,7 +42,8 @@ func minus(operand node) node {
 		if !v.kind.isNumber() {
 			return value{}
 		}
-		if v.integer = -v.integer; v.kind == double {
+		v.integer = -v.integer
+		if v.kind == double {
 			v.float = -v.float
 		} else {
 			v.float = float64(v.integer)

@@ -26,7 +26,7 @@ const (
 type value struct {
 	kind    kind
 	integer int64
-	float   float64 // set for every number
+	float   float64 // This is set for every number.
 	text    []byte
 }
 

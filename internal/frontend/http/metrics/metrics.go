@@ -64,7 +64,7 @@ func (e *Exporter) Handler() http.Handler {
 	}
 	return newPageServer(promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, DisableCompression: true,
-		EnableOpenMetrics: true, // as RocketMQ does, which decides how Prometheus 2 spells a bucket's bound
+		EnableOpenMetrics: true, // RocketMQ does so too, and it decides how Prometheus 2 spells a bucket's bound.
 	}))
 }
 

@@ -46,7 +46,7 @@ func (p *builtPage) Header() http.Header    { return p.header }
 func (p *builtPage) WriteHeader(status int) { p.status = status }
 
 func newPageServer(build http.Handler) *pageServer {
-	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
 	return &pageServer{build: build, building: make(chan struct{}, 1), compressor: compressor}
 }
 
@@ -69,10 +69,10 @@ func (s *pageServer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if acceptsGzip(request) {
 		w.Header().Set("Content-Encoding", "gzip")
 	} else {
-		body, _ = gzip.NewReader(body) // this process has made it
+		body, _ = gzip.NewReader(body) // This process has made it.
 	}
 	w.WriteHeader(page.status)
-	_, _ = io.Copy(w, body) // the client may be gone
+	_, _ = io.Copy(w, body) // The client may be gone.
 }
 
 // buildPage ends the turn at building.
@@ -81,7 +81,7 @@ func (s *pageServer) buildPage(request *http.Request) *builtPage {
 	page := &builtPage{Writer: s.compressor, header: http.Header{}, status: http.StatusOK}
 	s.compressor.Reset(&page.compressed)
 	s.build.ServeHTTP(page, request)
-	_ = s.compressor.Close() // a buffer takes everything
+	_ = s.compressor.Close() // A buffer takes everything.
 	return page
 }
 
@@ -93,7 +93,7 @@ func (s *pageServer) add(page *builtPage) {
 	for _, other := range slices.Backward(s.unsent) {
 		size += other.compressed.Cap()
 		if size > maxUnsentBytes {
-			_ = other.client.SetWriteDeadline(time.Unix(1, 0)) // it fails only if the client is gone
+			_ = other.client.SetWriteDeadline(time.Unix(1, 0)) // It fails only if the client is gone.
 		}
 	}
 	s.unsent = append(s.unsent, page)

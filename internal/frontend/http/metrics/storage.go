@@ -27,7 +27,7 @@ func (p *page) addDisk(dir string, syncs, writes *stats.Histogram) {
 	p.histogram("uringmq_sync_duration_seconds", "The time of each sync of the log, with its write in sync mode.", syncBounds, float64(time.Second)).add(syncs, p.common)
 	p.histogram("uringmq_batch_size_bytes", "The size of each write to the log.", writeBounds, 1).add(writes, p.common)
 	var space unix.Statfs_t
-	if unix.Statfs(dir, &space) != nil { // a first start has yet to make it
+	if unix.Statfs(dir, &space) != nil { // A first start has yet to make it.
 		return
 	}
 	bytes := func(blocks uint64) int64 { return int64(blocks) * space.Frsize }
