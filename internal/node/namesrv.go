@@ -55,7 +55,7 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	return listener.Close()
 }
 
-// limitNames divides a name server's memory, so that values cannot crowd out routes. Refusals end with origin.
+// limitNames divides a name server's memory, so that values cannot crowd out routes. Errors name origin as the source of the limit.
 func limitNames(names *namesrv.Server, memory int64, origin string) {
 	names.LimitMemory(quota.New("routes"+origin, memory-memory/4), quota.New("values"+origin, memory/4))
 }

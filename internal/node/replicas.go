@@ -20,9 +20,10 @@ import (
 	"github.com/uringmq/uringmq/internal/cluster/replica"
 	"github.com/uringmq/uringmq/internal/cluster/replica/etcd"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-// A Role is a fixed part among replicas.
+// A Role is what a node is among replicas that elect no leader.
 type Role string
 
 // The roles.
@@ -40,10 +41,10 @@ const DefaultMinInSync = 2
 
 const lastMasterName = "last-master"
 
-// lookInterval is how often a node looks whether its slave is whole, or its followers have changed.
-const lookInterval = 100 * time.Millisecond
+// checkInterval is how often a slave checks whether it can serve, and a leader whether its followers have changed.
+const checkInterval = 100 * time.Millisecond
 
-// Replicas says how a node stands to the others of its broker name. With neither Role nor Etcd it is alone.
+// Replicas configures replication among the nodes of one broker name. With neither Role nor Etcd the node is alone.
 type Replicas struct {
 	Role     Role
 	BrokerID int64
@@ -51,6 +52,8 @@ type Replicas struct {
 	Master    string
 	Etcd      []string
 	MinInSync int
+	// SlaveWait is how long a starting master listens for its slaves before it serves. Zero means 2 s.
+	SlaveWait time.Duration
 	// ReplicaAdvertise is the address at which the others reach ReplicaListen, if not that one.
 	ReplicaListen, ReplicaAdvertise string
 	// NamesrvAdvertise is the address at which a leader reaches the built-in name server, if not NamesrvListen.
@@ -95,19 +98,22 @@ func (n *node) replicate(ctx context.Context) error {
 	if n.replicaAddress, err = n.advertiseReplica(addressOf(listener)); err != nil {
 		return err
 	}
-	door := n.guard.replicaDoor(n.door.Refused)
-	m := &replica.Member{Address: n.replicaAddress, Set: n.Cluster + "/" + n.BrokerName, Listener: listener, Dial: door.Dial, Door: door, Open: n.openAs, Service: n, Logger: n.Logger}
+	authenticator := n.guard.replicaDoor(n.door.Refused)
+	m := &replica.Member{
+		Address: n.replicaAddress, Set: n.Cluster + "/" + n.BrokerName, Listener: listener, Dial: authenticator.Dial, Authenticator: authenticator,
+		Open: n.openAs, Service: n, Logger: n.Logger, SlaveWait: n.SlaveWait,
+	}
 	if n.names != nil && len(n.Namesrvs) == 0 {
 		m.Namesrv = cmp.Or(n.NamesrvAdvertise, reachable(addressOf(n.namesrv), n.replicaAddress))
 	}
 	switch {
 	case len(n.Etcd) > 0:
-		ledger, err := etcd.Open(n.Etcd, n.guard.atEtcd, n.Cluster, n.BrokerName)
+		metadata, err := etcd.Open(n.Etcd, n.guard.atEtcd, n.Cluster, n.BrokerName)
 		if err != nil {
 			return err
 		}
-		defer ledger.Close()
-		return m.RunElected(ctx, ledger, n.MinInSync)
+		defer metadata.Close()
+		return m.RunElected(ctx, metadata, n.MinInSync)
 	case n.Role == Slave:
 		return m.RunSlave(ctx, n.findMaster)
 	default:
@@ -138,9 +144,9 @@ func reachable(listening netip.AddrPort, other string) string {
 	return net.JoinHostPort(host, strconv.Itoa(int(listening.Port())))
 }
 
-func (n *node) openAs(part store.Replication) (*store.Store, error) {
+func (n *node) openAs(role store.Replication) (*store.Store, error) {
 	options := n.Store
-	options.Replication = part
+	options.Replication = role
 	s, err := store.Open(n.Dir, options)
 	if err == nil {
 		n.store.Store(s)
@@ -148,11 +154,12 @@ func (n *node) openAs(part store.Replication) (*store.Store, error) {
 	return s, err
 }
 
-func (n *node) findMaster(failed bool) string {
+// findMaster returns the replica address of a slave's master, or "" if none is known yet.
+func (n *node) findMaster(refresh bool) string {
 	if n.Master != "" {
 		return n.Master
 	}
-	if failed {
+	if refresh {
 		n.routes.Refresh()
 	}
 	// A returning master listens for its slave before it registers, so a slave that has restarted must know where to call.
@@ -192,7 +199,7 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 	if err := l.TakeOffsets(adopting, b.AdoptOffsets); err != nil {
 		n.Logger.Warn("cannot store the consumers' offsets from the slave yet", "error", err)
 	}
-	defer n.routes.Withdraw() // also if the one below came before the registration
+	defer n.routes.Withdraw() // the Withdraw below may come before serve has registered
 	ctx, stop := context.WithCancel(ctx)
 	var others sync.WaitGroup
 	defer others.Wait()
@@ -200,9 +207,10 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 	others.Go(func() {
 		defer n.routes.Withdraw()
 		defer n.routes.Also(nil)
-		for sleep(ctx, lookInterval) {
+		for wait.Sleep(ctx, checkInterval) == nil {
+			n.routes.Also(l.Namesrvs())
 			// Another node can take over from a leader whose disk has failed.
-			if n.routes.Also(l.Namesrvs()); len(n.Etcd) > 0 && s.Err() != nil {
+			if len(n.Etcd) > 0 && s.Err() != nil {
 				stop()
 			}
 		}
@@ -214,7 +222,7 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) error {
 	if len(n.Etcd) > 0 {
 		n.announce()
-		n.turnAway(ctx, func() bool { return false })
+		n.rejectClients(ctx, func() bool { return false })
 		return nil
 	}
 	role := registrar.Role{ID: n.BrokerID}
@@ -226,9 +234,10 @@ func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) e
 	whole := func() bool { return s.IsWhole() && (len(s.Topics()) > 0 || n.Role != Slave) }
 	if !whole() {
 		n.routes.SetTopics(nil)
-		n.routes.SetRole(role) // by which it learns of its master
+		n.routes.SetRole(role) // the name servers respond with the master's address
 		n.announce()
-		if n.turnAway(ctx, whole); ctx.Err() != nil {
+		n.rejectClients(ctx, whole)
+		if ctx.Err() != nil {
 			return nil
 		}
 	}
@@ -239,15 +248,15 @@ func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) e
 	return n.serve(ctx, s, b, role)
 }
 
-// turnAway closes clients' connections until done or the end of ctx. Any answer, even an error, could mislead them.
-func (n *node) turnAway(ctx context.Context, done func() bool) {
+// rejectClients closes clients' connections until done or the end of ctx. Any response, even an error, could mislead them.
+func (n *node) rejectClients(ctx context.Context, done func() bool) {
 	for ctx.Err() == nil && !done() {
 		for _, listener := range n.broker {
-			_ = listener.SetDeadline(time.Now().Add(lookInterval / 10)) // if it is closed, Accept says so
+			_ = listener.SetDeadline(time.Now().Add(checkInterval / 10)) // if it is closed, Accept says so
 			for socket, err := listener.Accept(); err == nil; socket, err = listener.Accept() {
 				_ = socket.Close()
 			}
 		}
-		sleep(ctx, lookInterval/2)
+		_ = wait.Sleep(ctx, checkInterval/2) // the loop notices the end of ctx
 	}
 }

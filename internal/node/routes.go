@@ -77,17 +77,17 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	}, nil
 }
 
-// withStore completes a role with what tells the store's replicas from other brokers.
+// withStore adds the store's identity to a role, so that name servers can tell its replicas from other brokers.
 func withStore(role registrar.Role, s *store.Store) registrar.Role {
 	history := s.History()
-	// The id itself is part of the index's secret seed.
+	// Only a hash is published, since the id is part of the index's secret seed.
 	sum := sha256.Sum256(history.StoreID[:])
 	role.Store = hex.EncodeToString(sum[:16])
 	role.MayBeImported = history.Start > 0 // an imported log begins after its source's
 	return role
 }
 
-// advertise returns the broker's address in routes, and sets the one in records, which has no room for a name.
+// advertise returns the broker's address in routes, and sets storeHost, which goes into records and so must be an IP address.
 func (n *node) advertise(ctx context.Context) (string, error) {
 	n.storeHost = addressOf(n.broker[0])
 	if n.Advertise == "" {

@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -8,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,24 +33,29 @@ const faultsPerCluster = 12
 var noFaults = simdisk.Faults{Latency: 10 * latency}
 
 func TestClusters(t *testing.T) {
-	counts := tally{}
-	for seed := *firstSeed; counts["faults"] < *clusterFaults; seed++ {
+	counts, required := tally{}, requiredEvents(*clusterFaults)
+	// Rare events come by chance, so the simulation goes on for them, up to three times as long.
+	lacksAny := func() bool { return slices.ContainsFunc(required, func(name string) bool { return counts[name] == 0 }) }
+	for seed := *firstSeed; counts["faults"] < *clusterFaults || counts["faults"] < 3**clusterFaults && lacksAny(); seed++ {
 		deterministically(t, seed, func(t *testing.T) { runCluster(t, seed, counts) })
 	}
 	counts.log(t)
-	if *clusterFaults >= 50 {
-		counts.require(t, "elections", "acknowledged", "timers acknowledged", "sends short of copies")
+	counts.require(t, required...)
+}
+
+// requiredEvents returns what a simulation of that many faults must have produced. A replay of one seed needs nothing.
+func requiredEvents(faults int) (names []string) {
+	if faults >= 50 {
+		names = append(names, "elections", "acknowledged", "timers acknowledged", "under-replicated sends", "tails dropped", "nodes wiped")
 	}
-	if *clusterFaults >= 200 {
-		counts.require(t, harms...)
-		counts.require(t, "damage mended", "old messages read again")
+	if faults >= 200 {
+		names = append(names, harms...)
+		names = append(names, "damage repaired", "old messages read again", "fresh starts behind retention", "changes of segment size", "masters set back")
 	}
-	if *clusterFaults >= 1000 {
-		counts.require(t, "tails dropped", "fresh starts behind retention", "changes of segment size", "masters set back")
+	if faults >= 5000 {
+		names = append(names, "holes copied", "reads that waited for a replica")
 	}
-	if *clusterFaults >= 5000 {
-		counts.require(t, "holes copied", "reads that waited for a replica")
-	}
+	return names
 }
 
 // A cluster is three hosts, the network between them, and all that their clients were told.
@@ -60,6 +67,7 @@ type cluster struct {
 	fixed      bool
 	options    store.Options
 	network    *network
+	etcd       fakeEtcd
 	hosts      []*host
 	over       <-chan struct{}
 	background sync.WaitGroup
@@ -72,12 +80,7 @@ type cluster struct {
 
 	mu    sync.Mutex
 	tally tally
-	// state is what etcd holds, states all that it has held, and newest the last that was written.
-	state, newest replica.State
-	states        []replica.State
-	restores      int
-	etcdDownUntil time.Time
-	truth         truth
+	truth truth
 	// idle stops the producers.
 	idle bool
 }
@@ -119,16 +122,11 @@ func (c *cluster) count(what string) {
 	c.tally[what]++
 }
 
-func (c *cluster) currentState() replica.State {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state
-}
-
 func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()) {
 	over := make(chan struct{})
 	c = &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, seed: seed, fixed: seed%4 == 0, network: newNetwork(), over: over, tally: counts, truth: newTruth()}
 	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20, ReadCacheSize: 1 << 20, Clock: clocktest.New()}
+	c.etcd.changed = make(chan struct{})
 	for _, name := range []string{"a", "b", "c"} {
 		c.hosts = append(c.hosts, &host{name: name})
 		c.replaceDisk(c.hosts[len(c.hosts)-1])
@@ -141,7 +139,7 @@ func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()
 		}
 		close(over)
 		c.background.Wait()
-		counts["damage mended"] += int(c.counts.Mended.Load())
+		counts["damage repaired"] += int(c.counts.Mended.Load())
 	}
 }
 
@@ -158,7 +156,17 @@ func runCluster(t *testing.T, seed uint64, counts tally) {
 			c.heal()
 			time.Sleep(time.Duration(c.Int64N(int64(3 * time.Second))))
 		}
-		c.strike()
+		// Each cluster meets these three for certain, and the others by chance.
+		switch i {
+		case int(seed % 5):
+			c.cutOffLeader()
+		case 5 + int(seed%5):
+			c.harmOnceHealthy("nodes wiped")
+		case faultsPerCluster - 1:
+			c.harmOnceHealthy(c.lastHarm())
+		default:
+			c.strike()
+		}
 	}
 	c.checkEnd()
 	if t.Failed() {
@@ -178,7 +186,8 @@ func (c *cluster) start(h *host) {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &life{cluster: c, name: h.name, process: h.device.Boot(), random: rand.New(rand.NewPCG(c.Uint64(), 2)), stop: stop, ended: make(chan struct{})}
 	options, device, errorsBefore := c.options, h.device, h.device.Counts().Errors
-	if options.Logger = slog.New(slog.DiscardHandler); *verbose {
+	options.Logger = slog.New(slog.DiscardHandler)
+	if *verbose {
 		options.Logger = slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("host", h.name)
 	}
 	if c.IntN(8) == 0 && c.options.RetentionSize == 0 {
@@ -209,7 +218,7 @@ func (c *cluster) start(h *host) {
 		var err error
 		switch {
 		case !c.fixed:
-			err = m.RunElected(ctx, ledger{c, l}, 2)
+			err = m.RunElected(ctx, etcdClient{l}, 2)
 		case h == c.hosts[0]:
 			err = m.RunMaster(ctx, true, c.minInSync())
 		default:
@@ -243,12 +252,13 @@ func (c *cluster) crash(h *host, powerCut bool) {
 		h.life.stop()
 		<-h.life.ended
 	}
-	if h.life = nil; powerCut {
+	h.life = nil
+	if powerCut {
 		h.device.PowerCut()
 	}
 }
 
-// heal mends the network and the disks, and starts whatever has stopped.
+// heal repairs the network and the disks, and starts whatever has stopped.
 func (c *cluster) heal() { c.healBut(nil) }
 
 func (c *cluster) healBut(stopped *host) {
@@ -260,32 +270,65 @@ func (c *cluster) healBut(stopped *host) {
 		if h.life != nil && h.device.Counts().Errors > h.errorsAtStart {
 			c.crash(h, false)
 		}
-		if h.device.SetFaults(noFaults); h.life == nil && h != stopped {
+		h.device.SetFaults(noFaults)
+		if h.life == nil && h != stopped {
 			h.errorsAtStart = h.device.Counts().Errors
 			c.start(h)
 		}
 	}
 }
 
+// cutOffLeader leaves the leader with batches that nobody else has, and gives the others the time to go on without it.
+func (c *cluster) cutOffLeader() {
+	c.count("faults")
+	c.heal()
+	time.Sleep(5 * time.Second)
+	leader := cmp.Or(c.etcd.status().state.Leader.Address, c.hosts[0].name)
+	c.network.change(func() {
+		for _, name := range []string{"a", "b", "c", etcdHost} {
+			c.network.cut[route{leader, name}], c.network.cut[route{name, leader}] = true, true
+		}
+	})
+	time.Sleep(3 * time.Second)
+}
+
+// lastHarm favours the harms that only few clusters can meet.
+func (c *cluster) lastHarm() string {
+	switch {
+	case c.fixed && c.minInSync() == 2:
+		return "masters restored before their slaves start"
+	case c.mayLose:
+		return "blocks zeroed everywhere"
+	}
+	return harms[c.IntN(len(harms))]
+}
+
+func (c *cluster) harmOnceHealthy(kind string) {
+	c.count("faults")
+	c.heal()
+	time.Sleep(3 * time.Second)
+	c.harm(kind, c.hosts[c.IntN(3)])
+}
+
 // strike gives one fault, more often than not to the leader.
 func (c *cluster) strike() {
-	state, h := c.currentState(), c.hosts[c.IntN(3)]
+	state, h := c.etcd.status().state, c.hosts[c.IntN(3)]
 	for _, leader := range c.hosts {
 		if (leader.name == state.Leader.Address || c.fixed && leader == c.hosts[0]) && c.IntN(2) == 0 {
 			h = leader
 		}
 	}
-	other, kind := []string{"a", "b", "c", ledgerHost}[c.IntN(4)], c.IntN(10)
+	other, kind := []string{"a", "b", "c", etcdHost}[c.IntN(4)], c.IntN(10)
 	c.count("faults")
-	if c.IntN(2) == 0 && c.harm(c.IntN(len(harms)), h) {
+	if c.IntN(2) == 0 && c.harm(harms[c.IntN(len(harms))], h) {
 		return
 	}
 	c.network.change(func() {
-		for _, name := range []string{"a", "b", "c", ledgerHost} {
+		for _, name := range []string{"a", "b", "c", etcdHost} {
 			switch out, in := (route{h.name, name}), (route{name, h.name}); {
 			case kind == 0, kind == 1 && name == other:
 				c.network.cut[out], c.network.cut[in] = true, true
-			case kind == 2 && name != ledgerHost, kind == 3 && name == other:
+			case kind == 2 && name != etcdHost, kind == 3 && name == other:
 				c.network.cut[[]route{out, in}[c.IntN(2)]] = true
 			case kind == 4:
 				c.network.delay[[]route{out, in}[c.IntN(2)]] = time.Duration(c.Int64N(int64(1200 * time.Millisecond)))

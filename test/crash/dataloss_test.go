@@ -14,21 +14,18 @@ import (
 // while that one has all that clients were told of, so a good copy always exists. The
 // exception is a block that is zeroed everywhere, which may cost its own messages.
 
-// restoreTime is how long etcd is down while an operator restores it.
-const restoreTime = 3 * time.Second
-
 // harms are the counts that show that each kind of fault has struck.
 var harms = []string{"bits flipped", "blocks zeroed", "blocks zeroed everywhere", "nodes wiped", "directories restored", "etcd rolled back", "etcd emptied",
 	"two directories restored", "masters restored before their slaves start"}
 
-func (c *cluster) harm(kind int, h *host) (struck bool) {
+func (c *cluster) harm(kind string, h *host) (struck bool) {
 	if h == c.spared {
 		h = c.hosts[(slices.Index(c.hosts, h)+1+c.IntN(2))%3]
 	}
 	if !c.sparedHasAll() || c.countBehind(nil) > 1 {
 		return false
 	}
-	switch harms[kind] {
+	switch kind {
 	case "bits flipped":
 		struck = c.damage(h, func(data []byte, at int) { data[at] ^= 1 << c.IntN(8) })
 	case "blocks zeroed":
@@ -45,15 +42,15 @@ func (c *cluster) harm(kind int, h *host) (struck bool) {
 		struck = c.restoreEtcd(true)
 	case "two directories restored", "masters restored before their slaves start":
 		if c.fixed {
-			kind, struck = len(harms)-1, c.restoreMasterAlone()
+			kind, struck = "masters restored before their slaves start", c.restoreMasterAlone()
 		} else {
-			kind, struck = len(harms)-2, c.restoreTwo()
+			kind, struck = "two directories restored", c.restoreTwo()
 		}
 	}
 	if struck {
-		c.count(harms[kind])
+		c.count(kind)
 		if *verbose {
-			c.t.Logf("%v: %s (%s)", time.Now().UTC(), harms[kind], h.name)
+			c.t.Logf("%v: %s (%s)", time.Now().UTC(), kind, h.name)
 		}
 	}
 	return struck
@@ -75,9 +72,7 @@ func (h *host) holds(offset int64) bool {
 }
 
 func (c *cluster) sparedHasAll() bool {
-	c.mu.Lock()
-	listed := slices.ContainsFunc(c.newest.InSync, func(n replica.Node) bool { return n.Address == c.spared.name })
-	c.mu.Unlock()
+	listed := slices.ContainsFunc(c.etcd.status().newest.InSync, func(n replica.Node) bool { return n.Address == c.spared.name })
 	return (c.fixed || listed) && c.toldEnd() > 0 && c.spared.holds(c.toldEnd())
 }
 
@@ -104,7 +99,7 @@ func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
 		}
 		if size == uint64(span) {
 			end = min(end, int(disk.AlignDown(told-start)))
-		} else if start+span > told { // where a log offset lies in a packed file is not known here
+		} else if start+span > told { // where a log offset lies in a compressed file is not known here
 			end = 0
 		}
 		if end > segment.HeaderSize && span > 0 {
@@ -197,7 +192,7 @@ func (c *cluster) restoreMasterAlone() bool {
 	if c.minInSync() == 1 || c.spared == master || len(master.backups) == 0 {
 		return false
 	}
-	c.healBut(nil)
+	c.heal()
 	time.Sleep(5 * time.Second)
 	c.crash(c.unspared()[1], true)
 	time.Sleep(3 * time.Second)
@@ -242,16 +237,20 @@ func (c *cluster) startWithoutSpared() {
 }
 
 func (c *cluster) restoreEtcd(empty bool) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.fixed || len(c.newest.InSync) < 2 {
+	if c.fixed || len(c.etcd.status().newest.InSync) < 2 {
 		return false
 	}
-	if c.state = c.states[c.IntN(len(c.states))]; empty {
-		c.state = replica.State{}
-	}
-	c.restores++
-	c.etcdDownUntil = time.Now().Add(restoreTime)
+	c.etcd.restore(func(written []replica.State) replica.State {
+		if empty {
+			return replica.State{}
+		}
+		// Most writes only move the committed position, so it picks among those that change the set.
+		changes := slices.CompactFunc(slices.Clone(written), func(a, b replica.State) bool { return a.Term == b.Term && slices.Equal(a.InSync, b.InSync) })
+		if c.IntN(4) == 0 {
+			changes = written
+		}
+		return changes[c.IntN(len(changes))]
+	})
 	return true
 }
 

@@ -9,14 +9,12 @@ import (
 	"os"
 	"sync"
 	"time"
-
-	"github.com/uringmq/uringmq/internal/cluster/replica"
 )
 
 const (
-	// ledgerHost is etcd's name in a route.
-	ledgerHost = "etcd"
-	healPoll   = 20 * time.Millisecond
+	// etcdHost is etcd's name in a route.
+	etcdHost = "etcd"
+	healPoll = 20 * time.Millisecond
 )
 
 // A route is one direction between two hosts.
@@ -152,6 +150,8 @@ func (n *network) newSocket(out route) *socket {
 	return s
 }
 
+func (s *socket) RemoteAddr() net.Addr { return &net.UnixAddr{Name: s.out.to} }
+
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
 func (s *socket) SetReadDeadline(t time.Time) error {
@@ -198,7 +198,8 @@ func (s *socket) Read(b []byte) (int, error) {
 		if cut, _ := s.network.state(s.peer.out); cut {
 			s.network.travel(s.peer.out, ctx.Done())
 		}
-		switch s.unread = p.bytes; {
+		s.unread = p.bytes
+		switch {
 		case ctx.Err() != nil:
 			return 0, os.ErrDeadlineExceeded
 		case p.bytes == nil:
@@ -208,66 +209,4 @@ func (s *socket) Read(b []byte) (int, error) {
 	n := copy(b, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
-}
-
-var errEtcdDown = errors.New("etcd is being restored")
-
-// A ledger is etcd as one life of a host reaches it. A swap that is held up on its way can happen after its caller has given up.
-type ledger struct {
-	*cluster
-	life *life
-}
-
-func (l ledger) Load(ctx context.Context) (state replica.State, err error) {
-	if !l.network.travel(route{l.life.name, ledgerHost}, ctx.Done()) {
-		return state, ctx.Err()
-	}
-	l.mu.Lock()
-	state, down := l.state, time.Now().Before(l.etcdDownUntil)
-	l.mu.Unlock()
-	if down {
-		return replica.State{}, errEtcdDown
-	}
-	if !l.network.travel(route{ledgerHost, l.life.name}, ctx.Done()) {
-		return replica.State{}, ctx.Err()
-	}
-	return state, nil
-}
-
-func (l ledger) Swap(ctx context.Context, next replica.State) (replica.State, bool, error) {
-	if l.life.process.Dead() {
-		return replica.State{}, false, net.ErrClosed
-	}
-	var now replica.State
-	var swapped bool
-	answered := make(chan struct{})
-	l.mu.Lock()
-	restores := l.restores
-	l.mu.Unlock()
-	l.background.Go(func() {
-		if !l.network.travel(route{l.life.name, ledgerHost}, l.over) {
-			return
-		}
-		l.mu.Lock()
-		if l.restores != restores || time.Now().Before(l.etcdDownUntil) { // no request outlasts etcd's restart
-			l.mu.Unlock()
-			return
-		}
-		if swapped = next.Revision == l.state.Revision; swapped {
-			if next.Revision++; next.Term > l.state.Term {
-				l.tally["elections"]++
-			}
-			l.state, l.newest, l.states = next, next, append(l.states, next)
-		}
-		now = l.state
-		if l.mu.Unlock(); l.network.travel(route{ledgerHost, l.life.name}, l.over) {
-			close(answered)
-		}
-	})
-	select {
-	case <-answered:
-		return now, swapped, nil
-	case <-ctx.Done():
-		return replica.State{}, false, ctx.Err()
-	}
 }

@@ -2,13 +2,15 @@
 
 package crash
 
+const replicaDir = "internal/cluster/replica/"
+
 var replicaSabotages = []sabotage{
-	{"a leader waits for nobody", "TestClusters", "internal/cluster/replica/insync.go", "l.store.Replicated(limit, copied)", "l.store.Replicated(max(limit, flush.Unlimited), max(copied, flush.Unlimited))"},
-	{"anybody is elected", "TestClusters", "internal/cluster/replica/election.go", "leaderless && slices.Contains(state.InSync, f.node())", "leaderless"},
-	{"a follower is dropped without the ledger", "TestClusters", "internal/cluster/replica/insync.go", "l.unrecorded && l.record != nil", "len(leaving) == 0 && l.unrecorded && l.record != nil"},
-	{"a better log is not taken", "TestClusters", "internal/cluster/replica/candidate.go", "if !r.isBetter(own) {", "if true {"},
-	{"a master ignores its slaves' logs", "TestClusters", "internal/cluster/replica/master.go", "err == nil && better {", "err == nil && better && false {"},
-	{"a master does not wait for its slaves", "TestClusters", "internal/cluster/replica/master.go", "if !m.needsSlave() || m.hadFollower.Load() {", "if true {"},
-	{"the committed position is ignored", "TestClusters", "internal/cluster/replica/candidate.go", "if !state.Committed.isIn(own.History) {", "if false {"},
-	{"etcd's older state is believed", "TestClusters", "internal/cluster/replica/metadata.go", "case stored.isNewer(v.state) || stored.isSame(v.state):", "case true:\nif !stored.isNewer(v.state) { v.state = stored }"},
+	{"a leader waits for nobody", "TestClusters", replicaDir + "insync.go", "s.store.Replicated(limit, replicated)", "s.store.Replicated(max(limit, flush.Unlimited), max(replicated, flush.Unlimited))"},
+	{"anybody is elected", "TestClusters", replicaDir + "election.go", "leaderless && slices.Contains(state.InSync, self)", "leaderless"},
+	{"a follower is dropped without etcd", "TestClusters", replicaDir + "insync.go", "s.unrecorded && s.term != nil", "len(leaving) == 0 && s.unrecorded && s.term != nil"},
+	{"a better log is not taken", "TestClusters", replicaDir + "candidate.go", "if !other.isBetter(own) {", "if true {"},
+	{"the committed position is ignored", "TestClusters", replicaDir + "candidate.go", "!committed.isIn(own.History) {", "false {"},
+	{"a master ignores its slaves' logs", "TestClusters", replicaDir + "startup.go", "err == nil && better {", "err == nil && better && false {"},
+	{"a master does not wait for its slaves", "TestClusters", replicaDir + "master.go", "if !m.needsSlave() || m.hasLinked {", "if true {"},
+	{"etcd's older state is believed", "TestClusters", replicaDir + "watcher.go", "case stored.isNewer(w.state) || stored.isSame(w.state):", "case true:\nif !stored.isNewer(w.state) { w.state = stored }"},
 }

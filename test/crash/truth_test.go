@@ -18,6 +18,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -34,8 +35,8 @@ type truth struct {
 	// read is how far the consumer has come, and overtaken says that retention made it skip.
 	read      int64
 	overtaken bool
-	// places are where the messages lie in the log, and logEnd is beyond all of them, and all timers.
-	places map[int64]segment.Range
+	// ranges are where the messages lie in the log, and logEnd is beyond all of them, and all timers.
+	ranges map[int64]segment.Range
 	logEnd int64
 	// doomed are the ranges of the log of which no sound copy is left.
 	doomed []segment.Range
@@ -45,12 +46,12 @@ type truth struct {
 
 // owes reports whether a reader must get a message at a queue offset.
 func (t *truth) owes(offset int64) bool {
-	place, told := t.places[offset]
-	return told && !slices.ContainsFunc(t.doomed, place.Overlaps)
+	where, told := t.ranges[offset]
+	return told && !slices.ContainsFunc(t.doomed, where.Overlaps)
 }
 
 func newTruth() truth {
-	return truth{at: map[int64]string{}, offsetOf: map[string]int64{}, places: map[int64]segment.Range{}}
+	return truth{at: map[int64]string{}, offsetOf: map[string]int64{}, ranges: map[int64]segment.Range{}}
 }
 
 // told counts only what a live process said.
@@ -67,8 +68,8 @@ func (l *life) told(offset, logOffset int64, body []byte) {
 		l.fail("%s has %s at offset %d and at %d", l.name, id, offset, at)
 	}
 	t.at[offset], t.offsetOf[id], t.end = id, offset, max(t.end, offset+1)
-	t.places[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Message{Body: body}).Size("t"))}
-	t.logEnd = max(t.logEnd, t.places[offset].To)
+	t.ranges[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Message{Body: body}).Size("t"))}
+	t.logEnd = max(t.logEnd, t.ranges[offset].To)
 }
 
 func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Side) error {
@@ -78,7 +79,7 @@ func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Side) erro
 
 func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader) error {
 	l.mu.Lock()
-	promised, isNewest := l.truth.end, l.fixed || l.newest.Term == leader.Term()
+	promised, isNewest := l.truth.end, l.fixed || l.etcd.status().newest.Term == leader.Term()
 	// Name servers would keep the route of the leader before it.
 	if isNewest && !l.fixed && leader.Term() <= l.truth.term {
 		l.fail("%s leads term %d after term %d", l.name, leader.Term(), l.truth.term)
@@ -100,7 +101,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	for range 3 {
 		random := rand.New(rand.NewPCG(l.random.Uint64(), 3))
 		clients.Go(func() {
-			for sleep(ctx, time.Duration(random.Int64N(int64(60*time.Millisecond)))) {
+			for wait.Sleep(ctx, time.Duration(random.Int64N(int64(60*time.Millisecond)))) == nil {
 				if leader.Refusal() == nil {
 					l.produce(ctx, s, q, random.IntN(3000), random.IntN(6) == 0 && !l.mayLose)
 				}
@@ -110,7 +111,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	clients.Go(func() { l.consume(ctx, q) })
 	random := rand.New(rand.NewPCG(l.random.Uint64(), 4))
 	clients.Go(func() { l.reread(ctx, q, random) })
-	for sleep(ctx, 50*time.Millisecond) && s.Err() == nil {
+	for wait.Sleep(ctx, 50*time.Millisecond) == nil && s.Err() == nil {
 		_, _, _ = s.DeliverDue(ctx, time.Now().UnixMilli()) // what fails is tried again, here or by the next leader
 	}
 	stop()
@@ -122,29 +123,30 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 	l.mu.Lock()
 	l.truth.serial++
 	id, idle := fmt.Sprintf("%0*d", idLength, l.truth.serial), l.idle
-	if l.mu.Unlock(); idle {
+	l.mu.Unlock()
+	if idle {
 		return
 	}
-	draft := record.Message{Body: []byte(id + strings.Repeat(".", size))}
-	var ticket store.Receipt
+	message := record.Message{Body: []byte(id + strings.Repeat(".", size))}
+	var receipt store.Receipt
 	var err error
 	if isTimer {
-		ticket, err = q.Schedule(ctx, &draft, time.Now().UnixMilli()+int64(2*size))
+		receipt, err = q.Schedule(ctx, &message, time.Now().UnixMilli()+int64(2*size))
 	} else {
-		ticket, err = q.Submit(ctx, []record.Message{draft})
+		receipt, err = q.Submit(ctx, []record.Message{message})
 	}
 	switch {
-	case err != nil || s.Await(ctx, ticket) != nil || l.process.Dead():
-	case !s.Copied(ticket):
-		l.count("sends short of copies")
+	case err != nil || s.Await(ctx, receipt) != nil || l.process.Dead():
+	case !s.Copied(receipt):
+		l.count("under-replicated sends")
 	case isTimer:
 		l.count("timers acknowledged")
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.truth.timers, l.truth.logEnd = append(l.truth.timers, id), max(l.truth.logEnd, ticket.LogOffset+int64(size))
+		l.truth.timers, l.truth.logEnd = append(l.truth.timers, id), max(l.truth.logEnd, receipt.LogOffset+int64(size))
 	default:
 		l.count("acknowledged")
-		l.told(ticket.QueueOffset, ticket.LogOffset, draft.Body)
+		l.told(receipt.QueueOffset, receipt.LogOffset, message.Body)
 	}
 }
 
@@ -158,11 +160,12 @@ func (l *life) consume(ctx context.Context, q *store.Queue) {
 	for q.Wait(ctx, from) == nil && ctx.Err() == nil {
 		err := l.read(ctx, q, from, &out)
 		if err != nil && !errors.Is(err, store.ErrOutOfRange) {
-			sleep(ctx, time.Second)
+			_ = wait.Sleep(ctx, time.Second) // the loop notices the end of ctx
 			continue
 		}
 		l.mu.Lock()
-		if from = out.Next; !l.process.Dead() {
+		from = out.Next
+		if !l.process.Dead() {
 			l.truth.overtaken = l.truth.overtaken || err != nil && from > l.truth.read
 			l.truth.read = max(l.truth.read, from)
 		}
@@ -174,7 +177,7 @@ func (l *life) consume(ctx context.Context, q *store.Queue) {
 func (l *life) reread(ctx context.Context, q *store.Queue, random *rand.Rand) {
 	var out store.Records
 	defer out.Release()
-	for sleep(ctx, 200*time.Millisecond) {
+	for wait.Sleep(ctx, 200*time.Millisecond) == nil {
 		if l.read(ctx, q, max(q.Visible()-random.Int64N(500), 0), &out) == nil {
 			l.count("old messages read again")
 		}
@@ -199,14 +202,14 @@ func (l *life) read(ctx context.Context, q *store.Queue, from int64, out *store.
 	defer l.mu.Unlock()
 	for offset := from; offset < out.Next && !l.process.Dead(); offset++ {
 		if !got[offset] && l.truth.owes(offset) {
-			l.fail("%s moved a consumer past offset %d, at %v in the log", l.name, offset, l.truth.places[offset])
+			l.fail("%s moved a consumer past offset %d, at %v in the log", l.name, offset, l.truth.ranges[offset])
 			break
 		}
 	}
 	return nil
 }
 
-// checkEnd heals all, and holds every copy to the truth.
+// checkEnd heals all, and holds every replica to the truth.
 func (c *cluster) checkEnd() {
 	c.heal()
 	time.Sleep(15 * time.Second)
@@ -215,7 +218,7 @@ func (c *cluster) checkEnd() {
 	acknowledged := c.truth.end
 	c.mu.Unlock()
 	time.Sleep(8 * time.Second) // for the last timers
-	if state := c.currentState(); !c.fixed && len(state.InSync) != 3 || acknowledged == 0 {
+	if state := c.etcd.status().state; !c.fixed && len(state.InSync) != 3 || acknowledged == 0 {
 		c.fail("after healing the set is %+v, with %d messages", state, acknowledged)
 	}
 	for _, h := range c.hosts {
@@ -227,12 +230,12 @@ func (c *cluster) checkEnd() {
 		}
 	}
 	for _, h := range c.hosts {
-		c.checkCopy(h)
+		c.checkReplica(h)
 	}
 }
 
-// checkCopy opens one as a broker alone, sometimes from its log alone.
-func (c *cluster) checkCopy(h *host) {
+// checkReplica opens one as a broker alone, sometimes from its log alone.
+func (c *cluster) checkReplica(h *host) {
 	l := &life{cluster: c, name: h.name, process: h.device.Boot()}
 	report, err := store.Verify(c.t.Context(), storeDir, store.Options{Disk: l.process.Disk()}, nil)
 	if c.IntN(2) == 0 {
@@ -283,7 +286,8 @@ func TestAReturningMasterTakesWhatOnlyItsSlaveHas(t *testing.T) {
 		}})
 		time.Sleep(500 * time.Millisecond)
 		c.crash(master, true)
-		if c.checkEnd(); c.tally["tails dropped"] > 0 {
+		c.checkEnd()
+		if c.tally["tails dropped"] > 0 {
 			t.Error("a slave had to drop what it could have shown to consumers")
 		}
 	})
@@ -295,22 +299,15 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 		defer end()
 		c.heal()
 		time.Sleep(5 * time.Second)
-		hung := c.currentState().Leader.Address
+		hung := c.etcd.status().state.Leader.Address
 		c.hosts[hung[0]-'a'].device.SetFaults(simdisk.Faults{Hook: func(simdisk.Call) error {
 			time.Sleep(12 * time.Second)
 			return nil
 		}})
-		if time.Sleep(9 * time.Second); c.currentState().Leader.Address == hung {
+		time.Sleep(9 * time.Second)
+		if c.etcd.status().state.Leader.Address == hung {
 			t.Error("it still leads")
 		}
 		c.checkEnd()
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -84,7 +84,7 @@ func newPair(t *testing.T, role node.Role, messages ...string) (master, slave *f
 	return master, slave
 }
 
-func TestAMasterMendsWhatAConsumerMeets(t *testing.T) {
+func TestAMasterRepairsWhatAConsumerMeets(t *testing.T) {
 	t.Parallel()
 	master, _ := newPair(t, node.SyncMaster, "first", "second", "third")
 	master.flipBitIn("second")
@@ -99,7 +99,7 @@ func TestAMasterMendsWhatAConsumerMeets(t *testing.T) {
 	}
 }
 
-func TestASlaveMendsWhatAReplayMeets(t *testing.T) {
+func TestASlaveRepairsWhatAReplayMeets(t *testing.T) {
 	t.Parallel()
 	master, slave := newPair(t, node.SyncMaster, "first", "second")
 	slave.halt()
@@ -130,11 +130,11 @@ func TestAConsumerWaitsForAnAbsentSlaveUntilThatIsRetired(t *testing.T) {
 		t.Error("the retired slave still has a series")
 	}
 	if err := replica.Forget(t.Context(), nil, master.config.ReplicaListen, "127.0.0.1:1"); err == nil || !strings.Contains(err.Error(), "no member") {
-		t.Errorf("retiring a stranger got %v", err)
+		t.Errorf("retiring an unknown node got %v", err)
 	}
 }
 
-func TestASlaveJoinsOverDamageThatNobodyCanMend(t *testing.T) {
+func TestASlaveJoinsOverDamageThatNobodyCanRepair(t *testing.T) {
 	t.Parallel()
 	master := newFixture(t, store.Options{SegmentSize: 1 << 20})
 	for _, body := range []string{"first", "second", "third"} {
@@ -165,6 +165,7 @@ func TestAMasterThatWasSetBackTakesItsSlavesLog(t *testing.T) {
 			}
 			master.start()
 			master.awaitSlave()
+			master.redial()
 			master.send("", "second")
 			master.halt()
 
@@ -231,6 +232,7 @@ func restoreAfterOneSend(t *testing.T, role node.Role) (master, slave *fixture) 
 	must(t, os.CopyFS(older, os.DirFS(master.config.Dir)))
 	master.start()
 	master.awaitSlave()
+	master.redial()
 	master.send("", "second")
 	master.awaitSlave()
 	slave.halt()

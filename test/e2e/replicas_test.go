@@ -4,6 +4,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/cluster/replica"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
@@ -24,7 +25,8 @@ func (f *fixture) become(role node.Role, master *fixture) {
 		f.config.ReplicaListen = free.Addr().String()
 		must(f.t, free.Close())
 	}
-	if f.config.Role, f.config.BrokerID, f.config.Master = role, 0, ""; master != nil {
+	f.config.Role, f.config.BrokerID, f.config.Master, f.config.SlaveWait = role, 0, "", time.Millisecond
+	if master != nil {
 		f.config.BrokerID, f.config.Master = 1, master.config.ReplicaListen
 	}
 	f.start()
@@ -76,7 +78,8 @@ func TestASlaveStandsInForItsMaster(t *testing.T) {
 	master.config.MinInSync = 1
 	master.restart()
 	alone, err := master.Call(t.Context(), queue.SendRequest(nil, []byte("alone")))
-	if must(t, err); alone.Code != wire.NoSlave || string(alone.Field("queueOffset")) != "1" {
+	must(t, err)
+	if alone.Code != wire.NoSlave || string(alone.Field("queueOffset")) != "1" {
 		t.Errorf("without a slave a send got %+v", alone)
 	}
 	master.config.MinInSync = node.DefaultMinInSync
@@ -98,11 +101,12 @@ func TestASlaveStandsInForItsMaster(t *testing.T) {
 	if ahead := slave.pull(queue.PullRequest(9, 1, "*", 0)); ahead.Code != wire.NothingNew || ahead.Next != 9 {
 		t.Errorf("a consumer that is ahead of the slave got %+v", ahead)
 	}
-	slave.do(commit("g", 7)) // beyond the queue's end, as after a cut
+	slave.do(commit("g", 7)) // beyond the queue's end, as after a truncation
 	slave.do(commit("new", 2))
 	slave.restart()
 	slave.standsAt("g", 3)
 
+	master.config.SlaveWait = time.Minute
 	master.start()
 	master.standsAt("g", 3)
 	master.standsAt("new", 2)
@@ -145,7 +149,7 @@ func TestAnEmptySlaveGetsWhatRetentionHasTakenAndCanBePromoted(t *testing.T) {
 
 func TestASlaveNeverGivesUpWhatWasCommitted(t *testing.T) {
 	t.Parallel()
-	master, stranger := newFixture(t, store.Options{}), newFixture(t, store.Options{})
+	master, unrelated := newFixture(t, store.Options{}), newFixture(t, store.Options{})
 	master.become(node.AsyncMaster, nil)
 	slave := newSlave(master, store.Options{})
 	master.awaitSlave()
@@ -159,7 +163,7 @@ func TestASlaveNeverGivesUpWhatWasCommitted(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	refused(stranger, master, "another store")
+	refused(unrelated, master, "another store")
 
 	slave.become(node.AsyncMaster, nil)
 	master.send("", "only here")
@@ -198,11 +202,12 @@ func TestASlaveFindsItsMasterThroughTheNameServerAndRemembersIt(t *testing.T) {
 	master.Close()
 	must(t, master.stop())
 	slave.restart()
+	master.config.SlaveWait = time.Minute
 	master.start() // with its name server on another port
 	master.send("", "on both")
 }
 
-func TestARetryNeedsItsCopiesToo(t *testing.T) {
+func TestARetryNeedsItsReplicasToo(t *testing.T) {
 	t.Parallel()
 	master := newFixture(t, store.Options{})
 	back := request(wire.SendMessageBack, "", "group", "g", "offset", handleOf(master.send("", "failed")), "delayLevel", "-1")

@@ -17,7 +17,7 @@ func (f *fixture) on(address fmt.Stringer) *fixture {
 	return &other
 }
 
-// answers checks that the body of a request's answer has each of the parts.
+// answers checks that the body of a request's response has each of the parts.
 func (f *fixture) answers(request client.Request, parts ...string) {
 	f.t.Helper()
 	body := string(f.do(request).Body)
@@ -41,7 +41,8 @@ func TestTheNameServerDescribesTheCluster(t *testing.T) {
 	wiped := names.do(request(wire.WipeWritePerm, "", "brokerName", "broker-a")).Field("wipeTopicCount")
 	names.answers(route, `"perm":4`)
 	added := names.do(request(wire.AddWritePerm, "", "brokerName", "broker-a")).Field("addTopicCount")
-	if names.answers(route, `"perm":6`); string(wiped) != "5" || string(added) != "5" {
+	names.answers(route, `"perm":6`)
+	if string(wiped) != "5" || string(added) != "5" {
 		t.Errorf("wiped %s topics, and added %s", wiped, added)
 	}
 

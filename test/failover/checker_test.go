@@ -55,7 +55,8 @@ func TestTheCheckerFindsASkippedMessage(t *testing.T) {
 	for offset := range int64(3) {
 		m := newMessage(0, offset, "a")
 		h.acknowledged(ack{message: m})
-		if h.saw("thorough", m); offset != 1 {
+		h.saw("thorough", m)
+		if offset != 1 {
 			h.saw("hasty", m)
 		}
 	}

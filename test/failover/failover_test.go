@@ -29,7 +29,7 @@ func TestSystemFailovers(t *testing.T) {
 	t.Parallel()
 	s := startSet(t)
 	l, n := s.startLoad(), s.newNemesis(*seed)
-	deposition, disturbance := n.deck(depositions), n.deck(disturbances)
+	deposition, disturbance := n.shuffled(depositions), n.shuffled(disturbances)
 	outages := map[string][]time.Duration{}
 	for i := 0; i < *failovers && !t.Failed(); i++ {
 		if i%4 == 1 {
@@ -65,7 +65,7 @@ func TestSystemApachesGoClientFindsTheNewLeader(t *testing.T) {
 	s := startSet(t)
 	l, stopProducer, stopConsumer := s.startLoad(), s.startGoProducer("go"), s.startGoConsumer()
 	s.awaitAck("Apache's producer sends", time.Time{}, func(a ack) bool { return a.producer == "go" })
-	s.newNemesis(*seed).apply(kill, func(before scene, began time.Time) {
+	s.newNemesis(*seed).apply(kill, func(before baseline, began time.Time) {
 		t.Logf("without a leader: %v for the broker", before.outage(quick, began))
 		l.finish()
 		t.Logf("and %v for a producer that had just refreshed its route", before.outage("go", began))
@@ -103,7 +103,7 @@ func TestSystemLosingEtcdStopsOnlyElections(t *testing.T) {
 	}
 	s.etcd.start()
 	s.awaitTraffic()
-	s.mend()
+	s.recoverAll()
 	l.finish()
 	s.checkStores()
 }
@@ -115,7 +115,7 @@ func TestSystemADeposedLeaderRejoinsByItself(t *testing.T) {
 	before, _ := n.depose(isolate)
 
 	// It counts as a copy again: the new leader goes on with it alone.
-	after := n.scene()
+	after := n.baseline()
 	for _, follower := range s.others(after.leader) {
 		if follower != before.leader {
 			follower.kill()
@@ -125,7 +125,7 @@ func TestSystemADeposedLeaderRejoinsByItself(t *testing.T) {
 	// And it can lead, as the only node in sync.
 	after.leader.kill()
 	s.awaitStatus("the deposed leader is elected", func(st status) bool { return st.Leader == before.leader.name })
-	s.mend()
+	s.recoverAll()
 	s.awaitTraffic()
 	l.finish()
 	s.checkStores()
@@ -155,7 +155,7 @@ func BenchmarkStockProducers(b *testing.B) {
 			}
 			outages := map[string][]time.Duration{}
 			for b.Loop() {
-				n.apply(f, func(before scene, began time.Time) {
+				n.apply(f, func(before baseline, began time.Time) {
 					for kind, names := range producers {
 						for _, name := range names {
 							outages[kind] = append(outages[kind], before.outage(name, began))

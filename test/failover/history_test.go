@@ -16,7 +16,7 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprintf("queue %d offset %d", p.queue, p.offset) }
 
-// A message is a body at a place. Of the body it keeps the first word, which is unique, and a checksum.
+// A message is a body at a queue offset. Of the body it keeps the first word, which is unique, and a checksum.
 type message struct {
 	place
 	body string
@@ -43,8 +43,8 @@ type history struct {
 	acks []ack
 	// seen has what each reader has read.
 	seen map[string]map[message]bool
-	// shortfalls are the answers in which a queue ended before a message that the reader had.
-	shortfalls []string
+	// regressions are the responses in which a queue ended before a message that the reader had.
+	regressions []string
 }
 
 func (h *history) acknowledged(a ack) {
@@ -71,7 +71,7 @@ func (h *history) sawEnd(reader string, next place, end int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if end < next.offset {
-		h.shortfalls = append(h.shortfalls, fmt.Sprintf("shrunk: %s had read up to %v, and was told at %s that the queue ends at %d",
+		h.regressions = append(h.regressions, fmt.Sprintf("shrunk: %s had read up to %v, and was told at %s that the queue ends at %d",
 			reader, next, time.Now().Format(time.StampMilli), end))
 	}
 }
@@ -97,7 +97,7 @@ func (h *history) hasReadAll(reader string) bool {
 func (h *history) violations(stored []message) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	found := slices.Clone(h.shortfalls)
+	found := slices.Clone(h.regressions)
 	bodies, ends := map[place]string{}, map[int]int64{}
 	for _, m := range stored {
 		if other, taken := bodies[m.place]; taken {

@@ -26,21 +26,21 @@ const (
 	reread = 32
 )
 
-// A crew is goroutines that stop together.
-type crew struct {
+// A workerGroup is goroutines that stop together.
+type workerGroup struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	sync.WaitGroup
 }
 
-func (s *set) newCrew(ctx context.Context) *crew {
-	c := &crew{}
+func (s *set) newCrew(ctx context.Context) *workerGroup {
+	c := &workerGroup{}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	s.tb.Cleanup(c.stop)
 	return c
 }
 
-func (c *crew) stop() {
+func (c *workerGroup) stop() {
 	c.cancel()
 	c.Wait()
 }
@@ -71,21 +71,21 @@ func portOf(id string) int {
 }
 
 // A load is producers and tailing readers. The quick ones follow the route. The others each stay
-// with one node whatever its role, and wait long for answers, so they hear what a deposed leader says.
+// with one node whatever its role, and wait long for responses, so they hear what a deposed leader says.
 type load struct {
 	*set
-	*crew
+	*workerGroup
 	producing atomic.Bool
 	// sending is held for reading during each send.
 	sending sync.RWMutex
 }
 
 func (s *set) startLoad() *load {
-	l := &load{set: s, crew: s.newCrew(s.tb.Context())}
+	l := &load{set: s, workerGroup: s.newCrew(s.tb.Context())}
 	l.producing.Store(true)
 	for _, n := range s.nodes {
 		name := fmt.Sprint("pinned-", n.port)
-		l.play(l.crew, loopback(n.port), l.parts(name, 2))
+		l.play(l.workerGroup, loopback(n.port), l.parts(name, 2))
 	}
 	names, err := client.Dial(l.ctx, s.namesrv)
 	must(s.tb, err)
@@ -119,7 +119,7 @@ func (l *load) parts(name string, producers int) (parts []part) {
 }
 
 // play runs the parts on one connection, and again on a new one whenever that ends.
-func (l *load) play(c *crew, address string, parts []part) {
+func (l *load) play(c *workerGroup, address string, parts []part) {
 	c.Go(func() {
 		for again := true; again; again = pause(c.ctx, redialPause) {
 			conn, err := client.Dial(c.ctx, address)
@@ -174,7 +174,8 @@ func (l *load) reader(name string, queue int) part {
 			if err != nil {
 				return
 			}
-			if l.sawEnd(name, read, pulled.Max); pulled.Max < read.offset {
+			l.sawEnd(name, read, pulled.Max)
+			if pulled.Max < read.offset {
 				read.offset = pulled.Max // one complaint is enough
 			}
 			for _, r := range pulled.Records {

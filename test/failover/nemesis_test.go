@@ -11,8 +11,8 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 )
 
-// A scene is a whole set at the start of a fault.
-type scene struct {
+// A baseline is a whole set at the start of a fault.
+type baseline struct {
 	*set
 	leader, follower, other *node
 	term                    int64
@@ -21,12 +21,12 @@ type scene struct {
 type fault struct {
 	name string
 	// prepare, if set, comes before the clock starts.
-	prepare, strike func(scene)
+	prepare, strike func(baseline)
 	// fences is set if clients still reach the leader, which must acknowledge none of their sends.
 	fences bool
 }
 
-func (s scene) outgoing() []link {
+func (s baseline) outgoing() []link {
 	return []link{{s.leader.name, s.follower.name}, {s.leader.name, s.other.name}, {s.leader.name, etcdName}}
 }
 
@@ -40,21 +40,21 @@ func reversed(links []link) (back []link) {
 func bothWays(links []link) []link { return slices.Concat(links, reversed(links)) }
 
 var (
-	kill    = fault{name: "kill", strike: func(s scene) { s.leader.kill() }}
-	isolate = fault{name: "isolate", fences: true, strike: func(s scene) { s.cut(bothWays(s.outgoing())...) }}
+	kill    = fault{name: "kill", strike: func(s baseline) { s.leader.kill() }}
+	isolate = fault{name: "isolate", fences: true, strike: func(s baseline) { s.cut(bothWays(s.outgoing())...) }}
 )
 
 // depositions must each make another node the leader while they last.
 var depositions = []fault{
 	kill,
 	isolate,
-	{name: "sigstop", strike: func(s scene) { s.leader.pause() }},
-	{name: "sigterm", strike: func(s scene) { s.leader.terminate() }},
-	{name: "mute", fences: true, strike: func(s scene) { s.cut(s.outgoing()...) }},
+	{name: "sigstop", strike: func(s baseline) { s.leader.pause() }},
+	{name: "sigterm", strike: func(s baseline) { s.leader.terminate() }},
+	{name: "mute", fences: true, strike: func(s baseline) { s.cut(s.outgoing()...) }},
 	{
 		// The followers' logs end at different places, and either may win.
 		name: "kill-with-uneven-followers",
-		prepare: func(s scene) {
+		prepare: func(s baseline) {
 			s.cut(link{s.leader.name, s.follower.name})
 			time.Sleep(200 * time.Millisecond)
 		},
@@ -63,11 +63,11 @@ var depositions = []fault{
 	{
 		// The follower lacks acknowledged messages, so it must not win, but the winner needs it.
 		name: "kill-with-stale-follower",
-		prepare: func(s scene) {
+		prepare: func(s baseline) {
 			s.follower.kill()
 			s.awaitDrop(s.follower)
 		},
-		strike: func(s scene) {
+		strike: func(s baseline) {
 			s.leader.kill()
 			s.follower.revive()
 		},
@@ -76,12 +76,12 @@ var depositions = []fault{
 
 // disturbances may or may not change the leader or stop the traffic. They must lose nothing.
 var disturbances = []fault{
-	{name: "deafen the leader", fences: true, strike: func(s scene) { s.cut(reversed(s.outgoing())...) }},
-	{name: "leave the leader only etcd", fences: true, strike: func(s scene) { s.cut(bothWays(s.outgoing()[:2])...) }},
-	{name: "cut the link to a follower", strike: func(s scene) { s.cut(s.outgoing()[0]) }},
-	{name: "cut the link from a follower", strike: func(s scene) { s.cut(reversed(s.outgoing())[0]) }},
-	{name: "sigstop a follower", strike: func(s scene) { s.follower.pause() }},
-	{name: "kill all", strike: func(s scene) {
+	{name: "deafen the leader", fences: true, strike: func(s baseline) { s.cut(reversed(s.outgoing())...) }},
+	{name: "leave the leader only etcd", fences: true, strike: func(s baseline) { s.cut(bothWays(s.outgoing()[:2])...) }},
+	{name: "cut the link to a follower", strike: func(s baseline) { s.cut(s.outgoing()[0]) }},
+	{name: "cut the link from a follower", strike: func(s baseline) { s.cut(reversed(s.outgoing())[0]) }},
+	{name: "sigstop a follower", strike: func(s baseline) { s.follower.pause() }},
+	{name: "kill all", strike: func(s baseline) {
 		for _, n := range s.nodes {
 			n.kill()
 		}
@@ -89,7 +89,7 @@ var disturbances = []fault{
 }
 
 // awaitDrop returns once the leader acknowledges sends without a follower.
-func (s scene) awaitDrop(follower *node) {
+func (s baseline) awaitDrop(follower *node) {
 	s.awaitStatus(fmt.Sprint(follower, " is out of sync"), func(st status) bool { return !st.inSync(follower) })
 	s.awaitTraffic()
 }
@@ -107,8 +107,8 @@ type nemesis struct {
 
 func (s *set) newNemesis(seed uint64) nemesis { return nemesis{s, rand.New(rand.NewPCG(seed, 0))} }
 
-// deck returns what deals the faults in random order, each once before any comes again.
-func (n nemesis) deck(faults []fault) func() fault {
+// shuffled returns what deals the faults in random order, each once before any comes again.
+func (n nemesis) shuffled(faults []fault) func() fault {
 	var left []int
 	return func() fault {
 		if len(left) == 0 {
@@ -124,16 +124,16 @@ func (n nemesis) linger(from, to time.Duration) {
 	time.Sleep(from + time.Duration(n.random.Int64N(int64(to-from))))
 }
 
-func (n nemesis) scene() scene {
+func (n nemesis) baseline() baseline {
 	n.awaitTraffic()
 	leader, term := n.awaitWhole()
 	followers, pick := n.others(leader), n.random.IntN(2)
-	return scene{n.set, leader, followers[pick], followers[1-pick], term}
+	return baseline{n.set, leader, followers[pick], followers[1-pick], term}
 }
 
 // apply holds a fault while during runs, and returns when the set is whole again.
-func (n nemesis) apply(f fault, during func(s scene, began time.Time)) scene {
-	s := n.scene()
+func (n nemesis) apply(f fault, during func(s baseline, began time.Time)) baseline {
+	s := n.baseline()
 	if f.prepare != nil {
 		f.prepare(s)
 	}
@@ -152,20 +152,20 @@ func (n nemesis) apply(f fault, during func(s scene, began time.Time)) scene {
 	if a, found := n.firstAck(struck, func(a ack) bool { return a.port == s.leader.port && a.began.After(struck) }); found && f.fences {
 		n.tb.Fatalf("%v was cut off, and acknowledged %s at %v", s.leader, a.body, a.place)
 	}
-	n.mend()
+	n.recoverAll()
 	n.awaitWhole()
 	return s
 }
 
 // outage waits until another node acknowledges a producer's send, and returns how long that took.
-func (s scene) outage(producer string, began time.Time) time.Duration {
-	first := s.awaitAck("a new leader answers "+producer, began, func(a ack) bool { return a.producer == producer && a.port != s.leader.port })
+func (s baseline) outage(producer string, began time.Time) time.Duration {
+	first := s.awaitAck("a new leader responses "+producer, began, func(a ack) bool { return a.producer == producer && a.port != s.leader.port })
 	return first.ended.Sub(began)
 }
 
-// depose returns the scene before the fault, and the time without a leader.
-func (n nemesis) depose(f fault) (before scene, outage time.Duration) {
-	before = n.apply(f, func(s scene, began time.Time) {
+// depose returns the baseline before the fault, and the time without a leader.
+func (n nemesis) depose(f fault) (before baseline, outage time.Duration) {
+	before = n.apply(f, func(s baseline, began time.Time) {
 		outage = s.outage(quick, began)
 		n.linger(0, 300*time.Millisecond)
 	})
@@ -177,7 +177,7 @@ func (n nemesis) depose(f fault) (before scene, outage time.Duration) {
 
 // disturb ends a fault around the time at which nodes give each other up.
 func (n nemesis) disturb(f fault) {
-	n.apply(f, func(scene, time.Time) { n.linger(time.Second, 3*time.Second) })
+	n.apply(f, func(baseline, time.Time) { n.linger(time.Second, 3*time.Second) })
 }
 
 func medianAndWorst(times []time.Duration) (median, worst time.Duration) {

@@ -15,8 +15,8 @@ import (
 const (
 	// etcdName stands for etcd in a link. A node goes by its advertised replica address.
 	etcdName = "etcd"
-	// maxGreeting is how far into a connection a proxy looks for the caller's name.
-	maxGreeting = 4096
+	// maxHelloSize is how far into a connection a proxy looks for the caller's name.
+	maxHelloSize = 4096
 )
 
 // A link is one direction between two parties.
@@ -95,7 +95,7 @@ func (n *network) relay(p proxy, front net.Conn) {
 	identify := func(sent []byte) string {
 		mu.Lock()
 		defer mu.Unlock()
-		if caller == "" && len(greeting) < maxGreeting {
+		if caller == "" && len(greeting) < maxHelloSize {
 			greeting = append(greeting, sent...)
 			for _, name := range p.callers {
 				if len(p.callers) == 1 || bytes.Contains(greeting, []byte(`"Node":{"address":`+strconv.Quote(name))) {

@@ -75,11 +75,11 @@ func (s *set) promote(n *node) {
 		leader.kill() // a leader of b1ee2cd that resigns can take its last follower out of the in-sync set
 	}
 	s.awaitStatus("the node is elected", func(st status) bool { return st.Leader == n.name && st.Error == "" })
-	s.mend()
+	s.recoverAll()
 	s.awaitWhole()
 }
 
-func TestSystemADamagedFollowerIsMendedBeforeItLeads(t *testing.T) {
+func TestSystemADamagedFollowerIsRepairedBeforeItLeads(t *testing.T) {
 	s := startSet(t)
 	leader, _ := s.awaitWhole()
 	bulk, orders, follower := client.Queue{Topic: "bulk"}, client.Queue{Topic: topic}, s.others(leader)[0]
@@ -96,7 +96,7 @@ func TestSystemADamagedFollowerIsMendedBeforeItLeads(t *testing.T) {
 	}
 }
 
-func TestSystemALeaderMendsWhatAConsumerMeets(t *testing.T) {
+func TestSystemALeaderRepairsWhatAConsumerMeets(t *testing.T) {
 	s := startSet(t)
 	leader, _ := s.awaitWhole()
 	orders, next := client.Queue{Topic: topic}, s.others(leader)[0]
@@ -139,7 +139,7 @@ func TestSystemASetSurvivesWhatEtcdLoses(t *testing.T) {
 			first.start()
 
 			s.awaitAck("another leader acknowledges", time.Now(), func(a ack) bool { return a.port != leader.port })
-			s.mend()
+			s.recoverAll()
 			if _, now := s.awaitWhole(); now <= term {
 				t.Errorf("term %d follows term %d", now, term)
 			}

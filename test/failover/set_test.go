@@ -142,7 +142,7 @@ func (s *set) open() {
 	for _, n := range s.nodes {
 		tb.Cleanup(n.cleanUp)
 	}
-	s.mend()
+	s.recoverAll()
 	leader, _ := s.awaitWhole()
 	conn, err := client.Dial(tb.Context(), loopback(leader.port))
 	must(tb, err)
@@ -155,8 +155,8 @@ func (s *set) others(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(other *node) bool { return other == n })
 }
 
-// mend ends every fault.
-func (s *set) mend() {
+// recoverAll ends every fault.
+func (s *set) recoverAll() {
 	s.heal()
 	for _, n := range s.nodes {
 		n.revive()

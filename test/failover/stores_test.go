@@ -37,7 +37,8 @@ func (s *set) checkStores() {
 	var stored []message
 	for _, line := range lines {
 		var m dump.Message
-		if must(s.tb, json.Unmarshal([]byte(line), &m)); m.Topic != topic || m.Body == nil {
+		must(s.tb, json.Unmarshal([]byte(line), &m))
+		if m.Topic != topic || m.Body == nil {
 			s.tb.Fatalf("nobody sent %s", line)
 		}
 		stored = append(stored, newMessage(int(m.Queue), m.Offset, *m.Body))

@@ -40,7 +40,8 @@ func TestSystemRollingUpgrade(t *testing.T) {
 				n.upgrade()
 				s.awaitTraffic()
 				// The new build must also lead the old one.
-				if s.awaitWhole(); i == 0 {
+				s.awaitWhole()
+				if i == 0 {
 					s.promote(n)
 					s.awaitTraffic()
 				}

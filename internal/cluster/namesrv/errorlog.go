@@ -8,18 +8,18 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-func (s *session) logRefusal(request *wire.Command, err error) {
-	if answer, ok := errors.AsType[*wire.Error](err); ok {
-		if answer.Code == wire.NotFound || answer.Code == wire.NoTopic && s.mayBeMade(request.Field("topic")) {
+func (s *session) logError(request *wire.Command, err error) {
+	if response, ok := errors.AsType[*wire.Error](err); ok {
+		if response.Code == wire.NotFound || response.Code == wire.NoTopic && s.isExpectedMiss(request.Field("topic")) {
 			return
 		}
 	}
 	s.conn.LogRefusal(request.Header, request.Fields, err)
 }
 
-// mayBeMade is true of a missing route that clients ask for as a matter of course: a group's, that of
-// the transactions that were given up, the one that they borrow for a new topic, and any while there is one to borrow.
-func (s *session) mayBeMade(topic []byte) bool {
+// isExpectedMiss reports whether clients routinely ask for a route that does not exist yet: that of a group's topic,
+// of the undecided transactions, of the template for new topics, and any route while that template exists.
+func (s *session) isExpectedMiss(topic []byte) bool {
 	if record.IsGroupTopic(topic) || string(topic) == store.UndecidedTopic || string(topic) == wire.AutoCreateTopic {
 		return true
 	}

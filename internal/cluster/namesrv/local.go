@@ -10,16 +10,16 @@ import (
 // call is in the routes when it returns, and the broker never expires.
 type Local struct {
 	table  *table
-	member member
+	source source
 }
 
 // Local returns a handle for one broker.
-func (s *Server) Local() *Local { return &Local{table: &s.table, member: member{inProcess: true}} }
+func (s *Server) Local() *Local { return &Local{table: &s.table, source: source{inProcess: true}} }
 
-// Register takes r.Topics for all the broker's. It returns a slave's master, if there is one.
+// Register replaces the broker's topics with r.Topics. It returns a slave's master, if there is one.
 func (l *Local) Register(r wire.Registration, store string) (wire.Node, error) {
-	receipt, err := l.table.register(entry{Registration: r, member: &l.member, store: store, allTopics: true})
-	return receipt.master, err
+	outcome, err := l.table.register(registration{Registration: r, source: &l.source, store: store, allTopics: true})
+	return outcome.master, err
 }
 
 // Renew stands in for Register while the node is listed and the routes have missed none of its topics.
@@ -27,7 +27,7 @@ func (l *Local) Renew(name string, id int64) (master wire.Node, ok bool) {
 	l.table.mu.RLock()
 	defer l.table.mu.RUnlock()
 	b := l.table.brokers[name]
-	if b == nil || b.nodes[id] == nil || b.nodes[id].member != &l.member || !b.nodes[id].inSync {
+	if b == nil || b.nodes[id] == nil || b.nodes[id].source != &l.source || !b.nodes[id].inSync {
 		return master, false
 	}
 	if n := b.nodes[wire.MasterID]; n != nil && id != wire.MasterID {
@@ -38,10 +38,10 @@ func (l *Local) Renew(name string, id int64) (master wire.Node, ok bool) {
 
 // Unregister takes the node out of the routes.
 func (l *Local) Unregister() {
-	l.table.remove("it has unregistered", func(_ *broker, n *node) bool { return n.member == &l.member })
+	l.table.remove("it has unregistered", func(_ *broker, n *node) bool { return n.source == &l.source })
 }
 
-// Nodes lists those of the named broker.
+// Nodes lists the nodes of the named broker.
 func (l *Local) Nodes(name string) wire.BrokerData {
 	return l.table.nodesOf("", name, netip.IPv4Unspecified())
 }
@@ -67,9 +67,9 @@ func (l *Local) change(name string, r wire.Registration) {
 		return
 	}
 	for id, n := range b.nodes {
-		if n.member == &l.member {
+		if n.source == &l.source {
 			r.ID = id
-			_ = l.table.takeTopics(b, entry{Registration: r, member: &l.member}) // the broker in this process is refused none
+			_ = l.table.applyTopics(b, registration{Registration: r, source: &l.source}) // this process's own topics always fit
 		}
 	}
 }

@@ -1,5 +1,9 @@
 // Package namesrv is the name server: a table of brokers and their topics,
 // from which it tells clients where a topic's queues are.
+//
+// The table is in memory only, and brokers fill it again after a restart. A node stays in it
+// while its connection is open and it keeps registering. Each id of a broker name has one node:
+// the first to register, unless another has a higher term. Only replicas of one store share a name.
 package namesrv
 
 import (
@@ -13,10 +17,10 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
-// maxAnswerBytes leaves a frame room for its header.
-const maxAnswerBytes = wire.MaxFrameSize - 1<<10
+// maxResponseBytes leaves a frame room for its header.
+const maxResponseBytes = wire.MaxFrameSize - 1<<10
 
-// A Server answers from what its brokers have fed it.
+// A Server responds to clients from what brokers have registered.
 type Server struct {
 	table
 	values values
@@ -38,7 +42,7 @@ func (s *Server) Open(conn *server.Conn) server.Session { return &session{Server
 type session struct {
 	*Server
 	conn   *server.Conn
-	member member
+	source source
 	// registered spares the table a search when a mere client leaves.
 	registered bool
 }
@@ -47,15 +51,15 @@ func (*session) Drained() {}
 
 func (s *session) Close() {
 	if s.registered {
-		s.remove("its connection has closed", func(_ *broker, n *node) bool { return n.member == &s.member })
+		s.remove("its connection has closed", func(_ *broker, n *node) bool { return n.source == &s.source })
 	}
 }
 
 func (s *session) Handle(request *wire.Command) {
 	w := wire.Begin(nil, request.Response(wire.Success), "")
-	body, err := s.answer(&wire.Args{Command: request}, &w)
-	if len(body) > maxAnswerBytes {
-		err = wire.Errorf(wire.SystemError, "the answer has %d bytes, more than a frame holds", len(body))
+	body, err := s.handle(&wire.Args{Command: request}, &w)
+	if len(body) > maxResponseBytes {
+		err = wire.Errorf(wire.SystemError, "the response has %d bytes, more than a frame holds", len(body))
 	}
 	if err == nil && !request.IsOneWay() {
 		var memory server.Hold
@@ -65,7 +69,7 @@ func (s *session) Handle(request *wire.Command) {
 		}
 	}
 	if err != nil {
-		s.logRefusal(request, err)
+		s.logError(request, err)
 		s.conn.Write(server.AppendError(nil, request.Header, err))
 	}
 }
@@ -79,8 +83,8 @@ func (s *session) visibleTopicList(request *wire.Command) wire.TopicList {
 	return list
 }
 
-// answer adds the answer's fields to w, and returns its body.
-func (s *session) answer(args *wire.Args, w *wire.Builder) ([]byte, error) {
+// handle adds the response's fields to w, and returns its body.
+func (s *session) handle(args *wire.Args, w *wire.Builder) ([]byte, error) {
 	local := s.conn.Local.Addr()
 	switch args.Code {
 	case wire.GetRoute:
@@ -105,13 +109,13 @@ func (s *session) answer(args *wire.Args, w *wire.Builder) ([]byte, error) {
 			return nil, s.deleteRoute(string(args.Field("clusterName")), topic)
 		}
 	case wire.RegisterBroker, wire.UnregisterBroker, wire.RegisterTopic, wire.QueryDataVersion, wire.BrokerHeartbeat, wire.GetBrokerNodes:
-		return s.answerBroker(args, w)
+		return s.handleBroker(args, w)
 	case wire.WipeWritePerm:
 		w.Int("wipeTopicCount", int64(s.setReadOnly(args.Text("brokerName"), true)))
 	case wire.AddWritePerm:
 		w.Int("addTopicCount", int64(s.setReadOnly(args.Text("brokerName"), false)))
 	case wire.PutKV, wire.GetKV, wire.DeleteKV:
-		return nil, s.values.answer(args, w)
+		return nil, s.values.handle(args, w)
 	case wire.GetNamesrvConfig:
 		return s.settings(), nil
 	case wire.UpdateNamesrvConfig:

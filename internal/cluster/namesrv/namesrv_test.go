@@ -70,7 +70,8 @@ func (p peer) refuses(request client.Request, words string) {
 // route gives each broker's addresses and permission.
 func (p peer) route(topic string) (text string) {
 	response, err := p.Do(p.t.Context(), about(wire.GetRoute, "", "topic", topic), wire.NoTopic)
-	if must(p.t, err); response.Code == wire.NoTopic {
+	must(p.t, err)
+	if response.Code == wire.NoTopic {
 		return "none"
 	}
 	var route wire.Route

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// maxSilence is RocketMQ's default. A node may ask for less.
-	maxSilence = 120 * time.Second
+	// maxNodeTimeout is RocketMQ's default. A node may ask for less.
+	maxNodeTimeout = 120 * time.Second
 	// orderNamespace has the layouts of order topics, which Apache's brokers read when they register.
 	orderNamespace = "ORDER_TOPIC_CONFIG"
 )
 
-// answerBroker is answer for the requests that brokers make.
-func (s *session) answerBroker(args *wire.Args, w *wire.Builder) ([]byte, error) {
+// handleBroker handles the requests that brokers make.
+func (s *session) handleBroker(args *wire.Args, w *wire.Builder) ([]byte, error) {
 	if args.Code == wire.RegisterTopic {
 		return nil, s.registerTopic(args)
 	}
@@ -46,7 +46,8 @@ func (s *session) answerBroker(args *wire.Args, w *wire.Builder) ([]byte, error)
 			return nil, wire.Errorf(wire.BadParameter, "the body is not a data version: %v", err)
 		}
 		ours, known := s.touch(name, address)
-		if w.Text("changed", strconv.FormatBool(!known || ours != theirs)); known {
+		w.Text("changed", strconv.FormatBool(!known || ours != theirs))
+		if known {
 			return json.Marshal(ours)
 		}
 	}
@@ -55,14 +56,14 @@ func (s *session) answerBroker(args *wire.Args, w *wire.Builder) ([]byte, error)
 
 func (s *session) registerBroker(args *wire.Args, w *wire.Builder, r wire.Registration) ([]byte, error) {
 	r.ID, r.ReplicaAddress = args.Int("brokerId", 64), string(args.Field("haServerAddr"))
-	sum, silence := args.IntOr("bodyCrc32", 32, 0), args.IntOr("heartbeatTimeoutMillis", 64, maxSilence.Milliseconds())
+	sum, timeoutMillis := args.IntOr("bodyCrc32", 32, 0), args.IntOr("heartbeatTimeoutMillis", 64, maxNodeTimeout.Milliseconds())
 	// Apache's brokers write IPv6 addresses without brackets, so net.SplitHostPort will not do.
 	colon := strings.LastIndexByte(r.Address, ':')
 	_, portErr := strconv.ParseUint(r.Address[colon+1:], 10, 16)
 	switch {
 	case args.Err != nil:
 		return nil, args.Err
-	case r.ID < 0 || silence <= 0:
+	case r.ID < 0 || timeoutMillis <= 0:
 		return nil, wire.Errorf(wire.BadParameter, "brokerId cannot be negative, and heartbeatTimeoutMillis must be positive")
 	case colon < 1 || portErr != nil:
 		return nil, wire.Errorf(wire.BadParameter, "brokerAddr is %q, not host:port", r.Address)
@@ -83,28 +84,28 @@ func (s *session) registerBroker(args *wire.Args, w *wire.Builder, r wire.Regist
 		return nil, err
 	}
 	s.registered = true
-	e := entry{
-		Registration: r, member: &s.member, store: store, allTopics: args.Is(wire.FieldAllTopics, "true"), part: string(args.Field(wire.FieldPart)),
-		patience: time.Duration(min(silence, maxSilence.Milliseconds())) * time.Millisecond,
+	e := registration{
+		Registration: r, source: &s.source, store: store, allTopics: args.Is(wire.FieldAllTopics, "true"), part: string(args.Field(wire.FieldPart)),
+		timeout: time.Duration(min(timeoutMillis, maxNodeTimeout.Milliseconds())) * time.Millisecond,
 	}
-	receipt, err := s.register(e)
+	outcome, err := s.register(e)
 	if err != nil {
 		return nil, err
 	}
-	if e.isOurs() {
-		w.Text(wire.FieldInSync, strconv.FormatBool(receipt.inSync))
+	if e.isUringmq() {
+		w.Text(wire.FieldInSync, strconv.FormatBool(outcome.inSync))
 	}
-	if receipt.unrouted != nil {
-		if !e.isOurs() { // Apache's brokers read only the code
-			return nil, receipt.unrouted
+	if outcome.unrouted != nil {
+		if !e.isUringmq() { // Apache's brokers read only the code
+			return nil, outcome.unrouted
 		}
-		w.Text(wire.FieldUnrouted, receipt.unrouted.Error())
+		w.Text(wire.FieldUnrouted, outcome.unrouted.Error())
 	}
-	if master := receipt.master; master.Address != "" {
+	if master := outcome.master; master.Address != "" {
 		w.Text("masterAddr", reachable(master.Address, s.conn.Local.Addr()))
 		w.Text("haServerAddr", master.ReplicaAddress)
 	}
-	if rival := s.takeRival(r.Broker, r.ID); rival != "" {
+	if rival := s.popRival(r.Broker, r.ID); rival != "" {
 		w.Text(wire.FieldRival, rival)
 	}
 	return s.values.list(orderNamespace), nil

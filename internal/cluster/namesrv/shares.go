@@ -11,8 +11,8 @@ const shareCost = 160
 // A share is one broker's part of a topic's route.
 type share struct {
 	readQueues, writeQueues, perm, sysFlag int
-	// round is the broker's when the topic was last registered.
-	round uint32
+	// generation is what the broker's was when the topic was last registered.
+	generation uint32
 	// cost is 0 for the topics of the broker in this process, which counts them itself.
 	cost int32
 }
@@ -22,16 +22,16 @@ func (b *broker) has(topic string) bool {
 	return ok
 }
 
-// outdate has each of the broker's nodes list all its topics again.
-func (b *broker) outdate() {
+// requireFullList has each of the broker's nodes list all its topics again.
+func (b *broker) requireFullList() {
 	for _, n := range b.nodes {
 		n.inSync = false
 	}
 }
 
-// takeTopics believes a master. A slave may be behind, so it only fills gaps while there is no master.
+// applyTopics takes all that a master lists. A slave may be behind, so it only fills gaps while there is no master.
 // An error says that some new topics did not fit. The others have been taken.
-func (t *table) takeTopics(b *broker, e entry) (unrouted error) {
+func (t *table) applyTopics(b *broker, e registration) (unrouted error) {
 	fromMaster := e.ID == wire.MasterID
 	if !fromMaster && b.nodes[wire.MasterID] != nil {
 		return nil
@@ -41,7 +41,7 @@ func (t *table) takeTopics(b *broker, e entry) (unrouted error) {
 			t.dropShare(b, name)
 		}
 		if e.allTopics || e.part == wire.FirstPart {
-			b.round++
+			b.generation++
 		}
 	}
 	if fromMaster && e.allTopics { // first, to make room
@@ -52,13 +52,13 @@ func (t *table) takeTopics(b *broker, e entry) (unrouted error) {
 		}
 	}
 	for name, topic := range e.Topics {
-		if (fromMaster || !b.has(name)) && !t.putShare(b, name, topic, e.member.inProcess) && unrouted == nil {
+		if (fromMaster || !b.has(name)) && !t.putShare(b, name, topic, e.source.inProcess) && unrouted == nil {
 			unrouted = t.noRoom(name)
 		}
 	}
-	if fromMaster && e.part == wire.LastPart && b.nodes[e.ID] != nil && b.nodes[e.ID].member == e.member {
+	if fromMaster && e.part == wire.LastPart && b.nodes[e.ID] != nil && b.nodes[e.ID].source == e.source {
 		for name, s := range b.topics {
-			if s.round != b.round {
+			if s.generation != b.generation {
 				t.dropShare(b, name)
 			}
 		}
@@ -77,7 +77,7 @@ func (t *table) putShare(b *broker, name string, topic wire.RegisteredTopic, inP
 		t.memory.Add(cost)
 		b.topicsCost, s.cost = b.topicsCost+cost, int32(cost)
 	}
-	b.topics[name] = share{topic.ReadQueues, topic.WriteQueues, topic.Perm, topic.SysFlag, b.round, s.cost}
+	b.topics[name] = share{topic.ReadQueues, topic.WriteQueues, topic.Perm, topic.SysFlag, b.generation, s.cost}
 	return true
 }
 
@@ -101,7 +101,7 @@ func (t *table) putQueues(topic string, q wire.QueueData) error {
 	if b == nil {
 		return wire.Errorf(wire.SystemError, "broker %q has not registered", q.Broker)
 	}
-	b.outdate()
+	b.requireFullList()
 	if !t.putShare(b, topic, wire.RegisteredTopic{ReadQueues: q.ReadQueues, WriteQueues: q.WriteQueues, Perm: q.Perm, SysFlag: q.SysFlag}, false) {
 		return t.noRoom(topic)
 	}

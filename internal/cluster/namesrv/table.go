@@ -20,8 +20,8 @@ type table struct {
 	memory  *quota.Quota
 	mu      sync.RWMutex
 	brokers map[string]*broker
-	// firstJoin is when the table began to fill.
-	firstJoin time.Time
+	// firstRegisteredAt is when the table began to fill.
+	firstRegisteredAt time.Time
 }
 
 // A broker is the nodes that share a name. It has at least one.
@@ -29,8 +29,8 @@ type broker struct {
 	cluster, name string
 	nodes         map[int64]*node
 	topics        map[string]share
-	// round counts the master's listings of all its topics.
-	round      uint32
+	// generation counts the master's listings of all its topics.
+	generation uint32
 	topicsCost int64
 	// readOnly takes the write permission out of all its routes.
 	readOnly bool
@@ -45,7 +45,7 @@ func (b *broker) data(local netip.Addr) wire.BrokerData {
 	return data
 }
 
-// reachable is for the broker in this process: if it listens everywhere, it does so at local too.
+// reachable gives a broker in this process that listens on every address the one that the client has used.
 func reachable(address string, local netip.Addr) string {
 	if at, err := netip.ParseAddrPort(address); err == nil && at.Addr().IsUnspecified() {
 		return netip.AddrPortFrom(local, at.Port()).String()
@@ -69,7 +69,7 @@ func (t *table) each(wanted func(*broker) bool, visit func(*broker)) {
 	}
 }
 
-// inCluster wants a cluster's brokers or, given "", all.
+// inCluster selects a cluster's brokers or, given "", all.
 func inCluster(cluster string) func(*broker) bool {
 	return func(b *broker) bool { return cluster == "" || b.cluster == cluster }
 }
@@ -95,11 +95,11 @@ func (t *table) deleteRoute(cluster, topic string) (err error) {
 	for _, b := range t.brokers {
 		switch master := b.nodes[wire.MasterID]; {
 		case !b.has(topic) || cluster != "" && b.cluster != cluster:
-		case master != nil && master.member.inProcess: // it drops a route with its topic, and only then
+		case master != nil && master.source.inProcess: // it drops a route with its topic, and only then
 			err = wire.Errorf(wire.SystemError, "broker %s still has topic %s: delete it there", b.name, topic)
 		default:
 			t.dropShare(b, topic)
-			b.outdate()
+			b.requireFullList()
 		}
 	}
 	return err

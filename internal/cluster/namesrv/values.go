@@ -25,7 +25,7 @@ type values struct {
 	count       int
 }
 
-func (v *values) answer(args *wire.Args, w *wire.Builder) error {
+func (v *values) handle(args *wire.Args, w *wire.Builder) error {
 	namespace, key := args.Text("namespace"), args.Text("key")
 	if args.Err != nil {
 		return args.Err

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -8,8 +9,8 @@ import (
 )
 
 // align says what a follower must do to its log before it can go on from its end:
-// nothing, a cut, or a new beginning. It never gives up what was committed, unless
-// the leader's retention has too.
+// nothing, truncate it, or empty it and start from the leader's oldest segment.
+// The follower never gives up what was committed, unless the leader's retention has too.
 func align(leader, follower store.History) (*store.Reshape, error) {
 	seed := &store.Reshape{Origin: &leader.Origin, End: leader.Start}
 	if leader.Start > 0 {
@@ -39,4 +40,78 @@ func align(leader, follower store.History) (*store.Reshape, error) {
 		return &store.Reshape{End: shared}, nil
 	}
 	return nil, nil
+}
+
+// A replicaInfo is what a node says of its replica, for another to compare with its own.
+type replicaInfo struct {
+	Set     string
+	Node    Node
+	History store.History
+	// Term is that of the last leader with whose log it was aligned, or 0.
+	Term int64
+	// Blank says that it has never had a message, and Partial that it has yet to get a snapshot.
+	Blank, Partial bool
+	// Leads is the term that it leads, or 0.
+	Leads int64
+	// State and Revision are the newest that it has read from the metadata store.
+	State    State
+	Revision int64
+	Members  []memberRecord
+}
+
+func (n *localNode) nodeOf(s *store.Store) Node { return Node{n.Address, s.Incarnation()} }
+
+func (n *localNode) info(s *store.Store) *replicaInfo {
+	file := n.members.read()
+	r := &replicaInfo{
+		Set: n.Set, Node: n.nodeOf(s), History: s.History(), Term: file.Term,
+		Blank: s.LastStoreTime() == 0, Partial: !s.IsWhole(), State: file.State, Revision: file.Revision, Members: file.Members,
+	}
+	if l := n.leader.Load(); l != nil {
+		r.Leads = l.Term()
+	}
+	return r
+}
+
+func (r *replicaInfo) isEmpty() bool { return r.History.Start == r.History.End }
+
+// isBetter reports whether r may have something committed that own lacks.
+func (r *replicaInfo) isBetter(own *replicaInfo) bool {
+	theirs, ours := r.History, own.History
+	shared, related := ours.SharedWith(theirs)
+	switch {
+	case r.isEmpty() || r.Partial:
+		return false
+	case own.isEmpty():
+		return true
+	case theirs.Origin != ours.Origin:
+		return own.Blank && !r.Blank
+	case !related:
+		return ours.End <= theirs.Start || r.Term > own.Term
+	case theirs.End <= shared:
+		return false
+	case theirs.Committed > shared:
+		return true
+	case ours.End == shared:
+		return true // the terms do not matter: a node saves a term before it has caught up in it
+	}
+	return own.Term > 0 && r.Term > own.Term
+}
+
+// yieldTo says what a store must do before it can copy a better log. It fails if
+// the store would lose a message that is committed, or that lies below keep.
+func yieldTo(ctx context.Context, s *store.Store, keep int64, better store.History) (*store.Reshape, error) {
+	own := s.History()
+	own.Committed = max(own.Committed, keep)
+	shared, related := own.SharedWith(better)
+	if own.Origin != better.Origin && s.LastStoreTime() == 0 {
+		own = store.History{}
+	} else if related && own.Committed > shared && !s.HasMessagesFrom(ctx, shared) {
+		own.Committed = shared
+	}
+	reshape, err := align(better, own)
+	if reshape != nil && reshape.Origin != nil {
+		reshape.WholeFrom = better.End
+	}
+	return reshape, err
 }

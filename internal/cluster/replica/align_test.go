@@ -9,20 +9,20 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// A history is its start, its committed offset and its end, and then each tenure's id and start.
-func history(start, committed, end int64, tenures ...int64) store.History {
+// A history is its start, its committed offset and its end, and then each epoch's id and start.
+func history(start, committed, end int64, epochs ...int64) store.History {
 	h := store.History{Start: start, Committed: committed, End: end}
-	for ; len(tenures) > 0; tenures = tenures[2:] {
-		h.Tenures = append(h.Tenures, store.Tenure{ID: uint64(tenures[0]), Start: tenures[1]})
+	for ; len(epochs) > 0; epochs = epochs[2:] {
+		h.Tenures = append(h.Tenures, store.Tenure{ID: uint64(epochs[0]), Start: epochs[1]})
 	}
 	return h
 }
 
 func TestWhichLogIsBetter(t *testing.T) {
-	behind := &report{Term: 5, History: history(0, 100, 100, 1, 0)}
-	acknowledged := &report{Term: 4, History: history(0, 100, 110, 1, 0)}
-	diverged := &report{Term: 5, History: history(0, 100, 105, 1, 0, 2, 100)}
-	ranked := []*report{behind, acknowledged, diverged}
+	behind := &replicaInfo{Term: 5, History: history(0, 100, 100, 1, 0)}
+	acknowledged := &replicaInfo{Term: 4, History: history(0, 100, 110, 1, 0)}
+	diverged := &replicaInfo{Term: 5, History: history(0, 100, 105, 1, 0, 2, 100)}
+	ranked := []*replicaInfo{behind, acknowledged, diverged}
 	for i, own := range ranked {
 		for j, other := range ranked {
 			if got := other.isBetter(own); got != (j > i) {
@@ -46,7 +46,7 @@ func TestAlign(t *testing.T) {
 		"level":                        {history(100, 450, 500, 1, 0, 2, 300), "go on"},
 		"seeded, and still empty":      {history(100, 0, 100), "go on"},
 		"an old leader's tail":         {history(0, 300, 350, 1, 0), "cut at 300"},
-		"a tenure that nobody got":     {history(0, 250, 400, 1, 0, 7, 280), "cut at 280"},
+		"an epoch that nobody got":     {history(0, 250, 400, 1, 0, 7, 280), "cut at 280"},
 		"new":                          {foreign(history(0, 0, 0)), "seed at 100, whole from 450"},
 		"behind retention":             {history(0, 50, 50, 1, 0), "seed at 100, whole from 450"},
 		"nothing shared, nor promised": {history(0, 0, 200, 9, 0), "seed at 100, whole from 450"},

@@ -13,165 +13,177 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// The ledger's in-sync set is right only if neither the ledger nor a node's directory has
-// gone back in time. A node that has followed its leader and read the ledger without a
-// break knows that of itself. Any other asks the members for their reports before it stands.
+// The recorded in-sync set is right only if neither the metadata store nor a node's directory has
+// gone back in time. A node that has followed its leader and read the state without a gap knows
+// that of itself. Any other node is a candidate that first compares its log with the members' logs.
+//
+// It may go on without a member that is down, if the others confirm it and its log has the recorded
+// committed position. Two directories that are both restored to a moment after that position was
+// recorded look exactly as they would after a power cut at that moment, which the set must survive.
 
-// errNotYet keeps a node from standing this time.
-type errNotYet string
+// An obstacle keeps a node from standing for now.
+type obstacle string
 
-func (e errNotYet) Error() string { return string(e) }
+func (o obstacle) Error() string { return string(o) }
 
-// A canvass is the other members' answers.
-type canvass struct {
-	reports map[string]*report
-	// old answered, but with version 1, which has no reports.
-	old, absent []string
+// errTryAgain is an obstacle that passes by itself, and is not logged.
+const errTryAgain obstacle = "the set has changed"
+
+// A candidate is one attempt of a node to make sure that it has the best log.
+type candidate struct {
+	*election
+	store *store.Store
+	state State
+	// infos are the members' responses, by address.
+	infos map[string]*replicaInfo
+	// tooOld responded with version 1, which cannot describe its log. absent did not respond.
+	tooOld, absent []string
 }
 
-func (e *election) askMembers(ctx context.Context) canvass {
-	addresses := e.others()
-	reports, failures := make([]*report, len(addresses)), make([]error, len(addresses))
+// prepare returns the other nodes that may stay in sync if this one is elected.
+func (c *candidate) prepare(ctx context.Context) (inSync []Node, err error) {
+	if !c.askMembers(ctx) {
+		return nil, errTryAgain
+	}
+	own := c.info(c.store)
+	listed := without(c.state.InSync, own.Node)
+	if !slices.Contains(c.state.InSync, own.Node) && slices.ContainsFunc(listed, c.isConfirmed) {
+		return nil, errTryAgain // that node will stand
+	}
+	if err := c.copyBestLog(ctx, own); err != nil {
+		return nil, err
+	}
+	if committed := c.state.Committed; !committed.isIn(own.History) {
+		if unheard := slices.Concat(c.absent, c.tooOld); len(unheard) > 0 {
+			return nil, c.waitingFor(unheard, fmt.Sprintf("this log lacks what etcd says was committed, up to offset %d", committed.Offset))
+		}
+		c.Logger.Error("no member has all that etcd says was committed; going on with the best log", "committed", committed.Offset, "end", own.History.End)
+	}
+	if !c.hasHeardEnough(own) {
+		return nil, c.waitingFor(c.absent, "another node may have a newer log")
+	}
+	if own.Partial {
+		return nil, obstacle("it has yet to get a whole copy of the log")
+	}
+	return slices.DeleteFunc(without(listed, c.state.Leader), func(n Node) bool {
+		if info := c.infos[n.Address]; info != nil {
+			shared, _ := own.History.SharedWith(info.History)
+			return info.Node != n || shared < own.History.End
+		}
+		return !c.isConfirmed(n)
+	}), nil
+}
+
+func (c *candidate) waitingFor(addresses []string, why string) obstacle {
+	return obstacle(fmt.Sprintf("%s, and %s cannot be asked: start it, or retire it with `uringmq cluster --master %s --forget ADDRESS`",
+		why, strings.Join(addresses, " or "), c.Address))
+}
+
+// askMembers returns false if the responses show a live leader, a newer state, or more members to ask.
+func (c *candidate) askMembers(ctx context.Context) bool {
+	addresses := c.members.others()
+	infos, failures := make([]*replicaInfo, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
 	for i, address := range addresses {
 		asking.Go(func() {
-			c, w, err := e.ask(ctx, address, question{Report: true})
-			if reports[i], failures[i] = w.Report, err; err == nil {
-				c.close()
+			link, w, err := c.query(ctx, address, query{Info: true})
+			infos[i], failures[i] = w.Info, err
+			if err == nil {
+				link.close()
 			}
 		})
 	}
 	asking.Wait()
-	v := canvass{reports: map[string]*report{}}
+	c.infos = map[string]*replicaInfo{}
 	for i, address := range addresses {
-		switch r := reports[i]; {
+		switch info := infos[i]; {
 		case errors.Is(failures[i], errTooOld):
-			v.old = append(v.old, address)
-		case r == nil || r.Set != e.Set:
-			v.absent = append(v.absent, address)
+			c.tooOld = append(c.tooOld, address)
+		case info == nil || info.Set != c.Set:
+			c.absent = append(c.absent, address)
 		default:
-			v.reports[address] = r
+			c.infos[address] = info
+			c.watcher.learn(info.State, info.Revision)
+			c.members.include(info.Members...)
+			if info.Leads == c.state.Term && info.Node == c.state.Leader {
+				return false
+			}
 		}
 	}
-	return v
+	now, _ := c.watcher.current()
+	return !now.isNewer(c.state) && len(c.members.others()) <= len(addresses)
 }
 
-// confirms reports whether a node has answered, and still is the copy that the ledger lists.
-func (v canvass) confirms(n Node) bool {
-	r := v.reports[n.Address]
-	return r != nil && r.Node == n || slices.Contains(v.old, n.Address)
+// isConfirmed reports whether a node has responded, and still is the replica that the state lists.
+func (c *candidate) isConfirmed(n Node) bool {
+	info := c.infos[n.Address]
+	return info != nil && info.Node == n || slices.Contains(c.tooOld, n.Address)
 }
 
-// prepare makes sure that the follower has the best log of the set. It returns the others that may stay in sync.
-func (e *election) prepare(ctx context.Context, f *follower, state State) (inSync []Node, err error) {
-	v, members := e.askMembers(ctx), len(e.others())
-	for _, address := range slices.Sorted(maps.Keys(v.reports)) {
-		r := v.reports[address]
-		r.State.Revision = r.Revision
-		e.view.learn(r.State)
-		e.roster.include(r.Members...)
-		if r.Leads == state.Term && r.Node == state.Leader {
-			return nil, errNotYet("")
-		}
-	}
-	if now, _, _ := e.view.current(); now.isNewer(state) || len(e.others()) > members {
-		return nil, errNotYet("")
-	}
-	own, listed := e.report(f.store), without(state.InSync, f.node())
-	if len(listed) == len(state.InSync) && state.Term > 0 && slices.ContainsFunc(listed, v.confirms) {
-		return nil, errNotYet("") // that one will stand
-	}
-	if err := e.takeBest(ctx, f, v, own); err != nil {
-		return nil, err
-	}
-	if !state.Committed.isIn(own.History) {
-		if unheard := slices.Concat(v.absent, v.old); len(unheard) > 0 {
-			return nil, errNotYet(fmt.Sprintf("its log lacks what etcd says was committed, up to offset %d, and %s cannot be asked: start it, or retire it with `uringmq cluster --master %s --forget ADDRESS`",
-				state.Committed.Offset, strings.Join(unheard, " or "), e.Address))
-		}
-		e.Logger.Error("no member has all that etcd says was committed; going on with the best log", "committed", state.Committed.Offset, "end", own.History.End)
-	}
-	if !e.hasHeardEnough(v, state, own) {
-		return nil, errNotYet(fmt.Sprintf("%s may have a newer log, and cannot be asked: start it, or retire it with `uringmq cluster --master %s --forget ADDRESS`",
-			strings.Join(v.absent, " or "), e.Address))
-	}
-	if own.Partial {
-		return nil, errNotYet("it has yet to get a whole copy of the log")
-	}
-	return slices.DeleteFunc(without(listed, state.Leader), func(n Node) bool {
-		if r := v.reports[n.Address]; r != nil {
-			shared, _ := own.History.SharedWith(r.History)
-			return r.Node != n || shared < own.History.End
-		}
-		return !v.confirms(n)
-	}), nil
-}
-
-// hasHeardEnough reports whether all that was acknowledged is on this node, or on one that has answered.
-func (e *election) hasHeardEnough(v canvass, state State, own *report) bool {
-	if len(v.absent) == 0 {
+// hasHeardEnough reports whether all that was acknowledged is on this node, or on one that has responded.
+func (c *candidate) hasHeardEnough(own *replicaInfo) bool {
+	if len(c.absent) == 0 {
 		return true
 	}
-	if !slices.Contains(state.InSync, own.Node) {
+	if !slices.Contains(c.state.InSync, own.Node) {
 		return false
 	}
-	if len(state.InSync) == 1 && e.startedAt.Term == state.Term && e.startedAt.Revision == state.Revision {
-		return true // its directory is as new as the ledger, which says that it was alone
+	if len(c.state.InSync) == 1 && c.stateAtStart.Term == c.state.Term && c.stateAtStart.Revision == c.state.Revision {
+		return true // its directory is as new as the state, which says that it was alone
 	}
-	unknown := len(v.absent)
-	for _, r := range v.reports {
-		if r.isEmpty() || r.Partial {
+	unknown := len(c.absent)
+	for _, info := range c.infos {
+		if info.isEmpty() || info.Partial {
 			unknown++
 		}
 	}
-	return unknown < max(e.minInSync, 2) && (!e.confirmed.IsZero() || slices.ContainsFunc(without(state.InSync, own.Node), v.confirms))
+	return unknown < max(c.minInSync, 2) && (!c.currentAt.IsZero() || slices.ContainsFunc(without(c.state.InSync, own.Node), c.isConfirmed))
 }
 
-// takeBest returns nil if no member has a better log. Otherwise it copies the best, and the canvass is due again.
-func (e *election) takeBest(ctx context.Context, f *follower, v canvass, own *report) error {
-	reports := slices.SortedFunc(maps.Values(v.reports), func(a, b *report) int {
+// copyBestLog returns nil if no member has a better log. Otherwise it copies the best, and the members must be asked again.
+func (c *candidate) copyBestLog(ctx context.Context, own *replicaInfo) error {
+	infos := slices.SortedFunc(maps.Values(c.infos), func(a, b *replicaInfo) int {
 		return cmp.Or(cmp.Compare(b.Term, a.Term), cmp.Compare(b.History.End, a.History.End), cmp.Compare(a.Node.Address, b.Node.Address))
 	})
-	for _, r := range reports {
-		if !r.isBetter(own) {
+	for _, other := range infos {
+		if !other.isBetter(own) {
 			continue
 		}
-		reshape, err := yieldTo(ctx, f.store, 0, r.History)
-		if err != nil && r.Term <= own.Term {
-			continue // each has what the other lacks, and that one will be refused as a follower
+		reshape, err := yieldTo(ctx, c.store, 0, other.History)
+		if err != nil && other.Term <= own.Term {
+			continue // each has what the other lacks, and that node will be rejected as a follower
 		} else if err != nil {
-			return errNotYet(fmt.Sprintf("%s has a newer log, which contradicts this node's", r.Node.Address))
+			return obstacle(other.Node.Address + " has a newer log, which contradicts this node's")
 		}
-		e.Logger.Warn("taking a better log before standing for election", "from", r.Node.Address, "own_end", own.History.End, "end", r.History.End)
+		c.Logger.Warn("taking a better log before standing for election", "from", other.Node.Address, "own_end", own.History.End, "end", other.History.End)
 		if reshape != nil {
 			return reshape
 		}
-		if err := e.copyFrom(ctx, f.store, r, own); errors.As(err, new(*store.Reshape)) {
+		if err := c.copyTail(ctx, other, own); errors.As(err, new(*store.Reshape)) {
 			return err
 		} else if err != nil {
-			return errNotYet(fmt.Sprintf("cannot take the better log of %s: %v", r.Node.Address, err))
+			return obstacle(fmt.Sprintf("cannot take the better log of %s: %v", other.Node.Address, err))
 		}
-		return errNotYet("")
+		return errTryAgain
 	}
 	return nil
 }
 
-func (e *election) copyFrom(ctx context.Context, s *store.Store, better, own *report) error {
-	// The log will end as that one does, so it takes that one's term, even if it is older.
-	if err := e.noteTerm(cmp.Or(better.Term, own.Term)); err != nil {
+func (c *candidate) copyTail(ctx context.Context, better, own *replicaInfo) error {
+	// The log will end as the other does, so it takes the other's term, even if that is older.
+	if err := c.members.saveTerm(cmp.Or(better.Term, own.Term)); err != nil {
 		return err
 	}
-	c, w, err := e.ask(ctx, better.Node.Address, question{From: &own.History.End})
+	link, w, err := c.query(ctx, better.Node.Address, query{From: &own.History.End})
 	if err != nil {
 		return err
 	}
-	defer c.closeWith(ctx)()
-	// It may have changed its log since its report.
-	if w.Report == nil {
+	defer link.closeWith(ctx)()
+	if w.Info == nil {
 		return errUnexpected(kindWelcome)
 	}
-	if reshape, err := align(w.Report.History, own.History); reshape != nil || err != nil {
+	if reshape, err := align(w.Info.History, own.History); reshape != nil || err != nil {
 		return errors.New("its log has changed")
 	}
-	return takeTail(ctx, s, c)
+	return receiveTail(ctx, c.store, link)
 }

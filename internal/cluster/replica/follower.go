@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,116 +18,122 @@ import (
 )
 
 const (
-	// sideInterval is how often consumers' offsets go to the side file, and to the leader.
-	sideInterval = time.Second
-	// startPatience is how long a new leader may take to open its store before another may stand.
-	startPatience = 15 * time.Second
+	// offsetsInterval is how often consumers' offsets go to the follower's own file, and to the leader.
+	offsetsInterval = time.Second
+	// leaderStartTimeout is how long a new leader may take to open its store before another node may stand.
+	leaderStartTimeout = 15 * time.Second
 )
 
 var (
-	errRefused  = errors.New("this node is refused as a replica")
+	errRejected = errors.New("this node is refused as a replica")
 	errResigned = errors.New("the leader has resigned")
-	errDamaged  = errors.New("this node has to mend its log first")
+	errDamaged  = errors.New("this node has to repair its log first")
 )
 
-// A follower is a member whose store is open for copying.
+// A follower is a node whose store is open for copying a leader's.
 type follower struct {
-	*Member
-	store *store.Store
-	side  *offsets.Side
-	// heard is when a leader last showed that it is alive.
-	heard time.Time
+	*localNode
+	// election is nil on a slave.
+	election *election
+	store    *store.Store
+	side     *offsets.Side
+	// heardAt is when a leader last showed that it is alive.
+	heardAt time.Time
 	// startingSince is when the leader first said that it is starting, or zero.
 	startingSince time.Time
 	// leaderAddress is what the node that last responded calls itself.
 	leaderAddress string
-	// trouble is the last one that was logged.
-	trouble string
-	// called is raised when a call has been accepted, or has found nobody.
-	called wait.Signal
+	// loggedProblem keeps a failure that repeats from being logged again.
+	loggedProblem string
+	// settled is raised when a leader has accepted the follower, or could not be reached.
+	settled wait.Signal
 }
 
-// following runs keep on the store, beside the service.
-func (m *Member) following(ctx context.Context, keep func(context.Context, *follower) error) error {
-	return m.reopening(ctx, func(s *store.Store) error {
-		f := &follower{Member: m, store: s, side: offsets.OpenSide(s, m.Logger), heard: time.Now(), called: wait.NewSignal()}
-		err := f.serveBeside(ctx, keep)
-		return cmp.Or(f.side.Save(), err)
+// asFollower runs follow beside the service, on each opening of the store.
+func (n *localNode) asFollower(ctx context.Context, e *election, follow func(context.Context, *follower) error) error {
+	return n.withFollowerStore(ctx, func(s *store.Store) error {
+		f := &follower{localNode: n, election: e, store: s, side: offsets.OpenSide(s, n.Logger), heardAt: time.Now(), settled: wait.NewSignal()}
+		ctx, stop := context.WithCancel(ctx)
+		service, ctx := errgroup.WithContext(ctx)
+		service.Go(func() error {
+			f.awaitMaster(ctx)
+			return serveFollower(ctx, n.Service, s, f.side, n.Logger)
+		})
+		err := untilStale(ctx, s, func(ctx context.Context) error { return follow(ctx, f) })
+		stop()
+		return errors.Join(service.Wait(), err)
 	})
 }
 
-func (f *follower) serveBeside(ctx context.Context, keep func(context.Context, *follower) error) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		f.awaitMaster(ctx)
-		return f.Service.Follow(ctx, f.store, f.side)
-	})
-	group.Go(func() error {
-		for failing := false; pause(ctx, sideInterval); {
-			err := f.side.Save()
+// serveFollower runs a follower's service, and saves the offsets that its consumers commit.
+func serveFollower(ctx context.Context, service Service, s *store.Store, side *offsets.Side, logger *slog.Logger) error {
+	saving, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	background.Go(func() {
+		for failing := false; wait.Sleep(saving, offsetsInterval) == nil; {
+			err := side.Save()
 			if err != nil && !failing {
-				f.Logger.Error("cannot save consumers' offsets; they are kept in memory", "error", err)
+				logger.Error("cannot save consumers' offsets; they are kept in memory", "error", err)
 			}
 			failing = err != nil
 		}
-		return nil
 	})
-	err := f.untilStale(ctx, keep)
+	err := service.Follow(ctx, s, side)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = nil // the service was still starting
+	}
 	stop()
-	return errors.Join(group.Wait(), err)
+	background.Wait()
+	return errors.Join(err, side.Save())
 }
 
-// awaitMaster gives a master that was emptied the time to yield. The name servers
-// would otherwise show this slave a stranger under its name, to which it would have to give way.
-func (f *follower) awaitMaster(ctx context.Context) {
-	if f.roster.read().Master == "" {
-		return
-	}
-	select {
-	case <-f.called:
-	case <-ctx.Done():
-	case <-time.After(slaveWait):
-	}
-}
-
-// untilStale ends keep with errStale once the views have to be made anew.
-func (f *follower) untilStale(ctx context.Context, keep func(context.Context, *follower) error) error {
+// untilStale ends run with errStale once the store's derived structures have to be rebuilt.
+func untilStale(ctx context.Context, s *store.Store, run func(context.Context) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
 		select {
-		case <-f.store.Stale():
+		case <-s.Stale():
 			stop(errStale)
 		case <-ctx.Done():
 		}
 	}()
-	err := keep(ctx, f)
+	err := run(ctx)
 	if err == nil && errors.Is(context.Cause(ctx), errStale) {
 		return errStale
 	}
 	return err
 }
 
-func (f *follower) node() Node { return Node{f.Address, f.store.Incarnation()} }
+// awaitMaster gives a master that was emptied the time to step down before this slave registers. The
+// name servers would otherwise list another store under the slave's name, and the slave would have to stop.
+func (f *follower) awaitMaster(ctx context.Context) {
+	if f.members.read().Master == "" {
+		return
+	}
+	select {
+	case <-f.settled:
+	case <-ctx.Done():
+	case <-time.After(defaultSlaveWait):
+	}
+}
 
-// attempt follows a leader for as long as it can. It returns an error only if the
+// tryFollow follows a leader for as long as it can. It returns an error only if the
 // store must be closed, or if the leader has resigned.
-func (f *follower) attempt(ctx context.Context, address string, term int64) error {
+func (f *follower) tryFollow(ctx context.Context, address string, term int64) error {
 	if f.store.NeedsMending() {
-		f.heard = time.Now() // it has not been listening
+		f.heardAt = time.Now() // the leader's silence means nothing while the node is not listening
 		return f.store.Err()
 	}
 	err := f.follow(ctx, address, term)
 	switch {
 	case f.store.Err() != nil:
 		return f.store.Err()
-	case errors.As(err, new(*store.Reshape)), errors.Is(err, errRefused), errors.Is(err, errResigned):
+	case errors.As(err, new(*store.Reshape)), errors.Is(err, errRejected), errors.Is(err, errResigned):
 		return err
-	case err != nil && ctx.Err() == nil && f.trouble != address:
+	case err != nil && ctx.Err() == nil && f.loggedProblem != address:
 		f.Logger.Warn("cannot follow the leader; trying again", "leader", address, "error", err)
-		f.trouble = address
+		f.loggedProblem = address
 	}
 	return nil
 }
@@ -135,85 +143,82 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	if err := f.store.Sync(ctx); err != nil {
 		return err
 	}
-	own := f.report(f.store)
-	h := hello{
+	own := f.info(f.store)
+	c, w, err := f.call(ctx, address, hello{
 		Node: own.Node, Namesrv: f.Namesrv, Term: term, History: own.History, Offsets: f.side.List(),
-		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.roster.read().Master, LacksQueueEnds: f.store.LacksQueueEnds(),
-	}
-	c, w, err := call(ctx, f.Dial, address, h)
-	if err != nil || w.Verdict == streaming {
-		f.called.Raise()
+		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.members.read().Master, LacksQueueEnds: f.store.LacksQueueEnds(),
+	})
+	if err != nil || w.Result == streaming {
+		f.settled.Raise()
 	}
 	if err != nil {
 		return err
 	}
 	defer c.closeWith(ctx)()
 	f.leaderAddress = cmp.Or(w.Address, address)
-	if w.Verdict == notLeading {
+	switch w.Result {
+	case notLeading:
 		return errors.New("it does not lead")
-	}
-	if w.Verdict == starting {
-		if f.startingSince.IsZero() {
-			f.startingSince = time.Now()
-		}
-		if time.Since(f.startingSince) < startPatience {
-			f.heard = time.Now()
+	case starting:
+		f.startingSince = cmp.Or(f.startingSince, time.Now())
+		if time.Since(f.startingSince) < leaderStartTimeout {
+			f.heardAt = time.Now()
 		}
 		return nil
 	}
-	switch f.heard, f.startingSince = time.Now(), (time.Time{}); {
-	case w.Verdict == fetching:
-		return giveTail(ctx, f.store, c, w.From)
-	case w.Verdict == reshaping && w.Reshape != nil:
+	f.heardAt, f.startingSince = time.Now(), time.Time{}
+	switch {
+	case w.Result == fetching:
+		return sendTail(ctx, f.store, c, w.From)
+	case w.Result == realigning && w.Reshape != nil:
 		if w.Reshape.Origin == nil {
-			f.Logger.Warn("dropping a tail that was never committed", "bytes", h.History.End-w.Reshape.End, "leader", address)
-		} else if h.History.End > h.History.Start {
+			f.Logger.Warn("dropping a tail that was never committed", "bytes", own.History.End-w.Reshape.End, "leader", address)
+		} else if !own.isEmpty() {
 			f.Logger.Warn("starting afresh, since the leader no longer has what comes next", "leader", address)
 		}
 		return w.Reshape
-	case w.Verdict != streaming:
-		return fmt.Errorf("%w by %s: %s", errRefused, address, w.Reason)
+	case w.Result != streaming:
+		return fmt.Errorf("%w by %s: %s", errRejected, address, w.Reason)
 	}
 	if term == 0 {
-		f.roster.change(func(file *rosterFile) { file.Master = f.leaderAddress })
+		f.members.change(func(file *membersFile) { file.Master = f.leaderAddress })
 	}
-	if err := f.noteTerm(term); err != nil {
+	if err := f.members.saveTerm(term); err != nil {
 		return err
 	}
-	f.Logger.Info("following", "leader", address, "term", term, "from", h.History.End, "protocol", c.version)
+	f.Logger.Info("following", "leader", address, "term", term, "from", own.History.End, "protocol", c.version)
 	f.store.RetryMending()
-	f.trouble = ""
+	f.loggedProblem = ""
 	group, ctx := errgroup.WithContext(ctx)
 	defer c.closeWith(ctx)()
 	group.Go(func() error { return f.acknowledge(ctx, c) })
-	group.Go(func() error { return f.take(ctx, c, w.End) })
+	group.Go(func() error { return f.receive(ctx, c, w.End) })
 	return group.Wait()
 }
 
-// take appends what the leader sends, without waiting for the writes. The leader's log ended at leaderEnd.
-func (f *follower) take(ctx context.Context, c *conn, leaderEnd int64) error {
+// receive appends what the leader sends, without waiting for the writes. The leader's log ended at leaderEnd when the link began.
+func (f *follower) receive(ctx context.Context, c *conn, leaderEnd int64) error {
 	for {
 		k, payload, err := c.receive()
 		if err != nil {
 			return err
 		}
-		var taken []offsets.Position
-		var members memberList
-		f.heard = time.Now()
-		if !f.confirmed.IsZero() || k == kindLog && f.hasCaughtUp(payload, leaderEnd) {
-			f.confirmed = f.heard
+		f.heardAt = time.Now()
+		if e := f.election; e != nil && (!e.currentAt.IsZero() || k == kindLog && f.hasCaughtUp(payload, leaderEnd)) {
+			e.currentAt = f.heardAt
 		}
+		var committed []offsets.Position
+		var list memberList
 		switch {
 		case k == kindLog, k == kindHole:
-			err = takeLog(ctx, f.store, k, payload)
-		case k == kindMembers && json.Unmarshal(payload, &members) == nil:
-			f.roster.adopt(members)
-			members.State.Revision = members.Revision
-			if f.view != nil {
-				f.view.learn(members.State)
+			err = appendLog(ctx, f.store, k, payload)
+		case k == kindMembers && json.Unmarshal(payload, &list) == nil:
+			f.members.adopt(list)
+			if f.election != nil {
+				f.election.watcher.learn(list.State, list.Revision)
 			}
-		case k == kindOffsets && json.Unmarshal(payload, &taken) == nil:
-			f.side.Forget(taken)
+		case k == kindOffsets && json.Unmarshal(payload, &committed) == nil:
+			f.side.Forget(committed)
 		case k == kindResign:
 			err = errResigned
 		default:
@@ -225,19 +230,21 @@ func (f *follower) take(ctx context.Context, c *conn, leaderEnd int64) error {
 	}
 }
 
-// hasCaughtUp reports whether the log has all that its leader has committed. From then on it is as new as the ledger says.
+// hasCaughtUp reports whether the log has all that its leader has committed. From then on the node knows that its directory is current.
 func (f *follower) hasCaughtUp(logMessage []byte, leaderEnd int64) bool {
 	h, _, err := parseLog(logMessage)
 	return err == nil && f.store.Committed() >= max(leaderEnd, h.Committed)
 }
 
+// acknowledge tells the leader how far the log is durable, and offers it the consumers' offsets.
 func (f *follower) acknowledge(ctx context.Context, c *conn) error {
-	for offered := (time.Time{}); ; {
-		durable := f.store.Committed() // which on a follower is all that is durable
+	var offeredAt time.Time
+	for {
+		durable := f.store.Committed() // a follower's store commits all that is durable
 		if err := c.send(kindAck, be.AppendUint64(nil, uint64(durable)), nil); err != nil {
 			return err
 		}
-		if time.Since(offered) >= sideInterval {
+		if time.Since(offeredAt) >= offsetsInterval {
 			if f.store.NeedsMending() {
 				return errDamaged
 			}
@@ -246,17 +253,17 @@ func (f *follower) acknowledge(ctx context.Context, c *conn) error {
 					return err
 				}
 			}
-			offered = time.Now()
+			offeredAt = time.Now()
 		}
-		if err := withinHeartbeat(ctx, f.store.AwaitCommitted, durable+1); err != nil {
+		if err := awaitOrHeartbeat(ctx, f.store.AwaitCommitted, durable+1); err != nil {
 			return err
 		}
 	}
 }
 
-// withinHeartbeat waits for an offset, or else until the next heartbeat is due.
-func withinHeartbeat(ctx context.Context, await func(context.Context, int64) error, offset int64) error {
-	timed, cancel := context.WithTimeout(ctx, heartbeat)
+// awaitOrHeartbeat waits for an offset, or else until the next heartbeat is due.
+func awaitOrHeartbeat(ctx context.Context, await func(context.Context, int64) error, offset int64) error {
+	timed, cancel := context.WithTimeout(ctx, heartbeatInterval)
 	defer cancel()
 	if err := await(timed, offset); err != nil && timed.Err() == nil {
 		return err

@@ -2,30 +2,46 @@ package replica
 
 import (
 	"cmp"
+	"context"
+	"log/slog"
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// A standing is how far a follower has come in the in-sync set.
-type standing int
+// A policy says which replicas a leader waits for.
+type policy struct {
+	// synchronous makes commits wait for the in-sync followers.
+	synchronous bool
+	// minInSync is how many replicas an acknowledgement needs, the leader included.
+	minInSync int
+	// mayGoAlone lets a master store sends that lack their replicas, and say so in the response.
+	mayGoAlone bool
+}
+
+// A syncState is how far a follower has come on its way into the in-sync set.
+type syncState int
 
 const (
-	outside standing = iota
-	// awaited holds commits back, though some were made without it.
-	awaited
-	// complete has all that is committed, and may be in the ledger.
-	complete
-	listed
+	// Commits do not wait for a follower that is outOfSync.
+	outOfSync syncState = iota
+	// Commits wait for a follower that is joining, but it still lacks some that were made without it.
+	joining
+	// A follower that has caughtUp has all that is committed, and is about to be recorded.
+	caughtUp
+	inSync
 )
 
-// A peer is a follower as its leader sees it.
-type peer struct {
-	standing standing
-	// conn is nil while it is not connected.
+// A followerState is a follower as its leader sees it.
+type followerState struct {
+	sync syncState
+	// conn is nil while the follower is not connected.
 	conn    *conn
 	namesrv string
 	acked   int64
@@ -34,175 +50,249 @@ type peer struct {
 	goalAt time.Time
 }
 
-func (p *peer) isOverdue() bool { return p.standing > outside && time.Since(p.goalAt) > silence }
+func (f *followerState) isAwaited() bool { return f.sync > outOfSync }
 
-func (l *Leader) begin() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.roster.admit(membership{Node{l.Address, l.store.Incarnation()}, newestVersion, l.isMaster})
-	for _, node := range l.inSync {
-		l.peers[node] = &peer{standing: listed, goal: l.store.Streamable(), goalAt: time.Now()}
+func (f *followerState) isOverdue() bool { return f.isAwaited() && time.Since(f.goalAt) > linkTimeout }
+
+// An inSyncSet tracks a leader's followers, and limits the store's commits to what the in-sync ones have.
+type inSyncSet struct {
+	policy
+	// term is nil with fixed roles. Otherwise a change of the set counts only once it is recorded.
+	term   *term
+	store  *store.Store
+	epochs []store.Tenure
+	logger *slog.Logger
+	// links counts the connections between connect and disconnect.
+	links sync.WaitGroup
+
+	mu        sync.Mutex
+	followers map[Node]*followerState
+	// unrecorded says that the recorded set may differ from the followers' states.
+	unrecorded bool
+	closed     bool
+	// heardAt is when any follower last acknowledged.
+	heardAt time.Time
+
+	// sendErr points to the error for new sends, or to nil.
+	sendErr atomic.Pointer[error]
+	// droppedSlow says that the last follower to leave the set was still connected.
+	droppedSlow atomic.Bool
+}
+
+func (s *inSyncSet) start(members []Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.followers = map[Node]*followerState{}
+	for _, node := range members {
+		s.followers[node] = &followerState{sync: inSync, goal: s.store.Streamable(), goalAt: time.Now()}
 	}
-	l.regate()
-	l.updateRefusal()
+	s.limitCommits()
+	s.updateSendErr()
+}
+
+// close freezes the set. Followers hang up on a leader that has resigned, and must stay electable.
+func (s *inSyncSet) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
 }
 
 // connect reports whether the leader still takes links. If so, disconnect must follow.
-func (l *Leader) connect(h hello, c *conn) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.over {
+func (s *inSyncSet) connect(h hello, c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
 		return false
 	}
-	p := l.peers[h.Node]
-	if p == nil {
-		p = &peer{goal: l.store.Streamable(), goalAt: time.Now()}
-		l.peers[h.Node] = p
-	} else if p.conn != nil {
-		p.conn.close()
+	f := s.followers[h.Node]
+	if f == nil {
+		f = &followerState{goal: s.store.Streamable(), goalAt: time.Now()}
+		s.followers[h.Node] = f
+	} else if f.conn != nil {
+		f.conn.close()
 	}
-	p.conn, p.namesrv = c, h.Namesrv
-	if l.isMaster {
-		l.roster.retireFormerAddress(h.Node, func(n Node) bool { return l.peers[n] != nil && l.peers[n].conn != nil })
+	f.conn, f.namesrv = c, h.Namesrv
+	// A follower whose directory has gone back in time must catch up before it counts again.
+	if s.synchronous && f.isAwaited() && h.History.End < min(f.acked, s.store.Committed()) {
+		f.goalAt = time.Time{}
 	}
-	l.roster.admit(h.membership())
-	l.roster.include(h.Members...)
-	l.store.RetryMending()
-	if h.LacksQueueEnds {
-		l.store.RequestSnapshot()
-	}
-	// Its directory has gone back in time, so it must catch up before it counts again.
-	if l.waits && p.standing > outside && h.History.End < min(p.acked, l.store.Committed()) {
-		p.goalAt = time.Time{}
-	}
-	l.links.Add(1)
-	l.noteAck(p, h.History.End)
+	s.links.Add(1)
+	s.advance(f, h.History.End)
 	return true
 }
 
-func (l *Leader) disconnect(node Node, c *conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer l.links.Done()
-	switch p := l.peers[node]; {
-	case p == nil || p.conn != c:
-	case p.standing == outside:
-		delete(l.peers, node)
-		l.droppedSlow.Store(false)
+func (s *inSyncSet) disconnect(node Node, c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.links.Done()
+	switch f := s.followers[node]; {
+	case f == nil || f.conn != c:
+	case f.isAwaited():
+		f.conn, f.goalAt = nil, time.Time{}
 	default:
-		p.conn, p.goalAt = nil, time.Time{}
+		delete(s.followers, node)
+		s.droppedSlow.Store(false)
 	}
 }
 
-func (l *Leader) acknowledged(node Node, c *conn, offset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if p := l.peers[node]; p != nil && p.conn == c {
-		l.noteAck(p, offset)
+func (s *inSyncSet) acknowledge(node Node, c *conn, offset int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.followers[node]; f != nil && f.conn == c {
+		s.advance(f, offset)
 	}
 }
 
-func (l *Leader) noteAck(p *peer, offset int64) {
-	l.heard = time.Now()
-	if p.acked = offset; offset >= p.goal {
-		end := l.store.Streamable()
-		if p.standing == outside && (offset >= end || time.Since(p.goalAt) < heartbeat) && (l.mayRecord == nil || l.mayRecord()) {
-			p.standing = awaited
+func (s *inSyncSet) advance(f *followerState, acked int64) {
+	s.heardAt = time.Now()
+	f.acked = acked
+	if acked >= f.goal {
+		end := s.store.Streamable()
+		keepsUp := acked >= end || time.Since(f.goalAt) < heartbeatInterval
+		// A follower that joined while nothing can be recorded could not be dropped again.
+		if f.sync == outOfSync && keepsUp && (s.term == nil || s.term.canRecord()) {
+			f.sync = joining
 		}
-		p.goal, p.goalAt = end, time.Now()
+		f.goal, f.goalAt = end, time.Now()
 	}
-	// Once commits wait for it, they cannot pass it between this look and the ledger's listing.
-	if l.regate(); p.standing == awaited && (!l.waits || offset >= l.store.Committed()) {
-		p.standing = complete
+	// Once commits wait for the follower, they cannot pass it between the check below and its recording.
+	s.limitCommits()
+	if f.sync == joining && (!s.synchronous || acked >= s.store.Committed()) {
+		f.sync = caughtUp
 	}
 }
 
-// regate tells the store how far it may commit, and how far it has enough copies.
-func (l *Leader) regate() {
-	if !l.waits {
+// limitCommits tells the store how far it may commit, and how far it has enough replicas.
+func (s *inSyncSet) limitCommits() {
+	if !s.synchronous {
 		return
 	}
-	limit, copied := int64(flush.Unlimited), int64(0)
+	limit, replicated := int64(flush.Unlimited), int64(0)
 	acks := append(make([]int64, 0, 8), flush.Unlimited)
-	for _, p := range l.peers {
-		if p.standing > outside {
-			limit = min(limit, p.acked)
+	for _, f := range s.followers {
+		if f.isAwaited() {
+			limit = min(limit, f.acked)
 		}
-		if p.standing == listed {
-			acks = append(acks, p.acked)
+		if f.sync == inSync {
+			acks = append(acks, f.acked)
 		}
 	}
-	if slices.Sort(acks); len(acks) >= l.copies {
-		copied = acks[len(acks)-l.copies]
+	slices.Sort(acks)
+	if len(acks) >= s.minInSync {
+		replicated = acks[len(acks)-s.minInSync]
 	}
-	l.store.Replicated(limit, copied)
+	s.store.Replicated(limit, replicated)
 }
 
-// review drops the followers that have fallen behind, and lists those that have caught up.
-func (l *Leader) review() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.over { // followers hang up on a leader that has resigned, and must stay electable
+// update drops the followers that have fallen behind, and adds those that have caught up.
+func (s *inSyncSet) update(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
 		return nil
 	}
+	defer s.updateSendErr()
 	var staying, leaving []Node
-	for _, node := range slices.SortedFunc(maps.Keys(l.peers), func(a, b Node) int { return cmp.Compare(a.Address, b.Address) }) {
-		switch p := l.peers[node]; {
-		case p.isOverdue():
-			leaving, l.unrecorded = append(leaving, node), true
-		case p.standing >= complete:
-			staying, l.unrecorded = append(staying, node), l.unrecorded || p.standing == complete
+	for _, node := range slices.SortedFunc(maps.Keys(s.followers), func(a, b Node) int { return cmp.Compare(a.Address, b.Address) }) {
+		switch f := s.followers[node]; {
+		case f.isOverdue():
+			leaving = append(leaving, node)
+			s.unrecorded = true
+		case f.sync >= caughtUp:
+			staying = append(staying, node)
+			s.unrecorded = s.unrecorded || f.sync == caughtUp
 		}
 	}
-	if len(leaving) > 0 && len(staying) == 0 && l.mayBeAlone != nil {
-		if err := l.mayBeAlone(l.heard); err != nil {
-			l.updateRefusal()
+	if s.unrecorded && s.term != nil {
+		if err := s.record(ctx, staying, leaving); err != nil {
 			return err
 		}
 	}
-	if l.unrecorded && l.record != nil {
-		l.mu.Unlock()
-		err := l.record(l.ctx, staying, l.committedPosition())
-		if l.mu.Lock(); err != nil {
-			l.updateRefusal()
-			return err
-		}
-	}
+	s.unrecorded = false
 	for _, node := range leaving {
-		p := l.peers[node]
-		l.Logger.Warn("a follower has left the in-sync set", "follower", node.Address, "connected", p.conn != nil)
-		l.droppedSlow.Store(p.conn != nil || !p.goalAt.IsZero())
-		if p.standing = outside; p.conn == nil {
-			delete(l.peers, node)
+		f := s.followers[node]
+		s.logger.Warn("a follower has left the in-sync set", "follower", node.Address, "connected", f.conn != nil)
+		s.droppedSlow.Store(f.conn != nil || !f.goalAt.IsZero())
+		f.sync = outOfSync
+		if f.conn == nil {
+			delete(s.followers, node)
 		}
 	}
 	for _, node := range staying {
-		if p := l.peers[node]; p.standing != listed {
-			l.Logger.Info("a follower is in sync", "follower", node.Address)
-			p.standing = listed
+		if f := s.followers[node]; f.sync != inSync {
+			s.logger.Info("a follower is in sync", "follower", node.Address)
+			f.sync = inSync
 		}
 	}
-	l.unrecorded = false
-	l.regate()
-	l.updateRefusal()
+	s.limitCommits()
 	return nil
 }
 
-// updateRefusal turns sends away before they are stored, or each retry would leave another copy.
-func (l *Leader) updateRefusal() {
-	inSync, stuck := 1, false
-	for _, p := range l.peers {
-		if stuck = stuck || p.isOverdue(); p.standing == listed {
-			inSync++
+// record releases the lock while it writes, so that acknowledgements go on.
+func (s *inSyncSet) record(ctx context.Context, staying, leaving []Node) error {
+	if len(leaving) > 0 && len(staying) == 0 {
+		if err := s.term.checkAlone(s.heardAt); err != nil {
+			return err
 		}
 	}
-	var refusal error
-	switch {
-	case !l.waits || l.goesOnAlone:
-	case stuck && l.record != nil:
-		refusal = errs.NotEnoughReplicas.Errorf("a replica is not answering, and it cannot be dropped without etcd; the message was not stored")
-	case inSync < l.copies:
-		refusal = errs.NotEnoughReplicas.Errorf("%d of the %d nodes that a send needs are in sync (--min-in-sync); the message was not stored", inSync, l.copies)
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	return s.term.recordInSync(ctx, staying, s.committedPosition())
+}
+
+func (s *inSyncSet) committedPosition() Position { return positionIn(s.epochs, s.store.Committed()) }
+
+// updateSendErr has sends rejected before they are stored, or each retry would leave another duplicate.
+func (s *inSyncSet) updateSendErr() {
+	count, stuck := 1, false
+	for _, f := range s.followers {
+		stuck = stuck || f.isOverdue()
+		if f.sync == inSync {
+			count++
+		}
 	}
-	l.refusal.Store(&refusal)
+	var err error
+	switch {
+	case !s.synchronous || s.mayGoAlone:
+	case stuck && s.term != nil:
+		err = errs.NotEnoughReplicas.Errorf("a replica is not answering, and it cannot be dropped without etcd; the message was not stored")
+	case count < s.minInSync:
+		err = errs.NotEnoughReplicas.Errorf("%d of the %d nodes that a send needs are in sync (--min-in-sync); the message was not stored", count, s.minInSync)
+	}
+	s.sendErr.Store(&err)
+}
+
+// each holds the lock while it visits the followers.
+func (s *inSyncSet) each(visit func(Node, *followerState)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for node, f := range s.followers {
+		visit(node, f)
+	}
+}
+
+// conns returns the links of the followers that are connected.
+func (s *inSyncSet) conns() map[Node]*conn {
+	conns := map[Node]*conn{}
+	s.each(func(node Node, f *followerState) {
+		if f.conn != nil {
+			conns[node] = f.conn
+		}
+	})
+	return conns
+}
+
+func (s *inSyncSet) connected() []Node { return slices.Collect(maps.Keys(s.conns())) }
+
+func (s *inSyncSet) hasLag() (lag bool) {
+	s.each(func(_ Node, f *followerState) {
+		lag = lag || f.conn != nil && f.isAwaited() && f.acked < s.store.Streamable()
+	})
+	return lag
+}
+
+func (s *inSyncSet) awaits(node Node) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.followers[node] != nil && s.followers[node].isAwaited()
 }

@@ -5,290 +5,319 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-// diskPatience is how long one write may take before an elected leader lets another try.
-const diskPatience = 5 * time.Second
-
-// A leader records its committed position once a second while the log grows. But etcd keeps every
-// revision unless it is told to compact, so after positionBurst writes there is one in each positionRefill.
-const (
-	positionInterval = time.Second
-	positionBurst    = 600
-	positionRefill   = 5 * time.Minute
-)
+// diskTimeout is how long one write may take before an elected leader lets another node try.
+const diskTimeout = 5 * time.Second
 
 // errDeposed also ends the store's waits, and so reaches clients.
 var errDeposed = fmt.Errorf("%w: this node no longer leads", flush.ErrClosed)
 
 // These end a leader's turn, and not its process.
 var (
-	errOutdone    = errors.New("a follower has a better log")
-	errLedgerLost = errors.New("the ledger has lost the set's state")
+	errYielded   = errors.New("a follower may have a better log")
+	errStateLost = errors.New("the metadata store has lost the set's state")
 )
 
-// rules are how one leader treats its followers.
-type rules struct {
-	term int64
-	// waits has commits wait for the in-sync followers, and copies is how many an acknowledgement needs, the leader's included.
-	waits  bool
-	copies int
-	// goesOnAlone has a master take sends that lack their copies, and say so in the response.
-	goesOnAlone bool
+// A leaderConfig is what differs between masters and elected leaders.
+type leaderConfig struct {
+	policy
+	// term is nil with fixed roles.
+	term *term
 	// inSync are the followers that are waited for from the start.
 	inSync []Node
-	// record, if set, must succeed before a change of the in-sync set counts.
-	record func(context.Context, []Node, Position) error
-	// mayRecord, if set, is false while record would fail. A follower that joined then could not be dropped again.
-	mayRecord func() bool
-	// mayBeAlone, if set, must allow that the last followers are dropped. It is told when one was last heard.
-	mayBeAlone func(heard time.Time) error
-	// ledgerLost, if set, is true once the ledger has gone back to an older state.
-	ledgerLost func() bool
-	// judge reports whether the leader must step down for a follower. An error stops the node.
-	judge func(context.Context, *store.Store, hello) (bool, error)
+	// slaveOffsets are the consumers' offsets that slaves took while this master was down.
+	slaveOffsets []offsets.Position
+	// shouldYield reports whether the leader must step down for a follower. An error stops the node.
+	shouldYield func(context.Context, *store.Store, hello) (bool, error)
 	// onLink, if set, is called before a follower gets its first batch.
 	onLink func()
-	// recordCommitted, if set, tells the ledger how far the log is committed.
-	recordCommitted func(context.Context, Position)
-	// offsets are those that a slave took while this master was down.
-	offsets []offsets.Position
 }
 
 // A Leader streams its store to followers, and decides how far it is committed.
 type Leader struct {
-	*Member
-	rules
-	store *store.Store
-	// epochs end with the leader's own.
-	epochs []store.Tenure
+	leaderConfig
+	node      *localNode
+	store     *store.Store
+	followers *inSyncSet
 	// ctx ends the links.
-	ctx   context.Context
-	links sync.WaitGroup
-	// stop ends the service, and has the followers take over.
-	stop context.CancelCauseFunc
-
-	mu    sync.Mutex
-	peers map[Node]*peer
-	// unrecorded says that the ledger may differ from the peers' marks.
-	unrecorded bool
-	over       bool
-	heard      time.Time
-	adopt      func(context.Context, []offsets.Position) error
-
-	refusal atomic.Pointer[error]
-	// droppedSlow says that the last follower to leave the in-sync set was still connected.
-	droppedSlow atomic.Bool
+	ctx context.Context
+	// stepDown ends the service, and has the followers take over.
+	stepDown context.CancelCauseFunc
+	// adoptOffsets is nil until the service can store consumers' offsets.
+	adoptOffsets atomic.Pointer[func(context.Context, []offsets.Position) error]
 }
 
 // lead runs the service until ctx ends, and then lets the followers have all that it accepted.
-// If deposed ends first, it commits nothing more.
-func (m *Member) lead(ctx, deposed context.Context, r rules) (err error) {
-	defer m.greeter.Store(nil)
-	m.setGreeter(sayStarting)
+// If deposed ends first, it commits nothing more. It reports whether it has stepped down for a follower with a better log.
+func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yielded bool, err error) {
+	defer n.handler.Store(nil)
+	n.setHandler(respondStarting)
 	began := time.Now()
-	s, err := m.open(store.Replication{Gated: r.waits})
+	s, err := n.openStore(store.Replication{Gated: config.synchronous})
 	if err != nil {
-		return err
+		return false, err
 	}
-	epochs := s.History().Tenures
-	if m.isMaster && r.waits {
-		m.roster.change(func(f *rosterFile) {
-			f.SyncEpochs = lastOf(append(slices.Clip(f.SyncEpochs), epochs[len(epochs)-1].ID))
-		})
-	}
-	if err := m.noteTerm(r.term); err != nil {
-		return errors.Join(err, m.close(s))
-	}
-	serving, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	deposed, giveUp := context.WithCancel(deposed)
-	defer giveUp()
+	serving, stepDown := context.WithCancelCause(ctx)
+	defer stepDown(nil)
+	deposed, depose := context.WithCancel(deposed)
+	defer depose()
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
-	l := &Leader{Member: m, rules: r, store: s, epochs: epochs, ctx: linked, stop: stop, heard: began, peers: map[Node]*peer{}}
-	l.begin()
-	m.leader.Store(l)
-	l.links.Go(l.watch)
-	if r.record != nil {
-		l.links.Go(func() { l.watchDisk(giveUp) })
-		l.links.Go(l.recordProgress)
+	l := &Leader{leaderConfig: config, node: n, store: s, ctx: linked, stepDown: stepDown}
+	epochs := s.History().Tenures // the last is this leader's own
+	if n.isMaster && config.synchronous {
+		n.members.change(func(f *membersFile) { f.SyncEpochs = appendBounded(f.SyncEpochs, epochs[len(epochs)-1].ID) })
 	}
-	m.setGreeter(l.greet)
+	if err := n.members.saveTerm(l.Term()); err != nil {
+		return false, errors.Join(err, n.closeStore(s))
+	}
+	n.members.admit(memberRecord{n.nodeOf(s), newestVersion, n.isMaster})
+	l.followers = &inSyncSet{policy: config.policy, term: config.term, store: s, epochs: epochs, logger: n.Logger, heardAt: began}
+	l.followers.start(config.inSync)
+	n.leader.Store(l)
+	var background sync.WaitGroup
+	background.Go(l.supervise)
+	if l.term != nil {
+		background.Go(func() { l.watchDisk(depose) })
+		background.Go(func() { l.term.recordPositions(linked, l.followers.committedPosition) })
+	}
+	n.setHandler(l.handleHello)
 
 	defer context.AfterFunc(deposed, func() {
 		s.Abandon(errDeposed)
-		stop(nil)
+		stepDown(nil)
 	})()
 	// Queues show all that the log held at the start, so it must be committed before anybody looks.
-	if s.Sync(serving) == nil && l.awaitFirstCopy(serving) {
-		err = m.Service.Lead(serving, s, l)
+	if s.Sync(serving) == nil && l.awaitFirstReplica(serving) {
+		err = n.Service.Lead(serving, s, l)
 	}
 	if deposed.Err() != nil {
 		err = nil // what the service could not store any more is no fault of this node's
 	} else {
 		l.handOver()
 	}
-	m.greeter.Store(nil)
-	l.mu.Lock()
-	l.over = true
-	l.mu.Unlock()
+	n.handler.Store(nil)
+	l.followers.close()
 	unlink()
-	l.links.Wait()
-	m.leader.Store(nil)
-	m.confirmed = time.Now()
-	switch cause := context.Cause(serving); {
-	case errors.Is(cause, errOutdone):
-		m.confirmed = time.Time{}
-	case errors.Is(cause, errSuperseded):
+	l.followers.links.Wait()
+	background.Wait()
+	n.leader.Store(nil)
+	cause := context.Cause(serving)
+	if errors.Is(cause, errDiverged) {
 		err = cause
 	}
-	return cmp.Or(m.close(s), err)
+	return errors.Is(cause, errYielded), cmp.Or(n.closeStore(s), err)
 }
 
-// awaitFirstCopy keeps an elected leader that has never had a message from serving alone. It may be
-// an emptied node that an emptied ledger has elected, and would tell consumers that all is gone.
-func (l *Leader) awaitFirstCopy(ctx context.Context) bool {
-	if l.term == 0 || l.Refusal() == nil || l.store.LastStoreTime() != 0 {
+// awaitFirstReplica keeps an elected leader that has never had a message from serving alone. It may be
+// an emptied node that an emptied etcd has elected, and would tell consumers that all is gone.
+func (l *Leader) awaitFirstReplica(ctx context.Context) bool {
+	if l.term == nil || l.Refusal() == nil || l.store.LastStoreTime() != 0 {
 		return true
 	}
-	l.Logger.Info("the set has no messages yet; waiting for the nodes that --min-in-sync asks for")
+	l.node.Logger.Info("the set has no messages yet; waiting for the nodes that --min-in-sync asks for")
 	waiting, stop := context.WithCancel(ctx)
-	var turningAway sync.WaitGroup
-	turningAway.Go(func() { _ = l.Service.Follow(waiting, l.store, nil) }) // an elected node serves nobody as a follower
-	for l.Refusal() != nil && l.store.Err() == nil && pause(ctx, retryPause/10) {
+	var rejecting sync.WaitGroup
+	rejecting.Go(func() { _ = l.node.Service.Follow(waiting, l.store, nil) }) // an elected node serves nobody as a follower
+	for l.Refusal() != nil && l.store.Err() == nil && wait.Sleep(ctx, retryInterval/10) == nil {
 	}
 	stop()
-	turningAway.Wait()
+	rejecting.Wait()
 	return ctx.Err() == nil
 }
 
+// handleHello responds to a follower, and serves its link if its log can go on from where it ends.
+func (l *Leader) handleHello(c *conn, h hello) {
+	switch {
+	case h.StatusOnly:
+		_ = c.welcome(welcome{Result: streaming, Status: l.Status()}) // the caller reports that it got none
+		return
+	case h.Term != l.Term() && min(h.Term, l.Term()) == 0:
+		c.reject(errors.New("one node has a fixed role, and the other is elected"))
+		return
+	case h.Term != l.Term():
+		c.respond(notLeading)
+		return
+	}
+	own := l.store.History()
+	if h.Term > 0 && h.Blank && h.History.Origin != own.Origin {
+		h.History = store.History{} // it began a set of its own while etcd was empty, and no message came
+	}
+	reshape, err := align(own, h.History)
+	yields := false
+	if err != nil || l.term == nil {
+		var diverged error
+		yields, diverged = l.yieldIfBetter(h)
+		err = cmp.Or(diverged, err)
+	}
+	switch {
+	case yields:
+		c.respond(starting)
+	case err != nil:
+		l.node.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
+		c.reject(err)
+	case reshape != nil && reshape.Origin != nil && !hasCommittedRecovery(l.store):
+		c.respond(starting) // it is not known yet where the last snapshot ends
+	case reshape != nil:
+		_ = c.welcome(welcome{Result: realigning, Reshape: reshape}) // the follower will call again
+	default:
+		l.serveLink(c, h)
+	}
+}
+
+// hasCommittedRecovery reports whether all that the log held when it was opened is committed.
+func hasCommittedRecovery(s *store.Store) bool { return s.Committed() >= s.Recovery().End }
+
+func (l *Leader) yieldIfBetter(h hello) (bool, error) {
+	yields, err := l.shouldYield(l.ctx, l.store, h)
+	switch {
+	case err != nil:
+		l.stepDown(err)
+	case yields:
+		l.node.Logger.Warn("stepping down, since a follower may have a better log", "follower", h.Node.Address)
+		l.node.members.admit(h.member())
+		l.stepDown(errYielded)
+	}
+	return yields, err
+}
+
+func (l *Leader) serveLink(c *conn, h hello) {
+	if !l.followers.connect(h, c) {
+		c.respond(notLeading)
+		return
+	}
+	defer l.followers.disconnect(h.Node, c)
+	members := &l.node.members
+	if l.term == nil {
+		members.retireFormerAddress(h.Node, l.followers.connected())
+	}
+	members.admit(h.member())
+	members.include(h.Members...)
+	l.store.RetryMending()
+	if h.LacksQueueEnds {
+		l.store.RequestSnapshot()
+	}
+	if l.onLink != nil {
+		l.onLink()
+	}
+	err := link{leader: l, conn: c, follower: h.Node}.serve(h.History.End)
+	if l.ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		l.node.Logger.Warn("a follower's link has ended", "follower", h.Node.Address, "error", err)
+	}
+}
+
+// handOver commits what was accepted, and tells the followers that they need not wait for this leader.
 func (l *Leader) handOver() {
-	ctx, cancel := context.WithTimeout(l.ctx, 2*silence)
+	ctx, cancel := context.WithTimeout(l.ctx, 2*linkTimeout)
 	defer cancel()
 	if l.store.Quiesce(ctx) != nil && l.store.Err() == nil {
 		return
 	}
-	l.recordPosition(ctx)
-	// A follower that is not waited for gets a moment for the last batches.
-	for tries := 0; tries < 20 && l.hasLag(); tries++ {
-		pause(ctx, retryPause/10)
+	if l.term != nil {
+		l.term.recordPosition(ctx, l.followers.committedPosition())
 	}
-	l.greeter.Store(nil)
-	l.mu.Lock()
-	l.over = true
-	l.mu.Unlock()
-	for _, c := range l.conns() {
+	// A follower that commits do not wait for gets a moment for the last batches.
+	for tries := 0; tries < 20 && l.followers.hasLag() && wait.Sleep(ctx, retryInterval/10) == nil; tries++ {
+	}
+	l.node.handler.Store(nil)
+	l.followers.close()
+	for _, c := range l.followers.conns() {
 		stop := context.AfterFunc(ctx, c.close)
 		_ = c.send(kindResign, nil, nil) // without it the follower waits a little longer
 		stop()
 	}
-	pause(ctx, retryPause/10) // closing at once could destroy it on its way
+	_ = wait.Sleep(ctx, retryInterval/10) // closing at once could discard the message on its way
 }
 
-func (l *Leader) isReady() bool { return l.store.Committed() >= l.store.Recovery().End }
+// supervise keeps the in-sync set up to date, and steps down when the store or the state has to be restored.
+func (l *Leader) supervise() {
+	for failing := false; wait.Sleep(l.ctx, retryInterval/2) == nil; {
+		select {
+		case <-l.store.Stale():
+			l.stepDown(errStale)
+		default:
+		}
+		if l.term != nil && l.term.watcher.hasLostState() {
+			l.stepDown(errStateLost)
+		}
+		err := l.followers.update(l.ctx)
+		if err != nil && !failing && l.ctx.Err() == nil && !errors.Is(err, errDeposed) {
+			l.node.Logger.Error("cannot change the in-sync set", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+// watchDisk deposes a leader whose disk hangs, which its heartbeats would hide from the followers.
+func (l *Leader) watchDisk(depose func()) {
+	for durable, since := int64(0), time.Now(); wait.Sleep(l.ctx, heartbeatInterval) == nil; {
+		if now, behind := l.store.Durable(); now > durable || !behind {
+			durable, since = now, time.Now()
+		} else if time.Since(since) > diskTimeout && len(l.followers.conns()) > 0 {
+			l.node.Logger.Error("resigning, since the disk does not respond")
+			l.node.handler.Store(nil)
+			depose()
+		}
+	}
+}
 
 // Term is 0 with fixed roles.
-func (l *Leader) Term() int64 { return l.term }
+func (l *Leader) Term() int64 {
+	if l.term == nil {
+		return 0
+	}
+	return l.term.number
+}
 
 // TakeOffsets has adopt store the consumers' offsets that slaves took: at once those
 // that came before, and later all others. Adopt returns once they are committed.
 func (l *Leader) TakeOffsets(ctx context.Context, adopt func(context.Context, []offsets.Position) error) error {
-	l.mu.Lock()
-	l.adopt = adopt
-	l.mu.Unlock()
-	// A slave that was promoted has its own.
-	own := offsets.OpenSide(l.store, l.Logger)
+	l.adoptOffsets.Store(&adopt)
+	// A master has offsets of its own if it was promoted, or has served as a slave does.
+	own := offsets.OpenSide(l.store, l.node.Logger)
 	for list := own.List(); len(list) > 0; list = own.List() {
 		if err := adopt(ctx, list); err != nil {
 			return err
 		}
 		own.Forget(list)
 	}
-	return errors.Join(own.Save(), adopt(ctx, l.offsets))
+	return errors.Join(own.Save(), adopt(ctx, l.slaveOffsets))
 }
 
-// Refusal is the answer to a send that could not get its copies, or nil.
-func (l *Leader) Refusal() error {
-	if err := l.refusal.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+// Refusal is the error for a new send that could not get its replicas, or nil.
+func (l *Leader) Refusal() error { return *l.followers.sendErr.Load() }
 
-// Shortfall is the answer to a send that is committed without its copies, or that ran out
-// of time. Nil leaves a timeout to the disk. Clients count 11 and 12 as sent, so only
-// a master that has been told to go on alone uses them.
+// Shortfall is the error for a send that is committed but under-replicated, or that timed out. It is nil if
+// the timeout is the disk's. Clients count NoSlave and SlaveSlow as sent, so only a master that may go on alone uses them.
 func (l *Leader) Shortfall(timedOut bool) error {
 	switch {
-	case timedOut && l.record == nil:
+	case timedOut && l.term == nil:
 		return nil
-	case !l.goesOnAlone:
+	case !l.mayGoAlone:
 		return errs.NotEnoughReplicas.Errorf("the replicas have not confirmed the message; it may be stored, but it is not acknowledged")
-	case l.droppedSlow.Load():
+	case l.followers.droppedSlow.Load():
 		return errs.SlaveSlow.Errorf("the slave is not keeping up; the message is stored on the master alone")
 	}
 	return errs.NoSlave.Errorf("no slave is in sync; the message is stored on the master alone")
 }
 
-// watch keeps the in-sync set, and ends the turn when the store or the ledger has to be set right.
-func (l *Leader) watch() {
-	for failing := false; pause(l.ctx, retryPause/2); {
-		select {
-		case <-l.store.Stale():
-			l.stop(errStale)
-		default:
+// Namesrvs returns the built-in name servers of the followers that are connected.
+func (l *Leader) Namesrvs() (addresses []string) {
+	l.followers.each(func(_ Node, f *followerState) {
+		if f.conn != nil && f.namesrv != "" {
+			addresses = append(addresses, f.namesrv)
 		}
-		if l.ledgerLost != nil && l.ledgerLost() {
-			l.stop(errLedgerLost)
-		}
-		err := l.review()
-		if err != nil && !failing && l.ctx.Err() == nil && !errors.Is(err, errDeposed) {
-			l.Logger.Error("cannot change the in-sync set", "error", err)
-		}
-		failing = err != nil
-	}
-}
-
-// watchDisk gives up for a leader whose disk hangs, which its heartbeats would hide.
-func (l *Leader) watchDisk(giveUp func()) {
-	for durable, since := int64(0), time.Now(); pause(l.ctx, heartbeat); {
-		if now, behind := l.store.Durable(); now > durable || !behind {
-			durable, since = now, time.Now()
-		} else if time.Since(since) > diskPatience && len(l.conns()) > 0 {
-			l.Logger.Error("resigning, since the disk does not answer")
-			l.greeter.Store(nil)
-			giveUp()
-		}
-	}
-}
-
-func (l *Leader) committedPosition() Position { return positionIn(l.epochs, l.store.Committed()) }
-
-func (l *Leader) recordPosition(ctx context.Context) {
-	if l.recordCommitted != nil {
-		l.recordCommitted(ctx, l.committedPosition())
-	}
-}
-
-// recordProgress keeps the ledger's committed position recent, within a budget of writes.
-func (l *Leader) recordProgress() {
-	budget := rate.NewLimiter(rate.Every(positionRefill), positionBurst)
-	for recorded := int64(0); pause(l.ctx, positionInterval); {
-		if committed := l.store.Committed(); committed > recorded && l.mayRecord() && budget.Allow() {
-			l.recordPosition(l.ctx)
-			recorded = committed
-		}
-	}
+	})
+	return addresses
 }

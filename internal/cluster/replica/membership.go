@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -14,29 +14,35 @@ import (
 )
 
 const (
-	rosterName = "replicas"
+	membersFileName = "replicas"
 	// maxMembers bounds the nodes that are remembered. The one that connected longest ago goes first.
 	maxMembers = 32
 )
 
-// A membership is a node that has been in the set, and is waited for until an operator retires it.
-type membership struct {
+// A memberRecord is a node that has been in the set. It counts as a replica until an operator retires it.
+type memberRecord struct {
 	Node
-	// Version is the newest of the protocol that it spoke, or 0 if that is unknown.
+	// Version is the newest version of the protocol that it spoke, or 0 if that is unknown.
 	Version int
-	// WasMaster is set if the node last ran as a master. Another master has then replaced it, and does not wait for it.
+	// WasMaster is set if the node last ran as a master. A master that has replaced it does not wait for it.
 	WasMaster bool `json:",omitempty"`
 }
 
-// A rosterFile is what a node remembers of its set, beside its log.
-type rosterFile struct {
-	// Set and Address keep a directory that was copied or moved from speaking for the old node.
-	Set, Address string
-	Members      []membership
-	Retired      []string
-	// State and Revision are the newest that were read from the ledger.
+// A memberList is what a leader tells its followers of the set.
+type memberList struct {
+	Members []memberRecord
+	Retired []string
+	// State and Revision are the newest that were read from the metadata store. A follower may be unable to read it.
 	State    State
 	Revision int64
+}
+
+// A membersFile is what a node remembers of its set, beside its log.
+// Readers share its slices, so a change replaces them.
+type membersFile struct {
+	// Set and Address keep a directory that was copied or moved from speaking for the old node.
+	Set, Address string
+	memberList
 	// Term is that of the last leader with whose log this one was aligned.
 	Term int64
 	// Master is the address of the master that the node last followed as a slave.
@@ -45,105 +51,67 @@ type rosterFile struct {
 	SyncEpochs []uint64 `json:",omitempty"`
 }
 
-type roster struct {
+// appendBounded returns a new slice, without the oldest entries beyond maxMembers.
+func appendBounded[T memberRecord | string | uint64](list []T, more ...T) []T {
+	list = append(slices.Clip(list), more...)
+	return list[max(len(list)-maxMembers, 0):]
+}
+
+func (l *memberList) has(address string) bool {
+	return slices.ContainsFunc(l.Members, func(m memberRecord) bool { return m.Address == address })
+}
+
+func (l *memberList) isNew(address string) bool {
+	return !l.has(address) && !slices.Contains(l.Retired, address)
+}
+
+func (l *memberList) remove(address string) {
+	l.Members = slices.DeleteFunc(slices.Clone(l.Members), func(m memberRecord) bool { return m.Address == address })
+}
+
+func (l *memberList) retire(address string) {
+	l.remove(address)
+	l.Retired = appendBounded(l.Retired, address)
+}
+
+func (l *memberList) include(members []memberRecord) {
+	for _, member := range members {
+		if l.isNew(member.Address) {
+			l.Members = appendBounded(l.Members, member)
+		}
+	}
+}
+
+// A membership keeps the membersFile, in memory and in the store's directory.
+type membership struct {
+	set, address string
+	slot         *storeSlot
+
 	mu     sync.Mutex
-	file   rosterFile
+	file   membersFile
 	loaded bool
-	saved  string
-	// saveMu orders the writes of the file.
+
+	// saveMu orders the writes of the file, and guards saved, which is the last one's content.
 	saveMu wait.SlowLock
+	saved  string
 }
 
-func (r *roster) read() rosterFile {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.file
+func (m *membership) read() membersFile {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.file
 }
 
-// change must replace the file's lists, which readers share.
-func (r *roster) change(do func(*rosterFile)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	do(&r.file)
+func (m *membership) change(do func(*membersFile)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do(&m.file)
 }
 
-func lastOf[T membership | string | uint64](list []T) []T { return list[max(len(list)-maxMembers, 0):] }
-
-// admit remembers a node that has connected.
-func (r *roster) admit(member membership) {
-	r.change(func(f *rosterFile) {
-		var others []membership
-		retired := slices.DeleteFunc(slices.Clone(f.Retired), func(address string) bool { return address == member.Address })
-		for _, old := range f.Members {
-			switch {
-			case old.Address == member.Address:
-			case old.Version == oldestVersion && old.Incarnation == member.Incarnation:
-				// A slave of version 1 that has no port of its own gives another address at each start. Others may still list this one.
-				retired = append(retired, old.Address)
-			default:
-				others = append(others, old)
-			}
-		}
-		f.Members, f.Retired = lastOf(append(others, member)), lastOf(retired)
-	})
-}
-
-// retireFormerAddress retires the member whose directory now calls from a new address. If
-// that member is running, or calls later, the directory was copied, and both are members.
-func (r *roster) retireFormerAddress(n Node, isRunning func(Node) bool) {
-	r.change(func(f *rosterFile) {
-		i := slices.IndexFunc(f.Members, func(m membership) bool { return m.Incarnation == n.Incarnation && !m.WasMaster })
-		if i >= 0 && !f.lists(n.Address) && !slices.Contains(f.Retired, n.Address) && !isRunning(f.Members[i].Node) {
-			f.retire(f.Members[i].Address)
-		}
-	})
-}
-
-func (f *rosterFile) retire(address string) {
-	f.Members = slices.DeleteFunc(slices.Clone(f.Members), func(old membership) bool { return old.Address == address })
-	f.Retired = lastOf(append(slices.Clip(f.Retired), address))
-}
-
-// include adds the members that are new, unless they were retired.
-func (r *roster) include(members ...membership) {
-	r.change(func(f *rosterFile) {
-		for _, member := range members {
-			if !f.lists(member.Address) && !slices.Contains(f.Retired, member.Address) {
-				f.Members = lastOf(append(slices.Clip(f.Members), member))
-			}
-		}
-	})
-}
-
-func (f *rosterFile) lists(address string) bool {
-	return slices.ContainsFunc(f.Members, func(m membership) bool { return m.Address == address })
-}
-
-// A memberList is what a leader tells its followers of the roster.
-type memberList struct {
-	Members []membership
-	Retired []string
-	// State and Revision spare a follower the wait for its next reading of the ledger, which may never come.
-	State    State
-	Revision int64
-}
-
-func (r *roster) list() memberList {
-	f := r.read()
-	return memberList{f.Members, f.Retired, f.State, f.Revision}
-}
-
-// adopt keeps what the leader does not know, since that one may have started on an empty directory.
-func (r *roster) adopt(list memberList) {
-	own := r.read().Members
-	r.change(func(f *rosterFile) { f.Members, f.Retired = lastOf(list.Members), lastOf(list.Retired) })
-	r.include(own...)
-}
-
-// others are the addresses of the other members.
-func (m *Member) others() (addresses []string) {
-	for _, member := range m.roster.read().Members {
-		if member.Address != m.Address {
+// others returns the addresses of the other members, sorted.
+func (m *membership) others() (addresses []string) {
+	for _, member := range m.read().Members {
+		if member.Address != m.address {
 			addresses = append(addresses, member.Address)
 		}
 	}
@@ -151,102 +119,122 @@ func (m *Member) others() (addresses []string) {
 	return addresses
 }
 
-// forget retires a member.
-func (m *Member) forget(address string) (err error) {
-	if l := m.leader.Load(); address == m.Address || l != nil && l.isConnected(address) {
-		return fmt.Errorf("%q is running: stop it first", address)
-	}
-	m.roster.change(func(f *rosterFile) {
-		if !f.lists(address) {
-			err = fmt.Errorf("%q is no member of this set", address)
-			return
-		}
-		f.retire(address)
-	})
-	if err != nil {
-		return err
-	}
-	m.Logger.Warn("a node is retired, and no longer waited for", "node", address)
-	m.retryMending()
-	// The next leader must know it too, however soon it takes over.
-	if l := m.leader.Load(); l != nil {
-		for _, c := range l.conns() {
-			if c.version >= mendingVersion {
-				_ = sendJSON(c, kindMembers, m.roster.list()) // a new link begins with the list
+// admit remembers a node that has connected, even if it was retired.
+func (m *membership) admit(member memberRecord) {
+	m.change(func(f *membersFile) {
+		f.remove(member.Address)
+		f.Retired = slices.DeleteFunc(slices.Clone(f.Retired), func(address string) bool { return address == member.Address })
+		for _, old := range f.Members {
+			// A slave of version 1 that has no port of its own gives another address at each start.
+			if old.Version == oldestVersion && old.Incarnation == member.Incarnation {
+				f.retire(old.Address)
 			}
 		}
-	}
-	return m.saveRoster()
+		f.Members = appendBounded(f.Members, member)
+	})
 }
 
-// loadRoster reads the file at the first Open. Without one, the set is learnt again.
-func (m *Member) loadRoster(s *store.Store) error {
-	r := &m.roster
-	if r.loaded {
+// retireFormerAddress retires the member whose directory now calls from a new address. If
+// that member is running, or calls later, the directory was copied, and both are members.
+func (m *membership) retireFormerAddress(n Node, running []Node) {
+	m.change(func(f *membersFile) {
+		for _, old := range f.Members {
+			if old.Incarnation == n.Incarnation && f.isNew(n.Address) && !old.WasMaster && !slices.Contains(running, old.Node) {
+				f.retire(old.Address)
+			}
+		}
+	})
+}
+
+// retire reports whether the address was a member's.
+func (m *membership) retire(address string) (wasMember bool) {
+	m.change(func(f *membersFile) {
+		wasMember = f.has(address)
+		if wasMember {
+			f.retire(address)
+		}
+	})
+	return wasMember
+}
+
+// include adds the members that another node knows of, unless they were retired.
+func (m *membership) include(members ...memberRecord) {
+	m.change(func(f *membersFile) { f.include(members) })
+}
+
+// adopt takes the leader's list. It keeps the members that the leader lacks, since that one may have started on an empty directory.
+func (m *membership) adopt(list memberList) {
+	m.change(func(f *membersFile) {
+		own := f.Members
+		f.Members, f.Retired = appendBounded(list.Members), appendBounded(list.Retired)
+		f.include(own)
+	})
+}
+
+// load reads the file when the store is first opened. Without a file, the node learns the set from the others.
+func (m *membership) load(s *store.Store, isMaster bool) error {
+	if m.loaded {
 		return nil
 	}
-	data, err := s.ReadNote(rosterName)
+	data, err := s.ReadNote(membersFileName)
 	if _, failedRead := errors.AsType[*fs.PathError](err); failedRead && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	var file rosterFile
-	if err != nil || json.Unmarshal(data, &file) != nil || file.Set != m.Set || file.Address != m.Address {
-		was := file
-		file = rosterFile{Set: m.Set, Address: m.Address}
-		if m.isMaster && was.Set == m.Set && was.Master != "" {
-			file.Retired = []string{was.Address} // the other slaves still list a promoted one under its old name
-			file.Master = was.Master
+	var file membersFile
+	if err != nil || json.Unmarshal(data, &file) != nil || file.Set != m.set || file.Address != m.address {
+		old := file
+		file = membersFile{Set: m.set, Address: m.address}
+		if wasPromoted := isMaster && old.Set == m.set && old.Master != ""; wasPromoted {
+			file.Master = old.Master
+			file.Retired = []string{old.Address} // the other slaves still list it under that address
 		}
 	}
 	file.State.Revision = file.Revision
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.file, r.loaded = file, true
+	m.change(func(f *membersFile) { *f, m.loaded = file, true })
 	return nil
 }
 
-// saveRoster writes the file if it has changed.
-func (m *Member) saveRoster() error {
-	return m.store.use(func(_ context.Context, s *store.Store) error { return m.roster.save(s) })
+// save writes the file if it has changed.
+func (m *membership) save() error {
+	return m.slot.use(func(_ context.Context, s *store.Store) error {
+		m.saveMu.Lock()
+		defer m.saveMu.Unlock()
+		data, err := json.Marshal(m.read())
+		if err != nil || string(data) == m.saved {
+			return err
+		}
+		if err := s.WriteNote(membersFileName, data); err != nil {
+			return err
+		}
+		m.saved = string(data)
+		return nil
+	})
 }
 
-func (r *roster) save(s *store.Store) error {
-	r.saveMu.Lock()
-	defer r.saveMu.Unlock()
-	data, err := json.Marshal(r.read())
-	if err != nil || string(data) == r.saved {
-		return err
-	}
-	if err = s.WriteNote(rosterName, data); err == nil {
-		r.saved = string(data)
-	}
-	return err
-}
-
-func (m *Member) keepRoster(ctx context.Context) {
-	for failing := false; pause(ctx, retryPause); {
-		err := m.saveRoster()
+func (m *membership) saveRegularly(ctx context.Context, logger *slog.Logger) {
+	for failing := false; wait.Sleep(ctx, retryInterval) == nil; {
+		err := m.save()
 		if errors.Is(err, errNotOpen) {
 			continue
 		}
 		if err != nil && !failing {
-			m.Logger.Error("cannot save the list of replicas; it is kept in memory", "error", err)
+			logger.Error("cannot save the list of replicas; it is kept in memory", "error", err)
 		}
 		failing = err != nil
 	}
 }
 
-// noteTerm is durable before the node writes or acknowledges anything in that term. If it cannot
-// be saved the file is removed, since an old term in it would make this log look older than it is.
-func (m *Member) noteTerm(term int64) error {
-	m.roster.change(func(f *rosterFile) { f.Term = term })
-	if m.saveRoster() == nil {
+// saveTerm must succeed before the node writes or acknowledges anything in that term. If the file cannot
+// be written it is removed, since an old term in it would make this log look older than it is.
+func (m *membership) saveTerm(term int64) error {
+	m.change(func(f *membersFile) { f.Term = term })
+	if m.save() == nil {
 		return nil
 	}
-	return m.store.use(func(_ context.Context, s *store.Store) error {
-		m.roster.saveMu.Lock()
-		defer m.roster.saveMu.Unlock()
-		m.roster.saved = ""
-		return s.RemoveNote(rosterName)
+	return m.slot.use(func(_ context.Context, s *store.Store) error {
+		m.saveMu.Lock()
+		defer m.saveMu.Unlock()
+		m.saved = ""
+		return s.RemoveNote(membersFileName)
 	})
 }

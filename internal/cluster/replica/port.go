@@ -3,110 +3,123 @@ package replica
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/uringmq/uringmq/internal/frontend/slots"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-const (
-	// maxLinks bounds the connections to one node's replica port. A slave has two.
-	maxLinks = 64
-	// minCallerAge is the time that a caller has for its hello before it can lose its place.
-	minCallerAge = 50 * time.Millisecond
-)
+// maxConnections bounds the connections to one node's replica port. A slave has two.
+const maxConnections = 64
 
-// A caller is a connection that has not said hello yet.
-type caller struct {
-	socket   net.Conn
-	accepted time.Time
-}
+// A port serves a node's Listener. It responds to queries in any role, and passes followers to the leader.
+type port struct{ node *localNode }
 
-// A port counts the connections to the replica port.
-type port struct {
-	slots chan struct{}
-
-	mu sync.Mutex
-	// callers has the oldest first.
-	callers []caller
-}
-
-// enter takes a slot for socket. If there is none it closes the oldest caller, so that
-// silent ones cannot keep a follower out. It fails if every slot has a link.
-func (p *port) enter(socket net.Conn) bool {
+// serve returns once the Listener is closed, and every connection has ended.
+func (p port) serve(ctx context.Context) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	table := slots.Table{Limit: maxConnections}
 	for {
-		select {
-		case p.slots <- struct{}{}:
-			p.mu.Lock()
-			p.callers = append(p.callers, caller{socket, time.Now()})
-			p.mu.Unlock()
-			return true
-		default:
-		}
-		if !p.closeOldestCaller() {
-			return false
-		}
-		time.Sleep(time.Millisecond) // its goroutine frees the slot
-	}
-}
-
-// closeOldestCaller spares one that is young, and reports whether there is any.
-func (p *port) closeOldestCaller() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.callers) > 0 && time.Since(p.callers[0].accepted) >= minCallerAge {
-		_ = p.callers[0].socket.Close() // nothing on it is owed
-	}
-	return len(p.callers) > 0 || len(p.slots) < cap(p.slots)
-}
-
-func (p *port) dropCaller(socket net.Conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.callers = slices.DeleteFunc(p.callers, func(c caller) bool { return c.socket == socket })
-}
-
-func (m *Member) accept(ctx context.Context) {
-	var links sync.WaitGroup
-	defer links.Wait()
-	p := port{slots: make(chan struct{}, maxLinks)}
-	for {
-		socket, err := m.Listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
+		socket, err := p.node.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
 			return
-		case err != nil:
-			time.Sleep(retryPause)
-		case !p.enter(socket):
-			m.Logger.Warn("refusing a connection to the replica port, which is full", "client", socket.RemoteAddr(), "limit", maxLinks)
-			_ = socket.Close() // nothing on it is owed
-		default:
-			links.Go(func() {
-				c, h, err := m.Door.admit(socket)
-				if err == nil {
-					p.dropCaller(socket)
-					m.greet(ctx, c, h)
-				}
-				_ = socket.Close() // nothing on it is owed
-				<-p.slots
-				p.dropCaller(socket)
-			})
+		} else if err != nil {
+			time.Sleep(retryInterval)
+			continue
 		}
+		slot := table.Take(socket)
+		if slot == nil {
+			p.node.Logger.Warn("refusing a connection to the replica port, which is full", "client", socket.RemoteAddr(), "limit", maxConnections)
+			_ = socket.Close() // nothing was written
+			continue
+		}
+		connections.Go(func() {
+			defer slot.Release()
+			if c, h, err := p.node.Authenticator.accept(socket); err == nil {
+				slot.Set(slots.Pinned) // only a connection without a hello makes way for a new one
+				p.dispatch(ctx, c, h)
+			}
+			_ = socket.Close() // the other node notices what it has missed
+		})
 	}
 }
 
-func (m *Member) greet(ctx context.Context, c *conn, h hello) {
-	c.ownAddress = m.Address
+func (p port) dispatch(ctx context.Context, c *conn, h hello) {
 	var err error
+	c.ownAddress = p.node.Address
 	c.version, err = negotiate(h.Version, h.Newest)
-	switch greeter := m.greeter.Load(); {
+	switch handler := p.node.handler.Load(); {
 	case err != nil:
-		c.refuse(err)
-	case h.Question != nil:
-		m.answer(ctx, c, *h.Question)
-	case greeter == nil:
-		_ = c.welcome(welcome{Verdict: notLeading}) // it will ask again
+		c.reject(err)
+	case h.Query != nil:
+		p.handleQuery(ctx, c, *h.Query)
+	case handler == nil:
+		c.respond(notLeading)
 	default:
-		(*greeter)(c, h)
+		(*handler)(c, h)
 	}
+}
+
+func (p port) handleQuery(ctx context.Context, c *conn, q query) {
+	defer c.closeWith(ctx)()
+	n := p.node
+	if q.RepairLink != "" {
+		n.repair.slaves.serve(ctx, c, q.RepairLink, n.repair.retry)
+		return
+	}
+	err := n.slot.use(func(ctx context.Context, s *store.Store) error {
+		defer context.AfterFunc(ctx, c.close)()
+		switch {
+		case q.Forget != "":
+			if err := p.retire(q.Forget); err != nil {
+				return err
+			}
+			return c.welcome(welcome{Result: answering})
+		case q.Info:
+			return c.welcome(welcome{Result: answering, Info: n.info(s)})
+		case q.Want != nil:
+			return n.repair.sendRange(ctx, c, s, *q.Want)
+		case q.From == nil:
+			return errors.New("it does not know the query")
+		}
+		if err := c.welcome(welcome{Result: answering, Info: n.info(s)}); err != nil {
+			return err
+		}
+		return sendTail(ctx, s, c, *q.From)
+	})
+	if err != nil {
+		c.reject(err)
+	}
+}
+
+// retire removes a member that is not running from the set.
+func (p port) retire(address string) error {
+	n := p.node
+	var followers map[Node]*conn
+	if l := n.leader.Load(); l != nil {
+		followers = l.followers.conns()
+	}
+	isRunning := address == n.Address
+	for follower := range followers {
+		isRunning = isRunning || follower.Address == address
+	}
+	if isRunning {
+		return fmt.Errorf("%q is running: stop it first", address)
+	}
+	if !n.members.retire(address) {
+		return fmt.Errorf("%q is no member of this set", address)
+	}
+	n.Logger.Warn("a node is retired, and no longer waited for", "node", address)
+	n.repair.retry()
+	// The next leader must know it too, however soon it takes over.
+	for _, c := range followers {
+		if c.version >= repairVersion {
+			_ = sendJSON(c, kindMembers, n.members.read().memberList) // a new link begins with the list
+		}
+	}
+	return n.members.save()
 }

@@ -8,37 +8,41 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-var errNotOpen = errors.New("its store is not open")
+var (
+	errNotOpen = errors.New("its store is not open")
+	// errStale has the store opened again.
+	errStale = errors.New("the store's derived structures lack what has been repaired")
+)
 
-// A storeSlot lends the open store to goroutines that outlast it.
+// A storeSlot shares the open store with goroutines that outlast it.
 type storeSlot struct {
-	mu    sync.Mutex
-	store *store.Store
-	open  context.Context
-	close context.CancelFunc
-	users sync.WaitGroup
+	mu     sync.Mutex
+	store  *store.Store
+	ctx    context.Context
+	cancel context.CancelFunc
+	users  sync.WaitGroup
 }
 
-func (o *storeSlot) fill(s *store.Store) {
+func (o *storeSlot) set(s *store.Store) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.store = s
-	o.open, o.close = context.WithCancel(context.Background())
+	o.ctx, o.cancel = context.WithCancel(context.Background())
 }
 
-// empty returns once nobody uses the store.
-func (o *storeSlot) empty() {
+// clear returns once nobody uses the store.
+func (o *storeSlot) clear() {
 	o.mu.Lock()
 	o.store = nil
-	o.close()
+	o.cancel()
 	o.mu.Unlock()
 	o.users.Wait()
 }
 
-// use runs a function on the store, with a context that ends when that is to be closed.
+// use runs do on the store, with a context that ends when the store is about to be closed.
 func (o *storeSlot) use(do func(context.Context, *store.Store) error) error {
 	o.mu.Lock()
-	s, open := o.store, o.open
+	s, ctx := o.store, o.ctx
 	if s == nil {
 		o.mu.Unlock()
 		return errNotOpen
@@ -46,45 +50,43 @@ func (o *storeSlot) use(do func(context.Context, *store.Store) error) error {
 	o.users.Add(1)
 	o.mu.Unlock()
 	defer o.users.Done()
-	return do(open, s)
+	return do(ctx, s)
 }
 
-// errStale has the store opened again.
-var errStale = errors.New("the store's views lack what has been mended")
-
-func (m *Member) open(part store.Replication) (*store.Store, error) {
-	part.Peers = m.peers
-	s, err := m.Open(part)
+func (n *localNode) openStore(role store.Replication) (*store.Store, error) {
+	role.Peers = n.repair.peers
+	s, err := n.Open(role)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.loadRoster(s); err != nil {
+	if err := n.members.load(s, n.isMaster); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	m.store.fill(s)
+	n.slot.set(s)
 	return s, nil
 }
 
-func (m *Member) close(s *store.Store) error {
-	_ = m.saveRoster() // keepRoster reports why it cannot
-	m.store.empty()
+func (n *localNode) closeStore(s *store.Store) error {
+	_ = n.members.save() // saveRegularly logs why it fails
+	n.slot.clear()
 	return s.Close()
 }
 
-// reopening runs use on the store of a follower, and again after each reshaping or mending that use returns as its error.
-func (m *Member) reopening(ctx context.Context, use func(*store.Store) error) error {
+// withFollowerStore runs use on the store, opened as a follower's. If use
+// returns a *store.Reshape or errStale, it opens the store anew and runs use again.
+func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store) error) error {
 	var reshape *store.Reshape
 	for ctx.Err() == nil {
-		s, err := m.open(store.Replication{Follows: true, Reshape: reshape})
+		s, err := n.openStore(store.Replication{Follows: true, Reshape: reshape})
 		if err != nil {
 			return err
 		}
 		err = use(s)
-		if closeErr := m.close(s); closeErr != nil {
+		if closeErr := n.closeStore(s); closeErr != nil {
 			return closeErr
 		}
-		var again bool
-		if reshape, again = errors.AsType[*store.Reshape](err); !again && !errors.Is(err, errStale) {
+		reshape, _ = errors.AsType[*store.Reshape](err)
+		if reshape == nil && !errors.Is(err, errStale) {
 			return err
 		}
 	}

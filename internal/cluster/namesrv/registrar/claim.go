@@ -2,12 +2,9 @@ package registrar
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net/netip"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -19,208 +16,168 @@ import (
 //   - Replicas share a name, and an id passes to the higher term among them.
 //   - Otherwise the name stays with the node that has had it longer, and the other stops.
 //     Each measures that on its own monotonic clock, so both come to the same result.
-//   - A node that does not answer keeps its id until the name server drops it.
+//   - A node that does not respond keeps its id until the name server drops it.
 
 // maxBlocked is longer than any name server lists a node that has died.
 const maxBlocked = 130 * time.Second
 
-// errBlocked means that another node has this one's place for now.
+// errBlocked means that another node has this one's id for now.
 var errBlocked = errors.New("the broker's name is in use")
 
-// A directory is a name server's list of the nodes that share a name.
-type directory interface {
-	nodes(ctx context.Context, broker string) (wire.BrokerData, error)
-	evict(ctx context.Context, nodes wire.BrokerData, id int64) error
+// A claim is a node's right to its broker name.
+type claim struct {
+	broker string
+	// lost is closed when err is set.
+	lost chan struct{}
+
+	mu sync.Mutex
+	// since is when the node first claimed its name, and confirmed when a name server last accepted it.
+	since, confirmed time.Time
+	// err is why the node has given up its name.
+	err error
 }
 
 // A verdict is what to do about another node.
 type verdict int
 
 const (
-	ignore verdict = iota
-	evict
-	block
-	quit
+	ignore verdict = iota // register beside it, or in its stead
+	evict                 // remove it from the name server
+	block                 // try again later
+	quit                  // give up the name
 )
 
-// makeWay returns nil if the node may register. It is called without the lock.
-func (l *link) makeWay(ctx context.Context, names directory, role Role) error {
-	listed, err := names.nodes(ctx, l.config.Broker)
-	if err != nil || l.isOwn(listed.Addresses[role.ID]) {
-		return err
-	}
-	var unwanted []int64
-	for _, id := range slices.Sorted(maps.Keys(listed.Addresses)) {
-		address := listed.Addresses[id]
-		if l.isOwn(address) || id != role.ID && role.Store == "" {
-			continue
-		}
-		l.mu.Lock()
-		l.contested = true
-		l.mu.Unlock()
-		switch l.confront(ctx, role, id, address) {
-		case ignore:
-		case evict:
-			unwanted = append(unwanted, id)
-		case block, quit:
-			return fmt.Errorf("%w: id %d belongs to %q", errBlocked, id, address)
-		}
-	}
-	for _, id := range unwanted {
-		l.config.Logger.Warn("removing a node that is listed under this broker's name", "namesrv", l.name, "id", id, "address", listed.Addresses[id])
-		if err := names.evict(ctx, listed, id); err != nil {
-			return err
-		}
-	}
-	return nil
+// An encounter is what this node has found out about another that is listed under its name.
+type encounter struct {
+	role                        Role
+	peer                        Peer
+	sameID, responded, winsTies bool
+	took                        time.Duration
 }
 
-// isOwn allows for a name server that has replaced the host of a node that listens everywhere.
-func (r *Registrar) isOwn(address string) bool {
-	own, _ := netip.ParseAddrPort(r.config.Address) // a host's name is only compared
-	listed, _ := netip.ParseAddrPort(address)
-	return address == r.config.Address || own.Addr().IsUnspecified() && own.Port() == listed.Port()
-}
-
-// confront asks the node that has an id, and gives up the name if that one has the better claim.
-func (l *link) confront(ctx context.Context, role Role, id int64, address string) verdict {
-	asked := time.Now()
-	peer, err := l.config.Ask(ctx, address)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	v := l.judge(meeting{
-		role: role, peer: peer, took: time.Since(asked),
-		sameID: id == role.ID, answered: err == nil && peer.Process != l.process, winsTies: l.config.Address < address,
-	})
-	if v == quit {
-		l.giveUp(fmt.Errorf("%w by the live broker at %q, says the name server %s", errBlocked, address, l.name))
-	}
-	return v
-}
-
-// A meeting is the outcome of asking another node.
-type meeting struct {
-	role                       Role
-	peer                       Peer
-	sameID, answered, winsTies bool
-	took                       time.Duration
-}
-
-func (r *Registrar) judge(m meeting) verdict {
+func (c *claim) judge(m encounter) verdict {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	role, peer := m.role, m.peer
 	replica := peer.Store != "" && peer.Store == role.Store
 	switch {
-	case !m.answered:
-		return r.judgeUnknown(m)
+	case !m.responded:
+		return c.judgeUnknown(m)
 	case peer.Name == "":
-		if m.sameID && role.Term <= 1 && r.confirmed.IsZero() {
+		if m.sameID && role.Term <= 1 && c.confirmed.IsZero() {
 			return quit
 		}
-		return r.judgeUnknown(m)
-	case peer.Name != r.config.Broker: // the address has passed to another broker
+		return c.judgeUnknown(m)
+	case peer.Name != c.broker: // the address has passed to another broker
 		return evict
 	case peer.Apache:
 		if !m.sameID && role.ID == wire.MasterID && role.MayBeImported {
 			return ignore
 		}
 	case peer.Store == "" && (!m.sameID || role.Term > 0):
-		return r.judgeUnknown(m)
+		return c.judgeUnknown(m)
 	case replica && (!m.sameID || peer.Term > 0 && peer.Term < role.Term):
 		return ignore
 	case replica && role.Term > 0 && peer.Term > 0: // this node is about to learn that it is deposed
 		return block
-	case replica && r.away() > max(silence, peer.Held): // the other was promoted, or moved, while this one hung
+	case replica && c.away() > max(nodeTimeout, peer.Held): // the other was promoted, or moved, while this one hung
 		return quit
 	}
-	return r.judgeByAge(m)
+	return c.judgeByAge(m)
 }
 
-// judgeUnknown is for a node that may be dead, a replica or a stranger.
-func (r *Registrar) judgeUnknown(m meeting) verdict {
+// judgeUnknown is for a node that may be dead, a replica, or another broker.
+func (c *claim) judgeUnknown(m encounter) verdict {
 	switch {
 	case !m.sameID:
 		return ignore
 	case m.role.Term > 1: // most likely the leader before this one; the name server goes by the term
 		return ignore
-	case m.role.Term == 0 && r.held() > silence && r.away() < silence: // it came while the name server restarted
+	case m.role.Term == 0 && c.held() > nodeTimeout && c.away() < nodeTimeout: // it came while the name server restarted
 		return evict
 	}
 	return block
 }
 
-func (r *Registrar) judgeByAge(m meeting) verdict {
+func (c *claim) judgeByAge(m encounter) verdict {
 	// The other read its clock at some time during the call.
-	switch held := r.held(); {
-	case r.since.IsZero() || m.peer.Held > held:
+	switch held := c.held(); {
+	case c.since.IsZero() || m.peer.Held > held:
 		return quit
 	case m.peer.Held < held-m.took:
 		return evict
 	}
 	// The other may not be asking, so this one alone must make the next result clear.
 	if m.winsTies {
-		r.since = r.since.Add(-askTimeout)
+		c.since = c.since.Add(-askTimeout)
 	} else {
-		r.since = time.Now()
+		c.since = time.Now()
 	}
 	return block
 }
 
 // held is how long the node has had its name.
-func (r *Registrar) held() time.Duration {
-	if r.since.IsZero() {
+func (c *claim) held() time.Duration {
+	if c.since.IsZero() {
 		return 0
 	}
-	return time.Since(r.since)
+	return time.Since(c.since)
 }
 
 // away is how long no name server has taken a registration, or 0 if none ever has.
-func (r *Registrar) away() time.Duration {
-	if r.confirmed.IsZero() {
+func (c *claim) away() time.Duration {
+	if c.confirmed.IsZero() {
 		return 0
 	}
-	return time.Since(r.confirmed)
+	return time.Since(c.confirmed)
 }
 
-// StandBy counts the name as this node's from now on, because its replica set has it.
-// A stranger that slips in between two leaders then has to give way.
-func (r *Registrar) StandBy() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.since = cmp.Or(r.since, time.Now())
+// age is held, with the lock.
+func (c *claim) age() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held()
 }
 
-func (r *Registrar) giveUp(cause error) {
-	if r.err == nil {
-		r.err = fmt.Errorf("cannot be %s: %w: give this broker another --broker-name, or stop the other one", r.config.Broker, cause)
-		close(r.lost)
+// begin starts the claim, unless it has begun already.
+func (c *claim) begin() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.since = cmp.Or(c.since, time.Now())
+}
+
+// restartIfUnconfirmed makes a node that has lost the race to register the younger of the two.
+func (c *claim) restartIfUnconfirmed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.confirmed.IsZero() {
+		c.since = time.Now()
 	}
 }
 
-// Lost is closed once the node has given up its name. It should then stop.
-func (r *Registrar) Lost() <-chan struct{} { return r.lost }
-
-// Err says why Lost is closed, if it is.
-func (r *Registrar) Err() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.err
+func (c *claim) confirm(at time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.confirmed = at
 }
 
-// AwaitName is Settle that also waits while another node is listed in this one's place.
-// It returns false if the node has given up its name, or the registrar is closed.
-func (r *Registrar) AwaitName() bool {
-	r.Settle()
-	for {
-		r.mu.Lock()
-		over, progress := r.closed || r.err != nil, r.progress
-		contested := slices.ContainsFunc(r.links, func(l *link) bool { return l.contested })
-		r.mu.Unlock()
-		if over || !contested {
-			return !over
-		}
-		select {
-		case <-progress:
-		case <-r.ctx.Done():
-		}
+func (c *claim) isConfirmed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.confirmed.IsZero()
+}
+
+func (c *claim) giveUp(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.err = fmt.Errorf("cannot be %s: %w: give this broker another --broker-name, or stop the other one", c.broker, cause)
+		close(c.lost)
 	}
+}
+
+func (c *claim) failure() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
 }

@@ -12,7 +12,7 @@ func TestWhoKeepsAName(t *testing.T) {
 	replica := func(term int64, held time.Duration) *Peer {
 		return &Peer{Name: "b", Store: "s", Process: "p", Term: term, Held: held}
 	}
-	stranger := func(held time.Duration) *Peer { return &Peer{Name: "b", Store: "other", Process: "p", Held: held} }
+	otherBroker := func(held time.Duration) *Peer { return &Peer{Name: "b", Store: "other", Process: "p", Held: held} }
 	apache := &Peer{Name: "b", Apache: true, Held: time.Minute}
 	for name, c := range map[string]struct {
 		role       Role
@@ -21,8 +21,8 @@ func TestWhoKeepsAName(t *testing.T) {
 		otherID    bool
 		want       verdict
 	}{
-		"a newcomer meets a stranger":             {alone, never, never, stranger(0), false, quit},
-		"a newcomer meets a stranger's slave":     {alone, never, never, stranger(0), true, quit},
+		"a newcomer meets another broker":         {alone, never, never, otherBroker(0), false, quit},
+		"a newcomer meets another broker's slave": {alone, never, never, otherBroker(0), true, quit},
 		"a newcomer is denied an answer":          {alone, never, never, &Peer{}, false, quit},
 		"a newcomer hears nothing":                {alone, never, never, nil, false, block},
 		"a newcomer meets Apache's master":        {alone, never, never, apache, false, quit},
@@ -35,15 +35,15 @@ func TestWhoKeepsAName(t *testing.T) {
 		"a copy meets its original":               {alone, never, never, replica(0, time.Hour), false, quit},
 		"an original meets its copy":              {alone, time.Hour, time.Second, replica(0, 0), false, evict},
 		"a master wakes after a promotion":        {alone, time.Hour, time.Minute, replica(0, time.Second), false, quit},
-		"a broker returns to find a stranger":     {alone, time.Hour, time.Minute, stranger(time.Second), false, evict},
+		"a broker returns to find another broker": {alone, time.Hour, time.Minute, otherBroker(time.Second), false, evict},
 		"a broker finds a newer Apache broker":    {alone, time.Hour, time.Second, apache, false, evict},
 		"a broker finds a mute newcomer":          {alone, time.Hour, time.Second, nil, false, evict},
-		"two are too close to tell":               {alone, time.Second, 0, stranger(time.Second), false, block},
+		"two are too close to tell":               {alone, time.Second, 0, otherBroker(time.Second), false, block},
 		"a leader follows one that hangs":         {leader, time.Hour, never, nil, false, ignore},
 		"a leader follows one that is cut off":    {leader, time.Second, never, replica(2, time.Hour), false, ignore},
 		"a leader is deposed":                     {leader, time.Hour, time.Second, replica(4, time.Second), false, block},
-		"a stranger came between two leaders":     {leader, time.Hour, never, stranger(time.Second), false, evict},
-		"a new set meets a stranger":              {leader, time.Second, never, stranger(time.Hour), false, quit},
+		"another broker came between two leaders": {leader, time.Hour, never, otherBroker(time.Second), false, evict},
+		"a new set meets another broker":          {leader, time.Second, never, otherBroker(time.Hour), false, quit},
 		"a set's first leader hears nothing":      {Role{Store: "s", Term: 1}, time.Second, never, nil, false, block},
 		"a set on a copy meets the lone original": {leader, time.Second, never, replica(0, time.Hour), false, quit},
 	} {
@@ -54,9 +54,9 @@ func TestWhoKeepsAName(t *testing.T) {
 				}
 				return then
 			}
-			r := &Registrar{config: Config{Broker: "b"}, since: ago(c.held), confirmed: ago(c.away)}
-			m := meeting{role: c.role, sameID: !c.otherID, answered: c.peer != nil, took: time.Millisecond}
-			if m.answered {
+			r := &claim{broker: "b", since: ago(c.held), confirmed: ago(c.away)}
+			m := encounter{role: c.role, sameID: !c.otherID, responded: c.peer != nil, took: time.Millisecond}
+			if m.responded {
 				m.peer = *c.peer
 			}
 			if got := r.judge(m); got != c.want {
@@ -68,15 +68,15 @@ func TestWhoKeepsAName(t *testing.T) {
 
 func TestANewcomerDoesNotWaitForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := &link{Registrar: &Registrar{lost: make(chan struct{})}}
-		l.noteBlocked(errBlocked)
+		l := &link{r: &Registrar{claim: claim{lost: make(chan struct{})}}}
+		l.recordBlocked(errBlocked)
 		time.Sleep(120 * time.Second)
-		l.noteBlocked(errBlocked)
-		early := l.Err()
+		l.recordBlocked(errBlocked)
+		early := l.r.Err()
 		time.Sleep(time.Minute)
-		l.noteBlocked(errBlocked)
-		if early != nil || l.Err() == nil {
-			t.Errorf("got %v while a dead node could be listed, and then %v", early, l.Err())
+		l.recordBlocked(errBlocked)
+		if early != nil || l.r.Err() == nil {
+			t.Errorf("got %v while a dead node could be listed, and then %v", early, l.r.Err())
 		}
 	})
 }
@@ -84,12 +84,12 @@ func TestANewcomerDoesNotWaitForEver(t *testing.T) {
 func TestEitherNodeAloneBreaksATie(t *testing.T) {
 	for winsTies, want := range map[bool]verdict{true: evict, false: quit} {
 		synctest.Test(t, func(t *testing.T) {
-			r := &Registrar{config: Config{Broker: "b"}, since: time.Now()}
+			r := &claim{broker: "b", since: time.Now()}
 			var got verdict
 			for _, held := range []time.Duration{time.Second, 2 * time.Second} {
 				time.Sleep(time.Second)
 				peer := Peer{Name: "b", Store: "other", Held: held}
-				got = r.judge(meeting{role: Role{Store: "s"}, peer: peer, sameID: true, answered: true, winsTies: winsTies, took: time.Millisecond})
+				got = r.judge(encounter{role: Role{Store: "s"}, peer: peer, sameID: true, responded: true, winsTies: winsTies, took: time.Millisecond})
 			}
 			if got != want {
 				t.Errorf("winsTies %v: got %d, want %d", winsTies, got, want)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
@@ -37,24 +38,24 @@ type Peer struct {
 	Held time.Duration
 }
 
-// RuntimeInfo is this node's part in the response that another's Ask reads.
+// RuntimeInfo returns the entries of the broker's runtime information that another node's Ask reads.
 func (r *Registrar) RuntimeInfo() map[string]string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	info := map[string]string{keyName: r.config.Broker, keyProcess: r.process}
-	if r.role != nil && r.err == nil {
+	if r.role != nil && r.Err() == nil {
 		info[wire.FieldStore] = r.role.Store
 		info[keyTerm] = strconv.FormatInt(r.role.Term, 10)
-		info[keyHeld] = strconv.FormatInt(int64(r.held()), 10)
+		info[keyHeld] = strconv.FormatInt(int64(r.claim.age()), 10)
 	}
 	return info
 }
 
 // ask is the default of Config.Ask.
-func (r *Registrar) ask(ctx context.Context, address string) (Peer, error) {
+func ask(ctx context.Context, id *identity.Identity, address string) (Peer, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	conn, err := client.DialAs(ctx, r.config.Identity, address)
+	conn, err := client.DialAs(ctx, id, address)
 	if err != nil {
 		return Peer{}, err
 	}
@@ -81,7 +82,7 @@ func describe(ctx context.Context, conn *client.Conn) (Peer, error) {
 		}
 		return Peer{Name: info[keyName], Store: info[wire.FieldStore], Process: info[keyProcess], Term: number(keyTerm), Held: time.Duration(number(keyHeld))}, nil
 	}
-	// Such a node tells its age only by its wall clock, and its name only with its settings.
+	// Apache's brokers and older ones of uringmq tell their age only by the wall clock, and their name only with the settings.
 	peer := Peer{Apache: info["uringmqBackend"] == "", Held: time.Since(time.UnixMilli(number("bootTimestamp")))}
 	settings, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: wire.GetBrokerConfig}})
 	if err != nil {

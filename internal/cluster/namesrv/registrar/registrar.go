@@ -1,10 +1,15 @@
 // Package registrar keeps one node of a broker in the routes of its name
 // servers: any number of remote ones, uringmq's or Apache's, and the built-in one.
+//
+// Each name server has a link with a goroutine of its own, so a slow one holds up no other. A node
+// never replaces a live broker of the same name: the one that has had the name longer keeps it.
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -33,11 +38,13 @@ type Config struct {
 	// Identity is how the node proves itself to the others.
 	Identity *identity.Identity
 	// Ask, if set, replaces the call to another node of the same name.
-	Ask    func(ctx context.Context, address string) (Peer, error)
-	Logger *slog.Logger
+	Ask func(ctx context.Context, address string) (Peer, error)
+	// RetryInterval is the time between registrations while something is amiss. Zero means a second.
+	RetryInterval time.Duration
+	Logger        *slog.Logger
 }
 
-// A Role is a node's place among those that share its broker name.
+// A Role describes a node among those that share its broker name.
 type Role struct {
 	// ID is 0 for the master.
 	ID int64
@@ -62,11 +69,11 @@ type Registrar struct {
 	running sync.WaitGroup
 	// process tells this node from every other, under whatever address it is reached.
 	process string
-	lost    chan struct{}
+	claim   claim
 
 	mu    sync.Mutex
 	links []*link
-	// permanent counts the links at the start that Also leaves alone.
+	// permanent counts the first links, which come from the Config and which Also leaves alone.
 	permanent int
 	// role is nil while the node is withdrawn.
 	role   *Role
@@ -74,27 +81,24 @@ type Registrar struct {
 	topics map[string]wire.RegisteredTopic
 	// version counts the changes of role and topics.
 	version wire.DataVersion
-	// roles counts the changes of role, so that an answer to an earlier one is known as such.
+	// roles counts the changes of role, so that a response to an earlier one can be ignored.
 	roles  int64
 	master wire.Node
 	// progress is closed and replaced whenever a link has made an attempt.
 	progress chan struct{}
-	// since is when the node first claimed its name, and confirmed when a name server last took it.
-	since, confirmed time.Time
-	// err is why the node has given up its name.
-	err error
 }
 
 // New returns a registrar that is in no route until SetRole.
 func New(config Config) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registrar{
-		config: config, ctx: ctx, stop: stop, process: rand.Text(), lost: make(chan struct{}),
+		config: config, ctx: ctx, stop: stop, process: rand.Text(), claim: claim{broker: config.Broker, lost: make(chan struct{})},
 		topics: map[string]wire.RegisteredTopic{}, progress: make(chan struct{}),
 	}
 	if config.Ask == nil {
-		r.config.Ask = r.ask
+		r.config.Ask = func(ctx context.Context, address string) (Peer, error) { return ask(ctx, config.Identity, address) }
 	}
+	r.config.RetryInterval = cmp.Or(config.RetryInterval, time.Second)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if config.Builtin != nil {
@@ -110,13 +114,13 @@ func New(config Config) *Registrar {
 
 func (r *Registrar) addLink(name string, remote *remote) *link {
 	ctx, stop := context.WithCancel(r.ctx)
-	l := &link{Registrar: r, name: name, remote: remote, urgent: wait.NewSignal(), changed: wait.NewSignal(), end: stop}
+	l := &link{r: r, name: name, remote: remote, urgent: wait.NewSignal(), changed: wait.NewSignal(), end: stop}
 	r.links = append(r.links, l)
 	r.running.Go(func() { l.run(ctx) })
 	return l
 }
 
-// Also sets the name servers that are told beside the configured ones. One that
+// Also sets the name servers that the node registers with beside the configured ones. One that
 // is left out loses its connection, and with it this node.
 func (r *Registrar) Also(addresses []string) {
 	r.mu.Lock()
@@ -152,7 +156,7 @@ func (r *Registrar) changeRole(role *Role) {
 	r.role, r.master = role, wire.Node{}
 	r.roles++
 	for _, l := range r.links {
-		l.told, l.contested, l.blockedSince = wire.Node{}, false, time.Time{}
+		l.namedMaster, l.contested, l.blockedSince = wire.Node{}, false, time.Time{}
 	}
 	r.announce()
 }
@@ -164,9 +168,9 @@ func (r *Registrar) announce() {
 		l.unsent = nil
 	}
 	if r.local != nil {
-		r.links[0].tellBuiltin()
+		r.links[0].syncBuiltin()
 	}
-	r.hurry()
+	r.wakeLinks()
 }
 
 func (r *Registrar) nextVersion() {
@@ -178,10 +182,10 @@ func (r *Registrar) nextVersion() {
 func (r *Registrar) Refresh() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.hurry()
+	r.wakeLinks()
 }
 
-func (r *Registrar) hurry() {
+func (r *Registrar) wakeLinks() {
 	for _, l := range r.links {
 		l.urgent.Raise()
 	}
@@ -217,7 +221,8 @@ func (r *Registrar) SetTopics(configs map[string]topics.Config) {
 func (r *Registrar) PutTopic(name string, config topics.Config) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.topics[name] = registered(name, config); r.local != nil {
+	r.topics[name] = registered(name, config)
+	if r.local != nil {
 		r.local.PutTopic(r.config.Broker, r.topics[name])
 	}
 	r.topicChanged(name)
@@ -227,7 +232,8 @@ func (r *Registrar) PutTopic(name string, config topics.Config) {
 func (r *Registrar) DropTopic(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.topics, name); r.local != nil {
+	delete(r.topics, name)
+	if r.local != nil {
 		r.local.DropTopic(r.config.Broker, name)
 	}
 	r.topicChanged(name)
@@ -237,7 +243,7 @@ func (r *Registrar) topicChanged(name string) {
 	r.nextVersion()
 	for _, l := range r.links {
 		if l.remote != nil {
-			l.noteChange(name)
+			l.recordChange(name)
 			l.changed.Raise()
 		}
 	}
@@ -249,7 +255,7 @@ func registered(name string, c topics.Config) wire.RegisteredTopic {
 
 // registration returns the state without its topics, or nil for a node that is withdrawn or has given up.
 func (r *Registrar) registration() *wire.Registration {
-	if r.role == nil || r.err != nil {
+	if r.role == nil || r.Err() != nil {
 		return nil
 	}
 	version := r.version
@@ -292,4 +298,51 @@ func (r *Registrar) Close() {
 	r.Settle()
 	r.stop()
 	r.running.Wait()
+}
+
+// StandBy counts the name as this node's from now on, because its replica set has it.
+// Another broker that registers between two leaders then has to give way.
+func (r *Registrar) StandBy() { r.claim.begin() }
+
+// Lost is closed once the node has given up its name. It should then stop.
+func (r *Registrar) Lost() <-chan struct{} { return r.claim.lost }
+
+// Err says why Lost is closed, if it is.
+func (r *Registrar) Err() error { return r.claim.failure() }
+
+// RegistrationErr is not nil while the last registration has failed at every one of Config.Namesrvs,
+// or at the built-in name server if there are none. Clients that start then cannot find the broker.
+func (r *Registrar) RegistrationErr() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var last error
+	for _, l := range r.links[:r.permanent] {
+		if l.remote == nil && len(r.config.Namesrvs) > 0 {
+			continue
+		}
+		if l.err == nil || r.role == nil {
+			return nil
+		}
+		last = fmt.Errorf("no name server has accepted the broker; %s: %w", l.name, l.err)
+	}
+	return last
+}
+
+// AwaitName is Settle that also waits while another node is listed with this one's id.
+// It returns false if the node has given up its name, or the registrar is closed.
+func (r *Registrar) AwaitName() bool {
+	r.Settle()
+	for {
+		r.mu.Lock()
+		over, progress := r.closed || r.Err() != nil, r.progress
+		contested := slices.ContainsFunc(r.links, func(l *link) bool { return l.contested })
+		r.mu.Unlock()
+		if over || !contested {
+			return !over
+		}
+		select {
+		case <-progress:
+		case <-r.ctx.Done():
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -63,7 +64,8 @@ func (s *nameServer) route(topic string) string {
 	must(s.t, err)
 	defer conn.Close()
 	response, err := conn.Do(s.t.Context(), client.Request{Header: wire.Header{Code: wire.GetRoute}, Fields: client.Fields{"topic": topic}}, wire.NoTopic)
-	if must(s.t, err); response.Code == wire.NoTopic {
+	must(s.t, err)
+	if response.Code == wire.NoTopic {
 		return "none"
 	}
 	var route wire.Route
@@ -78,7 +80,7 @@ func (s *nameServer) comesToRoute(topic, want string) {
 
 // node returns a registrar of broker b with topic t.
 func node(t *testing.T, address string, builtin *namesrv.Server, remotes ...*nameServer) *registrar.Registrar {
-	config := registrar.Config{Cluster: "c", Broker: "b", Address: address, Builtin: builtin, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	config := registrar.Config{Cluster: "c", Broker: "b", Address: address, Builtin: builtin, RetryInterval: 20 * time.Millisecond, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	config.Ask = func(context.Context, string) (registrar.Peer, error) {
 		return registrar.Peer{}, errors.New("the address is made up")
 	}
@@ -118,7 +120,8 @@ func TestRolesChange(t *testing.T) {
 			s.comesToRoute("t", "map[0:y:1] 6")
 			x.PutTopic("late", topics.Plain(1))
 			x.SetRole(registrar.Role{Term: 1})
-			if x.Settle(); s.route("t") != "map[0:y:1] 6" || s.route("late") != "none" {
+			x.Settle()
+			if s.route("t") != "map[0:y:1] 6" || s.route("late") != "none" {
 				t.Errorf("the deposed master made the routes %s and %s", s.route("t"), s.route("late"))
 			}
 			x.SetRole(registrar.Role{ID: 1, Term: 2})
@@ -155,4 +158,21 @@ func TestARestartedNameServerFillsUpAndAStalledOneHoldsUpNobody(t *testing.T) {
 	stalled.start().comesToRoute("999", "map[0:x:1] 6")
 	r.Close()
 	s.comesToRoute("999", "none")
+}
+
+func TestARegistrarReportsThatEveryNameServerRejectsIt(t *testing.T) {
+	t.Parallel()
+	first, second := newNameServer(t).start(), newNameServer(t).start()
+	holders := []*registrar.Registrar{node(t, "x:1", nil, first), node(t, "x:1", nil, second)}
+	for _, holder := range holders {
+		holder.SetRole(registrar.Role{})
+	}
+	first.comesToRoute("t", "map[0:x:1] 6")
+	second.comesToRoute("t", "map[0:x:1] 6")
+	r := node(t, "y:1", newNameServer(t).start().Server, first, second)
+	must(t, r.RegistrationErr())
+	r.SetRole(registrar.Role{})
+	harness.Eventually(t, "both name servers reject it", func() bool { return r.RegistrationErr() != nil })
+	holders[1].Close()
+	harness.Eventually(t, "one accepts it", func() bool { return r.RegistrationErr() == nil })
 }

@@ -18,8 +18,8 @@ import (
 
 const (
 	callTimeout = 3 * time.Second
-	// silence is how long a name server is asked to keep a node that it does not hear from.
-	silence = 3 * period
+	// nodeTimeout is how long a name server is asked to keep a node that it does not hear from.
+	nodeTimeout = 3 * registerInterval
 	// maxBody leaves a frame room for its header.
 	maxBody = wire.MaxFrameSize - 4<<10
 	// topicJSON is the most that a topic takes in a body, besides twice its name.
@@ -49,7 +49,7 @@ func (n *remote) lost() <-chan struct{} {
 	return n.conn.Done()
 }
 
-func (n *remote) hangUp() {
+func (n *remote) disconnect() {
 	if n != nil && n.conn != nil {
 		n.conn.Close()
 		n.conn, n.inSync = nil, false
@@ -127,7 +127,7 @@ func sizeOf(name string, topic wire.RegisteredTopic) int {
 // send makes one request. Without a part, r has all the topics.
 func (n *remote) send(ctx context.Context, r *wire.Registration, store, part string) (response, error) {
 	fields := client.Fields{
-		"haServerAddr": r.ReplicaAddress, "heartbeatTimeoutMillis": strconv.FormatInt(silence.Milliseconds(), 10),
+		"haServerAddr": r.ReplicaAddress, "heartbeatTimeoutMillis": strconv.FormatInt(nodeTimeout.Milliseconds(), 10),
 		"compressed": "false", wire.FieldAllTopics: strconv.FormatBool(part == ""), wire.FieldPart: part, wire.FieldStore: store,
 		// Without this field Apache's name server takes no topics from a slave that is alone.
 		"enableActingMaster": "false",
@@ -145,7 +145,7 @@ func (n *remote) send(ctx context.Context, r *wire.Registration, store, part str
 
 // unregister looks first, because Apache's 4.9 removes whichever node has the id.
 func (n *remote) unregister(ctx context.Context) {
-	defer n.hangUp() // if a call fails, the end of the connection says the same
+	defer n.disconnect() // if a call fails, the end of the connection says the same
 	if n.conn == nil || n.registered == nil {
 		return
 	}
@@ -192,7 +192,7 @@ func (n *remote) call(ctx context.Context, request client.Request) (response *wi
 	}
 	defer context.AfterFunc(ctx, n.conn.Close)() // a write to a stalled peer does not heed ctx
 	if response, err = n.conn.Do(ctx, request); err != nil && !errors.As(err, new(*wire.Error)) {
-		n.hangUp()
+		n.disconnect()
 	}
 	return response, err
 }

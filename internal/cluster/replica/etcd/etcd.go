@@ -21,14 +21,14 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 )
 
-// A Ledger is a replica.Ledger.
-type Ledger struct {
+// A Store is a replica.MetadataStore.
+type Store struct {
 	client *clientv3.Client
 	key    string
 }
 
 // Open does not wait for a connection. It uses the identity with https:// endpoints.
-func Open(endpoints []string, id *identity.Identity, cluster, broker string) (*Ledger, error) {
+func Open(endpoints []string, id *identity.Identity, cluster, broker string) (*Store, error) {
 	// By default gRPC backs off to two minutes, for which there would be no election after etcd's return.
 	quickly := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second}, MinConnectTimeout: 2 * time.Second}
 	options := []grpc.DialOption{grpc.WithConnectParams(quickly), grpc.WithChainUnaryInterceptor(noteCause)}
@@ -42,7 +42,7 @@ func Open(endpoints []string, id *identity.Identity, cluster, broker string) (*L
 	if err != nil {
 		return nil, fmt.Errorf("etcd: %w", err)
 	}
-	return &Ledger{client, "/uringmq/" + url.PathEscape(cluster) + "/" + url.PathEscape(broker)}, nil
+	return &Store{client, "/uringmq/" + url.PathEscape(cluster) + "/" + url.PathEscape(broker)}, nil
 }
 
 type causeKey struct{}
@@ -59,44 +59,52 @@ func noteCause(ctx context.Context, method string, request, reply any, conn *grp
 }
 
 // Close ends the connections.
-func (l *Ledger) Close() { _ = l.client.Close() } // nothing on them is owed
+func (s *Store) Close() { _ = s.client.Close() } // no request is waiting
 
 // Load reads through etcd's quorum.
-func (l *Ledger) Load(ctx context.Context) (replica.State, error) {
+func (s *Store) Load(ctx context.Context) (replica.State, error) {
 	var cause string
-	response, err := l.client.Get(context.WithValue(ctx, causeKey{}, &cause), l.key)
+	response, err := s.client.Get(context.WithValue(ctx, causeKey{}, &cause), s.key)
 	if err != nil && cause != "" && ctx.Err() != nil {
 		return replica.State{}, fmt.Errorf("%w (%s)", err, cause)
 	} else if err != nil {
 		return replica.State{}, err
 	}
-	return l.decode(response.Kvs)
+	return s.decode(response.Kvs)
 }
 
-// Swap relies on a missing key having the revision 0.
-func (l *Ledger) Swap(ctx context.Context, next replica.State) (replica.State, bool, error) {
+// Swap is a compare-and-swap on the key's revision. It relies on a missing key having the revision 0.
+func (s *Store) Swap(ctx context.Context, next replica.State) (replica.State, bool, error) {
 	value, err := json.Marshal(next)
 	if err != nil {
 		return replica.State{}, false, err
 	}
-	response, err := l.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(l.key), "=", next.Revision)).
-		Then(clientv3.OpPut(l.key, string(value))).Else(clientv3.OpGet(l.key)).Commit()
+	response, err := s.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(s.key), "=", next.Revision)).
+		Then(clientv3.OpPut(s.key, string(value))).Else(clientv3.OpGet(s.key)).Commit()
 	if err != nil {
 		return replica.State{}, false, err
 	}
-	if next.Revision = response.Header.Revision; response.Succeeded {
+	if response.Succeeded {
+		next.Revision = response.Header.Revision
 		return next, true, nil
 	}
-	now, err := l.decode(response.Responses[0].GetResponseRange().Kvs)
+	now, err := s.decode(response.Responses[0].GetResponseRange().Kvs)
 	return now, false, err
 }
 
-func (l *Ledger) decode(found []*mvccpb.KeyValue) (state replica.State, err error) {
+// Watch also ends if the member of etcd that serves it loses its leader, since that one would miss changes.
+func (s *Store) Watch(ctx context.Context, changed func()) {
+	for range s.client.Watch(clientv3.WithRequireLeader(ctx), s.key, clientv3.WithCreatedNotify()) {
+		changed()
+	}
+}
+
+func (s *Store) decode(found []*mvccpb.KeyValue) (state replica.State, err error) {
 	if len(found) == 0 {
 		return state, nil
 	}
 	if err := json.Unmarshal(found[0].Value, &state); err != nil || state.Term < 1 {
-		return replica.State{}, fmt.Errorf("the key %s does not hold a replica set's state: %.100q", l.key, found[0].Value)
+		return replica.State{}, fmt.Errorf("the key %s does not hold a replica set's state: %.100q", s.key, found[0].Value)
 	}
 	state.Revision = found[0].ModRevision
 	return state, nil
