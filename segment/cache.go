@@ -155,7 +155,8 @@ func (r *Reader) fillCached(f *file, run []Slot, lease *Lease) (found int, err e
 			case frame == nil && len(part) >= s.Size:
 				frame = part[:s.Size:s.Size]
 			case frame == nil: // a frame that spans blocks has to be copied
-				frame = append(lease.Scratch(s.Size)[:0:s.Size], part...)
+				frame = lease.Scratch(s.Size)[:0:s.Size]
+				fallthrough
 			default:
 				frame = append(frame, part[:min(len(part), s.Size-len(frame))]...)
 			}

@@ -117,7 +117,7 @@ func (w *Writer) Start(batches []*Batch, durable bool) (size int, err error) {
 // stageChunks returns the blocks that add batches to a compressed file, and their position in it.
 func (w *Writer) stageChunks(batches []*Batch) (blocks []byte, position int64) {
 	position = disk.AlignDown(w.position)
-	blocks = append(w.staging.Bytes[:0], w.partial...)
+	blocks = w.staging.Bytes[:copy(w.staging.Bytes, w.partial)]
 	for _, b := range batches {
 		blocks = appendChunks(blocks, position, b, w.current, w.log)
 	}
