@@ -146,7 +146,7 @@ func (s *Socket) growReceiveBuffer() {
 	all := s.all
 	more := smallReceiveBuffer + s.receive.size
 	if s.receive.size+more > all.half-all.receiving.Load()-more {
-		all.wanted.Store(true)
+		all.noteDenied(s.receive.size)
 		return
 	}
 	// SO_RCVBUF stops at rmem_max, which is often 208 KiB. SO_RCVLOWAT makes an unlocked
@@ -174,9 +174,9 @@ func (s *Socket) shrinkReceiveBuffer() {
 	s.receive.size = 0
 }
 
-// shrinkUnusedBuffers gives back the large buffers that are empty and out of use. A receive buffer goes only if another
-// socket wants the memory: TCP cannot take back a window, so the client's next burst may have to be sent twice.
-func (s *Socket) shrinkUnusedBuffers(wanted bool) {
+// shrinkUnusedBuffers gives back the large buffers that are empty and out of use. A receive buffer goes only if a smaller
+// one could not grow: TCP cannot take back a window, so the client's next burst may wait for one retransmission.
+func (s *Socket) shrinkUnusedBuffers(smallestDenied int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.send.size > 0 && !s.send.used && s.unsent() <= SmallSendBuffer {
@@ -184,7 +184,7 @@ func (s *Socket) shrinkUnusedBuffers(wanted bool) {
 		s.all.sending.Add(-s.send.size)
 		s.send.size = 0
 	}
-	if wanted && s.receive.size > 0 && !s.receive.used && s.unread() == 0 {
+	if s.receive.size > smallestDenied && !s.receive.used && s.unread() == 0 {
 		s.shrinkReceiveBuffer()
 	}
 	s.send.used, s.receive.used = false, false

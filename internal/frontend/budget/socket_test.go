@@ -91,24 +91,45 @@ func TestReceiveBuffersGrowWithinTheShare(t *testing.T) {
 	}
 }
 
-func TestTheKernelDoesNotGrowAReceiveBuffer(t *testing.T) {
-	p := connect(t, NewSockets(0, time.Hour))
-	const size = 32 << 20
+// transfer sends bytes from the client, and reads them without reporting the reads.
+func (p *pair) transfer(size int) {
 	go func() { _, _ = p.client.Write(make([]byte, size)) }() // the read fails too
 	_, err := io.ReadFull(p.conn, make([]byte, size))
-	must(t, err)
+	must(p.t, err)
+}
+
+// The client still believes in the large window.
+func TestAClientGoesOnAfterItsBufferHasShrunk(t *testing.T) {
+	all := NewSockets(64<<20, time.Hour)
+	p := connect(t, all)
+	p.readFast(6)
+	p.transfer(16 << 20)
+	all.review()
+	all.noteDenied(0)
+	all.review()
+	p.transfer(16 << 20)
 	if got := p.get(unix.SO_RCVBUF); got != smallReceiveBuffer {
 		t.Errorf("the buffer has %d bytes", got)
 	}
 }
 
-func TestAnIdleReceiveBufferStaysWhileNobodyWantsItsMemory(t *testing.T) {
-	all := NewSockets(1<<30, time.Hour)
-	p := connect(t, all)
-	p.readFast(4)
-	all.review()
-	all.review()
-	if got := p.get(unix.SO_RCVBUF); got < 1<<20 {
+func TestTheKernelDoesNotGrowAReceiveBuffer(t *testing.T) {
+	p := connect(t, NewSockets(0, time.Hour))
+	p.transfer(32 << 20)
+	if got := p.get(unix.SO_RCVBUF); got != smallReceiveBuffer {
+		t.Errorf("the buffer has %d bytes", got)
+	}
+}
+
+func TestAnIdleReceiveBufferStaysWhileOnlyALargerOneWantsMore(t *testing.T) {
+	all := NewSockets(16<<20, time.Hour)
+	idle, busy := connect(t, all), connect(t, all)
+	idle.readFast(3)
+	for range 3 {
+		busy.readFast(20)
+		all.review()
+	}
+	if got := idle.get(unix.SO_RCVBUF); got < 512<<10 {
 		t.Errorf("the buffer has %d bytes", got)
 	}
 }

@@ -3,6 +3,7 @@ package budget
 import (
 	"cmp"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -23,18 +24,18 @@ type Sockets struct {
 	reviewInterval time.Duration
 	// sending and receiving are the bytes of the large buffers.
 	sending, receiving atomic.Int64
-	// wanted says that a receive buffer was denied growth since the last review.
-	wanted atomic.Bool
 
 	mu   sync.Mutex
 	open map[*Socket]struct{}
+	// smallestDenied is the size of the smallest receive buffer that could not grow since the last review.
+	smallestDenied int64
 	// reviewing says that a review is running or due. Reviews go on while any socket is open.
 	reviewing bool
 }
 
 // NewSockets returns a share of memory bytes. A socket is stalled once it has not been read for stallTimeout.
 func NewSockets(memory int64, stallTimeout time.Duration) *Sockets {
-	return &Sockets{half: memory / 2, reviewInterval: stallTimeout / stallReviews, open: map[*Socket]struct{}{}}
+	return &Sockets{half: memory / 2, reviewInterval: stallTimeout / stallReviews, open: map[*Socket]struct{}{}, smallestDenied: math.MaxInt64}
 }
 
 // Add takes charge of a new connection's buffers. Evicted is called if the socket is reset for having stalled.
@@ -56,6 +57,12 @@ func (all *Sockets) remove(s *Socket) {
 	delete(all.open, s)
 }
 
+func (all *Sockets) noteDenied(size int64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.smallestDenied = min(all.smallestDenied, size)
+}
+
 func (all *Sockets) reviewAndRepeat() {
 	all.review()
 	all.mu.Lock()
@@ -69,7 +76,8 @@ func (all *Sockets) reviewAndRepeat() {
 // review takes back the large buffers that are out of use, and resets stalled sockets until the rest fit the share.
 func (all *Sockets) review() {
 	all.mu.Lock()
-	open := slices.Collect(maps.Keys(all.open))
+	open, smallestDenied := slices.Collect(maps.Keys(all.open)), all.smallestDenied
+	all.smallestDenied = math.MaxInt64
 	all.mu.Unlock()
 
 	type stall struct {
@@ -78,9 +86,8 @@ func (all *Sockets) review() {
 	}
 	var stalls []stall
 	var waiting int64
-	wanted := all.wanted.Swap(false)
 	for _, s := range open {
-		s.shrinkUnusedBuffers(wanted)
+		s.shrinkUnusedBuffers(smallestDenied)
 		if bytes, isStalled := s.reviewReads(); isStalled {
 			stalls, waiting = append(stalls, stall{s, bytes}), waiting+bytes
 		}
