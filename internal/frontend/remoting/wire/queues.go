@@ -76,7 +76,7 @@ type QueueRisk struct {
 	Queue     int    `json:"queueId"`
 	Committed int64  `json:"consumerOffset"`
 	End       int64  `json:"brokerOffset"`
-	// Expired counts the uncommitted messages that are past their retention age, and Lost those that were deleted.
+	// Held counts the uncommitted messages that are past their retention age, and Lost those that were deleted.
 	Held int64 `json:"held"`
 	Lost int64 `json:"lost"`
 	// Conflict says that the group's members subscribe to the topic differently.
