@@ -65,6 +65,15 @@ func (g Groups) invalidate(group string) {
 	}
 }
 
+// Authorize is for a request about a group that a front end serves by itself. The topic may be empty.
+func (Groups) Authorize(user *auth.Principal, group, topic string) error {
+	err := user.Allow(auth.UseGroup, []byte(group))
+	if err == nil && topic != "" {
+		err = user.Allow(auth.Subscribe, []byte(topic))
+	}
+	return err
+}
+
 // Config returns a group's settings, which are the defaults for one that could be made.
 func (g Groups) Config(user *auth.Principal, group string) (*groupconfig.Config, error) {
 	if err := cmp.Or(checkGroup(user, group), g.admitGroup(group)); err != nil {

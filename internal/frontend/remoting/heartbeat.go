@@ -77,9 +77,14 @@ func checkClientConfig(s *session, r request) error {
 // setRequestMode accepts the one mode that every group has, and changes nothing.
 func setRequestMode(s *session, r request) error {
 	var body struct {
-		Mode string `json:"mode"`
+		Mode  string `json:"mode"`
+		Group string `json:"consumerGroup"`
+		Topic string `json:"topic"`
 	}
 	if err := decodeBody(r, &body); err != nil {
+		return err
+	}
+	if err := s.broker.Groups.Authorize(r.user, body.Group, body.Topic); err != nil {
 		return err
 	}
 	if body.Mode != "PULL" {

@@ -91,7 +91,7 @@ func (r *rig) send(topic, properties string) string {
 	return strconv.FormatInt(offset, 10)
 }
 
-func newRig(tb testing.TB, size int) *rig {
+func newRig(tb testing.TB, size int, changes ...func(*broker.Config)) *rig {
 	logger, r := slog.New(slog.DiscardHandler), &rig{tb: tb}
 	var err error
 	r.store, err = store.Open("/", store.Options{Disk: simdisk.New(1).Boot().Disk(), SegmentSize: 4 << 20})
@@ -123,6 +123,9 @@ func newRig(tb testing.TB, size int) *rig {
 
 	config := broker.Config{Cluster: "c", Name: "b", Features: broker.DefaultFeatures(), Logger: logger, Meters: new(stats.Meters), Routes: r.routes}
 	config.MaxParkedPulls, config.DedupWindow, config.Transactions.Timeout = 1, time.Hour, time.Hour
+	for _, change := range changes {
+		change(&config)
+	}
 	r.master, err = broker.New(tb.Context(), r.store, config)
 	must(tb, err)
 	address := serve(func(ctx context.Context, l *net.TCPListener) {
