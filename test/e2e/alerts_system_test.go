@@ -121,7 +121,10 @@ var faults = map[string]fault{
 	"UringmqTransactionsGivenUp": func(t *testing.T) (*fixture, func()) {
 		f := undecided(t)
 		return f, func() {
-			f.runOutOfChecks("b", "")
+			p := f.producer("c", "p")
+			half := p.sendWith(queue, "b", "TRAN_MSG=true PGROUP=p")
+			<-p.Notices
+			p.do(verdict(half, 0))
 			f.shows(`uringmq_transactions_awaiting_redrive{.*} 1`)
 		}
 	},

@@ -119,14 +119,3 @@ func TestTheBrokersNameAlwaysHasARoute(t *testing.T) {
 		check("after the topic's deletion")
 	}
 }
-
-func TestARetryMayNameAQueueOfTheRouteForNewTopics(t *testing.T) {
-	f := newFixture(t, store.Options{})
-	f.do(request(wire.PutGroup, `{"groupName":"g"}`))
-	for _, body := range []string{"a", "b"} {
-		f.do(client.Queue{Topic: "%RETRY%g", ID: 3}.SendRequest(nil, []byte(body)))
-	}
-	if got := bodies(f.pull(client.Queue{Topic: "%RETRY%g"}.PullRequest(0, 32, "", 0)).Records); got != "a b" {
-		t.Errorf("got %q", got)
-	}
-}

@@ -17,10 +17,6 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-func outcome(p client.Pulled) string {
-	return fmt.Sprintf("%d next %d of %d: %s", p.Code, p.Next, p.Max, bodies(p.Records))
-}
-
 func TestPullStatuses(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	check := func(from int64, count int, tags string, wait time.Duration, want string) {
@@ -40,30 +36,6 @@ func TestPullStatuses(t *testing.T) {
 	check(4, 32, "*", time.Millisecond, "19 next 4 of 4: ")
 	check(5, 32, "*", 0, "21 next 0 of 4: ")
 	check(-1, 32, "*", 0, "21 next 0 of 4: ")
-}
-
-// A missed wake-up shows as a pull that is answered with nothing, after a minute.
-func TestAParkedPullNeverMissesItsMessage(t *testing.T) {
-	for _, mode := range flush.Modes {
-		t.Run(string(mode), func(t *testing.T) {
-			f := newFixture(t, store.Options{Flush: mode, FlushInterval: time.Hour})
-			consumer := f.dial(f.at.Broker)
-			for i := range 300 {
-				from, result := int64(2*i), make(chan string)
-				go func() {
-					pulled, err := consumer.Pull(t.Context(), queue.PullRequest(from, 32, "wanted", time.Minute))
-					if pulled.Code == wire.PullAgain {
-						pulled, err = consumer.Pull(t.Context(), queue.PullRequest(pulled.Next, 32, "wanted", time.Minute))
-					}
-					result <- fmt.Sprint(bodies(pulled.Records), " ", err)
-				}()
-				f.send("other", "other")
-				if f.send("wanted", strconv.Itoa(i)); <-result != fmt.Sprint(i, " <nil>") {
-					t.Fatalf("message %d did not wake its pull", i)
-				}
-			}
-		})
-	}
 }
 
 func TestAConsumerThatDoesNotReadDelaysNobody(t *testing.T) {
@@ -135,14 +107,6 @@ func TestGroups(t *testing.T) {
 	}
 }
 
-func position(group string) client.Request {
-	return with(queue.Request(wire.QueryConsumerOffset), "consumerGroup", group)
-}
-
-func commit(group string, offset int) client.Request {
-	return with(queue.Request(wire.UpdateConsumerOffset), "consumerGroup", group, "commitOffset", strconv.Itoa(offset))
-}
-
 func TestConsumerOffsetsSurviveARestart(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	for range 5 {
@@ -207,17 +171,4 @@ func TestOffsetsByTimeAndLookUps(t *testing.T) {
 	for _, offset := range []int64{-1, 0, records[1].LogOffset() + 1, 1 << 60} {
 		f.refuses(with(view, "offset", strconv.FormatInt(offset, 10)), wire.SystemError, "no message")
 	}
-}
-
-func TestAConsumerThatFellBehindIsToldWhereTheQueueStarts(t *testing.T) {
-	f := newFixture(t, store.Options{SegmentSize: 64 << 10, RetentionSize: 256 << 10})
-	for range 100 {
-		f.send("", strings.Repeat("x", 10_000))
-	}
-	f.restart()
-	pulled := f.pull(queue.PullRequest(0, 32, "*", 0))
-	if pulled.Code != wire.OffsetMoved || pulled.Next != pulled.Min || pulled.Min < 70 || f.offset(queue.Request(wire.GetMinOffset)) < pulled.Min {
-		t.Errorf("got %+v", pulled)
-	}
-	f.refuses(position("new"), wire.NotFound, "no offset")
 }

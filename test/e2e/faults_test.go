@@ -16,10 +16,10 @@ import (
 )
 
 // simulated returns a node with a buffer of 128 KiB on the simulated device.
-func simulated(t *testing.T) (*fixture, *simdisk.Device) {
+func simulated(t *testing.T, changes ...func(*fixture)) (*fixture, *simdisk.Device) {
 	t.Parallel()
 	device := simdisk.New(1)
-	return newFixture(t, store.Options{Disk: device.Boot().Disk(), SegmentSize: 64 << 10, BufferSize: 1}), device
+	return newFixture(t, store.Options{Disk: device.Boot().Disk(), SegmentSize: 64 << 10, BufferSize: 1}, changes...), device
 }
 
 // onBatch runs hook in each write of a batch.
@@ -59,16 +59,20 @@ func (f *fixture) sendAll(count, size int) map[int]int {
 	return codes
 }
 
-func TestAShortStallRefusesNothing(t *testing.T) {
-	f, device := simulated(t)
-	time.AfterFunc(time.Second, stall(device))
-	if codes := f.sendAll(100, 5000); codes[wire.Success] != 100 { // more than the buffer holds
+func TestAShortStallRejectsNothing(t *testing.T) {
+	f, device := simulated(t, func(f *fixture) { f.config.StoreTimeout = time.Minute })
+	time.AfterFunc(100*time.Millisecond, stall(device))
+	if codes := f.sendAll(100, 5000); codes[wire.Success] != 100 { // That is more than the buffer holds.
 		t.Errorf("got the codes %v", codes)
 	}
 }
 
-func TestALongStallIsAnsweredWithTheTruth(t *testing.T) {
+func TestALongStallFailsEveryWrite(t *testing.T) {
 	f, device := simulated(t)
+	f.Close()
+	must(t, f.stop())
+	f.config.StoreTimeout, f.config.Store.Disk = 200*time.Millisecond, device.Boot().Disk()
+	f.start()
 	resume := stall(device)
 	defer resume()
 	var others sync.WaitGroup
@@ -86,9 +90,10 @@ func TestALongStallIsAnsweredWithTheTruth(t *testing.T) {
 	if codes[wire.Unavailable] != 100 {
 		t.Errorf("got the codes %v", codes)
 	}
-	resume()
-	f.send("", "b")
 	f.shows(`uringmq_refusals_total{.*cause="disk_slow".*} 10\d`)
+	f.refuses(request(wire.LockQueues, `{"consumerGroup":"g","clientId":"a","mqSet":[`+queue0+`]}`), wire.Unavailable, "the disk")
+	resume()
+	harness.Eventually(t, "sends succeed again", func() bool { return f.sendAll(1, 1)[wire.Success] == 1 })
 }
 
 func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
@@ -150,25 +155,27 @@ func TestAFullDiskStopsOnlySends(t *testing.T) {
 	harness.Eventually(t, "sends succeed again", func() bool { return send() == nil })
 }
 
-func TestAStopAnswersWhatWasAccepted(t *testing.T) {
-	f, device := simulated(t)
-	parked := make(chan int)
+func TestAStopRespondsToWhatWasAccepted(t *testing.T) {
+	f, device := simulated(t, func(f *fixture) { f.config.StoreTimeout = time.Minute })
+	parked, sent, stopped := make(chan int), make(chan error), make(chan error)
+	consumer := f.dial(f.at.Broker)
 	go func() {
-		pulled, _ := f.Pull(t.Context(), client.Queue{Topic: "t", ID: 1}.PullRequest(0, 1, "*", time.Minute))
+		pulled, _ := consumer.Pull(t.Context(), client.Queue{Topic: "t", ID: 1}.PullRequest(0, 1, "*", time.Minute))
 		parked <- pulled.Code
 	}()
-	time.Sleep(150 * time.Millisecond) // for the pull to park, and the last batch's witness to pass
-	writing, stopped := make(chan struct{}, 1), make(chan error)
-	onBatch(device, func() error {
-		if len(writing) == 0 {
-			writing <- struct{}{}
-			go func() { stopped <- f.stop() }()
-			time.Sleep(100 * time.Millisecond)
-		}
-		return nil
-	})
-	if sent := f.send("", "b"); sent.Offset != 0 || <-parked != wire.NothingNew {
-		t.Error("the send and the parked pull must both be answered")
+	f.shows(`uringmq_parked_pulls{.*} 1`)
+	resume := stall(device)
+	defer resume()
+	go func() {
+		_, err := f.Send(t.Context(), queue, nil, []byte("b"))
+		sent <- err
+	}()
+	f.shows(`rocketmq_processor_watermark{.*processor="send".*} 1`)
+	go func() { stopped <- f.stop() }()
+	// The pull ends once the broker has stopped reading, and only then does the disk go on.
+	if code := <-parked; code != wire.NothingNew {
+		t.Errorf("the parked pull got the code %d", code)
 	}
-	must(t, <-stopped)
+	resume()
+	must(t, errors.Join(<-sent, <-stopped))
 }

@@ -176,8 +176,15 @@ func TestANewcomerThatFillsARestartedNameServerFirstGivesWay(t *testing.T) {
 	restarted := namesrv.New(logger)
 	serve(t.Context(), newPort, restarted)
 	newcomer := claim(t, t.TempDir(), newPort.Addr().String())
-	awaitMaster(t, newPort.Addr().String(), newcomer.outcome())
+	address := newcomer.outcome()
+	awaitMaster(t, newPort.Addr().String(), address)
+	conn, err := client.Dial(t.Context(), address)
+	must(t, err)
+	defer conn.Close()
 	serve(t.Context(), oldPort, restarted)
+	awaitMaster(t, newPort.Addr().String(), old)
+	// The newcomer finds out at its next registration, which a new topic brings forward. It may stop before it responds.
+	_ = conn.CreateTopic(t.Context(), "t", 1)
 	newcomer.stopsFor(old)
 	awaitMaster(t, newPort.Addr().String(), old)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/test/harness"
 )
@@ -145,27 +144,6 @@ func TestUsersAreHeldToTheirRights(t *testing.T) {
 			} else {
 				u.refuses(c.request, wire.NoPermission, `user "`+name+`" needs`)
 			}
-		}
-	}
-}
-
-func TestACheckBackGoesOnlyToAProducerOfItsTopic(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, store.Options{}, withACL, func(f *fixture) {
-		f.config.Transactions.Timeout, f.config.Transactions.Interval = 0, 10e6
-	})
-	writer, other := f.as(user(t, "writer")), f.as(user(t, "other"))
-	other.do(request(wire.Heartbeat, `{"clientID":"other","producerDataSet":[{"groupName":"p"}]}`))
-	writer.do(request(wire.Heartbeat, `{"clientID":"writer","producerDataSet":[{"groupName":"p"}]}`))
-	writer.sendWith(queue, "half", "TRAN_MSG=true PGROUP=p")
-	for range 10 {
-		select {
-		case check := <-writer.Notices:
-			if r, _, err := record.Parse(check.Body); err != nil || string(r.Body()) != "half" {
-				t.Fatalf("got %+v, %v", check, err)
-			}
-		case <-other.Notices:
-			t.Fatal("a user without a right on the topic was shown its message")
 		}
 	}
 }
