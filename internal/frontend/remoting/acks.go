@@ -1,7 +1,6 @@
 package remoting
 
 import (
-	"context"
 	"sync"
 	"time"
 	"unsafe"
@@ -37,8 +36,9 @@ type acks struct {
 	conn *server.Conn
 	// staged belongs to the connection's goroutine, which encodes responses straight into it.
 	staged ackList
-	// counter belongs to the goroutine that writes.
+	// counter and timeout belong to the goroutine that writes.
 	counter requestCounter
+	timeout reusedTimeout
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -136,9 +136,9 @@ func (a *acks) await(first ack) error {
 	if done, err := a.broker.Poll(first.receipt); done {
 		return err
 	}
-	ctx, cancel := context.WithDeadline(context.Background(), first.due)
-	defer cancel()
-	return a.broker.Await(ctx, first.receipt)
+	a.timeout.start(first.due)
+	defer a.timeout.stop()
+	return a.broker.Await(&a.timeout, first.receipt)
 }
 
 // take removes the first response, whose outcome it is given, and all complete ones that follow it. It returns their frames.

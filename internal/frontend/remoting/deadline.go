@@ -55,3 +55,40 @@ func (d *deadline) reset() {
 	}
 	*d = next
 }
+
+// A reusedTimeout is the context of one wait after another. It allocates only
+// for the first and after one that has timed out, so that a lone send allocates nothing.
+type reusedTimeout struct {
+	at    time.Time
+	done  chan struct{}
+	timer *time.Timer
+}
+
+func (t *reusedTimeout) start(at time.Time) {
+	t.at = at
+	if t.timer != nil {
+		t.timer.Reset(time.Until(at))
+		return
+	}
+	done := make(chan struct{})
+	t.done, t.timer = done, time.AfterFunc(time.Until(at), func() { close(done) })
+}
+
+func (t *reusedTimeout) stop() {
+	if !t.timer.Stop() {
+		t.timer = nil
+	}
+}
+
+func (t *reusedTimeout) Deadline() (time.Time, bool) { return t.at, true }
+func (t *reusedTimeout) Done() <-chan struct{}       { return t.done }
+func (*reusedTimeout) Value(any) any                 { return nil }
+
+func (t *reusedTimeout) Err() error {
+	select {
+	case <-t.done:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
