@@ -98,8 +98,8 @@ func TestToolsSeeWhoIsConnected(t *testing.T) {
 	f.refuses(producers, wire.SystemError, "not online")
 }
 
-// impersonate joins as client c, and answers each of the broker's calls with the body that answer makes.
-func (f *fixture) impersonate(answer func(call *wire.Command) string) *net.TCPConn {
+// impersonate joins as client c, and responds to each of the broker's requests with the body that respond makes.
+func (f *fixture) impersonate(respond func(call *wire.Command) string) *net.TCPConn {
 	socket, joined := f.socket(), make(chan struct{})
 	_, err := socket.Write(clustering.Encode(nil))
 	must(f.t, err)
@@ -109,7 +109,7 @@ func (f *fixture) impersonate(answer func(call *wire.Command) string) *net.TCPCo
 			if frame.IsResponse() {
 				close(joined)
 			} else if !frame.IsOneWay() {
-				_, _ = socket.Write(client.Request{Header: frame.Response(wire.Success), Body: []byte(answer(&frame))}.Encode(nil))
+				_, _ = socket.Write(client.Request{Header: frame.Response(wire.Success), Body: []byte(respond(&frame))}.Encode(nil))
 			}
 		}
 	}()
@@ -151,7 +151,7 @@ func TestAReplyReachesItsRequester(t *testing.T) {
 	}
 	f.refuses(with(java, "i", "REPLY_TO_CLIENT\x01absent"), wire.SystemError, "no producer")
 
-	// A requester that leaves without answering fails the reply at once, and one that waits blocks nothing.
+	// A requester that leaves without a response fails the reply at once, and one that waits blocks nothing.
 	silent := f.on(f.at.Broker)
 	silent.do(request(wire.Heartbeat, `{"clientID":"silent","producerDataSet":[{"groupName":"p"}]}`))
 	go func() {
@@ -165,11 +165,11 @@ func TestAReplyReachesItsRequester(t *testing.T) {
 func TestTraceIsOnOnlyWhenAskedFor(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	for i, want := range []string{"false   17", "true true DefaultRegion 0"} {
-		answered := f.do(queue.SendRequest([]byte("TRACE_ON\x01false"), []byte("m"))).Field("TRACE_ON")
+		reported := f.do(queue.SendRequest([]byte("TRACE_ON\x01false"), []byte("m"))).Field("TRACE_ON")
 		stored := f.pull(queue.PullRequest(int64(i), 1, "*", 0)).Records[0].Properties()
 		route, err := f.dial(f.at.Namesrv).Call(t.Context(), request(wire.GetRoute, "", "topic", "RMQ_SYS_TRACE_TOPIC"))
 		must(t, err)
-		if got := strings.Join([]string{string(answered), string(stored.Get("TRACE_ON")), string(stored.Get("MSG_REGION")), strconv.Itoa(route.Code)}, " "); got != want {
+		if got := strings.Join([]string{string(reported), string(stored.Get("TRACE_ON")), string(stored.Get("MSG_REGION")), strconv.Itoa(route.Code)}, " "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		f.config.Trace = true
@@ -197,14 +197,14 @@ func TestTheVIPPort(t *testing.T) {
 	f.send("", "m")
 }
 
-func TestGRPCIsToldWhyItIsRefused(t *testing.T) {
+func TestGRPCIsToldWhyItIsRejected(t *testing.T) {
 	socket := newFixture(t, store.Options{}).socket()
 	_, err := io.WriteString(socket, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
 	must(t, err)
-	answer, err := io.ReadAll(socket)
+	response, err := io.ReadAll(socket)
 	const settings = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
-	goAway, ok := strings.CutPrefix(string(answer), settings)
+	goAway, ok := strings.CutPrefix(string(response), settings)
 	if err != nil || !ok || goAway[3] != 7 || int(goAway[2]) != len(goAway)-len(settings) || !strings.Contains(goAway, "gRPC is not supported") {
-		t.Errorf("got %q, %v", answer, err)
+		t.Errorf("got %q, %v", response, err)
 	}
 }

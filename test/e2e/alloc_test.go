@@ -50,7 +50,7 @@ func TestSendsAndPullsKeepToTheirAllocations(t *testing.T) {
 		depth, rounds int
 		most          float64
 	}{
-		// The halves leave room for the node's background work.
+		// The fractions leave room for the node's background work.
 		{"pipelined send", send, 256, 50, 0.5},
 		{"lone send", send, 1, 200, 0.5},
 		{"pull", queue.PullRequest(0, 32, "*", 0), 1, 1000, 6.5},

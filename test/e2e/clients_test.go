@@ -119,3 +119,15 @@ func TestTheBrokersNameAlwaysHasARoute(t *testing.T) {
 		check("after the topic's deletion")
 	}
 }
+
+func TestNamesThatToolsPrintHaveNoControlCharacters(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	for _, body := range []string{
+		`{"clientID":"a\u001b[2J","producerDataSet":[{"groupName":"p"}]}`,
+		`{"clientID":"a","producerDataSet":[{"groupName":"p\u009b"}]}`,
+	} {
+		f.refuses(request(wire.Heartbeat, body), wire.BadParameter, "control characters")
+	}
+	f.do(request(wire.Heartbeat, `{"clientID":"主机@1","producerDataSet":[{"groupName":"订单"}]}`))
+}

@@ -42,16 +42,16 @@ func TestAConsumerThatDoesNotReadDelaysNobody(t *testing.T) {
 	f := newFixture(t, store.Options{BufferSize: 1})
 	body := strings.Repeat("x", 1<<20)
 	stuck := f.socket()
-	for from := range int64(60) { // twice the broker's buffer
+	for from := range int64(60) { // That is twice the broker's buffer.
 		f.send("", body)
 		_, err := stuck.Write(queue.PullRequest(from, 1, "*", 0).Encode(nil))
 		must(t, err)
 	}
-	var answer wire.Command
+	var response wire.Command
 	reader, seen := wire.NewReader(stuck), map[int64]bool{}
 	for range 60 {
-		must(t, reader.Read(&answer))
-		records, err := record.ParseAll(answer.Body)
+		must(t, reader.Read(&response))
+		records, err := record.ParseAll(response.Body)
 		must(t, err)
 		seen[records[0].QueueOffset()] = bodies(records) == body
 	}
@@ -68,7 +68,7 @@ func heartbeat(clientID, expression string, version int64) client.Request {
 }
 
 func TestGroups(t *testing.T) {
-	const version = 1766670000123456789 // in nanoseconds, as Apache's Go client counts
+	const version = 1766670000123456789 // Apache's Go client counts in nanoseconds.
 	f := newFixture(t, store.Options{})
 	f.send("other", "other")
 	f.send("中", "wanted")

@@ -158,8 +158,8 @@ func TestTheGoClientHearsNothingOfASendBackThatFailed(t *testing.T) {
 	socket := f.socket()
 	_, err := socket.Write(bytes.Replace(request(wire.SendMessageBack, "", "group", "g", "offset", "1").Encode(nil), []byte(`"version":479`), []byte(`"version":317`), 1))
 	must(t, errors.Join(err, socket.CloseWrite()))
-	if answer, err := io.ReadAll(socket); len(answer) > 0 || err != nil {
-		t.Errorf("got %q, %v", answer, err)
+	if response, err := io.ReadAll(socket); len(response) > 0 || err != nil {
+		t.Errorf("got %q, %v", response, err)
 	}
 }
 
@@ -175,7 +175,7 @@ func TestSegmentsTooSmallForAPendingMessageAreRejected(t *testing.T) {
 func TestAReplyThatIsSentOnIsNoReply(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	requester := f.producer("requester", "p")
-	reply := queue.SendRequest(properties("MSG_TYPE=reply REPLY_TO_CLIENT=requester CORRELATION_ID=1"), []byte("answer"))
+	reply := queue.SendRequest(properties("MSG_TYPE=reply REPLY_TO_CLIENT=requester CORRELATION_ID=1"), []byte("response"))
 	reply.Code, reply.Flag = wire.SendReplyV2, wire.FlagOneWay
 	f.do(reply)
 	// Clients choose the request's code by MSG_TYPE, and a reply is not stored.

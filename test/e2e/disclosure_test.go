@@ -130,15 +130,15 @@ func TestMetricsNeedTheCertificateThatTheBrokerNeeds(t *testing.T) {
 	f.servesPage(withCertificates(user(t, "root"), c), "/metrics", "200")
 }
 
-func TestAFailingProbeTellsStrangersNoCause(t *testing.T) {
+func TestAFailingProbeTellsOnlyAnAdminItsCause(t *testing.T) {
 	f, device := simulated(t)
 	withACL(f)
 	f.restart()
 	onBatch(device, func() error { return syscall.EIO })
 	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
 	device.SetFaults(simdisk.Faults{})
-	if stranger, admin := f.get("/healthz"), f.getAs(f.id, "/healthz"); stranger != "503 not ok\n" || !strings.Contains(admin, "input/output error") {
-		t.Errorf("a stranger got %q, and an admin %q", stranger, admin)
+	if outsider, admin := f.get("/healthz"), f.getAs(f.id, "/healthz"); outsider != "503 not ok\n" || !strings.Contains(admin, "input/output error") {
+		t.Errorf("an anonymous caller got %q, and an admin %q", outsider, admin)
 	}
 }
 

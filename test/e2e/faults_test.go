@@ -38,7 +38,7 @@ func stall(device *simdisk.Device) (resume func()) {
 	return sync.OnceFunc(func() { close(resumed) })
 }
 
-// sendAll sends at once, and counts the answers by code.
+// sendAll sends at once, and counts the responses by code.
 func (f *fixture) sendAll(count, size int) map[int]int {
 	var mu sync.Mutex
 	var sending sync.WaitGroup
@@ -78,7 +78,7 @@ func TestALongStallFailsEveryWrite(t *testing.T) {
 	var others sync.WaitGroup
 	for _, r := range []client.Request{with(queue.SendRequest(nil, []byte("b")), "b", "new"), heartbeat("id", "*", 1)} {
 		conn := f.dial(f.at.Broker)
-		others.Go(func() { // these make topics, and must not wait for the disk for ever either
+		others.Go(func() { // These make topics, and must not wait for the disk for ever either.
 			if _, err := conn.Call(t.Context(), r); err != nil {
 				t.Error(err)
 			}
@@ -86,7 +86,7 @@ func TestALongStallFailsEveryWrite(t *testing.T) {
 	}
 	codes := f.sendAll(100, 5000)
 	others.Wait()
-	// Clients count a flush timeout as sent, so even those that are in the buffer must be refused.
+	// Clients count a flush timeout as sent, so even those that are in the buffer must be rejected.
 	if codes[wire.Unavailable] != 100 {
 		t.Errorf("got the codes %v", codes)
 	}
@@ -98,7 +98,8 @@ func TestALongStallFailsEveryWrite(t *testing.T) {
 
 func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
 	f, device := simulated(t)
-	if f.send("", "safe"); f.health() != "200 ok\n" {
+	f.send("", "safe")
+	if f.health() != "200 ok\n" {
 		t.Errorf("got %q", f.health())
 	}
 	onBatch(device, func() error { return syscall.EIO })
@@ -108,7 +109,8 @@ func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
 	if got := outcome(f.pull(queue.PullRequest(0, 32, "*", 0))); got != "0 next 1 of 1: safe" || !strings.HasPrefix(f.health(), "503") {
 		t.Errorf("got %q and %q", got, f.health())
 	}
-	if f.Close(); !errors.Is(f.stop(), syscall.EIO) {
+	f.Close()
+	if !errors.Is(f.stop(), syscall.EIO) {
 		t.Errorf("the stop reported %v", f.stop())
 	}
 }
@@ -147,7 +149,8 @@ func TestAFullDiskStopsOnlySends(t *testing.T) {
 	for range 2 {
 		f.refuses(queue.SendRequest(nil, make([]byte, 5000)), wire.Unavailable, "the disk is full")
 		f.do(commit("g", stored))
-		if f.restart(); len(f.pull(queue.PullRequest(0, 1000, "*", 0)).Records) != stored || f.offset(position("g")) != int64(stored) {
+		f.restart()
+		if len(f.pull(queue.PullRequest(0, 1000, "*", 0)).Records) != stored || f.offset(position("g")) != int64(stored) {
 			t.Fatalf("%d messages and their offset must be there", stored)
 		}
 	}

@@ -73,7 +73,7 @@ func newFixture(t *testing.T, options store.Options, changes ...func(*fixture)) 
 	for _, change := range changes {
 		change(f)
 	}
-	t.Cleanup(func() { _ = f.stop() }) // the tests that care have called it
+	t.Cleanup(func() { _ = f.stop() }) // The tests that care have called it.
 	f.start()
 	must(t, f.CreateTopic(t.Context(), queue.Topic, 4))
 	return f
@@ -110,7 +110,7 @@ func (f *fixture) restart() {
 func (f *fixture) dial(address fmt.Stringer) *client.Conn {
 	var conn *client.Conn
 	var err error
-	harness.Eventually(f.t, "a handshake is answered, which a new slave does once it has caught up", func() bool {
+	harness.Eventually(f.t, "the handshake succeeds, as it does on a new slave once that has caught up", func() bool {
 		conn, err = client.DialAs(f.t.Context(), f.id, address.String())
 		return !errors.Is(err, identity.ErrHandshake)
 	})
@@ -159,7 +159,8 @@ func (f *fixture) offset(request client.Request) int64 {
 func (f *fixture) refuses(request client.Request, code int, words string) {
 	f.t.Helper()
 	response, err := f.Call(f.t.Context(), request)
-	if must(f.t, err); response.Code != code || !strings.Contains(string(response.Remark), words) {
+	must(f.t, err)
+	if response.Code != code || !strings.Contains(string(response.Remark), words) {
 		f.t.Errorf("request %d: got %d %q; want %d with %q", request.Code, response.Code, response.Remark, code, words)
 	}
 }

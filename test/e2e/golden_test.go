@@ -42,13 +42,15 @@ func TestGoldenStoresOpenWhole(t *testing.T) {
 		writeGoldenStore(t, *writeGolden)
 	}
 	stores, err := filepath.Glob("testdata/format-*")
-	if must(t, err); len(stores) == 0 {
+	must(t, err)
+	if len(stores) == 0 {
 		t.Fatal("there is no golden store")
 	}
 	for _, golden := range stores {
-		for _, withViews := range []bool{true, false} {
+		for _, withCheckpoint := range []bool{true, false} {
 			f := newFixture(t, goldenOptions, func(f *fixture) {
-				if must(t, os.CopyFS(f.config.Dir, os.DirFS(golden))); !withViews {
+				must(t, os.CopyFS(f.config.Dir, os.DirFS(golden)))
+				if !withCheckpoint {
 					must(t, os.Remove(filepath.Join(f.config.Dir, "checkpoint")))
 				}
 			})

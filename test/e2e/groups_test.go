@@ -42,10 +42,10 @@ func (f *fixture) park(beat, pull client.Request) (result func() string) {
 	}
 	await(last)
 	return func() string {
-		answer := await(pull)
-		records, err := record.ParseAll(answer.Body)
+		response := await(pull)
+		records, err := record.ParseAll(response.Body)
 		must(f.t, err)
-		return fmt.Sprintf("%d next %s: %s", answer.Code, answer.Field("nextBeginOffset"), bodies(records))
+		return fmt.Sprintf("%d next %s: %s", response.Code, response.Field("nextBeginOffset"), bodies(records))
 	}
 }
 

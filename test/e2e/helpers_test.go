@@ -36,7 +36,7 @@ func (f *fixture) await(q client.Queue, count int) []record.Record {
 	f.t.Helper()
 	var pulled client.Pulled
 	harness.Eventually(f.t, fmt.Sprint(q, " has ", count, " messages"), func() bool {
-		pulled, _ = f.Pull(f.t.Context(), q.PullRequest(0, 100, "*", 0)) // the topic may be yet to come
+		pulled, _ = f.Pull(f.t.Context(), q.PullRequest(0, 100, "*", 0)) // The topic may be yet to come.
 		return len(pulled.Records) >= count
 	})
 	return pulled.Records

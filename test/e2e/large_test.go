@@ -17,7 +17,7 @@ import (
 func TestTheLargestBodyTakesEveryPath(t *testing.T) {
 	const size = 7 << 20
 	noise := make([]byte, size)
-	_, _ = rand.Read(noise) // never fails
+	_, _ = rand.Read(noise) // It never fails.
 	for name, c := range map[string]struct {
 		options store.Options
 		body    []byte
@@ -51,7 +51,7 @@ func TestTheLargestBodyTakesEveryPath(t *testing.T) {
 				}
 			}
 
-			slave := newSlave(f, c.options) // with the default limit
+			slave := newSlave(f, c.options) // It has the default limit.
 			f.awaitSlave()
 			slave.redial()
 			for _, n := range []*fixture{f, slave} {

@@ -16,7 +16,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-// bodyMatches checks a request's answer against regular expressions.
+// bodyMatches checks a request's response against regular expressions.
 func (f *fixture) bodyMatches(r client.Request, patterns ...string) {
 	f.t.Helper()
 	body := f.do(r).Body
@@ -56,7 +56,7 @@ func TestAListMakesGroupsOrChangesNothing(t *testing.T) {
 	f.bodyMatches(request(wire.GetGroup, "", "group", "b"), `"consumeEnable":false`)
 }
 
-func TestEveryGroupsProgressIsInOneAnswer(t *testing.T) {
+func TestEveryGroupsProgressIsInOneResponse(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	f.sendMany(5, "b")
 	f.do(commit("g", 1))

@@ -69,7 +69,7 @@ func (c *claimant) stopsFor(holder string) {
 	}
 }
 
-func (c *claimant) isRefusedFor(holder *fixture) {
+func (c *claimant) isRejectedFor(holder *fixture) {
 	c.t.Helper()
 	if c.outcome() != "" {
 		c.t.Fatal("the node took a live broker's name")
@@ -81,7 +81,7 @@ func TestNoBrokerTakesALiveBrokersName(t *testing.T) {
 	t.Parallel()
 	names, _ := startNamesrv(t, "127.0.0.1:0")
 	a := newFixture(t, store.Options{})
-	claim(t, t.TempDir(), a.at.Namesrv.String()).isRefusedFor(a)
+	claim(t, t.TempDir(), a.at.Namesrv.String()).isRejectedFor(a)
 	awaitShares(t, a.at.Namesrv, "t", a)
 
 	a.Close()
@@ -90,11 +90,11 @@ func TestNoBrokerTakesALiveBrokersName(t *testing.T) {
 	must(t, os.CopyFS(copied, os.DirFS(a.config.Dir)))
 	a.config.NamesrvListen, a.config.Namesrvs = "", []string{names.String()}
 	a.start()
-	claim(t, t.TempDir(), names.String()).isRefusedFor(a)
-	claim(t, copied, names.String()).isRefusedFor(a)
+	claim(t, t.TempDir(), names.String()).isRejectedFor(a)
+	claim(t, copied, names.String()).isRejectedFor(a)
 	awaitShares(t, names, "t", a)
 
-	a.restart() // on another port
+	a.restart() // It gets another port.
 	awaitShares(t, names, "t", a)
 }
 
@@ -111,7 +111,7 @@ func TestALiveSlaveKeepsTheNameForItsStore(t *testing.T) {
 	master.Close()
 	must(t, master.stop())
 
-	claim(t, t.TempDir(), names.String()).isRefusedFor(slave)
+	claim(t, t.TempDir(), names.String()).isRejectedFor(slave)
 	master.start()
 	awaitShares(t, names, "t", master)
 	master.Close()
@@ -192,7 +192,7 @@ func TestANewcomerThatFillsARestartedNameServerFirstGivesWay(t *testing.T) {
 func TestAMovedBrokerWaitsUntilItsOldAddressIsDropped(t *testing.T) {
 	t.Parallel()
 	names, _ := startNamesrv(t, "127.0.0.1:0")
-	// A host that has died leaves its connection open, and answers nothing.
+	// A host that has died leaves its connection open, and responds to nothing.
 	dead := listenOnLoopback(t).Addr().String()
 	conn, err := client.Dial(t.Context(), names.String())
 	must(t, err)

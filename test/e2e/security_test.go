@@ -63,21 +63,22 @@ func TestEveryRequestNeedsAUser(t *testing.T) {
 	impostor := user(t, "writer")
 	impostor.User = "root"
 	for words, source := range map[string]identity.Source{"no AccessKey": {}, "is unknown": user(t, "nobody"), "is wrong": impostor} {
-		stranger := f.as(source)
+		outsider := f.as(source)
 		for range 2 {
 			for code := range 500 {
-				if code != wire.QueryConsumerOffset { // which old clients must not hear refused
-					stranger.refuses(request(code, "", "topic", "t"), wire.NoPermission, words)
+				if code != wire.QueryConsumerOffset { // Old clients must not get an error for it.
+					outsider.refuses(request(code, "", "topic", "t"), wire.NoPermission, words)
 				}
 			}
-			stranger.Conn = stranger.dial(f.at.Namesrv)
+			outsider.Conn = outsider.dial(f.at.Namesrv)
 		}
 	}
-	if f.refuses(request(9999, ""), wire.NoPermission, "denied to everybody"); f.log.has("hunter2") {
+	f.refuses(request(9999, ""), wire.NoPermission, "denied to everybody")
+	if f.log.has("hunter2") {
 		t.Error("a secret is in the log")
 	}
 	if config := f.do(request(wire.GetBrokerConfig, "")).Body; strings.Contains(string(config)+f.getAs(f.id, "/metrics"), "hunter2") {
-		t.Error("a secret is in an answer")
+		t.Error("a secret is in a response")
 	}
 }
 
@@ -92,7 +93,7 @@ func TestASignatureCoversTheFieldsAndTheBody(t *testing.T) {
 	f.holds(queue, "signed")
 }
 
-func TestUsersAreHeldToTheirRights(t *testing.T) {
+func TestUsersAreLimitedToTheirRights(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, withACL)
 	at, half := handleOf(f.sendWith(queue, "b", "KEYS=k")), f.sendWith(queue, "half", "TRAN_MSG=true PGROUP=p")
@@ -162,7 +163,8 @@ func TestSIGHUPReloadsUsersAndCertificates(t *testing.T) {
 		must(t, os.Link(from, to))
 	}
 	reload(accounts+"- secretKey hunter2\n", "reloaded the certificates")
-	if writer.send("", "b"); !f.log.has("line 7") || f.log.has("hunter2") {
+	writer.send("", "b")
+	if !f.log.has("line 7") || f.log.has("hunter2") {
 		t.Error("the log must name the bad line, and not repeat it")
 	}
 	f.as(withCertificates(user(t, "writer"), renewed)).send("", "b")
@@ -209,7 +211,7 @@ func TestReplicasProveWhoTheyAre(t *testing.T) {
 	impostor.User = "root"
 	for i, source := range []identity.Source{{}, user(t, "writer"), impostor} {
 		if _, err := replica.AskStatus(t.Context(), load(t, withCertificates(source, certificates)), master.config.ReplicaListen); err == nil || !strings.Contains(err.Error(), "admin") {
-			t.Errorf("stranger %d got %v", i, err)
+			t.Errorf("outsider %d got %v", i, err)
 		}
 	}
 	if _, err := replica.AskStatus(t.Context(), load(t, user(t, "root")), master.config.ReplicaListen); err == nil {
@@ -233,10 +235,10 @@ func TestOnlyAnAdminRegistersABroker(t *testing.T) {
 			f.config.Identity = user(t, name)
 		}, withMutualTLS(certificates))
 	}
-	stranger, conn := join("writer"), names.dial(names.at.Namesrv)
-	harness.Eventually(t, "the stranger hears why", func() bool { return stranger.log.has("needs admin") })
+	outsider, conn := join("writer"), names.dial(names.at.Namesrv)
+	harness.Eventually(t, "the outsider hears why", func() bool { return outsider.log.has("needs admin") })
 	join("root")
-	harness.Eventually(t, "the route has the admin's broker, and not the stranger's", func() bool {
+	harness.Eventually(t, "the route has the admin's broker, and not the outsider's", func() bool {
 		shares, err := conn.Route(t.Context(), "t")
 		return err == nil && len(shares) == 2 && shares[1].Broker == "root"
 	})

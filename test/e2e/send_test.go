@@ -25,10 +25,10 @@ func TestASendComesBackAsItsRecordInBothEncodings(t *testing.T) {
 				"bornTimestamp", "1234", "reconsumeTimes", "2", "properties", "TAGS\x01中\x02UNIQ_KEY\x01ID\x02CLUSTER\x01elsewhere\x02POP_CK\x01x")
 			pull := queue.PullRequest(int64(offset), 32, "中", 0)
 			send.Encoding, pull.Encoding = encoding, encoding
-			answer, r := f.do(send), f.pull(pull).Records[0]
-			got := fmt.Sprintf("%d %s %s %s", answer.Encoding, answer.Field("queueOffset"), answer.Field("transactionId"), answer.Field("msgId"))
+			response, r := f.do(send), f.pull(pull).Records[0]
+			got := fmt.Sprintf("%d %s %s %s", response.Encoding, response.Field("queueOffset"), response.Field("transactionId"), response.Field("msgId"))
 			if want := fmt.Sprintf("%d %d ID %s", encoding, offset, record.AppendOffsetID(nil, f.at.Broker, r.LogOffset())); got != want {
-				t.Errorf("the answer is %q, want %q", got, want)
+				t.Errorf("the response is %q, want %q", got, want)
 			}
 			got = fmt.Sprintf("%q %q %#x %d %d %d %v", r.Body(), r.Properties(), r.SysFlag(), r.Flag(), r.BornTime(), r.Reconsumed(), r.StoreHost())
 			if want := `"x\x9c compressed" "TAGS\x01中\x02UNIQ_KEY\x01ID\x02CLUSTER\x01DefaultCluster\x02" 0x301 7 1234 2 ` + f.at.Broker.String(); got != want {
@@ -43,14 +43,14 @@ func TestBatchAndOneWaySends(t *testing.T) {
 	oneWay := queue.SendRequest(nil, []byte("one-way"))
 	oneWay.Flag = wire.FlagOneWay
 	f.do(oneWay)
-	answer := f.do(batchRequest(slices.Concat(batchEntry(1, "first", "TAGS\x01a"), batchEntry(2, "second", ""))))
+	response := f.do(batchRequest(slices.Concat(batchEntry(1, "first", "TAGS\x01a"), batchEntry(2, "second", ""))))
 	records := f.pull(queue.PullRequest(0, 32, "", 0)).Records
 	if bodies(records) != "one-way first second" || records[2].Flag() != 2 || len(records[0].Properties().Get("UNIQ_KEY")) != 32 {
 		t.Fatalf("got %q", records)
 	}
 	ids := fmt.Sprintf("%s,%s", record.AppendOffsetID(nil, f.at.Broker, records[1].LogOffset()), record.AppendOffsetID(nil, f.at.Broker, records[2].LogOffset()))
-	if string(answer.Field("msgId")) != ids || string(answer.Field("queueOffset")) != "1" {
-		t.Errorf("got %q, want the ids %s", answer.Fields, ids)
+	if string(response.Field("msgId")) != ids || string(response.Field("queueOffset")) != "1" {
+		t.Errorf("got %q, want the ids %s", response.Fields, ids)
 	}
 }
 
@@ -70,7 +70,8 @@ func TestTopicsAndTheirRoutes(t *testing.T) {
 	}
 	f.do(with(queue.SendRequest(nil, []byte("b")), "b", "new", "d", "100", "e", "-1"))
 	f.do(request(wire.CreateTopic, "", "topic", "t", "readQueueNums", "6", "writeQueueNums", "2", "perm", "4"))
-	if f.restart(); route("new") != routeOf(8, 8, 6) || route("t") != routeOf(6, 2, 4) {
+	f.restart()
+	if route("new") != routeOf(8, 8, 6) || route("t") != routeOf(6, 2, 4) {
 		t.Errorf("got %s and %s", route("new"), route("t"))
 	}
 	f.refuses(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "not writable")
@@ -79,7 +80,7 @@ func TestTopicsAndTheirRoutes(t *testing.T) {
 func TestBadRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	logEnd := func() string {
-		f.restart() // which writes nothing if nothing has changed
+		f.restart() // A restart writes nothing if nothing has changed.
 		info, err := f.RuntimeInfo(t.Context())
 		must(t, err)
 		return info["commitLogMaxOffset"]
@@ -147,18 +148,20 @@ func TestAMalformedFrameClosesItsConnectionAlone(t *testing.T) {
 		socket := f.socket()
 		_, err := socket.Write(append(queue.SendRequest(nil, []byte("before the junk")).Encode(nil), junk...))
 		must(t, err)
-		var answer wire.Command
+		var response wire.Command
 		reader := wire.NewReader(socket)
-		if must(t, reader.Read(&answer)); answer.Code != wire.Success || !errors.Is(reader.Read(&answer), io.EOF) {
+		must(t, reader.Read(&response))
+		if response.Code != wire.Success || !errors.Is(reader.Read(&response), io.EOF) {
 			t.Errorf("%q did not end the connection after the good frame", junk)
 		}
-		if must(t, socket.Close()); f.send("", "b").Offset != int64(2*i+1) {
+		must(t, socket.Close())
+		if f.send("", "b").Offset != int64(2*i+1) {
 			t.Error("the other connection was disturbed")
 		}
 	}
 }
 
-func TestPipelinedSendsKeepTheirOrderAndAreAllAnswered(t *testing.T) {
+func TestPipelinedSendsKeepTheirOrderAndAllGetAResponse(t *testing.T) {
 	const sends = 10_000
 	f := newFixture(t, store.Options{})
 	socket := f.socket()
@@ -169,17 +172,17 @@ func TestPipelinedSendsKeepTheirOrderAndAreAllAnswered(t *testing.T) {
 			r.Opaque = int32(i)
 			frames = r.Encode(frames)
 		}
-		_, _ = socket.Write(frames) // a failure shows as missing answers
+		_, _ = socket.Write(frames) // A failure shows as missing responses.
 		_ = socket.CloseWrite()
 	}()
-	var answer wire.Command
-	answers := 0
-	for reader := wire.NewReader(socket); reader.Read(&answer) == nil; answers++ {
-		if answer.Code != wire.Success || string(answer.Field("queueOffset")) != strconv.Itoa(int(answer.Opaque)) {
-			t.Fatalf("send %d got %d %q", answer.Opaque, answer.Code, answer.Fields)
+	var response wire.Command
+	responses := 0
+	for reader := wire.NewReader(socket); reader.Read(&response) == nil; responses++ {
+		if response.Code != wire.Success || string(response.Field("queueOffset")) != strconv.Itoa(int(response.Opaque)) {
+			t.Fatalf("send %d got %d %q", response.Opaque, response.Code, response.Fields)
 		}
 	}
-	if answers != sends {
-		t.Errorf("got %d answers", answers)
+	if responses != sends {
+		t.Errorf("got %d responses", responses)
 	}
 }

@@ -17,14 +17,14 @@ func (l *logBuffer) count(pattern string) int {
 	return len(regexp.MustCompile(pattern).FindAllString(l.text.String(), -1))
 }
 
-func (f *fixture) logsRefusal(pattern string) {
+func (f *fixture) logsRejected(pattern string) {
 	f.t.Helper()
 	if count := f.log.count(`msg="refusing a request" client=127\.0\.0\.1:\d+ ` + pattern); count != 1 {
 		f.t.Errorf("%d lines match %s, want 1", count, pattern)
 	}
 }
 
-func TestARefusalIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
+func TestAnErrorIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	for range 3 {
 		f.refuses(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
@@ -33,11 +33,11 @@ func TestARefusalIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
 		f.refuses(request(wire.SendMessageBack, "", "group", "g", "offset", "12345"), wire.SystemError, "12345")
 		f.refuses(request(3005, ""), wire.UnknownRequest, "--acl")
 	}
-	f.logsRefusal(`request=send_message_v2 code=310 .*topic=t .*response=13 error="the body is empty"`)
-	f.logsRefusal(`request=heart_beat code=34 response=29 error=".*not valid`)
-	f.logsRefusal(`request=update_consumer_offset .*group=g .*error="topic absent does not exist"`)
-	f.logsRefusal(`request=consumer_send_msg_back .*error=".*12345"`)
-	f.logsRefusal(`request=3005 .*--acl`)
+	f.logsRejected(`request=send_message_v2 code=310 .*topic=t .*response=13 error="the body is empty"`)
+	f.logsRejected(`request=heart_beat code=34 response=29 error=".*not valid`)
+	f.logsRejected(`request=update_consumer_offset .*group=g .*error="topic absent does not exist"`)
+	f.logsRejected(`request=consumer_send_msg_back .*error=".*12345"`)
+	f.logsRejected(`request=3005 .*--acl`)
 
 	// Nobody else hears of this one.
 	oneWay := with(commit("g", 0), "commitOffset", "-5")
@@ -48,14 +48,14 @@ func TestARefusalIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
 	}
 	_, err := socket.Write(w.End(0))
 	must(t, err)
-	harness.Eventually(t, "a one-way request's refusal is logged", func() bool { return f.log.has("commitOffset is -5") })
+	harness.Eventually(t, "a one-way request's error is logged", func() bool { return f.log.has("commitOffset is -5") })
 
 	f.Conn = f.dial(f.at.Namesrv)
 	f.refuses(request(wire.UpdateNamesrvConfig, ""), wire.NoPermission, "remotely")
-	f.logsRefusal(`request=update_namesrv_config .*remotely`)
+	f.logsRejected(`request=update_namesrv_config .*remotely`)
 }
 
-func TestOrdinaryAnswersAreNoRefusals(t *testing.T) {
+func TestOrdinaryResponsesAreNotLoggedAsErrors(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	f.send("", "b")
 	f.pull(queue.PullRequest(1, 1, "*", 0))
@@ -68,7 +68,7 @@ func TestOrdinaryAnswersAreNoRefusals(t *testing.T) {
 	f.Conn = f.dial(f.at.Namesrv)
 	f.refuses(request(wire.GetRoute, "", "topic", "new"), wire.NoTopic, "new")
 	if f.log.has("refusing") {
-		t.Error("an ordinary answer is logged as a refusal")
+		t.Error("an ordinary response is logged as an error")
 	}
 }
 
@@ -78,7 +78,7 @@ func TestATopicThatCannotBeMadeIsNamedAsTheUserDid(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "topic orders does not exist") {
 		t.Errorf("got %v", err)
 	}
-	f.logsRefusal(`request=get_routeinfo_by_topic code=105 topic=orders response=17`)
+	f.logsRejected(`request=get_routeinfo_by_topic code=105 topic=orders response=17`)
 	if f.log.has(wire.AutoCreateTopic) {
 		t.Error("the log names the topic whose route producers borrow")
 	}
