@@ -26,27 +26,27 @@ func init() { rlog.SetLogLevel("fatal") }
 
 const goTimeout = 20 * time.Second
 
-// An app is what a scenario of the Go client has: a topic of one queue, a group, and clients that end with it.
+// An app is the fixture of a Go scenario: a topic of one queue, a group, and clients that shut down when the scenario ends.
 type app struct {
 	*testing.T
-	stage        *stage
+	deployment   *deployment
 	topic, group string
 	conn         *client.Conn
 }
 
-func (s *stage) goScenario(name string, play func(*app)) scenario {
-	return scenario{name: name, play: func(t *testing.T) {
+func (s *deployment) goScenario(name string, run func(*app)) scenario {
+	return scenario{name: name, run: func(t *testing.T) {
 		a := s.newApp(t, "go-"+name)
 		a.createTopic(a.topic)
-		play(a)
+		run(a)
 	}}
 }
 
-func (s *stage) newApp(t *testing.T, topic string) *app {
+func (s *deployment) newApp(t *testing.T, topic string) *app {
 	conn, err := client.DialAs(t.Context(), s.id, s.broker)
 	must(t, err)
 	t.Cleanup(conn.Close)
-	return &app{T: t, stage: s, topic: topic, group: "g-" + topic, conn: conn}
+	return &app{T: t, deployment: s, topic: topic, group: "g-" + topic, conn: conn}
 }
 
 func (a *app) createTopic(name string) {
@@ -55,17 +55,17 @@ func (a *app) createTopic(name string) {
 }
 
 func (a *app) awaitRoute(name string) {
-	namesrv, err := client.DialAs(a.Context(), a.stage.id, a.stage.namesrv)
+	namesrv, err := client.DialAs(a.Context(), a.deployment.id, a.deployment.namesrv)
 	must(a, err)
 	defer namesrv.Close()
 	harness.Eventually(a, name+" has a route", func() bool {
-		shares, err := namesrv.Route(a.Context(), name)
-		return err == nil && len(shares) > 0
+		brokers, err := namesrv.Route(a.Context(), name)
+		return err == nil && len(brokers) > 0
 	})
 }
 
 func (a *app) resolver() primitive.NsResolver {
-	return primitive.NewPassthroughResolver([]string{a.stage.namesrv})
+	return primitive.NewPassthroughResolver([]string{a.deployment.namesrv})
 }
 
 var instances atomic.Int32
@@ -80,19 +80,19 @@ type service interface {
 
 func (a *app) start(s service) {
 	must(a, s.Start())
-	a.Cleanup(func() { _ = s.Shutdown() }) // some scenarios have done it
+	a.Cleanup(func() { _ = s.Shutdown() }) // fails if the scenario has shut it down already
 }
 
 func (a *app) producerOptions(more ...producer.Option) []producer.Option {
 	return append([]producer.Option{producer.WithNsResolver(a.resolver()), producer.WithGroupName("p-" + a.topic),
 		producer.WithInstanceName(newInstance()), producer.WithRetry(0), producer.WithSendMsgTimeout(goTimeout),
-		producer.WithTls(a.stage.tls != nil), producer.WithCredentials(a.stage.goCredentials())}, more...)
+		producer.WithTls(a.deployment.tls != nil), producer.WithCredentials(a.deployment.goCredentials())}, more...)
 }
 
 func (a *app) consumerOptions(more ...consumer.Option) []consumer.Option {
 	return append([]consumer.Option{consumer.WithNsResolver(a.resolver()), consumer.WithGroupName(a.group),
 		consumer.WithInstance(newInstance()), consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),
-		consumer.WithTls(a.stage.tls != nil), consumer.WithCredentials(a.stage.goCredentials())}, more...)
+		consumer.WithTls(a.deployment.tls != nil), consumer.WithCredentials(a.deployment.goCredentials())}, more...)
 }
 
 func (a *app) producer(options ...producer.Option) rocketmq.Producer {
@@ -106,7 +106,7 @@ func (a *app) message(body string) *primitive.Message {
 	return primitive.NewMessage(a.topic, []byte(body))
 }
 
-// send sends the messages one by one, and returns the last answer.
+// send sends the messages one by one, and returns the last result.
 func (a *app) send(p rocketmq.Producer, messages ...*primitive.Message) (result *primitive.SendResult) {
 	for _, message := range messages {
 		var err error
@@ -119,7 +119,8 @@ func (a *app) send(p rocketmq.Producer, messages ...*primitive.Message) (result 
 
 // equal compares as text, so that the widths of numbers do not matter.
 func (a *app) equal(what string, got, want any) {
-	if a.Helper(); fmt.Sprint(got) != fmt.Sprint(want) {
+	a.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
 		a.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
@@ -131,7 +132,7 @@ type delivery struct {
 	at          time.Time
 }
 
-// An inbox is a push consumer, and all that it was handed.
+// An inbox is a push consumer, with a record of its deliveries.
 type inbox struct {
 	app        *app
 	mu         sync.Mutex
@@ -159,7 +160,7 @@ func (a *app) inbox(topic string, selector consumer.MessageSelector, listen list
 	return in
 }
 
-// expect waits for as many deliveries as there are bodies, and wants just those, in any order.
+// expect waits for as many deliveries as there are bodies, and requires exactly those, in any order.
 func (in *inbox) expect(want ...string) (deliveries []delivery) {
 	in.app.Helper()
 	for deadline := time.Now().Add(90 * time.Second); len(deliveries) < len(want) && time.Now().Before(deadline); {
@@ -184,7 +185,7 @@ func (a *app) expectDeadLetter(body string) {
 	request := client.Queue{Topic: "%DLQ%" + a.group}.PullRequest(0, 32, "*", 0)
 	var found []string
 	harness.Eventually(a, "there is a dead letter", func() bool {
-		pulled, _ := a.conn.Pull(a.Context(), request) // fails until the first one makes the topic
+		pulled, _ := a.conn.Pull(a.Context(), request) // fails until the first dead letter creates the topic
 		for _, r := range pulled.Records {
 			found = append(found, string(r.Body()))
 		}

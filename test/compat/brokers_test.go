@@ -17,7 +17,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-// What both brokers are told. The scenarios count on level n being n seconds.
+// Both brokers get these settings. The scenarios rely on delay level n being n seconds.
 const (
 	delayLevels              = "1s 2s 3s 4s 5s 6s"
 	transactionTimeout       = 2 * time.Second
@@ -29,7 +29,7 @@ var executable string
 
 func TestMain(m *testing.M) { harness.RunWithExecutable(m, &executable) }
 
-func startUringmq(t *testing.T, dir string, flags ...string) *stage {
+func startUringmq(t *testing.T, dir string, flags ...string) *deployment {
 	process, err := child.Start(t.Context(), child.Command(executable, dir, append([]string{
 		"--segment-size", "16MiB",
 		"--delay-levels", delayLevels,
@@ -41,27 +41,28 @@ func startUringmq(t *testing.T, dir string, flags ...string) *stage {
 	}, flags...)...))
 	must(t, err)
 	t.Cleanup(func() {
-		if must(t, process.Stop()); t.Failed() {
+		must(t, process.Stop())
+		if t.Failed() {
 			t.Logf("the broker's log:\n%s", process.Log())
 		}
 	})
-	return &stage{namesrv: process.Namesrv, broker: process.Broker, metrics: process.HTTP}
+	return &deployment{namesrv: process.Namesrv, broker: process.Broker, metrics: process.HTTP}
 }
 
-func startApache(t *testing.T) *stage {
+func startApache(t *testing.T) *deployment {
 	first := freePorts(t, 4) // the broker also takes the port two below its own, for VIP
 	namesrvPort, brokerPort := first+1, first+2
-	s := &stage{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3)}
+	s := &deployment{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3)}
 	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
 	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
 	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
-	run(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
+	mustRun(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
 	startApacheBroker(t, s, plugin+":"+libraries, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
 	return s
 }
 
-// startApacheBroker lets the settings that it is given replace the usual ones.
-func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...string) *exec.Cmd {
+// startApacheBroker starts Apache's broker. The given settings override the usual ones.
+func startApacheBroker(t *testing.T, s *deployment, classPath string, settings ...string) *exec.Cmd {
 	_, port, _ := net.SplitHostPort(s.broker)
 	return startApacheServer(t, s, classPath, "broker.BrokerStartup", append([]string{
 		"listenPort=" + port,
@@ -74,11 +75,11 @@ func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...str
 		fmt.Sprint("transactionTimeOut=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("transactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("transactionCheckMax=", transactionCheckMax),
-		"transactionOpBatchInterval=100", // or it checks what was settled in the last 3 s
+		"transactionOpBatchInterval=100", // otherwise it checks transactions that ended in the last 3 s
 		"enablePropertyFilter=true",
 		"traceTopicEnable=true",
 		"enableMixedMessageType=true",
-		"brokerFastFailureEnable=false", // or it sheds load on a slow host
+		"brokerFastFailureEnable=false", // otherwise it rejects sends on a slow host
 		"mappedFileSizeCommitLog=67108864",
 		"mappedFileSizeConsumeQueue=200000",
 		"maxHashSlotNum=10000",
@@ -86,12 +87,12 @@ func startApacheBroker(t *testing.T, s *stage, classPath string, settings ...str
 	}, settings...)...)
 }
 
-func startApacheServer(t *testing.T, s *stage, classPath, class string, settings ...string) *exec.Cmd {
+func startApacheServer(t *testing.T, s *deployment, classPath, class string, settings ...string) *exec.Cmd {
 	home := t.TempDir()
 	file, log := filepath.Join(home, "settings"), filepath.Join(home, "output")
 	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
 	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
-	for _, name := range []string{"logback_broker.xml", "logback_namesrv.xml"} { // which 4.9 insists on
+	for _, name := range []string{"logback_broker.xml", "logback_namesrv.xml"} { // 4.9 does not start without them
 		must(t, os.WriteFile(filepath.Join(home, "conf", name), []byte("<configuration/>"), 0o600))
 	}
 	output, err := os.Create(log)

@@ -33,7 +33,7 @@ var (
 	}
 )
 
-// isProxied reports whether a Java scenario is also played through rocketmq-proxy.
+// isProxied reports whether a Java scenario is also run through rocketmq-proxy.
 func isProxied(name string) bool {
 	return proxiedClasses.MatchString(name) && !slices.Contains(beyondTheProxy, name)
 }

@@ -31,21 +31,21 @@ import (
 
 const maxConnections = 64
 
-// An operator has a broker on a file system of its own, and does to it what scenarios ask.
+// An operator runs a broker on a file system of its own, and injects the faults that scenarios ask for.
 type operator struct {
 	t                   *testing.T
-	stage               *stage
+	deployment          *deployment
 	volume, dir, backup string
 	process             *child.Process
-	crowd               []net.Conn
+	idle                []net.Conn
 }
 
 func newOperator(t *testing.T) *operator {
 	image, first := filepath.Join(t.TempDir(), "image"), freePorts(t, 3)
-	o := &operator{t: t, volume: t.TempDir(), stage: &stage{namesrv: loopback(first + 1), broker: loopback(first + 2)}}
+	o := &operator{t: t, volume: t.TempDir(), deployment: &deployment{namesrv: loopback(first + 1), broker: loopback(first + 2)}}
 	must(t, errors.Join(os.WriteFile(image, nil, 0o600), os.Truncate(image, 256<<20)))
-	run(t, exec.Command("mkfs.ext4", "-q", image))
-	run(t, exec.Command("mount", "-o", "loop", image, o.volume))
+	mustRun(t, exec.Command("mkfs.ext4", "-q", image))
+	mustRun(t, exec.Command("mount", "-o", "loop", image, o.volume))
 	t.Cleanup(func() {
 		harness.Eventually(t, "the image is unmounted", func() bool { return !errors.Is(unix.Unmount(o.volume, 0), unix.EBUSY) })
 	})
@@ -62,16 +62,16 @@ func newOperator(t *testing.T) *operator {
 		}
 	}))
 	t.Cleanup(server.Close)
-	o.stage.operator = server.URL
+	o.deployment.operator = server.URL
 	return o
 }
 
-// start kills the broker first, if it runs.
+// start starts the broker, after killing the one that runs.
 func (o *operator) start(flags ...string) error {
 	if o.process != nil {
 		o.process.Kill()
 	}
-	flags = append(flags, "--segment-size", "16MiB", "--listen", o.stage.broker, "--namesrv-listen", o.stage.namesrv, "--max-connections", fmt.Sprint(maxConnections))
+	flags = append(flags, "--segment-size", "16MiB", "--listen", o.deployment.broker, "--namesrv-listen", o.deployment.namesrv, "--max-connections", fmt.Sprint(maxConnections))
 	process, err := child.Start(o.t.Context(), child.Command(executable, o.dir, flags...))
 	if err == nil {
 		o.process = process
@@ -95,22 +95,22 @@ func (o *operator) do(action string) error {
 	case "restore":
 		o.dir = o.backup
 		return o.start()
-	case "crowd":
+	case "use-all-connections":
 		for range maxConnections {
-			conn, err := net.Dial("tcp", o.stage.broker)
+			conn, err := net.Dial("tcp", o.deployment.broker)
 			if err != nil {
 				return err
 			}
-			o.crowd = append(o.crowd, conn)
+			o.idle = append(o.idle, conn)
 		}
-		// The last is over the limit, and is closed once the broker has come to it.
-		_, _ = o.crowd[maxConnections-1].Read(make([]byte, 1))
+		// The last connection is over the limit. The broker closes it once it has accepted all the others.
+		_, _ = o.idle[maxConnections-1].Read(make([]byte, 1))
 		return nil
-	case "disperse":
-		for _, conn := range o.crowd {
+	case "free-connections":
+		for _, conn := range o.idle {
 			_ = conn.Close()
 		}
-		o.crowd = nil
+		o.idle = nil
 		return nil
 	}
 	return fmt.Errorf("no action is called %q", action)
@@ -120,11 +120,13 @@ func (o *operator) do(action string) error {
 func TestSystemDisturbances(t *testing.T) {
 	java := func(version string) func(*operator) []scenario {
 		return func(o *operator) []scenario {
-			return slices.DeleteFunc(o.stage.javaScenarios(o.t, version, "java", "disturbed"), func(s scenario) bool { return !strings.HasPrefix(s.name, "Disturbances.") })
+			return slices.DeleteFunc(o.deployment.javaScenarios(o.t, version, "java", "disturbed"), func(s scenario) bool { return !strings.HasPrefix(s.name, "Disturbances.") })
 		}
 	}
-	goClient := func(name string, play func(*app, *operator)) func(*operator) []scenario {
-		return func(o *operator) []scenario { return []scenario{o.stage.goScenario(name, func(a *app) { play(a, o) })} }
+	goClient := func(name string, run func(*app, *operator)) func(*operator) []scenario {
+		return func(o *operator) []scenario {
+			return []scenario{o.deployment.goScenario(name, func(a *app) { run(a, o) })}
+		}
 	}
 	var all sync.WaitGroup
 	for name, list := range map[string]func(*operator) []scenario{
@@ -137,7 +139,7 @@ func TestSystemDisturbances(t *testing.T) {
 		"go5": goClient("startsAtItsTime", goStartsAtItsTime),
 		"go6": goClient("lockAndReset", goLockAndResetOutlastAKill),
 	} {
-		ready := make(chan struct{}) // one at a time, or two could find the same ports free
+		ready := make(chan struct{}) // brokers start one at a time, or two could pick the same free ports
 		all.Go(func() {
 			started := sync.OnceFunc(func() { close(ready) })
 			defer started()
@@ -145,7 +147,7 @@ func TestSystemDisturbances(t *testing.T) {
 				o := newOperator(t)
 				started()
 				for _, next := range list(o) {
-					t.Run(next.name, next.play)
+					t.Run(next.name, next.run)
 				}
 			})
 		})
@@ -157,7 +159,7 @@ func TestSystemDisturbances(t *testing.T) {
 func goUnsafeSendsFail(a *app, o *operator) {
 	p := a.producer()
 	a.send(p, a.message("before"))
-	isRefused := func() bool {
+	isRejected := func() bool {
 		result, err := p.SendSync(a.Context(), a.message("unsafe"))
 		if err == nil {
 			a.Fatalf("a send that is not safe got %v", result)
@@ -165,14 +167,14 @@ func goUnsafeSendsFail(a *app, o *operator) {
 		return strings.Contains(err.Error(), "not acknowledged") || strings.Contains(err.Error(), "not stored")
 	}
 	must(a, o.do("freeze"))
-	a.equal("refused on a frozen disk", isRefused(), true)
+	a.equal("refused on a frozen disk", isRejected(), true)
 	must(a, errors.Join(o.do("thaw"), o.do("sync-master")))
-	harness.Eventually(a, "a master without its slave refuses", isRefused)
+	harness.Eventually(a, "a master without its slave refuses", isRejected)
 }
 
-// sendDirectly is for a broker that the client has yet to find again.
+// sendDirectly sends on a new connection, since the client may not have reconnected to a restarted broker yet.
 func (a *app) sendDirectly(prefix string, count int) (bodies []string) {
-	conn, err := client.DialAs(a.Context(), nil, a.stage.broker)
+	conn, err := client.DialAs(a.Context(), nil, a.deployment.broker)
 	must(a, err)
 	defer conn.Close()
 	for i := range count {
@@ -237,7 +239,7 @@ func goOwnFilters(a *app, _ *operator) {
 
 func goStartsAtItsTime(a *app, _ *operator) {
 	a.sendDirectly("before", 1)
-	time.Sleep(2100 * time.Millisecond) // the client names its time to the second
+	time.Sleep(2100 * time.Millisecond) // the client's start time is in whole seconds
 	from := time.Now().UTC().Format("20060102150405")
 	sent := a.sendDirectly("after", 1)
 	in := a.inbox(a.topic, everything, succeed, consumer.WithConsumeFromWhere(consumer.ConsumeFromTimestamp), consumer.WithConsumeTimestamp(from))
@@ -247,10 +249,10 @@ func goStartsAtItsTime(a *app, _ *operator) {
 
 func goLockAndResetOutlastAKill(a *app, o *operator) {
 	sent := a.sendDirectly("m", 2)
-	var held atomic.Bool
+	var blocked atomic.Bool
 	resume := make(chan struct{})
 	in := a.inbox(a.topic, everything, func(*primitive.MessageExt) consumer.ConsumeResult {
-		if !held.Swap(true) {
+		if !blocked.Swap(true) {
 			<-resume
 		}
 		return consumer.ConsumeSuccess
@@ -259,14 +261,14 @@ func goLockAndResetOutlastAKill(a *app, o *operator) {
 	defer release()
 	in.expect(sent[0])
 	must(a, o.do("kill"))
-	conn, err := client.DialAs(a.Context(), nil, a.stage.broker)
+	conn, err := client.DialAs(a.Context(), nil, a.deployment.broker)
 	must(a, err)
 	defer conn.Close()
 	lock := client.Request{Header: wire.Header{Code: wire.LockQueues}, Body: fmt.Appendf(nil,
 		`{"consumerGroup":%q,"clientId":"rival","mqSet":[{"brokerName":"broker-a","queueId":0,"topic":%q}]}`, a.group, a.topic)}
-	answer, err := conn.Do(a.Context(), lock)
+	response, err := conn.Do(a.Context(), lock)
 	must(a, err)
-	a.equal("the rival's locks", string(answer.Body), `{"lockOKMQSet":[]}`)
+	a.equal("the rival's locks", string(response.Body), `{"lockOKMQSet":[]}`)
 
 	release()
 	in.expect(sent...)

@@ -1,7 +1,7 @@
-// Package compat proves that programs written for RocketMQ run unchanged. Its tests play scenarios
+// Package compat proves that programs written for RocketMQ run unchanged. Its tests run scenarios
 // with Apache's Java clients of both generations, its Go client and mqadmin against `uringmq serve`.
 // TestSystemEcosystem adds PyPI's rocketmq, the Spring Boot starter and rocketmq-proxy.
-// With -apache they play the same scenarios against Apache's own broker, which is the oracle.
+// With -apache they run the same scenarios against Apache's own broker, which is the oracle.
 //
 //	go test -tags system ./test/compat
 //	go test -tags system ./test/compat -apache

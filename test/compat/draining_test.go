@@ -23,7 +23,7 @@ func TestSystemClientsDrainABrokerThatIsNotWritable(t *testing.T) {
 			a.createTopic(topic)
 			_, err := a.conn.Send(a.Context(), client.Queue{Topic: topic}, nil, []byte("poison"))
 			must(a, err)
-		}).play(t)
+		}).run(t)
 	})
 	s := startUringmq(t, dir, "--permission", "4")
 	var both sync.WaitGroup
@@ -39,10 +39,10 @@ func TestSystemClientsDrainABrokerThatIsNotWritable(t *testing.T) {
 				a.Errorf("the retry came after only %v", pause)
 			}
 			a.expectDeadLetter("poison")
-		}).play)
+		}).run)
 	})
 	t.Run("java5", func(t *testing.T) {
 		scenarios := s.javaScenarios(t, java5, "java", "draining")
-		scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return strings.HasPrefix(s.name, "Draining.") })].play(t)
+		scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return strings.HasPrefix(s.name, "Draining.") })].run(t)
 	})
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-func (s *stage) goScenarios() []scenario {
+func (s *deployment) goScenarios() []scenario {
 	return []scenario{
 		s.goScenario("resetWhileLive", goResetWhileLive), // first, as the client pauses for up to 30 s
 		s.goScenario("sends", goSends),
@@ -106,9 +106,8 @@ func goResetWhileLive(a *app) {
 	a.send(p, a.message("recent"))
 	in := a.inbox(a.topic, everything, succeed)
 	in.expect("old", "recent")
-	time.Sleep(time.Second) // for its next pull to be held
-	const resetOffset = 222
-	_, err := a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: resetOffset}, Fields: client.Fields{
+	time.Sleep(time.Second) // its next pull must be parked by then
+	_, err := a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: wire.ResetOffset}, Fields: client.Fields{
 		"topic": a.topic, "group": a.group, "timestamp": fmt.Sprint(moment), "isForce": "true", "queueId": "-1"}})
 	must(a, err)
 	a.send(p, a.message("live"))
@@ -116,7 +115,7 @@ func goResetWhileLive(a *app) {
 }
 
 func goBackOffThenDeadLetter(a *app) {
-	a.createTopic("%RETRY%" + a.group) // or the client finds it only after 30 s
+	a.createTopic("%RETRY%" + a.group) // otherwise the client finds it only after 30 s
 	a.send(a.producer(), a.message("poison"))
 	fail := func(*primitive.MessageExt) consumer.ConsumeResult { return consumer.ConsumeRetryLater }
 	attempts := a.inbox(a.topic, everything, fail, consumer.WithMaxReconsumeTimes(2)).expect("poison", "poison", "poison")
@@ -156,7 +155,7 @@ func goDelayAndTimer(a *app) {
 	}
 }
 
-// A decider settles each transaction as its body says.
+// A decider ends each transaction as its body says.
 type decider struct{ checks atomic.Int32 }
 
 func (*decider) ExecuteLocalTransaction(m *primitive.Message) primitive.LocalTransactionState {
@@ -206,11 +205,11 @@ func goFilters(a *app) {
 
 func goRequestAndReply(a *app) {
 	instance := newInstance() // shared for the heartbeat, as in goTransactions
-	asker, replier, replied := a.producer(producer.WithInstanceName(instance)), a.producer(), make(chan error, 1)
+	requester, replier, replied := a.producer(producer.WithInstanceName(instance)), a.producer(), make(chan error, 1)
 	a.inbox(a.topic, everything, func(m *primitive.MessageExt) consumer.ConsumeResult {
 		reply, err := consumer.CreateReplyMessage(m, nil)
 		if err == nil {
-			reply.WithProperty("answer", "re: "+string(m.Body))
+			reply.WithProperty("text", "re: "+string(m.Body))
 			if *apache { // it fails on the empty body that the client leaves
 				reply.Body = []byte("-")
 			}
@@ -219,14 +218,14 @@ func goRequestAndReply(a *app) {
 		replied <- err
 		return consumer.ConsumeSuccess
 	}, consumer.WithInstance(instance))
-	reply, err := asker.Request(a.Context(), goTimeout, a.message("question"))
+	reply, err := requester.Request(a.Context(), goTimeout, a.message("question"))
 	select {
 	case failure := <-replied:
 		must(a, errors.Join(failure, err))
 	case <-time.After(goTimeout):
 		a.Fatalf("the replier's send did not end (the request: %v)", err)
 	}
-	a.equal("the reply", reply.GetProperty("answer"), "re: question")
+	a.equal("the reply", reply.GetProperty("text"), "re: question")
 }
 
 func goTrace(a *app) {

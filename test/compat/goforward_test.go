@@ -49,24 +49,24 @@ func goForward(a *app) {
 	}
 }
 
-// A fixedAnswer leaves each transaction undecided, and gives itself to every check.
-type fixedAnswer primitive.LocalTransactionState
+// A fixedVerdict leaves each transaction undecided, and is the result of every check.
+type fixedVerdict primitive.LocalTransactionState
 
-func (fixedAnswer) ExecuteLocalTransaction(*primitive.Message) primitive.LocalTransactionState {
+func (fixedVerdict) ExecuteLocalTransaction(*primitive.Message) primitive.LocalTransactionState {
 	return primitive.UnkonwnState
 }
 
-func (f fixedAnswer) CheckLocalTransaction(*primitive.MessageExt) primitive.LocalTransactionState {
+func (f fixedVerdict) CheckLocalTransaction(*primitive.MessageExt) primitive.LocalTransactionState {
 	return primitive.LocalTransactionState(f)
 }
 
-// goSenderIsAsked has only the other producer send an early heartbeat, as in goTransactions.
+// goSenderIsAsked requires checks to go to the sender, although only another producer of its group has sent a heartbeat.
 func goSenderIsAsked(a *app) {
 	a.skipApache()
 	instance := newInstance()
-	a.transactional(fixedAnswer(primitive.RollbackMessageState), producer.WithInstanceName(instance))
+	a.transactional(fixedVerdict(primitive.RollbackMessageState), producer.WithInstanceName(instance))
 	in := a.inbox(a.topic, everything, succeed, consumer.WithInstance(instance))
-	sender, want := a.transactional(fixedAnswer(primitive.CommitMessageState)), strings.Fields("a b c d e f g h")
+	sender, want := a.transactional(fixedVerdict(primitive.CommitMessageState)), strings.Fields("a b c d e f g h")
 	for _, body := range want {
 		_, err := sender.SendMessageInTransaction(a.Context(), a.message(body))
 		must(a, err)
@@ -76,13 +76,13 @@ func goSenderIsAsked(a *app) {
 
 func goAbsentProducer(a *app) {
 	a.skipApache()
-	sender := a.transactional(fixedAnswer(primitive.UnkonwnState))
+	sender := a.transactional(fixedVerdict(primitive.UnkonwnState))
 	_, err := sender.SendMessageInTransaction(a.Context(), a.message("m"))
 	must(a, err)
 	must(a, sender.Shutdown())
 	time.Sleep(transactionTimeout + (transactionCheckMax+2)*transactionCheckInterval)
 	instance := newInstance()
-	a.transactional(fixedAnswer(primitive.CommitMessageState), producer.WithInstanceName(instance))
+	a.transactional(fixedVerdict(primitive.CommitMessageState), producer.WithInstanceName(instance))
 	a.inbox(a.topic, everything, succeed, consumer.WithInstance(instance)).expect("m")
 }
 

@@ -27,7 +27,7 @@ import (
 
 const (
 	broker4 = "4.9.7"
-	// pendingFor outlasts the stop of Apache's broker.
+	// pendingFor is longer than Apache's broker takes to stop, so that a delayed message is still pending in its store.
 	pendingFor = 25 * time.Second
 )
 
@@ -40,7 +40,7 @@ var (
 
 // isolate gives the test's goroutine, and what it starts, a network with loopback alone: a 4.9 broker listens on every address.
 func isolate(t *testing.T) {
-	runtime.LockOSThread() // for good, so that the thread ends with the test
+	runtime.LockOSThread() // never unlocked, so that the thread ends with the test
 	must(t, unix.Unshare(unix.CLONE_NEWNET))
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	must(t, err)
@@ -51,20 +51,20 @@ func isolate(t *testing.T) {
 	must(t, unix.Close(fd))
 }
 
-// A caller makes requests of either broker.
-type caller struct {
+// A rawClient sends Remoting requests to either broker, without a client library.
+type rawClient struct {
 	*testing.T
 	*client.Conn
 }
 
-func call(t *testing.T, s *stage) caller {
+func dialRaw(t *testing.T, s *deployment) rawClient {
 	conn, err := client.Dial(t.Context(), s.broker)
 	must(t, err)
 	t.Cleanup(conn.Close)
-	return caller{t, conn}
+	return rawClient{t, conn}
 }
 
-func (c caller) do(code int, body string, fields client.Fields) *wire.Command {
+func (c rawClient) do(code int, body string, fields client.Fields) *wire.Command {
 	c.Helper()
 	response, err := c.Do(c.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields, Body: []byte(body)})
 	must(c, err)
@@ -72,7 +72,7 @@ func (c caller) do(code int, body string, fields client.Fields) *wire.Command {
 }
 
 // send takes properties as in "a=b c=d". The body's first word is also the message's unique key.
-func (c caller) send(q client.Queue, body, properties string) client.Sent {
+func (c rawClient) send(q client.Queue, body, properties string) client.Sent {
 	c.Helper()
 	key, _, _ := strings.Cut(body, " ")
 	properties = strings.NewReplacer("=", "\x01", " ", "\x02").Replace(strings.TrimSpace("UNIQ_KEY="+key+" "+properties) + " ")
@@ -86,7 +86,7 @@ func (c caller) send(q client.Queue, body, properties string) client.Sent {
 	return client.Sent{Offset: args.Int("queueOffset", 64), ID: args.Text("msgId")}
 }
 
-func (c caller) decide(logOffset, queueOffset int64, key string, outcome int) {
+func (c rawClient) decide(logOffset, queueOffset int64, key string, outcome int) {
 	c.do(wire.EndTransaction, "", client.Fields{
 		"producerGroup": "p", "commitLogOffset": fmt.Sprint(logOffset), "tranStateTableOffset": fmt.Sprint(queueOffset),
 		"commitOrRollback": fmt.Sprint(outcome), "fromTransactionCheck": "false", "msgId": key, "topic": decided.Topic,
@@ -94,22 +94,23 @@ func (c caller) decide(logOffset, queueOffset int64, key string, outcome int) {
 }
 
 func logOffsetOf(sent client.Sent) int64 {
-	offset, _ := strconv.ParseInt(sent.ID[16:], 16, 64) // the broker made it
+	offset, _ := strconv.ParseInt(sent.ID[16:], 16, 64) // the broker wrote valid hex
 	return offset
 }
 
-func (c caller) records(q client.Queue) (all []record.Record, oldest, end int64) {
+func (c rawClient) records(q client.Queue) (all []record.Record, oldest, end int64) {
 	for from := int64(0); ; {
 		pulled, err := c.Pull(c.Context(), q.PullRequest(from, 32, "*", 0))
 		must(c, err)
-		if all, from = append(all, pulled.Records...), pulled.Next; from >= pulled.Max {
+		all, from = append(all, pulled.Records...), pulled.Next
+		if from >= pulled.Max {
 			return all, pulled.Min, pulled.Max
 		}
 	}
 }
 
-// describe lists all of a queue that an import must keep.
-func (c caller) describe(queues ...client.Queue) (lines []string) {
+// describe lists everything about the queues that an import must preserve.
+func (c rawClient) describe(queues ...client.Queue) (lines []string) {
 	for _, q := range queues {
 		records, oldest, end := c.records(q)
 		lines = append(lines, fmt.Sprint(q, oldest, end))
@@ -121,8 +122,8 @@ func (c caller) describe(queues ...client.Queue) (lines []string) {
 	return lines
 }
 
-// await returns a queue's messages once they are these.
-func (c caller) await(q client.Queue, want string) (records []record.Record) {
+// await waits until the queue's bodies, joined by spaces, equal want, and returns its records.
+func (c rawClient) await(q client.Queue, want string) (records []record.Record) {
 	c.Helper()
 	harness.Eventually(c, q.Topic+" holds "+want, func() bool {
 		var got []string
@@ -150,7 +151,8 @@ func TestSystemImport(t *testing.T) {
 				t.Errorf("serve on RocketMQ's store gave %v", err)
 			}
 			output, err := exec.Command(executable, "import", "--from", source, "--dir", target, "--segment-size", "1MiB").CombinedOutput()
-			if t.Logf("%s", output); err != nil || !maps.Equal(before, harness.Files(t, source)) {
+			t.Logf("%s", output)
+			if err != nil || !maps.Equal(before, harness.Files(t, source)) {
 				t.Fatalf("the import failed (%v), or changed its source", err)
 			}
 			for _, count := range []string{" 1 pending delays", " 2 undecided transactions"} {
@@ -158,23 +160,23 @@ func TestSystemImport(t *testing.T) {
 					t.Errorf("the counts lack %q", count)
 				}
 			}
-			run(t, exec.Command(executable, "verify", "--dir", target))
-			run(t, exec.Command(executable, "rebuild", "--dir", target))
-			checkImported(call(t, startUringmq(t, target, "--transaction-check-max", "100")), want, dueAt, version == java5)
+			mustRun(t, exec.Command(executable, "verify", "--dir", target))
+			mustRun(t, exec.Command(executable, "rebuild", "--dir", target))
+			checkImported(dialRaw(t, startUringmq(t, target, "--transaction-check-max", "100")), want, dueAt, version == java5)
 		})
 	}
 }
 
-// makeApacheStore returns what describe says of it, and the earliest time for its pending messages.
+// makeApacheStore has Apache's broker write a store. It returns the description of the orders queues, and the earliest due time of a pending message.
 func makeApacheStore(t *testing.T, libraries, dir string, hasTimers bool) (want []string, dueAt int64) {
-	s := &stage{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
+	s := &deployment{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
 	namesrv, err := child.Start(t.Context(), exec.Command(executable, "namesrv"))
 	must(t, err)
 	defer namesrv.Kill()
 	broker := startApacheBroker(t, s, libraries, "storePathRootDir="+dir, "mappedFileSizeCommitLog=1048576", "mappedFileSizeConsumeQueue=2000",
 		"mappedFileSizeTimerLog=1048576", "messageDelayLevel=1s "+pendingFor.String(), "transactionCheckMax=100",
 		"cleanResourceInterval=500", "deleteWhen=00;01;02;03;04;05;06;07;08;09;10;11;12;13;14;15;16;17;18;19;20;21;22;23")
-	c, began := call(t, s), time.Now()
+	c, began := dialRaw(t, s), time.Now()
 	for topic, queues := range map[string]int{"orders": len(orders), expired.Topic: 1, scheduled.Topic: 1, decided.Topic: 1} {
 		must(t, c.CreateTopic(t.Context(), topic, queues))
 	}
@@ -183,7 +185,7 @@ func makeApacheStore(t *testing.T, libraries, dir string, hasTimers bool) (want 
 	for i := range 1200 {
 		c.send(orders[i%2], fmt.Sprint("order", i, " ", strings.Repeat("订单", 100+i%900)), fmt.Sprint("TAGS=tag", i%3, " KEYS=key", i))
 	}
-	time.Sleep(time.Until(began.Add(time.Minute))) // before which the broker expires nothing
+	time.Sleep(time.Until(began.Add(time.Minute))) // the broker expires nothing in its first minute
 	for _, name := range []string{"00000000000000000000", "00000000000001048576"} {
 		must(t, os.Chtimes(filepath.Join(dir, "commitlog", name), time.Time{}, time.Unix(1, 0)))
 	}
@@ -201,18 +203,19 @@ func makeApacheStore(t *testing.T, libraries, dir string, hasTimers bool) (want 
 	c.send(decided, "dropped", "TRAN_MSG=true PGROUP=p")
 	c.send(scheduled, "delivered", "DELAY=1")
 	c.await(scheduled, "delivered")
-	time.Sleep(transactionTimeout + transactionCheckInterval) // for its checks, which copy the undecided ones
+	time.Sleep(transactionTimeout + transactionCheckInterval) // its checks copy the undecided half messages
 	dueAt = time.Now().Add(pendingFor).UnixMilli()
-	if c.send(scheduled, "delay", "DELAY=2"); hasTimers {
+	c.send(scheduled, "delay", "DELAY=2")
+	if hasTimers {
 		c.send(scheduled, "timer", fmt.Sprint("TIMER_DELIVER_MS=", dueAt+2000))
 	}
 	want = c.describe(orders...)
 	must(t, broker.Process.Signal(syscall.SIGTERM))
-	_ = broker.Wait() // says that it was signalled
+	_ = broker.Wait() // only reports the signal
 	return want, dueAt
 }
 
-func checkImported(c caller, want []string, dueAt int64, hasTimers bool) {
+func checkImported(c rawClient, want []string, dueAt int64, hasTimers bool) {
 	got := c.describe(orders...)
 	if _, oldest, _ := c.records(orders[0]); oldest == 0 || len(got) != len(want) {
 		c.Errorf("the queues have %d lines, not %d, and the first begins at %d", len(got), len(want), oldest)

@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-func run(t *testing.T, command *exec.Cmd) {
+func mustRun(t *testing.T, command *exec.Cmd) {
 	t.Helper()
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", command, err, output)
@@ -24,8 +24,8 @@ func startUntilCleanup(t *testing.T, command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, command.Start())
 	t.Cleanup(func() {
-		_ = command.Process.Kill() // fails only if it is gone
-		_ = command.Wait()         // says that it was killed
+		_ = command.Process.Kill() // fails only if it has exited
+		_ = command.Wait()         // only reports the kill
 	})
 }
 
@@ -43,14 +43,14 @@ func fetched(t *testing.T, name string, fill func(dir string) *exec.Cmd) string 
 	must(t, err)
 	dir := filepath.Join(cache, "uringmq", name)
 	must(t, os.MkdirAll(dir, 0o755))
-	// One at a time, since Maven's own cache has no lock.
+	// Downloads take turns, since Maven's own cache has no lock.
 	lock, err := os.Open(filepath.Dir(dir))
 	must(t, err)
 	defer func() { must(t, lock.Close()) }()
 	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	complete := filepath.Join(dir, "complete")
 	if _, err := os.Stat(complete); err != nil {
-		run(t, fill(dir))
+		mustRun(t, fill(dir))
 		must(t, os.WriteFile(complete, nil, 0o644))
 	}
 	return dir
@@ -61,14 +61,14 @@ func javac(classPath, into string, sources ...string) *exec.Cmd {
 }
 
 // java returns the command for a JVM that keeps its files in home.
-func (s *stage) java(home, classPath string, args ...string) *exec.Cmd {
+func (s *deployment) java(home, classPath string, args ...string) *exec.Cmd {
 	command := exec.Command("java", append([]string{
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms256m", "-Xmx1g", // quick to start on few cores
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms256m", "-Xmx1g", // these shorten the start on few cores
 		"--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
 		"--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",
 		"-Dfile.encoding=UTF-8", "-Duser.home=" + home, "-Drocketmq.home.dir=" + home,
-		"-Drocketmq.namesrv.addr=" + s.namesrv, // a client that has none looks for a public host
+		"-Drocketmq.namesrv.addr=" + s.namesrv, // without it, a client looks for a public host
 		"-cp", classPath,
 	}, args...)...)
 	command.Dir = home
@@ -76,8 +76,8 @@ func (s *stage) java(home, classPath string, args ...string) *exec.Cmd {
 }
 
 // javaScenarios compiles some folders of testdata against one version of the client, and starts
-// the JVM that plays their scenarios. Main.java describes the lines that pass to and from it.
-func (s *stage) javaScenarios(t *testing.T, version string, folders ...string) []scenario {
+// the JVM that runs their scenarios. Main.java describes the lines that pass to and from it.
+func (s *deployment) javaScenarios(t *testing.T, version string, folders ...string) []scenario {
 	home, libraries := t.TempDir(), jars(t, "rocketmq-tools", version)
 	compile := javac(libraries, home)
 	command := s.java(home, home+":"+libraries, append(s.secureJava(t, home), fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-Doperator="+s.operator, "-Dproxy="+s.proxy,
@@ -92,13 +92,13 @@ func (s *stage) javaScenarios(t *testing.T, version string, folders ...string) [
 			command.Args = append(command.Args, strings.TrimSuffix(filepath.Base(source), ".java"))
 		}
 	}
-	run(t, compile)
-	must(t, os.WriteFile(filepath.Join(home, "logback.xml"), []byte("<configuration/>"), 0o600)) // or 4.9 logs to the console
-	return startPlayer(t, command)
+	mustRun(t, compile)
+	must(t, os.WriteFile(filepath.Join(home, "logback.xml"), []byte("<configuration/>"), 0o600)) // otherwise 4.9 logs to the console
+	return startRunner(t, command)
 }
 
-// startPlayer starts a JVM, and returns the scenarios that it lists.
-func startPlayer(t *testing.T, command *exec.Cmd) []scenario {
+// startRunner starts a JVM, and returns the scenarios that it lists.
+func startRunner(t *testing.T, command *exec.Cmd) []scenario {
 	requests, err := command.StdinPipe()
 	must(t, err)
 	output, err := command.StdoutPipe()

@@ -23,8 +23,8 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-// leaveTraces does a little of everything that RocketMQ counts, and leaves a group behind with a message in flight.
-func leaveTraces(a *app) {
+// generateTraffic does a little of everything that RocketMQ counts, and leaves a group behind with a message in flight.
+func generateTraffic(a *app) {
 	do := func(code int, body string, fields client.Fields) {
 		_, err := a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields, Body: []byte(body)})
 		must(a, err)
@@ -73,7 +73,7 @@ func leaveTraces(a *app) {
 }
 
 // scrape returns the values of RocketMQ's series by name and labels.
-func scrape(t *testing.T, s *stage) map[string]float64 {
+func scrape(t *testing.T, s *deployment) map[string]float64 {
 	response, err := http.Get("http://" + s.metrics + "/metrics")
 	must(t, err)
 	body, err := io.ReadAll(response.Body)
@@ -96,26 +96,27 @@ func scrape(t *testing.T, s *stage) map[string]float64 {
 }
 
 var (
-	// notOurs are the series of parts that only Apache's broker has, and three histograms that docs/metrics.md names.
-	notOurs = regexp.MustCompile(`^rocketmq_(pop|timer|delay_message_latency|finish_message_latency|topic_create)_|is_system="true"|processor="`)
-	// counts must be equal. Other values depend on the time, or on a record's size.
+	// apacheOnly are the series of parts that only Apache's broker has, and three histograms that the manual lists as missing.
+	apacheOnly = regexp.MustCompile(`^rocketmq_(pop|timer|delay_message_latency|finish_message_latency|topic_create)_|is_system="true"|processor="`)
+	// counts are the series that must be equal. Other values depend on the time, or on a record's size.
 	counts = regexp.MustCompile(`^rocketmq_(\w*messages\w*|\w+_connections|message_size_count|broker_permission)\[`)
 )
 
 func TestSystemMetricsAreApaches(t *testing.T) {
 	ours, apaches := startUringmq(t, t.TempDir()), startApache(t)
-	ours.goScenario("metrics", leaveTraces).play(t)
-	apaches.goScenario("metrics", leaveTraces).play(t)
-	time.Sleep(3 * time.Second) // for Apache's timers and transactions to be counted
+	ours.goScenario("metrics", generateTraffic).run(t)
+	apaches.goScenario("metrics", generateTraffic).run(t)
+	time.Sleep(3 * time.Second) // Apache's broker counts timers and transactions late
 	got := scrape(t, ours)
 	want := scrape(t, apaches)
-	maps.DeleteFunc(want, func(series string, _ float64) bool { return notOurs.MatchString(series) })
+	maps.DeleteFunc(want, func(series string, _ float64) bool { return apacheOnly.MatchString(series) })
 	for series, value := range want {
 		if _, shown := got[series]; !shown || counts.MatchString(series) && got[series] != value {
 			t.Errorf("%s is %v at Apache's broker, and here %v (%t)", series, value, got[series], shown)
 		}
 	}
-	if t.Logf("compared %d series", len(want)); len(want) < 100 {
+	t.Logf("compared %d series", len(want))
+	if len(want) < 100 {
 		t.Error("too few series were compared")
 	}
 }

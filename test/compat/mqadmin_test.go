@@ -11,7 +11,7 @@ import (
 )
 
 func TestSystemTheManualListsEachCommandOfMqadmin(t *testing.T) {
-	s := &stage{namesrv: "127.0.0.1:1"} // the help calls nobody
+	s := &deployment{namesrv: "127.0.0.1:1"} // printing the help connects to nothing
 	help, err := s.java(t.TempDir(), jars(t, "rocketmq-tools", java5), "org.apache.rocketmq.tools.command.MQAdminStartup").Output()
 	must(t, err)
 	var commands, listed []string

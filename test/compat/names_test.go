@@ -22,7 +22,7 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			namesrvJars, brokerJars := jars(t, "rocketmq-namesrv", version), jars(t, "rocketmq-broker", version)
 			isolate(t) // 4.9 listens on every address
-			s := &stage{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
+			s := &deployment{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
 			startApacheServer(t, s, namesrvJars, "namesrv.NamesrvStartup", "listenPort=9876")
 			names, err := client.Dial(t.Context(), s.namesrv)
 			must(t, err)
@@ -47,10 +47,10 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 				t.Helper()
 				harness.Eventually(t, "the master is "+holder, func() bool { return master() == holder })
 				if _, err := serve(t.TempDir()); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("live broker at %q", holder)) {
-					t.Fatalf("a newcomer got %v", err)
+					t.Fatalf("a second broker got %v", err)
 				}
 				if got := master(); got != holder {
-					t.Fatalf("the newcomer left the master %q", got)
+					t.Fatalf("the second broker left the master %q", got)
 				}
 			}
 
@@ -66,7 +66,7 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 				ours.Kill()
 			}
 
-			// A newcomer that came while the name server did not list the first gives the name back.
+			// A second broker that registered while the first was not listed must give the name back.
 			first, err := serve(dir)
 			must(t, err)
 			harness.Eventually(t, "the first has the name", func() bool { return master() == first.Broker })
@@ -80,7 +80,7 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 			second, err := serve(t.TempDir())
 			must(t, err)
 			must(t, first.Signal(syscall.SIGCONT))
-			harness.Eventually(t, "the newcomer stops", func() bool { return strings.Contains(second.Log(), "cannot be broker-a") })
+			harness.Eventually(t, "the second broker stops", func() bool { return strings.Contains(second.Log(), "cannot be broker-a") })
 			staysWith(first.Broker)
 		})
 	}

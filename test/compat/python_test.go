@@ -20,8 +20,8 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-// pythonScenarios each have a process of their own.
-func (s *stage) pythonScenarios(t *testing.T) (scenarios []scenario) {
+// pythonScenarios returns the scenarios of the Python client. Each runs in a process of its own.
+func (s *deployment) pythonScenarios(t *testing.T) (scenarios []scenario) {
 	library := fetched(t, "pypi-rocketmq-"+pythonClient, func(dir string) *exec.Cmd {
 		return exec.Command("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:", "--upgrade", "--target", dir, "rocketmq=="+pythonClient)
 	})
@@ -29,7 +29,7 @@ func (s *stage) pythonScenarios(t *testing.T) (scenarios []scenario) {
 		if name == "signed" && *apache {
 			continue // 5.3.3 does not read this kind of ACL
 		}
-		scenarios = append(scenarios, scenario{name: name, play: func(t *testing.T) {
+		scenarios = append(scenarios, scenario{name: name, run: func(t *testing.T) {
 			at, env := s, []string{"PYTHONPATH=" + library, "HOME=" + t.TempDir()}
 			if name == "signed" {
 				at, env = startWithACL(t), append(env, "SECRET=app-secret")
@@ -37,14 +37,14 @@ func (s *stage) pythonScenarios(t *testing.T) (scenarios []scenario) {
 			if *apache {
 				env = append(env, "APACHE=1")
 			}
-			at.newApp(t, "python-"+name).playPython(name, env)
+			at.newApp(t, "python-"+name).runPython(name, env)
 		}})
 	}
 	return scenarios
 }
 
 // startWithACL leaves out TLS, which the C++ client lacks.
-func startWithACL(t *testing.T) *stage {
+func startWithACL(t *testing.T) *deployment {
 	s := startUringmq(t, t.TempDir(), "--acl", harness.WriteFile(t, accounts))
 	id, err := identity.Load(identity.Source{User: "root", SecretFile: harness.WriteFile(t, "root-secret")})
 	must(t, err)
@@ -52,28 +52,28 @@ func startWithACL(t *testing.T) *stage {
 	return s
 }
 
-func (a *app) playPython(name string, env []string) {
+func (a *app) runPython(name string, env []string) {
 	a.createTopic(a.topic)
-	a.createTopic("%RETRY%" + a.group) // or the client finds it only after 30 s
+	a.createTopic("%RETRY%" + a.group) // otherwise the client finds it only after 30 s
 	ctx, cancel := context.WithTimeout(a.Context(), 150*time.Second)
 	defer cancel()
-	command := exec.CommandContext(ctx, "python3", pythonSource, name, a.stage.namesrv, a.topic, a.group)
+	command := exec.CommandContext(ctx, "python3", pythonSource, name, a.deployment.namesrv, a.topic, a.group)
 	command.Env, command.Stderr = append(os.Environ(), env...), a.Output()
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	answers, err := command.StdinPipe()
+	responses, err := command.StdinPipe()
 	must(a, err)
 	requests, err := command.StdoutPipe()
 	must(a, err)
 	must(a, command.Start())
 	for lines := bufio.NewScanner(requests); lines.Scan(); {
-		if request, ok := strings.CutPrefix(lines.Text(), "? "); ok { // the client prints too
-			_, _ = fmt.Fprintln(answers, a.helpPython(request)) // Wait says why it is gone
+		if request, ok := strings.CutPrefix(lines.Text(), "? "); ok { // other lines come from the client library
+			_, _ = fmt.Fprintln(responses, a.helpPython(request)) // if the process has exited, Wait reports why
 		}
 	}
 	must(a, command.Wait())
 }
 
-// helpPython does what the client has no call for.
+// helpPython makes a request for a scenario, where the Python client has no method for it.
 func (a *app) helpPython(request string) string {
 	do := func(code int, fields client.Fields) (*wire.Command, error) {
 		return a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields})
@@ -82,16 +82,16 @@ func (a *app) helpPython(request string) string {
 	case "route":
 		a.awaitRoute(topic)
 	case "offset":
-		if answer, err := do(wire.QueryConsumerOffset, client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "setZeroIfNotFound": "false"}); err == nil {
-			return string(answer.Field("offset"))
+		if response, err := do(wire.QueryConsumerOffset, client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "setZeroIfNotFound": "false"}); err == nil {
+			return string(response.Field("offset"))
 		}
 	case "reset":
 		_, err := do(wire.ResetOffset, client.Fields{"group": a.group, "topic": a.topic, "timestamp": "0", "isForce": "true", "queueId": "-1"})
 		must(a, err)
 	case "connections":
-		answer, err := do(wire.GetConsumerConnections, client.Fields{"consumerGroup": a.group})
+		response, err := do(wire.GetConsumerConnections, client.Fields{"consumerGroup": a.group})
 		must(a, err)
-		return string(bytes.TrimSpace(answer.Body))
+		return string(bytes.TrimSpace(response.Body))
 	default:
 		a.Fatalf("the scenario asks for %q", request)
 	}

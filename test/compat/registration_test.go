@@ -29,7 +29,7 @@ func TestSystemApachesNameServerAddsUpALargeRegistration(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			namesrvJars := jars(t, "rocketmq-namesrv", version)
 			isolate(t) // 4.9 listens on every address
-			s := &stage{namesrv: "127.0.0.1:9876"}
+			s := &deployment{namesrv: "127.0.0.1:9876"}
 			startApacheServer(t, s, namesrvJars, "namesrv.NamesrvStartup", "listenPort=9876")
 			process, err := child.Start(t.Context(), child.Command(executable, dir, "--segment-size", "16MiB", "--memory", "4GiB", "--namesrv", s.namesrv))
 			must(t, err)

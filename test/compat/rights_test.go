@@ -28,7 +28,7 @@ func TestSystemGoClientsWithFewRights(t *testing.T) {
 		must(a, reader.Subscribe(a.topic, everything, func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 			return consumer.ConsumeSuccess, nil
 		}))
-		a.Cleanup(func() { _ = reader.Shutdown() }) // a failed start has done it
+		a.Cleanup(func() { _ = reader.Shutdown() }) // fails if a failed start has shut it down already
 		if reader.Start() == nil {
 			a.Error("a consumer without a right was given its topic's route")
 		}
@@ -37,5 +37,5 @@ func TestSystemGoClientsWithFewRights(t *testing.T) {
 		a.createTopic(a.topic)
 		a.send(a.producer(producer.WithCredentials(as("shop"))), a.message("first"))
 		a.inbox(a.topic, everything, succeed, consumer.WithCredentials(as("shop"))).expect("first")
-	}).play(t)
+	}).run(t)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 var secured = flag.String("secured", `^(Rights|Transports|Replies|Sends)\.|checkBackDecides|AdminTopics|^(sends|pull|transactions|orderlyThenDeadLetter)$`,
-	"the scenarios to play with TLS and an ACL, as a regular expression")
+	"the scenarios to run with TLS and an ACL, as a regular expression")
 
 const accounts = `accounts:
 - {accessKey: root, secretKey: root-secret, admin: true}
@@ -30,7 +30,7 @@ const accounts = `accounts:
 
 func isAboutRights(scenario string) bool { return strings.HasPrefix(scenario, "Rights.") }
 
-func startSecured(t *testing.T, flags ...string) *stage {
+func startSecured(t *testing.T, flags ...string) *deployment {
 	c := harness.NewCertificates(t)
 	s := startUringmq(t, t.TempDir(), append(flags, "--acl", harness.WriteFile(t, accounts), "--tls-cert", c.Cert, "--tls-key", c.Key, "--tls-ca", c.CA)...)
 	id, err := identity.Load(identity.Source{CA: c.CA, Cert: c.Cert, Key: c.Key, User: "root", SecretFile: harness.WriteFile(t, "root-secret")})
@@ -40,16 +40,16 @@ func startSecured(t *testing.T, flags ...string) *stage {
 }
 
 func TestSystemSecuredClients(t *testing.T) {
-	startSecured(t).play(t, regexp.MustCompile(*secured).MatchString)
+	startSecured(t).runClients(t, regexp.MustCompile(*secured).MatchString)
 }
 
-// Apache's Go client cannot show a certificate.
+// Apache's Go client cannot present a certificate, so only Java takes part.
 func TestSystemMutualTLS(t *testing.T) {
-	startSecured(t, "--tls-client-auth").play(t, isAboutRights)
+	startSecured(t, "--tls-client-auth").runClients(t, isAboutRights)
 }
 
 // secureJava gives mqadmin its user, and returns the JVM's options.
-func (s *stage) secureJava(t *testing.T, home string) []string {
+func (s *deployment) secureJava(t *testing.T, home string) []string {
 	if s.tls == nil {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (s *stage) secureJava(t *testing.T, home string) []string {
 		"-Dtls.client.trustCertPath=" + s.tls.CA, "-Dtls.client.certPath=" + s.tls.Cert, "-Dtls.client.keyPath=" + s.tls.Key}
 }
 
-func (s *stage) goCredentials() primitive.Credentials {
+func (s *deployment) goCredentials() primitive.Credentials {
 	if s.tls == nil {
 		return primitive.Credentials{}
 	}

@@ -17,7 +17,7 @@ var (
 	quoted       = regexp.MustCompile("`([^`]+)`")
 )
 
-// A column is a client, and the scenarios that it plays.
+// A column is a client, and the scenarios that it runs.
 type column struct {
 	heading   string
 	scenarios []string
@@ -50,7 +50,7 @@ func columns(t *testing.T) []column {
 	}
 }
 
-// Each row ends with its scenarios. A cell says something exactly if its client plays one of them.
+// Each row ends with its scenarios. A cell says something exactly if its client runs one of them.
 func TestTheManualsTableComesFromTheScenarios(t *testing.T) {
 	page, err := os.ReadFile("../../docs/features.md")
 	must(t, err)
@@ -72,11 +72,11 @@ func TestTheManualsTableComesFromTheScenarios(t *testing.T) {
 		for _, pattern := range quoted.FindAllStringSubmatch(cells[len(cells)-1], -1) {
 			exists := false
 			for i, c := range clients {
-				plays := slices.ContainsFunc(c.scenarios, func(name string) bool {
+				runs := slices.ContainsFunc(c.scenarios, func(name string) bool {
 					matches, err := path.Match(pattern[1], name)
 					return err == nil && matches
 				})
-				exists, shown[i] = exists || plays, shown[i] || plays
+				exists, shown[i] = exists || runs, shown[i] || runs
 			}
 			if !exists {
 				t.Errorf("%s: no scenario is called %s", cells[0], pattern[1])

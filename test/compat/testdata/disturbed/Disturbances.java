@@ -4,13 +4,13 @@ import org.apache.rocketmq.client.consumer.store.ReadOffsetType;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 
-/** What Apache's broker gets wrong too, or what needs something done to the broker. These run one at a time. */
+/** Scenarios that inject a fault into the broker, or that Apache's broker fails. They run one at a time. */
 public class Disturbances extends Scenario {
     private static void operate(String action) throws Exception {
         URI.create(System.getProperty("operator") + "/" + action).toURL().openStream().close();
     }
 
-    private void sendOnceItAnswers(String body) throws Exception {
+    private void sendOnceItIsUp(String body) throws Exception {
         Check.eventually(() -> ADMIN.maxOffset(queue(0)));
         Check.eventually(() -> send(message(body), 0));
     }
@@ -35,11 +35,11 @@ public class Disturbances extends Scenario {
         send(message("before"), 0);
         operate("sync-master");
         try {
-            Check.eventually(() -> Check.refused("a send with one copy", 14, () -> producer().send(message("alone"), queue(0))));
+            Check.eventually(() -> Check.refused("a send with one replica", 14, () -> producer().send(message("alone"), queue(0))));
         } finally {
             operate("kill");
         }
-        sendOnceItAnswers("after");
+        sendOnceItIsUp("after");
     }
 
     public void aTopicThatIsMadeAgainIsReadFromItsStart() throws Exception {
@@ -53,14 +53,14 @@ public class Disturbances extends Scenario {
         expectAtLeast(inbox, sent);
     }
 
-    public void aRestoredStoreIsReadFromWhereItParted() throws Exception {
+    public void aRestoredStoreIsReadFromWhereItDiverged() throws Exception {
         createTopic(1);
         Inbox inbox = caughtUp(fill("kept", 2, 1), 1);
         operate("backup");
         expectAtLeast(inbox, spread("lost", 5, 1));
         inbox.consumer.suspend();
         operate("restore");
-        sendOnceItAnswers("first");
+        sendOnceItIsUp("first");
         var sent = spread("new", 9, 1);
         inbox.consumer.resume();
         expectAtLeast(inbox, sorted(sent, List.of("first")));
@@ -92,7 +92,7 @@ public class Disturbances extends Scenario {
     public void aNewGroupStartsAtItsTime() throws Exception {
         createTopic(1);
         send(message("before"), 0);
-        Thread.sleep(2100); // the client names its time to the second
+        Thread.sleep(2100); // the client's start time is in whole seconds
         Inbox inbox = inbox(group);
         inbox.consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_TIMESTAMP);
         inbox.consumer.setConsumeTimestamp(UtilAll.timeMillisToHumanString3(Check.now()));
@@ -125,11 +125,11 @@ public class Disturbances extends Scenario {
         vip = true; // so that the query needs a connection of its own
         var consumer = pullConsumer(group);
         consumer.fetchSubscribeMessageQueues(topic);
-        operate("crowd");
+        operate("use-all-connections");
         try {
             Check.equal("the offset, where -1 is none and -2 unknown", consumer.getDefaultMQPullConsumerImpl().getOffsetStore().readOffset(queue(0), ReadOffsetType.READ_FROM_STORE), -2);
         } finally {
-            operate("disperse");
+            operate("free-connections");
         }
     }
 }

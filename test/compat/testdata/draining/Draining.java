@@ -1,6 +1,6 @@
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 
-/** For a broker that is not writable, whose topic "drained" has the message "poison". */
+/** This scenario needs a broker that is not writable, and whose topic "drained" has the message "poison". */
 public class Draining extends Scenario {
     public void sendsFailAndRetriesWork() throws Exception {
         topic = "drained";
@@ -14,7 +14,7 @@ public class Draining extends Scenario {
         expectStored("%DLQ%" + group, "poison");
         expectStored("%DLQ%" + group + "-orderly", "poison");
         var attempts = concurrent.of("poison");
-        Check.between("the pause before the retry", attempts.get(1).at() - attempts.get(0).at(), 3000, Check.PATIENCE_MILLIS);
+        Check.between("the pause before the retry", attempts.get(1).at() - attempts.get(0).at(), 3000, Check.DEADLINE_MILLIS);
         expectStored(topic, "poison");
     }
 }

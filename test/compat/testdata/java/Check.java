@@ -3,8 +3,8 @@ import java.util.regex.Pattern;
 
 /** Assertions. */
 class Check {
-    /** Only keeps a broken scenario from hanging. */
-    static final long PATIENCE_MILLIS = 45_000;
+    /** This deadline only keeps a broken scenario from hanging. */
+    static final long DEADLINE_MILLIS = 45_000;
 
     interface Step {
         void run() throws Exception;
@@ -35,13 +35,13 @@ class Check {
         that(!text.contains(part), "\"" + part + "\" in:\n" + text);
     }
 
-    /** Wants a line that begins with these columns, each a regular expression. */
+    /** Requires a line that begins with these columns, each a regular expression. */
     static void row(String table, Object... columns) {
         String line = String.join(" +", Arrays.stream(columns).map(String::valueOf).toList());
         that(Pattern.compile("(?m)^\\s*" + line + "( |$)").matcher(table).find(), "no row " + Arrays.toString(columns) + " in:\n" + table);
     }
 
-    /** Wants the step to fail with this response code. */
+    /** Requires the step to fail with this response code. */
     static void refused(String what, int code, Step step) {
         try {
             step.run();
@@ -58,7 +58,7 @@ class Check {
 
     /** Repeats the step until it passes. */
     static void eventually(Step step) throws Exception {
-        for (long deadline = now() + PATIENCE_MILLIS; ; Thread.sleep(200)) {
+        for (long deadline = now() + DEADLINE_MILLIS; ; Thread.sleep(200)) {
             try {
                 step.run();
                 return;
@@ -74,7 +74,7 @@ class Check {
         return System.currentTimeMillis();
     }
 
-    /** A time after all that has happened, and before all that will. */
+    /** Returns a time that is later than every earlier send, and earlier than every later one. */
     static long moment() throws InterruptedException {
         Thread.sleep(20);
         long moment = now();

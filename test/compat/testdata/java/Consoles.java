@@ -88,7 +88,7 @@ public class Consoles extends Scenario {
             var seen = admin.getAllProducerInfo(BROKER).getData().get("p-" + topic).get(0);
             Check.equal("the producer", List.of(seen.getClientId(), seen.getLanguage(), seen.getVersion()),
                 List.of(producer().buildMQClientId(), "JAVA", MQVersion.CURRENT_VERSION));
-            Check.between("its last heartbeat", seen.getLastUpdateTimestamp(), Check.now() - Check.PATIENCE_MILLIS, Check.now());
+            Check.between("its last heartbeat", seen.getLastUpdateTimestamp(), Check.now() - Check.DEADLINE_MILLIS, Check.now());
         });
 
         inbox.consumer.shutdown();
@@ -134,7 +134,7 @@ public class Consoles extends Scenario {
 
     private DefaultMQAdminExt console() throws Exception {
         var admin = new DefaultMQAdminExt(Wire.signer("root"), TIMEOUT_MILLIS);
-        own(admin, admin::shutdown).setVipChannelEnabled(true);
+        manage(admin, admin::shutdown).setVipChannelEnabled(true);
         admin.start();
         return admin;
     }

@@ -7,7 +7,7 @@ import org.apache.rocketmq.client.producer.*;
 public class Defaults extends Scenario {
     public void sendThenConsume() throws Exception {
         var producer = new DefaultMQProducer("p-" + topic, wire);
-        ownAsItIs(producer, producer::shutdown);
+        manageWithDefaults(producer, producer::shutdown);
         producer.start();
         var sent = new TreeSet<>(numbered("m", 8));
         for (String body : sent) {
@@ -16,11 +16,11 @@ public class Defaults extends Scenario {
         awaitRoute(topic);
 
         var push = new DefaultMQPushConsumer(group, wire, new AllocateMessageQueueAveragely());
-        ownAsItIs(push, push::shutdown);
+        manageWithDefaults(push, push::shutdown);
         push.subscribe(topic, "*");
         Inbox inbox = new Inbox(push).start();
         var lite = new DefaultLitePullConsumer(group + "-lite", wire);
-        ownAsItIs(lite, lite::shutdown);
+        manageWithDefaults(lite, lite::shutdown);
         lite.subscribe(topic, "*");
         lite.start();
         var polled = new TreeSet<String>();

@@ -17,7 +17,7 @@ public class Delays extends Scenario {
             var delivery = inbox.of("level " + level).get(0);
             MessageExt got = delivery.message();
             // A level beyond the last one counts as the last.
-            Check.between("the wait at level " + level, delivery.at() - got.getBornTimestamp(), Math.min(level, 6) * 1000, Check.PATIENCE_MILLIS);
+            Check.between("the wait at level " + level, delivery.at() - got.getBornTimestamp(), Math.min(level, 6) * 1000, Check.DEADLINE_MILLIS);
             Check.equal("level " + level, List.of(got.getTopic(), got.getQueueId(), got.getTags(), got.getKeys(), got.getMsgId()),
                 List.of(topic, 1, "tag", "key", ids.get(level)));
         }

@@ -29,9 +29,9 @@ public class Filters extends Scenario {
         Inbox inbox = inbox(group);
         inbox.consumer.subscribe(topic, MessageSelector.bySql("TAGS = 'A' AND amount > 100"));
         inbox.start().expect("large");
-        order("small, while held", "A", "amount", "6");
-        order("large, while held", "A", "amount", "600");
-        inbox.expect("large", "large, while held");
+        order("small, while parked", "A", "amount", "6");
+        order("large, while parked", "A", "amount", "600");
+        inbox.expect("large", "large, while parked");
     }
 
     public void sqlOperators() throws Exception {

@@ -36,7 +36,7 @@ public class Forwards extends Scenario {
         second.setDelayTimeLevel(2);
         send(second, 0);
         MessageExt third = expectStored(topic, "m", "m", "m").get(2);
-        Check.between("the new delay", third.getStoreTimestamp() - third.getBornTimestamp(), 2000, Check.PATIENCE_MILLIS);
+        Check.between("the new delay", third.getStoreTimestamp() - third.getBornTimestamp(), 2000, Check.DEADLINE_MILLIS);
     }
 
     public void cancellingATimerIsRefused() throws Exception {
@@ -120,8 +120,8 @@ public class Forwards extends Scenario {
         expectStored(topic, "m");
     }
 
-    /** Starts a producer whose local outcome is a send's argument, and which gives one answer to every check. */
-    private TransactionMQProducer transactional(LocalTransactionState answer, AtomicInteger checks) throws Exception {
+    /** Starts a producer whose local outcome is a send's argument, and which gives one verdict to every check. */
+    private TransactionMQProducer transactional(LocalTransactionState verdict, AtomicInteger checks) throws Exception {
         var producer = new TransactionMQProducer("p-" + topic, wire);
         producer.setTransactionListener(new TransactionListener() {
             public LocalTransactionState executeLocalTransaction(Message message, Object outcome) {
@@ -130,7 +130,7 @@ public class Forwards extends Scenario {
 
             public LocalTransactionState checkLocalTransaction(MessageExt half) {
                 checks.incrementAndGet();
-                return answer;
+                return verdict;
             }
         });
         return start(producer);

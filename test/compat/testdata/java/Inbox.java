@@ -5,7 +5,7 @@ import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.*;
 import org.apache.rocketmq.common.message.*;
 
-/** A push consumer, and all that it was handed. */
+/** A push consumer, with a record of its deliveries. */
 class Inbox {
     /** The count of attempts is copied, because an orderly consumer changes it in the message. */
     record Delivery(MessageExt message, int reconsumeTimes, long at) {}
@@ -18,7 +18,7 @@ class Inbox {
     }
 
     Inbox broadcasting() {
-        // By name, because each generation has the type in another package.
+        // The constant is found by name, because each generation has the type in another package.
         consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
         return this;
     }
@@ -29,7 +29,7 @@ class Inbox {
 
     Inbox start(MessageListenerConcurrently listener) throws Exception {
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            note(messages.get(0));
+            record(messages.get(0));
             return listener.consumeMessage(messages, context);
         });
         consumer.start();
@@ -39,18 +39,18 @@ class Inbox {
     Inbox startOrderly(Predicate<MessageExt> succeeds) throws Exception {
         consumer.setSuspendCurrentQueueTimeMillis(100);
         consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
-            note(messages.get(0));
+            record(messages.get(0));
             return succeeds.test(messages.get(0)) ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT;
         });
         consumer.start();
         return this;
     }
 
-    private void note(MessageExt message) {
+    private void record(MessageExt message) {
         deliveries.add(new Delivery(message, message.getReconsumeTimes(), Check.now()));
     }
 
-    /** In the order of delivery. */
+    /** Returns the bodies in the order of delivery. */
     List<String> bodies() {
         return deliveries.stream().map(d -> Scenario.body(d.message)).toList();
     }
@@ -59,7 +59,7 @@ class Inbox {
         return deliveries.stream().filter(d -> Scenario.body(d.message).equals(body)).toList();
     }
 
-    /** Waits for as many deliveries as there are bodies, and wants just those, in any order. */
+    /** Waits for as many deliveries as there are bodies, and requires exactly those, in any order. */
     void expect(List<String> bodies) throws Exception {
         Check.Step same = () -> Check.equal("delivered to " + consumer.getConsumerGroup(), Scenario.sorted(bodies()), Scenario.sorted(bodies));
         Check.eventually(() -> {
@@ -74,14 +74,14 @@ class Inbox {
         expect(List.of(bodies));
     }
 
-    /** Waits until this member works on just so many of the topic's queues. */
+    /** Waits until this member works on exactly so many of the topic's queues. */
     void awaitQueues(String topic, int count) throws Exception {
         var table = consumer.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable();
         Check.eventually(() -> Check.equal("queues of " + consumer.getInstanceName(),
             table.keySet().stream().filter(queue -> queue.getTopic().equals(topic)).count(), count));
     }
 
-    /** Sends the offsets that it has reached, which by itself it first does after 10 s. */
+    /** Commits the consumer's offsets now. By itself, it would first do so after 10 s. */
     void commit() {
         consumer.getDefaultMQPushConsumerImpl().persistConsumerOffset();
     }

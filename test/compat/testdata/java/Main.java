@@ -5,9 +5,9 @@ import java.util.concurrent.*;
 import org.apache.rocketmq.common.MQVersion;
 
 /**
- * Plays scenarios for the Go test. A scenario is a public method of a subclass of Scenario, and the
+ * Runs scenarios for the Go test. A scenario is a public method of a subclass of Scenario, and the
  * arguments are the classes to look in. Main prints a line "Class.method" or "Class.method alone"
- * for each, and an empty line. Then it plays each name that it reads, on a thread of its own, and
+ * for each, and an empty line. Then it runs each name that it reads, on a thread of its own, and
  * prints the name and "ok" or the failure, on one line.
  */
 public class Main {
@@ -28,9 +28,9 @@ public class Main {
 
         var scenarios = new TreeMap<String, Method>();
         for (String name : classes) {
-            Class<?> theme = Class.forName(name);
-            for (Method method : theme.getDeclaredMethods()) {
-                if (theme.getSuperclass() == Scenario.class && Modifier.isPublic(method.getModifiers()) && !method.isSynthetic()) {
+            Class<?> suite = Class.forName(name);
+            for (Method method : suite.getDeclaredMethods()) {
+                if (suite.getSuperclass() == Scenario.class && Modifier.isPublic(method.getModifiers()) && !method.isSynthetic()) {
                     scenarios.put(name + "." + method.getName(), method);
                 }
             }
@@ -38,19 +38,19 @@ public class Main {
         Scenario.ADMIN.start();
         // The first connection loads Netty under a lock for which others wait only 3 s.
         Check.eventually(() -> Scenario.ADMIN.fetchBrokerRuntimeStats(Scenario.BROKER));
-        // The slow ones first, so that the rest fit beside them.
+        // The slow scenarios come first, so that the others run while those wait.
         scenarios.keySet().stream()
             .sorted(Comparator.comparing(name -> !scenarios.get(name).isAnnotationPresent(Scenario.Slow.class)))
             .forEach(name -> test.println(name + (scenarios.get(name).isAnnotationPresent(Scenario.Alone.class) ? " alone" : "")));
         test.println();
         new BufferedReader(new InputStreamReader(System.in)).lines().forEach(name ->
-            CompletableFuture.supplyAsync(() -> play(name, scenarios.get(name)), task -> new Thread(task).start())
+            CompletableFuture.supplyAsync(() -> run(name, scenarios.get(name)), task -> new Thread(task).start())
                 .completeOnTimeout("did not end in " + LIMIT_SECONDS + " s", LIMIT_SECONDS, TimeUnit.SECONDS)
                 .thenAccept(outcome -> test.println(name + " " + outcome.replace("\n", "\\n"))));
         System.exit(0);
     }
 
-    private static String play(String name, Method method) {
+    private static String run(String name, Method method) {
         try (var scenario = (Scenario) method.getDeclaringClass().getConstructor().newInstance()) {
             scenario.topic = name.replace('.', '-') + (Scenario.JAVA5 ? "-5" : "-4");
             scenario.group = "g-" + scenario.topic;
@@ -63,7 +63,7 @@ public class Main {
         }
     }
 
-    /** The failure, and the lines of our own sources that led to it. */
+    /** Returns the failure, and the lines of our own sources that led to it. */
     private static String describe(Throwable failure) {
         var text = new StringBuilder(failure instanceof AssertionError ? failure.getMessage() : failure.toString());
         for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {

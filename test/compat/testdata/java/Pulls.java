@@ -25,14 +25,14 @@ public class Pulls extends Scenario {
         }
     }
 
-    public void heldUntilAMessageComes() throws Exception {
+    public void parkedUntilAMessageComes() throws Exception {
         createTopic(1);
         var consumer = pullConsumer(group);
         producer();
         var pull = new FutureTask<>(() -> consumer.pullBlockIfNotFound(queue(0), "*", 0, 32));
         new Thread(pull).start();
         Thread.sleep(1000);
-        Check.that(!pull.isDone(), "the pull was not held");
+        Check.that(!pull.isDone(), "the pull was not parked");
         send(message("wakes it"), 0);
         Check.equal("the pull", summary(pull.get()), "FOUND next 1 of 0-1");
     }
@@ -75,7 +75,7 @@ public class Pulls extends Scenario {
 
     private DefaultLitePullConsumer lite() {
         var consumer = new DefaultLitePullConsumer(group, wire);
-        own(consumer, consumer::shutdown).setAutoCommit(false);
+        manage(consumer, consumer::shutdown).setAutoCommit(false);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         return consumer;
     }

@@ -21,7 +21,7 @@ public class Retries extends Scenario {
         for (int i = 1; i < 3; i++) {
             MessageExt retry = attempts.get(i).message();
             Check.equal("retry " + i, List.of(retry.getTopic(), retry.getMsgId(), retry.getReconsumeTimes()), List.of(topic, sent.getMsgId(), i));
-            Check.between("the pause before retry " + i, attempts.get(i).at() - attempts.get(i - 1).at(), (2 + i) * 1000, Check.PATIENCE_MILLIS);
+            Check.between("the pause before retry " + i, attempts.get(i).at() - attempts.get(i - 1).at(), (2 + i) * 1000, Check.DEADLINE_MILLIS);
         }
         expectStored("%RETRY%" + group, "poison", "poison");
         expectStored(topic, "poison", "fine");
@@ -36,7 +36,7 @@ public class Retries extends Scenario {
             return messages.get(0).getReconsumeTimes() == 0 ? RECONSUME_LATER : CONSUME_SUCCESS;
         });
         inbox.expect("hopeless", "slow", "slow");
-        Check.between("the pause", inbox.of("slow").get(1).at() - inbox.of("slow").get(0).at(), 5000, Check.PATIENCE_MILLIS);
+        Check.between("the pause", inbox.of("slow").get(1).at() - inbox.of("slow").get(0).at(), 5000, Check.DEADLINE_MILLIS);
         expectStored("%DLQ%" + group, "hopeless");
     }
 

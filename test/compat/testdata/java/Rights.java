@@ -1,13 +1,13 @@
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 public class Rights extends Scenario {
-    public void refusalsReachTheApplication() throws Exception {
+    public void errorsReachTheApplication() throws Exception {
         createTopic(1);
         send(message("allowed"), 0);
         wire.signer = Wire.signer("viewer");
         Check.refused("a viewer's send", 16, () -> send(message("refused"), 0));
         wire.signer = Wire.signer("nobody");
-        Check.refused("a stranger's send", 16, () -> send(message("refused"), 0));
+        Check.refused("an unknown user's send", 16, () -> send(message("refused"), 0));
         wire.signer = Wire.signer("viewer");
         expectStored(topic, "allowed");
     }
@@ -16,7 +16,7 @@ public class Rights extends Scenario {
         createTopic(1);
         var tool = new DefaultMQAdminExt(wire, TIMEOUT_MILLIS);
         tool.setAdminExtGroup("tool-" + topic);
-        own(tool, tool::shutdown).start();
+        manage(tool, tool::shutdown).start();
         Check.that(tool.fetchAllTopicList().getTopicList().contains(topic), "a user's own topic is not listed");
         wire.signer = Wire.signer("idle");
         // Every user may send traces.

@@ -14,15 +14,15 @@ import org.apache.rocketmq.common.message.*;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /**
- * What every scenario has: a topic and a group of its own, and clients that end with it.
+ * The fixture of every scenario: a topic and a group of its own, and clients that shut down when it ends.
  * Many of the admin API's types moved between the generations, so scenarios leave them to `var`.
  */
 abstract class Scenario implements AutoCloseable {
-    /** Changes the whole broker, or counts all that it does. */
+    /** Marks a scenario that changes the whole broker or counts all its traffic, so that no other may run beside it. */
     @Retention(RetentionPolicy.RUNTIME)
     @interface Alone {}
 
-    /** Sits through one of a client's or of Apache's fixed pauses. */
+    /** Marks a scenario that waits out a fixed pause of a client or of Apache's broker, so that it starts first. */
     @Retention(RetentionPolicy.RUNTIME)
     @interface Slow {}
 
@@ -53,12 +53,14 @@ abstract class Scenario implements AutoCloseable {
         return client;
     }
 
-    <C extends ClientConfig> C own(C client, Runnable shutdown) {
+    /** Configures a client, and shuts it down when the scenario ends. */
+    <C extends ClientConfig> C manage(C client, Runnable shutdown) {
         client.setVipChannelEnabled(vip);
-        return configure(ownAsItIs(client, shutdown));
+        return configure(manageWithDefaults(client, shutdown));
     }
 
-    <C extends ClientConfig> C ownAsItIs(C client, Runnable shutdown) {
+    /** Shuts a client down when the scenario ends, and leaves its options alone. */
+    <C extends ClientConfig> C manageWithDefaults(C client, Runnable shutdown) {
         shutdowns.push(shutdown);
         if (!PROXY.isEmpty()) {
             client.setNamesrvAddr(PROXY);
@@ -73,7 +75,7 @@ abstract class Scenario implements AutoCloseable {
 
     void createTopic(int queues) throws Exception {
         var config = new TopicConfig(topic, queues, queues, 6);
-        if (!PROXY.isEmpty()) { // it holds messages to their topic's type; 4.9 lacks the method
+        if (!PROXY.isEmpty()) { // the proxy enforces a topic's message type; 4.9 lacks the method
             TopicConfig.class.getMethod("setAttributes", Map.class).invoke(config, Map.of("+message.type", "MIXED"));
         }
         ADMIN.createAndUpdateTopicConfig(BROKER, config);
@@ -85,7 +87,7 @@ abstract class Scenario implements AutoCloseable {
     }
 
     <P extends DefaultMQProducer> P start(P producer) throws Exception {
-        own(producer, producer::shutdown).setSendMsgTimeout(TIMEOUT_MILLIS);
+        manage(producer, producer::shutdown).setSendMsgTimeout(TIMEOUT_MILLIS);
         producer.setRetryTimesWhenSendFailed(0);
         producer.start();
         return producer;
@@ -98,10 +100,10 @@ abstract class Scenario implements AutoCloseable {
         return producer;
     }
 
-    /** A push consumer of the whole topic, not yet started. */
+    /** Returns a push consumer of the whole topic, not yet started. */
     Inbox inbox(String group) throws Exception {
         var consumer = new DefaultMQPushConsumer(group, wire, new AllocateMessageQueueAveragely(), trace, null);
-        own(consumer, consumer::shutdown).setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        manage(consumer, consumer::shutdown).setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.setConsumeThreadMin(1);
         consumer.setAwaitTerminationMillisWhenShutdown(TIMEOUT_MILLIS);
         consumer.subscribe(topic, "*");
@@ -110,7 +112,7 @@ abstract class Scenario implements AutoCloseable {
 
     DefaultMQPullConsumer pullConsumer(String group) throws Exception {
         var consumer = new DefaultMQPullConsumer(group, wire);
-        own(consumer, consumer::shutdown).start();
+        manage(consumer, consumer::shutdown).start();
         return consumer;
     }
 
@@ -141,14 +143,14 @@ abstract class Scenario implements AutoCloseable {
         return bodies;
     }
 
-    /** Like spread, and waits until it shows: Apache's queues lag behind its answers. */
+    /** Sends as spread does, and waits until the messages can be pulled: Apache's queues lag behind its responses. */
     List<String> fill(String prefix, int count, int queues) throws Exception {
         List<String> bodies = spread(prefix, count, queues);
         Check.eventually(() -> Check.that(bodies(stored(topic)).containsAll(bodies), "what was sent cannot be pulled"));
         return bodies;
     }
 
-    /** All that a topic holds now, queue by queue. */
+    /** Returns the messages of a topic, queue by queue. */
     List<MessageExt> stored(String topic) throws Exception {
         if (reader == null) {
             reader = pullConsumer("reader-" + this.topic);
@@ -205,7 +207,7 @@ abstract class Scenario implements AutoCloseable {
         return IntStream.range(0, count).mapToObj(i -> prefix + i).toList();
     }
 
-    /** The lists' elements together. */
+    /** Returns the elements of all the lists, sorted. */
     @SafeVarargs
     static List<String> sorted(List<String>... lists) {
         return Arrays.stream(lists).flatMap(List::stream).sorted().toList();

@@ -13,7 +13,7 @@ public class Sends extends Scenario {
         send(message("first"), 1);
         SendResult sent = send(message, 1);
         long after = Check.now();
-        Check.equal("the answer's offset", sent.getQueueOffset(), 1);
+        Check.equal("the response's offset", sent.getQueueOffset(), 1);
 
         var got = (MessageClientExt) expectStored(topic, "first", "订单 1").get(1);
         Check.equal("tag, keys, flag and property", List.of(got.getTags(), got.getKeys(), got.getFlag(), got.getUserProperty("city")), "[已付, k1 k2, 7, Zürich]");
@@ -48,23 +48,23 @@ public class Sends extends Scenario {
 
     public void async() throws Exception {
         createTopic(1);
-        var answers = new HashMap<String, CompletableFuture<SendResult>>();
+        var responses = new HashMap<String, CompletableFuture<SendResult>>();
         for (String body : numbered("m", 100)) {
-            var answer = new CompletableFuture<SendResult>();
-            answers.put(body, answer);
+            var response = new CompletableFuture<SendResult>();
+            responses.put(body, response);
             producer().send(message(body), new SendCallback() {
                 public void onSuccess(SendResult result) {
-                    answer.complete(result);
+                    response.complete(result);
                 }
 
                 public void onException(Throwable failure) {
-                    answer.completeExceptionally(failure);
+                    response.completeExceptionally(failure);
                 }
             });
         }
         var byOffset = new String[100];
-        for (String body : answers.keySet()) {
-            byOffset[(int) answers.get(body).get().getQueueOffset()] = body;
+        for (String body : responses.keySet()) {
+            byOffset[(int) responses.get(body).get().getQueueOffset()] = body;
         }
         expectStored(topic, byOffset);
     }
@@ -98,7 +98,7 @@ public class Sends extends Scenario {
             expectStored(topic, "once", "once", "end");
             return;
         }
-        Check.equal("the second answer", second, first);
+        Check.equal("the second response", second, first);
         expectStored(topic, "once", "end");
     }
 }

@@ -40,7 +40,7 @@ public class Transactions extends Scenario {
         MessageExt half = check.message();
         Check.equal("the checked message", List.of(half.getTopic(), half.getTransactionId(), half.getTags(), half.getKeys()),
             List.of(topic, sent.getMsgId(), "tag", "key"));
-        Check.between("the wait for the first check", check.at() - half.getBornTimestamp(), TIMEOUT, Check.PATIENCE_MILLIS);
+        Check.between("the wait for the first check", check.at() - half.getBornTimestamp(), TIMEOUT, Check.DEADLINE_MILLIS);
     }
 
     public void immunityPutsOffTheCheck() throws Exception {
@@ -50,7 +50,7 @@ public class Transactions extends Scenario {
         long before = Check.now();
         producer.sendMessageInTransaction(message, UNKNOW);
         Check.eventually(() -> Check.that(!checks.isEmpty(), "no check came"));
-        Check.between("the wait for the first check", checks.get(0).at() - before, 4000, Check.PATIENCE_MILLIS);
+        Check.between("the wait for the first check", checks.get(0).at() - before, 4000, Check.DEADLINE_MILLIS);
     }
 
     public void checksHaveALimit() throws Exception {
@@ -60,7 +60,7 @@ public class Transactions extends Scenario {
         Thread.sleep(QUIET_MILLIS);
         Check.equal("checks", checks.size(), CHECK_MAX);
         expectStored(topic);
-        Check.eventually(() -> Check.equal("copies set aside", Collections.frequency(bodies(stored("TRANS_CHECK_MAX_TIME_TOPIC")), topic), 1));
+        Check.eventually(() -> Check.equal("copies in the topic of abandoned transactions", Collections.frequency(bodies(stored("TRANS_CHECK_MAX_TIME_TOPIC")), topic), 1));
     }
 
     public void repeatedCommit() throws Exception {
@@ -86,8 +86,8 @@ public class Transactions extends Scenario {
         expectStored(topic, "twice");
     }
 
-    /** Starts a producer whose local outcome is a send's argument, and which gives these answers, by body, to a second check. */
-    private void begin(Map<String, LocalTransactionState> answers) throws Exception {
+    /** Starts a producer whose local outcome is a send's argument, and which gives these verdicts, by body, to a second check. */
+    private void begin(Map<String, LocalTransactionState> verdicts) throws Exception {
         createTopic(1);
         producer = new TransactionMQProducer("p-" + topic, wire);
         producer.setTransactionListener(new TransactionListener() {
@@ -97,7 +97,7 @@ public class Transactions extends Scenario {
 
             public LocalTransactionState checkLocalTransaction(MessageExt half) {
                 checks.add(new Inbox.Delivery(half, 0, Check.now()));
-                return checksOf(body(half)).size() == 2 ? answers.getOrDefault(body(half), UNKNOW) : UNKNOW;
+                return checksOf(body(half)).size() == 2 ? verdicts.getOrDefault(body(half), UNKNOW) : UNKNOW;
             }
         });
         start(producer).maxOffset(queue(0)); // so that it knows the broker

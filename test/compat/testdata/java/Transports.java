@@ -5,18 +5,18 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 public class Transports extends Scenario {
     public void vipPort() throws Exception {
         vip = true;
-        tour();
+        useEachKindOfRequest();
         String address = "127.0.0.1:" + (Integer.parseInt(BROKER.split(":")[1]) - 2);
         Check.that(wire.saw(address, Wire.SEND) && wire.saw(BROKER, Wire.PULL), "the clients did not use both ports");
     }
 
     public void binaryHeaders() throws Exception {
         wire.encoding = SerializeType.ROCKETMQ;
-        tour();
+        useEachKindOfRequest();
     }
 
-    /** Sends, locks, pulls, commits, a dead letter, and requests that the broker relays. */
-    private void tour() throws Exception {
+    /** Covers sends, locks, pulls, commits, a dead letter, and requests that the broker relays. */
+    private void useEachKindOfRequest() throws Exception {
         createTopic(1);
         send(message("单", "已付", "key"), 0);
         producer().send(List.of(message("batch"), message("poison")));
@@ -28,7 +28,7 @@ public class Transports extends Scenario {
 
         wire.signer = Wire.signer("root");
         var admin = new DefaultMQAdminExt(wire, TIMEOUT_MILLIS);
-        own(admin, admin::shutdown).start();
+        manage(admin, admin::shutdown).start();
         Check.equal("the queue's end", admin.examineTopicStats(topic).getOffsetTable().get(queue(0)).getMaxOffset(), 3);
         Check.equal("found by key", bodies(admin.queryMessage(topic, "key", 8, 0, Long.MAX_VALUE).getMessageList()), "[单]");
         Check.that(admin.getConsumerRunningInfo(group, inbox.clientId(), false).getMqTable().get(queue(0)).isLocked(), "the consumer holds no lock");

@@ -14,7 +14,7 @@ class Wire implements RPCHook {
     volatile SerializeType encoding = SerializeType.JSON;
     volatile RPCHook signer = signer("app");
 
-    /** Null if the broker takes anybody. */
+    /** Returns the hook that signs as a user, or null if the broker has no ACL. */
     static RPCHook signer(String user) {
         return Boolean.getBoolean("acl") ? new AclClientRPCHook(new SessionCredentials(user, user + "-secret")) : null;
     }
@@ -39,7 +39,7 @@ class Wire implements RPCHook {
         return requests.contains(new Request(peer, code));
     }
 
-    /** Waits until a client that is the scenario's only one has had a heartbeat answered. */
+    /** Waits until the broker has handled a heartbeat. The scenario must have only one client. */
     void awaitHeartbeat() throws Exception {
         Check.eventually(() -> Check.that(count(HEARTBEAT) >= 2, "the client sends no heartbeats"));
     }

@@ -6,7 +6,7 @@ import org.apache.rocketmq.remoting.protocol.header.PopMessageRequestHeader;
 
 /** mqadmin's commands for a whole broker. */
 public class AdminBroker extends Scenario {
-    private static final String REFUSAL = ".*CODE: \\d+ +DESC: (?!null)\\S+";
+    private static final String ERROR = ".*CODE: \\d+ +DESC: (?!null)\\S+";
 
     public void clusterList() throws Exception {
         createTopic(1);
@@ -42,7 +42,7 @@ public class AdminBroker extends Scenario {
             Check.row(config, "fileReservedTime", "=", 1234);
             return;
         }
-        Check.row(output, REFUSAL);
+        Check.row(output, ERROR);
         Check.lacks(config, "=  1234\n");
     }
 
@@ -73,7 +73,7 @@ public class AdminBroker extends Scenario {
     /** The dashboard's pages for access control, which neither broker has turned on. */
     public void usersAndRulesAreRefused() throws Exception {
         for (String command : List.of("listUser", "listAcl")) {
-            Check.row(Mqadmin.attempt("%s -b %s", command, BROKER), REFUSAL);
+            Check.row(Mqadmin.attempt("%s -b %s", command, BROKER), ERROR);
         }
     }
 
@@ -88,14 +88,14 @@ public class AdminBroker extends Scenario {
         header.setMaxMsgNums(1);
         header.setInvisibleTime(3_600_000);
         header.setBornTime(Check.now());
-        var answer = producer().getDefaultMQProducerImpl().getMqClientFactory().getMQClientAPIImpl().getRemotingClient()
+        var response = producer().getDefaultMQProducerImpl().getMqClientFactory().getMQClientAPIImpl().getRemotingClient()
             .invokeSync(BROKER, RemotingCommand.createRequestCommand(Wire.POP, header), TIMEOUT_MILLIS);
         if (APACHE) {
             Check.contains(output, "success");
-            Check.equal("the pop's code", answer.getCode(), 0);
+            Check.equal("the pop's code", response.getCode(), 0);
             return;
         }
         Check.row(output, ".*CODE: \\d+", "DESC:.*POP.*");
-        Check.that(answer.getCode() != 0 && String.valueOf(answer.getRemark()).contains("POP"), "the pop was answered with " + answer);
+        Check.that(response.getCode() != 0 && String.valueOf(response.getRemark()).contains("POP"), "the pop was answered with " + response);
     }
 }

@@ -21,7 +21,7 @@ public class AdminGroups extends Scenario {
     public void deleteSubGroup() throws Exception {
         createTopic(1);
         fill("m", 2, 1);
-        // Made without a consumer, whose last held pull would create the group again.
+        // The group is made without a consumer, whose last parked pull would create the group again.
         Mqadmin.run("updateSubGroup -c %s -g %s", CLUSTER, group);
         Mqadmin.run("updateTopic -c %s -t %s -r 1 -w 1", CLUSTER, "%RETRY%" + group);
         awaitRoute("%RETRY%" + group);

@@ -72,7 +72,7 @@ public class AdminMessages extends Scenario {
         Check.equal("consumeMessage at an offset", printed(Mqadmin.run("consumeMessage -t %s -b %s -i 0 -o 1 -c 1", topic, BROKER_NAME)), "[b]");
     }
 
-    /** Stores two messages, and returns the answer to the one that expectShown wants. */
+    /** Stores two messages, and returns the result of the send that expectShown looks for. */
     private SendResult storeTwo() throws Exception {
         createTopic(1);
         send(message("first"), 0);

@@ -6,7 +6,7 @@ import java.util.regex.Pattern;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 import org.apache.rocketmq.tools.command.offset.GetConsumerStatusCommand;
 
-/** Runs mqadmin inside this JVM. It exits with 0 whatever happens, so only its output tells. */
+/** Runs mqadmin inside this JVM. It exits with 0 whatever happens, so only its output shows a failure. */
 class Mqadmin extends MQAdminStartup {
     private static final Pattern EXCEPTION = Pattern.compile("(?m)^[\\w.]+Exception(:|$)");
 
@@ -23,7 +23,7 @@ class Mqadmin extends MQAdminStartup {
 
     /**
      * Interrupts a command that repeats for ever once it has printed a line with the words, unless they are null.
-     * One at a time: commands share static state, and name their clients by the millisecond.
+     * Commands run one at a time, since they share static state and name their clients by the millisecond.
      */
     static synchronized String until(String words, String format, Object... args) throws Exception {
         PrintStream usual = System.err;

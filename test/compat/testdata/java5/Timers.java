@@ -21,7 +21,7 @@ public class Timers extends Scenario {
         inbox.expect("seconds", "millis", "instant", "past");
         Map.of("seconds", 3000, "millis", 2345, "instant", 2789, "past", 0).forEach((body, wait) -> {
             var delivery = inbox.of(body).get(0);
-            Check.between("the wait of " + body, delivery.at() - start, wait - EARLY_MILLIS, Check.PATIENCE_MILLIS);
+            Check.between("the wait of " + body, delivery.at() - start, wait - EARLY_MILLIS, Check.DEADLINE_MILLIS);
             Check.equal("the queue of " + body, delivery.message().getQueueId(), 1);
         });
     }

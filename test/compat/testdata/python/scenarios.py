@@ -1,7 +1,7 @@
 """Scenarios for PyPI's rocketmq, which wraps Apache's C++ client. Every option is the default unless it is the subject.
 
 The arguments are a scenario, a name server, a topic of one queue and a group. A line on standard output asks
-the Go test for something that this client cannot do, and a line on standard input is its answer.
+the Go test for something that this client cannot do, and a line on standard input is the response.
 """
 import os
 import queue
@@ -13,15 +13,15 @@ from rocketmq.client import Message, Producer, PullConsumer, PushConsumer, RecvM
 from rocketmq.ffi import MessageModel, dll
 
 NAME, NAMESRV, TOPIC, GROUP = sys.argv[1:]
-PATIENCE = 75
+DEADLINE = 75
 CONSUMED, LATER = 0, 1
 SCENARIOS = {}
-# A client that is collected shuts down.
+# This keeps the clients from the garbage collector, which would shut them down.
 clients = []
 
 
-def scenario(play):
-    SCENARIOS[play.__name__] = play
+def scenario(run):
+    SCENARIOS[run.__name__] = run
 
 
 def equal(what, got, want):
@@ -29,7 +29,7 @@ def equal(what, got, want):
 
 
 def until(what, holds):
-    deadline = time.time() + PATIENCE
+    deadline = time.time() + DEADLINE
     while not holds():
         assert time.time() < deadline, f"gave up waiting until {what}"
         time.sleep(0.2)
@@ -72,7 +72,7 @@ def stored(topic=TOPIC, expression="*", read=lambda m: m.body.decode()):
 
 
 class Inbox:
-    """A push consumer, and all that it was handed."""
+    """A push consumer, with a record of its deliveries."""
 
     def __init__(self, expression="*", instance=None, decide=lambda m: CONSUMED, **options):
         self.bodies, self.times = [], []
@@ -86,7 +86,7 @@ class Inbox:
             self.bodies.append(m.body.decode())
             return decide(m)
 
-        # The wrapper's subscribe loses the answer "later" when it raises the listener's error again.
+        # The wrapper's subscribe loses the result "later" when it raises the listener's error again.
         dll.Subscribe(self.consumer._handle, TOPIC.encode(), expression.encode())
         self.consumer._register_callback(listen)
         start(self.consumer)
@@ -97,7 +97,7 @@ class Inbox:
 
 
 def broadcast_members(p, count):
-    """They start at the queue's end, so messages are sent until each has had one."""
+    """Starts broadcast members. They begin at the queue's end, so messages are sent until each has had one."""
     members = [Inbox(instance=f"member{i}", message_model=MessageModel.BROADCASTING) for i in range(count)]
     until("each member consumes", lambda: send(p, message("probe")) or all(m.bodies for m in members))
     return members
@@ -105,10 +105,10 @@ def broadcast_members(p, count):
 
 @scenario
 def sends():
-    p, answers = producer(), queue.Queue()
+    p, responses = producer(), queue.Queue()
     send(p, message("single"))
-    p.send_async(message("async"), answers.put, answers.put)
-    equal("the asynchronous send", answers.get(timeout=PATIENCE).status, SendStatus.OK)
+    p.send_async(message("async"), responses.put, responses.put)
+    equal("the asynchronous send", responses.get(timeout=DEADLINE).status, SendStatus.OK)
     p.send_oneway(message("one-way"))
     got = []
     consumer = PushConsumer(GROUP)
@@ -248,7 +248,7 @@ def signed():
         raise AssertionError("a send with a wrong secret was accepted")
 
 
-# The client's own shutdown can take half a minute.
+# os._exit skips the client's own shutdown, which can take half a minute.
 try:
     SCENARIOS[NAME]()
 except BaseException:

@@ -11,7 +11,7 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.messaging.Message;
 import org.springframework.messaging.support.MessageBuilder;
 
-/** A Spring Boot application with the starter's default options. Its public methods are scenarios, played as Main does it. */
+/** A Spring Boot application with the starter's default options. Its public methods are scenarios, run as Main does it. */
 @EnableAutoConfiguration
 public class Spring {
     private static final Map<Class<?>, List<String>> GOT = new ConcurrentHashMap<>();
@@ -83,17 +83,17 @@ public class Spring {
         template.syncSend("spring-sends", List.of(message("batch1"), message("batch2")));
         template.sendOneWay("spring-sends", "one-way");
         template.convertAndSend("spring-sends", Map.of("n", 1));
-        var answer = new CompletableFuture<SendResult>();
+        var response = new CompletableFuture<SendResult>();
         template.asyncSend("spring-sends", "async", new SendCallback() {
             public void onSuccess(SendResult result) {
-                answer.complete(result);
+                response.complete(result);
             }
 
             public void onException(Throwable failure) {
-                answer.completeExceptionally(failure);
+                response.completeExceptionally(failure);
             }
         });
-        Check.equal("the asynchronous send", answer.get().getSendStatus(), SendStatus.SEND_OK);
+        Check.equal("the asynchronous send", response.get().getSendStatus(), SendStatus.SEND_OK);
         expect(Sent.class, "single", "batch1", "batch2", "one-way", "{\"n\":1}", "async");
     }
 
@@ -157,15 +157,15 @@ public class Spring {
     public void requestAndReply() throws Exception {
         var reply = new CompletableFuture<String>();
         template.sendAndReceive("spring-reply", "question", new RocketMQLocalRequestCallback<String>() {
-            public void onSuccess(String answer) {
-                reply.complete(answer);
+            public void onSuccess(String response) {
+                reply.complete(response);
             }
 
             public void onException(Throwable failure) {
                 reply.completeExceptionally(failure);
             }
-        }, Check.PATIENCE_MILLIS);
-        Check.equal("the reply", reply.get(Check.PATIENCE_MILLIS, TimeUnit.MILLISECONDS), "re: question");
+        }, Check.DEADLINE_MILLIS);
+        Check.equal("the reply", reply.get(Check.DEADLINE_MILLIS, TimeUnit.MILLISECONDS), "re: question");
     }
 
     private static Message<String> message(String body) {
@@ -195,13 +195,13 @@ public class Spring {
         scenarios.keySet().forEach(test::println);
         test.println();
         new BufferedReader(new InputStreamReader(System.in)).lines().forEach(name ->
-            CompletableFuture.supplyAsync(() -> play(scenarios.get(name)), task -> new Thread(task).start())
+            CompletableFuture.supplyAsync(() -> run(scenarios.get(name)), task -> new Thread(task).start())
                 .completeOnTimeout("did not end", 150, TimeUnit.SECONDS)
                 .thenAccept(outcome -> test.println(name + " " + outcome.replace("\n", "\\n"))));
         System.exit(0);
     }
 
-    private static String play(Method scenario) {
+    private static String run(Method scenario) {
         try {
             scenario.invoke(new Spring());
             return "ok";
