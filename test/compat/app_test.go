@@ -19,6 +19,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/test/harness"
 )
 
@@ -62,6 +63,25 @@ func (a *app) awaitRoute(name string) {
 		brokers, err := namesrv.Route(a.Context(), name)
 		return err == nil && len(brokers) > 0
 	})
+}
+
+func (a *app) request(code int, fields client.Fields, body string) (*wire.Command, error) {
+	return a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields, Body: []byte(body)})
+}
+
+// committed returns the group's offset in the topic's queue, or "" if it has none.
+func (a *app) committed() string {
+	response, err := a.request(wire.QueryConsumerOffset, client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "setZeroIfNotFound": "false"}, "")
+	if err != nil {
+		return ""
+	}
+	return string(response.Field("offset"))
+}
+
+// limitRetries sets the group's retryMaxTimes.
+func (a *app) limitRetries(limit int) {
+	_, err := a.request(wire.PutGroup, nil, fmt.Sprintf(`{"groupName":%q,"retryMaxTimes":%d}`, a.group, limit))
+	must(a, err)
 }
 
 func (a *app) resolver() primitive.NsResolver {
@@ -135,6 +155,7 @@ type delivery struct {
 // An inbox is a push consumer, with a record of its deliveries.
 type inbox struct {
 	app        *app
+	consumer   rocketmq.PushConsumer
 	mu         sync.Mutex
 	deliveries []delivery
 }
@@ -148,7 +169,7 @@ var everything = consumer.MessageSelector{Type: consumer.TAG, Expression: "*"}
 func (a *app) inbox(topic string, selector consumer.MessageSelector, listen listener, options ...consumer.Option) *inbox {
 	c, err := rocketmq.NewPushConsumer(a.consumerOptions(options...)...)
 	must(a, err)
-	in := &inbox{app: a}
+	in := &inbox{app: a, consumer: c}
 	must(a, c.Subscribe(topic, selector, func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		m := messages[0]
 		in.mu.Lock()
@@ -160,14 +181,18 @@ func (a *app) inbox(topic string, selector consumer.MessageSelector, listen list
 	return in
 }
 
+func (in *inbox) received() []delivery {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.Clone(in.deliveries)
+}
+
 // expect waits for as many deliveries as there are bodies, and requires exactly those, in any order.
 func (in *inbox) expect(want ...string) (deliveries []delivery) {
 	in.app.Helper()
 	for deadline := time.Now().Add(90 * time.Second); len(deliveries) < len(want) && time.Now().Before(deadline); {
 		time.Sleep(50 * time.Millisecond)
-		in.mu.Lock()
-		deliveries = slices.Clone(in.deliveries)
-		in.mu.Unlock()
+		deliveries = in.received()
 	}
 	in.app.equal("delivered", slices.Sorted(slices.Values(bodies(deliveries))), slices.Sorted(slices.Values(want)))
 	return deliveries

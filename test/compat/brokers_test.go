@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -49,15 +50,22 @@ func startUringmq(t *testing.T, dir string, flags ...string) *deployment {
 	return &deployment{namesrv: process.Namesrv, broker: process.Broker, metrics: process.HTTP}
 }
 
-func startApache(t *testing.T) *deployment {
+// apacheStart makes Apache's servers start one pair at a time. A start is slow, and two at once could pick the same free ports.
+var apacheStart sync.Mutex
+
+// startApache starts Apache's name server and broker. If there are certificates, both accept TLS too.
+func startApache(t *testing.T, tls *harness.Certificates, settings ...string) *deployment {
+	apacheStart.Lock()
+	defer apacheStart.Unlock()
 	first := freePorts(t, 4) // the broker also takes the port two below its own, for VIP
 	namesrvPort, brokerPort := first+1, first+2
-	s := &deployment{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3)}
+	s := &deployment{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3), tls: tls}
 	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
 	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
 	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
 	mustRun(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
-	startApacheBroker(t, s, plugin+":"+libraries, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
+	settings = append(settings, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
+	startApacheBroker(t, s, plugin+":"+libraries, settings...)
 	return s
 }
 
@@ -89,24 +97,26 @@ func startApacheBroker(t *testing.T, s *deployment, classPath string, settings .
 
 func startApacheServer(t *testing.T, s *deployment, classPath, class string, settings ...string) *exec.Cmd {
 	home := t.TempDir()
-	file, log := filepath.Join(home, "settings"), filepath.Join(home, "output")
+	file := filepath.Join(home, "settings")
 	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
-	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
-	for _, name := range []string{"logback_broker.xml", "logback_namesrv.xml"} { // 4.9 does not start without them
-		must(t, os.WriteFile(filepath.Join(home, "conf", name), []byte("<configuration/>"), 0o600))
+	silenceLogs(t, home, "conf/logback_broker.xml", "conf/logback_namesrv.xml") // 4.9 does not start without them
+	var options []string
+	if s.tls != nil {
+		options = []string{"-Dtls.test.mode.enable=false", "-Dtls.server.certPath=" + s.tls.Cert, "-Dtls.server.keyPath=" + s.tls.Key}
 	}
-	output, err := os.Create(log)
-	must(t, err)
-	command := s.java(home, classPath, "org.apache.rocketmq."+class, "-c", file)
-	command.Stdout, command.Stderr = output, output
-	startUntilCleanup(t, command)
-	must(t, output.Close())
-	awaitOutput(t, class, log, "boot success")
+	command := s.java(home, classPath, append(options, "org.apache.rocketmq."+class, "-c", file)...)
+	startServer(t, class, command, "boot success")
 	return command
 }
 
-// awaitOutput waits until a server's log says that it has started.
-func awaitOutput(t *testing.T, server, log, words string) {
+// startServer starts a server, and waits until it prints the words that say that it is ready.
+func startServer(t *testing.T, server string, command *exec.Cmd, words string) {
+	log := filepath.Join(command.Dir, "output")
+	output, err := os.Create(log)
+	must(t, err)
+	command.Stdout, command.Stderr = output, output
+	startUntilCleanup(t, command)
+	must(t, output.Close())
 	var printed []byte
 	defer func() {
 		if t.Failed() {

@@ -16,15 +16,18 @@ const (
 	springStarter = "2.3.4"
 	pythonClient  = "0.4.4"
 	pythonSource  = "testdata/python/scenarios.py"
+	manualPage    = "../../docs/compatibility.md"
 )
 
 var pythonScenario = regexp.MustCompile(`@scenario\ndef (\w+)`)
 
 var (
-	proxiedClasses = regexp.MustCompile(`^(Proxied|Sends|Batches|Groups|Pulls|Retries|Delays|Timers|Transactions|Filters|Traces)\.|^Ordering.aLockHasOneHolder$`)
-	// beyondTheProxy fail through it with Apache's broker too.
+	proxiedClasses = regexp.MustCompile(`^(Proxied|Sends|Batches|Groups|Pulls|Retries|Delays|Timers|Transactions|Filters|Traces|Defaults|Namespaces|Ordering)\.|^Transports.binaryHeaders$`)
+	// runsThroughSecuredProxy matches one scenario for each kind of connection that the proxy signs, and those that need its options.
+	runsThroughSecuredProxy = regexp.MustCompile(`^SecuredProxy\.|^Sends.firstSendCreatesTheTopic$|^Transactions.checkBackDecides$|^Retries.backOffThenDeadLetter$`)
+	// beyondTheProxy lists the scenarios that fail through the proxy with Apache's broker too.
 	beyondTheProxy = []string{
-		"Sends.firstSendCreatesTheTopic",      // a new topic has no type
+		"Sends.firstSendCreatesTheTopic",      // a new topic has no type, which only the secured proxy accepts
 		"Pulls.statusesAndOffsets",            // request 32 is not passed on
 		"Filters.badSqlIsRefused",             // request 46 always succeeds
 		"Groups.rebalancesAsMembersComeAndGo", // members are not told that one has left
@@ -33,8 +36,8 @@ var (
 	}
 )
 
-// isProxied reports whether a Java scenario is also run through rocketmq-proxy.
-func isProxied(name string) bool {
+// runsThroughProxy reports whether a Java scenario is also run through rocketmq-proxy.
+func runsThroughProxy(name string) bool {
 	return proxiedClasses.MatchString(name) && !slices.Contains(beyondTheProxy, name)
 }
 

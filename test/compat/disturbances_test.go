@@ -190,9 +190,7 @@ func (in *inbox) expectAtLeast(want []string) {
 	defer cancel()
 	for len(want) > 0 && ctx.Err() == nil {
 		time.Sleep(50 * time.Millisecond)
-		in.mu.Lock()
-		got := bodies(in.deliveries)
-		in.mu.Unlock()
+		got := bodies(in.received())
 		want = slices.DeleteFunc(want, func(body string) bool { return slices.Contains(got, body) })
 	}
 	in.app.equal("never delivered", want, "[]")

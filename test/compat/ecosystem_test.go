@@ -3,9 +3,9 @@
 package compat
 
 import (
+	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -16,48 +16,68 @@ import (
 
 // TestSystemEcosystem runs the programs that are built on Apache's clients, side by side. They mostly wait.
 func TestSystemEcosystem(t *testing.T) {
-	// Fetched here, since the proxy's network has no way out.
+	// The jars are fetched here, since the proxy's network has only loopback.
 	jars(t, "rocketmq-proxy", java5)
 	jars(t, "rocketmq-tools", java5)
 	s := startBroker(t)
 	var all sync.WaitGroup
-	for name, list := range map[string]func(*testing.T) []scenario{"python": s.pythonScenarios, "spring": s.springScenarios, "proxy": proxyScenarios} {
+	for name, list := range map[string]func(*testing.T) []scenario{
+		"python": s.pythonScenarios, "spring": s.springScenarios, "proxy": proxyScenarios, "securedProxy": securedProxyScenarios,
+	} {
 		all.Go(func() { t.Run(name, func(t *testing.T) { runParallel(t, list(t)) }) })
 	}
 	all.Wait()
 }
 
 func (s *deployment) springScenarios(t *testing.T) []scenario {
-	a := s.newApp(t, "spring")
+	a, secured := s.newApp(t, "spring"), startWithUsers(t, true)
 	// Listeners look for a missing topic only every 30 s.
-	for name := range strings.FieldsSeq("sends ordered broadcast filters delays transactions retries reply receive") {
+	for name := range strings.FieldsSeq("sends ordered broadcast filters delays transactions retries reply receive reset resume start trace dedup transports") {
 		a.createTopic("spring-" + name)
 	}
-	a.createTopic("%RETRY%spring-retries")
-	a.createTopic("%DLQ%spring-retries")
+	for _, name := range []string{"%RETRY%spring-retries", "%DLQ%spring-retries", "ns%spring-namespace"} {
+		a.createTopic(name)
+	}
+	secured.newApp(t, "spring").createTopic("spring-secured")
 	home, libraries := t.TempDir(), jars(t, "rocketmq-spring-boot-starter", springStarter)
-	mustRun(t, javac(libraries, home, "testdata/spring/Spring.java", "testdata/java/Check.java"))
-	return startRunner(t, s.java(home, home+":"+libraries, fmt.Sprint("-Dapache=", *apache), "Spring",
-		"--spring.main.banner-mode=off", "--logging.level.root=error", "--rocketmq.name-server="+s.namesrv, "--rocketmq.producer.group=spring",
-		"--rocketmq.pull-consumer.group=spring-receive", "--rocketmq.pull-consumer.topic=spring-receive"))
+	mustRun(t, javac(libraries, home, "testdata/spring/Spring.java", "testdata/spring/SpringOptions.java",
+		"testdata/java/Check.java", "testdata/java/Runner.java", "testdata/java/Wire.java"))
+	return startRunner(t, s.java(home, home+":"+libraries, append(secured.javaCertificates(),
+		fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-DsecuredNamesrv="+secured.namesrv, "Spring")...))
 }
 
 // proxyScenarios has a network and a broker of its own, since the proxy listens on every address.
 func proxyScenarios(t *testing.T) []scenario {
 	isolate(t)
-	s, home := startBroker(t), t.TempDir()
+	return startBroker(t).scenariosThroughProxy(t, map[string]any{}, runsThroughProxy)
+}
+
+// securedProxyScenarios turns on what the proxy has off by default: TLS, a user at the broker, and sends to topics that do not exist yet.
+func securedProxyScenarios(t *testing.T) []scenario {
+	isolate(t)
+	s := startWithUsers(t, true)
+	return s.scenariosThroughProxy(t, map[string]any{
+		"tlsTestModeEnable": false, "tlsCertPath": s.tls.Cert, "tlsKeyPath": s.tls.Key,
+		"enableAclRpcHookForClusterMode": true, "enableTopicMessageTypeCheck": false,
+	}, runsThroughSecuredProxy.MatchString)
+}
+
+// scenariosThroughProxy starts rocketmq-proxy with the settings, and returns the wanted Java scenarios, which then use it.
+func (s *deployment) scenariosThroughProxy(t *testing.T, settings map[string]any, wanted func(name string) bool) []scenario {
 	const port = 8080
-	// By default both take 20 s: to find a new retry topic, and to tell the broker of a producer.
-	settings := harness.WriteFile(t, fmt.Sprintf(`{"namesrvAddr": %q, "localServeAddr": "127.0.0.1", "remotingListenPort": %d, "traceOn": true,
-		"topicRouteServiceCacheRefreshSeconds": 1, "transactionHeartbeatPeriodSecond": 1}`, s.namesrv, port))
-	log := filepath.Join(home, "output")
-	output, err := os.Create(log)
+	maps.Copy(settings, map[string]any{
+		"namesrvAddr": s.namesrv, "localServeAddr": "127.0.0.1", "remotingListenPort": port, "traceOn": true,
+		// By default the proxy takes 20 s to find a new retry topic, and as long to tell the broker of a producer.
+		"topicRouteServiceCacheRefreshSeconds": 1, "transactionHeartbeatPeriodSecond": 1,
+	})
+	text, err := json.Marshal(settings)
 	must(t, err)
-	command := s.java(home, jars(t, "rocketmq-proxy", java5), "org.apache.rocketmq.proxy.ProxyStartup", "-pc", settings)
-	command.Stdout, command.Stderr = output, output
-	startUntilCleanup(t, command)
-	must(t, output.Close())
-	awaitOutput(t, "the proxy", log, "startup successfully")
+	if *apache { // the proxy gives up unless the topic that it creates has a route at once, and Apache's broker registers it later
+		s.newApp(t, "proxy").createTopic("DefaultHeartBeatSyncerTopic")
+	}
+	home := t.TempDir()
+	startServer(t, "the proxy", s.java(home, jars(t, "rocketmq-proxy", java5),
+		append(s.secureJava(t, home), "org.apache.rocketmq.proxy.ProxyStartup", "-pc", harness.WriteFile(t, string(text)))...), "startup successfully")
 	s.proxy = loopback(port)
-	return slices.DeleteFunc(s.javaScenarios(t, java5, "java", "java5", "proxied"), func(next scenario) bool { return !isProxied(next.name) })
+	return slices.DeleteFunc(s.javaScenarios(t, java5, "java", "proxied"), func(next scenario) bool { return !wanted(next.name) })
 }

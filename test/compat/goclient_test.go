@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +28,13 @@ func (s *deployment) goScenarios() []scenario {
 		s.goScenario("defaults", goDefaults),
 		s.goScenario("newTopicAndLargeBody", goNewTopicAndLargeBody),
 		s.goScenario("broadcast", goBroadcast),
+		s.goScenario("takesOver", goTakesOver),
+		s.goScenario("startPositions", goStartPositions),
 		s.goScenario("pull", goPull),
+		s.goScenario("poll", goPoll),
+		s.goScenario("namespace", goNamespace),
+		s.goScenario("repeatedSend", goRepeatedSend),
+		s.goScenario("admin", goAdmin),
 		s.goScenario("backOffThenDeadLetter", goBackOffThenDeadLetter),
 		s.goScenario("orderlyThenDeadLetter", goOrderlyThenDeadLetter),
 		s.goScenario("delayAndTimer", goDelayAndTimer),
@@ -59,23 +63,18 @@ func goSends(a *app) {
 	a.equal("the order", bodies(a.inbox(a.topic, everything, succeed, consumer.WithConsumerOrder(true)).expect(want...)), want)
 }
 
-func goBroadcast(a *app) {
-	var members []*inbox
-	for i := range 2 {
-		// The client keeps these offsets in a folder that it chose before any test began.
-		instance := fmt.Sprint("compat-", os.Getpid(), "-", i)
-		a.Cleanup(func() {
-			folders, _ := filepath.Glob(filepath.Join(os.Getenv("HOME"), ".rocketmq_client_go", "*@"+instance))
-			for _, folder := range folders {
-				must(a, os.RemoveAll(folder))
-			}
-		})
-		members = append(members, a.inbox(a.topic, everything, succeed, consumer.WithInstance(instance), consumer.WithConsumerModel(consumer.BroadCasting)))
+// goRepeatedSend sends one message twice, as an application does after a timeout. The message keeps its key.
+func goRepeatedSend(a *app) {
+	p, message := a.producer(), a.message("once")
+	first, second := a.send(p, message), a.send(p, message)
+	a.send(p, a.message("end"))
+	want := []string{"once", "end"}
+	if *apache {
+		want = append(want, "once")
+	} else {
+		a.equal("the second result's id", second.OffsetMsgID, first.OffsetMsgID)
 	}
-	a.send(a.producer(), a.message("a"), a.message("b"))
-	for _, member := range members {
-		member.expect("a", "b")
-	}
+	a.inbox(a.topic, everything, succeed).expect(want...)
 }
 
 func goPull(a *app) {
@@ -226,6 +225,21 @@ func goRequestAndReply(a *app) {
 		a.Fatalf("the replier's send did not end (the request: %v)", err)
 	}
 	a.equal("the reply", reply.GetProperty("text"), "re: question")
+
+	later := make(chan string, 2)
+	must(a, requester.RequestAsync(a.Context(), goTimeout, func(_ context.Context, reply *primitive.Message, err error) {
+		if err != nil {
+			later <- err.Error()
+		} else if reply != nil { // nil only says that the request was sent
+			later <- reply.GetProperty("text")
+		}
+	}, a.message("another")))
+	select {
+	case text := <-later:
+		a.equal("the asynchronous reply", text, "re: another")
+	case <-time.After(goTimeout):
+		a.Fatal("no asynchronous reply came")
+	}
 }
 
 func goTrace(a *app) {

@@ -9,8 +9,6 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
-
-	"github.com/uringmq/uringmq/test/harness"
 )
 
 // goDefaults sets only what tells one client from another. Such a pull consumer asks for 0 messages.
@@ -24,17 +22,7 @@ func goDefaults(a *app) {
 	must(a, err)
 	must(a, c.Subscribe(a.topic, everything))
 	a.start(c)
-	var polled []string
-	harness.Eventually(a, "both are polled", func() bool {
-		if request, err := c.Poll(a.Context(), time.Second); err == nil {
-			for _, m := range request.GetMsgList() {
-				polled = append(polled, string(m.Body))
-			}
-			c.ACK(a.Context(), request, consumer.ConsumeSuccess)
-		}
-		return len(polled) >= 2
-	})
-	a.equal("polled", polled, []string{"a", "b"})
+	a.poll(c, "a", "b")
 }
 
 func goNewTopicAndLargeBody(a *app) {

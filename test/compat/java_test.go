@@ -76,7 +76,7 @@ func (s *deployment) java(home, classPath string, args ...string) *exec.Cmd {
 }
 
 // javaScenarios compiles some folders of testdata against one version of the client, and starts
-// the JVM that runs their scenarios. Main.java describes the lines that pass to and from it.
+// the JVM that runs their scenarios. Runner.java describes the lines that pass to and from it.
 func (s *deployment) javaScenarios(t *testing.T, version string, folders ...string) []scenario {
 	home, libraries := t.TempDir(), jars(t, "rocketmq-tools", version)
 	compile := javac(libraries, home)
@@ -93,8 +93,17 @@ func (s *deployment) javaScenarios(t *testing.T, version string, folders ...stri
 		}
 	}
 	mustRun(t, compile)
-	must(t, os.WriteFile(filepath.Join(home, "logback.xml"), []byte("<configuration/>"), 0o600)) // otherwise 4.9 logs to the console
+	// Without the first file 4.9 logs to the console, and without the second its mqadmin does not start.
+	silenceLogs(t, home, "logback.xml", "conf/logback_tools.xml")
 	return startRunner(t, command)
+}
+
+// silenceLogs writes logback configurations that log nothing.
+func silenceLogs(t *testing.T, home string, paths ...string) {
+	must(t, os.MkdirAll(filepath.Join(home, "conf"), 0o700))
+	for _, path := range paths {
+		must(t, os.WriteFile(filepath.Join(home, path), []byte("<configuration/>"), 0o600))
+	}
 }
 
 // startRunner starts a JVM, and returns the scenarios that it lists.

@@ -26,7 +26,7 @@ import (
 // generateTraffic does a little of everything that RocketMQ counts, and leaves a group behind with a message in flight.
 func generateTraffic(a *app) {
 	do := func(code int, body string, fields client.Fields) {
-		_, err := a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields, Body: []byte(body)})
+		_, err := a.request(code, fields, body)
 		must(a, err)
 	}
 	do(wire.Heartbeat, fmt.Sprintf(`{"clientID":"c","producerDataSet":[{"groupName":"p"}],"consumerDataSet":[{"groupName":%q,
@@ -103,7 +103,7 @@ var (
 )
 
 func TestSystemMetricsAreApaches(t *testing.T) {
-	ours, apaches := startUringmq(t, t.TempDir()), startApache(t)
+	ours, apaches := startUringmq(t, t.TempDir()), startApache(t, nil)
 	ours.goScenario("metrics", generateTraffic).run(t)
 	apaches.goScenario("metrics", generateTraffic).run(t)
 	time.Sleep(3 * time.Second) // Apache's broker counts timers and transactions late

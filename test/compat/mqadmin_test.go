@@ -19,10 +19,10 @@ func TestSystemTheManualListsEachCommandOfMqadmin(t *testing.T) {
 		commands = append(commands, match[1])
 	}
 
-	manual, err := os.ReadFile("../../docs/admin.md")
+	manual, err := os.ReadFile(manualPage)
 	must(t, err)
-	_, section, _ := strings.Cut(string(manual), "\n## Commands\n")
-	section, _, _ = strings.Cut(section, "\n## ")
+	_, section, _ := strings.Cut(string(manual), "\n## mqadmin\n")
+	section, _, _ = strings.Cut(section, "\n#")
 	// Each table has its commands in the first column, and something about them in the second.
 	for _, row := range regexp.MustCompile(`(?m)^\| ([^|]+) \| [^|]+ \|`).FindAllStringSubmatch(section, -1) {
 		for _, match := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(row[1], -1) {

@@ -14,10 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/test/harness"
 )
 
 // pythonScenarios returns the scenarios of the Python client. Each runs in a process of its own.
@@ -26,13 +24,10 @@ func (s *deployment) pythonScenarios(t *testing.T) (scenarios []scenario) {
 		return exec.Command("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:", "--upgrade", "--target", dir, "rocketmq=="+pythonClient)
 	})
 	for _, name := range declared(t, pythonSource, pythonScenario) {
-		if name == "signed" && *apache {
-			continue // 5.3.3 does not read this kind of ACL
-		}
 		scenarios = append(scenarios, scenario{name: name, run: func(t *testing.T) {
 			at, env := s, []string{"PYTHONPATH=" + library, "HOME=" + t.TempDir()}
 			if name == "signed" {
-				at, env = startWithACL(t), append(env, "SECRET=app-secret")
+				at, env = startWithUsers(t, false), append(env, "SECRET=app-secret") // the C++ client has no TLS
 			}
 			if *apache {
 				env = append(env, "APACHE=1")
@@ -41,15 +36,6 @@ func (s *deployment) pythonScenarios(t *testing.T) (scenarios []scenario) {
 		}})
 	}
 	return scenarios
-}
-
-// startWithACL leaves out TLS, which the C++ client lacks.
-func startWithACL(t *testing.T) *deployment {
-	s := startUringmq(t, t.TempDir(), "--acl", harness.WriteFile(t, accounts))
-	id, err := identity.Load(identity.Source{User: "root", SecretFile: harness.WriteFile(t, "root-secret")})
-	must(t, err)
-	s.id = id
-	return s
 }
 
 func (a *app) runPython(name string, env []string) {
@@ -75,21 +61,18 @@ func (a *app) runPython(name string, env []string) {
 
 // helpPython makes a request for a scenario, where the Python client has no method for it.
 func (a *app) helpPython(request string) string {
-	do := func(code int, fields client.Fields) (*wire.Command, error) {
-		return a.conn.Do(a.Context(), client.Request{Header: wire.Header{Code: code}, Fields: fields})
-	}
 	switch verb, topic, _ := strings.Cut(request, " "); verb {
 	case "route":
 		a.awaitRoute(topic)
 	case "offset":
-		if response, err := do(wire.QueryConsumerOffset, client.Fields{"consumerGroup": a.group, "topic": a.topic, "queueId": "0", "setZeroIfNotFound": "false"}); err == nil {
-			return string(response.Field("offset"))
-		}
+		return a.committed()
+	case "one-retry":
+		a.limitRetries(1)
 	case "reset":
-		_, err := do(wire.ResetOffset, client.Fields{"group": a.group, "topic": a.topic, "timestamp": "0", "isForce": "true", "queueId": "-1"})
+		_, err := a.request(wire.ResetOffset, client.Fields{"group": a.group, "topic": a.topic, "timestamp": "0", "isForce": "true", "queueId": "-1"}, "")
 		must(a, err)
 	case "connections":
-		response, err := do(wire.GetConsumerConnections, client.Fields{"consumerGroup": a.group})
+		response, err := a.request(wire.GetConsumerConnections, client.Fields{"consumerGroup": a.group}, "")
 		must(a, err)
 		return string(bytes.TrimSpace(response.Body))
 	default:

@@ -48,7 +48,7 @@ func TestSystemClients(t *testing.T) {
 // startBroker starts uringmq, or with -apache the servers of Apache.
 func startBroker(t *testing.T) *deployment {
 	if *apache {
-		return startApache(t)
+		return startApache(t, nil)
 	}
 	return startUringmq(t, t.TempDir())
 }
@@ -56,7 +56,7 @@ func startBroker(t *testing.T) *deployment {
 // runClients runs the wanted scenarios with both Java clients and the Go client.
 func (s *deployment) runClients(t *testing.T, wanted func(name string) bool) {
 	clients := map[string]func(*testing.T) []scenario{
-		"java4": func(t *testing.T) []scenario { return s.javaScenarios(t, java4, "java") },
+		"java4": func(t *testing.T) []scenario { return s.javaScenarios(t, java4, "java", "java4") },
 		"java5": func(t *testing.T) []scenario { return s.javaScenarios(t, java5, "java", "java5") },
 		"go":    func(*testing.T) []scenario { return s.goScenarios() },
 	}

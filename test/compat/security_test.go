@@ -30,12 +30,42 @@ const accounts = `accounts:
 
 func isAboutRights(scenario string) bool { return strings.HasPrefix(scenario, "Rights.") }
 
+// startSecured starts uringmq with the accounts and TLS, also with -apache.
 func startSecured(t *testing.T, flags ...string) *deployment {
 	c := harness.NewCertificates(t)
 	s := startUringmq(t, t.TempDir(), append(flags, "--acl", harness.WriteFile(t, accounts), "--tls-cert", c.Cert, "--tls-key", c.Key, "--tls-ca", c.CA)...)
-	id, err := identity.Load(identity.Source{CA: c.CA, Cert: c.Cert, Key: c.Key, User: "root", SecretFile: harness.WriteFile(t, "root-secret")})
+	s.tls = &c
+	return s.connectAsRoot(t)
+}
+
+// startWithUsers starts either broker so that it requires the signature of root or app.
+// Apache's 5.3.3 reads no plain_acl.yml, but creates the two users that its settings name, with all rights.
+func startWithUsers(t *testing.T, withTLS bool) *deployment {
+	switch {
+	case *apache:
+		var tls *harness.Certificates
+		if withTLS {
+			c := harness.NewCertificates(t)
+			tls = &c
+		}
+		return startApache(t, tls, "authenticationEnabled=true",
+			"authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
+			`initAuthenticationUser={"username":"app","password":"app-secret"}`,
+			`innerClientAuthenticationCredentials={"accessKey":"root","secretKey":"root-secret"}`).connectAsRoot(t)
+	case withTLS:
+		return startSecured(t)
+	}
+	return startUringmq(t, t.TempDir(), "--acl", harness.WriteFile(t, accounts)).connectAsRoot(t)
+}
+
+func (s *deployment) connectAsRoot(t *testing.T) *deployment {
+	source := identity.Source{User: "root", SecretFile: harness.WriteFile(t, "root-secret")}
+	if s.tls != nil {
+		source.CA, source.Cert, source.Key = s.tls.CA, s.tls.Cert, s.tls.Key
+	}
+	id, err := identity.Load(source)
 	must(t, err)
-	s.tls, s.id = &c, id
+	s.id = id
 	return s
 }
 
@@ -48,14 +78,20 @@ func TestSystemMutualTLS(t *testing.T) {
 	startSecured(t, "--tls-client-auth").runClients(t, isAboutRights)
 }
 
-// secureJava gives mqadmin its user, and returns the JVM's options.
+// secureJava returns the options with which all clients of a JVM use TLS and sign their requests.
+// It also writes the file from which mqadmin and the proxy take their user.
 func (s *deployment) secureJava(t *testing.T, home string) []string {
 	if s.tls == nil {
 		return nil
 	}
-	must(t, os.Mkdir(filepath.Join(home, "conf"), 0o700))
+	must(t, os.MkdirAll(filepath.Join(home, "conf"), 0o700))
 	must(t, os.WriteFile(filepath.Join(home, "conf", "tools.yml"), []byte("accessKey: root\nsecretKey: root-secret\n"), 0o600))
-	return []string{"-Dacl=true", "-Dtls.enable=true", "-Dtls.test.mode.enable=false", "-Dtls.client.authServer=true",
+	return append(s.javaCertificates(), "-Dacl=true", "-Dtls.enable=true")
+}
+
+// javaCertificates returns the options for those clients of a JVM that turn TLS on.
+func (s *deployment) javaCertificates() []string {
+	return []string{"-Dtls.test.mode.enable=false", "-Dtls.client.authServer=true",
 		"-Dtls.client.trustCertPath=" + s.tls.CA, "-Dtls.client.certPath=" + s.tls.Cert, "-Dtls.client.keyPath=" + s.tls.Key}
 }
 

@@ -41,18 +41,20 @@ func columns(t *testing.T) []column {
 		return names
 	}
 	return []column{
-		{"Java " + java4, java("java")},
+		{"Java " + java4, java("java", "java4")},
 		{"Java " + java5, java("java", "java5")},
 		{"Go", append(named("go/", "goclient_test.go", goScenario), declared(t, "rights_test.go", goTest)...)},
 		{"Python " + pythonClient, named("python/", pythonSource, pythonScenario)},
 		{"Spring " + springStarter, java("spring")},
-		{"Proxy " + java5, slices.DeleteFunc(java("java", "java5", "proxied"), func(name string) bool { return !isProxied(name) })},
+		{"Proxy " + java5, slices.DeleteFunc(java("java", "proxied"), func(name string) bool {
+			return !runsThroughProxy(name) && !runsThroughSecuredProxy.MatchString(name)
+		})},
 	}
 }
 
-// Each row ends with its scenarios. A cell says something exactly if its client runs one of them.
+// Each row ends with patterns for its scenarios. A cell must be a dash exactly if its client runs none of them.
 func TestTheManualsTableComesFromTheScenarios(t *testing.T) {
-	page, err := os.ReadFile("../../docs/features.md")
+	page, err := os.ReadFile(manualPage)
 	must(t, err)
 	clients, heading := columns(t), "| Feature |"
 	for _, c := range clients {

@@ -6,6 +6,9 @@ import org.apache.rocketmq.client.producer.*;
 /** Clients with none of the options that the other scenarios set. */
 public class Defaults extends Scenario {
     public void sendThenConsume() throws Exception {
+        if (!PROXY.isEmpty()) {
+            createTopic(4); // by default the proxy rejects a send to a topic that does not exist
+        }
         var producer = new DefaultMQProducer("p-" + topic, wire);
         manageWithDefaults(producer, producer::shutdown);
         producer.start();

@@ -81,6 +81,11 @@ class Inbox {
             table.keySet().stream().filter(queue -> queue.getTopic().equals(topic)).count(), count));
     }
 
+    /** Returns the offsets that the consumer has reached in a topic, by queue. */
+    List<Long> offsets(String topic) {
+        return List.copyOf(new TreeMap<>(consumer.getDefaultMQPushConsumerImpl().getOffsetStore().cloneOffsetTable(topic)).values());
+    }
+
     /** Commits the consumer's offsets now. By itself, it would first do so after 10 s. */
     void commit() {
         consumer.getDefaultMQPushConsumerImpl().persistConsumerOffset();

@@ -1,21 +1,11 @@
-import java.io.*;
 import java.lang.reflect.*;
 import java.util.*;
-import java.util.concurrent.*;
 import org.apache.rocketmq.common.MQVersion;
 
-/**
- * Runs scenarios for the Go test. A scenario is a public method of a subclass of Scenario, and the
- * arguments are the classes to look in. Main prints a line "Class.method" or "Class.method alone"
- * for each, and an empty line. Then it runs each name that it reads, on a thread of its own, and
- * prints the name and "ok" or the failure, on one line.
- */
+/** Offers the scenarios of the classes that its arguments name. A scenario is a public method of a subclass of Scenario. */
 public class Main {
-    private static final int LIMIT_SECONDS = 150, MAX_FAILURE_LENGTH = 8000;
-
     public static void main(String[] classes) throws Exception {
-        PrintStream test = System.out;
-        System.setOut(System.err);
+        var runner = new Runner();
         Map.of(
             "rocketmq.remoting.version", "" + MQVersion.CURRENT_VERSION,
             "com.rocketmq.remoting.client.connect.timeout", "20000",
@@ -41,40 +31,15 @@ public class Main {
         // The slow scenarios come first, so that the others run while those wait.
         scenarios.keySet().stream()
             .sorted(Comparator.comparing(name -> !scenarios.get(name).isAnnotationPresent(Scenario.Slow.class)))
-            .forEach(name -> test.println(name + (scenarios.get(name).isAnnotationPresent(Scenario.Alone.class) ? " alone" : "")));
-        test.println();
-        new BufferedReader(new InputStreamReader(System.in)).lines().forEach(name ->
-            CompletableFuture.supplyAsync(() -> run(name, scenarios.get(name)), task -> new Thread(task).start())
-                .completeOnTimeout("did not end in " + LIMIT_SECONDS + " s", LIMIT_SECONDS, TimeUnit.SECONDS)
-                .thenAccept(outcome -> test.println(name + " " + outcome.replace("\n", "\\n"))));
-        System.exit(0);
+            .forEach(name -> runner.add(name, scenarios.get(name).isAnnotationPresent(Scenario.Alone.class), () -> run(name, scenarios.get(name))));
+        runner.serve();
     }
 
-    private static String run(String name, Method method) {
+    private static void run(String name, Method method) throws Exception {
         try (var scenario = (Scenario) method.getDeclaringClass().getConstructor().newInstance()) {
             scenario.topic = name.replace('.', '-') + (Scenario.JAVA5 ? "-5" : "-4");
             scenario.group = "g-" + scenario.topic;
             method.invoke(scenario);
-            return "ok";
-        } catch (InvocationTargetException e) {
-            return describe(e.getCause());
-        } catch (Throwable e) {
-            return describe(e);
         }
-    }
-
-    /** Returns the failure, and the lines of our own sources that led to it. */
-    private static String describe(Throwable failure) {
-        var text = new StringBuilder(failure instanceof AssertionError ? failure.getMessage() : failure.toString());
-        for (Throwable cause = failure.getCause(); cause != null; cause = cause.getCause()) {
-            text.append("\ncaused by ").append(cause);
-        }
-        text.setLength(Math.min(text.length(), MAX_FAILURE_LENGTH));
-        for (StackTraceElement frame : failure.getStackTrace()) {
-            if (!frame.getClassName().matches(".*\\..*|Main|Check")) {
-                text.append("\n  at ").append(frame);
-            }
-        }
-        return text.toString();
     }
 }

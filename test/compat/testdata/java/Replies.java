@@ -35,6 +35,9 @@ public class Replies extends Scenario {
             Check.equal("the replier's send", outcomes.poll(TIMEOUT_MILLIS, TimeUnit.MILLISECONDS), SendStatus.SEND_OK);
             Check.equal("the reply", body(reply.get(TIMEOUT_MILLIS, TimeUnit.MILLISECONDS)), "re: " + question);
         }
+        if (!JAVA5) {
+            Check.equal("the reply to a blocking request", body(producer().request(message("blocking"), TIMEOUT_MILLIS)), "re: blocking");
+        }
     }
 
     public void replyToNobodyFails() throws Exception {

@@ -184,15 +184,15 @@ abstract class Scenario implements AutoCloseable {
     Inbox caughtUp(List<String> bodies, int queues) throws Exception {
         Inbox inbox = inbox(group).start();
         inbox.expect(bodies);
-        Check.eventually(() -> {
-            for (int id = 0; id < queues; id++) {
-                Check.equal("the consumer's own offset", inbox.consumer.getDefaultMQPushConsumerImpl().getOffsetStore()
-                    .cloneOffsetTable(topic).get(queue(id)), bodies.size() / queues);
-            }
-        });
-        inbox.commit();
-        expectCommitted(group, IntStream.range(0, queues).map(id -> bodies.size() / queues).toArray());
+        commitAt(inbox, bodies.size() / queues, queues);
         return inbox;
+    }
+
+    /** Waits until a member has reached the offset in each queue, and until the broker has its commit. */
+    void commitAt(Inbox inbox, int offset, int queues) throws Exception {
+        Check.eventually(() -> Check.equal("the consumer's own offsets", inbox.offsets(topic), Collections.nCopies(queues, offset)));
+        inbox.commit();
+        expectCommitted(group, IntStream.range(0, queues).map(id -> offset).toArray());
     }
 
     static String body(Message message) {

@@ -6,8 +6,7 @@ public class Transports extends Scenario {
     public void vipPort() throws Exception {
         vip = true;
         useEachKindOfRequest();
-        String address = "127.0.0.1:" + (Integer.parseInt(BROKER.split(":")[1]) - 2);
-        Check.that(wire.saw(address, Wire.SEND) && wire.saw(BROKER, Wire.PULL), "the clients did not use both ports");
+        Check.that(wire.saw(Wire.vipAddress(BROKER), Wire.SEND) && wire.saw(BROKER, Wire.PULL), "the clients did not use both ports");
     }
 
     public void binaryHeaders() throws Exception {
@@ -25,6 +24,9 @@ public class Transports extends Scenario {
         inbox.startOrderly(m -> !body(m).equals("poison")).expect("单", "batch", "poison");
         Check.equal("the tag", inbox.of("单").get(0).message().getTags(), "已付");
         expectStored("%DLQ%" + group, "poison");
+        if (!PROXY.isEmpty()) {
+            return; // the proxy passes on no admin requests
+        }
 
         wire.signer = Wire.signer("root");
         var admin = new DefaultMQAdminExt(wire, TIMEOUT_MILLIS);

@@ -31,6 +31,10 @@ class Wire implements RPCHook {
     @Override
     public void doAfterResponse(String peer, RemotingCommand request, RemotingCommand response) {}
 
+    static String vipAddress(String broker) {
+        return "127.0.0.1:" + (Integer.parseInt(broker.split(":")[1]) - 2);
+    }
+
     long count(int code) {
         return requests.stream().filter(r -> r.code == code).count();
     }

@@ -1,4 +1,3 @@
-import java.nio.file.*;
 import java.util.List;
 import java.util.regex.Pattern;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -82,12 +81,7 @@ public class AdminMessages extends Scenario {
     }
 
     private void expectShown(String output) throws Exception {
-        // mqadmin always leaves the body in a file under /tmp.
-        var path = Pattern.compile("Message Body Path: +(\\S+)").matcher(output);
-        Check.that(path.find(), "no message in:\n" + output);
-        String body = Files.readString(Path.of(path.group(1)));
-        Files.delete(Path.of(path.group(1)));
-        Check.equal("the body", body, "wanted");
+        Check.equal("the body", Mqadmin.takeBody(output), "wanted");
         Check.row(output, "Topic:", topic);
         Check.row(output, "Tags:", "\\[tag]");
         Check.row(output, "Keys:", "\\[key]");

@@ -13,6 +13,7 @@ from rocketmq.client import Message, Producer, PullConsumer, PushConsumer, RecvM
 from rocketmq.ffi import MessageModel, dll
 
 NAME, NAMESRV, TOPIC, GROUP = sys.argv[1:]
+APACHE = bool(os.environ.get("APACHE"))
 DEADLINE = 75
 CONSUMED, LATER = 0, 1
 SCENARIOS = {}
@@ -74,9 +75,9 @@ def stored(topic=TOPIC, expression="*", read=lambda m: m.body.decode()):
 class Inbox:
     """A push consumer, with a record of its deliveries."""
 
-    def __init__(self, expression="*", instance=None, decide=lambda m: CONSUMED, **options):
+    def __init__(self, expression="*", instance=None, group=GROUP, decide=lambda m: CONSUMED, **options):
         self.bodies, self.times = [], []
-        self.consumer = PushConsumer(GROUP, **options)
+        self.consumer = PushConsumer(group, **options)
         if instance:
             self.consumer.set_instance_name(instance)
 
@@ -96,9 +97,9 @@ class Inbox:
         equal("delivered", sorted(self.bodies), sorted(want))
 
 
-def broadcast_members(p, count):
+def broadcast_members(p, count, group=GROUP):
     """Starts broadcast members. They begin at the queue's end, so messages are sent until each has had one."""
-    members = [Inbox(instance=f"member{i}", message_model=MessageModel.BROADCASTING) for i in range(count)]
+    members = [Inbox(instance=f"member{i}", group=group, message_model=MessageModel.BROADCASTING) for i in range(count)]
     until("each member consumes", lambda: send(p, message("probe")) or all(m.bodies for m in members))
     return members
 
@@ -122,7 +123,7 @@ def sends():
 def batch():
     equal("the send's status", producer().send_batch([message("a"), message("b")]).status, SendStatus.OK)
     until("the batch is stored", stored)
-    if os.environ.get("APACHE"):  # it reads batch=1 as false, and stores the encoded batch as one message
+    if APACHE:  # it reads batch=1 as false, and stores the encoded batch as one message
         equal("messages", len(stored()), 1)
     else:
         equal("stored", stored(), ["a", "b"])
@@ -160,6 +161,8 @@ def ordered():
     p, want = producer(), [str(i) for i in range(40)]
     for body in want:
         p.send_orderly(message(body), 7)
+    p.send_oneway_orderly(message("one-way"), 7)
+    want.append("one-way")
     inbox = Inbox(orderly=True)
     inbox.expect(*want)
     equal("the order", inbox.bodies, want)
@@ -195,6 +198,54 @@ def delay():
     send(p, m)
     inbox.expect("now", "later")
     assert inbox.times[1] - before >= 1.999, "it came early"
+
+
+@scenario
+def timers():
+    p, inbox = producer(), Inbox()
+    send(p, message("now"))
+    inbox.expect("now")
+    before = time.time()
+    properties = {"TIMER_DELAY_SEC": 3, "TIMER_DELAY_MS": 3000, "TIMER_DELIVER_MS": int(before * 1000) + 3000}
+    for name, value in properties.items():
+        m = message(name)
+        m.set_property(name, str(value))
+        send(p, m)
+    inbox.expect("now", *properties)
+    assert inbox.times[1] - before >= (1.999 if APACHE else 2.999), "it came early"  # Apache's timers are precise to a second
+
+
+@scenario
+def deadLetter():
+    """The client has no limit of its own, so the group's applies."""
+    ask("one-retry")
+    send(producer(), message("poison"))
+    inbox, dead = Inbox(decide=lambda m: LATER), "%DLQ%" + GROUP
+    inbox.expect("poison", "poison")
+    if APACHE:  # it fails with a NullPointerException on a send-back that names no originTopic, and makes no dead letter
+        return
+    ask("route " + dead)
+    until("there is a dead letter", lambda: stored(dead))
+    equal("dead letters", stored(dead, read=lambda m: (m.body, m.reconsume_times, m["RETRY_TOPIC"].decode())), [(b"poison", 2, TOPIC)])
+
+
+@scenario
+def startPosition():
+    """The client always asks for the last offset. A clustering group still reads a young queue whole."""
+    p = producer()
+    send(p, message("old"))
+    Inbox().expect("old")
+    [member] = broadcast_members(p, 1, GROUP + "-broadcast")
+    equal("delivered to the broadcast member", set(member.bodies), {"probe"})
+
+
+@scenario
+def repeatedSend():
+    """The client gives each attempt a new key, so no broker can tell a duplicate."""
+    p, m = producer(), message("twice")
+    first, second = p.send_sync(m), p.send_sync(m)
+    assert first.msg_id != second.msg_id, "both attempts have one key"
+    Inbox().expect("twice", "twice")
 
 
 @scenario

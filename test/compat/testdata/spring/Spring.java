@@ -1,19 +1,22 @@
-import java.io.*;
 import java.lang.reflect.*;
 import java.util.*;
 import java.util.concurrent.*;
+import org.apache.rocketmq.client.impl.MQClientAPIImpl;
 import org.apache.rocketmq.client.producer.*;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.spring.annotation.*;
 import org.apache.rocketmq.spring.core.*;
-import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.builder.SpringApplicationBuilder;
+import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.messaging.Message;
 import org.springframework.messaging.support.MessageBuilder;
 
-/** A Spring Boot application with the starter's default options. Its public methods are scenarios, run as Main does it. */
+/** A Spring Boot application with the starter's default options. Its public methods are scenarios. */
 @EnableAutoConfiguration
 public class Spring {
+    static final boolean APACHE = Boolean.getBoolean("apache");
+    static final String BROKER = System.getProperty("broker");
     private static final Map<Class<?>, List<String>> GOT = new ConcurrentHashMap<>();
     private static RocketMQTemplate template;
 
@@ -65,6 +68,9 @@ public class Spring {
             return "re: " + question;
         }
     }
+
+    @RocketMQMessageListener(topic = "spring-reset", consumerGroup = "spring-reset")
+    static class Reset extends Listener {}
 
     @RocketMQTransactionListener
     static class Decider implements RocketMQLocalTransactionListener {
@@ -132,7 +138,7 @@ public class Spring {
     public void delayAndTimer() throws Exception {
         template.syncSend("spring-delays", message("" + (Check.now() + 2000)), 3000, 2);
         long due = Check.now() + 3000;
-        template.syncSendDeliverTimeMills("spring-delays", "" + (Boolean.getBoolean("apache") ? due - 1000 : due), due);
+        template.syncSendDeliverTimeMills("spring-delays", "" + (APACHE ? due - 1000 : due), due);
         expect(Delayed.class, "on time", "on time");
     }
 
@@ -147,6 +153,14 @@ public class Spring {
         template.syncSend("spring-retries", "poison");
         expect(Failing.class, "attempt 0", "attempt 1");
         expect(Dead.class, "poison");
+    }
+
+    public void resetWhileLive() throws Exception {
+        template.syncSend("spring-reset", "old");
+        awaitCommit("spring-reset", 1);
+        api(template).invokeBrokerToResetOffset(BROKER, "spring-reset", "spring-reset", 0, true, Check.DEADLINE_MILLIS);
+        template.syncSend("spring-reset", "live");
+        expect(Reset.class, "old", "old", "live");
     }
 
     public void receive() throws Exception {
@@ -172,41 +186,43 @@ public class Spring {
         return MessageBuilder.withPayload(body).build();
     }
 
-    private static List<String> got(Class<?> listener) {
+    static List<String> got(Class<?> listener) {
         return GOT.computeIfAbsent(listener, any -> new CopyOnWriteArrayList<>());
     }
 
-    private static void expect(Class<?> listener, String... bodies) throws Exception {
+    static void expect(Class<?> listener, String... bodies) throws Exception {
         Check.eventually(() -> Check.equal("delivered", got(listener).stream().sorted().toList(), Arrays.stream(bodies).sorted().toList()));
     }
 
-    public static void main(String[] args) throws Exception {
-        PrintStream test = System.out;
-        System.setOut(System.err);
-        Class<?>[] beans = {Spring.class, Sent.class, Ordered.class, Broadcast.class, Tagged.class, Selected.class, Delayed.class,
-            Committed.class, Failing.class, Dead.class, Replier.class, Decider.class};
-        template = SpringApplication.run(beans, args).getBean(RocketMQTemplate.class);
-        var scenarios = new TreeMap<String, Method>();
-        for (Method method : Spring.class.getDeclaredMethods()) {
-            if (method.getModifiers() == Modifier.PUBLIC) {
-                scenarios.put("Spring." + method.getName(), method);
-            }
-        }
-        scenarios.keySet().forEach(test::println);
-        test.println();
-        new BufferedReader(new InputStreamReader(System.in)).lines().forEach(name ->
-            CompletableFuture.supplyAsync(() -> run(scenarios.get(name)), task -> new Thread(task).start())
-                .completeOnTimeout("did not end", 150, TimeUnit.SECONDS)
-                .thenAccept(outcome -> test.println(name + " " + outcome.replace("\n", "\\n"))));
-        System.exit(0);
+    static MQClientAPIImpl api(RocketMQTemplate template) {
+        return template.getProducer().getDefaultMQProducerImpl().getMqClientFactory().getMQClientAPIImpl();
     }
 
-    private static String run(Method scenario) {
-        try {
-            scenario.invoke(new Spring());
-            return "ok";
-        } catch (ReflectiveOperationException e) {
-            return String.valueOf(e.getCause());
+    /** Waits until the broker has an offset for a group, in the one queue of the topic of the same name. */
+    static void awaitCommit(String name, long offset) throws Exception {
+        Check.eventually(() -> Check.equal("the committed offsets", api(template).getConsumeStats(BROKER, name, name, Check.DEADLINE_MILLIS)
+            .getOffsetTable().values().stream().map(queue -> queue.getConsumerOffset()).toList(), List.of(offset)));
+    }
+
+    /** Starts an application. The options are those under "rocketmq.". Starts take turns, since each sets up the JVM's logging. */
+    static synchronized ConfigurableApplicationContext start(List<Class<?>> beans, List<String> options) {
+        return new SpringApplicationBuilder(Spring.class).sources(beans.toArray(Class[]::new))
+            .properties("spring.main.banner-mode=off", "logging.level.root=off", "rocketmq.name-server=" + System.getProperty("rocketmq.namesrv.addr"))
+            .run(options.stream().map(option -> "--rocketmq." + option).toArray(String[]::new));
+    }
+
+    public static void main(String[] args) {
+        var runner = new Runner();
+        template = start(List.of(Sent.class, Ordered.class, Broadcast.class, Tagged.class, Selected.class, Delayed.class,
+                Committed.class, Failing.class, Dead.class, Replier.class, Decider.class, Reset.class),
+            List.of("producer.group=spring", "pull-consumer.group=spring-receive", "pull-consumer.topic=spring-receive")).getBean(RocketMQTemplate.class);
+        for (Object suite : List.of(new Spring(), new SpringOptions())) {
+            for (Method method : suite.getClass().getDeclaredMethods()) {
+                if (method.getModifiers() == Modifier.PUBLIC) {
+                    runner.add(suite.getClass().getName() + "." + method.getName(), false, () -> method.invoke(suite));
+                }
+            }
         }
+        runner.serve();
     }
 }

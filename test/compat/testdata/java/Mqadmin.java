@@ -1,6 +1,8 @@
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.*;
+import java.nio.file.*;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
@@ -15,6 +17,15 @@ class Mqadmin extends MQAdminStartup {
         String output = attempt(format, args);
         Check.that(!EXCEPTION.matcher(output).find(), "mqadmin " + format.formatted(args) + " failed:\n" + output);
         return output;
+    }
+
+    /** Returns the body of the message that a query printed, and deletes the file under /tmp in which mqadmin always leaves it. */
+    static String takeBody(String output) throws IOException {
+        var path = Pattern.compile("Message Body Path: +(\\S+)").matcher(output);
+        Check.that(path.find(), "no message in:\n" + output);
+        String body = Files.readString(Path.of(path.group(1)));
+        Files.delete(Path.of(path.group(1)));
+        return body;
     }
 
     static String attempt(String format, Object... args) throws Exception {
@@ -43,7 +54,10 @@ class Mqadmin extends MQAdminStartup {
         System.setOut(capture);
         System.setErr(capture);
         try {
-            SUB_COMMANDS.clear(); // some keep a client that they have shut down
+            // Commands are made anew, since some keep a client that they have shut down. Each generation has its own name for the list.
+            var commands = MQAdminStartup.class.getDeclaredField(Scenario.JAVA5 ? "SUB_COMMANDS" : "subCommandList");
+            commands.setAccessible(true);
+            ((List<?>) commands.get(null)).clear();
             initCommand(new GetConsumerStatusCommand()); // shipped, but left out of the list
             main((format.formatted(args) + " -n " + System.getProperty("rocketmq.namesrv.addr")).split(" "));
         } finally {

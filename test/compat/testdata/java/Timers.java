@@ -12,8 +12,8 @@ public class Timers extends Scenario {
         inbox.awaitQueues(topic, 2);
         producer();
         Message seconds = message("seconds"), millis = message("millis");
-        seconds.setDelayTimeSec(3);
-        millis.setDelayTimeMs(2345);
+        set(seconds, "setDelayTimeSec", "TIMER_DELAY_SEC", 3);
+        set(millis, "setDelayTimeMs", "TIMER_DELAY_MS", 2345);
         long start = Check.now();
         for (Message message : List.of(seconds, millis, at("instant", start + 2789), at("past", start - 5000))) {
             send(message, 1);
@@ -47,9 +47,18 @@ public class Timers extends Scenario {
         expectStored(topic, "near");
     }
 
-    private Message at(String body, long time) {
+    private Message at(String body, long time) throws Exception {
         Message message = message(body);
-        message.setDeliverTimeMs(time);
+        set(message, "setDeliverTimeMs", "TIMER_DELIVER_MS", time);
         return message;
+    }
+
+    /** The 4.9 client lacks the setters, so its applications set the property. */
+    private static void set(Message message, String setter, String property, long value) throws Exception {
+        if (JAVA5) {
+            Message.class.getMethod(setter, long.class).invoke(message, value);
+        } else {
+            message.putUserProperty(property, "" + value);
+        }
     }
 }
