@@ -48,7 +48,7 @@ type Door struct {
 	Secure func(net.Conn) (net.Conn, error)
 	// AdminSecret, if set, makes both ends prove themselves. It returns nil for a user who may not be a replica.
 	AdminSecret func(user string) []byte
-	// Refused, if set, is told why a caller was rejected.
+	// Rejected, if set, is told why a caller was rejected.
 	Refused func(caller net.Addr, why error)
 }
 

@@ -125,7 +125,8 @@ func (u *startup) handleCall(ctx context.Context, s *store.Store, call slaveCall
 		return err
 	}
 	u.markCalled(slave.Node.Address)
-	if slave.History.Origin != s.History().Origin {
+	// A retired slave is admitted only when it links, since until then it may have a tail to truncate.
+	if slave.History.Origin != s.History().Origin || slices.Contains(u.members.read().Retired, slave.Node.Address) {
 		return nil
 	}
 	u.members.retireFormerAddress(slave.Node, u.slaves)
