@@ -23,8 +23,9 @@ func (f *fixture) logSize() (size int64) {
 func TestCompressionChangesBetweenStarts(t *testing.T) {
 	f, end := newFixture(t, engine.Options{}), int64(0)
 	for i, codec := range []engine.Compression{engine.CompressS2, engine.CompressOff, engine.CompressZstd, engine.CompressS2, engine.CompressOff} {
-		if f.close(); i%2 == 1 {
-			f.forgetViews()
+		f.close()
+		if i%2 == 1 {
+			f.removeDerivedFiles()
 		}
 		f.options.Compression = codec
 		f.open().fill(end, end+700)
@@ -37,12 +38,14 @@ func TestCompressionChangesBetweenStarts(t *testing.T) {
 	for offset := int64(0); offset < end; offset += 97 {
 		must(t, f.queues[0].Read(t.Context(), offset, engine.ReadOptions{MaxCount: 1}, &read))
 		for r := range read.All() {
-			if must(t, f.ReadAt(t.Context(), r.LogOffset(), &found)); !slices.Equal(offsetsOf(&found), []int64{offset}) {
+			must(t, f.ReadAt(t.Context(), r.LogOffset(), &found))
+			if !slices.Equal(offsetsOf(&found), []int64{offset}) {
 				t.Fatalf("the log offset of message %d finds %v", offset, offsetsOf(&found))
 			}
 		}
 	}
-	if f.close(); len(f.verify().Damage) > 0 {
+	f.close()
+	if len(f.verify().Damage) > 0 {
 		t.Errorf("got %+v", f.verify())
 	}
 }
@@ -52,19 +55,21 @@ func TestRetentionCountsWhatIsOnTheDisk(t *testing.T) {
 		f := newFixture(t, engine.Options{Compression: codec, RetentionSize: 2 << 20})
 		f.fill(0, 3000)
 		harness.Eventually(t, "the files are within the limit", func() bool { return f.logSize() <= f.options.RetentionSize })
-		if f.expectAll(3000); f.Stats().LogBytes < 2*f.options.RetentionSize {
+		f.expectAll(3000)
+		if f.Stats().LogBytes < 2*f.options.RetentionSize {
 			t.Errorf("%s keeps only %d bytes of log", codec, f.Stats().LogBytes)
 		}
 	}
 }
 
-// Large batches are packed beside the writer, and what does not shrink must still fit in its segment.
+// Large batches are compressed beside the writer, and what does not shrink must still fit in its segment.
 func TestBodiesThatDoNotShrink(t *testing.T) {
 	for _, codec := range codecs {
 		f := newFixture(t, engine.Options{Compression: codec, SegmentSize: 4 << 20, BufferSize: 1, Flush: engine.FlushMemory})
 		random, bodies := rand.NewChaCha8([32]byte{}), make([][]byte, 300)
 		for i := range bodies {
-			if bodies[i] = make([]byte, 1+random.Uint64()%200_000); i < 200 || i%2 == 0 {
+			bodies[i] = make([]byte, 1+random.Uint64()%200_000)
+			if i < 200 || i%2 == 0 {
 				_, _ = random.Read(bodies[i])
 			}
 			_, err := f.queues[0].Submit(t.Context(), engine.Message{Body: bodies[i]})
@@ -89,6 +94,7 @@ func TestBodiesThatDoNotShrink(t *testing.T) {
 func TestDamageToACompressedLogCostsOnlyItsChunks(t *testing.T) {
 	const messages, perChunk = 900, 52 // a chunk is at most one of fill's batches
 	random := rand.New(rand.NewPCG(1, 2))
+	harmless := 0
 	for round := range 24 {
 		f := newFixture(t, engine.Options{Compression: codecs[round%2]})
 		f.fill(0, messages)
@@ -99,17 +105,25 @@ func TestDamageToACompressedLogCostsOnlyItsChunks(t *testing.T) {
 		used := len(bytes.TrimRight(data, "\x00"))
 		junk := make([]byte, 1+random.IntN(30))
 		_, _ = rand.NewChaCha8([32]byte{byte(round)}).Read(junk)
-		if harness.Patch(t, path, int64(4096+random.IntN(used-4096-len(junk))), junk); round%3 == 0 {
+		harness.Patch(t, path, int64(4096+random.IntN(used-4096-len(junk))), junk)
+		if round%3 == 0 {
 			f.flip(path, 20) // its header too
 		}
 		damage := f.verify().Damage
 		if round%4 < 2 {
-			f.forgetViews()
+			f.removeDerivedFiles()
 		}
-		if missing := f.open().expect(messages); len(missing) > 2*perChunk || len(damage) == 0 || damage[0].File != path {
+		// A few bytes of junk can be harmless: they may equal the old ones, or move a match within a run of equal bytes.
+		missing := f.open().expect(messages)
+		if len(damage) == 0 && len(missing) == 0 && round%3 != 0 {
+			harmless++
+		} else if len(missing) > 2*perChunk || len(damage) == 0 || damage[0].File != path {
 			t.Errorf("round %d: %d messages are missing, and verify found %v", round, len(missing), damage)
 		}
 		f.fill(messages, messages+10)
 		f.close()
+	}
+	if harmless > 4 {
+		t.Errorf("in %d rounds the junk did no damage", harmless)
 	}
 }

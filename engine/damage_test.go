@@ -30,7 +30,7 @@ func (f *fixture) verify() engine.Report {
 	return report
 }
 
-func (f *fixture) forgetViews() { must(f.t, os.Remove(filepath.Join(f.dir, "checkpoint"))) }
+func (f *fixture) removeDerivedFiles() { must(f.t, os.Remove(filepath.Join(f.dir, "checkpoint"))) }
 
 func TestAChangedByteAnywhereInARecordIsNeverServed(t *testing.T) {
 	f := newFixture(t, engine.Options{})
@@ -47,14 +47,14 @@ func TestAChangedByteAnywhereInARecordIsNeverServed(t *testing.T) {
 				t.Fatalf("byte %d: got %+v, want %+v", at, report, want)
 			}
 			if at%2 == 0 {
-				f.forgetViews()
+				f.removeDerivedFiles()
 			}
 			if missing := f.open().expect(300); !slices.Equal(missing, []string{label(0, offset)}) || f.query(engine.KeyQuery{Key: missing[0]}) != nil {
 				t.Fatalf("byte %d: the readers stepped over %v", at, missing)
 			}
 			f.close()
 			f.flip(path, body-bodyAt+at)
-			f.forgetViews()
+			f.removeDerivedFiles()
 			f.open().close()
 		}
 	}
@@ -75,7 +75,7 @@ func TestDamageCostsOnlyTheMessagesThatItTouches(t *testing.T) {
 		}
 		harness.Patch(t, path, at, junk)
 		if random.IntN(2) == 0 {
-			f.forgetViews()
+			f.removeDerivedFiles()
 		}
 		touched := before[at : at+int64(len(junk))+bodyAt+10]
 		missing := f.open().expect(300)
@@ -85,7 +85,8 @@ func TestDamageCostsOnlyTheMessagesThatItTouches(t *testing.T) {
 			}
 		}
 		f.fill(300, 310)
-		if f.close(); len(missing) == 0 || !strings.Contains(logged.String(), "file="+path+" offset=") || len(f.verify().Damage) == 0 {
+		f.close()
+		if len(missing) == 0 || !strings.Contains(logged.String(), "file="+path+" offset=") || len(f.verify().Damage) == 0 {
 			t.Errorf("missing %v, and the damage is not reported:\n%s", missing, &logged)
 		}
 	}
@@ -97,16 +98,16 @@ func TestDamagedHeadersCostNothing(t *testing.T) {
 	f.close()
 	segment, manifest := f.files("commitlog")[1], f.files("MANIFEST")[0]
 	f.flip(segment, 20)
-	f.flip(segment, 4096+30) // the first stamp
+	f.flip(segment, 4096+30) // the first batch header
 	f.flip(manifest, 60)
 	if damage := f.verify().Damage; len(damage) != 3 || damage[0].File != manifest || damage[1].File != segment || damage[2].Offset != 4096 {
 		t.Errorf("got %+v", damage)
 	}
-	f.forgetViews()
+	f.removeDerivedFiles()
 	f.open().expectAll(300)
 }
 
-func TestViewsAreRebuiltWithTheSameOffsets(t *testing.T) {
+func TestDerivedFilesAreRebuiltWithTheSameOffsets(t *testing.T) {
 	harms := map[string]func(path string, size int64) error{
 		"deleted": func(path string, _ int64) error { return os.Remove(path) },
 		"emptied": func(path string, _ int64) error { return os.Truncate(path, 0) },
@@ -153,7 +154,7 @@ func TestQueueFilesHarmedUnderARunningStore(t *testing.T) {
 	f.open().expectAll(400)
 }
 
-func TestStoresThatMustBeRefusedUntouched(t *testing.T) {
+func TestStoresThatMustBeRejectedUntouched(t *testing.T) {
 	other := newFixture(t, engine.Options{})
 	other.fill(0, 300)
 	other.close()
@@ -178,7 +179,8 @@ func TestStoresThatMustBeRefusedUntouched(t *testing.T) {
 			must(t, c.harm(f, f.files("commitlog")[1]))
 			before := harness.Files(t, f.dir)
 			_, err := engine.Open(f.dir, f.options)
-			if wantError(t, err, c.kind, c.words); !maps.Equal(before, harness.Files(t, f.dir)) {
+			wantError(t, err, c.kind, c.words)
+			if !maps.Equal(before, harness.Files(t, f.dir)) {
 				t.Error("the store was changed")
 			}
 		})

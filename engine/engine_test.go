@@ -42,7 +42,8 @@ func TestMessagesSurviveRolloverAndRestart(t *testing.T) {
 		if recovery := f.open().Recovery(); recovery.ReplayedBytes != 0 || recovery.TornBytes != 0 || recovery.Rebuilt {
 			t.Errorf("after a clean stop: %+v", recovery)
 		}
-		if f.expectAll(1000); f.Stats().DirectReads == 0 {
+		f.expectAll(1000)
+		if f.Stats().DirectReads == 0 {
 			t.Errorf("the active segment was not read from the device: %+v", f.Stats())
 		}
 		f.fill(1000, 1500)
@@ -79,7 +80,8 @@ func TestConcurrentProducersAndATailingConsumer(t *testing.T) {
 				seen = append(seen, r.Keys()[0])
 			}
 		}
-		if running.Wait(); !slices.Equal(seen, acked[:]) {
+		running.Wait()
+		if !slices.Equal(seen, acked[:]) {
 			t.Error("the consumer saw other messages than were acknowledged at those offsets")
 		}
 	})
@@ -163,12 +165,14 @@ func TestReadOptions(t *testing.T) {
 		{engine.ReadOptions{Tags: []string{"Aa", "中"}}, []int64{0, 2, 4}, 5},
 		{engine.ReadOptions{Tags: []string{"absent"}}, nil, 5},
 	} {
-		if must(t, q.Read(ctx, 0, c.options, &records)); !slices.Equal(offsetsOf(&records), c.want) || records.Next() != c.next {
+		must(t, q.Read(ctx, 0, c.options, &records))
+		if !slices.Equal(offsetsOf(&records), c.want) || records.Next() != c.next {
 			t.Errorf("%+v: got %v and next %d", c.options, offsetsOf(&records), records.Next())
 		}
 	}
 	for from, nearest := range map[int64]int64{-1: 0, 6: 5} {
-		if wantError(t, q.Read(ctx, from, engine.ReadOptions{}, &records), engine.ErrOutOfRange, "between 0 and 5"); records.Next() != nearest {
+		wantError(t, q.Read(ctx, from, engine.ReadOptions{}, &records), engine.ErrOutOfRange, "between 0 and 5")
+		if records.Next() != nearest {
 			t.Errorf("from %d the nearest offset is not %d", from, records.Next())
 		}
 	}
@@ -248,7 +252,8 @@ func TestADeletedTopicDoesNotReturnUnderItsName(t *testing.T) {
 	_, err = old.Append(ctx, numbered(0, 0))
 	wantError(t, err, engine.ErrNotFound, "deleted")
 	f.close()
-	if f.open().expect(0); f.query(engine.KeyQuery{Key: label(0, 1)}) != nil || len(f.Topics()) != 1 {
+	f.open().expect(0)
+	if f.query(engine.KeyQuery{Key: label(0, 1)}) != nil || len(f.Topics()) != 1 {
 		t.Error("the old topic's messages are found under the new one")
 	}
 }
@@ -270,7 +275,8 @@ func TestHeldRecordsDelayNothingAndStayValid(t *testing.T) {
 	checked := 0
 	for i := range held {
 		for r := range held[i].All() {
-			if checked++; !bytes.Equal(r.Body(), numbered(0, r.Offset()).Body) {
+			checked++
+			if !bytes.Equal(r.Body(), numbered(0, r.Offset()).Body) {
 				t.Fatalf("a held record changed to %.20q", r.Body())
 			}
 		}

@@ -87,7 +87,8 @@ func (f *fixture) fill(from, to int64) {
 	for offset := from; offset < to; offset++ {
 		for id, q := range f.queues {
 			ticket, err := q.Submit(f.t.Context(), numbered(id, offset))
-			if must(f.t, err); ticket.Offset() != offset {
+			must(f.t, err)
+			if ticket.Offset() != offset {
 				f.t.Fatalf("got offset %d, want %d", ticket.Offset(), offset)
 			}
 			if offset%25 == 0 || offset == to-1 {
@@ -105,7 +106,8 @@ func (f *fixture) expect(end int64) (missing []string) {
 	defer records.Release()
 	for id, q := range f.queues {
 		oldest, last, err := q.Bounds(f.t.Context())
-		if must(f.t, err); last != end {
+		must(f.t, err)
+		if last != end {
 			f.t.Fatalf("queue %d ends at %d, want %d", id, last, end)
 		}
 		found := map[int64]bool{}
@@ -130,7 +132,8 @@ func (f *fixture) expect(end int64) (missing []string) {
 }
 
 func (f *fixture) expectAll(end int64) {
-	if f.t.Helper(); f.expect(end) != nil {
+	f.t.Helper()
+	if f.expect(end) != nil {
 		f.t.Fatalf("missing: %v", f.expect(end))
 	}
 	for _, offset := range []int64{end / 2, end - 1} {
@@ -175,7 +178,8 @@ func (f *fixture) locate(queue int, offset int64) (path string, position int64) 
 }
 
 func wantError(t testing.TB, err, kind error, words string) {
-	if t.Helper(); !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v; want %q, mentioning %q", err, kind, words)
 	}
 }

@@ -16,7 +16,7 @@ func importedFixture(t *testing.T, end int64, leftOut map[int64]bool) *fixture {
 	f.dir = t.TempDir()
 	ctx, storeTime := t.Context(), time.Now().AddDate(-1, 0, 0).UnixMilli()
 	must(t, store.Import(f.dir, store.Options{SegmentSize: f.options.SegmentSize}, store.ImportSource{}, func(im *store.Importer) error {
-		topic, err := im.CreateTopic(ctx, "t", fixtureQueues, nil)
+		topic, err := im.Store.Catalog().CreateTopic(ctx, "t", fixtureQueues, nil)
 		must(t, err)
 		for offset := range end {
 			for id, q := range topic.Queues() {

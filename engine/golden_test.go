@@ -39,20 +39,23 @@ func TestGoldenStoresOpenWhole(t *testing.T) {
 		writeGoldenStore(t, *writeGolden+"-packed", engine.CompressS2, engine.CompressZstd)
 	}
 	stores, err := filepath.Glob("testdata/format-*")
-	if must(t, err); len(stores) == 0 {
+	must(t, err)
+	if len(stores) == 0 {
 		t.Fatal("there is no golden store")
 	}
 	for _, golden := range stores {
-		for _, withViews := range []bool{true, false} {
+		for _, withDerivedFiles := range []bool{true, false} {
 			f := &fixture{t: t, dir: t.TempDir(), options: goldenOptions}
-			if must(t, os.CopyFS(f.dir, os.DirFS(golden))); !withViews {
-				f.forgetViews()
+			must(t, os.CopyFS(f.dir, os.DirFS(golden)))
+			if !withDerivedFiles {
+				f.removeDerivedFiles()
 			}
 			if report := f.verify(); report.Messages != fixtureQueues*goldenMessages || len(report.Damage) > 0 {
 				t.Errorf("%s: %+v", golden, report)
 			}
 			f.open().expectAll(goldenMessages)
-			if f.fill(goldenMessages, goldenMessages+1); len(f.Topics()) != 1 {
+			f.fill(goldenMessages, goldenMessages+1)
+			if len(f.Topics()) != 1 {
 				t.Errorf("%s has %d topics", golden, len(f.Topics()))
 			}
 			f.close()

@@ -40,12 +40,12 @@ func (f *fixture) spoil(offset, distance int64) {
 	f.flip(path, body+distance)
 }
 
-// eachRecovery runs a test on the views as they are, and on views that were made again after the damage.
+// eachRecovery runs a test on the derived files as they are, and on ones that were rebuilt after the damage.
 func eachRecovery(t *testing.T, test func(t *testing.T, lose func(*fixture))) {
 	for name, lose := range map[string]func(*fixture){
-		"views kept":     func(*fixture) {},
-		"log replayed":   (*fixture).forgetViews,
-		"replayed twice": func(f *fixture) { f.forgetViews(); f.open().close() },
+		"derived files kept":     func(*fixture) {},
+		"log replayed":   (*fixture).removeDerivedFiles,
+		"replayed twice": func(f *fixture) { f.removeDerivedFiles(); f.open().close() },
 		"queue repaired": func(f *fixture) { must(f.t, os.RemoveAll(f.dir+"/consumequeue")) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, lose) })
@@ -114,7 +114,7 @@ func TestDamageAtOpenIsLoggedByDefault(t *testing.T) {
 	f.fill(0, 5)
 	f.close()
 	f.spoil(2, 1)
-	f.forgetViews()
+	f.removeDerivedFiles()
 	var logged bytes.Buffer
 	defer log.SetOutput(log.Writer())
 	log.SetOutput(&logged) // which slog.Default writes to

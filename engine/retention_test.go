@@ -39,7 +39,7 @@ func TestRetentionBySizeReusesSegmentsAndSaysSo(t *testing.T) {
 	if files := f.files("commitlog"); len(files) > 4 || !strings.Contains(logged.String(), "before their retention age") {
 		t.Errorf("the log is %v, and the store said:\n%s", files, &logged)
 	}
-	f.forgetViews()
+	f.removeDerivedFiles()
 	f.open()
 	var records engine.Records
 	wantError(t, f.queues[0].Read(t.Context(), 0, engine.ReadOptions{}, &records), engine.ErrOutOfRange, "")
@@ -54,13 +54,14 @@ func TestRetentionBySizeReusesSegmentsAndSaysSo(t *testing.T) {
 	}
 }
 
-func TestRetentionByAgeTrimsTheViewsToo(t *testing.T) {
+func TestRetentionByAgeTrimsTheDerivedFilesToo(t *testing.T) {
 	f := newFixture(t, engine.Options{})
 	f.fill(0, 1000)
 	f.close()
 	oldIndex := f.files("index")[0]
 	f.open().fill(1000, 1300)
-	if f.close(); f.open().oldest() != 0 {
+	f.close()
+	if f.open().oldest() != 0 {
 		t.Fatal("young messages expired")
 	}
 	f.close()

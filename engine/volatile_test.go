@@ -9,12 +9,12 @@ import (
 	"github.com/uringmq/uringmq/test/harness"
 )
 
-func TestOpenRefusesTmpfsUnlessItIsAllowed(t *testing.T) {
+func TestOpenRejectsTmpfsUnlessItIsAllowed(t *testing.T) {
 	dir := filepath.Join(harness.MemoryDir(t), "store")
 	_, err := engine.Open(dir, engine.Options{SegmentSize: 1 << 20})
 	wantError(t, err, engine.ErrVolatile, "tmpfs")
 	if _, err := os.Stat(dir); err == nil {
-		t.Error("the refusal left a directory")
+		t.Error("the failed Open left a directory")
 	}
 	s, err := engine.Open(dir, engine.Options{SegmentSize: 1 << 20, AllowVolatile: true})
 	must(t, err)

@@ -71,7 +71,8 @@ func TestEveryByteOfAFileIsChecked(t *testing.T) {
 	must(t, errors.Join(err, x.Check(f)))
 	for i := range image {
 		image[i]++
-		if must(t, disk.ReplaceWith(fs, x.dir.Path(f.FirstOffset), image)); !errors.As(x.Check(f), new(*runfile.DamagedError)) {
+		must(t, disk.ReplaceWith(fs, x.dir.Path(f.FirstOffset), image))
+		if !errors.As(x.Check(f), new(*runfile.DamagedError)) {
 			t.Fatalf("a change of byte %d went unnoticed", i)
 		}
 		image[i]--

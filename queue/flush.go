@@ -132,7 +132,7 @@ func (q *Queue) flushToOneFile(most int) (int, error) {
 		mode = disk.Create
 	}
 	err := disk.With(s.fs, f.path, mode, func(file disk.File) error {
-		_, err := (&disk.GentleWriter{File: file, Offset: f.Count * EntrySize}).Write(entries)
+		_, err := (&disk.ThrottledWriter{File: file, Offset: f.Count * EntrySize}).Write(entries)
 		return err
 	})
 	if f.Count > 0 && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO)) {

@@ -112,7 +112,8 @@ func TestARepairLeavesGapsForLostRecords(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	rebuilds, err := q.Check(0)
-	if must(t, err); len(rebuilds) != 1 {
+	must(t, err)
+	if len(rebuilds) != 1 {
 		t.Fatalf("%d files need rebuild", len(rebuilds))
 	}
 	for offset := range int64(27) {
@@ -137,7 +138,8 @@ func TestMemoryIsBoundedAcrossQueues(t *testing.T) {
 			q.Append(entryAt(offset))
 		}
 		overloaded := s.Overloaded()
-		if must(t, s.Flush()); !overloaded || s.memory.Load() > s.limits.Memory {
+		must(t, s.Flush())
+		if !overloaded || s.memory.Load() > s.limits.Memory {
 			t.Fatalf("overloaded before the flush: %v; bytes after it: %d", overloaded, s.memory.Load())
 		}
 	}

@@ -200,7 +200,7 @@ func (s *Set) Trim(logStart int64, hurry func() bool) (more bool, err error) {
 			s.mappings.Forget(f.path)
 		}
 	}
-	return left > 0, disk.RemoveGently(s.fs, paths, hurry)
+	return left > 0, disk.RemoveThrottled(s.fs, paths, hurry)
 }
 
 func (q *Queue) trim(logStart int64) (expired []*file) {

@@ -50,7 +50,8 @@ func TestCrashes(t *testing.T) {
 	for seed := *firstSeed; counts["crashes"] < *crashes; seed++ {
 		simulate(t, seed, counts)
 	}
-	if counts.log(t); *crashes < 200 {
+	counts.log(t)
+	if *crashes < 200 {
 		return // too few to reach everything; this is a replay
 	}
 	counts.require(t,

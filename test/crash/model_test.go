@@ -89,7 +89,8 @@ func (h *history) survivor(outline string, atLeast int) (_ model, lost int, err 
 	m, longest := h.start.clone(), -1
 	for n := 0; n <= len(h.events); n++ {
 		if m.outline() == outline {
-			if longest = n; n >= atLeast {
+			longest = n
+			if n >= atLeast {
 				return m, len(h.events) - n, nil
 			}
 		}

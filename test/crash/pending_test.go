@@ -58,7 +58,8 @@ func (w *world) released(h pendingMessage, t store.Receipt, storeTime int64, bef
 		w.fail("the pending message %d got offset %d of %s/%d instead of %d", h.logOffset, t.QueueOffset, h.topic, h.queue, want)
 	}
 	kind := map[bool]string{false: "timers delivered", true: "transactions committed"}[h.isHalf]
-	if w.tally[kind]++; h.logOffset < w.store.Stats().LogStart {
+	w.tally[kind]++
+	if h.logOffset < w.store.Stats().LogStart {
 		w.tally[kind+" that had outlived their segments"]++
 	}
 	entered := h.message

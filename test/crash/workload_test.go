@@ -140,7 +140,8 @@ func (w *world) changeState() {
 		return err
 	}) {
 		w.submitted(submitted, func(m model) {
-			if m[name].state[change.Key] = change.Value; change.Delete {
+			m[name].state[change.Key] = change.Value
+			if change.Delete {
 				delete(m[name].state, change.Key)
 			}
 		})
@@ -201,10 +202,12 @@ func (w *world) sleep() {
 	healthy := func() bool {
 		return !w.process.Dead() && w.store.Err() == nil && before.StalledNow == 0 && w.device.Counts().Stalls == before.Stalls
 	}
-	if time.Sleep(slack); healthy() {
+	time.Sleep(slack)
+	if healthy() {
 		w.history.promiseWritten(events)
 	}
-	if time.Sleep(w.options.FlushInterval + slack); healthy() {
+	time.Sleep(w.options.FlushInterval + slack)
+	if healthy() {
 		w.history.promiseDurable(events)
 	}
 	if w.oneIn(30) {

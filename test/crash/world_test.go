@@ -78,7 +78,8 @@ func (w *world) fail(format string, args ...any) {
 }
 
 func (w *world) must(err error) {
-	if w.t.Helper(); err != nil {
+	w.t.Helper()
+	if err != nil {
 		w.fail("%v", err)
 	}
 }
@@ -112,7 +113,8 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	w.must(w.store.Close())
 	w.store = nil
 	report, err := store.Verify(w.ctx, storeDir, store.Options{Disk: w.process.Disk()}, nil)
-	if w.must(err); len(report.Damage) > 0 {
+	w.must(err)
+	if len(report.Damage) > 0 {
 		w.fail("the log is damaged: %+v", report)
 	}
 	return w.device.Trace()
@@ -121,7 +123,8 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 func (w *world) chooseOptions() {
 	o := &w.options
 	o.Flush, o.FlushInterval = pick(w, flush.Modes...), pick(w, 20*time.Millisecond, 200*time.Millisecond, time.Second)
-	if o.CommitWait = 0; o.Flush == flush.Sync {
+	o.CommitWait = 0
+	if o.Flush == flush.Sync {
 		o.CommitWait = pick(w, 0, 0, 3*time.Millisecond)
 	}
 	if o.SegmentSize == 0 || w.oneIn(8) {
@@ -129,7 +132,8 @@ func (w *world) chooseOptions() {
 	}
 	o.QueueLimits = queue.Limits{FileEntries: 40, FlushSize: pick(w, 5, 30, 500) * queue.EntrySize, Memory: pick[int64](w, 1<<10, 1<<20)}
 	o.IndexRunKeys, o.CheckpointBytes = pick(w, 40, 400), pick[int64](w, 32<<10, 200<<10, 10<<20)
-	if o.ReadCacheSize = pick[int64](w, -1, 1<<20); w.compresses {
+	o.ReadCacheSize = pick[int64](w, -1, 1<<20)
+	if w.compresses {
 		o.Compression = pick(w, segment.Off, segment.S2, segment.S2, segment.Zstd)
 		w.tally["lives with compression "+string(o.Compression)]++
 	}
@@ -157,7 +161,8 @@ func (w *world) open(n int) (err error) {
 
 // end lets the goroutines of a dead or failed store finish.
 func (w *world) end() {
-	if w.process.Kill(); w.store != nil {
+	w.process.Kill()
+	if w.store != nil {
 		_ = w.store.Close() // the device refuses all that it tries
 		w.store = nil
 	}
@@ -187,7 +192,8 @@ func (w *world) live() {
 		w.process.KillAfter(1+w.IntN(pick(w, 30, 100, 300, 600)), w.noteCrash)
 		w.work()
 	}
-	if w.end(); w.crashedIn != "" {
+	w.end()
+	if w.crashedIn != "" {
 		w.tally["crashes"]++
 		w.tally["crashes in "+w.crashedIn]++
 		w.crashedIn = ""
@@ -210,7 +216,8 @@ func (w *world) crashBetweenSegments() func(simdisk.Call) error {
 	locks, last := 0, 2+w.IntN(3)
 	return func(call simdisk.Call) error {
 		if call.Op == "lock" {
-			if locks++; locks == last {
+			locks++
+			if locks == last {
 				w.process.KillAfter(1, w.noteCrash)
 			}
 		}
@@ -222,10 +229,10 @@ func (w *world) crashBetweenSegments() func(simdisk.Call) error {
 var phases = []struct{ name, function string }{
 	{"recovery", "store.open"},
 	{"relocation", "store.(*retention).relocate"},
-	{"reuse", "segment.(*Log).Expire"},
-	{"reuse", "segment.(*Log).Shed"},
-	{"trimming", "segment.(*Log).Trim"},
-	{"rollover", "segment.(*Log).Prepare"},
+	{"reuse", "segment.(*Allocator).Expire"},
+	{"reuse", "segment.(*Allocator).FreeSpares"},
+	{"trimming", "segment.(*Allocator).Shrink"},
+	{"rollover", "segment.(*Allocator).Preallocate"},
 	{"rollover", "segment.(*Writer).roll"},
 	{"checkpoint", "store.(*checkpointer).checkpoint"},
 	{"flush", "store.(*checkpointer).round"},
@@ -270,7 +277,8 @@ func (w *world) damageDerivedFiles() {
 			}))
 		}
 	}
-	if visit(storeDir + pick(w, "/consumequeue", "/consumequeue", "/index", "/checkpoint")); w.hasPending {
+	visit(storeDir + pick(w, "/consumequeue", "/consumequeue", "/index", "/checkpoint"))
+	if w.hasPending {
 		visit(storeDir + "/timers")
 	}
 }

@@ -43,10 +43,10 @@ func TestRoundTrip(t *testing.T) {
 		if err != nil || string(rest) != "rest" {
 			t.Fatalf("%+v: %v", p, err)
 		}
-		place := Position{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
+		position := Position{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
 		again := r.Draft()
-		if place != p || !bytes.Equal(encode(again, place), r) || !bytes.Equal(r.Body(), d.Body) || r.StoreHost() != d.StoreHost {
-			t.Fatalf("%+v and %+v came back as %+v and %+v", d, p, again, place)
+		if position != p || !bytes.Equal(encode(again, position), r) || !bytes.Equal(r.Body(), d.Body) || r.StoreHost() != d.StoreHost {
+			t.Fatalf("%+v and %+v came back as %+v and %+v", d, p, again, position)
 		}
 	}
 }

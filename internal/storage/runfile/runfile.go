@@ -69,7 +69,7 @@ func (d Dir) Read(firstOffset, lastOffset int64, read func(io.ReaderAt) error) e
 
 // Remove deletes files. It pauses to let commits through, until hurry returns true.
 func (d Dir) Remove(paths []string, hurry func() bool) error {
-	return disk.RemoveGently(d.fs, paths, hurry)
+	return disk.RemoveThrottled(d.fs, paths, hurry)
 }
 
 // RemoveUnknown deletes every file but those of the known runs, and returns the known runs that have no file.

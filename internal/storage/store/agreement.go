@@ -24,9 +24,9 @@ type agreement struct {
 
 func (a *agreement) end() int64 {
 	if a.options.Follows {
-		return min(a.leaderCommitted.Load(), a.pipeline.Durable())
+		return min(a.leaderCommitted.Load(), a.pipeline.Committer.Durable())
 	}
-	return a.pipeline.Committed()
+	return a.pipeline.Committer.Committed()
 }
 
 // await returns once end has reached offset. With replicas it soon gives up with
@@ -44,7 +44,7 @@ func (a *agreement) await(offset int64) error {
 }
 
 func (a *agreement) setLeaderProgress(committed, start int64) {
-	a.leaderCommitted.Advance(min(committed, a.pipeline.Claimed()))
+	a.leaderCommitted.Advance(min(committed, a.pipeline.Reserved()))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// The pair stays until it has been used. A follower that is catching up would never reach the newest one.

@@ -94,8 +94,8 @@ const (
 	priorityLocked
 	// priorityControl is priorityLocked for topics and consumer offsets, which may use half of it.
 	priorityControl
-	// priorityVital may use all of it. It is for the retention loop, and prepares the next segment itself.
-	priorityVital
+	// priorityEmergency may use all of it. It is for the retention loop, and prepares the next segment itself.
+	priorityEmergency
 )
 
 // The appender is the one way into the log. It has no lock of its own: the pipeline's lock orders the appends.
@@ -213,7 +213,7 @@ func (a *appender) appendDurably(p priority, frames []control) error {
 	return a.syncAll(context.Background())
 }
 
-func (a *appender) reserve(ctx context.Context, size int, p priority, order func(end int64) error) (flush.Claim, error) {
+func (a *appender) reserve(ctx context.Context, size int, p priority, order func(end int64) error) (flush.Reservation, error) {
 	switch p {
 	case priorityMessage:
 		return a.pipeline.Reserve(ctx, size, flush.Message, order)
@@ -223,12 +223,12 @@ func (a *appender) reserve(ctx context.Context, size int, p priority, order func
 		return a.pipeline.TryReserve(ctx, size, flush.Control, order)
 	}
 	for {
-		reservation, err := a.pipeline.TryReserve(ctx, size, flush.Vital, order)
+		reservation, err := a.pipeline.TryReserve(ctx, size, flush.Emergency, order)
 		if _, noRoom := errors.AsType[*flush.NoRoomError](err); !noRoom {
 			return reservation, err
 		}
-		if err := a.log.Prepare(); err != nil {
-			return flush.Claim{}, err
+		if err := a.log.Allocator.Preallocate(); err != nil {
+			return flush.Reservation{}, err
 		}
 	}
 }

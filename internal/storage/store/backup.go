@@ -107,9 +107,9 @@ func endBackup(c *core, progress Progress, pace func(context.Context, int) error
 	if err != nil {
 		return Report{}, err
 	}
-	if found.tail.End < c.log.WholeFrom() {
+	if found.tail.End < c.log.Manifest.CompleteFrom() {
 		return Report{}, errors.New("this replica has not received all of its master's topics and offsets yet: let it catch up, or copy the master")
 	}
 	found.TornBytes = 0 // EndBackup cuts them
-	return found.Report, c.log.EndBackup(found.tail)
+	return found.Report, c.log.Recovery.FinishBackup(found.tail)
 }

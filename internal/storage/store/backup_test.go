@@ -51,14 +51,16 @@ func appendNumbered(ctx context.Context, q *Queue, count int) (err error) {
 func checkBackup(t *testing.T, dir string, oldest, end int64) {
 	t.Helper()
 	report, err := Verify(t.Context(), dir, Options{}, nil)
-	if must(t, err); len(report.Damage)+len(report.ViewDamage) > 0 {
+	must(t, err)
+	if len(report.Damage)+len(report.ViewDamage) > 0 {
 		t.Fatalf("the copy is damaged: %+v", report)
 	}
 	s, q := openNumbered(t, dir, Options{})
 	var out Records
 	defer out.Release()
 	for next := oldest; next < max(end, q.Visible()); {
-		if must(t, q.Read(t.Context(), next, ReadLimits{}, nil, &out)); len(out.List) == 0 {
+		must(t, q.Read(t.Context(), next, ReadLimits{}, nil, &out))
+		if len(out.List) == 0 {
 			t.Fatalf("the copy ends at %d, not %d", next, end)
 		}
 		for _, r := range out.List {
@@ -86,7 +88,7 @@ func TestABackupKeepsAllThatWasDurableWhileRetentionTurnsTheLogOver(t *testing.T
 	harness.EachBackend(t, func(t *testing.T, backend disk.Backend) {
 		dir, s, q := fillForBackup(t, Options{IO: backend, RetentionSize: 6 * backedUpSegment}, 1200)
 		// An expiry that is under way has taken a segment from the manifest, and so from the backup, before Bounds shows it.
-		harness.Eventually(t, "retention has caught up", func() bool { return !s.log.NeedsSegment() && !s.retention.overSize(s.log.Start(), 0) })
+		harness.Eventually(t, "retention has caught up", func() bool { return !s.log.Allocator.NeedsSegment() && !s.retention.overSize(s.log.Start(), 0) })
 		ctx, stop := context.WithCancel(t.Context())
 		var load sync.WaitGroup
 		defer load.Wait()

@@ -147,7 +147,7 @@ func readCheckpoint(c *core) (*checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if head.StoreID != c.log.StoreID() || head.Offset < c.log.Start() || head.Offset > c.log.Witnessed() {
+	if head.StoreID != c.log.StoreID() || head.Offset < c.log.Start() || head.Offset > c.log.Manifest.Durable() {
 		return nil, fmt.Errorf("the checkpoint, at log offset %d, is not inside this log", head.Offset)
 	}
 	read := &checkpoint{checkpointHead: head, timerCounts: map[uint32]PendingCount{}}

@@ -116,11 +116,11 @@ func (c *checkpointer) round(last bool) error {
 // storeDurableWatermark keeps the manifest's watermark near the log's end. Beyond that
 // watermark, damage that is wider than a replay searches would pass for the end of the log.
 func (c *checkpointer) storeDurableWatermark() error {
-	durable := c.pipeline.Durable()
-	if durable-c.log.Witnessed() <= segment.WidestGap(c.options.SegmentSize) || time.Since(c.watermarkTime) < roundInterval {
+	durable := c.pipeline.Committer.Durable()
+	if durable-c.log.Manifest.Durable() <= segment.WidestGap(c.options.SegmentSize) || time.Since(c.watermarkTime) < roundInterval {
 		return nil
 	}
-	if err := c.log.Witness(durable); err != nil {
+	if err := c.log.Manifest.AdvanceDurable(durable); err != nil {
 		return err
 	}
 	c.watermarkTime = time.Now()
@@ -130,7 +130,7 @@ func (c *checkpointer) storeDurableWatermark() error {
 func (c *checkpointer) isDue(last bool) bool {
 	// The interval grows with the size, so that a nearly idle store does not write much state again and again.
 	interval := min(max(checkpointAge, time.Duration(c.lastSize/checkpointRate)*time.Second), maxCheckpointAge)
-	applied := c.pipeline.Applied()
+	applied := c.pipeline.Committer.Applied()
 	return last || applied != c.lastOffset && (applied >= c.derived.checkpointDue.Load() || time.Since(c.lastTime) >= interval)
 }
 
@@ -159,8 +159,8 @@ func (c *checkpointer) checkpoint(last bool) error {
 	if err := c.agreement.await(captured.Offset); err != nil {
 		return err
 	}
-	if c.log.Witnessed() < captured.Offset {
-		if err := c.log.Witness(captured.Offset); err != nil {
+	if c.log.Manifest.Durable() < captured.Offset {
+		if err := c.log.Manifest.AdvanceDurable(captured.Offset); err != nil {
 			return err
 		}
 	}

@@ -65,10 +65,12 @@ func TestTheCheckpointerFlushesWhileManyQueueFilesAreRemoved(t *testing.T) {
 		return nil
 	}, func(r *rig, removals *atomic.Int32) {
 		r.append(1, 1)
-		if time.Sleep(expiringFiles / 4 * removalTime); !flushed.Load() {
+		time.Sleep(expiringFiles / 4 * removalTime)
+		if !flushed.Load() {
 			r.t.Errorf("no flush after %d removals", removals.Load())
 		}
-		if time.Sleep(expiringFiles * removalTime); removals.Load() != expiringFiles {
+		time.Sleep(expiringFiles * removalTime)
+		if removals.Load() != expiringFiles {
 			r.t.Errorf("%d files were removed", removals.Load())
 		}
 	})
@@ -83,7 +85,8 @@ func TestAFailingCheckpointerRemovesExpiredFilesAtOnce(t *testing.T) {
 			return nil
 		}, func(r *rig, removals *atomic.Int32) {
 			r.append(1, 1)
-			if time.Sleep(roundInterval + 2*expiringFiles*removalTime); removals.Load() != expiringFiles {
+			time.Sleep(roundInterval + 2*expiringFiles*removalTime)
+			if removals.Load() != expiringFiles {
 				r.t.Errorf("with %v, %d removals were tried", errno, removals.Load())
 			}
 		})
@@ -92,7 +95,8 @@ func TestAFailingCheckpointerRemovesExpiredFilesAtOnce(t *testing.T) {
 
 func TestAStopLeavesNoExpiredQueueFiles(t *testing.T) {
 	expireTogether(t, nil, func(r *rig, removals *atomic.Int32) {
-		if must(r.t, r.Close()); removals.Load() != expiringFiles {
+		must(r.t, r.Close())
+		if removals.Load() != expiringFiles {
 			r.t.Errorf("%d files were removed", removals.Load())
 		}
 	})

@@ -46,7 +46,8 @@ func TestABacklogIsReadAtTheColdRate(t *testing.T) {
 				began := time.Now()
 				var out Records
 				defer out.Release()
-				if must(r.t, r.topic.Queues()[0].Read(r.t.Context(), 512, ReadLimits{}, nil, &out)); len(out.List) != 1 || time.Since(began) > 0 {
+				must(r.t, r.topic.Queues()[0].Read(r.t.Context(), 512, ReadLimits{}, nil, &out))
+				if len(out.List) != 1 || time.Since(began) > 0 {
 					r.t.Errorf("a reader of the tail got %d messages after %v", len(out.List), time.Since(began))
 				}
 			})

@@ -49,7 +49,7 @@ func (c *core) leave() { c.users.RUnlock() }
 func (c *core) hasPeers() bool { return c.options.Peers != nil }
 
 // syncAll returns once all that was submitted before it is committed.
-func (c *core) syncAll(ctx context.Context) error { return c.pipeline.Sync(ctx, c.pipeline.Claimed()) }
+func (c *core) syncAll(ctx context.Context) error { return c.pipeline.Sync(ctx, c.pipeline.Reserved()) }
 
 // readableEnd makes all that is acknowledged readable, and returns the log offset at which it ends.
 func (c *core) readableEnd(ctx context.Context) (int64, error) {
@@ -59,7 +59,7 @@ func (c *core) readableEnd(ctx context.Context) (int64, error) {
 			return 0, err
 		}
 	}
-	return c.pipeline.Committed(), nil
+	return c.pipeline.Committer.Committed(), nil
 }
 
 // withLock runs an append under a lock that the retention loop may need before it can prepare
@@ -75,7 +75,7 @@ func (c *core) withLock(ctx context.Context, lock *wait.SlowLock, tryAppend func
 		if !ok {
 			return err
 		}
-		if err := c.log.AwaitLimit(ctx, noRoom.Limit); err != nil {
+		if err := c.log.Allocator.AwaitLimit(ctx, noRoom.Limit); err != nil {
 			return err
 		}
 	}

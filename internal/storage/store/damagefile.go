@@ -30,12 +30,12 @@ func (t *damageTracker) load() error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case errors.Is(err, errSideFileDamaged) || err == nil && json.Unmarshal(data, &saved) != nil:
-		saved = damageFile{Incarnation: t.log.Incarnation(), StaleFrom: new(int64)} // a replay of the whole log finds the ranges again
+		saved = damageFile{Incarnation: t.log.Manifest.Incarnation(), StaleFrom: new(int64)} // a replay of the whole log finds the ranges again
 	case err != nil:
 		return err
 	}
-	if saved.Incarnation != t.log.Incarnation() {
-		saved = damageFile{Incarnation: t.log.Incarnation()}
+	if saved.Incarnation != t.log.Manifest.Incarnation() {
+		saved = damageFile{Incarnation: t.log.Manifest.Incarnation()}
 	}
 	t.saved = saved
 	return nil

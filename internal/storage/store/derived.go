@@ -209,7 +209,7 @@ func (d *derivedSet) afterBatch() {
 	// A snapshot must be written, and a segment's pending messages relocated, before that segment
 	// can expire. The log keeps room prepared for both, so that retention can free even a full disk.
 	pending := d.timers.total.Bytes + d.halves.bytes
-	d.log.HoldBack(d.catalog.snapshotSize() + min(pending, d.options.SegmentSize)*9/8)
+	d.log.Allocator.SetHeadroom(d.catalog.snapshotSize() + min(pending, d.options.SegmentSize)*9/8)
 }
 
 // Stage notes the queues' ends as of a log offset.
@@ -228,7 +228,7 @@ func (d *derivedSet) dropTopic(t *Topic) {
 func (d *derivedSet) capture(last bool) (*checkpoint, error) {
 	c := &checkpoint{checkpointHead: checkpointHead{StoreID: d.log.StoreID()}, last: last}
 	var finishes []func() error
-	d.pipeline.Frozen(func(applied int64) {
+	d.pipeline.Committer.WithApplyLock(func(applied int64) {
 		c.Offset = applied
 		for _, structure := range d.all {
 			finishes = append(finishes, structure.checkpoint(c))
@@ -336,7 +336,7 @@ func scanRecords(c *core, damage *damageTracker, first, last int64, visit func(*
 	from := first - segment.FrameHeaderSize
 	var f frame
 	for {
-		err := c.log.Scan(c.background, max(from, c.log.Start()), last, visitor{
+		err := c.log.Reader.Scan(c.background, max(from, c.log.Start()), last, visitor{
 			frame: func(offset int64, raw segment.Frame) error {
 				if !hasRecord(raw.Kind()) {
 					return nil

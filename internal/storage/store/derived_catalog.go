@@ -294,6 +294,6 @@ func sortByID(topics []topicCopy) {
 // snapshotSize is an upper bound on the log that a snapshot takes. It holds even if each
 // frame gets a batch of its own, and the smallest segments each waste a frame's worth.
 func (c *catalogTable) snapshotSize() int64 {
-	const perTopic = 3 * (segment.StampSize + 2*segment.FrameHeaderSize)
+	const perTopic = 3 * (segment.BatchHeaderSize + 2*segment.FrameHeaderSize)
 	return int64(c.textBytes+c.stateKeys*changeHeaderSize+c.queues*queueEndSize+len(c.byID)*perTopic) * 3 / 2
 }

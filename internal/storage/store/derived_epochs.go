@@ -26,10 +26,10 @@ type epochList struct {
 	committed int64
 }
 
-func (*epochList) kinds() []segment.Kind { return []segment.Kind{segment.KindStamp} }
+func (*epochList) kinds() []segment.Kind { return []segment.Kind{segment.KindBatchHeader} }
 
 func (e *epochList) apply(f *frame) error {
-	id, committed := segment.StampMarks(f.Frame)
+	id, committed := segment.EpochAndCommitted(f.Frame)
 	e.committed = max(e.committed, committed)
 	if e.isLast(id) {
 		return nil

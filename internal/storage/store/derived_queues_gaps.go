@@ -122,7 +122,7 @@ func (t *queueTable) lacksEnds() (lacks bool) {
 	if !t.options.Follows {
 		return false
 	}
-	t.pipeline.Frozen(func(int64) {
+	t.pipeline.Committer.WithApplyLock(func(int64) {
 		lacks = len(t.unconfirmed()) > 0
 		if !lacks {
 			t.losses = nil

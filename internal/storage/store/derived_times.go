@@ -117,7 +117,7 @@ func (t *timeline) dateSegments() clock.State {
 // firstYoung returns the start of the first segment that has a record within the retention age,
 // or else the end of the written log. It returns that end too, and forgets the segments below logStart.
 func (t *timeline) firstYoung(logStart int64) (young, written int64) {
-	t.pipeline.Frozen(func(applied int64) {
+	t.pipeline.Committer.WithApplyLock(func(applied int64) {
 		young, written = applied, applied
 		t.segments = slices.DeleteFunc(t.segments, func(s segmentTime) bool { return s.Start < logStart })
 		now, age := t.dateSegments().Elapsed, t.options.RetentionAge

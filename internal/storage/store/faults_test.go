@@ -106,13 +106,15 @@ func TestDamageToAQueuesNewestMessagesNeverFreesTheirOffsets(t *testing.T) {
 				if q := r.topic.Queues(); q[0].Visible() < 10 || q[1].Visible() != 2 || c.exact && ends != "10 2 1" {
 					r.t.Fatalf("the queues end at %s", ends)
 				}
-				if r.crashAndZero(0, 0); r.ends() != ends {
+				r.crashAndZero(0, 0)
+				if r.ends() != ends {
 					r.t.Errorf("the ends moved from %s to %s", ends, r.ends())
 				}
 				var out Records
 				defer out.Release()
 				next := r.append(0, 1).QueueOffset
-				if must(r.t, r.topic.Queues()[0].Read(r.t.Context(), 9, ReadLimits{}, nil, &out)); len(out.List) != 1 || out.List[0].QueueOffset() != next {
+				must(r.t, r.topic.Queues()[0].Read(r.t.Context(), 9, ReadLimits{}, nil, &out))
+				if len(out.List) != 1 || out.List[0].QueueOffset() != next {
 					r.t.Errorf("a reader does not get over the gaps to offset %d", next)
 				}
 			})
@@ -126,7 +128,8 @@ func TestDamageWiderThanAReplaySearchesIsNotTheLogsEnd(t *testing.T) {
 		for range 25 {
 			r.append(0, 1<<20)
 		}
-		if r.crashAndZero(first.LogOffset, 18<<20); r.topic.Queues()[0].Visible() != 26 || len(r.Recovery().Damage) == 0 {
+		r.crashAndZero(first.LogOffset, 18<<20)
+		if r.topic.Queues()[0].Visible() != 26 || len(r.Recovery().Damage) == 0 {
 			r.t.Errorf("the queues end at %s after %+v", r.ends(), r.Recovery())
 		}
 	})
@@ -150,7 +153,8 @@ func TestRetentionFreesAFullDiskWhateverTheSnapshotsSize(t *testing.T) {
 		for err == nil {
 			_, err = r.tryAppend(0, 5000)
 		}
-		if time.Sleep(20 * time.Second); !errors.Is(err, segment.ErrFull) || r.log.Start() == 0 {
+		time.Sleep(20 * time.Second)
+		if !errors.Is(err, segment.ErrFull) || r.log.Start() == 0 {
 			r.t.Fatalf("after %v the log still starts at %d", err, r.log.Start())
 		}
 		r.append(0, 5000)
@@ -163,7 +167,8 @@ func TestAnIdleStoreStopsWritingSnapshots(t *testing.T) {
 		r.growState()
 		time.Sleep(time.Minute)
 		before := r.Stats().LogEnd
-		if time.Sleep(time.Minute); r.Stats().LogEnd != before || len(r.Catalog().State(r.topic)) != 4000 {
+		time.Sleep(time.Minute)
+		if r.Stats().LogEnd != before || len(r.Catalog().State(r.topic)) != 4000 {
 			r.t.Errorf("the log grew from %d to %d", before, r.Stats().LogEnd)
 		}
 	})

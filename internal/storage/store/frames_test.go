@@ -40,7 +40,7 @@ func FuzzControlFrames(f *testing.F) {
 		return catalog.frames(s.derived.times.latest), nil
 	}
 	f.Fuzz(func(t *testing.T, kind, topic uint8, payload []byte) {
-		if hasRecord(segment.Kind(kind)) || segment.Kind(kind) == segment.KindStamp || segment.Kind(kind) == kindQueueEnds && len(payload) > queueEndSize {
+		if hasRecord(segment.Kind(kind)) || segment.Kind(kind) == segment.KindBatchHeader || segment.Kind(kind) == kindQueueEnds && len(payload) > queueEndSize {
 			return
 		}
 		once, err := replay(t, []control{topicSpec{"t", 1, nil}.frame(1), {segment.Kind(kind), uint32(topic), payload}})

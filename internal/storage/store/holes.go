@@ -26,7 +26,7 @@ func (h *Hole) Error() string {
 // holeAt says why batches cannot be read: ErrRepairing, or a *Hole.
 func (r *Replicator) holeAt(ctx context.Context, batches Batches, limit int64, buffer []byte) error {
 	from := batches.Offset
-	damage, end, err := r.log.Check(ctx, segment.Range{From: from, To: min(limit, batches.SegmentEnd)}, from+1)
+	damage, end, err := r.log.Repairer.Check(ctx, segment.Range{From: from, To: min(limit, batches.SegmentEnd)}, from+1)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (r *Replicator) holeAt(ctx context.Context, batches Batches, limit int64, b
 			return ErrMending
 		}
 	}
-	if len(damage) == 0 && r.log.ReadStretch(ctx, &batches, limit, buffer) == nil {
+	if len(damage) == 0 && r.log.Reader.ReadBatches(ctx, &batches, limit, buffer) == nil {
 		return ErrMending // the repair has just ended, and the next read will succeed
 	}
 	from = batches.Offset
@@ -54,7 +54,7 @@ func (r *Replicator) FollowHole(ctx context.Context, h *Hole) error {
 	if err := r.awaitSegment(ctx, h.SegmentStart, h.SegmentEnd); err != nil {
 		return err
 	}
-	end := r.pipeline.Claimed()
+	end := r.pipeline.Reserved()
 	if h.From != max(end, h.SegmentStart+segment.HeaderSize) || h.To <= h.From || h.To > h.SegmentEnd || len(h.Epochs) > maxEpochs {
 		return fmt.Errorf("got damage from log offset %d to %d, and this log ends at %d", h.From, h.To, end)
 	}

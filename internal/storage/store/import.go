@@ -46,7 +46,7 @@ func Import(dir string, options Options, source ImportSource, fill func(*Importe
 		}
 		log, err := segment.Open(options.Disk, dir, options.SegmentSize, true)
 		if err == nil {
-			err = log.Seed(log.Origin(), disk.AlignUp(source.LogEnd+1), 0)
+			err = log.Recovery.Reset(log.Origin(), disk.AlignUp(source.LogEnd+1), 0)
 			log.Close()
 		}
 		if err != nil {
@@ -56,12 +56,12 @@ func Import(dir string, options Options, source ImportSource, fill func(*Importe
 		if err != nil {
 			return err
 		}
-		s.pipeline.Frozen(func(int64) { s.derived.queues.startExpired = true })
+		s.pipeline.Committer.WithApplyLock(func(int64) { s.derived.queues.startExpired = true })
 		err = fill(&Importer{Store: s})
 		if err == nil {
 			err = s.Sync(context.Background())
 		}
-		s.pipeline.Frozen(func(int64) { s.derived.queues.startExpired = false })
+		s.pipeline.Committer.WithApplyLock(func(int64) { s.derived.queues.startExpired = false })
 		return errors.Join(err, s.Close())
 	})
 }

@@ -40,9 +40,9 @@ type survey struct {
 
 // surveyLog scans the log from an offset to its end. It also calls visit with each frame, unless that is nil.
 func surveyLog(c *core, from int64, progress Progress, visit func(segment.Frame) error) (s survey, err error) {
-	s.Damage, s.deleted = c.log.HeaderDamage(), map[uint32]bool{}
+	s.Damage, s.deleted = c.log.Recovery.HeaderDamage(), map[uint32]bool{}
 	reached := progress.from(from, c.log)
-	s.tail, err = c.log.Replay(c.background, from, visitor{
+	s.tail, err = c.log.Recovery.Replay(c.background, from, visitor{
 		frame: func(offset int64, f segment.Frame) error {
 			reached(offset)
 			switch f.Kind() {

@@ -164,10 +164,10 @@ func openLog(c *core, damage *damageTracker, mode purpose) (err error) {
 		}
 	}
 	c.log.SearchToLimit, c.log.Compression = mode != serving, c.options.Compression
-	if err := c.log.CacheReads(c.options.readCacheSize()); err != nil {
+	if err := c.log.Reader.SetCacheSize(c.options.readCacheSize()); err != nil {
 		return err
 	}
-	c.log.LimitColdReads(c.options.ColdReadRate)
+	c.log.Reader.SetColdRate(c.options.ColdReadRate)
 	return nil
 }
 

@@ -145,11 +145,11 @@ func (m *pendingMover) relocateSome(entries []timerindex.Entry, kind segment.Kin
 	} else if len(copies) == 0 {
 		return nil
 	}
-	receipt, err := m.appender.append(context.Background(), priorityVital, copies, watermark)
+	receipt, err := m.appender.append(context.Background(), priorityEmergency, copies, watermark)
 	if err != nil {
 		return err
 	}
-	return m.pipeline.AwaitApplied(receipt.end)
+	return m.pipeline.Committer.AwaitApplied(receipt.end)
 }
 
 // correctedDue starts a delay again if it was counted from a store time that is in the future. It leaves

@@ -32,12 +32,12 @@ func (r *Reader) fetch(out *Records) error {
 	if err := out.reserve(out.slots); err != nil {
 		return err
 	}
-	missing := r.pipeline.Fill(out.slots, &out.pins, &out.lease)
+	missing := r.pipeline.Tail.Fill(out.slots, &out.pins, &out.lease)
 	r.tailReads.Add(int64(len(out.slots) - missing))
 	if missing == 0 {
 		return nil
 	}
-	counts, err := r.log.Fill(out.slots[:missing], &out.lease)
+	counts, err := r.log.Reader.Fill(out.slots[:missing], &out.lease)
 	r.mappedReads.Add(int64(counts.Mapped))
 	r.cachedReads.Add(int64(counts.Cached))
 	r.directReads.Add(int64(counts.Direct))
@@ -98,7 +98,7 @@ func (r *Reader) readOnceAt(ctx context.Context, logOffset int64, out *Records, 
 		return err
 	}
 	defer r.leave()
-	end := r.pipeline.Committed()
+	end := r.pipeline.Committer.Committed()
 	if logOffset >= end {
 		if end, err = r.readableEnd(ctx); err != nil {
 			return err
@@ -107,11 +107,11 @@ func (r *Reader) readOnceAt(ctx context.Context, logOffset int64, out *Records, 
 	slots := []segment.Slot{{Offset: logOffset - segment.FrameHeaderSize}}
 	slot, inLog := &slots[0], logOffset >= 0 && logOffset < end
 	if inLog {
-		if slot.Size, err = r.log.SizeAt(slot.Offset, &out.lease); err == nil {
+		if slot.Size, err = r.log.Reader.SizeAt(slot.Offset, &out.lease); err == nil {
 			err = out.reserve(slots)
 		}
 		if err == nil {
-			_, err = r.log.Fill(slots, &out.lease)
+			_, err = r.log.Reader.Fill(slots, &out.lease)
 		}
 	}
 	if f := slot.Frame; f != nil && r.catalog.topicByID(f.Topic()) != nil {
@@ -144,7 +144,7 @@ func (r *Reader) FirstStoreTime(ctx context.Context) (storeTime int64, err error
 		return errFound
 	}}
 	for range maxAttempts {
-		if err = r.log.Scan(ctx, r.log.Start(), r.pipeline.Committed(), first); !errors.Is(err, segment.ErrExpired) {
+		if err = r.log.Reader.Scan(ctx, r.log.Start(), r.pipeline.Committer.Committed(), first); !errors.Is(err, segment.ErrExpired) {
 			break
 		}
 	}

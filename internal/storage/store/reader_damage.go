@@ -55,7 +55,7 @@ func (r *Reader) checkDamageAt(ctx context.Context, offset, logEnd int64, strict
 	if sound {
 		return nil
 	}
-	damage, _, err := r.log.Check(ctx, segment.Range{From: from, To: segmentRange.To}, offset+1)
+	damage, _, err := r.log.Repairer.Check(ctx, segment.Range{From: from, To: segmentRange.To}, offset+1)
 	i := slices.IndexFunc(damage, func(d segment.Range) bool { return d.From <= offset && offset < d.To })
 	if errors.Is(err, segment.ErrExpired) {
 		return nil
@@ -75,17 +75,17 @@ func (r *Reader) checkDamageAt(ctx context.Context, offset, logEnd int64, strict
 func (r *Reader) scanStartFor(offset int64, within segment.Range) (from int64, sound bool) {
 	for reach := int64(nearby); reach < segment.MaxBatchSize/4; reach *= 4 {
 		window := segment.Range{From: max(offset-reach, within.From), To: min(offset+reach, within.To)}
-		b, err := r.log.ReadRaw(window)
+		b, err := r.log.Reader.ReadRaw(window)
 		if err != nil {
 			break // the scan will report it
 		}
 		from = -1
-		for at, f := range r.log.SoundFrames(b, window.From) {
+		for at, f := range r.log.Secrets().ValidFrames(b, window.From) {
 			switch {
 			case at > offset:
 			case offset < at+int64(len(f)):
 				return 0, true
-			case f.Kind() == segment.KindStamp:
+			case f.Kind() == segment.KindBatchHeader:
 				from = at
 			}
 		}
@@ -104,7 +104,7 @@ func lostMessages(q *Queue, from, to int64) error {
 
 // crossGaps moves a strict read past the gaps that it begins at, if any. It fails unless an import left them.
 func (r *Reader) crossGaps(ctx context.Context, q *Queue, out *Records) error {
-	first, after := out.Next, r.pipeline.Committed()
+	first, after := out.Next, r.pipeline.Committer.Committed()
 	var noticed int64 // the log offset at which the last gap was made
 	err := q.entries.Scan(first, out.Max, func(offset int64, e queue.Entry) bool {
 		if !e.IsGap() {
@@ -150,7 +150,7 @@ func logOffsetBefore(q *Queue, offset, oldest int64) (logOffset int64, err error
 
 // hasDamage scans the log in [from, to), and reports the first damage that it finds.
 func (r *Reader) hasDamage(ctx context.Context, from, to int64) (found bool, err error) {
-	err = r.log.Scan(ctx, from, to, visitor{
+	err = r.log.Reader.Scan(ctx, from, to, visitor{
 		frame: func(int64, segment.Frame) error {
 			if found {
 				return errFound

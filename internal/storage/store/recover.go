@@ -30,10 +30,10 @@ type recoverer struct {
 }
 
 func (r recoverer) run() error {
-	if err := r.log.Settle(); err != nil {
+	if err := r.log.Recovery.SyncTail(); err != nil {
 		return err
 	}
-	for _, d := range r.log.HeaderDamage() {
+	for _, d := range r.log.Recovery.HeaderDamage() {
 		r.damage.reported.add(d)
 	}
 	from, err := r.restoreCheckpoint()
@@ -55,7 +55,7 @@ func (r recoverer) run() error {
 	}
 	r.recovery.Tail, r.recovery.ReplayedBytes, r.recovery.Damage = tail, tail.End-from, r.damage.reported.list()
 	if tail.Torn > 0 {
-		if path, err := r.log.KeepTorn(tail); err != nil {
+		if path, err := r.log.Recovery.SaveTorn(tail); err != nil {
 			r.logger.Warn("could not keep a copy of the torn tail", "error", err)
 		} else {
 			r.logger.Info("cut a torn tail that was never durable, and kept a copy", "file", path)
@@ -99,11 +99,11 @@ func (r recoverer) restoreCheckpoint() (from int64, err error) {
 func (r recoverer) replay(from int64) (segment.Tail, error) {
 	progress := r.progress.from(from, r.log)
 	var nextFlush int64
-	return r.log.Replay(r.background, from, visitor{
+	return r.log.Recovery.Replay(r.background, from, visitor{
 		frame: func(offset int64, f segment.Frame) error {
 			progress(offset)
 			// Whatever fits in memory is left for the checkpointer, so that clients are served sooner.
-			if f.Kind() == segment.KindStamp && offset >= nextFlush && r.derived.backlog() == overloaded {
+			if f.Kind() == segment.KindBatchHeader && offset >= nextFlush && r.derived.backlog() == overloaded {
 				// After a failure the entries stay in memory, and the checkpointer will report it.
 				if r.derived.flush(false) != nil {
 					nextFlush = offset + r.options.CheckpointBytes
@@ -122,8 +122,8 @@ func (r recoverer) replay(from int64) (segment.Tail, error) {
 // waits for its replicas must not be read until all of that is committed.
 func (r recoverer) finishReplay(replayed segment.Range) error {
 	d := r.derived
-	if replayed.To < r.log.WholeFrom() && r.willAppend() {
-		return fmt.Errorf("this replica has not received all of its master's topics and offsets yet: let it follow until log offset %d", r.log.WholeFrom())
+	if replayed.To < r.log.Manifest.CompleteFrom() && r.willAppend() {
+		return fmt.Errorf("this replica has not received all of its master's topics and offsets yet: let it follow until log offset %d", r.log.Manifest.CompleteFrom())
 	}
 	if d.queues.startExpired && !r.options.Follows {
 		d.queues.startExpired = false
@@ -164,10 +164,10 @@ func (r recoverer) startPipeline(tail segment.Tail) (err error) {
 	if o.Follows {
 		r.replicator.agreement.leaderCommitted.Advance(epochs.committed)
 	} else {
-		epochs.begin(Epoch{r.pipeline.Tenure(), tail.End})
+		epochs.begin(Epoch{r.pipeline.EpochID(), tail.End})
 	}
 	if r.log.Limit() == 0 && r.willAppend() {
-		if err := r.log.Prepare(); err != nil {
+		if err := r.log.Allocator.Preallocate(); err != nil {
 			return errors.Join(err, r.pipeline.Drain(), r.pipeline.Close())
 		}
 	}
@@ -180,7 +180,7 @@ type Progress func(fraction float64)
 // from returns a function to call with the offset that a scan from start has reached.
 func (p Progress) from(start int64, log *segment.Log) func(offset int64) {
 	// After a crash the log goes on a little beyond what the manifest knows.
-	total, next := max(log.Witnessed()-start, 1), start
+	total, next := max(log.Manifest.Durable()-start, 1), start
 	return func(offset int64) {
 		if p != nil && offset >= next {
 			p(min(float64(offset-start)/float64(total), 1))

@@ -62,7 +62,7 @@ func (r *Repairer) ReadForPeer(request RepairRequest) ([]byte, error) {
 		return nil, err
 	}
 	defer r.leave()
-	b, err := r.log.ReadRaw(segment.Range{From: request.From, To: min(request.To, r.sharedEnd(request))})
+	b, err := r.log.Reader.ReadRaw(segment.Range{From: request.From, To: min(request.To, r.sharedEnd(request))})
 	if errors.Is(err, segment.ErrExpired) {
 		return nil, nil
 	}
@@ -105,7 +105,7 @@ func (r *Repairer) sharedEnd(request RepairRequest) int64 {
 	if r.damage.derivedIncomplete.Load() && own.mayHaveDiverged(request.From, shared) {
 		shared = min(shared, other.Committed)
 	}
-	return min(shared, r.pipeline.Durable())
+	return min(shared, r.pipeline.Committer.Durable())
 }
 
 // holesIn reads a range from the device, and lists what is damaged and has not expired.
@@ -115,7 +115,7 @@ func (r *Repairer) holesIn(anchor int64, within segment.Range) ([]segment.Range,
 		anchor = within.From
 	}
 	for {
-		holes, _, err := r.log.Check(r.background, segment.Range{From: max(anchor, r.log.Start()), To: within.To}, within.To)
+		holes, _, err := r.log.Repairer.Check(r.background, segment.Range{From: max(anchor, r.log.Start()), To: within.To}, within.To)
 		if !errors.Is(err, segment.ErrExpired) {
 			return slices.DeleteFunc(holes, func(h segment.Range) bool { return !h.Overlaps(within) }), err
 		}
@@ -123,9 +123,9 @@ func (r *Repairer) holesIn(anchor int64, within segment.Range) ([]segment.Range,
 }
 
 func (r *Repairer) hasBatchHeaderAt(offset int64) bool {
-	b, err := r.log.ReadRaw(segment.Range{From: offset, To: offset + segment.StampSize})
-	for _, f := range r.log.SoundFrames(b, offset) {
-		return err == nil && f.Kind() == segment.KindStamp
+	b, err := r.log.Reader.ReadRaw(segment.Range{From: offset, To: offset + segment.BatchHeaderSize})
+	for _, f := range r.log.Secrets().ValidFrames(b, offset) {
+		return err == nil && f.Kind() == segment.KindBatchHeader
 	}
 	return false
 }
@@ -226,9 +226,9 @@ func (r *repairRound) fill(d *damagedRange, holes []segment.Range, peer Peer) (w
 // or a broker without replicas, has stepped over the damage.
 func (r *repairRound) examine(b []byte, offset int64) (soundEnd, lastHeader int64, hasGaps bool) {
 	soundEnd = offset
-	for at, f := range r.log.SoundFrames(b, offset) {
+	for at, f := range r.log.Secrets().ValidFrames(b, offset) {
 		soundEnd = at + int64(len(f))
-		if f.Kind() == segment.KindStamp {
+		if f.Kind() == segment.KindBatchHeader {
 			lastHeader = at
 		}
 		t := r.catalog.topicByID(f.Topic())
@@ -254,12 +254,12 @@ func (r *repairRound) overwrite(b []byte, offset int64, derivedLackIt bool) erro
 			return err
 		}
 	}
-	if r.log.Witnessed() < offset+int64(len(b)) {
-		if err := r.log.Witness(r.pipeline.Durable()); err != nil {
+	if r.log.Manifest.Durable() < offset+int64(len(b)) {
+		if err := r.log.Manifest.AdvanceDurable(r.pipeline.Committer.Durable()); err != nil {
 			return err
 		}
 	}
-	return r.log.Mend(b, offset)
+	return r.log.Repairer.Repair(b, offset)
 }
 
 func (r *repairRound) logRepair(d *damagedRange, bytes int64, whole bool, peer Peer) {

@@ -64,7 +64,8 @@ func readableCount(tb testing.TB, s *Store, size int) (count int) {
 		for from := int64(0); from < q.Visible(); from = out.Next {
 			must(tb, q.Read(tb.Context(), from, ReadLimits{}, nil, &out))
 			for _, r := range out.List {
-				if count++; !bytes.Equal(r.Body(), compressibleBody(int(r.QueueOffset()), size)) {
+				count++
+				if !bytes.Equal(r.Body(), compressibleBody(int(r.QueueOffset()), size)) {
 					tb.Fatalf("offset %d has another body", r.QueueOffset())
 				}
 			}

@@ -14,7 +14,7 @@ import (
 // The names of the packages below the store that replication needs.
 type (
 	// Batches are whole batches from one segment of the log, as a leader streams them.
-	Batches = segment.Stretch
+	Batches = segment.BatchRange
 	// An Origin identifies a store. All its replicas have the same.
 	Origin = segment.Origin
 )
@@ -55,29 +55,31 @@ type Replicator struct {
 }
 
 // Incarnation changes whenever the directory's log is replaced.
-func (r *Replicator) Incarnation() uint64 { return r.log.Incarnation() }
+func (r *Replicator) Incarnation() uint64 { return r.log.Manifest.Incarnation() }
 
 // IsWhole is false for a follower that has yet to receive a snapshot of what expired before it began.
-func (r *Replicator) IsWhole() bool { return r.pipeline.Durable() >= r.log.WholeFrom() }
+func (r *Replicator) IsWhole() bool {
+	return r.pipeline.Committer.Durable() >= r.log.Manifest.CompleteFrom()
+}
 
 // Committed is the end of what readers may see.
-func (r *Replicator) Committed() int64 { return r.pipeline.Committed() }
+func (r *Replicator) Committed() int64 { return r.pipeline.Committer.Committed() }
 
 // AwaitCommitted returns once Committed has reached offset.
 func (r *Replicator) AwaitCommitted(ctx context.Context, offset int64) error {
-	return r.pipeline.AwaitCommitted(ctx, offset)
+	return r.pipeline.Committer.AwaitCommitted(ctx, offset)
 }
 
 // Durable returns the end of what is durable on this node, and whether more is waiting for the disk.
 func (r *Replicator) Durable() (end int64, behind bool) {
-	end = r.pipeline.Durable()
-	return end, end < r.pipeline.Claimed()
+	end = r.pipeline.Committer.Durable()
+	return end, end < r.pipeline.Reserved()
 }
 
 // History describes the log, up to Streamable.
 func (r *Replicator) History() History {
 	h := History{Origin: r.log.Origin(), Start: r.log.Start(), Committed: r.agreement.end(), End: r.Streamable()}
-	r.pipeline.Frozen(func(int64) { h.Tenures = slices.Clone(r.epochs.list) })
+	r.pipeline.Committer.WithApplyLock(func(int64) { h.Tenures = slices.Clone(r.epochs.list) })
 	h.Committed = min(h.Committed, h.End)
 	return h
 }
@@ -89,7 +91,7 @@ func (r *Replicator) HasMessagesFrom(ctx context.Context, offset int64) bool {
 	}
 	defer r.leave()
 	damaged := false
-	return offset < r.log.Start() || r.log.Scan(ctx, offset, r.pipeline.Durable(), visitor{
+	return offset < r.log.Start() || r.log.Reader.Scan(ctx, offset, r.pipeline.Committer.Durable(), visitor{
 		frame: func(_ int64, f segment.Frame) error {
 			if hasRecord(f.Kind()) {
 				return errFound
@@ -105,7 +107,7 @@ func (r *Replicator) HasMessagesFrom(ctx context.Context, offset int64) bool {
 // SetReplicated lets a leader that waits for its replicas commit up to limit, and says how far its log is on enough of them.
 func (r *Replicator) SetReplicated(limit, replicated int64) {
 	r.replicated.Store(replicated)
-	r.pipeline.LimitCommits(limit)
+	r.pipeline.Committer.LimitCommits(limit)
 }
 
 // IsReplicated reports whether an acknowledged append is also on enough replicas.
@@ -118,7 +120,7 @@ func (r *Replicator) Quiesce(ctx context.Context) error {
 	if err := r.pipeline.Quiesce(ctx); err != nil {
 		return err
 	}
-	return r.pipeline.Sync(ctx, r.pipeline.Applied())
+	return r.pipeline.Sync(ctx, r.pipeline.Committer.Applied())
 }
 
 // Abandon ends all appends and commits with err, for a node that no longer leads.
@@ -130,17 +132,17 @@ func (r *Replicator) RequestSnapshot() { r.snapshotter.request() }
 // Streamable is the end of what ReadLog returns.
 func (r *Replicator) Streamable() int64 {
 	if r.options.Gated {
-		return r.pipeline.Stamped()
+		return r.pipeline.Submitted()
 	}
-	return r.pipeline.Committed()
+	return r.pipeline.Committer.Committed()
 }
 
 // AwaitStreamable returns once Streamable has reached offset.
 func (r *Replicator) AwaitStreamable(ctx context.Context, offset int64) error {
 	if r.options.Gated {
-		return r.pipeline.AwaitStamped(ctx, offset)
+		return r.pipeline.AwaitSubmitted(ctx, offset)
 	}
-	return r.pipeline.AwaitCommitted(ctx, offset)
+	return r.pipeline.Committer.AwaitCommitted(ctx, offset)
 }
 
 // ReadLog returns the batches from a boundary below Streamable on, and whether
@@ -152,11 +154,11 @@ func (r *Replicator) ReadLog(ctx context.Context, from int64, buffer []byte) (ba
 	}
 	defer r.leave()
 	limit := r.Streamable()
-	if batches, err = r.log.StretchAt(from); err != nil || r.pipeline.CopyTail(&batches, limit, buffer) {
+	if batches, err = r.log.Reader.BatchRangeAt(from); err != nil || r.pipeline.Tail.CopyBatches(&batches, limit, buffer) {
 		return batches, false, err
 	}
-	limit = min(limit, r.pipeline.Applied())
-	if err = r.log.ReadStretch(ctx, &batches, limit, buffer); errors.Is(err, segment.ErrCorrupt) && batches.Offset < limit {
+	limit = min(limit, r.pipeline.Committer.Applied())
+	if err = r.log.Reader.ReadBatches(ctx, &batches, limit, buffer); errors.Is(err, segment.ErrCorrupt) && batches.Offset < limit {
 		err = r.holeAt(ctx, batches, limit, buffer)
 	}
 	return batches, true, err
@@ -174,10 +176,10 @@ func (r *Replicator) Follow(ctx context.Context, batches Batches) error {
 }
 
 func (r *Replicator) awaitSegment(ctx context.Context, start, end int64) error {
-	if start > r.pipeline.Claimed() || end-start < segment.MinSize || end-start > segment.MaxSize {
-		return fmt.Errorf("got a segment from %d to %d, and this log ends at %d", start, end, r.pipeline.Claimed())
+	if start > r.pipeline.Reserved() || end-start < segment.MinSize || end-start > segment.MaxSize {
+		return fmt.Errorf("got a segment from %d to %d, and this log ends at %d", start, end, r.pipeline.Reserved())
 	}
-	if err := errors.Join(r.checkpointer.awaitRoom(ctx), r.log.AwaitLimit(ctx, start+1)); err != nil {
+	if err := errors.Join(r.checkpointer.awaitRoom(ctx), r.log.Allocator.AwaitLimit(ctx, start+1)); err != nil {
 		return err
 	}
 	if _, ownEnd, _ := r.log.Bounds(start); ownEnd != end {
@@ -218,16 +220,16 @@ func (r *Realignment) perform(c *core, damage *damageTracker) error {
 		if err := damage.addEpochs(r.Hole.Epochs); err != nil {
 			return err
 		}
-		return c.log.Extend(r.Hole.Range)
+		return c.log.Recovery.AppendDamage(r.Hole.Range)
 	case r.Origin != nil:
 		if err := dropCheckpointBeyond(c, -1); err != nil {
 			return err
 		}
-		return c.log.Seed(*r.Origin, r.End, r.WholeFrom)
+		return c.log.Recovery.Reset(*r.Origin, r.End, r.WholeFrom)
 	}
 	// A checkpoint beyond the cut would pass for a good one once the log had grown again.
 	if err := dropCheckpointBeyond(c, r.End); err != nil {
 		return err
 	}
-	return c.log.Cut(r.End)
+	return c.log.Recovery.Truncate(r.End)
 }

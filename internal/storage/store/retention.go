@@ -97,7 +97,7 @@ func (r *retention) expire(adding bool) error {
 	if end > read || r.options.StrictRetention {
 		lost, scanErr = unreadBelow(r.derived.catalog, end)
 	}
-	if err := r.log.Expire(end); err != nil {
+	if err := r.log.Allocator.Expire(end); err != nil {
 		return err
 	}
 	r.scanDue = time.Time{}
@@ -116,7 +116,7 @@ func (r *retention) expireAsLeaderDid() error {
 		return nil
 	}
 	defer r.derived.wake.Raise()
-	return r.log.Expire(start)
+	return r.log.Allocator.Expire(start)
 }
 
 // skipSegments returns the start of the first segment, from start on, for which skip is false.
@@ -134,7 +134,7 @@ func (r *retention) skipSegments(start int64, skip func(start, end int64) bool) 
 func (r *retention) agedEnd(start int64) (aged, written int64) {
 	young, written := r.derived.times.firstYoung(start)
 	// What is not committed yet is in no queue, and so would not count as unread.
-	young = min(young, r.pipeline.Committed())
+	young = min(young, r.pipeline.Committer.Committed())
 	return r.skipSegments(start, func(_, end int64) bool { return end <= young }), written
 }
 
@@ -172,10 +172,10 @@ func (r *retention) readEnd(start, aged int64) (int64, error) {
 
 // spaceWanted is how much must be freed for sends to go on, or less than 1 if there is room.
 func (r *retention) spaceWanted() (bytes int64) {
-	spare := r.log.SpareSize()
+	spare := r.log.Allocator.SpareSize()
 	if r.options.Space != nil {
 		if space := r.options.Space(); space.Size > 0 {
-			bytes = 2*(r.options.SegmentSize+r.log.HeldBack()) + min(derivedHeadroom, space.Size/20) - space.Free - spare
+			bytes = 2*(r.options.SegmentSize+r.log.Allocator.Headroom()) + min(derivedHeadroom, space.Size/20) - space.Free - spare
 		}
 	}
 	// A quota does not show in the free space, but only in a failure.
@@ -198,7 +198,7 @@ func (r *retention) overSize(start, extra int64) bool {
 // prepareExpiry saves what must outlive the segments in [start, cut), and returns how far they can expire now.
 func (r *retention) prepareExpiry(start, cut int64) (end int64, err error) {
 	if r.snapshotter.covers < cut {
-		if err := r.snapshotter.write(priorityVital); err != nil {
+		if err := r.snapshotter.write(priorityEmergency); err != nil {
 			return 0, err
 		}
 	}

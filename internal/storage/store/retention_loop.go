@@ -25,21 +25,21 @@ func (r *retention) run() {
 	truncating := r.job("free expired segments")
 	var truncatedAt time.Time
 	var lastEnd int64 // where the log ended at the last step of truncation
-	for wake, pause := r.log.Demanded(), time.Duration(0); r.sleep(wake, pause); {
-		wake, pause = r.log.Demanded(), roundInterval
+	for wake, pause := r.log.Allocator.Demanded(), time.Duration(0); r.sleep(wake, pause); {
+		wake, pause = r.log.Allocator.Demanded(), roundInterval
 		r.clock.check()
 		// The round decides this once, so that it never adds a segment for which expiry has made no room.
-		needed := r.log.NeedsSegment()
+		needed := r.log.Allocator.NeedsSegment()
 		r.outOfSpace = r.outOfSpace && needed
 		// Incomplete derived structures may lack pending messages that expiry must relocate. A follower relocates nothing.
 		if r.pipeline.Err() == nil && (r.options.Follows || r.damage.checkDerived(backgroundTimeout) == nil) {
-			trimming.report(r.log.Trim())
+			trimming.report(r.log.Allocator.Shrink())
 			repeating.report(r.snapshotIfRequested())
 			expiring.report(r.expire(needed))
 			redating.report(r.redatePending())
 		}
-		if needed && r.log.NeedsSegment() {
-			err := r.log.Prepare()
+		if needed && r.log.Allocator.NeedsSegment() {
+			err := r.log.Allocator.Preallocate()
 			if disk.IsFull(err) && !r.outOfSpace && r.retained().Bytes > 0 {
 				r.outOfSpace, pause = true, 0
 				continue // expiring what is retained beyond its age can make room at once
@@ -48,7 +48,7 @@ func (r *retention) run() {
 			preparing.report(err)
 			if err != nil {
 				wake = nil
-			} else if r.log.NeedsSegment() {
+			} else if r.log.Allocator.NeedsSegment() {
 				pause = 0
 				continue // the next segment may reuse an expired file, so none is freed now
 			}
@@ -58,11 +58,11 @@ func (r *retention) run() {
 			continue
 		}
 		step := int64(idleTruncateStep)
-		if end := r.pipeline.Claimed(); end != lastEnd {
+		if end := r.pipeline.Reserved(); end != lastEnd {
 			step, lastEnd = busyTruncateStep, end
 		}
 		keepSpare := !r.overSize(r.log.Start(), r.options.SegmentSize) && !r.checkpointer.outOfSpace.Load()
-		more, err := r.log.Shed(step, keepSpare)
+		more, err := r.log.Allocator.FreeSpares(step, keepSpare)
 		truncating.report(err)
 		if more && err == nil {
 			truncatedAt, pause = time.Now(), min(pause, truncatePause)
@@ -74,7 +74,7 @@ func (r *retention) snapshotIfRequested() error {
 	if r.damage.checkDerived(backgroundTimeout) != nil || !r.snapshotter.requested.Swap(false) {
 		return nil
 	}
-	if err := r.snapshotter.write(priorityVital); err != nil {
+	if err := r.snapshotter.write(priorityEmergency); err != nil {
 		r.snapshotter.request()
 		return err
 	}
@@ -89,7 +89,7 @@ func (r *retention) redatePending() error {
 	if latest <= r.clock.nowMillis()+toleranceMillis || r.options.Follows {
 		return nil
 	}
-	if _, err := r.relocate(r.pipeline.Applied()); err != nil {
+	if _, err := r.relocate(r.pipeline.Committer.Applied()); err != nil {
 		return err
 	}
 	latestStoreTime.CompareAndSwap(latest, 0)

@@ -40,7 +40,7 @@ func (s scrubber) run() {
 		if err != nil {
 			// What cannot be read must not keep the rest from being checked.
 			_, at, _ = s.log.Bounds(at)
-			at, pause = min(at, s.pipeline.Durable()), roundInterval
+			at, pause = min(at, s.pipeline.Committer.Durable()), roundInterval
 			continue
 		}
 		s.options.Damage.ScrubbedBytes.Add(next - at)
@@ -65,12 +65,12 @@ func (s scrubber) startsSegment(offset int64) bool {
 // scrub checks one step from a batch boundary, within its segment, and returns where the next begins.
 func (s scrubber) scrub(from int64) (next int64, err error) {
 	start, end, ok := s.log.Bounds(from)
-	end = min(end, s.pipeline.Durable())
+	end = min(end, s.pipeline.Committer.Durable())
 	if !ok || from >= end {
 		return from, nil
 	}
 	if from == start {
-		repaired, err := s.log.MendHeader(start)
+		repaired, err := s.log.Repairer.RepairHeader(start)
 		if err != nil {
 			return 0, err
 		}
@@ -81,7 +81,7 @@ func (s scrubber) scrub(from int64) (next int64, err error) {
 			s.logger.Warn("wrote a damaged segment header again", "file", d.File)
 		}
 	}
-	damage, next, err := s.log.Check(s.background, segment.Range{From: from, To: end}, from+scrubStep)
+	damage, next, err := s.log.Repairer.Check(s.background, segment.Range{From: from, To: end}, from+scrubStep)
 	for _, r := range damage {
 		s.damage.add(r, byScan)
 	}

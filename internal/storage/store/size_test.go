@@ -43,7 +43,7 @@ func change(tb testing.TB, s *Store, t *Topic, changes ...Change) {
 func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
 	s, topic := storeWithOffsets(t, 1)
 	var copied catalogCopy
-	s.pipeline.Frozen(func(int64) { copied = s.derived.catalog.copy() })
+	s.pipeline.Committer.WithApplyLock(func(int64) { copied = s.derived.catalog.copy() })
 	key := topic.Queues()[0].OffsetKey("0")
 	change(t, s, topic, Change{Key: key, Value: "2"})
 	now := s.Catalog().State(topic)[key]
@@ -106,7 +106,7 @@ func BenchmarkTenTimesTheState(b *testing.B) {
 		run  func(*Store) error
 	}{
 		{"the writer's pause for a checkpoint", func(s *Store) error {
-			s.pipeline.Frozen(func(int64) { s.derived.catalog.copy() })
+			s.pipeline.Committer.WithApplyLock(func(int64) { s.derived.catalog.copy() })
 			return nil
 		}},
 		{"checkpoint", func(s *Store) error {

@@ -36,7 +36,7 @@ func (s *snapshotter) write(p priority) error {
 	}
 	var copied catalogCopy
 	var covers, storeTime int64
-	s.pipeline.Frozen(func(applied int64) { copied, covers, storeTime = s.catalog.table.copy(), applied, s.times.latest })
+	s.pipeline.Committer.WithApplyLock(func(applied int64) { copied, covers, storeTime = s.catalog.table.copy(), applied, s.times.latest })
 
 	frames := copied.frames(storeTime)
 	if err := s.catalog.appender.appendDurably(p, frames); err != nil {
@@ -46,7 +46,7 @@ func (s *snapshotter) write(p priority) error {
 	for _, frame := range frames {
 		size += int64(len(frame.payload))
 	}
-	s.covers, s.nextAllowed = covers, s.pipeline.Claimed()+max(0, 2*size-s.options.SegmentSize/8)
+	s.covers, s.nextAllowed = covers, s.pipeline.Reserved()+max(0, 2*size-s.options.SegmentSize/8)
 	return nil
 }
 

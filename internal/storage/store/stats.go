@@ -26,7 +26,7 @@ func (s *Store) LogStart() int64 { return s.log.Start() }
 
 // LastStoreTime is the store time of the newest message that has been written.
 func (s *Store) LastStoreTime() (storeTime int64) {
-	s.pipeline.Frozen(func(int64) { storeTime = s.derived.times.latest })
+	s.pipeline.Committer.WithApplyLock(func(int64) { storeTime = s.derived.times.latest })
 	return storeTime
 }
 
@@ -72,12 +72,12 @@ type Stats struct {
 
 // Stats returns the figures.
 func (s *Store) Stats() Stats {
-	committed := s.pipeline.Committed()
+	committed := s.pipeline.Committer.Committed()
 	return Stats{
 		Counters:      s.pipeline.Counters(),
 		LogStart:      s.log.Start(),
 		LogEnd:        committed,
-		UnsyncedBytes: max(0, s.pipeline.Claimed()-committed),
+		UnsyncedBytes: max(0, s.pipeline.Reserved()-committed),
 		Messages:      s.derived.messages.Load(),
 		TailReads:     s.reader.tailReads.Load(),
 		CachedReads:   s.reader.cachedReads.Load(),

@@ -93,11 +93,11 @@ func (s *Store) Close() error {
 		s.pipeline.Abandon(ErrClosed)
 	}
 	s.workers.Wait()
-	s.log.RefuseWaits(ErrClosed)
+	s.log.Allocator.FailWaits(ErrClosed)
 	s.checkpointer.rounds.Fail(ErrClosed)
 	// A last snapshot gives every topic and queue end a second copy. Nothing depends on it, so it
 	// uses no emergency space. Derived structures that may be incomplete must not get into the log.
-	if s.pipeline.Claimed() > s.recovery.End && !s.damage.derivedIncomplete.Load() {
+	if s.pipeline.Reserved() > s.recovery.End && !s.damage.derivedIncomplete.Load() {
 		_ = s.snapshotter.write(priorityLocked)
 	}
 	err := s.pipeline.Drain()
@@ -109,7 +109,7 @@ func (s *Store) Close() error {
 	s.closed = true
 	if err == nil {
 		// The log is complete without these. The next start would only replay more of it.
-		if err := errors.Join(s.log.Witness(s.pipeline.Durable()), s.checkpointer.round(true)); err != nil {
+		if err := errors.Join(s.log.Manifest.AdvanceDurable(s.pipeline.Committer.Durable()), s.checkpointer.round(true)); err != nil {
 			s.logger.Warn("the last checkpoint failed; the next start will replay the log", "error", err)
 		}
 	}

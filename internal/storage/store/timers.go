@@ -85,7 +85,7 @@ func (t *Timers) deliver(ctx context.Context, entries []timerindex.Entry, below 
 	for i, o := range released {
 		deliveries[i] = Delivery{loaded[i].handle, Receipt{o.position.QueueOffset, o.position.LogOffset, receipt.end}}
 	}
-	return deliveries, t.pipeline.AwaitApplied(receipt.end)
+	return deliveries, t.pipeline.Committer.AwaitApplied(receipt.end)
 }
 
 // relocate copies the timers below a log offset to the log's end, and reports whether there were any.

@@ -62,7 +62,7 @@ type Outcome struct {
 // that is settled, or was never one, it returns ErrNotFound.
 func (t *Transactions) Settle(ctx context.Context, handle int64, decide func(record.Record, *Queue) (Outcome, error)) (receipt Receipt, err error) {
 	// In the flush mode memory, a producer can have its response before the frame is applied.
-	if handle >= t.pipeline.Applied() {
+	if handle >= t.pipeline.Committer.Applied() {
 		if _, err := t.readableEnd(ctx); err != nil {
 			return Receipt{}, err
 		}

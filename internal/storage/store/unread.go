@@ -135,5 +135,5 @@ func (r *retention) recordLoss(lost []Unread, cause string) error {
 			frames = extend(frames, kindState, u.Queue.topic.id, change.appendTo)
 		}
 	}
-	return r.catalog.appender.appendDurably(priorityVital, frames)
+	return r.catalog.appender.appendDurably(priorityEmergency, frames)
 }

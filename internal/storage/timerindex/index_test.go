@@ -54,7 +54,8 @@ func TestItAgreesWithASortedList(t *testing.T) {
 				}
 			case 4:
 				entries, err := x.InRange(0, random.Int64N(offset+1))
-				if must(t, err); len(entries) > 0 {
+				must(t, err)
+				if len(entries) > 0 {
 					last := entries[len(entries)-1].LogOffset
 					pending = slices.DeleteFunc(pending, func(e Entry) bool { return e.LogOffset <= last })
 					for _, e := range entries {

@@ -16,7 +16,7 @@ import (
 func recordOf(sysFlag int32, body []byte) record.Record {
 	d := record.Message{Body: body, SysFlag: sysFlag}
 	r := make(record.Record, d.Size("t"))
-	d.Encode(r, &record.Place{Topic: "t"})
+	d.Encode(r, &record.Position{Topic: "t"})
 	return r
 }
 
