@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"testing/synctest"
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
@@ -53,9 +54,14 @@ func (w *world) work() {
 }
 
 // attempt runs an operation, which may fail only if the device gave it cause.
+//
+// The store's goroutines come to rest before it and after it. Otherwise they would run at the same
+// simulated instant as the workload, in an order that the Go scheduler chooses, and not the seed.
 func (w *world) attempt(operation func() error) bool {
 	w.t.Helper()
+	synctest.Wait()
 	err := operation()
+	synctest.Wait()
 	switch {
 	case err == nil:
 	case errors.Is(err, segment.ErrFull):

@@ -156,6 +156,9 @@ func (w *world) open(n int) (err error) {
 	w.process.KillAfter(n, w.noteCrash)
 	w.options.Disk = w.process.Disk()
 	w.store, err = store.Open(storeDir, w.options)
+	// The retention loop's first call may be the same as a reader's. At the same instant the two
+	// would get the same latency, and the runtime orders equal timers at random.
+	time.Sleep(time.Nanosecond)
 	return err
 }
 
