@@ -54,6 +54,10 @@ func TestGoldenStoresOpenWhole(t *testing.T) {
 				t.Errorf("%s: %+v", golden, report)
 			}
 			f.open().expectAll(goldenMessages)
+			// An old checkpoint must still be used, and not just rebuilt.
+			if f.Recovery().Rebuilt == withDerivedFiles {
+				t.Errorf("%s: with derived files %v, got %+v", golden, withDerivedFiles, f.Recovery())
+			}
 			f.fill(goldenMessages, goldenMessages+1)
 			if len(f.Topics()) != 1 {
 				t.Errorf("%s has %d topics", golden, len(f.Topics()))
