@@ -43,10 +43,10 @@ func (f *fixture) spoil(offset, distance int64) {
 // eachRecovery runs a test on the derived files as they are, and on ones that were rebuilt after the damage.
 func eachRecovery(t *testing.T, test func(t *testing.T, lose func(*fixture))) {
 	for name, lose := range map[string]func(*fixture){
-		"derived files kept":     func(*fixture) {},
-		"log replayed":   (*fixture).removeDerivedFiles,
-		"replayed twice": func(f *fixture) { f.removeDerivedFiles(); f.open().close() },
-		"queue repaired": func(f *fixture) { must(f.t, os.RemoveAll(f.dir+"/consumequeue")) },
+		"derived files kept": func(*fixture) {},
+		"log replayed":       (*fixture).removeDerivedFiles,
+		"replayed twice":     func(f *fixture) { f.removeDerivedFiles(); f.open().close() },
+		"queue repaired":     func(f *fixture) { must(f.t, os.RemoveAll(f.dir+"/consumequeue")) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, lose) })
 	}

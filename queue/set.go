@@ -185,7 +185,8 @@ func (q *Queue) drop() {
 	q.resizeTail(nil, 0)
 }
 
-// Trim removes the files, and the tails, whose records are all below logStart. It pauses to let commits through, until hurry returns true.
+// Trim removes the files, and the tails, whose records are all below logStart.
+// It pauses to let commits through, until hurry returns true.
 // It stops after about trimStep files, so that the checkpointer can flush, and reports whether there may be more.
 func (s *Set) Trim(logStart int64, hurry func() bool) (more bool, err error) {
 	s.filesMu.Lock()
