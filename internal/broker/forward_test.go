@@ -62,7 +62,7 @@ func TestAnApplicationsOwnPropertiesAreNoSignOfAnEarlierDelivery(t *testing.T) {
 }
 
 func TestADelayActsOnce(t *testing.T) {
-	simulate(t, func(t *testing.T, f *fixture) {
+	simulate(t, func(_ *testing.T, f *fixture) {
 		far := fmt.Sprint("TIMER_DELIVER_MS=", time.Now().Add(time.Hour).UnixMilli())
 		asked := []string{"DELAY=1 " + far, "TIMER_DELAY_MS=1", "TIMER_DELAY_SEC=0 " + far}
 		for _, text := range asked {

@@ -164,15 +164,18 @@ func (w *brokerWorld) start(n int) bool {
 // serve starts the broker's background work, and connects the client.
 func (w *brokerWorld) serve() {
 	ctx, cancel := context.WithCancel(w.ctx)
-	b, closeStore, stopped := w.broker, w.stop, make(chan error)
-	go func() { stopped <- b.Run(ctx) }()
+	b, closeStore, stopped := w.broker, w.stop, make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = b.Run(ctx) // After the crash it cannot save the offsets.
+	}()
 	w.client = &brokerClient{checks: make(chan record.Record, 64)}
 	w.session = b.Connect(w.client)
 	w.stop = func() {
 		w.process.Kill()
 		w.session.Close()
 		cancel()
-		<-stopped // It cannot save the offsets any more.
+		<-stopped
 		closeStore()
 	}
 	w.succeeded(w.session.Heartbeat(w.ctx, auth.Root, &broker.Heartbeat{ClientID: "producer", Producers: []string{producerGroup}}))

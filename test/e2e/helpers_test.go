@@ -93,14 +93,6 @@ func (f *fixture) producer(id, group string) *fixture {
 	return &p
 }
 
-func (f *fixture) nextCheck() record.Record {
-	f.t.Helper()
-	harness.Eventually(f.t, "a check arrives", func() bool { return len(f.Notices) > 0 })
-	half, _, err := record.Parse((<-f.Notices).Body)
-	must(f.t, err)
-	return half
-}
-
 func (f *fixture) sendMany(count int, body string) {
 	for range count {
 		f.send("", body)
