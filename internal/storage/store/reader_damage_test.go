@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -57,4 +58,35 @@ func TestAStrictReadTellsDamageFromAMadeUpLogOffset(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAReaderIsNotMovedPastDamageWhileAReplicaIsAway(t *testing.T) {
+	var away atomic.Bool
+	away.Store(true)
+	peer := Peer{"peer", func(context.Context, RepairRequest) ([]byte, error) {
+		if away.Load() {
+			return nil, errors.New("no route to host")
+		}
+		return nil, nil // it has no sound copy
+	}}
+	simulate(t, Options{SegmentSize: 64 << 10, Replication: Replication{Peers: func() []Peer { return []Peer{peer} }}}, func(r *rig) {
+		damaged := r.append(0, 1000)
+		r.append(0, 1000)
+		r.restart(r.options) // so that the checkpoint has both, and no replay meets the damage
+		r.crashAndZero(damaged.LogOffset+500, 1)
+		var out Records
+		defer out.Release()
+		read := func() error { return r.topic.Queues()[0].Read(r.t.Context(), 0, ReadLimits{}, nil, &out) }
+		for range 3 {
+			if err := read(); !errors.Is(err, ErrMending) || !r.Repair().AwaitsReplica() {
+				r.t.Fatalf("with the replica away, a read gets %v and goes on at %d", err, out.Next)
+			}
+			time.Sleep(time.Minute)
+		}
+		away.Store(false)
+		time.Sleep(time.Minute)
+		if err := read(); err != nil || len(out.List) != 1 || out.Next != 2 {
+			r.t.Errorf("once the message is lost, a read gets %v and %d messages, and goes on at %d", err, len(out.List), out.Next)
+		}
+	})
 }
