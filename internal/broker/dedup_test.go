@@ -145,3 +145,23 @@ func TestADuplicateOfATransactionThatWasGivenUpIsThatTransaction(t *testing.T) {
 		}
 	}, withDedup)
 }
+
+func TestSimilarKeysOfAnotherTopicHideNoDuplicate(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		// With nearly any seed of the store's, each of these keys has the hash of another of them in the other topics.
+		sendAll := func(q broker.QueueName) (last sent) {
+			for key := range 32 {
+				last = f.send(q, "m", "UNIQ_KEY=kk"+string(rune('@'+key)))
+			}
+			return last
+		}
+		first := sendAll(queue)
+		f.restart()
+		for _, topic := range []string{"u", "v", "w", "x"} {
+			sendAll(queueOf(topic))
+		}
+		if again := sendAll(queue); again != first || len(f.read(queue)) != 32 {
+			t.Errorf("the queue has %d messages", len(f.read(queue)))
+		}
+	}, withDedup)
+}

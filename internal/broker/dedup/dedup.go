@@ -104,7 +104,13 @@ func (w *Window) mayHave(t *store.Topic, id identity) bool {
 		return w.filters[0].has(id.fingerprint) || inherited.has(id.fingerprint)
 	}
 	key := t.KeyHash(id.key)
-	return inherited.has(key) && w.readTo.get(key) == 0 || w.filters[0].has(id.fingerprint)
+	return inherited.has(key) && w.readTo.get(inTopic(t, key)) == 0 || w.filters[0].has(id.fingerprint)
+}
+
+// inTopic makes a key's hash fit for readTo, whose entries nothing confirms. The index's hash alone is not:
+// its seeds for two topics differ in a few bits, so similar short keys of the two get the same hash.
+func inTopic(t *store.Topic, keyHash uint64) uint64 {
+	return keyHash + uint64(t.ID())*0x9E3779B97F4A7C15
 }
 
 // find first waits for the send that may be the original, since the index lacks what is not written.
@@ -145,7 +151,7 @@ func (w *Window) original(ctx context.Context, send *store.Send, index int) (o s
 
 // readNew reads the messages with a key that no look-up has read yet, and returns where the newest with the fingerprint is, or 0.
 func (w *Window) readNew(ctx context.Context, t *store.Topic, id identity, since int64) (at int64, readAll bool, err error) {
-	key := t.KeyHash(id.key)
+	key := inTopic(t, t.KeyHash(id.key))
 	after := w.readTo.get(key)
 	newest := after
 	err = t.SendsWithKey(ctx, id.key, since, after, func(r record.Record, isHalf bool) {

@@ -21,7 +21,7 @@ const (
 	maxCachedText = 1 << 20
 	entryCost     = 128
 	// parsedPerByte is the most memory that a parsed expression takes for each byte of its text.
-	parsedPerByte = 32
+	parsedPerByte = 48
 	// maxRounds bounds the reads that one SQL92 pull makes while nothing matches.
 	maxRounds = 6
 )
