@@ -47,12 +47,6 @@ func defaultLimits() Limits {
 	return limits
 }
 
-//go:fix inline
-const maxLentMemory = maxBudgetMemory
-
-//go:fix inline
-func hostMemory() int64 { return host.Memory() }
-
 // complete checks the limits, and fills in those that follow from the host or from Memory.
 func (l *Limits) complete(security Security, logger *slog.Logger) error {
 	switch {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -12,9 +13,9 @@ import (
 )
 
 // CheckNamesrv reports what would stop RunNamesrv, as far as that shows without opening its port.
-func CheckNamesrv(address string, security Security, logger *slog.Logger) error {
+func CheckNamesrv(address string, security Security, limits Limits, logger *slog.Logger) error {
 	_, err := loadNamesrvGuard(&address, security, logger)
-	return err
+	return cmp.Or(err, limits.complete(security, logger))
 }
 
 func loadNamesrvGuard(address *string, security Security, logger *slog.Logger) (*guard, error) {
@@ -25,15 +26,12 @@ func loadNamesrvGuard(address *string, security Security, logger *slog.Logger) (
 	return loadGuard(security, exposed, logger)
 }
 
-// namesrvBudget gives connections the shares that they have in a broker.
-func namesrvBudget() *server.Budget {
-	memory, limits := max(hostMemory(), minMemory), server.DefaultLimits
-	limits.MaxConnections = min(limits.MaxConnections, int(memory/memoryPerConnection))
-	return server.NewBudget(limits, min(memory/4, maxLentMemory))
-}
-
 // RunNamesrv runs a name server with no broker of its own until ctx ends.
-func RunNamesrv(ctx context.Context, address string, security Security, logger *slog.Logger, ready func(netip.AddrPort)) error {
+func RunNamesrv(ctx context.Context, address string, security Security, limits Limits, logger *slog.Logger, ready func(netip.AddrPort)) error {
+	if err := limits.complete(security, logger); err != nil {
+		return err
+	}
+	limits.limitHeap(0)
 	g, err := loadNamesrvGuard(&address, security, logger)
 	if err != nil {
 		return err
@@ -45,13 +43,13 @@ func RunNamesrv(ctx context.Context, address string, security Security, logger *
 	g.warnOfExposure()
 	defer g.onHangup(ctx)()
 	names := namesrv.New(logger)
-	limitNames(names, max(hostMemory(), minMemory)/2, " (a share of the cgroup's or the machine's memory)")
+	limitNames(names, limits.Memory*3/8, " (--memory)")
 	g.limitListings(names)
 	logger.Info("ready", "namesrv", addressOf(listener))
 	if ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger, Budget: namesrvBudget()}), names.Open)
+	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger, Limits: limits.Limits, Budget: limits.newBudget()}), names.Open)
 	return listener.Close()
 }
 

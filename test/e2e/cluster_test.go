@@ -20,7 +20,7 @@ func startNamesrv(t *testing.T, address string) (at netip.AddrPort, stop func())
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, done := make(chan netip.AddrPort, 1), make(chan error, 1)
 	go func() {
-		done <- node.RunNamesrv(ctx, address, node.Security{}, slog.New(slog.NewTextHandler(t.Output(), nil)), func(at netip.AddrPort) { ready <- at })
+		done <- node.RunNamesrv(ctx, address, node.Security{}, node.Defaults().Limits, slog.New(slog.NewTextHandler(t.Output(), nil)), func(at netip.AddrPort) { ready <- at })
 	}()
 	select {
 	case at = <-ready:

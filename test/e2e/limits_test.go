@@ -1,15 +1,19 @@
 package e2e
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
+	"log/slog"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/test/harness"
 )
@@ -102,4 +106,29 @@ func TestAClientThatWouldMisreadAnErrorGetsNone(t *testing.T) {
 			t.Errorf("%s: got %q, %v", header, response, err)
 		}
 	}
+}
+
+func TestANameServerAloneHasLimits(t *testing.T) {
+	t.Parallel()
+	limits, logger := node.Defaults().Limits, slog.New(slog.DiscardHandler)
+	limits.Memory = 1 << 20
+	if err := node.CheckNamesrv("127.0.0.1:0", node.Security{}, limits, logger); err == nil || !strings.Contains(err.Error(), "--memory") {
+		t.Errorf("too little memory gave %v", err)
+	}
+	limits.Memory, limits.MaxConnections = leastMemory, 1
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	ready, done := make(chan netip.AddrPort, 1), make(chan error, 1)
+	go func() {
+		defer close(ready)
+		done <- node.RunNamesrv(ctx, "127.0.0.1:0", node.Security{}, limits, logger, func(at netip.AddrPort) { ready <- at })
+	}()
+	f, at := &fixture{t: t}, <-ready
+	first, second := f.on(at), f.on(at)
+	second.refuses(request(wire.GetClusterInfo, ""), wire.Busy, "--max-connections")
+	first.do(request(wire.GetClusterInfo, ""))
+	first.Close()
+	second.Close()
+	stop()
+	must(t, <-done)
 }
