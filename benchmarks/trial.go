@@ -60,7 +60,7 @@ func (r *run) newTrial(c Case) (*trial, error) {
 		return nil, fmt.Errorf("a batch of %d messages can take %s, and the limit is 4 MiB", c.Batch, humanize.IBytes(uint64(batch)))
 	}
 	if c.Flush == flush.Each {
-		t.storedSize += segment.StampSize
+		t.storedSize += segment.BatchHeaderSize
 	}
 	fixed := int64(spareSegments*segmentSize + c.Queues*queueOverhead)
 	need := fixed + c.Backlog + max(segmentSize, 2*int64(c.InFlight)*t.storedSize)

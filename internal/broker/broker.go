@@ -98,7 +98,7 @@ func New(ctx context.Context, from *store.Store, config Config) (*Broker, error)
 func (s *state) load(ctx context.Context) (err error) {
 	config, stored := &s.config, s.memory.stored
 	if config.isSlave() {
-		s.store.TakeChanges() // The tables are about to read all that has come so far.
+		s.store.Catalog().TakeChanges() // The tables are about to read all that has come so far.
 	}
 	s.locks = locks.Load(s.store, time.Now(), s.memory.live)
 	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}

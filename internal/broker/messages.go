@@ -38,12 +38,12 @@ func (m Messages) Indexed() (storeTime, logOffset int64) {
 
 // FindAt reads the message at a log offset. It shows a timer that is not due yet as FindByKey does.
 func (m Messages) FindAt(ctx context.Context, user *auth.Principal, logOffset int64, out *store.Records) error {
-	return m.readAt(ctx, user, logOffset, m.store.ViewAt, out)
+	return m.readAt(ctx, user, logOffset, m.store.Reader().ReadWithPendingAt, out)
 }
 
 // ReadAt reads the message at a log offset as it is stored, be it a timer or a half message.
 func (m Messages) ReadAt(ctx context.Context, user *auth.Principal, logOffset int64, out *store.Records) error {
-	return m.readAt(ctx, user, logOffset, m.store.ReadAnyAt, out)
+	return m.readAt(ctx, user, logOffset, m.store.Reader().ReadAnyAt, out)
 }
 
 // readAt holds the user to its right on the topic of whatever is at the offset.
@@ -101,9 +101,9 @@ func (m Messages) Reread(ctx context.Context, at Position, out *store.Records) e
 	case same:
 		return nil
 	case !isPending:
-		return m.store.ReadAnyAt(ctx, at.logOffset, out)
+		return m.store.Reader().ReadAnyAt(ctx, at.logOffset, out)
 	}
-	err := m.store.ViewAt(ctx, at.logOffset, out)
+	err := m.store.Reader().ReadWithPendingAt(ctx, at.logOffset, out)
 	if err == nil {
 		err = mapped.Guard(func() { same = out.List[0].QueueOffset() == record.PendingOffset })
 	}

@@ -45,7 +45,7 @@ func (s *state) await(ctx context.Context, r Receipt) error {
 
 // replicasOf is the outcome of a write that is committed.
 func (s *state) replicasOf(r Receipt) error {
-	if r.isMessage && !s.store.Copied(r.write) {
+	if r.isMessage && !s.store.Replication().IsReplicated(r.write) {
 		return s.config.Copies.Shortfall(false)
 	}
 	return nil

@@ -55,7 +55,7 @@ func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Position) erro
 
 // followMaster makes a slave's tables show what has come with the log.
 func (b *Broker) followMaster() error {
-	changes := b.store.TakeChanges()
+	changes := b.store.Catalog().TakeChanges()
 	changes.TooMany = changes.TooMany || b.missedChanges
 	topicsErr := b.topics.Follow(changes)
 	regrouped, groupsErr := b.settings.Follow(changes)

@@ -51,7 +51,7 @@ func (s Status) OldestStoreTime(ctx context.Context) int64 {
 	if known := s.state.oldest.Load(); known != nil && known.logStart == logStart {
 		return known.storeTime
 	}
-	storeTime, err := s.Store.FirstStoreTime(ctx)
+	storeTime, err := s.Store.Reader().FirstStoreTime(ctx)
 	if err != nil || storeTime == 0 {
 		return 0
 	}

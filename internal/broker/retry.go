@@ -35,7 +35,7 @@ func (m Messages) Retry(ctx context.Context, user *auth.Principal, r RetryReques
 	}
 	var receipt store.Receipt
 	err := buffers(func(failed *store.Records) (err error) {
-		if err := m.readAt(ctx, user, r.LogOffset, m.store.ReadAt, failed); err != nil {
+		if err := m.readAt(ctx, user, r.LogOffset, m.store.Reader().ReadAt, failed); err != nil {
 			return err
 		}
 		again := retries.Copy(failed.List[0], r.Group)

@@ -61,7 +61,7 @@ func TestASlaveFollowsEveryChange(t *testing.T) {
 				for i := range many {
 					many[i] = store.Change{Key: fmt.Sprint("other/", i), Value: fmt.Sprint(step)}
 				}
-				must(t, errorOf(f.store.ChangeState(t.Context(), nil, many...)))
+				must(t, errorOf(f.store.Catalog().ChangeState(t.Context(), nil, many...)))
 			}
 			if random.IntN(5) > 0 {
 				continue

@@ -38,7 +38,7 @@ func (t Transactions) End(ctx context.Context, user *auth.Principal, verdict tra
 }
 
 func (t Transactions) topicOf(ctx context.Context, handle int64) (topic []byte, err error) {
-	_, err = t.store.Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
+	_, err = t.store.Transactions().Settle(ctx, handle, func(_ record.Record, q *store.Queue) (undecided store.Outcome, _ error) {
 		topic = []byte(q.Topic().Name())
 		return undecided, nil
 	})
@@ -48,7 +48,7 @@ func (t Transactions) topicOf(ctx context.Context, handle int64) (topic []byte, 
 	// A commit still counts after the checks have run out.
 	var half store.Records
 	defer half.Release()
-	if err = t.store.ReadAnyAt(ctx, handle, &half); err != nil {
+	if err = t.store.Reader().ReadAnyAt(ctx, handle, &half); err != nil {
 		return nil, notFoundAs(errs.TransactionNotFound, err)
 	}
 	err = mapped.Guard(func() { topic = bytes.Clone(half.List[0].Topic()) })

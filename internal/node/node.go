@@ -228,7 +228,7 @@ func (n *node) watch(ctx context.Context, s *store.Store, reopen func()) {
 		n.Logger.Error("refusing sends, and still serving pulls", "error", s.Err())
 		// Opening it again closes every connection, so that waits for a sign of space.
 		for disk.IsFull(s.Err()) && sleep(ctx, reopenPause) {
-			if s.HasSpace() {
+			if s.Files().HasSpace() {
 				reopen()
 			}
 		}

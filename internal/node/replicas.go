@@ -231,7 +231,7 @@ func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) e
 		defer n.routes.Withdraw()
 	}
 	// A slave that lacks topics or offsets would tell consumers that they have none.
-	whole := func() bool { return s.IsWhole() && (len(s.Topics()) > 0 || n.Role != Slave) }
+	whole := func() bool { return s.Replication().IsWhole() && (len(s.Topics()) > 0 || n.Role != Slave) }
 	if !whole() {
 		n.routes.SetTopics(nil)
 		n.routes.SetRole(role) // the name servers respond with the master's address

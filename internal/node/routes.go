@@ -79,7 +79,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 
 // withStore adds the store's identity to a role, so that name servers can tell its replicas from other brokers.
 func withStore(role registrar.Role, s *store.Store) registrar.Role {
-	history := s.History()
+	history := s.Replication().History()
 	// Only a hash is published, since the id is part of the index's secret seed.
 	sum := sha256.Sum256(history.StoreID[:])
 	role.Store = hex.EncodeToString(sum[:16])

@@ -21,7 +21,7 @@ func TestSystemApachesNameServerAddsUpALargeRegistration(t *testing.T) {
 	seed, err := store.Open(dir, store.Options{SegmentSize: 16 << 20})
 	must(t, err)
 	for i := range count {
-		_, err := seed.CreateTopic(t.Context(), name(i), 1, nil)
+		_, err := seed.Catalog().CreateTopic(t.Context(), name(i), 1, nil)
 		must(t, err)
 	}
 	must(t, seed.Close())

@@ -230,7 +230,7 @@ func (c *cluster) start(h *host) {
 	}()
 }
 
-func (l *life) noteReshape(r *store.Reshape) {
+func (l *life) noteReshape(r *store.Realignment) {
 	switch {
 	case r == nil:
 	case r.Hole != nil:

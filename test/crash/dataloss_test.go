@@ -67,8 +67,8 @@ func (h *host) holds(offset int64) bool {
 	if h.life == nil || h.life.store.Load() == nil {
 		return false
 	}
-	end, _ := h.life.store.Load().Durable()
-	return end >= offset && h.life.store.Load().IsWhole()
+	end, _ := h.life.store.Load().Replication().Durable()
+	return end >= offset && h.life.store.Load().Replication().IsWhole()
 }
 
 func (c *cluster) sparedHasAll() bool {

@@ -5,7 +5,7 @@ package crash
 const replicaDir = "internal/cluster/replica/"
 
 var replicaSabotages = []sabotage{
-	{"a leader waits for nobody", "TestClusters", replicaDir + "insync.go", "s.store.Replicated(limit, replicated)", "s.store.Replicated(max(limit, flush.Unlimited), max(replicated, flush.Unlimited))"},
+	{"a leader waits for nobody", "TestClusters", replicaDir + "insync.go", "SetReplicated(limit, replicated)", "SetReplicated(max(limit, store.Unlimited), max(replicated, store.Unlimited))"},
 	{"anybody is elected", "TestClusters", replicaDir + "election.go", "leaderless && slices.Contains(state.InSync, self)", "leaderless"},
 	{"a follower is dropped without etcd", "TestClusters", replicaDir + "insync.go", "s.unrecorded && s.term != nil", "len(leaving) == 0 && s.unrecorded && s.term != nil"},
 	{"a better log is not taken", "TestClusters", replicaDir + "candidate.go", "if !other.isBetter(own) {", "if true {"},

@@ -86,7 +86,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	}
 	l.truth.term = max(l.truth.term, leader.Term())
 	l.mu.Unlock()
-	topic, err := s.CreateTopic(ctx, "t", 1, nil)
+	topic, err := s.Catalog().CreateTopic(ctx, "t", 1, nil)
 	if err != nil {
 		return s.Err()
 	}
@@ -112,7 +112,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	random := rand.New(rand.NewPCG(l.random.Uint64(), 4))
 	clients.Go(func() { l.reread(ctx, q, random) })
 	for wait.Sleep(ctx, 50*time.Millisecond) == nil && s.Err() == nil {
-		_, _, _ = s.DeliverDue(ctx, time.Now().UnixMilli()) // what fails is tried again, here or by the next leader
+		_, _, _ = s.Timers().DeliverDue(ctx, time.Now().UnixMilli()) // what fails is tried again, here or by the next leader
 	}
 	stop()
 	clients.Wait()
@@ -137,7 +137,7 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 	}
 	switch {
 	case err != nil || s.Await(ctx, receipt) != nil || l.process.Dead():
-	case !s.Copied(receipt):
+	case !s.Replication().IsReplicated(receipt):
 		l.count("under-replicated sends")
 	case isTimer:
 		l.count("timers acknowledged")

@@ -52,7 +52,7 @@ func Open(s *store.Store, length time.Duration) (*Window, error) {
 	w := &Window{store: s, length: length, rotateAt: time.Now().Add(length + rotationSlack)}
 	inherited := &w.filters[1]
 	inherited.short.Store(true)
-	return w, s.KeyHashesSince(w.start(), func(hash uint32) { inherited.add(uint64(hash)) })
+	return w, s.Reader().KeyHashesSince(w.start(), func(hash uint32) { inherited.add(uint64(hash)) })
 }
 
 func (w *Window) start() int64 { return w.store.Now().Add(-w.length).UnixMilli() }

@@ -21,7 +21,7 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 		for range 3 {
 			s, err := store.Open("/", store.Options{Disk: device.Boot().Disk(), SegmentSize: 64 << 10, IndexRunKeys: 8})
 			must(t, err)
-			topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
+			topic, err := s.Catalog().CreateTopic(t.Context(), "t", 1, nil)
 			must(t, err)
 			w, err := Open(s, length)
 			must(t, err)

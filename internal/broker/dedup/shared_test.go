@@ -15,7 +15,7 @@ func openQueue(t testing.TB) (*store.Store, *store.Queue) {
 	s, err := store.Open("/", store.Options{Disk: simdisk.New(1).Boot().Disk(), SegmentSize: 4 << 20, Flush: flush.Sync})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
-	topic, err := s.CreateTopic(t.Context(), "t", 1, nil)
+	topic, err := s.Catalog().CreateTopic(t.Context(), "t", 1, nil)
 	must(t, err)
 	return s, topic.Queues()[0]
 }

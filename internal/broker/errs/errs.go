@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
-	"github.com/uringmq/uringmq/segment"
 )
 
 // A Kind is a class of errors to which a client reacts in one way.
@@ -117,7 +115,7 @@ func From(err error) *Error {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		kind, err = DiskSlow, errors.New("the disk is not keeping up, and the write buffer stayed full; the request was not stored")
-	case errors.Is(err, flush.ErrFollowing):
+	case errors.Is(err, store.ErrFollowing):
 		return From(ErrIsSlave)
 	case errors.Is(err, record.ErrTooLarge):
 		kind = MessageTooLarge
@@ -125,15 +123,15 @@ func From(err error) *Error {
 		kind = Invalid
 	case errors.Is(err, store.ErrNotFound):
 		kind = TopicNotFound
-	case errors.Is(err, segment.ErrFull), errors.Is(err, flush.ErrFailed) && disk.IsFull(err):
+	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrFailed) && disk.IsFull(err):
 		kind = DiskFull
-	case errors.Is(err, flush.ErrFailed):
+	case errors.Is(err, store.ErrFailed):
 		kind = DiskFailed
-	case errors.Is(err, segment.ErrColdLimit):
+	case errors.Is(err, store.ErrColdLimit):
 		kind, err = ColdReadLimit, fmt.Errorf("%w, which --cold-read-rate sets: try again later", err)
 	case errors.Is(err, store.ErrTooManyPending):
 		kind = TooManyPending
-	case errors.Is(err, flush.ErrClosed):
+	case errors.Is(err, store.ErrClosed):
 		kind = Stopping
 	}
 	return &Error{kind, err}

@@ -115,7 +115,7 @@ func (t *Table) Follow(changes store.Changes) (changed bool, err error) {
 		for name := range t.byName {
 			byKey[keyPrefix+name] = store.Change{Delete: true}
 		}
-		for key, value := range t.store.State(nil) {
+		for key, value := range t.store.Catalog().State(nil) {
 			byKey[key] = store.Change{Value: value}
 		}
 	}
@@ -243,7 +243,7 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 		return store.Receipt{}, err
 	}
 	change.Key = keyPrefix + name
-	receipt, err := t.store.ChangeState(ctx, nil, change)
+	receipt, err := t.store.Catalog().ChangeState(ctx, nil, change)
 	if err != nil {
 		return store.Receipt{}, err
 	}

@@ -62,7 +62,7 @@ type Table struct {
 func Load(s *store.Store, now time.Time, memory *quota.Quota) *Table {
 	t := &Table{memory: memory, groups: map[string]map[*store.Queue]lock{}}
 	for _, topic := range s.Topics() {
-		for key, clientID := range s.State(topic) {
+		for key, clientID := range s.Catalog().State(topic) {
 			rest, isLock := strings.CutPrefix(key, keyPrefix)
 			group, queueID, _ := strings.Cut(rest, "/")
 			if id, err := strconv.Atoi(queueID); isLock && err == nil && id < len(topic.Queues()) {
@@ -71,7 +71,7 @@ func Load(s *store.Store, now time.Time, memory *quota.Quota) *Table {
 		}
 	}
 	if !s.Options().Follows {
-		t.changes = s.NewStateBuffer()
+		t.changes = s.Catalog().NewStateBuffer()
 	}
 	return t
 }

@@ -39,7 +39,7 @@ func (t *Table) everything() store.Changes {
 	for k := range t.redirects.byKey {
 		state[k.String()] = store.Change{Key: k.String(), Delete: true}
 	}
-	for name, value := range t.store.State(nil) {
+	for name, value := range t.store.Catalog().State(nil) {
 		state[name] = store.Change{Key: name, Value: value}
 	}
 	return store.Changes{Topics: topics, State: map[*store.Topic]map[string]store.Change{nil: state}}

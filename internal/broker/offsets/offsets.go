@@ -35,7 +35,7 @@ type key struct {
 
 // Load reads the offsets from s. On a slave, changes go to side instead of the log.
 func Load(ctx context.Context, s *store.Store, side *Side, memory *quota.Quota) (*Table, error) {
-	t := &Table{store: s, side: side, changes: s.NewStateBuffer(), memory: memory}
+	t := &Table{store: s, side: side, changes: s.Catalog().NewStateBuffer(), memory: memory}
 	t.committed.init(memory, t.verified.forget)
 	t.redirects.init(memory, t.changes, side != nil)
 	if _, err := t.Follow(store.Changes{TooMany: true}); err != nil || side != nil {

@@ -53,7 +53,7 @@ type Side struct {
 func OpenSide(s *store.Store, logger *slog.Logger) *Side {
 	side := &Side{store: s, offsets: map[Place]Position{}}
 	var list []Position
-	data, err := s.ReadSide()
+	data, err := s.Files().ReadFollowerOffsets()
 	if err == nil {
 		err = json.Unmarshal(data, &list)
 	}
@@ -156,7 +156,7 @@ func (s *Side) Save() error {
 	s.savedAt = time.Now()
 	data, err := json.Marshal(s.list(MaxPositions))
 	if err == nil {
-		err = s.store.WriteSide(data)
+		err = s.store.Files().WriteFollowerOffsets(data)
 	}
 	if err != nil {
 		s.markUnsaved(true)

@@ -16,11 +16,11 @@ func Run(ctx context.Context, s *store.Store, logger *slog.Logger) {
 	pause := time.NewTimer(0)
 	defer pause.Stop()
 	for failing := false; ; {
-		_, next, err := s.DeliverDue(ctx, s.Now().UnixMilli())
+		_, next, err := s.Timers().DeliverDue(ctx, s.Now().UnixMilli())
 		if ctx.Err() != nil {
 			return
 		}
-		sooner, wakeAt := s.TimerSooner(), s.Now().Add(maxPause).UnixMilli()
+		sooner, wakeAt := s.Timers().Sooner(), s.Now().Add(maxPause).UnixMilli()
 		if err == nil {
 			wakeAt = min(wakeAt, next)
 		} else {

@@ -283,7 +283,7 @@ func (r *Registry) Delete(ctx context.Context, name string) (*Topic, error) {
 		if t == nil {
 			return nil, r.checkUnreserved(name)
 		}
-		if err := r.store.DeleteTopic(context.Background(), name); err != nil {
+		if err := r.store.Catalog().DeleteTopic(context.Background(), name); err != nil {
 			return nil, err
 		}
 		r.set(name, nil, Config{})
@@ -338,7 +338,7 @@ func (r *Registry) put(name string, config Config) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, err := r.store.PutTopic(context.Background(), name, max(config.ReadQueues, config.WriteQueues), settings)
+	stored, err := r.store.Catalog().PutTopic(context.Background(), name, max(config.ReadQueues, config.WriteQueues), settings)
 	if err != nil {
 		return nil, err
 	}

@@ -124,7 +124,7 @@ func (c *Checker) checksOf(handle int64) int64 {
 }
 
 func (c *Checker) round(ctx context.Context) (failure error) {
-	overdue := c.Store.Overdue(c.Store.Now().UnixMilli())
+	overdue := c.Store.Transactions().Overdue(c.Store.Now().UnixMilli())
 	pending, unreachable := make(map[int64]*checks, len(overdue)), map[string]int64{}
 	for _, handle := range overdue {
 		pending[handle] = c.pending[handle]
@@ -227,14 +227,14 @@ func (c *Checker) ask(ctx context.Context, q *checks, behind map[Producer]bool) 
 
 // read returns a copy of an undecided half message at its handle, with a count of checks if there is room.
 func (c *Checker) read(ctx context.Context, handle, checks int64) (shown record.Record, err error) {
-	_, err = c.Store.Settle(ctx, handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
+	_, err = c.Store.Transactions().Settle(ctx, handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
 		d := half.Draft()
 		if counted := record.AppendProperty(d.Properties, record.PropertyChecks, strconv.FormatInt(checks, 10)); len(counted) <= record.MaxPropertiesSize {
 			d.Properties = counted
 		}
-		place := record.Place{Topic: string(half.Topic()), QueueID: half.QueueID(), LogOffset: handle, StoreTime: half.StoreTime()}
-		shown = make(record.Record, d.Size(place.Topic))
-		d.Encode(shown, &place)
+		at := record.Position{Topic: string(half.Topic()), QueueID: half.QueueID(), LogOffset: handle, StoreTime: half.StoreTime()}
+		shown = make(record.Record, d.Size(at.Topic))
+		d.Encode(shown, &at)
 		return store.Outcome{}, nil
 	})
 	return shown, err

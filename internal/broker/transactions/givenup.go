@@ -21,7 +21,7 @@ func (c *Checker) giveUp(ctx context.Context, q *checks) error {
 	var topic *store.Topic
 	queue, err := c.GivenUpQueue(ctx)
 	if err == nil {
-		_, err = c.Store.Settle(ctx, q.Handle, func(half record.Record, from *store.Queue) (store.Outcome, error) {
+		_, err = c.Store.Transactions().Settle(ctx, q.Handle, func(half record.Record, from *store.Queue) (store.Outcome, error) {
 			topic = from.Topic()
 			d := half.Draft()
 			d.Properties = record.AppendProperty(d.Properties.Without(record.PropertyRealTopic, record.PropertyRealQueue), record.PropertyRealTopic, topic.Name())
@@ -45,7 +45,7 @@ func (c *Checker) giveUp(ctx context.Context, q *checks) error {
 func (c *Checker) Resume(ctx context.Context, logOffset int64, fallback string) (decided bool, err error) {
 	var found store.Records
 	defer found.Release()
-	err = c.Store.ReadAt(ctx, logOffset, &found)
+	err = c.Store.Reader().ReadAt(ctx, logOffset, &found)
 	if errors.Is(err, store.ErrNotFound) || err == nil && string(found.List[0].Topic()) != topics.Undecided {
 		return false, errs.TransactionNotFound.Errorf("no message of %s starts at log offset %d", topics.Undecided, logOffset)
 	} else if err != nil {
@@ -63,7 +63,7 @@ func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err 
 	var found store.Records
 	defer found.Release()
 	keys := []string{v.MessageID, v.TransactionID}
-	if c.Store.ReadAnyAt(ctx, v.Handle, &found) == nil {
+	if c.Store.Reader().ReadAnyAt(ctx, v.Handle, &found) == nil {
 		keys = []string{string(found.List[0].Properties().Get(record.PropertyUniqueKey))}
 	}
 	if err := c.Store.Sync(ctx); err != nil { // It may have been given up just now.
@@ -87,7 +87,7 @@ func (c *Checker) reopenFor(ctx context.Context, v Verdict) (reopened bool, err 
 // noteRollback spares the look-up for a half message that is still where it was sent, and so was never given up.
 func (c *Checker) noteRollback(ctx context.Context, v Verdict) error {
 	var key []byte
-	_, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
+	_, err := c.Store.Transactions().Settle(ctx, v.Handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
 		if half.LogOffset() != v.Handle {
 			key = bytes.Clone(half.Properties().Get(record.PropertyUniqueKey))
 		}
@@ -96,7 +96,7 @@ func (c *Checker) noteRollback(ctx context.Context, v Verdict) error {
 	if err != nil || key == nil {
 		return err
 	}
-	return c.Store.NoteRollback(ctx, v.Handle, key)
+	return c.Store.Transactions().NoteRollback(ctx, v.Handle, key)
 }
 
 func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback string) (decided bool, err error) {
@@ -121,7 +121,7 @@ func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback st
 	if err := c.Store.Sync(ctx); err != nil {
 		return false, err
 	}
-	if c.Store.IsRolledBack(handle) {
+	if c.Store.Transactions().IsRolledBack(handle) {
 		return true, nil
 	}
 	d := givenUp.Draft()
@@ -143,7 +143,7 @@ func (c *Checker) realQueue(ctx context.Context, givenUp record.Record, fallback
 	id, _ := strconv.ParseUint(string(givenUp.Properties().Get(record.PropertyRealQueue)), 10, 31) // Without one, the first queue will do.
 	var half store.Records
 	defer half.Release()
-	if c.Store.ReadAnyAt(ctx, Handle(givenUp), &half) == nil && string(half.List[0].Topic()) != topics.Undecided {
+	if c.Store.Reader().ReadAnyAt(ctx, Handle(givenUp), &half) == nil && string(half.List[0].Topic()) != topics.Undecided {
 		name, id = string(half.List[0].Topic()), uint64(half.List[0].QueueID())
 	}
 	t := cmp.Or(c.Topic(name), c.Topic(fallback))

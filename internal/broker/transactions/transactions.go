@@ -99,7 +99,7 @@ func (c *Checker) settle(ctx context.Context, v Verdict) (store.Receipt, error) 
 		}
 	}
 	var topic *store.Topic // It stays nil unless the transaction was undecided.
-	receipt, err := c.Store.Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
+	receipt, err := c.Store.Transactions().Settle(ctx, v.Handle, func(half record.Record, q *store.Queue) (store.Outcome, error) {
 		if err := v.check(half.Properties()); err != nil {
 			return store.Outcome{}, err
 		}
@@ -128,7 +128,7 @@ const ListSize = 1 << 20
 // List returns the records of the first undecided half messages from a handle on, as checks show them.
 func (c *Checker) List(ctx context.Context, from int64) (records []byte, err error) {
 	const maxCount = 256
-	handles := c.Store.Overdue(math.MaxInt64)
+	handles := c.Store.Transactions().Overdue(math.MaxInt64)
 	start, _ := slices.BinarySearch(handles, from)
 	for i, count := start, 0; i < len(handles) && count < maxCount && len(records) < ListSize; i++ {
 		half, err := c.read(ctx, handles[i], c.checksOf(handles[i]))

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/broker/quota"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
@@ -62,8 +63,8 @@ func (s *session) Handle(request *wire.Command) {
 		err = wire.Errorf(wire.SystemError, "the response has %d bytes, more than a frame holds", len(body))
 	}
 	if err == nil && !request.IsOneWay() {
-		var memory server.Hold
-		if memory, err = s.conn.HoldFrame(len(body)); err == nil {
+		var memory budget.Reservation
+		if memory, err = s.conn.Memory.ReserveOutput(len(body)); err == nil {
 			s.conn.Write(w.EndWith(body))
 			memory.Release()
 		}
@@ -96,7 +97,7 @@ func (s *session) handle(args *wire.Args, w *wire.Builder) ([]byte, error) {
 	case wire.GetClusterInfo:
 		return json.Marshal(s.clusterInfo(local))
 	case wire.GetTopicList, wire.GetClusterTopics:
-		turn, err := s.conn.HoldListing()
+		turn, err := s.conn.Memory.ReserveListing()
 		if err != nil {
 			return nil, err
 		}

@@ -11,8 +11,8 @@ import (
 // align says what a follower must do to its log before it can go on from its end:
 // nothing, truncate it, or empty it and start from the leader's oldest segment.
 // The follower never gives up what was committed, unless the leader's retention has too.
-func align(leader, follower store.History) (*store.Reshape, error) {
-	seed := &store.Reshape{Origin: &leader.Origin, End: leader.Start}
+func align(leader, follower store.History) (*store.Realignment, error) {
+	seed := &store.Realignment{Origin: &leader.Origin, End: leader.Start}
 	if leader.Start > 0 {
 		seed.WholeFrom = leader.Committed
 	}
@@ -37,7 +37,7 @@ func align(leader, follower store.History) (*store.Reshape, error) {
 	case shared < leader.Start || shared < follower.End && (!related || shared < follower.Start):
 		return seed, nil
 	case shared < follower.End:
-		return &store.Reshape{End: shared}, nil
+		return &store.Realignment{End: shared}, nil
 	}
 	return nil, nil
 }
@@ -59,13 +59,15 @@ type replicaInfo struct {
 	Members  []memberRecord
 }
 
-func (n *localNode) nodeOf(s *store.Store) Node { return Node{n.Address, s.Incarnation()} }
+func (n *localNode) nodeOf(s *store.Store) Node {
+	return Node{n.Address, s.Replication().Incarnation()}
+}
 
 func (n *localNode) info(s *store.Store) *replicaInfo {
 	file := n.members.read()
 	r := &replicaInfo{
-		Set: n.Set, Node: n.nodeOf(s), History: s.History(), Term: file.Term,
-		Blank: s.LastStoreTime() == 0, Partial: !s.IsWhole(), State: file.State, Revision: file.Revision, Members: file.Members,
+		Set: n.Set, Node: n.nodeOf(s), History: s.Replication().History(), Term: file.Term,
+		Blank: s.LastStoreTime() == 0, Partial: !s.Replication().IsWhole(), State: file.State, Revision: file.Revision, Members: file.Members,
 	}
 	if l := n.leader.Load(); l != nil {
 		r.Leads = l.Term()
@@ -100,13 +102,13 @@ func (r *replicaInfo) isBetter(own *replicaInfo) bool {
 
 // yieldTo says what a store must do before it can copy a better log. It fails if
 // the store would lose a message that is committed, or that lies below keep.
-func yieldTo(ctx context.Context, s *store.Store, keep int64, better store.History) (*store.Reshape, error) {
-	own := s.History()
+func yieldTo(ctx context.Context, s *store.Store, keep int64, better store.History) (*store.Realignment, error) {
+	own := s.Replication().History()
 	own.Committed = max(own.Committed, keep)
 	shared, related := own.SharedWith(better)
 	if own.Origin != better.Origin && s.LastStoreTime() == 0 {
 		own = store.History{}
-	} else if related && own.Committed > shared && !s.HasMessagesFrom(ctx, shared) {
+	} else if related && own.Committed > shared && !s.Replication().HasMessagesFrom(ctx, shared) {
 		own.Committed = shared
 	}
 	reshape, err := align(better, own)

@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/internal/storage/store"
-	"github.com/uringmq/uringmq/segment"
 )
 
 // A history is its start, its committed offset and its end, and then each epoch's id and start.
 func history(start, committed, end int64, epochs ...int64) store.History {
 	h := store.History{Start: start, Committed: committed, End: end}
 	for ; len(epochs) > 0; epochs = epochs[2:] {
-		h.Tenures = append(h.Tenures, store.Tenure{ID: uint64(epochs[0]), Start: epochs[1]})
+		h.Tenures = append(h.Tenures, store.Epoch{ID: uint64(epochs[0]), Start: epochs[1]})
 	}
 	return h
 }
@@ -34,7 +33,7 @@ func TestWhichLogIsBetter(t *testing.T) {
 
 func TestAlign(t *testing.T) {
 	foreign := func(h store.History) store.History {
-		h.Origin = segment.Origin{StoreID: [16]byte{1}}
+		h.Origin = store.Origin{StoreID: [16]byte{1}}
 		return h
 	}
 	leader := history(100, 450, 500, 1, 0, 2, 300)

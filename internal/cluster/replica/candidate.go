@@ -159,7 +159,7 @@ func (c *candidate) copyBestLog(ctx context.Context, own *replicaInfo) error {
 		if reshape != nil {
 			return reshape
 		}
-		if err := c.copyTail(ctx, other, own); errors.As(err, new(*store.Reshape)) {
+		if err := c.copyTail(ctx, other, own); errors.As(err, new(*store.Realignment)) {
 			return err
 		} else if err != nil {
 			return obstacle(fmt.Sprintf("cannot take the better log of %s: %v", other.Node.Address, err))

@@ -15,7 +15,6 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
-	"github.com/uringmq/uringmq/segment"
 )
 
 // A conn is a connection between two nodes. It may have one receiver, and any number of senders.
@@ -91,7 +90,7 @@ func errUnexpected(k kind) error {
 	return fmt.Errorf("an unexpected or malformed message of kind %q", k)
 }
 
-func sendJSON[T proof | hello | welcome | []offsets.Position | memberList | store.Hole | store.Want](c *conn, k kind, v T) error {
+func sendJSON[T proof | hello | welcome | []offsets.Position | memberList | store.Hole | store.RepairRequest](c *conn, k kind, v T) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -99,7 +98,7 @@ func sendJSON[T proof | hello | welcome | []offsets.Position | memberList | stor
 	return c.send(k, nil, payload)
 }
 
-func receiveJSON[T proof | hello | welcome | store.Want](c *conn, want kind) (v T, err error) {
+func receiveJSON[T proof | hello | welcome | store.RepairRequest](c *conn, want kind) (v T, err error) {
 	k, payload, err := c.receive()
 	if err == nil && (k != want || json.Unmarshal(payload, &v) != nil) {
 		err = rejectionIn(k, payload)
@@ -127,16 +126,16 @@ func (c *conn) respond(r result) { _ = c.welcome(welcome{Result: r}) }
 
 func (c *conn) reject(reason error) { _ = c.welcome(welcome{Result: rejected, Reason: reason.Error()}) }
 
-func (c *conn) sendLog(s segment.Stretch, committed, start int64) error {
+func (c *conn) sendLog(s store.Batches, committed, start int64) error {
 	head, err := binary.Append(nil, be, logHeader{s.Offset, s.SegmentStart, s.SegmentEnd, committed, start})
 	return errors.Join(err, c.send(kindLog, head, s.Bytes))
 }
 
-func parseLog(payload []byte) (h logHeader, s segment.Stretch, err error) {
+func parseLog(payload []byte) (h logHeader, s store.Batches, err error) {
 	if _, err := binary.Decode(payload, be, &h); err != nil {
 		return h, s, errUnexpected(kindLog)
 	}
-	return h, segment.Stretch{Offset: h.Offset, SegmentStart: h.SegmentStart, SegmentEnd: h.SegmentEnd, Bytes: payload[logHeaderSize:]}, nil
+	return h, store.Batches{Offset: h.Offset, SegmentStart: h.SegmentStart, SegmentEnd: h.SegmentEnd, Bytes: payload[logHeaderSize:]}, nil
 }
 
 // call dials a node, says hello, and returns its welcome.

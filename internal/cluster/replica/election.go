@@ -111,7 +111,7 @@ func followDuring(ctx, term context.Context, f *follower, state State) error {
 }
 
 func isSound(f *follower) bool {
-	return !f.store.NeedsMending() && (!f.store.AwaitsReplica() || time.Since(f.heardAt) > electionTimeout+damagedDelay)
+	return !f.store.Repair().Needed() && (!f.store.Repair().AwaitsReplica() || time.Since(f.heardAt) > electionTimeout+damagedDelay)
 }
 
 func (e *election) logObstacle(o obstacle) {
@@ -141,7 +141,7 @@ func (e *election) stand(ctx context.Context, f *follower, state State, leaderle
 			return State{}, err
 		}
 	}
-	own := f.store.History()
+	own := f.store.Replication().History()
 	next := State{Term: state.Term + 1, Leader: self, InSync: append(inSync, self), Committed: positionIn(own.Tenures, own.Committed)}
 	if state.Committed.isIn(own) {
 		next.Committed = later(next.Committed, state.Committed)
@@ -157,8 +157,8 @@ func (e *election) stand(ctx context.Context, f *follower, state State, leaderle
 func isEligible(f *follower, state State, leaderless bool) bool {
 	if state.Term == 0 {
 		// A node with messages gets a head start over empty ones, which would have to reject it.
-		h := f.store.History()
-		return f.store.IsWhole() && (h.End > h.Start || leaderless)
+		h := f.store.Replication().History()
+		return f.store.Replication().IsWhole() && (h.End > h.Start || leaderless)
 	}
 	self := f.nodeOf(f.store)
 	return state.Leader == self || leaderless && slices.Contains(state.InSync, self)

@@ -93,7 +93,7 @@ func untilStale(ctx context.Context, s *store.Store, run func(context.Context) e
 	defer stop(nil)
 	go func() {
 		select {
-		case <-s.Stale():
+		case <-s.Repair().Stale():
 			stop(errStale)
 		case <-ctx.Done():
 		}
@@ -121,7 +121,7 @@ func (f *follower) awaitMaster(ctx context.Context) {
 // tryFollow follows a leader for as long as it can. It returns an error only if the
 // store must be closed, or if the leader has resigned.
 func (f *follower) tryFollow(ctx context.Context, address string, term int64) error {
-	if f.store.NeedsMending() {
+	if f.store.Repair().Needed() {
 		f.heardAt = time.Now() // the leader's silence means nothing while the node is not listening
 		return f.store.Err()
 	}
@@ -129,7 +129,7 @@ func (f *follower) tryFollow(ctx context.Context, address string, term int64) er
 	switch {
 	case f.store.Err() != nil:
 		return f.store.Err()
-	case errors.As(err, new(*store.Reshape)), errors.Is(err, errRejected), errors.Is(err, errResigned):
+	case errors.As(err, new(*store.Realignment)), errors.Is(err, errRejected), errors.Is(err, errResigned):
 		return err
 	case err != nil && ctx.Err() == nil && f.loggedProblem != address:
 		f.Logger.Warn("cannot follow the leader; trying again", "leader", address, "error", err)
@@ -146,7 +146,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	own := f.info(f.store)
 	c, w, err := f.call(ctx, address, hello{
 		Node: own.Node, Namesrv: f.Namesrv, Term: term, History: own.History, Offsets: f.side.List(),
-		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.members.read().Master, LacksQueueEnds: f.store.LacksQueueEnds(),
+		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.members.read().Master, LacksQueueEnds: f.store.Replication().LacksQueueEnds(),
 	})
 	if err != nil || w.Result == streaming {
 		f.settled.Raise()
@@ -187,7 +187,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 		return err
 	}
 	f.Logger.Info("following", "leader", address, "term", term, "from", own.History.End, "protocol", c.version)
-	f.store.RetryMending()
+	f.store.Repair().Retry()
 	f.loggedProblem = ""
 	group, ctx := errgroup.WithContext(ctx)
 	defer c.closeWith(ctx)()
@@ -233,19 +233,19 @@ func (f *follower) receive(ctx context.Context, c *conn, leaderEnd int64) error 
 // hasCaughtUp reports whether the log has all that its leader has committed. From then on the node knows that its directory is current.
 func (f *follower) hasCaughtUp(logMessage []byte, leaderEnd int64) bool {
 	h, _, err := parseLog(logMessage)
-	return err == nil && f.store.Committed() >= max(leaderEnd, h.Committed)
+	return err == nil && f.store.Replication().Committed() >= max(leaderEnd, h.Committed)
 }
 
 // acknowledge tells the leader how far the log is durable, and offers it the consumers' offsets.
 func (f *follower) acknowledge(ctx context.Context, c *conn) error {
 	var offeredAt time.Time
 	for {
-		durable := f.store.Committed() // a follower's store commits all that is durable
+		durable := f.store.Replication().Committed() // a follower's store commits all that is durable
 		if err := c.send(kindAck, be.AppendUint64(nil, uint64(durable)), nil); err != nil {
 			return err
 		}
 		if time.Since(offeredAt) >= offsetsInterval {
-			if f.store.NeedsMending() {
+			if f.store.Repair().Needed() {
 				return errDamaged
 			}
 			if list := f.side.List(); len(list) > 0 {
@@ -255,7 +255,7 @@ func (f *follower) acknowledge(ctx context.Context, c *conn) error {
 			}
 			offeredAt = time.Now()
 		}
-		if err := awaitOrHeartbeat(ctx, f.store.AwaitCommitted, durable+1); err != nil {
+		if err := awaitOrHeartbeat(ctx, f.store.Replication().AwaitCommitted, durable+1); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -60,7 +59,7 @@ type inSyncSet struct {
 	// term is nil with fixed roles. Otherwise a change of the set counts only once it is recorded.
 	term   *term
 	store  *store.Store
-	epochs []store.Tenure
+	epochs []store.Epoch
 	logger *slog.Logger
 	// links counts the connections between connect and disconnect.
 	links sync.WaitGroup
@@ -84,7 +83,7 @@ func (s *inSyncSet) start(members []Node) {
 	defer s.mu.Unlock()
 	s.followers = map[Node]*followerState{}
 	for _, node := range members {
-		s.followers[node] = &followerState{sync: inSync, goal: s.store.Streamable(), goalAt: time.Now()}
+		s.followers[node] = &followerState{sync: inSync, goal: s.store.Replication().Streamable(), goalAt: time.Now()}
 	}
 	s.limitCommits()
 	s.updateSendErr()
@@ -106,14 +105,14 @@ func (s *inSyncSet) connect(h hello, c *conn) bool {
 	}
 	f := s.followers[h.Node]
 	if f == nil {
-		f = &followerState{goal: s.store.Streamable(), goalAt: time.Now()}
+		f = &followerState{goal: s.store.Replication().Streamable(), goalAt: time.Now()}
 		s.followers[h.Node] = f
 	} else if f.conn != nil {
 		f.conn.close()
 	}
 	f.conn, f.namesrv = c, h.Namesrv
 	// A follower whose directory has gone back in time must catch up before it counts again.
-	if s.synchronous && f.isAwaited() && h.History.End < min(f.acked, s.store.Committed()) {
+	if s.synchronous && f.isAwaited() && h.History.End < min(f.acked, s.store.Replication().Committed()) {
 		f.goalAt = time.Time{}
 	}
 	s.links.Add(1)
@@ -147,7 +146,7 @@ func (s *inSyncSet) advance(f *followerState, acked int64) {
 	s.heardAt = time.Now()
 	f.acked = acked
 	if acked >= f.goal {
-		end := s.store.Streamable()
+		end := s.store.Replication().Streamable()
 		keepsUp := acked >= end || time.Since(f.goalAt) < heartbeatInterval
 		// A follower that joined while nothing can be recorded could not be dropped again.
 		if f.sync == outOfSync && keepsUp && (s.term == nil || s.term.canRecord()) {
@@ -157,7 +156,7 @@ func (s *inSyncSet) advance(f *followerState, acked int64) {
 	}
 	// Once commits wait for the follower, they cannot pass it between the check below and its recording.
 	s.limitCommits()
-	if f.sync == joining && (!s.synchronous || acked >= s.store.Committed()) {
+	if f.sync == joining && (!s.synchronous || acked >= s.store.Replication().Committed()) {
 		f.sync = caughtUp
 	}
 }
@@ -167,8 +166,8 @@ func (s *inSyncSet) limitCommits() {
 	if !s.synchronous {
 		return
 	}
-	limit, replicated := int64(flush.Unlimited), int64(0)
-	acks := append(make([]int64, 0, 8), flush.Unlimited)
+	limit, replicated := int64(store.Unlimited), int64(0)
+	acks := append(make([]int64, 0, 8), store.Unlimited)
 	for _, f := range s.followers {
 		if f.isAwaited() {
 			limit = min(limit, f.acked)
@@ -181,7 +180,7 @@ func (s *inSyncSet) limitCommits() {
 	if len(acks) >= s.minInSync {
 		replicated = acks[len(acks)-s.minInSync]
 	}
-	s.store.Replicated(limit, replicated)
+	s.store.Replication().SetReplicated(limit, replicated)
 }
 
 // update drops the followers that have fallen behind, and adds those that have caught up.
@@ -240,7 +239,9 @@ func (s *inSyncSet) record(ctx context.Context, staying, leaving []Node) error {
 	return s.term.recordInSync(ctx, staying, s.committedPosition())
 }
 
-func (s *inSyncSet) committedPosition() Position { return positionIn(s.epochs, s.store.Committed()) }
+func (s *inSyncSet) committedPosition() Position {
+	return positionIn(s.epochs, s.store.Replication().Committed())
+}
 
 // updateSendErr has sends rejected before they are stored, or each retry would leave another duplicate.
 func (s *inSyncSet) updateSendErr() {
@@ -286,7 +287,7 @@ func (s *inSyncSet) connected() []Node { return slices.Collect(maps.Keys(s.conns
 
 func (s *inSyncSet) hasLag() (lag bool) {
 	s.each(func(_ Node, f *followerState) {
-		lag = lag || f.conn != nil && f.isAwaited() && f.acked < s.store.Streamable()
+		lag = lag || f.conn != nil && f.isAwaited() && f.acked < s.store.Replication().Streamable()
 	})
 	return lag
 }

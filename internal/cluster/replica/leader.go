@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -21,7 +20,7 @@ import (
 const diskTimeout = 5 * time.Second
 
 // errDeposed also ends the store's waits, and so reaches clients.
-var errDeposed = fmt.Errorf("%w: this node no longer leads", flush.ErrClosed)
+var errDeposed = fmt.Errorf("%w: this node no longer leads", store.ErrClosed)
 
 // These end a leader's turn, and not its process.
 var (
@@ -75,7 +74,7 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
 	l := &Leader{leaderConfig: config, node: n, store: s, ctx: linked, stepDown: stepDown}
-	epochs := s.History().Tenures // the last is this leader's own
+	epochs := s.Replication().History().Tenures // the last is this leader's own
 	if n.isMaster && config.synchronous {
 		n.members.change(func(f *membersFile) { f.SyncEpochs = appendBounded(f.SyncEpochs, epochs[len(epochs)-1].ID) })
 	}
@@ -95,7 +94,7 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 	n.setHandler(l.handleHello)
 
 	defer context.AfterFunc(deposed, func() {
-		s.Abandon(errDeposed)
+		s.Replication().Abandon(errDeposed)
 		stepDown(nil)
 	})()
 	// Queues show all that the log held at the start, so it must be committed before anybody looks.
@@ -150,7 +149,7 @@ func (l *Leader) handleHello(c *conn, h hello) {
 		c.respond(notLeading)
 		return
 	}
-	own := l.store.History()
+	own := l.store.Replication().History()
 	if h.Term > 0 && h.Blank && h.History.Origin != own.Origin {
 		h.History = store.History{} // it began a set of its own while etcd was empty, and no message came
 	}
@@ -177,7 +176,9 @@ func (l *Leader) handleHello(c *conn, h hello) {
 }
 
 // hasCommittedRecovery reports whether all that the log held when it was opened is committed.
-func hasCommittedRecovery(s *store.Store) bool { return s.Committed() >= s.Recovery().End }
+func hasCommittedRecovery(s *store.Store) bool {
+	return s.Replication().Committed() >= s.Recovery().End
+}
 
 func (l *Leader) yieldIfBetter(h hello) (bool, error) {
 	yields, err := l.shouldYield(l.ctx, l.store, h)
@@ -204,9 +205,9 @@ func (l *Leader) serveLink(c *conn, h hello) {
 	}
 	members.admit(h.member())
 	members.include(h.Members...)
-	l.store.RetryMending()
+	l.store.Repair().Retry()
 	if h.LacksQueueEnds {
-		l.store.RequestSnapshot()
+		l.store.Replication().RequestSnapshot()
 	}
 	if l.onLink != nil {
 		l.onLink()
@@ -221,7 +222,7 @@ func (l *Leader) serveLink(c *conn, h hello) {
 func (l *Leader) handOver() {
 	ctx, cancel := context.WithTimeout(l.ctx, 2*linkTimeout)
 	defer cancel()
-	if l.store.Quiesce(ctx) != nil && l.store.Err() == nil {
+	if l.store.Replication().Quiesce(ctx) != nil && l.store.Err() == nil {
 		return
 	}
 	if l.term != nil {
@@ -244,7 +245,7 @@ func (l *Leader) handOver() {
 func (l *Leader) supervise() {
 	for failing := false; wait.Sleep(l.ctx, retryInterval/2) == nil; {
 		select {
-		case <-l.store.Stale():
+		case <-l.store.Repair().Stale():
 			l.stepDown(errStale)
 		default:
 		}
@@ -262,7 +263,7 @@ func (l *Leader) supervise() {
 // watchDisk deposes a leader whose disk hangs, which its heartbeats would hide from the followers.
 func (l *Leader) watchDisk(depose func()) {
 	for durable, since := int64(0), time.Now(); wait.Sleep(l.ctx, heartbeatInterval) == nil; {
-		if now, behind := l.store.Durable(); now > durable || !behind {
+		if now, behind := l.store.Replication().Durable(); now > durable || !behind {
 			durable, since = now, time.Now()
 		} else if time.Since(since) > diskTimeout && len(l.followers.conns()) > 0 {
 			l.node.Logger.Error("resigning, since the disk does not respond")

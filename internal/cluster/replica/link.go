@@ -10,8 +10,8 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
-	"github.com/uringmq/uringmq/segment"
 )
 
 const (
@@ -42,20 +42,20 @@ func (k link) serve(from int64) error {
 // stream sends the log without waiting for any acknowledgement.
 func (k link) stream(ctx context.Context, from int64) error {
 	s, c := k.leader.store, k.conn
-	buffer, err := disk.NewBuffer(segment.MaxBatchSize)
+	buffer, err := disk.NewBuffer(store.MaxBatchSize)
 	if err != nil {
 		return err
 	}
 	defer buffer.Free()
-	if err := c.welcome(welcome{Result: streaming, End: s.Streamable()}); err != nil {
+	if err := c.welcome(welcome{Result: streaming, End: s.Replication().Streamable()}); err != nil {
 		return err
 	}
 	var throttle catchUpThrottle
 	var sent memberList
 	for {
-		var batches segment.Stretch
+		var batches store.Batches
 		cold := false
-		if from < s.Streamable() {
+		if from < s.Replication().Streamable() {
 			if batches, cold, err = readLog(ctx, s, c, from, buffer.Bytes); err != nil {
 				return err
 			}
@@ -73,13 +73,13 @@ func (k link) stream(ctx context.Context, from int64) error {
 		if !hasCommittedRecovery(s) {
 			start = 0
 		}
-		if err := c.sendLog(batches, s.Committed(), start); err != nil {
+		if err := c.sendLog(batches, s.Replication().Committed(), start); err != nil {
 			return err
 		}
 		if cold && !k.leader.followers.awaits(k.follower) {
-			throttle.spend(ctx, len(batches.Bytes), s.Streamable)
+			throttle.spend(ctx, len(batches.Bytes), s.Replication().Streamable)
 		}
-		if err := awaitOrHeartbeat(ctx, s.AwaitStreamable, from+1); err != nil {
+		if err := awaitOrHeartbeat(ctx, s.Replication().AwaitStreamable, from+1); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (k link) receive(offered chan<- []offsets.Position) error {
 		switch {
 		case err != nil:
 			return err
-		case kind == kindAck && len(payload) == 8 && int64(be.Uint64(payload)) <= k.leader.store.Streamable():
+		case kind == kindAck && len(payload) == 8 && int64(be.Uint64(payload)) <= k.leader.store.Replication().Streamable():
 			k.leader.followers.acknowledge(k.follower, k.conn, int64(be.Uint64(payload)))
 		case kind == kindOffsets && json.Unmarshal(payload, &list) == nil:
 			select {

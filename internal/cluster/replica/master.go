@@ -120,7 +120,7 @@ func (m *master) shouldYield(ctx context.Context, s *store.Store, h hello) (bool
 	if better, err := m.hasBetterLog(ctx, s, 0, h); better || err != nil {
 		return better, err
 	}
-	if m.hasHadLink() || h.History.Origin != s.History().Origin {
+	if m.hasHadLink() || h.History.Origin != s.Replication().History().Origin {
 		return false, nil
 	}
 	m.members.include(h.Members...)
@@ -135,7 +135,7 @@ func (m *master) hasBetterLog(ctx context.Context, s *store.Store, keep int64, h
 	isExpired := !related && theirs.Origin == own.History.Origin && theirs.End <= own.History.Start
 	hasTail := m.isOwnSlave(h, own.History) && !h.Partial && !isExpired && theirs.End > max(shared, theirs.Start)
 	// Even a tail that was never acknowledged is kept, if that costs no other replica anything.
-	if hasTail && !m.hasHadLink() && shared >= m.firstEnd && shared > own.History.Start && !s.HasMessagesFrom(ctx, shared) {
+	if hasTail && !m.hasHadLink() && shared >= m.firstEnd && shared > own.History.Start && !s.Replication().HasMessagesFrom(ctx, shared) {
 		return true, nil
 	}
 	mustKeep := hasTail && !m.crashExplains(h, shared)

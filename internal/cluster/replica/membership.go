@@ -176,7 +176,7 @@ func (m *membership) load(s *store.Store, isMaster bool) error {
 	if m.loaded {
 		return nil
 	}
-	data, err := s.ReadNote(membersFileName)
+	data, err := s.Files().Read(membersFileName)
 	if _, failedRead := errors.AsType[*fs.PathError](err); failedRead && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -203,7 +203,7 @@ func (m *membership) save() error {
 		if err != nil || string(data) == m.saved {
 			return err
 		}
-		if err := s.WriteNote(membersFileName, data); err != nil {
+		if err := s.Files().Write(membersFileName, data); err != nil {
 			return err
 		}
 		m.saved = string(data)
@@ -235,6 +235,6 @@ func (m *membership) saveTerm(term int64) error {
 		m.saveMu.Lock()
 		defer m.saveMu.Unlock()
 		m.saved = ""
-		return s.RemoveNote(membersFileName)
+		return s.Files().Remove(membersFileName)
 	})
 }

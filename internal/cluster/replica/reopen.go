@@ -75,7 +75,7 @@ func (n *localNode) closeStore(s *store.Store) error {
 // withFollowerStore runs use on the store, opened as a follower's. If use
 // returns a *store.Reshape or errStale, it opens the store anew and runs use again.
 func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store) error) error {
-	var reshape *store.Reshape
+	var reshape *store.Realignment
 	for ctx.Err() == nil {
 		s, err := n.openStore(store.Replication{Follows: true, Reshape: reshape})
 		if err != nil {
@@ -85,7 +85,7 @@ func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store
 		if closeErr := n.closeStore(s); closeErr != nil {
 			return closeErr
 		}
-		reshape, _ = errors.AsType[*store.Reshape](err)
+		reshape, _ = errors.AsType[*store.Realignment](err)
 		if reshape == nil && !errors.Is(err, errStale) {
 			return err
 		}

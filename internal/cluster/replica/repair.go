@@ -48,11 +48,11 @@ func (r *repairSources) peers() (peers []store.Peer) {
 		fetch = r.slaves.fetchRange
 	}
 	for _, address := range addresses {
-		peers = append(peers, store.Peer{Name: address, Ask: func(ctx context.Context, w store.Want) ([]byte, error) { return fetch(ctx, address, w) }})
+		peers = append(peers, store.Peer{Name: address, Ask: func(ctx context.Context, w store.RepairRequest) ([]byte, error) { return fetch(ctx, address, w) }})
 	}
 	// A peer that is always away keeps the store from giving a range up.
 	if !r.knowsSet.Load() {
-		peers = append(peers, store.Peer{Name: "of this node", Ask: func(context.Context, store.Want) ([]byte, error) { return nil, errUnknownSet }})
+		peers = append(peers, store.Peer{Name: "of this node", Ask: func(context.Context, store.RepairRequest) ([]byte, error) { return nil, errUnknownSet }})
 	}
 	return peers
 }
@@ -60,12 +60,12 @@ func (r *repairSources) peers() (peers []store.Peer) {
 // retry has the store ask for its damaged ranges again, since the members have changed.
 func (r *repairSources) retry() {
 	_ = r.node.slot.use(func(_ context.Context, s *store.Store) error { // a store that is being opened asks anyway
-		s.RetryMending()
+		s.Repair().Retry()
 		return nil
 	})
 }
 
-func (r *repairSources) fetchRange(ctx context.Context, address string, w store.Want) ([]byte, error) {
+func (r *repairSources) fetchRange(ctx context.Context, address string, w store.RepairRequest) ([]byte, error) {
 	c, _, err := r.node.query(ctx, address, query{Want: &w})
 	if err != nil {
 		return nil, err
@@ -75,14 +75,14 @@ func (r *repairSources) fetchRange(ctx context.Context, address string, w store.
 }
 
 // sendRange is the other side of fetchRange.
-func (r *repairSources) sendRange(ctx context.Context, c *conn, s *store.Store, w store.Want) error {
+func (r *repairSources) sendRange(ctx context.Context, c *conn, s *store.Store, w store.RepairRequest) error {
 	// Slaves do not know one another, so their master passes on what one of them has.
 	if r.node.isMaster {
-		if err := s.MendForLending(ctx, w); err != nil {
+		if err := s.Repair().RepairForPeer(ctx, w); err != nil {
 			return err
 		}
 	}
-	b, err := s.Lend(w)
+	b, err := s.Repair().ReadForPeer(w)
 	if err != nil {
 		return err
 	}
@@ -112,11 +112,11 @@ func (r *repairSources) serveMaster(ctx context.Context) {
 func (r *repairSources) serveRepairLink(ctx context.Context, c *conn) error {
 	defer c.closeWith(ctx)()
 	for {
-		w, err := receiveJSON[store.Want](c, kindWant)
+		w, err := receiveJSON[store.RepairRequest](c, kindWant)
 		var b []byte
 		if err == nil && w.From < w.To {
 			err = r.node.slot.use(func(_ context.Context, s *store.Store) (err error) {
-				b, err = s.Lend(w)
+				b, err = s.Repair().ReadForPeer(w)
 				return err
 			})
 		}
@@ -136,7 +136,7 @@ type repairLinks struct {
 }
 
 type rangeRequest struct {
-	want store.Want
+	want store.RepairRequest
 	// result gets the bytes, or is closed without them.
 	result chan []byte
 }
@@ -180,7 +180,7 @@ func (l *repairLinks) serve(ctx context.Context, c *conn, address string, onConn
 	}
 }
 
-func (l *repairLinks) fetchRange(ctx context.Context, address string, w store.Want) ([]byte, error) {
+func (l *repairLinks) fetchRange(ctx context.Context, address string, w store.RepairRequest) ([]byte, error) {
 	l.mu.Lock()
 	requests := l.byAddress[address]
 	l.mu.Unlock()

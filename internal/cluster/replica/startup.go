@@ -39,7 +39,7 @@ type slaveCall struct {
 
 // run returns nil once the master may lead, or ctx has ended.
 func (u *startup) run(ctx context.Context, s *store.Store) error {
-	end := s.History().End
+	end := s.Replication().History().End
 	u.firstEnd = cmp.Or(u.firstEnd, end)
 	if u.ownEnd < 0 || u.ownEnd > end {
 		u.ownEnd = end
@@ -69,12 +69,12 @@ func (u *startup) run(ctx context.Context, s *store.Store) error {
 func (u *startup) awaitSlaves(ctx context.Context, s *store.Store, calls <-chan slaveCall, serveReads func()) error {
 	serveReads = sync.OnceFunc(serveReads)
 	logIncomplete := sync.OnceFunc(func() {
-		u.Logger.Error("not serving until a slave has given the rest of its log", "end", s.History().End)
+		u.Logger.Error("not serving until a slave has given the rest of its log", "end", s.Replication().History().End)
 	})
 	for began := time.Now(); ctx.Err() == nil && s.Err() == nil; {
-		own, late := s.History(), time.Since(began) > u.slaveWait
+		own, late := s.Replication().History(), time.Since(began) > u.slaveWait
 		switch {
-		case !s.IsWhole() || own.End < u.wantedEnd:
+		case !s.Replication().IsWhole() || own.End < u.wantedEnd:
 			if late {
 				logIncomplete()
 			}
@@ -82,11 +82,11 @@ func (u *startup) awaitSlaves(ctx context.Context, s *store.Store, calls <-chan 
 			if late {
 				serveReads()
 			}
-		case late, own.End > own.Start && u.haveAllCalled() && !s.NeedsMending() && !s.AwaitsReplica():
+		case late, own.End > own.Start && u.haveAllCalled() && !s.Repair().Needed() && !s.Repair().AwaitsReplica():
 			return nil
 		}
 		select {
-		case <-s.Stale():
+		case <-s.Repair().Stale():
 			return errStale
 		case <-time.After(retryInterval / 4):
 		case call := <-calls:
@@ -126,7 +126,7 @@ func (u *startup) handleCall(ctx context.Context, s *store.Store, call slaveCall
 	}
 	u.markCalled(slave.Node.Address)
 	// A retired slave is admitted only when it links, since until then it may have a tail to truncate.
-	if slave.History.Origin != s.History().Origin || slices.Contains(u.members.read().Retired, slave.Node.Address) {
+	if slave.History.Origin != s.Replication().History().Origin || slices.Contains(u.members.read().Retired, slave.Node.Address) {
 		return nil
 	}
 	u.members.retireFormerAddress(slave.Node, u.slaves)
@@ -152,13 +152,13 @@ func (u *startup) copyLog(ctx context.Context, s *store.Store, call slaveCall) e
 		return reshape
 	}
 	defer call.conn.closeWith(ctx)()
-	from := s.History().End
+	from := s.Replication().History().End
 	if err = call.conn.welcome(welcome{Result: fetching, From: from}); err == nil {
 		err = receiveTail(ctx, s, call.conn)
 	}
-	u.firstEnd = s.History().End
+	u.firstEnd = s.Replication().History().End
 	switch {
-	case errors.As(err, new(*store.Reshape)):
+	case errors.As(err, new(*store.Realignment)):
 		return err
 	case err != nil:
 		u.Logger.Warn("could not take the slave's longer log", "slave", slave.Node.Address, "error", err)

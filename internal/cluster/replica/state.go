@@ -46,7 +46,7 @@ type Position struct {
 	Offset int64  `json:"offset"`
 }
 
-func positionIn(epochs []store.Tenure, offset int64) Position {
+func positionIn(epochs []store.Epoch, offset int64) Position {
 	for _, epoch := range slices.Backward(epochs) {
 		if epoch.Start < offset {
 			return Position{epoch.ID, offset}

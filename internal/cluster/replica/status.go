@@ -59,7 +59,7 @@ func (l *Leader) Status() *Status {
 	l.followers.each(func(node Node, f *followerState) {
 		n := NodeStatus{Address: node.Address, InSync: f.sync == inSync, Connected: f.conn != nil}
 		if n.Connected {
-			n.LagBytes = new(max(l.store.Streamable()-f.acked, 0))
+			n.LagBytes = new(max(l.store.Replication().Streamable()-f.acked, 0))
 		}
 		followers = append(followers, n)
 	})

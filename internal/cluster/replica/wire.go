@@ -7,7 +7,6 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/store"
-	"github.com/uringmq/uringmq/segment"
 )
 
 // Two nodes speak the highest version that both know. A new kind of message needs a new
@@ -51,7 +50,7 @@ const (
 
 const (
 	logHeaderSize  = 5 * 8
-	maxMessageSize = logHeaderSize + segment.MaxBatchSize
+	maxMessageSize = logHeaderSize + store.MaxBatchSize
 	// writeTimeout is long, since the reading side notices a dead peer.
 	writeTimeout = 30 * time.Second
 )
@@ -94,7 +93,7 @@ type query struct {
 	// Info asks for a replicaInfo.
 	Info bool `json:"Report,omitempty"`
 	// Want asks for the bytes of a range that is damaged on the caller.
-	Want *store.Want `json:",omitempty"`
+	Want *store.RepairRequest `json:",omitempty"`
 	// From asks for the log from an offset on.
 	From *int64 `json:",omitempty"`
 	// Forget is the address of a member to retire.
@@ -122,12 +121,12 @@ type welcome struct {
 	Version int
 	Result  result `json:"Verdict"`
 	// Address is the node's own, whatever the caller dialled. Version 1 leaves it out.
-	Address string         `json:",omitempty"`
-	Reason  string         `json:",omitempty"`
-	Reshape *store.Reshape `json:",omitempty"`
-	From    int64          `json:",omitempty"`
-	Status  *Status        `json:",omitempty"`
-	Info    *replicaInfo   `json:"Report,omitempty"`
+	Address string             `json:",omitempty"`
+	Reason  string             `json:",omitempty"`
+	Reshape *store.Realignment `json:",omitempty"`
+	From    int64              `json:",omitempty"`
+	Status  *Status            `json:",omitempty"`
+	Info    *replicaInfo       `json:"Report,omitempty"`
 	// End is where the log of a leader that is streaming ends now.
 	End int64 `json:",omitempty"`
 }

@@ -37,7 +37,7 @@ func (p *peer) Activity() int64 { return p.activity.Load() }
 
 func (p *peer) CheckTransaction(half record.Record) bool {
 	key := string(half.Properties().Get(record.PropertyUniqueKey))
-	return p.conn.Post(wire.CheckTransaction, half,
+	return p.conn.Outbox.TrySend(wire.CheckTransaction, half,
 		intField("commitLogOffset", half.LogOffset()), intField("tranStateTableOffset", 0),
 		wire.TextField("msgId", key), wire.TextField("transactionId", key),
 		wire.TextField("offsetMsgId", string(record.AppendOffsetID(nil, half.StoreHost(), half.LogOffset()))),
@@ -45,7 +45,7 @@ func (p *peer) CheckTransaction(half record.Record) bool {
 }
 
 func (p *peer) ResetOffsets(as groups.Library, reset *broker.ResetRequest, to []broker.QueueOffset) error {
-	return p.conn.Notify(wire.ResetClientOffset, resetBody(as.Language, offsetTable(p.brokerName, reset.Topic, to)),
+	return p.conn.Outbox.Send(wire.ResetClientOffset, resetBody(as.Language, offsetTable(p.brokerName, reset.Topic, to)),
 		wire.TextField("topic", reset.Topic), wire.TextField("group", reset.Group), intField("timestamp", reset.Time), wire.TextField("isForce", "true"))
 }
 
@@ -65,7 +65,7 @@ func (p *peer) GroupChanged(group string) {
 func (p *peer) notify() {
 	for changed := p.takeChanged(); changed != nil; changed = p.takeChanged() {
 		for _, group := range changed {
-			p.conn.Tell(wire.NotifyConsumersChanged, nil, wire.TextField("consumerGroup", group))
+			p.conn.Outbox.Write(wire.NotifyConsumersChanged, nil, wire.TextField("consumerGroup", group))
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/groups"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -32,7 +32,7 @@ type runningPull struct {
 	session *session
 	fetch   broker.Fetch
 	// memory is that of its goroutine, until it is counted among the parked pulls.
-	memory server.Hold
+	memory budget.Reservation
 }
 
 func pull(s *session, r request) error {
@@ -84,7 +84,7 @@ func (p *runningPull) run() error {
 	}
 	maxWait, err := p.fetch.Park()
 	if err != nil {
-		p.session.conn.CloseSlowReaders() // Their pulls may be what fills the limit.
+		p.session.conn.Memory.Budget().CloseSlowClients() // Their pulls may be what fills the limit.
 		return err
 	}
 	defer p.fetch.Unpark()

@@ -32,7 +32,7 @@ const (
 	minRelayedSize = 4 << 10
 )
 
-func relayLimit(s *session) int64 { return min(maxRelayedBytes, s.conn.Budget().Memory/2) }
+func relayLimit(s *session) int64 { return min(maxRelayedBytes, s.conn.Memory.Budget().Memory/2) }
 
 // addWithin adds size to a total, unless that would pass the limit. The first is always taken.
 func addWithin(total *atomic.Int64, size, limit int64) bool {
@@ -73,7 +73,7 @@ func call(s *session, to broker.Client, timeout time.Duration, code int, body []
 	defer other.relayed.Add(-size)
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
-	response, err := other.conn.Call(ctx, code, body, fields...)
+	response, err := other.conn.Outbox.RoundTrip(ctx, code, body, fields...)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, wire.Errorf(wire.ClientTimeout, "the client at %s has not responded in %v", to.Address(), timeout)
@@ -146,7 +146,7 @@ func consumerStatus(s *session, r request) error {
 	}
 	members = slices.DeleteFunc(members, func(m broker.Member) bool { return only != "" && m.ID != only })
 	return s.query(r, func() error {
-		memory, err := s.conn.HoldGoroutines(len(members))
+		memory, err := s.conn.Memory.ReserveGoroutines(len(members))
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -21,14 +22,14 @@ type result struct {
 	views  [][]byte
 	conn   *server.Conn
 	// memory covers the records, and then the copy of what a slow client has yet to take.
-	memory server.Hold
+	memory budget.Reservation
 }
 
 var resultPool = sync.Pool{New: func() any {
 	r := new(result)
 	r.Reserve = func(bytes int) (err error) {
 		r.memory.Release()
-		r.memory, err = r.conn.HoldOutput(bytes)
+		r.memory, err = r.conn.Memory.ReserveRecords(bytes)
 		return err
 	}
 	return r
@@ -64,7 +65,7 @@ func (all *results) get() *result {
 func (all *results) put(r *result) {
 	r.Release()
 	r.memory.Release()
-	r.conn, r.memory = nil, server.Hold{}
+	r.conn, r.memory = nil, budget.Reservation{}
 	resultPool.Put(r)
 	<-all.turns
 }
@@ -79,7 +80,7 @@ func (all *results) lend(use func(*store.Records) error) error {
 // write finishes a response with the records as its body.
 func (all *results) write(w *wire.Builder, r *result) {
 	var positions []broker.Position
-	if r.memory.IsReserved() {
+	if r.memory.IsOverflow() {
 		positions = all.broker.Messages.Positions(r.List)
 	}
 	adapt(r.List, all.decoder.Load())
@@ -101,7 +102,7 @@ func (all *results) write(w *wire.Builder, r *result) {
 func (all *results) writeRereading(r *result, positions []broker.Position) {
 	reserve := r.Reserve
 	r.Reserve = nil // The connection finds the memory for these reads.
-	all.conn.WriteYielding(r.views, r.Release, &r.memory, func(view int) ([]byte, error) {
+	all.conn.WritePreemptible(r.views, r.Release, &r.memory, func(view int) ([]byte, error) {
 		if view == 0 {
 			return r.header, nil
 		}

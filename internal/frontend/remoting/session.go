@@ -12,6 +12,7 @@ import (
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/signature"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -40,7 +41,7 @@ type session struct {
 	deadline deadline
 	// buffered has the immediate responses, and bufferedMemory covers a large one among them.
 	buffered       []byte
-	bufferedMemory server.Hold
+	bufferedMemory budget.Reservation
 	messages       []record.Message
 	ids            []byte
 	// arrived is the uptime at which the present requests came, or 0 between them.
@@ -110,7 +111,7 @@ func (s *session) Handle(command *wire.Command) {
 	if !s.postponed {
 		s.counter.add(r.origin, code)
 	}
-	if len(s.buffered) >= maxBufferedBytes || s.bufferedMemory != (server.Hold{}) {
+	if len(s.buffered) >= maxBufferedBytes || s.bufferedMemory != (budget.Reservation{}) {
 		s.writeBuffered()
 	}
 }
@@ -128,7 +129,7 @@ func (s *session) Drained() {
 func (s *session) writeBuffered() {
 	s.conn.Write(s.buffered)
 	s.buffered = s.buffered[:0]
-	if s.bufferedMemory != (server.Hold{}) {
+	if s.bufferedMemory != (budget.Reservation{}) {
 		s.buffered = nil
 		s.bufferedMemory.Release()
 	}
@@ -156,7 +157,7 @@ func (s *session) Close() {
 
 // respond responds to the request in hand at once, with success.
 func (s *session) respond(r request, body []byte, fields ...wire.Field) (err error) {
-	if s.bufferedMemory, err = s.conn.HoldFrame(len(body)); err != nil {
+	if s.bufferedMemory, err = s.conn.Memory.ReserveOutput(len(body)); err != nil {
 		return err
 	}
 	s.buffered, err = appendSuccess(s.buffered, r.header, body, fields)
@@ -178,7 +179,7 @@ func (s *session) respondOnceStored(r request, receipt broker.Receipt) {
 
 // write is respond for a request that has a goroutine of its own.
 func (s *session) write(request wire.Header, body []byte, fields ...wire.Field) error {
-	memory, err := s.conn.HoldFrame(len(body))
+	memory, err := s.conn.Memory.ReserveOutput(len(body))
 	if err != nil {
 		return err
 	}

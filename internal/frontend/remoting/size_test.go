@@ -291,7 +291,7 @@ var jobs = []job{
 		r.do(committing("g0", "t0", r.n%2))
 		must(r.tb, r.slave.Housekeep(time.Now()))
 	}},
-	{name: "look for overdue transactions", run: func(r *rig) { r.store.Overdue(r.store.Now().UnixMilli()) }},
+	{name: "look for overdue transactions", run: func(r *rig) { r.store.Transactions().Overdue(r.store.Now().UnixMilli()) }},
 	listing(job{name: "metrics", run: func(r *rig) {
 		r.metrics.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	}}),

@@ -3,21 +3,21 @@ package remoting
 import (
 	"context"
 
-	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // spawn runs a request that may wait in a goroutine of its own. Run writes the response itself, or returns an error.
 // It must not use the request's Command. Spawn itself returns nil, for its callers to pass on.
 func (s *session) spawn(r request, run func() error) error {
-	s.spawnWith(new(server.Hold), r, run)
+	s.spawnWith(new(budget.Reservation), r, run)
 	return nil
 }
 
 // spawnWith waits for the goroutine's memory, so a client that asks for more than it takes is no longer read.
-func (s *session) spawnWith(memory *server.Hold, r request, run func() error) {
+func (s *session) spawnWith(memory *budget.Reservation, r request, run func() error) {
 	s.acks.handOver()
-	*memory = s.conn.HoldRequest(r.FieldsSize())
+	*memory = s.conn.Memory.ReserveRequest(r.FieldsSize())
 	s.spawned.Add(1)
 	s.postponed = true
 	from := r.origin
@@ -53,7 +53,7 @@ func (s *session) query(r request, run func() error) error {
 // queryListing is query for a response that grows with the broker's tables, so that few are built at once. Build returns its body.
 func (s *session) queryListing(r request, build func() ([]byte, error)) error {
 	return s.query(r, func() error {
-		turn, err := s.conn.HoldListing()
+		turn, err := s.conn.Memory.ReserveListing()
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (s *session) queryListing(r request, build func() ([]byte, error)) error {
 func listing(handle handler) handler {
 	return func(s *session, r request) error {
 		s.acks.handOver()
-		turn, err := s.conn.HoldListing()
+		turn, err := s.conn.Memory.ReserveListing()
 		if err != nil {
 			return err
 		}

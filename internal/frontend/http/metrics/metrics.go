@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/cluster/replica"
@@ -47,8 +46,8 @@ type Exporter struct {
 func New(config Config) *Exporter { return &Exporter{config: config, storeTimes: newStoreTimeReader()} }
 
 // Observer counts a store's writes and syncs.
-func (e *Exporter) Observer() flush.Observer {
-	return flush.Observer{
+func (e *Exporter) Observer() store.Observer {
+	return store.Observer{
 		Wrote:  func(bytes int) { e.writes.Observe(writeBounds, int64(bytes), 1) },
 		Synced: func(took time.Duration) { e.syncs.Observe(syncBounds, int64(took), 1) },
 	}

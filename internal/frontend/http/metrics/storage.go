@@ -71,7 +71,7 @@ func (p *page) addDamage(counts *store.DamageCounts) {
 	p.counter("uringmq_scrub_passes_total", "Times that the scrub has reached the end of the log.").add(counts.ScrubPasses.Load(), p.common)
 }
 
-func (p *page) addHeldBack(held store.HeldBack) {
+func (p *page) addHeldBack(held store.Retained) {
 	p.gauge("uringmq_retention_held_bytes", "Log that is past its retention age, and kept for unread messages.").add(held.Bytes, p.common)
 	byPair := map[stats.Pair]int64{}
 	for group, list := range held.Unread {

@@ -97,7 +97,7 @@ func (c *storeTimeCache) read(ctx context.Context, s *store.Store, wanted []*rem
 		*c = storeTimeCache{store: s, recent: map[int64]storeTime{}}
 	}
 	if start := s.LogStart(); c.first == 0 || c.logStart != start {
-		first, _ := s.FirstStoreTime(ctx)
+		first, _ := s.Reader().FirstStoreTime(ctx)
 		c.logStart, c.first = start, storeTime(first)
 	}
 	results <- result{nil, c.first}

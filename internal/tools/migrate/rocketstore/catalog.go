@@ -21,7 +21,7 @@ func (j *job) copyTopics(ctx context.Context) (err error) {
 		if f.role != copied {
 			continue
 		}
-		if f.target, err = j.target.CreateTopic(ctx, name, j.queueCount(name), wire.AppendJSON(nil, j.topics.Table[name])); err != nil {
+		if f.target, err = j.target.Catalog().CreateTopic(ctx, name, j.queueCount(name), wire.AppendJSON(nil, j.topics.Table[name])); err != nil {
 			return fmt.Errorf("topic %s: %w", name, err)
 		}
 		for id, q := range j.queues[name] {

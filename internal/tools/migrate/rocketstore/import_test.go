@@ -46,7 +46,7 @@ func (s *source) add(queue int, body string) {
 	host, log, entries := netip.MustParseAddrPort("127.0.0.1:1"), s.files["commitlog/"+first], s.files[queueFile(queue)]
 	draft := record.Message{Body: []byte(body), BornHost: host, StoreHost: host}
 	r := make([]byte, draft.Size("t"))
-	draft.Encode(r, &record.Place{Topic: "t", QueueID: int32(queue), QueueOffset: int64(len(entries) / 20), LogOffset: int64(len(log)), StoreTime: 1})
+	draft.Encode(r, &record.Position{Topic: "t", QueueID: int32(queue), QueueOffset: int64(len(entries) / 20), LogOffset: int64(len(log)), StoreTime: 1})
 	be := binary.BigEndian
 	s.files["commitlog/"+first] = append(log, r...)
 	s.files[queueFile(queue)] = be.AppendUint64(be.AppendUint32(be.AppendUint64(entries, uint64(len(log))), uint32(len(r))), 0)

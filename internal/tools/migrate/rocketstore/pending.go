@@ -181,7 +181,7 @@ func (j *job) appendPending(ctx context.Context, t *store.Topic, r record.Record
 		return fmt.Errorf("the log in %s %w: the record names no queue", j.log.locate(p.logOffset), errDamaged)
 	}
 	if int(id) >= len(t.Queues()) { // the topic has had more queues
-		if _, err := j.target.PutTopic(ctx, t.Name(), int(id)+1, t.Settings()); err != nil {
+		if _, err := j.target.Catalog().PutTopic(ctx, t.Name(), int(id)+1, t.Settings()); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,0 @@
-package budget
-
-// IsReserved is IsOverflow.
-//
-//go:fix inline
-func (r *Reservation) IsReserved() bool { return r.IsOverflow() }
