@@ -25,6 +25,6 @@ func Verify(ctx context.Context, dir string) (Report, error) {
 	r, err := store.Verify(ctx, dir, store.Options{}, nil)
 	return Report{
 		Messages: r.Messages, LogBytes: r.LogBytes, TornBytes: r.TornBytes,
-		Damage: wrapDamage(r.Damage), ViewDamage: wrapDamage(r.ViewDamage),
+		Damage: wrapDamage(r.Damage), ViewDamage: wrapDamage(r.DerivedDamage),
 	}, err
 }

@@ -30,7 +30,7 @@ type Backup struct {
 	From, To       *disk.Disk
 	FromDir, ToDir string
 	// Throttle is told how many bytes were read, and may wait.
-	Pace func(ctx context.Context, bytes int) error
+	Throttle func(ctx context.Context, bytes int) error
 	// Progress is told what fraction of the log has been copied.
 	Progress func(fraction float64)
 
@@ -196,7 +196,7 @@ func (b *Backup) read(ctx context.Context, f pinnedFile, at int64, size int) ([]
 			return nil, nil
 		}
 		if !f.growing || reads > 1 && bytes.Equal(piece, b.previous[:size]) {
-			return piece, b.Pace(ctx, reads*size)
+			return piece, b.Throttle(ctx, reads*size)
 		}
 	}
 	return nil, ctx.Err()

@@ -12,8 +12,8 @@ const maxKeptScratch = 1 << 20
 // The zero value is ready, and reusing one saves allocations.
 type Lease struct {
 	// Throttled makes Fill keep to the rate of cold reads, and make way for the writer. Release clears it.
-	Paced    bool
-	admitted bool
+	Throttled bool
+	admitted  bool
 
 	mappings []leasedMapping
 	cache    *blockCache
@@ -39,7 +39,7 @@ func (l *Lease) Release() {
 		l.blocks = l.blocks[:0]
 	}
 	clear(l.mappings)
-	l.mappings, l.used, l.Paced, l.admitted = l.mappings[:0], 0, false, false
+	l.mappings, l.used, l.Throttled, l.admitted = l.mappings[:0], 0, false, false
 	if len(l.scratch) > maxKeptScratch {
 		l.scratch = nil
 	}

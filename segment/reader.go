@@ -42,7 +42,7 @@ func (r *Reader) close() {
 }
 
 func (r *Reader) throttleOf(lease *Lease) *throttle {
-	if lease.Paced {
+	if lease.Throttled {
 		return &r.throttle
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/uringmq/uringmq/internal/base/bom"
 	"github.com/uringmq/uringmq/internal/base/escape"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 )
 
 // maxFileSize is many times what an hour's series takes.
@@ -30,7 +30,7 @@ func Read(path string) (r *Report, err error) {
 	}
 	defer func() { _ = file.Close() }() // it was only read
 	r = new(Report)
-	err = json.NewDecoder(bom.NewReader(io.LimitReader(file, maxFileSize))).Decode(r)
+	err = json.NewDecoder(textfile.NewReader(io.LimitReader(file, maxFileSize))).Decode(r)
 	if err == nil && (len(r.Results) == 0 || slices.ContainsFunc(r.Results, func(x Result) bool { return len(x.RateByRun) == 0 || len(x.P99ByRun) == 0 })) {
 		err = errors.New("it lacks results")
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/storage/record/inflate"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/display"
 	"github.com/uringmq/uringmq/internal/tools/dump"
 )
@@ -14,7 +14,7 @@ func dumpCommand() *cobra.Command {
 	var dir string
 	var filter dump.Filter
 	var count int
-	maxBody := int64(inflate.DefaultLimit)
+	maxBody := int64(record.DefaultInflateLimit)
 	cmd := &cobra.Command{
 		Use:   "dump",
 		Short: "Print a stopped store's messages as JSON lines",

@@ -37,7 +37,7 @@ Each damaged file is named with its offset, and makes the exit status 1.`,
 			switch {
 			case len(report.Damage) > 0:
 				return errors.New("the log is damaged; a broker steps over the damage and serves the rest, unless a replica can repair it")
-			case len(report.ViewDamage) > 0:
+			case len(report.DerivedDamage) > 0:
 				return errors.New("no message is lost, but some files need `uringmq rebuild`; a broker also repairs them by itself")
 			}
 			return err

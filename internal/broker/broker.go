@@ -21,9 +21,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/dedup"
 	"github.com/uringmq/uringmq/internal/broker/filters"
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
 	"github.com/uringmq/uringmq/internal/broker/groups"
-	"github.com/uringmq/uringmq/internal/broker/locks"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/broker/timers"
@@ -55,9 +53,9 @@ type state struct {
 
 	store    *store.Store
 	topics   *topics.Registry
-	settings *groupconfig.Table
+	settings *groups.ConfigTable
 	offsets  *offsets.Table
-	locks    *locks.Table
+	locks    *groups.LockTable
 	checker  *transactions.Checker
 	// dedup is nil without a window.
 	dedup *dedup.Window
@@ -87,7 +85,7 @@ func New(ctx context.Context, from *store.Store, config Config) (*Broker, error)
 	}
 	s.memory.divide(config.StateMemory)
 	s.consumers.Memory, s.producers.Memory, s.stats.Memory = s.memory.live, s.memory.live, s.memory.live
-	s.filters.RefusesSQL, s.parked.limit = !config.SQLFilters, int64(config.MaxParkedPulls)
+	s.filters.SQLDisabled, s.parked.limit = !config.SQLFilters, int64(config.MaxParkedPulls)
 	s.checker = newChecker(s)
 	if err := s.load(ctx); err != nil {
 		return nil, err
@@ -100,7 +98,7 @@ func (s *state) load(ctx context.Context) (err error) {
 	if config.isSlave() {
 		s.store.Catalog().TakeChanges() // The tables are about to read all that has come so far.
 	}
-	s.locks = locks.Load(s.store, time.Now(), s.memory.live)
+	s.locks = groups.LoadLocks(s.store, time.Now(), s.memory.live)
 	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}
 	if config.AutoCreateTopics {
 		rules.AutoQueues = config.DefaultQueues
@@ -108,7 +106,7 @@ func (s *state) load(ctx context.Context) (err error) {
 	if s.topics, err = topics.Load(s.store, rules, config.Routes); err != nil {
 		return err
 	}
-	if s.settings, err = groupconfig.Load(s.store, config.MaxGroups, stored); err != nil {
+	if s.settings, err = groups.LoadConfigs(s.store, config.MaxGroups, stored); err != nil {
 		return err
 	}
 	if config.DedupWindow > 0 && !config.isSlave() {
@@ -118,7 +116,7 @@ func (s *state) load(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, config.StoreTimeout)
 	defer cancel()
-	if s.offsets, err = offsets.Load(ctx, s.store, config.Side, stored); err != nil {
+	if s.offsets, err = offsets.Load(ctx, s.store, config.SlaveOffsets, stored); err != nil {
 		return err
 	}
 	s.finishLoading()
@@ -167,7 +165,7 @@ func (b *Broker) Housekeep(now time.Time) error {
 		b.generation.Add(1)
 	}
 	if b.dedup != nil {
-		b.dedup.Turn(now)
+		b.dedup.Rotate(now)
 	}
 	if b.config.isSlave() {
 		if err := b.followMaster(); err != nil {

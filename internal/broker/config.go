@@ -20,9 +20,9 @@ import (
 type Config struct {
 	Cluster, Name string
 	Features
-	Part
+	Role
 	// ACL is nil if everybody may do everything.
-	ACL *auth.Guard
+	ACL *auth.ACL
 	// Routes hears of the broker's topics.
 	Routes topics.Watcher
 	Meters *stats.Meters

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -39,7 +38,7 @@ type Consumer struct {
 // A reader is what a group's fetches from a queue need, looked up once and not for each fetch.
 type reader struct {
 	group    string
-	settings *groupconfig.Config
+	settings *groups.Config
 	meters   *stats.GroupMeters
 	pulled   *atomic.Int64
 	// member is the client's own part in the group, if isMember.

@@ -138,7 +138,7 @@ func (c *Consumer) subscription(r *FetchRequest, f *Fetch) (groups.Subscription,
 	case !reader.isMember:
 		// Only a push consumer of a clustering group commits with its fetches.
 		if r.Commits && r.Consumed > 0 {
-			c.offsets.Doubt(r.Group, f.queue, r.From)
+			c.offsets.RedirectUnverified(r.Group, f.queue, r.From)
 		}
 		return declared, errs.NoSubscription.Errorf("no heartbeat on this connection has said how group %s subscribes to topic %s", r.Group, f.queue.Topic().Name())
 	case reader.member.IsBroadcast() && !reader.settings.MayBroadcast:

@@ -13,7 +13,7 @@ import (
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/storage/clock/clocktest"
@@ -157,7 +157,7 @@ func (f *fixture) deleteTopic(name string) {
 // putGroup takes the settings in JSON, as mqadmin writes them.
 func (f *fixture) putGroup(settings string) {
 	f.t.Helper()
-	config, err := groupconfig.Parse([]byte(settings))
+	config, err := groups.ParseConfig([]byte(settings))
 	must(f.t, err)
 	must(f.t, f.acknowledged(f.broker.Groups.Put(f.t.Context(), auth.Root, config)))
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -16,7 +15,7 @@ import (
 type Groups struct{ *state }
 
 // Put lists a group, or replaces its settings.
-func (g Groups) Put(ctx context.Context, user *auth.Principal, config *groupconfig.Config) (Receipt, error) {
+func (g Groups) Put(ctx context.Context, user *auth.Principal, config *groups.Config) (Receipt, error) {
 	if err := user.Allow(auth.Administer, nil); err != nil {
 		return Receipt{}, err
 	}
@@ -75,7 +74,7 @@ func (Groups) Authorize(user *auth.Principal, group, topic string) error {
 }
 
 // Config returns a group's settings, which are the defaults for one that could be made.
-func (g Groups) Config(user *auth.Principal, group string) (*groupconfig.Config, error) {
+func (g Groups) Config(user *auth.Principal, group string) (*groups.Config, error) {
 	if err := cmp.Or(checkGroup(user, group), g.admitGroup(group)); err != nil {
 		return nil, err
 	}
@@ -83,7 +82,7 @@ func (g Groups) Config(user *auth.Principal, group string) (*groupconfig.Config,
 }
 
 // List returns the listed groups by name.
-func (g Groups) List(user *auth.Principal) (map[string]*groupconfig.Config, error) {
+func (g Groups) List(user *auth.Principal) (map[string]*groups.Config, error) {
 	if err := user.Allow(auth.Administer, nil); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/locks"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 )
 
 // lockRequest names queue 0 of t, and two queues that do not exist.
@@ -54,7 +54,7 @@ func TestALockRunsOutUnlessItIsRenewed(t *testing.T) {
 	simulate(t, func(_ *testing.T, f *fixture) {
 		for range 3 {
 			f.locks("g", "a", true)
-			time.Sleep(locks.Lease - time.Second)
+			time.Sleep(groups.LockLease - time.Second)
 			f.locks("g", "b", false)
 		}
 		time.Sleep(2 * time.Second)

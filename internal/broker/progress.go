@@ -116,7 +116,7 @@ func (g Groups) progress(ctx context.Context, group string, t *topics.Topic, buf
 
 func (g Groups) risks(ctx context.Context, group string, among []*topics.Topic, conflicts []string) (risks []Risk, err error) {
 	overdueUntil := map[*store.Queue]int64{}
-	for _, unread := range g.store.HeldBack().Unread[group] {
+	for _, unread := range g.store.Retained().Unread[group] {
 		overdueUntil[unread.Queue] = unread.To
 	}
 	for _, t := range among {

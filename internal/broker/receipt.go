@@ -37,16 +37,16 @@ func (s *state) await(ctx context.Context, r Receipt) error {
 		return s.replicasOf(r)
 	case !errors.Is(err, context.DeadlineExceeded):
 		return err
-	case s.config.Copies == nil:
+	case s.config.Replicas == nil:
 		return errFlushTimeout
 	}
-	return cmp.Or(s.config.Copies.Shortfall(true), errFlushTimeout)
+	return cmp.Or(s.config.Replicas.UnderReplicated(true), errFlushTimeout)
 }
 
 // replicasOf is the outcome of a write that is committed.
 func (s *state) replicasOf(r Receipt) error {
 	if r.isMessage && !s.store.Replication().IsReplicated(r.write) {
-		return s.config.Copies.Shortfall(false)
+		return s.config.Replicas.UnderReplicated(false)
 	}
 	return nil
 }

@@ -7,24 +7,24 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 )
 
-// Copies says whether the other nodes of a broker's name keep up.
-type Copies interface {
-	// Refusal is the error for a new send, or nil if it is taken.
-	Refusal() error
-	// Shortfall is the error for a send that is committed without its replicas, or that
+// Replicas says whether the other nodes of a broker's name keep up.
+type Replicas interface {
+	// AdmitSend is the error for a new send, or nil if it is taken.
+	AdmitSend() error
+	// UnderReplicated is the error for a send that is committed without its replicas, or that
 	// has timed out. Nil blames a timeout on the disk.
-	Shortfall(timedOut bool) error
+	UnderReplicated(timedOut bool) error
 }
 
-// A Part is a broker's role among those of its name. The zero value is a broker alone.
-type Part struct {
+// A Role is a broker's role among those of its name. The zero value is a broker alone.
+type Role struct {
 	// ID and Role are as RocketMQ shows them.
-	ID   int64
-	Role string
-	// Copies is set on a master or a leader that waits for replicas.
-	Copies Copies
-	// Side is set on a slave, and takes its consumers' offsets.
-	Side *offsets.Side
+	ID       int64
+	RoleName string
+	// Replicas is set on a master or a leader that waits for replicas.
+	Replicas Replicas
+	// SlaveOffsets is set on a slave, and takes its consumers' offsets.
+	SlaveOffsets *offsets.Slave
 	// Followers is set on a master or a leader, and Master, which returns its replica address, on a slave.
 	Followers func() []Follower
 	Master    func() string
@@ -38,18 +38,18 @@ type Follower struct {
 	Lag int64
 }
 
-func (p *Part) isSlave() bool { return p.Side != nil }
+func (p *Role) isSlave() bool { return p.SlaveOffsets != nil }
 
 // checkReplicas rejects a write that could not get its replicas.
-func (p *Part) checkReplicas() error {
-	if p.Copies == nil {
+func (p *Role) checkReplicas() error {
+	if p.Replicas == nil {
 		return nil
 	}
-	return p.Copies.Refusal()
+	return p.Replicas.AdmitSend()
 }
 
 // AdoptOffsets takes over the offsets that consumers committed on a slave.
-func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Position) error {
+func (b *Broker) AdoptOffsets(ctx context.Context, list []offsets.Entry) error {
 	return b.offsets.Adopt(ctx, list)
 }
 

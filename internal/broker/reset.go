@@ -42,7 +42,7 @@ func (g Groups) Reset(ctx context.Context, user *auth.Principal, r *ResetRequest
 		if committed, known := g.offsets.Get(r.Group, q); r.OnlyBack && known && committed <= offset {
 			offset = committed
 		} else {
-			targets = append(targets, offsets.Target{Queue: q, Position: offset})
+			targets = append(targets, offsets.Target{Queue: q, Offset: offset})
 		}
 		result = append(result, QueueOffset{q.ID(), offset})
 	}

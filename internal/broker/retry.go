@@ -9,7 +9,6 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
-	"github.com/uringmq/uringmq/internal/broker/retries"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -38,8 +37,8 @@ func (m Messages) Retry(ctx context.Context, user *auth.Principal, r RetryReques
 		if err := m.readAt(ctx, user, r.LogOffset, m.store.Reader().ReadAt, failed); err != nil {
 			return err
 		}
-		again := retries.Copy(failed.List[0], r.Group)
-		receipt, err = m.submitRetry(ctx, r.Group, &again, retries.Level(&again, r.Level, m.maxRetries(r.Group, r.MaxRetries)))
+		again := copyForRetry(failed.List[0], r.Group)
+		receipt, err = m.submitRetry(ctx, r.Group, &again, retryLevel(&again, r.Level, m.maxRetries(r.Group, r.MaxRetries)))
 		return err
 	})
 	if err == nil {
@@ -90,7 +89,7 @@ func submitCopy(ctx context.Context, q *store.Queue, m *record.Message, due int6
 	} else { // For a retry that is too large to wait, early is better than never.
 		receipt, err = q.Submit(ctx, []record.Message{*m})
 	}
-	if errors.Is(err, record.ErrTooLarge) && retries.Compress(m) {
+	if errors.Is(err, record.ErrTooLarge) && compressCopy(m) {
 		return submitCopy(ctx, q, m, due)
 	}
 	return receipt, err

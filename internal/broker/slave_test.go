@@ -32,7 +32,7 @@ func describe(b *broker.Broker) (lines []string) {
 func TestASlaveFollowsEveryChange(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		config, random := f.config, rand.New(rand.NewPCG(1, 1))
-		config.Side = offsets.OpenSide(f.store, config.Logger)
+		config.SlaveOffsets = offsets.OpenSlave(f.store, config.Logger)
 		slave, err := broker.New(t.Context(), f.store, config)
 		must(t, err)
 		for step := range 1500 {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/retries"
 	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -47,7 +46,7 @@ func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (_ Sen
 	if p.dedup == nil || record.IsGroupTopic(s.Topic) {
 		receipt, err = submit()
 	} else {
-		candidate := store.Send{Queue: q, Drafts: s.Messages, IsHalf: checkAt > 0, Ordered: s.ordered || s.topic.Order}
+		candidate := store.Send{Queue: q, Messages: s.Messages, IsHalf: checkAt > 0, Ordered: s.ordered || s.topic.Order}
 		receipt, originals, err = p.dedup.Admit(ctx, candidate, submit)
 	}
 	switch {
@@ -93,7 +92,7 @@ func (p *Producer) admitRetry(ctx context.Context, s *send, group string) (dead 
 	if err := p.admitRetries(group); err != nil {
 		return nil, err
 	}
-	if !retries.IsDead(&s.Messages[0], p.maxRetries(group, s.MaxRetries), p.locks.HoldsAny(group, time.Now())) {
+	if !isDeadLetter(&s.Messages[0], p.maxRetries(group, s.MaxRetries), p.locks.HoldsAny(group, time.Now())) {
 		return nil, nil
 	}
 	t, err := p.deadLetterTopic(ctx, group)

@@ -44,7 +44,7 @@ func resolvePorts(ports ...port) (exposed []string, err error) {
 
 // checkExposure refuses ports beyond loopback that would serve anybody.
 func (g *guard) checkExposure() error {
-	if g.rules != nil || !g.mustAuthenticate() {
+	if g.acl != nil || !g.mustAuthenticate() {
 		return nil
 	}
 	permissive := ""
@@ -63,7 +63,7 @@ func (g *guard) mustAuthenticate() bool {
 
 // warnOfExposure reminds of what --allow-anonymous has opened.
 func (g *guard) warnOfExposure() {
-	if len(g.exposed) > 0 && !g.needsCertificates() && (g.rules == nil || g.rules.AdmitsStrangers()) {
+	if len(g.exposed) > 0 && !g.needsCertificates() && (g.acl == nil || g.acl.AdmitsPublic()) {
 		g.logger.Warn("listening beyond loopback without authentication, as --allow-anonymous permits", "ports", strings.Join(g.exposed, ", "))
 	}
 }

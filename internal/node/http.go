@@ -15,7 +15,7 @@ import (
 )
 
 // Monitoring configures the HTTP endpoint.
-type Watching struct {
+type Monitoring struct {
 	Profiles bool
 	// StopDelay is how long the node serves on after /readyz has turned false.
 	StopDelay time.Duration
@@ -58,7 +58,7 @@ func (c *condition) health() error {
 // observe sets up the metrics. It must come before the store is opened.
 func (n *node) observe() {
 	n.exporter = metrics.New(metrics.Config{Cluster: n.Cluster, BrokerName: n.BrokerName, Dir: n.Dir, Meters: n.meters, State: n.state})
-	n.Store.Observer, n.door.Refused = n.exporter.Observer(), n.meters.Refusals.Count
+	n.Store.Observer, n.server.Refused = n.exporter.Observer(), n.meters.Refusals.Count
 }
 
 func (n *node) state() metrics.State {
@@ -93,7 +93,7 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 func (n *node) serveHTTP() (stop func()) {
 	config := http.Config{
 		Logger: n.Logger, Metrics: n.exporter.Handler(), Health: n.health, Readiness: n.readiness, Profiles: n.Profiles,
-		TLSMode: n.TLSMode, TLSClientAuth: n.TLSClientAuth, ACL: n.guard.rules, Rejected: n.meters.Refusals.Count,
+		TLSMode: n.TLSMode, TLSClientAuth: n.TLSClientAuth, ACL: n.guard.acl, Rejected: n.meters.Refusals.Count,
 	}
 	if n.Identity.Cert != "" {
 		config.TLS = n.guard.own

@@ -96,9 +96,9 @@ func (n *node) applyLimits() error {
 		return err
 	}
 	n.Store.Memory, n.Store.ColdReadRate = min(max(n.Memory/4, store.MinMemory), store.DefaultMemory), n.ColdReadRate
-	n.door.Limits, n.door.Budget = n.Limits.Limits, n.newBudget()
+	n.server.Limits, n.server.Budget = n.Limits.Limits, n.newBudget()
 	heap := n.limitHeap(n.Store.Memory) // the store's buffers are mostly outside the heap
-	spare := heap - n.door.Budget.Memory - derivedMemory
+	spare := heap - n.server.Budget.Memory - derivedMemory
 	if n.DedupWindow > 0 {
 		spare -= dedup.Memory
 	}

@@ -49,7 +49,7 @@ func RunNamesrv(ctx context.Context, address string, security Security, limits L
 	if ready != nil {
 		ready(addressOf(listener))
 	}
-	server.Serve(ctx, listener, g.namesrvDoor(server.Options{Logger: logger, Limits: limits.Limits, Budget: limits.newBudget()}), names.Open)
+	server.Serve(ctx, listener, g.namesrvOptions(server.Options{Logger: logger, Limits: limits.Limits, Budget: limits.newBudget()}), names.Open)
 	return listener.Close()
 }
 

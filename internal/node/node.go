@@ -23,6 +23,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 // The defaults of Config.
@@ -36,10 +37,8 @@ const (
 	DefaultRetentionAge  = 72 * time.Hour
 )
 
-const (
-	// reopenPause is how often a store whose write ran out of space looks for more.
-	reopenPause = 2 * time.Second
-)
+// reopenPause is how often a store whose write ran out of space looks for more.
+const reopenPause = 2 * time.Second
 
 // Config says what to run, and where.
 type Config struct {
@@ -59,9 +58,9 @@ type Config struct {
 	Replicas
 	Security
 	Limits
-	Watching
+	Monitoring
 	Logger *slog.Logger
-	// Ready, if set, is called once the node answers clients.
+	// Ready, if set, is called once the node serves clients.
 	Ready func(Addresses)
 }
 
@@ -102,8 +101,8 @@ type node struct {
 	announcing sync.WaitGroup
 	condition
 
-	// door is how the broker and the name server let clients in.
-	door                       server.Options
+	// server is how the broker and the name server let clients in.
+	server                     server.Options
 	guard                      *guard
 	meters                     *stats.Meters
 	requests                   *stats.Requests
@@ -115,13 +114,13 @@ type node struct {
 	leader atomic.Pointer[replica.Leader]
 }
 
-// Run serves until ctx ends. It then leaves the routes, answers what it has
+// Run serves until ctx ends. It then leaves the routes, responds to what it has
 // accepted, saves the consumers' offsets and closes the store.
 // It also stops, with an error, if another broker has its name.
 func Run(ctx context.Context, config Config) error {
 	n := &node{Config: config, requests: remoting.NewRequests()}
 	n.meters = &stats.Meters{Protocols: []*stats.Requests{n.requests}}
-	n.Store.Logger, n.door.Logger = n.Logger, n.Logger
+	n.Store.Logger, n.server.Logger = n.Logger, n.Logger
 	n.Store.Damage = new(store.DamageCounts)
 	n.observe()
 	if err := n.check(); err != nil {
@@ -158,7 +157,7 @@ func (n *node) runAlone(ctx context.Context) error {
 	}
 	n.store.Store(s)
 	for {
-		b, err := n.newBroker(ctx, s, broker.Part{})
+		b, err := n.newBroker(ctx, s, broker.Role{})
 		if err == nil {
 			err = n.serve(ctx, s, b, registrar.Role{})
 		}
@@ -173,9 +172,9 @@ func (n *node) runAlone(ctx context.Context) error {
 	}
 }
 
-func (n *node) newBroker(ctx context.Context, s *store.Store, part broker.Part) (*broker.Broker, error) {
+func (n *node) newBroker(ctx context.Context, s *store.Store, role broker.Role) (*broker.Broker, error) {
 	return broker.New(ctx, s, broker.Config{
-		Cluster: n.Cluster, Name: n.BrokerName, Features: n.Features, Part: part, ACL: n.guard.rules, Routes: n.routes, Meters: n.meters, Logger: n.Logger,
+		Cluster: n.Cluster, Name: n.BrokerName, Features: n.Features, Role: role, ACL: n.guard.acl, Routes: n.routes, Meters: n.meters, Logger: n.Logger,
 	})
 }
 
@@ -189,10 +188,10 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	n.serving.Store(&service{s, b})
 	defer n.serving.Store(nil)
 	n.routes.SetRole(withStore(role, s))
-	// The broker answers meanwhile, because a node that starts under the same name will ask it.
+	// The broker serves meanwhile, because a node that starts under the same name will ask it.
 	n.announcing.Go(n.announce)
 	config := remoting.Config{
-		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.door, Requests: n.requests, RuntimeInfo: n.routes.RuntimeInfo,
+		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.routes.RuntimeInfo,
 	}
 	if err := b.Run(ctx, func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }); err != nil {
 		return fmt.Errorf("save the consumers' offsets: %w", err)
@@ -227,21 +226,11 @@ func (n *node) watch(ctx context.Context, s *store.Store, reopen func()) {
 	case <-s.Failed():
 		n.Logger.Error("refusing sends, and still serving pulls", "error", s.Err())
 		// Opening it again closes every connection, so that waits for a sign of space.
-		for disk.IsFull(s.Err()) && sleep(ctx, reopenPause) {
+		for disk.IsFull(s.Err()) && wait.Sleep(ctx, reopenPause) == nil {
 			if s.Files().HasSpace() {
 				reopen()
 			}
 		}
-	}
-}
-
-// sleep reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -252,7 +241,7 @@ func (n *node) reopen(ctx context.Context) (*store.Store, error) {
 			return s, err
 		}
 		n.Logger.Error("cannot open the store again yet", "error", err)
-		if !sleep(ctx, reopenPause) {
+		if wait.Sleep(ctx, reopenPause) != nil {
 			return nil, err
 		}
 	}

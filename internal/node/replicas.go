@@ -84,7 +84,7 @@ func (c *Config) checkReplicas() error {
 		}
 	}
 	options := c.Store
-	options.Gated = elected || c.Role == SyncMaster
+	options.WaitsForReplicas = elected || c.Role == SyncMaster
 	return options.Check()
 }
 
@@ -98,7 +98,7 @@ func (n *node) replicate(ctx context.Context) error {
 	if n.replicaAddress, err = n.advertiseReplica(addressOf(listener)); err != nil {
 		return err
 	}
-	authenticator := n.guard.replicaDoor(n.door.Refused)
+	authenticator := n.guard.replicaAuthenticator(n.server.Refused)
 	m := &replica.Member{
 		Address: n.replicaAddress, Set: n.Cluster + "/" + n.BrokerName, Listener: listener, Dial: authenticator.Dial, Authenticator: authenticator,
 		Open: n.openAs, Service: n, Logger: n.Logger, SlaveWait: n.SlaveWait,
@@ -185,9 +185,9 @@ func (n *node) findMaster(refresh bool) string {
 func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) error {
 	n.leader.Store(l)
 	defer n.leader.Store(nil)
-	part := broker.Part{Role: "SYNC_MASTER", Copies: l}
+	part := broker.Role{RoleName: "SYNC_MASTER", Replicas: l}
 	if n.Role == AsyncMaster {
-		part = broker.Part{}
+		part = broker.Role{}
 	}
 	part.Followers = func() []broker.Follower { return followersOf(l) }
 	b, err := n.newBroker(ctx, s, part)
@@ -219,7 +219,7 @@ func (n *node) Lead(ctx context.Context, s *store.Store, l *replica.Leader) erro
 }
 
 // Follow implements replica.Service.
-func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) error {
+func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Slave) error {
 	if len(n.Etcd) > 0 {
 		n.announce()
 		n.rejectClients(ctx, func() bool { return false })
@@ -241,7 +241,7 @@ func (n *node) Follow(ctx context.Context, s *store.Store, side *offsets.Side) e
 			return nil
 		}
 	}
-	b, err := n.newBroker(ctx, s, broker.Part{ID: n.BrokerID, Role: "SLAVE", Side: side, Master: n.knownMaster})
+	b, err := n.newBroker(ctx, s, broker.Role{ID: n.BrokerID, RoleName: "SLAVE", SlaveOffsets: side, Master: n.knownMaster})
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	})
 	n.serveNames = sync.OnceFunc(func() {
 		if n.names != nil {
-			running.Go(func() { server.Serve(ctx, n.namesrv, n.guard.namesrvDoor(n.door), n.names.Open) })
+			running.Go(func() { server.Serve(ctx, n.namesrv, n.guard.namesrvOptions(n.server), n.names.Open) })
 		}
 	})
 	return routed, func() {

@@ -49,8 +49,8 @@ type guard struct {
 	logger   *slog.Logger
 	// exposed describes the ports that are beyond loopback.
 	exposed []string
-	// rules is nil without an ACL.
-	rules       *auth.Guard
+	// acl is nil without an ACL.
+	acl         *auth.ACL
 	own, atEtcd *identity.Identity
 }
 
@@ -66,7 +66,7 @@ func loadGuard(s Security, exposed []string, logger *slog.Logger) (g *guard, err
 		return nil, err
 	}
 	if s.ACL != "" {
-		if g.rules, err = auth.Load(s.ACL, g.mustAuthenticate()); err != nil {
+		if g.acl, err = auth.Load(s.ACL, g.mustAuthenticate()); err != nil {
 			return nil, err
 		}
 	}
@@ -85,45 +85,45 @@ func (c *Config) checkSecurity() error {
 	return cmp.Or(c.check(), etcd.CheckScheme(c.Etcd, c.EtcdIdentity != identity.Source{}))
 }
 
-// secure sets the node's door, and reloads its files on SIGHUP until stop.
+// secure adds TLS to the node's servers, and reloads its files on SIGHUP until stop.
 func (n *node) secure(ctx context.Context) (stop func()) {
-	n.door = n.guard.door(n.door)
+	n.server = n.guard.withTLS(n.server)
 	n.guard.warnOfExposure()
 	return n.guard.onHangup(ctx)
 }
 
-// door adds TLS to a server's options.
-func (g *guard) door(options server.Options) server.Options {
+// withTLS adds TLS to a server's options.
+func (g *guard) withTLS(options server.Options) server.Options {
 	if g.security.Identity.Cert != "" {
 		options.Secure = g.handshake
 	}
 	return options
 }
 
-// namesrvDoor is door with a name server's gate.
-func (g *guard) namesrvDoor(options server.Options) server.Options {
-	options = g.door(options)
-	if g.rules != nil {
-		options.Gate = namesrv.Gate(g.rules)
+// namesrvOptions is withTLS with a name server's gate.
+func (g *guard) namesrvOptions(options server.Options) server.Options {
+	options = g.withTLS(options)
+	if g.acl != nil {
+		options.Gate = namesrv.Gate(g.acl)
 	}
 	return options
 }
 
 // limitListings has a name server, if there is one, list only the topics that a user has a right on.
 func (g *guard) limitListings(names *namesrv.Server) {
-	if names != nil && g.rules != nil {
-		names.VisibleTopics = namesrv.VisibleTopics(g.rules)
+	if names != nil && g.acl != nil {
+		names.VisibleTopics = namesrv.VisibleTopics(g.acl)
 	}
 }
 
-// replicaDoor counts its refusals where the clients' door does.
-func (g *guard) replicaDoor(count func(cause string)) replica.Door {
-	door := replica.Door{Identity: g.own, Refused: func(caller net.Addr, why error) {
+// replicaAuthenticator counts its rejections with those of clients.
+func (g *guard) replicaAuthenticator(count func(cause string)) replica.Authenticator {
+	authenticator := replica.Authenticator{Identity: g.own, Rejected: func(caller net.Addr, why error) {
 		count("acl")
 		g.logger.Warn("refusing a replica", "client", caller, "error", why)
 	}}
 	if g.security.Identity.Cert != "" {
-		door.Secure = func(socket net.Conn) (net.Conn, error) {
+		authenticator.Secure = func(socket net.Conn) (net.Conn, error) {
 			stream, err := g.handshake(socket.(*net.TCPConn))
 			if err != nil && !errors.Is(err, io.EOF) {
 				count("tls")
@@ -131,10 +131,10 @@ func (g *guard) replicaDoor(count func(cause string)) replica.Door {
 			return stream, err
 		}
 	}
-	if g.rules != nil {
-		door.AdminSecret = g.rules.ReplicaSecret
+	if g.acl != nil {
+		authenticator.AdminSecret = g.acl.ReplicaSecret
 	}
-	return door
+	return authenticator
 }
 
 func (g *guard) handshake(socket *net.TCPConn) (net.Conn, error) {
@@ -187,7 +187,7 @@ func (g *guard) reload() {
 			g.logger.Info("reloaded " + what)
 		}
 	}
-	try("the users and rights", g.rules != nil, func() error { return g.rules.Reload() })
+	try("the users and rights", g.acl != nil, func() error { return g.acl.Reload() })
 	try("the certificates and credentials", g.security.Identity != identity.Source{}, g.own.Reload)
 	try("the certificates for etcd", g.security.EtcdIdentity != identity.Source{}, g.atEtcd.Reload)
 	if parts == 0 {

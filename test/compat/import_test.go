@@ -115,7 +115,7 @@ func (c rawClient) describe(queues ...client.Queue) (lines []string) {
 		records, oldest, end := c.records(q)
 		lines = append(lines, fmt.Sprint(q, oldest, end))
 		for _, r := range records {
-			d := r.Draft()
+			d := r.Message()
 			lines = append(lines, fmt.Sprintf("%d %d %d %v %d %d %q %q", r.QueueOffset(), r.StoreTime(), d.BornTime, d.BornHost, d.Flag, d.SysFlag, d.Properties, d.Body))
 		}
 	}

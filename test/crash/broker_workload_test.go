@@ -10,7 +10,7 @@ import (
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/broker/transactions"
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
@@ -411,7 +411,7 @@ func (w *brokerWorld) changeGroup() {
 
 func (w *brokerWorld) putGroup(name string) {
 	serial := w.model.nextSerial()
-	config, err := groupconfig.Parse(fmt.Appendf(nil, `{"groupName":%q,"attributes":{"serial":%q}}`, name, serial))
+	config, err := groups.ParseConfig(fmt.Appendf(nil, `{"groupName":%q,"attributes":{"serial":%q}}`, name, serial))
 	w.succeeded(err)
 	receipt, err := w.broker.Groups.Put(w.ctx, auth.Root, config)
 	w.submitted(receipt, err, w.model.groups.at(name).write(serial))

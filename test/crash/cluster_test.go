@@ -125,7 +125,7 @@ func (c *cluster) count(what string) {
 func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()) {
 	over := make(chan struct{})
 	c = &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), t: t, seed: seed, fixed: seed%4 == 0, network: newNetwork(), over: over, tally: counts, truth: newTruth()}
-	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, AgendaRunTimers: 20, ReadCacheSize: 1 << 20, Clock: clocktest.New()}
+	c.options = store.Options{SegmentSize: 64 << 10, RetentionSize: []int64{0, 768 << 10}[c.IntN(2)], BufferSize: 1, CheckpointBytes: 100 << 10, TimerRunSize: 20, ReadCacheSize: 1 << 20, Clock: clocktest.New()}
 	c.etcd.changed = make(chan struct{})
 	for _, name := range []string{"a", "b", "c"} {
 		c.hosts = append(c.hosts, &host{name: name})
@@ -139,7 +139,7 @@ func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()
 		}
 		close(over)
 		c.background.Wait()
-		counts["damage repaired"] += int(c.counts.Mended.Load())
+		counts["damage repaired"] += int(c.counts.Repaired.Load())
 	}
 }
 
@@ -205,7 +205,7 @@ func (c *cluster) start(h *host) {
 			return c.network.dial(ctx, l.name, to)
 		},
 		Open: func(part store.Replication) (*store.Store, error) {
-			l.noteReshape(part.Reshape)
+			l.noteReshape(part.Realign)
 			options.Replication, options.Disk = part, l.process.Disk()
 			s, err := store.Open(storeDir, options)
 			l.store.Store(s)

@@ -119,7 +119,7 @@ func (w *world) settleAs(h pendingMessage, commit bool) {
 		if !commit {
 			q = nil
 		}
-		return store.Outcome{Decided: true, Queue: q, Draft: half.Draft()}, nil
+		return store.Outcome{Decided: true, Queue: q, Message: half.Message()}, nil
 	}
 	var submitted store.Receipt
 	storeTime, promised, unknown := time.Now().UnixMilli(), w.promised(h.message), false

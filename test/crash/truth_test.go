@@ -72,7 +72,7 @@ func (l *life) told(offset, logOffset int64, body []byte) {
 	t.logEnd = max(t.logEnd, t.ranges[offset].To)
 }
 
-func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Side) error {
+func (l *life) Follow(ctx context.Context, _ *store.Store, _ *offsets.Slave) error {
 	<-ctx.Done()
 	return nil
 }
@@ -92,7 +92,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	}
 	q := topic.Queues()[0]
 	// A master that has lost its list of slaves cannot know that it is behind, but it takes no send.
-	isCutOff := l.fixed && leader.Refusal() != nil && len(leader.Status().Nodes) == 1
+	isCutOff := l.fixed && leader.AdmitSend() != nil && len(leader.Status().Nodes) == 1
 	if isNewest && !isCutOff && q.Visible() < promised {
 		l.fail("%s leads with %d messages, but clients were told of %d", l.name, q.Visible(), promised)
 	}
@@ -102,7 +102,7 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 		random := rand.New(rand.NewPCG(l.random.Uint64(), 3))
 		clients.Go(func() {
 			for wait.Sleep(ctx, time.Duration(random.Int64N(int64(60*time.Millisecond)))) == nil {
-				if leader.Refusal() == nil {
+				if leader.AdmitSend() == nil {
 					l.produce(ctx, s, q, random.IntN(3000), random.IntN(6) == 0 && !l.mayLose)
 				}
 			}
@@ -187,7 +187,7 @@ func (l *life) reread(ctx context.Context, q *store.Queue, random *rand.Rand) {
 // read fails the test if it is moved past a message of which a sound copy exists.
 func (l *life) read(ctx context.Context, q *store.Queue, from int64, out *store.Records) error {
 	err := q.Read(ctx, from, store.ReadLimits{}, nil, out)
-	if errors.Is(err, store.ErrMending) {
+	if errors.Is(err, store.ErrRepairing) {
 		l.count("reads that waited for a replica")
 	}
 	if err != nil {

@@ -138,7 +138,7 @@ func (w *world) chooseOptions() {
 		w.tally["lives with compression "+string(o.Compression)]++
 	}
 	if w.hasPending {
-		o.AgendaRunTimers = pick(w, 3, 10, 300)
+		o.TimerRunSize = pick(w, 3, 10, 300)
 	}
 	if w.leavesUnsynced {
 		o.FlushInterval, o.CheckpointBytes, o.RetentionSize = time.Second, 10<<20, 0

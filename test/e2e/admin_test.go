@@ -25,23 +25,23 @@ func TestToolsSeeRealFigures(t *testing.T) {
 	f.do(commit("g", 1))
 	first, size := strconv.FormatInt(records[0].StoreTime(), 10), len(records[0])
 
-	f.answers(request(wire.GetTopicStats, "", "topic", "t"), queue0+`:{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":1`)
-	f.answers(request(wire.GetTopicStats, "", "topic", wire.AutoCreateTopic), `"maxOffset":0`)
-	f.answers(request(wire.GetConsumeStats, "", "consumerGroup", "g"), queue0+`:{"brokerOffset":3,"consumerOffset":1,"pullOffset":2,"lastTimestamp":`+first)
-	f.answers(request(wire.GetConsumeStats, "", "consumerGroup", "g", "topic", "absent"), `{"offsetTable":{},`)
-	f.answers(request(wire.GetTopicConsumers, "", "topic", "t"), `{"groupList":["g"]}`)
+	f.responds(request(wire.GetTopicStats, "", "topic", "t"), queue0+`:{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":1`)
+	f.responds(request(wire.GetTopicStats, "", "topic", wire.AutoCreateTopic), `"maxOffset":0`)
+	f.responds(request(wire.GetConsumeStats, "", "consumerGroup", "g"), queue0+`:{"brokerOffset":3,"consumerOffset":1,"pullOffset":2,"lastTimestamp":`+first)
+	f.responds(request(wire.GetConsumeStats, "", "consumerGroup", "g", "topic", "absent"), `{"offsetTable":{},`)
+	f.responds(request(wire.GetTopicConsumers, "", "topic", "t"), `{"groupList":["g"]}`)
 
 	statistic := func(name, key string) client.Request {
 		return request(wire.GetBrokerStats, "", "statsName", name, "statsKey", key)
 	}
-	f.answers(statistic("TOPIC_PUT_NUMS", "t"), `"statsMinute":{"sum":3,`, `"statsDay":{"sum":3,`)
-	f.answers(statistic("TOPIC_PUT_SIZE", "t"), `"sum":`+strconv.Itoa(3*size))
-	f.answers(statistic("GROUP_GET_NUMS", "t@g"), `"sum":2,`, `"avgpt":2}`)
-	f.answers(statistic("BROKER_GET_NUMS", "DefaultCluster"), `"sum":2,`)
-	f.refuses(statistic("GROUP_GET_NUMS", "t@other"), wire.SystemError, "does not exist")
-	f.answers(request(wire.GetRuntimeInfo, ""), `"msgPutTotalTodayNow":"3"`, `"msgGetTotalTodayNow":"2"`,
+	f.responds(statistic("TOPIC_PUT_NUMS", "t"), `"statsMinute":{"sum":3,`, `"statsDay":{"sum":3,`)
+	f.responds(statistic("TOPIC_PUT_SIZE", "t"), `"sum":`+strconv.Itoa(3*size))
+	f.responds(statistic("GROUP_GET_NUMS", "t@g"), `"sum":2,`, `"avgpt":2}`)
+	f.responds(statistic("BROKER_GET_NUMS", "DefaultCluster"), `"sum":2,`)
+	f.rejects(statistic("GROUP_GET_NUMS", "t@other"), wire.SystemError, "does not exist")
+	f.responds(request(wire.GetRuntimeInfo, ""), `"msgPutTotalTodayNow":"3"`, `"msgGetTotalTodayNow":"2"`,
 		`"earliestMessageTimeStamp":"`+first, `"putMessageSizeTotal":"`+strconv.Itoa(3*size), `"commitLogDirCapacity":"Total : `)
-	f.answers(request(wire.GetBrokerConfig, ""), "\nflushDiskType=SYNC_FLUSH\n", "\nmappedFileSizeCommitLog=16777216\n", "\nfileReservedTime=72\n")
+	f.responds(request(wire.GetBrokerConfig, ""), "\nflushDiskType=SYNC_FLUSH\n", "\nmappedFileSizeCommitLog=16777216\n", "\nfileReservedTime=72\n")
 }
 
 // One missing or malformed key costs RocketMQ's exporter all of a broker's figures.
@@ -73,15 +73,15 @@ func TestTopicSettingsAreReadBackAndHonoured(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	update := request(wire.CreateTopic, "", "topic", "t", "readQueueNums", "2", "writeQueueNums", "2")
 	f.do(with(update, "perm", "2", "attributes", "+a=1,+b=2"))
-	f.refuses(queue.PullRequest(0, 1, "*", 0), wire.NoPermission, "not readable")
+	f.rejects(queue.PullRequest(0, 1, "*", 0), wire.NoPermission, "not readable")
 	f.do(with(update, "perm", "4", "attributes", "-a"))
 	f.restart()
-	f.refuses(queue.SendRequest(nil, []byte("m")), wire.NoPermission, "not writable")
+	f.rejects(queue.SendRequest(nil, []byte("m")), wire.NoPermission, "not writable")
 	const config = `{"topicName":"t","topicFilterType":"SINGLE_TAG","readQueueNums":2,"writeQueueNums":2,"perm":4,"attributes":{"b":"2"}}`
-	f.answers(request(wire.GetTopicConfig, "", "topic", "t"), config)
-	f.answers(request(wire.GetAllTopics, ""), `"t":`+config)
-	f.answers(request(wire.GetSystemTopics, ""), `"TBW102"`)
-	f.refuses(request(wire.GetTopicConfig, "", "topic", "u"), wire.NoTopic, "does not exist")
+	f.responds(request(wire.GetTopicConfig, "", "topic", "t"), config)
+	f.responds(request(wire.GetAllTopics, ""), `"t":`+config)
+	f.responds(request(wire.GetSystemTopics, ""), `"TBW102"`)
+	f.rejects(request(wire.GetTopicConfig, "", "topic", "u"), wire.NoTopic, "does not exist")
 }
 
 func TestToolsSeeWhoIsConnected(t *testing.T) {
@@ -90,12 +90,12 @@ func TestToolsSeeWhoIsConnected(t *testing.T) {
 	beat := joining("c", "CLUSTERING", "TAG", "TagA")
 	beat.Encoding = wire.Binary
 	f.do(beat)
-	f.answers(consumers, `"messageModel":"CLUSTERING"`, `"language":"GO","version":479`, `"tagsSet":["TagA"],"codeSet":[2598919]`)
-	f.answers(producers, `{"connectionSet":[{"clientId":"c","clientAddr":"127.0.0.1:`)
-	f.answers(request(wire.GetAllProducers, ""), `{"data":{"p":[{"clientId":"c"`)
+	f.responds(consumers, `"messageModel":"CLUSTERING"`, `"language":"GO","version":479`, `"tagsSet":["TagA"],"codeSet":[2598919]`)
+	f.responds(producers, `{"connectionSet":[{"clientId":"c","clientAddr":"127.0.0.1:`)
+	f.responds(request(wire.GetAllProducers, ""), `{"data":{"p":[{"clientId":"c"`)
 	f.do(request(wire.UnregisterClient, "", "consumerGroup", "g", "producerGroup", "p"))
-	f.refuses(consumers, wire.ConsumerOffline, "not online")
-	f.refuses(producers, wire.SystemError, "not online")
+	f.rejects(consumers, wire.ConsumerOffline, "not online")
+	f.rejects(producers, wire.SystemError, "not online")
 }
 
 // impersonate joins as client c, and responds to each of the broker's requests with the body that respond makes.
@@ -127,12 +127,12 @@ func TestToolsReachConsumersThroughTheBroker(t *testing.T) {
 		return strconv.Itoa(call.Code) + " from " + string(call.Field("brokerName")) + ": " + bodies(records)
 	})
 	info := request(wire.GetConsumerRunningInfo, "", "consumerGroup", "g", "clientId", "c")
-	f.answers(info, "307 from broker-a")
-	f.refuses(with(info, "clientId", "absent"), wire.SystemError, "not online")
-	f.answers(request(wire.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", f.send("", "again").ID), "309 from broker-a: again")
+	f.responds(info, "307 from broker-a")
+	f.rejects(with(info, "clientId", "absent"), wire.SystemError, "not online")
+	f.responds(request(wire.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", f.send("", "again").ID), "309 from broker-a: again")
 	status := request(wire.GetConsumerStatus, "", "topic", "t", "group", "g")
-	f.answers(status, `{"consumerTable":{"c":{`+queue0+`:7}}}`)
-	f.answers(with(status, "clientAddr", "absent"), `{"consumerTable":{}}`)
+	f.responds(status, `{"consumerTable":{"c":{`+queue0+`:7}}}`)
+	f.responds(with(status, "clientAddr", "absent"), `{"consumerTable":{}}`)
 }
 
 func TestAReplyReachesItsRequester(t *testing.T) {
@@ -149,7 +149,7 @@ func TestAReplyReachesItsRequester(t *testing.T) {
 			t.Errorf("the requester got %q", got.Fields)
 		}
 	}
-	f.refuses(with(java, "i", "REPLY_TO_CLIENT\x01absent"), wire.SystemError, "no producer")
+	f.rejects(with(java, "i", "REPLY_TO_CLIENT\x01absent"), wire.SystemError, "no producer")
 
 	// A requester that leaves without a response fails the reply at once, and one that waits blocks nothing.
 	silent := f.on(f.at.Broker)
@@ -159,7 +159,7 @@ func TestAReplyReachesItsRequester(t *testing.T) {
 		_, _ = f.RuntimeInfo(t.Context())
 		silent.Close()
 	}()
-	f.refuses(with(java, "i", "REPLY_TO_CLIENT\x01silent"), wire.SystemError, "connection has closed")
+	f.rejects(with(java, "i", "REPLY_TO_CLIENT\x01silent"), wire.SystemError, "connection has closed")
 }
 
 func TestTraceIsOnOnlyWhenAskedFor(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTraceIsOnOnlyWhenAskedFor(t *testing.T) {
 	for i, want := range []string{"false   17", "true true DefaultRegion 0"} {
 		reported := f.do(queue.SendRequest([]byte("TRACE_ON\x01false"), []byte("m"))).Field("TRACE_ON")
 		stored := f.pull(queue.PullRequest(int64(i), 1, "*", 0)).Records[0].Properties()
-		route, err := f.dial(f.at.Namesrv).Call(t.Context(), request(wire.GetRoute, "", "topic", "RMQ_SYS_TRACE_TOPIC"))
+		route, err := f.dial(f.at.Namesrv).RoundTrip(t.Context(), request(wire.GetRoute, "", "topic", "RMQ_SYS_TRACE_TOPIC"))
 		must(t, err)
 		if got := strings.Join([]string{string(reported), string(stored.Get("TRACE_ON")), string(stored.Get("MSG_REGION")), strconv.Itoa(route.Code)}, " "); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -82,7 +82,7 @@ var faults = map[string]fault{
 		f, device := onDevice(t)
 		return f, func() {
 			onBatch(device, func() error { return syscall.EIO })
-			f.refuses(queue.SendRequest(nil, []byte("b")), wire.Unavailable, "input/output error")
+			f.rejects(queue.SendRequest(nil, []byte("b")), wire.Unavailable, "input/output error")
 		}
 	},
 	"UringmqSlowSyncs": func(t *testing.T) (*fixture, func()) {
@@ -157,7 +157,7 @@ var faults = map[string]fault{
 		f := roomy(t, store.Options{})
 		return f, func() {
 			for range 10 {
-				f.refuses(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
+				f.rejects(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
 			}
 		}
 	},

@@ -31,9 +31,9 @@ func TestAHeartbeatMayHaveOrdinalsAndQuotedNumbers(t *testing.T) {
 	}
 	f.do(cppHeartbeat("null", "null"))
 	for _, model := range []string{"2", "-1", "0.5", "[]"} {
-		f.refuses(cppHeartbeat(model, "1"), wire.BadParameter, "messageModel is")
+		f.rejects(cppHeartbeat(model, "1"), wire.BadParameter, "messageModel is")
 	}
-	f.refuses(cppHeartbeat("1", `"1.5"`), wire.BadParameter, "subVersion is")
+	f.rejects(cppHeartbeat("1", `"1.5"`), wire.BadParameter, "subVersion is")
 }
 
 func TestABatchMayBeMarkedWithADigit(t *testing.T) {
@@ -82,8 +82,8 @@ func TestEachMessageGetsItsBatchsProperties(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	large := "p\x01" + strings.Repeat("v", 20_000)
-	f.refuses(with(batchRequest(bytes.Repeat(batchEntry(0, "m", ""), 200)), "i", large), wire.IllegalMessage, "a copy for each message")
-	f.refuses(with(batchRequest(batchEntry(0, "m", "own"+large)), "i", large), wire.IllegalMessage, "the properties have")
+	f.rejects(with(batchRequest(bytes.Repeat(batchEntry(0, "m", ""), 200)), "i", large), wire.IllegalMessage, "a copy for each message")
+	f.rejects(with(batchRequest(batchEntry(0, "m", "own"+large)), "i", large), wire.IllegalMessage, "the properties have")
 }
 
 // Without the region, Java drops a consumer's traces.
@@ -127,7 +127,7 @@ func TestNamesThatToolsPrintHaveNoControlCharacters(t *testing.T) {
 		`{"clientID":"a\u001b[2J","producerDataSet":[{"groupName":"p"}]}`,
 		`{"clientID":"a","producerDataSet":[{"groupName":"p\u009b"}]}`,
 	} {
-		f.refuses(request(wire.Heartbeat, body), wire.BadParameter, "control characters")
+		f.rejects(request(wire.Heartbeat, body), wire.BadParameter, "control characters")
 	}
 	f.do(request(wire.Heartbeat, `{"clientID":"主机@1","producerDataSet":[{"groupName":"订单"}]}`))
 }

@@ -89,13 +89,13 @@ func TestTheBuiltInNameServerTakesOtherBrokers(t *testing.T) {
 func TestRoutesAndRecordsCarryTheAdvertisedAddress(t *testing.T) {
 	names, _ := startNamesrv(t, "127.0.0.1:0")
 	f := joined(t, "a", "localhost:4660", names) // nothing dials it
-	f.on(names).answers(request(wire.GetRoute, "", "topic", "t"), `{"0":"localhost:4660"}`)
+	f.on(names).responds(request(wire.GetRoute, "", "topic", "t"), `{"0":"localhost:4660"}`)
 	if id := f.send("", "x").ID; !strings.HasPrefix(id, "7F00000100001234") {
 		t.Errorf("the message's id is %s", id)
 	}
 	f.config.Advertise = "127.0.0.2"
 	f.restart()
 	want := fmt.Sprint("127.0.0.2:", f.at.Broker.Port())
-	f.on(names).answers(request(wire.GetRoute, "", "topic", "t"), want)
-	f.answers(request(wire.GetBrokerConfig, ""), "brokerIP1=127.0.0.2\n", "namesrvAddr="+names.String())
+	f.on(names).responds(request(wire.GetRoute, "", "topic", "t"), want)
+	f.responds(request(wire.GetBrokerConfig, ""), "brokerIP1=127.0.0.2\n", "namesrvAddr="+names.String())
 }

@@ -80,8 +80,8 @@ func TestGroups(t *testing.T) {
 			t.Errorf("got %s after the notice %+v", got, notice)
 		}
 	}
-	f.refuses(list, wire.SystemError, "no members")
-	f.refuses(push, wire.NoSubscription, "heartbeat")
+	f.rejects(list, wire.SystemError, "no members")
+	f.rejects(push, wire.NoSubscription, "heartbeat")
 
 	f.do(heartbeat("b", "中", version))
 	expectMembers(`{"consumerIdList":["b"]}`)
@@ -90,7 +90,7 @@ func TestGroups(t *testing.T) {
 	}
 	newer := with(push, "subVersion", strconv.Itoa(version+1))
 	f.pulls(newer, "0 next 2 of 2: other wanted")
-	f.refuses(with(newer, "expressionType", "SQL92"), wire.StaleSubscription, "newer")
+	f.rejects(with(newer, "expressionType", "SQL92"), wire.StaleSubscription, "newer")
 	_, err := f.dial(f.at.Namesrv).Route(t.Context(), "%RETRY%g")
 	must(t, err)
 
@@ -112,10 +112,10 @@ func TestConsumerOffsetsSurviveARestart(t *testing.T) {
 	for range 5 {
 		f.send("", "b")
 	}
-	f.refuses(with(position("new"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
+	f.rejects(with(position("new"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
 	f.do(commit("back", 4))
 	f.do(commit("back", 1))
-	f.refuses(commit("beyond", 99), wire.BadParameter, "ends at 5")
+	f.rejects(commit("beyond", 99), wire.BadParameter, "ends at 5")
 	f.pull(with(queue.PullRequest(5, 32, "*", 0), "consumerGroup", "pulled", "sysFlag", "5", "commitOffset", "3"))
 
 	// Apache's Go client writes its last offset and closes without waiting.
@@ -167,8 +167,8 @@ func TestOffsetsByTimeAndLookUps(t *testing.T) {
 			t.Errorf("%v: got %q, %v", r.Fields, bodies(found), err)
 		}
 	}
-	f.refuses(with(query, "key", "absent"), wire.NotFound, "no message")
+	f.rejects(with(query, "key", "absent"), wire.NotFound, "no message")
 	for _, offset := range []int64{-1, 0, records[1].LogOffset() + 1, 1 << 60} {
-		f.refuses(with(view, "offset", strconv.FormatInt(offset, 10)), wire.SystemError, "no message")
+		f.rejects(with(view, "offset", strconv.FormatInt(offset, 10)), wire.SystemError, "no message")
 	}
 }

@@ -30,8 +30,8 @@ func TestATimerIsDelivered(t *testing.T) {
 	if got := f.await(queue, 1); bodies(got) != "soon" || got[0].StoreTime() < due {
 		t.Errorf("got %q at %d for %d", bodies(got), got[0].StoreTime(), due)
 	}
-	f.refuses(request(wire.SendMessageBack, "", "group", "g", "offset", handleOf(far)), wire.SystemError, "no message starts")
-	f.refuses(queue.SendRequest(properties("TIMER_DEL_UNIQKEY=k"), []byte("-")), wire.IllegalMessage, "cannot cancel")
+	f.rejects(request(wire.SendMessageBack, "", "group", "g", "offset", handleOf(far)), wire.SystemError, "no message starts")
+	f.rejects(queue.SendRequest(properties("TIMER_DEL_UNIQKEY=k"), []byte("-")), wire.IllegalMessage, "cannot cancel")
 }
 
 func TestTheSkewOfAClockThatIsIgnoredIsShown(t *testing.T) {
@@ -88,12 +88,12 @@ func TestAVerdictNamesItsTransaction(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	undone, kept := f.sendWith(queue, "undone", "TRAN_MSG=true PGROUP=p"), f.sendWith(queue, "kept", "TRAN_MSG=true PGROUP=p UNIQ_KEY=k")
 	commit := verdict(kept, record.FlagCommitted)
-	f.refuses(with(commit, "producerGroup", "other"), wire.SystemError, "another producer group")
-	f.refuses(with(commit, "msgId", "other"), wire.SystemError, "or message id")
-	f.refuses(verdict(kept, 4), wire.BadParameter, "must be 8, 12 or 0")
+	f.rejects(with(commit, "producerGroup", "other"), wire.SystemError, "another producer group")
+	f.rejects(with(commit, "msgId", "other"), wire.SystemError, "or message id")
+	f.rejects(verdict(kept, 4), wire.BadParameter, "must be 8, 12 or 0")
 	f.do(with(commit, "msgId", "k"))
 	f.do(verdict(undone, record.FlagRolledBack))
-	f.refuses(commit, wire.SystemError, "no undecided transaction")
+	f.rejects(commit, wire.SystemError, "no undecided transaction")
 	f.holds(queue, "kept")
 }
 
@@ -124,7 +124,7 @@ func TestATransactionIsCheckedGivenUpAndResumed(t *testing.T) {
 		if response := f.do(resume); !response.Is("decided", decided) {
 			t.Errorf("got %q", response.Fields)
 		}
-		_, err := f.Call(t.Context(), verdict(half, record.FlagCommitted)) // The second is too late.
+		_, err := f.RoundTrip(t.Context(), verdict(half, record.FlagCommitted)) // The second is too late.
 		must(t, err)
 	}
 	f.holds(queue, "silent")
@@ -145,11 +145,11 @@ func TestADuplicateGetsTheFirstResponse(t *testing.T) {
 
 func TestTheRoutesOfABrokerThatIsNotWritableLeaveRetriesWritable(t *testing.T) {
 	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.Permission = topics.PermRead })
-	f.refuses(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "see its --permission")
+	f.rejects(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "see its --permission")
 	f.sendWith(client.Queue{Topic: "%RETRY%g"}, "again", "")
 	names := f.on(f.at.Namesrv)
 	for topic, perm := range map[string]string{"t": `"perm":4`, "%RETRY%g": `"perm":6`} {
-		names.answers(request(wire.GetRoute, "", "topic", topic), perm)
+		names.responds(request(wire.GetRoute, "", "topic", topic), perm)
 	}
 }
 

@@ -60,8 +60,8 @@ func TestTheNameServerNamesOnlyAUsersOwnTopics(t *testing.T) {
 	}
 	idle := f.as(user(t, "idle"))
 	idle.Conn = idle.dial(f.at.Namesrv)
-	idle.refuses(request(wire.GetRoute, "", "topic", "missing"), wire.NoPermission, "needs PUB or SUB")
-	idle.refuses(request(wire.GetKV, "", "namespace", "ORDER_TOPIC_CONFIG", "key", "t"), wire.NoPermission, "needs admin")
+	idle.rejects(request(wire.GetRoute, "", "topic", "missing"), wire.NoPermission, "needs PUB or SUB")
+	idle.rejects(request(wire.GetKV, "", "namespace", "ORDER_TOPIC_CONFIG", "key", "t"), wire.NoPermission, "needs admin")
 	idle.do(request(wire.GetRoute, "", "topic", wire.AutoCreateTopic))
 	idle.do(request(wire.GetRoute, "", "topic", node.DefaultCluster+"_REPLY_TOPIC"))
 }
@@ -70,8 +70,8 @@ func TestATopicsConsumerDoesNotLearnItsOtherGroups(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, withAccounts("- {accessKey: viewer, secretKey: viewer-hunter2, defaultTopicPerm: SUB, defaultGroupPerm: SUB}"))
 	f.do(commit("hidden", 0))
-	f.as(user(t, "reader")).refuses(request(wire.GetTopicConsumers, "", "topic", "t"), wire.NoPermission, "every group")
-	f.as(user(t, "other")).refuses(request(wire.GetTopicConsumers, "", "topic", "u"), wire.NoPermission, "every group")
+	f.as(user(t, "reader")).rejects(request(wire.GetTopicConsumers, "", "topic", "t"), wire.NoPermission, "every group")
+	f.as(user(t, "other")).rejects(request(wire.GetTopicConsumers, "", "topic", "u"), wire.NoPermission, "every group")
 	if groups := f.as(user(t, "viewer")).do(request(wire.GetTopicConsumers, "", "topic", "t")).Body; !strings.Contains(string(groups), "hidden") {
 		t.Errorf("a user with SUB on every group got %s", groups)
 	}
@@ -107,7 +107,7 @@ func TestMetricsAndProfilesNeedRightsAndProbesDoNot(t *testing.T) {
 		f.servesPage(c.source, "/readyz", "200")
 		f.servesPage(c.source, "/healthz", "200")
 	}
-	f.as(user(t, "scraper")).refuses(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "needs PUB")
+	f.as(user(t, "scraper")).rejects(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "needs PUB")
 	if f.log.has("hunter2") {
 		t.Error("a secret is in the log")
 	}
@@ -135,7 +135,7 @@ func TestAFailingProbeTellsOnlyAnAdminItsCause(t *testing.T) {
 	withACL(f)
 	f.restart()
 	onBatch(device, func() error { return syscall.EIO })
-	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
+	f.rejects(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
 	device.SetFaults(simdisk.Faults{})
 	if outsider, admin := f.get("/healthz"), f.getAs(f.id, "/healthz"); outsider != "503 not ok\n" || !strings.Contains(admin, "input/output error") {
 		t.Errorf("an anonymous caller got %q, and an admin %q", outsider, admin)

@@ -45,7 +45,7 @@ func (f *fixture) sendAll(count, size int) map[int]int {
 	codes := map[int]int{}
 	for range count {
 		sending.Go(func() {
-			response, err := f.Call(f.t.Context(), queue.SendRequest(nil, make([]byte, size)))
+			response, err := f.RoundTrip(f.t.Context(), queue.SendRequest(nil, make([]byte, size)))
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
@@ -79,7 +79,7 @@ func TestALongStallFailsEveryWrite(t *testing.T) {
 	for _, r := range []client.Request{with(queue.SendRequest(nil, []byte("b")), "b", "new"), heartbeat("id", "*", 1)} {
 		conn := f.dial(f.at.Broker)
 		others.Go(func() { // These make topics, and must not wait for the disk for ever either.
-			if _, err := conn.Call(t.Context(), r); err != nil {
+			if _, err := conn.RoundTrip(t.Context(), r); err != nil {
 				t.Error(err)
 			}
 		})
@@ -91,7 +91,7 @@ func TestALongStallFailsEveryWrite(t *testing.T) {
 		t.Errorf("got the codes %v", codes)
 	}
 	f.shows(`uringmq_refusals_total{.*cause="disk_slow".*} 10\d`)
-	f.refuses(request(wire.LockQueues, `{"consumerGroup":"g","clientId":"a","mqSet":[`+queue0+`]}`), wire.Unavailable, "the disk")
+	f.rejects(request(wire.LockQueues, `{"consumerGroup":"g","clientId":"a","mqSet":[`+queue0+`]}`), wire.Unavailable, "the disk")
 	resume()
 	harness.Eventually(t, "sends succeed again", func() bool { return f.sendAll(1, 1)[wire.Success] == 1 })
 }
@@ -103,9 +103,9 @@ func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
 		t.Errorf("got %q", f.health())
 	}
 	onBatch(device, func() error { return syscall.EIO })
-	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
+	f.rejects(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "input/output error")
 	device.SetFaults(simdisk.Faults{})
-	f.refuses(queue.SendRequest(nil, []byte("later")), wire.Unavailable, "input/output error")
+	f.rejects(queue.SendRequest(nil, []byte("later")), wire.Unavailable, "input/output error")
 	if got := outcome(f.pull(queue.PullRequest(0, 32, "*", 0))); got != "0 next 1 of 1: safe" || !strings.HasPrefix(f.health(), "503") {
 		t.Errorf("got %q and %q", got, f.health())
 	}
@@ -120,7 +120,7 @@ func TestAWriteThatRunsOutOfSpaceIsFollowedByAReopening(t *testing.T) {
 	f, device := simulated(t)
 	f.send("", "safe")
 	onBatch(device, func() error { return syscall.ENOSPC })
-	f.refuses(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "no space left")
+	f.rejects(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "no space left")
 	device.SetFaults(simdisk.Faults{})
 	harness.Eventually(t, "the store is open again", func() bool {
 		if health := f.health(); health != "200 ok\n" {
@@ -147,7 +147,7 @@ func TestAFullDiskStopsOnlySends(t *testing.T) {
 	for ; send() == nil; stored++ {
 	}
 	for range 2 {
-		f.refuses(queue.SendRequest(nil, make([]byte, 5000)), wire.Unavailable, "the disk is full")
+		f.rejects(queue.SendRequest(nil, make([]byte, 5000)), wire.Unavailable, "the disk is full")
 		f.do(commit("g", stored))
 		f.restart()
 		if len(f.pull(queue.PullRequest(0, 1000, "*", 0)).Records) != stored || f.offset(position("g")) != int64(stored) {

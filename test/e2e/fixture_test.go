@@ -155,10 +155,10 @@ func (f *fixture) offset(request client.Request) int64 {
 	return offset
 }
 
-// refuses checks that a request gets an error code, with a remark that has the given words.
-func (f *fixture) refuses(request client.Request, code int, words string) {
+// rejects checks that a request gets an error code, with a remark that has the given words.
+func (f *fixture) rejects(request client.Request, code int, words string) {
 	f.t.Helper()
-	response, err := f.Call(f.t.Context(), request)
+	response, err := f.RoundTrip(f.t.Context(), request)
 	must(f.t, err)
 	if response.Code != code || !strings.Contains(string(response.Remark), words) {
 		f.t.Errorf("request %d: got %d %q; want %d with %q", request.Code, response.Code, response.Remark, code, words)

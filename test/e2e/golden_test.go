@@ -56,7 +56,7 @@ func TestGoldenStoresOpenWhole(t *testing.T) {
 			})
 			f.holds(queue, "plain committed")
 			f.standsAt("g", 1)
-			f.answers(request(wire.GetGroup, "", "group", "g"), `"retryQueueNums":3`, `"retryMaxTimes":2`)
+			f.responds(request(wire.GetGroup, "", "group", "g"), `"retryQueueNums":3`, `"retryMaxTimes":2`)
 			handle := bodies(f.await(client.Queue{Topic: "t", ID: 2}, 1))
 			f.do(with(verdict(client.Sent{ID: "0000000000000000"}, record.FlagCommitted), "commitLogOffset", handle))
 			f.holds(queue, "plain committed undecided")

@@ -74,28 +74,28 @@ func TestQueueLocks(t *testing.T) {
 		return request(code, fmt.Sprintf(`{"consumerGroup":"g","clientId":%q,"mqSet":[{"topic":"t","queueId":4},%s,{"topic":"u"}]}`, clientID, queue0))
 	}
 	const granted, denied = `{"lockOKMQSet":[` + queue0 + `]}`, `{"lockOKMQSet":[]}`
-	f.answers(locks(wire.LockQueues, "a"), granted)
-	f.answers(locks(wire.LockQueues, "b"), denied)
+	f.responds(locks(wire.LockQueues, "a"), granted)
+	f.responds(locks(wire.LockQueues, "b"), denied)
 	f.do(locks(wire.UnlockQueues, "a"))
-	f.answers(locks(wire.LockQueues, "b"), granted)
+	f.responds(locks(wire.LockQueues, "b"), granted)
 }
 
 func TestGroupSettingsAreReadBack(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	f.do(clustering)
-	f.answers(request(wire.GetAllGroups, ""), `"subscriptionGroupTable":{"g":{"groupName":"g","consumeEnable":true`)
+	f.responds(request(wire.GetAllGroups, ""), `"subscriptionGroupTable":{"g":{"groupName":"g","consumeEnable":true`)
 	f.do(request(wire.PutGroup, `{"groupName":"g","consumeEnable":false,"retryQueueNums":3,"retryMaxTimes":2}`))
-	f.refuses(pushPull(0, 0), wire.NoPermission, "consumeEnable")
-	f.answers(request(wire.GetGroup, "", "group", "g"), `"consumeEnable":false`, `"retryMaxTimes":2`, `"consumeTimeoutMinute":15`)
-	f.on(f.at.Namesrv).answers(request(wire.GetRoute, "", "topic", "%RETRY%g"), `"readQueueNums":3`)
+	f.rejects(pushPull(0, 0), wire.NoPermission, "consumeEnable")
+	f.responds(request(wire.GetGroup, "", "group", "g"), `"consumeEnable":false`, `"retryMaxTimes":2`, `"consumeTimeoutMinute":15`)
+	f.on(f.at.Namesrv).responds(request(wire.GetRoute, "", "topic", "%RETRY%g"), `"readQueueNums":3`)
 
 	f.send("", "m")
 	f.do(commit("g", 1))
 	f.do(request(wire.DeleteGroup, "", "groupName", "g"))
 	f.standsAt("g", 1)
 	f.do(request(wire.DeleteGroup, "", "groupName", "g", "cleanOffset", "true"))
-	f.answers(request(wire.GetAllGroups, ""), `"subscriptionGroupTable":{}`)
-	f.refuses(with(position("g"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
+	f.responds(request(wire.GetAllGroups, ""), `"subscriptionGroupTable":{}`)
+	f.rejects(with(position("g"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
 }
 
 func TestAResetMovesALiveConsumer(t *testing.T) {
@@ -104,19 +104,19 @@ func TestAResetMovesALiveConsumer(t *testing.T) {
 	f.do(clustering)
 	parked := f.park(clustering, pushPull(3, 3))
 	f.shows(`uringmq_parked_pulls{.*} 1`)
-	f.answers(rewind, `{"offsetTable":{`+queue0+`:0,`)
+	f.responds(rewind, `{"offsetTable":{`+queue0+`:0,`)
 	if got := parked(); got != "20 next 3: " {
 		t.Errorf("the parked pull got %q", got)
 	}
 	f.pulls(pushPull(3, 3), "21 next 0 of 3: ")
-	f.answers(with(rewind, "timestamp", "-1", "isForce", "false"), queue0+":0,")
-	f.answers(with(rewind, "timestamp", "-1"), queue0+":3,")
+	f.responds(with(rewind, "timestamp", "-1", "isForce", "false"), queue0+":0,")
+	f.responds(with(rewind, "timestamp", "-1"), queue0+":3,")
 
 	oneQueue := with(rewind, "queueId", "0", "isForce", "false")
-	f.refuses(with(oneQueue, "offset", "4"), wire.SystemError, "between 0 and 3")
-	f.answers(with(oneQueue, "offset", "1"), `{"offsetTable":{`+queue0+`:1}}`)
-	f.answers(with(oneQueue, "offset", "2"), `{"offsetTable":{`+queue0+`:2}}`)
-	f.answers(request(wire.GetConsumeStats, "", "consumerGroup", "g"), `"consumerOffset":2,"pullOffset":2`)
+	f.rejects(with(oneQueue, "offset", "4"), wire.SystemError, "between 0 and 3")
+	f.responds(with(oneQueue, "offset", "1"), `{"offsetTable":{`+queue0+`:1}}`)
+	f.responds(with(oneQueue, "offset", "2"), `{"offsetTable":{`+queue0+`:2}}`)
+	f.responds(request(wire.GetConsumeStats, "", "consumerGroup", "g"), `"consumerOffset":2,"pullOffset":2`)
 }
 
 func TestAConflictOfSubscriptionsIsShown(t *testing.T) {
@@ -138,7 +138,7 @@ func TestSQLFilters(t *testing.T) {
 	f.pulls(with(queue.PullRequest(0, 32, "n > 0", 0), "expressionType", "SQL92"), "0 next 2 of 2: 1")
 	// Apache's Go client, told to repeat its expression in each pull, calls it TAG.
 	mislabelled := with(queue.PullRequest(0, 32, "n < 0", 0), "consumerGroup", "g")
-	f.refuses(mislabelled, wire.NoSubscription, "tags or SQL92")
+	f.rejects(mislabelled, wire.NoSubscription, "tags or SQL92")
 	f.do(joining("d", "CLUSTERING", "SQL92", "n < 0"))
 	f.pulls(mislabelled, "0 next 2 of 2: -1")
 }

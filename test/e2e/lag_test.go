@@ -22,7 +22,7 @@ func TestTheMetricsMqadminAndTheLagCommandAgreeBeforeAndAfterExpiry(t *testing.T
 	agreeOn := func(lag, inFlight int64) admin.TopicLag {
 		t.Helper()
 		f.shows(fmt.Sprint(`rocketmq_consumer_lag_messages{.*consumer_group="g".*} `, lag), fmt.Sprint(`rocketmq_consumer_inflight_messages{.*consumer_group="g".*} `, inFlight))
-		f.answers(request(wire.GetAllConsumeStats, ""), fmt.Sprintf(`"totalDiff":%d,"totalInflightDiff":%d}`, lag, inFlight))
+		f.responds(request(wire.GetAllConsumeStats, ""), fmt.Sprintf(`"totalDiff":%d,"totalInflightDiff":%d}`, lag, inFlight))
 		rows := f.lags()
 		if len(rows) != 1 || rows[0].Lag != lag {
 			t.Fatalf("uringmq lag shows %+v, want %d", rows, lag)

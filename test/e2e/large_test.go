@@ -30,7 +30,7 @@ func TestTheLargestBodyTakesEveryPath(t *testing.T) {
 			f := newRetryFixture(t, c.options)
 			f.config.MaxMessageSize, f.config.Memory = size, 128<<20
 			f.restart()
-			f.refuses(queue.SendRequest(nil, make([]byte, size+1)), wire.IllegalMessage, "limit of 7340032")
+			f.rejects(queue.SendRequest(nil, make([]byte, size+1)), wire.IllegalMessage, "limit of 7340032")
 
 			body, labels := string(c.body), "KEYS=k v="+strings.Repeat("v", 32_000)
 			sent := f.sendWith(queue, body, labels)

@@ -24,17 +24,17 @@ func TestEachLimitRejectsByName(t *testing.T) {
 		c := &f.config
 		c.MaxConnections, c.MaxFrameSize, c.MaxParkedPulls, c.MaxTopics, c.MaxGroups = 2, 64<<10, 1, 2, 1
 	})
-	f.refuses(queue.SendRequest(nil, make([]byte, 1<<20)), wire.IllegalMessage, "--max-frame-size")
+	f.rejects(queue.SendRequest(nil, make([]byte, 1<<20)), wire.IllegalMessage, "--max-frame-size")
 
 	parked := f.park(clustering, pushPull(0, 0)) // which also makes the group, and its retry topic
 	f.shows(`uringmq_parked_pulls{.*} 1`)
 	f.do(clustering)
-	f.refuses(pushPull(0, 0), wire.Busy, "--max-parked-pulls")
-	f.refuses(with(pushPull(0, 0), "consumerGroup", "h"), wire.NoGroup, "--max-groups")
-	f.refuses(with(queue.SendRequest(nil, []byte("b")), "b", "u"), wire.NoPermission, "--max-topics")
+	f.rejects(pushPull(0, 0), wire.Busy, "--max-parked-pulls")
+	f.rejects(with(pushPull(0, 0), "consumerGroup", "h"), wire.NoGroup, "--max-groups")
+	f.rejects(with(queue.SendRequest(nil, []byte("b")), "b", "u"), wire.NoPermission, "--max-topics")
 
 	third := &fixture{t: t, Conn: f.dial(f.at.Broker)}
-	third.refuses(queue.SendRequest(nil, []byte("b")), wire.Busy, "--max-connections")
+	third.rejects(queue.SendRequest(nil, []byte("b")), wire.Busy, "--max-connections")
 	f.send("", "first")
 	if !strings.HasSuffix(parked(), "first") {
 		t.Error("the rejections disturbed the other connections")
@@ -125,7 +125,7 @@ func TestANameServerAloneHasLimits(t *testing.T) {
 	}()
 	f, at := &fixture{t: t}, <-ready
 	first, second := f.on(at), f.on(at)
-	second.refuses(request(wire.GetClusterInfo, ""), wire.Busy, "--max-connections")
+	second.rejects(request(wire.GetClusterInfo, ""), wire.Busy, "--max-connections")
 	first.do(request(wire.GetClusterInfo, ""))
 	first.Close()
 	second.Close()

@@ -27,11 +27,11 @@ func (f *fixture) logsRejected(pattern string) {
 func TestAnErrorIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	for range 3 {
-		f.refuses(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
-		f.refuses(request(wire.Heartbeat, "{"), wire.BadParameter, "not valid")
-		f.refuses(with(commit("g", 0), "topic", "absent"), wire.NoTopic, "absent")
-		f.refuses(request(wire.SendMessageBack, "", "group", "g", "offset", "12345"), wire.SystemError, "12345")
-		f.refuses(request(3005, ""), wire.UnknownRequest, "--acl")
+		f.rejects(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
+		f.rejects(request(wire.Heartbeat, "{"), wire.BadParameter, "not valid")
+		f.rejects(with(commit("g", 0), "topic", "absent"), wire.NoTopic, "absent")
+		f.rejects(request(wire.SendMessageBack, "", "group", "g", "offset", "12345"), wire.SystemError, "12345")
+		f.rejects(request(3005, ""), wire.UnknownRequest, "--acl")
 	}
 	f.logsRejected(`request=send_message_v2 code=310 .*topic=t .*response=13 error="the body is empty"`)
 	f.logsRejected(`request=heart_beat code=34 response=29 error=".*not valid`)
@@ -51,7 +51,7 @@ func TestAnErrorIsLoggedOnceWithItsClientRequestAndCause(t *testing.T) {
 	harness.Eventually(t, "a one-way request's error is logged", func() bool { return f.log.has("commitOffset is -5") })
 
 	f.Conn = f.dial(f.at.Namesrv)
-	f.refuses(request(wire.UpdateNamesrvConfig, ""), wire.NoPermission, "remotely")
+	f.rejects(request(wire.UpdateNamesrvConfig, ""), wire.NoPermission, "remotely")
 	f.logsRejected(`request=update_namesrv_config .*remotely`)
 }
 
@@ -60,13 +60,13 @@ func TestOrdinaryResponsesAreNotLoggedAsErrors(t *testing.T) {
 	f.send("", "b")
 	f.pull(queue.PullRequest(1, 1, "*", 0))
 	f.pull(queue.PullRequest(9, 1, "*", 0))
-	f.refuses(with(position("g"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
-	f.refuses(request(wire.QueryMessage, "", "topic", "t", "key", "absent"), wire.NotFound, "no message")
-	f.refuses(request(wire.GetConsumerList, "", "consumerGroup", "g"), wire.SystemError, "no members")
-	f.refuses(request(wire.GetConsumerConnections, "", "consumerGroup", "g"), wire.ConsumerOffline, "not online")
-	f.refuses(request(wire.GetBrokerStats, "", "statsName", "GROUP_GET_NUMS", "statsKey", "t@g"), wire.SystemError, "does not exist")
+	f.rejects(with(position("g"), "setZeroIfNotFound", "false"), wire.NotFound, "no offset")
+	f.rejects(request(wire.QueryMessage, "", "topic", "t", "key", "absent"), wire.NotFound, "no message")
+	f.rejects(request(wire.GetConsumerList, "", "consumerGroup", "g"), wire.SystemError, "no members")
+	f.rejects(request(wire.GetConsumerConnections, "", "consumerGroup", "g"), wire.ConsumerOffline, "not online")
+	f.rejects(request(wire.GetBrokerStats, "", "statsName", "GROUP_GET_NUMS", "statsKey", "t@g"), wire.SystemError, "does not exist")
 	f.Conn = f.dial(f.at.Namesrv)
-	f.refuses(request(wire.GetRoute, "", "topic", "new"), wire.NoTopic, "new")
+	f.rejects(request(wire.GetRoute, "", "topic", "new"), wire.NoTopic, "new")
 	if f.log.has("refusing") {
 		t.Error("an ordinary response is logged as an error")
 	}

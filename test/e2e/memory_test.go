@@ -112,8 +112,8 @@ func TestAStoreBeyondItsMemoryServesItsGroups(t *testing.T) {
 	f.config.Memory = leastMemory
 	f.restart()
 
-	f.refuses(newTopic("u", 1), wire.NoPermission, "--memory")
-	f.refuses(commit("new", 0), wire.NoGroup, "--memory")
+	f.rejects(newTopic("u", 1), wire.NoPermission, "--memory")
+	f.rejects(commit("new", 0), wire.NoGroup, "--memory")
 	if !f.log.has("more than their share of --memory") {
 		t.Error("the log does not say why")
 	}
@@ -130,7 +130,7 @@ func TestAStoreBeyondItsMemoryServesItsGroups(t *testing.T) {
 			break
 		}
 	}
-	f.refuses(pull(started), wire.SystemError, "--memory")
+	f.rejects(pull(started), wire.SystemError, "--memory")
 	f.fill(10_000, func(i int) client.Request { return commit(fmt.Sprint("CID_RMQ_SYS_", i), 0) })
 	for i := range started {
 		f.do(with(commit("h", 0), "topic", fmt.Sprint("large", i), "queueId", "999"))
@@ -218,7 +218,7 @@ func TestTheDefaultCountsFitOnAMachineOf8GiB(t *testing.T) {
 		{f.config.MaxTopics, newTopic(name, 4)},
 		{f.config.MaxGroups, commit(name, 0)},
 		{store.MaxQueues / 1000, largeTopic(0)},
-		{offsets.MaxPositions / 1000, with(commit("reader", 0), "topic", "large0")},
+		{offsets.MaxOffsets / 1000, with(commit("reader", 0), "topic", "large0")},
 	} {
 		before := stored("uringmq_state_memory_bytes")
 		f.do(limit.request)

@@ -56,7 +56,7 @@ func TestMetricsFollowTheTraffic(t *testing.T) {
 	f.do(clustering)
 	f.pull(with(queue.PullRequest(0, 3, "*", 0), "consumerGroup", "g"))
 	f.do(commit("g", 1))
-	f.refuses(queue.SendRequest(nil, make([]byte, 4<<20+1)), wire.IllegalMessage, "limit")
+	f.rejects(queue.SendRequest(nil, make([]byte, 4<<20+1)), wire.IllegalMessage, "limit")
 	const node, pair = `cluster="DefaultCluster",node_id="broker-a",node_type="broker"`, `consumer_group="g",is_system="false",topic="t"`
 	f.shows(
 		`rocketmq_messages_in_total{`+node+`,is_system="false",message_type="normal",topic="t"} 5`,

@@ -33,10 +33,10 @@ func TestAListMakesTopicsOrChangesNothing(t *testing.T) {
 		return request(wire.CreateTopics, `{"topicConfigList":[`+strings.Join(entries, ",")+"]}")
 	}
 	const good = `{"topicName":"a","readQueueNums":2,"writeQueueNums":2,"perm":6,"attributes":{"+message.type":"FIFO","kept":"1"}}`
-	f.refuses(list(), wire.BadParameter, "0 entries")
-	f.refuses(list(good, `{"topicName":"b","perm":9}`), wire.BadParameter, `topic "b": perm is 9`)
-	f.refuses(list(good, `{"topicName":"b c"}`), wire.BadParameter, `topic "b c"`)
-	f.refuses(request(wire.GetTopicConfig, "", "topic", "a"), wire.NoTopic, "a")
+	f.rejects(list(), wire.BadParameter, "0 entries")
+	f.rejects(list(good, `{"topicName":"b","perm":9}`), wire.BadParameter, `topic "b": perm is 9`)
+	f.rejects(list(good, `{"topicName":"b c"}`), wire.BadParameter, `topic "b c"`)
+	f.rejects(request(wire.GetTopicConfig, "", "topic", "a"), wire.NoTopic, "a")
 
 	f.do(list(good, `{"topicName":"t","readQueueNums":6,"writeQueueNums":6,"perm":4}`))
 	f.do(list(`{"topicName":"a","readQueueNums":3,"writeQueueNums":3,"perm":6,"attributes":{"-kept":""}}`))
@@ -48,8 +48,8 @@ func TestAListMakesTopicsOrChangesNothing(t *testing.T) {
 func TestAListMakesGroupsOrChangesNothing(t *testing.T) {
 	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.AutoCreateGroups = false })
 	const good = `{"groupConfigList":[{"groupName":"a","retryMaxTimes":3},`
-	f.refuses(request(wire.PutGroups, good+`{"groupName":"b","retryQueueNums":-1}]}`), wire.BadParameter, `group "b": retryQueueNums`)
-	f.refuses(request(wire.GetGroup, "", "group", "a"), wire.NoGroup, "a")
+	f.rejects(request(wire.PutGroups, good+`{"groupName":"b","retryQueueNums":-1}]}`), wire.BadParameter, `group "b": retryQueueNums`)
+	f.rejects(request(wire.GetGroup, "", "group", "a"), wire.NoGroup, "a")
 	f.do(request(wire.PutGroups, good+`{"groupName":"b","consumeEnable":false}]}`))
 	f.restart()
 	f.bodyMatches(request(wire.GetGroup, "", "group", "a"), `"retryMaxTimes":3`)
@@ -76,7 +76,7 @@ func TestAQueuesEntriesPointAtItsMessages(t *testing.T) {
 	f.bodyMatches(entries, fmt.Sprintf(`"maxQueueIndex":3,"queueData":\[{"physicOffset":%s,"physicSize":%d,"tagsCode":97}\]`, handleOf(second), size))
 	f.bodyMatches(with(entries, "index", "-1"), `^{"minQueueIndex":0,"maxQueueIndex":3}$`)
 	f.bodyMatches(with(entries, "index", "9223372036854775807", "consumerGroup", "g"), `3,"filterData":"no member of group`)
-	f.refuses(with(entries, "count", "1025"), wire.BadParameter, "1 to 1024")
+	f.rejects(with(entries, "count", "1025"), wire.BadParameter, "1 to 1024")
 }
 
 func TestCleaningUpSparesWhatIsUnread(t *testing.T) {
@@ -124,7 +124,7 @@ func TestRuntimeInfoTimesSendsAndPulls(t *testing.T) {
 	for range 20 {
 		f.send("", "b")
 	}
-	f.refuses(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
+	f.rejects(queue.SendRequest(nil, nil), wire.IllegalMessage, "empty")
 	f.await(queue, 20)
 	var info struct{ Table map[string]string }
 	number := func(text string) float64 {

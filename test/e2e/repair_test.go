@@ -120,7 +120,7 @@ func TestAConsumerWaitsForAnAbsentSlaveUntilThatIsRetired(t *testing.T) {
 	master.restart()
 	master.awaitMetric("uringmq_replica_in_sync", "0")
 	master.flipBitIn("first")
-	master.refuses(queue.PullRequest(0, 32, "*", 0), wire.SystemError, slave.config.ReplicaListen)
+	master.rejects(queue.PullRequest(0, 32, "*", 0), wire.SystemError, slave.config.ReplicaListen)
 
 	must(t, replica.Forget(t.Context(), nil, master.config.ReplicaListen, slave.config.ReplicaListen))
 	if got := master.consumeAll(2); got != "second" {

@@ -74,10 +74,10 @@ func TestASlaveStandsInForItsMaster(t *testing.T) {
 	master := newFixture(t, store.Options{})
 	master.send("", "before")
 	master.become(node.SyncMaster, nil)
-	master.refuses(queue.SendRequest(nil, []byte("refused")), wire.Unavailable, "1 of the 2 nodes")
+	master.rejects(queue.SendRequest(nil, []byte("refused")), wire.Unavailable, "1 of the 2 nodes")
 	master.config.MinInSync = 1
 	master.restart()
-	alone, err := master.Call(t.Context(), queue.SendRequest(nil, []byte("alone")))
+	alone, err := master.RoundTrip(t.Context(), queue.SendRequest(nil, []byte("alone")))
 	must(t, err)
 	if alone.Code != wire.NoSlave || string(alone.Field("queueOffset")) != "1" {
 		t.Errorf("without a slave a send got %+v", alone)
@@ -97,7 +97,7 @@ func TestASlaveStandsInForItsMaster(t *testing.T) {
 		offset, err := slave.Offset(t.Context(), position("g"))
 		return err == nil && offset == 1
 	})
-	slave.refuses(queue.SendRequest(nil, []byte("x")), wire.Unavailable, "is a slave")
+	slave.rejects(queue.SendRequest(nil, []byte("x")), wire.Unavailable, "is a slave")
 	if ahead := slave.pull(queue.PullRequest(9, 1, "*", 0)); ahead.Code != wire.NothingNew || ahead.Next != 9 {
 		t.Errorf("a consumer that is ahead of the slave got %+v", ahead)
 	}
@@ -136,8 +136,8 @@ func TestAnEmptySlaveGetsWhatRetentionHasTakenAndCanBePromoted(t *testing.T) {
 	slave.redial()
 	slave.do(commit("late", 0))
 	slave.become(node.AsyncMaster, nil)
-	slave.answers(with(position("g"), "setZeroIfNotFound", "false"))
-	slave.answers(with(position("late"), "setZeroIfNotFound", "false"))
+	slave.responds(with(position("g"), "setZeroIfNotFound", "false"))
+	slave.responds(with(position("late"), "setZeroIfNotFound", "false"))
 	slave.do(verdict(half, record.FlagCommitted))
 	slave.holds(queue, "half")
 	if oldest, end := slave.offset(other.Request(wire.GetMinOffset)), slave.offset(other.Request(wire.GetMaxOffset)); oldest < 100 || end != 200 {
@@ -212,7 +212,7 @@ func TestARetryNeedsItsReplicasToo(t *testing.T) {
 	master := newFixture(t, store.Options{})
 	back := request(wire.SendMessageBack, "", "group", "g", "offset", handleOf(master.send("", "failed")), "delayLevel", "-1")
 	master.become(node.SyncMaster, nil)
-	master.refuses(back, wire.Unavailable, "1 of the 2 nodes")
+	master.rejects(back, wire.Unavailable, "1 of the 2 nodes")
 	master.config.MinInSync = 1
 	master.restart()
 	master.do(back)

@@ -17,8 +17,8 @@ func (f *fixture) on(address fmt.Stringer) *fixture {
 	return &other
 }
 
-// answers checks that the body of a request's response has each of the parts.
-func (f *fixture) answers(request client.Request, parts ...string) {
+// responds checks that the body of a request's response has each of the parts.
+func (f *fixture) responds(request client.Request, parts ...string) {
 	f.t.Helper()
 	body := string(f.do(request).Body)
 	for _, part := range parts {
@@ -31,29 +31,29 @@ func (f *fixture) answers(request client.Request, parts ...string) {
 func TestTheNameServerDescribesTheCluster(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	names, address := f.on(f.at.Namesrv), f.at.Broker.String()
-	names.answers(request(wire.GetClusterInfo, ""), `"brokerAddrs":{"0":"`+address+`"}`, `"clusterAddrTable":{"DefaultCluster":["broker-a"]}`)
-	names.answers(request(wire.GetTopicList, ""), `{"topicList":["DefaultCluster","DefaultCluster_REPLY_TOPIC","TBW102","broker-a","t"]}`)
-	names.answers(request(wire.GetClusterTopics, "", "cluster", "other"), `{"topicList":[]}`)
-	names.answers(request(wire.GetSystemRoutes, ""), `["DefaultCluster","broker-a"],"brokerAddr":"`+address)
-	names.refuses(request(wire.UpdateNamesrvConfig, "a=b"), wire.NoPermission, "remotely")
+	names.responds(request(wire.GetClusterInfo, ""), `"brokerAddrs":{"0":"`+address+`"}`, `"clusterAddrTable":{"DefaultCluster":["broker-a"]}`)
+	names.responds(request(wire.GetTopicList, ""), `{"topicList":["DefaultCluster","DefaultCluster_REPLY_TOPIC","TBW102","broker-a","t"]}`)
+	names.responds(request(wire.GetClusterTopics, "", "cluster", "other"), `{"topicList":[]}`)
+	names.responds(request(wire.GetSystemRoutes, ""), `["DefaultCluster","broker-a"],"brokerAddr":"`+address)
+	names.rejects(request(wire.UpdateNamesrvConfig, "a=b"), wire.NoPermission, "remotely")
 
 	route := request(wire.GetRoute, "", "topic", "t")
 	wiped := names.do(request(wire.WipeWritePerm, "", "brokerName", "broker-a")).Field("wipeTopicCount")
-	names.answers(route, `"perm":4`)
+	names.responds(route, `"perm":4`)
 	added := names.do(request(wire.AddWritePerm, "", "brokerName", "broker-a")).Field("addTopicCount")
-	names.answers(route, `"perm":6`)
+	names.responds(route, `"perm":6`)
 	if string(wiped) != "5" || string(added) != "5" {
 		t.Errorf("wiped %s topics, and added %s", wiped, added)
 	}
 
 	value := func(code int) client.Request { return request(code, "", "namespace", "n", "key", "k", "value", "v") }
 	names.do(value(wire.PutKV))
-	names.refuses(with(value(wire.PutKV), "value", strings.Repeat("x", 9000)), wire.BadParameter, "limit")
+	names.rejects(with(value(wire.PutKV), "value", strings.Repeat("x", 9000)), wire.BadParameter, "limit")
 	if got := names.do(value(wire.GetKV)).Field("value"); string(got) != "v" {
 		t.Errorf("the value is %q", got)
 	}
 	names.do(value(wire.DeleteKV))
-	names.refuses(value(wire.GetKV), wire.NotFound, "no key")
+	names.rejects(value(wire.GetKV), wire.NotFound, "no key")
 }
 
 func TestADeletedTopicTakesItsRouteMessagesAndOffsets(t *testing.T) {
@@ -61,13 +61,13 @@ func TestADeletedTopicTakesItsRouteMessagesAndOffsets(t *testing.T) {
 	names, deleteRoute := f.on(f.at.Namesrv), request(wire.DeleteRoute, "", "topic", "t")
 	f.send("", "old")
 	f.do(commit("g", 1))
-	names.refuses(deleteRoute, wire.SystemError, "still has")
-	f.refuses(request(wire.DeleteTopic, "", "topic", wire.AutoCreateTopic), wire.BadParameter, "reserved")
+	names.rejects(deleteRoute, wire.SystemError, "still has")
+	f.rejects(request(wire.DeleteTopic, "", "topic", wire.AutoCreateTopic), wire.BadParameter, "reserved")
 	for range 2 {
 		f.do(request(wire.DeleteTopic, "", "topic", "t"))
 	}
 	names.do(deleteRoute)
-	names.refuses(request(wire.GetRoute, "", "topic", "t"), wire.NoTopic, "does not exist")
+	names.rejects(request(wire.GetRoute, "", "topic", "t"), wire.NoTopic, "does not exist")
 
 	f.send("", "new")
 	for range 2 {

@@ -67,13 +67,13 @@ func TestEveryRequestNeedsAUser(t *testing.T) {
 		for range 2 {
 			for code := range 500 {
 				if code != wire.QueryConsumerOffset { // Old clients must not get an error for it.
-					outsider.refuses(request(code, "", "topic", "t"), wire.NoPermission, words)
+					outsider.rejects(request(code, "", "topic", "t"), wire.NoPermission, words)
 				}
 			}
 			outsider.Conn = outsider.dial(f.at.Namesrv)
 		}
 	}
-	f.refuses(request(9999, ""), wire.NoPermission, "denied to everybody")
+	f.rejects(request(9999, ""), wire.NoPermission, "denied to everybody")
 	if f.log.has("hunter2") {
 		t.Error("a secret is in the log")
 	}
@@ -86,10 +86,10 @@ func TestASignatureCoversTheFieldsAndTheBody(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, withACL)
 	anybody, signed := f.as(identity.Source{}), queue.SendRequest(nil, []byte("signed")).Signed(f.id.Credentials())
-	anybody.refuses(with(signed, "e", "1"), wire.NoPermission, "is wrong")
+	anybody.rejects(with(signed, "e", "1"), wire.NoPermission, "is wrong")
 	anybody.do(signed)
 	signed.Body = []byte("changed")
-	anybody.refuses(signed, wire.NoPermission, "is wrong")
+	anybody.rejects(signed, wire.NoPermission, "is wrong")
 	f.holds(queue, "signed")
 }
 
@@ -101,7 +101,7 @@ func TestUsersAreLimitedToTheirRights(t *testing.T) {
 	lite := pull
 	lite.Code = wire.LitePullMessage
 	direct := request(wire.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", f.send("", "b").ID)
-	f.as(user(t, "clerk")).refuses(direct, wire.NoPermission, "needs SUB on the topic")
+	f.as(user(t, "clerk")).rejects(direct, wire.NoPermission, "needs SUB on the topic")
 	users := map[string]*fixture{}
 	for _, name := range []string{"writer", "reader", "other"} {
 		users[name] = f.as(user(t, name))
@@ -143,7 +143,7 @@ func TestUsersAreLimitedToTheirRights(t *testing.T) {
 			if strings.Contains(c.allowed, name) {
 				u.do(c.request)
 			} else {
-				u.refuses(c.request, wire.NoPermission, `user "`+name+`" needs`)
+				u.rejects(c.request, wire.NoPermission, `user "`+name+`" needs`)
 			}
 		}
 	}
@@ -169,7 +169,7 @@ func TestSIGHUPReloadsUsersAndCertificates(t *testing.T) {
 	}
 	f.as(withCertificates(user(t, "writer"), renewed)).send("", "b")
 	reload(strings.Replace(accounts, "t=PUB", "t=DENY", 1), "reloaded the users")
-	writer.refuses(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "needs PUB")
+	writer.rejects(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "needs PUB")
 }
 
 func TestTLSAdmitsOnlyTheAuthoritysClients(t *testing.T) {
@@ -188,7 +188,7 @@ func TestTLSAdmitsOnlyTheAuthoritysClients(t *testing.T) {
 		for _, address := range []string{f.at.Broker.String(), f.at.Namesrv.String()} {
 			conn, err := client.DialAs(t.Context(), load(t, source), address)
 			if err == nil {
-				_, err = conn.Call(t.Context(), request(wire.GetRoute, ""))
+				_, err = conn.RoundTrip(t.Context(), request(wire.GetRoute, ""))
 				conn.Close()
 			}
 			if err == nil || !strings.Contains(err.Error(), words) {

@@ -57,7 +57,7 @@ func TestBatchAndOneWaySends(t *testing.T) {
 func TestTopicsAndTheirRoutes(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	route := func(topic string) string {
-		response, err := f.dial(f.at.Namesrv).Call(t.Context(), request(wire.GetRoute, "", "topic", topic))
+		response, err := f.dial(f.at.Namesrv).RoundTrip(t.Context(), request(wire.GetRoute, "", "topic", topic))
 		must(t, err)
 		return fmt.Sprint(response.Code, string(response.Body))
 	}
@@ -74,7 +74,7 @@ func TestTopicsAndTheirRoutes(t *testing.T) {
 	if route("new") != routeOf(8, 8, 6) || route("t") != routeOf(6, 2, 4) {
 		t.Errorf("got %s and %s", route("new"), route("t"))
 	}
-	f.refuses(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "not writable")
+	f.rejects(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "not writable")
 }
 
 func TestBadRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
@@ -135,7 +135,7 @@ func TestBadRequestsNameTheirCauseAndStoreNothing(t *testing.T) {
 		{request(wire.ResetOffset, "", "topic", "t", "group", "g", "timestamp", "0"), wire.NoGroup, "does not exist"},
 		{request(wire.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", "zz"), wire.BadParameter, "offset id"},
 	} {
-		f.refuses(c.request, c.code, c.words)
+		f.rejects(c.request, c.code, c.words)
 	}
 	if after := logEnd(); after != before {
 		t.Errorf("the log grew from %s to %s", before, after)

@@ -214,7 +214,7 @@ func TestAStuckMemberKeepsNoOtherFromABroadcastReset(t *testing.T) {
 	f.do(joining("b", "BROADCASTING", "CONSUME_PASSIVELY", "*"))
 	reset := request(wire.ResetOffset, "", "group", "g", "topic", "t", "timestamp", "0", "isForce", "true")
 	harness.Eventually(t, "a reset names the member that has missed it", func() bool {
-		response, err := f.Call(t.Context(), reset)
+		response, err := f.RoundTrip(t.Context(), reset)
 		must(t, err)
 		for (<-f.Notices).Code != wire.ResetClientOffset {
 		}
@@ -240,15 +240,15 @@ func TestARequesterThatDoesNotRespondLeavesRoomForOtherReplies(t *testing.T) {
 	if !bytes.Contains(first.Remark, []byte("the limit for one (--memory)")) {
 		t.Errorf("the first response is %q", first.Remark)
 	}
-	f.refuses(reply("absent"), wire.SystemError, "no producer with that id")
+	f.rejects(reply("absent"), wire.SystemError, "no producer with that id")
 }
 
 func TestABodyOfTooManyValuesIsNotDecoded(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{})
 	values := strings.Repeat("{},", 1<<20) + "{}"
-	f.refuses(request(wire.Heartbeat, `{"clientID":"c","producerDataSet":[`+values+`]}`), wire.BadParameter, "values, more than the limit")
-	f.on(f.at.Namesrv).refuses(request(wire.RegisterTopic, `{"queueDatas":[`+values+`]}`, "topic", "t"), wire.BadParameter, "values, more than the limit")
+	f.rejects(request(wire.Heartbeat, `{"clientID":"c","producerDataSet":[`+values+`]}`), wire.BadParameter, "values, more than the limit")
+	f.on(f.at.Namesrv).rejects(request(wire.RegisterTopic, `{"queueDatas":[`+values+`]}`, "topic", "t"), wire.BadParameter, "values, more than the limit")
 }
 
 func liveHeap() int64 {

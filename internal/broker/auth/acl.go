@@ -7,11 +7,11 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/uringmq/uringmq/internal/frontend/identity"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 )
 
-// A Guard holds the rules of one file, which can be reloaded.
-type Guard struct {
+// A ACL holds the rules of one file, which can be reloaded.
+type ACL struct {
 	path  string
 	rules atomic.Pointer[rules]
 	// rejectsPublic makes it an error if a white list is wider than any one owner's network.
@@ -19,14 +19,14 @@ type Guard struct {
 }
 
 // Load reads a plain_acl.yml. With rejectsPublic, no white list may admit the public, now or at a reload.
-func Load(path string, rejectsPublic bool) (*Guard, error) {
-	g := &Guard{path: path, rejectsPublic: rejectsPublic}
+func Load(path string, rejectsPublic bool) (*ACL, error) {
+	g := &ACL{path: path, rejectsPublic: rejectsPublic}
 	return g, g.Reload()
 }
 
 // Reload reads the file again, for every request from now on. After an error the old rules stay.
-func (g *Guard) Reload() error {
-	text, err := identity.ReadFile("--acl", g.path)
+func (g *ACL) Reload() error {
+	text, err := textfile.Read("--acl", g.path)
 	if err != nil {
 		return err
 	}
@@ -42,12 +42,12 @@ func (g *Guard) Reload() error {
 	return nil
 }
 
-// AdmitsStrangers reports whether a white list spares strangers their signature.
-func (g *Guard) AdmitsStrangers() bool { return g.rules.Load().admitsPublic() }
+// AdmitsPublic reports whether a white list spares strangers their signature.
+func (g *ACL) AdmitsPublic() bool { return g.rules.Load().admitsPublic() }
 
 // ReplicaSecret returns the secret of a user who may be a replica, and nil for anybody else.
 // A replica gets every message, so an admin who is held to a list cannot be one.
-func (g *Guard) ReplicaSecret(user string) []byte {
+func (g *ACL) ReplicaSecret(user string) []byte {
 	if a := g.rules.Load().accounts[user]; a != nil && a.isUnrestricted() {
 		return a.secret
 	}
@@ -55,7 +55,7 @@ func (g *Guard) ReplicaSecret(user string) []byte {
 }
 
 // Lookup returns the user that a caller says it is, which the caller has yet to prove.
-func (g *Guard) Lookup(client netip.Addr, accessKey []byte) *Principal {
+func (g *ACL) Lookup(client netip.Addr, accessKey []byte) *Principal {
 	r := g.rules.Load()
 	if r.trusted.has(client) {
 		return Root
@@ -65,7 +65,7 @@ func (g *Guard) Lookup(client netip.Addr, accessKey []byte) *Principal {
 
 // Refresh returns what has become of a user who proved itself earlier. One that has been removed since, or has
 // another secret, has no rights. User is nil for a caller that has proved nothing.
-func (g *Guard) Refresh(user *Principal, client netip.Addr) *Principal {
+func (g *ACL) Refresh(user *Principal, client netip.Addr) *Principal {
 	user = cmp.Or(user, nobody)
 	if now := g.Lookup(client, []byte(user.name)); now == Root || hmac.Equal(now.secret, user.secret) {
 		return now

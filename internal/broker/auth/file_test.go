@@ -25,7 +25,7 @@ accounts:
       - billing=DENY
 `
 
-func loadText(t *testing.T, text string) (*Guard, error) {
+func loadText(t *testing.T, text string) (*ACL, error) {
 	return Load(harness.WriteFile(t, text), false)
 }
 
@@ -42,7 +42,7 @@ func TestTheFileAsUsersSaveIt(t *testing.T) {
 		r := g.rules.Load()
 		a := r.accounts["app"]
 		may := func(action Action, name string) bool { return a.Allow(action, []byte(name)) == nil }
-		if string(a.secret) != "012345678" || a.admin || !r.trusted.has(netip.MustParseAddr("10.10.103.7")) || g.AdmitsStrangers() ||
+		if string(a.secret) != "012345678" || a.admin || !r.trusted.has(netip.MustParseAddr("10.10.103.7")) || g.AdmitsPublic() ||
 			!may(Publish, "orders") || may(Publish, "audit") || !may(Subscribe, "audit") || may(Describe, "other") || may(UseGroup, "billing") || !may(UseGroup, "other") {
 			t.Errorf("%q gave %+v", text, a)
 		}

@@ -17,12 +17,12 @@ type Login struct {
 }
 
 // CheckMetrics says whether a caller may read the metrics.
-func (g *Guard) CheckMetrics(l Login) error { return g.allow(l, ReadMetrics) }
+func (g *ACL) CheckMetrics(l Login) error { return g.allow(l, ReadMetrics) }
 
 // CheckAdmin says whether a caller is an admin.
-func (g *Guard) CheckAdmin(l Login) error { return g.allow(l, Administer) }
+func (g *ACL) CheckAdmin(l Login) error { return g.allow(l, Administer) }
 
-func (g *Guard) allow(l Login, action Action) error {
+func (g *ACL) allow(l Login, action Action) error {
 	user := g.Lookup(l.Client, []byte(l.User))
 	// Hashes have one length, so the time taken does not give away the secret's.
 	given, wanted := sha256.Sum256([]byte(l.Secret)), sha256.Sum256(user.secret)

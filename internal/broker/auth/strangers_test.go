@@ -38,7 +38,7 @@ func TestAReloadCannotAdmitStrangers(t *testing.T) {
 	harness.Must(t, err)
 	for old, wide := range map[string]string{"10.10.103.*": "0.0.0.0/0", "whiteRemoteAddress:": "whiteRemoteAddress: '*'"} {
 		harness.Must(t, os.WriteFile(path, []byte(strings.Replace(clean, old, wide, 1)), 0o600))
-		if err := g.Reload(); err == nil || !strings.Contains(err.Error(), "--allow-anonymous") || g.AdmitsStrangers() {
+		if err := g.Reload(); err == nil || !strings.Contains(err.Error(), "--allow-anonymous") || g.AdmitsPublic() {
 			t.Errorf("%s gave %v", wide, err)
 		}
 	}

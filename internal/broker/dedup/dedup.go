@@ -57,8 +57,8 @@ func Open(s *store.Store, length time.Duration) (*Window, error) {
 
 func (w *Window) start() int64 { return w.store.Now().Add(-w.length).UnixMilli() }
 
-// Turn forgets old keys when it is time. It is for one goroutine.
-func (w *Window) Turn(now time.Time) {
+// Rotate forgets old keys when it is time. It is for one goroutine.
+func (w *Window) Rotate(now time.Time) {
 	if now.After(w.rotateAt) {
 		older := 1 - w.current.Load()
 		w.filters[older].reset()
@@ -70,7 +70,7 @@ func (w *Window) Turn(now time.Time) {
 // Admit calls submit, unless the topic has taken every one of the messages within
 // the window. It then returns what each of them was told.
 func (w *Window) Admit(ctx context.Context, send store.Send, submit func() (store.Receipt, error)) (store.Receipt, []store.Original, error) {
-	t, messages := send.Queue.Topic(), send.Drafts
+	t, messages := send.Queue.Topic(), send.Messages
 	id := identify(t, &messages[0], send.IsHalf)
 	s := &w.stripes[id.fingerprint%stripes]
 	if err := s.lock.LockContext(ctx); err != nil {
@@ -119,7 +119,7 @@ func (w *Window) find(ctx context.Context, send store.Send, last store.Receipt) 
 		return nil, err
 	}
 	var originals []store.Original
-	for i := range send.Drafts {
+	for i := range send.Messages {
 		original, found, err := w.original(ctx, &send, i)
 		if !found || err != nil {
 			return nil, err
@@ -131,7 +131,7 @@ func (w *Window) find(ctx context.Context, send store.Send, last store.Receipt) 
 
 func (w *Window) original(ctx context.Context, send *store.Send, index int) (o store.Original, found bool, err error) {
 	t, since := send.Queue.Topic(), w.start()
-	id := identify(t, &send.Drafts[index], send.IsHalf)
+	id := identify(t, &send.Messages[index], send.IsHalf)
 	if at := w.newest.get(id.fingerprint); at != 0 {
 		if o, found, err = send.OriginalAt(ctx, index, since, at); found && err == nil {
 			return o, true, nil
@@ -155,7 +155,7 @@ func (w *Window) readNew(ctx context.Context, t *store.Topic, id identity, since
 	after := w.readTo.get(key)
 	newest := after
 	err = t.SendsWithKey(ctx, id.key, since, after, func(r record.Record, isHalf bool) {
-		m := r.Draft()
+		m := r.Message()
 		fingerprint := identify(t, &m, isHalf).fingerprint
 		w.filters[w.current.Load()].add(fingerprint)
 		w.newest.raise(fingerprint, r.LogOffset())

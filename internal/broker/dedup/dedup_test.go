@@ -27,11 +27,11 @@ func TestTheWindowIsExactAcrossTurnsAndPowerCuts(t *testing.T) {
 			must(t, err)
 			for range 150 {
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
-				w.Turn(time.Now())
+				w.Rotate(time.Now())
 				key := 'A' + byte(random.IntN(40))
 				messages := []record.Message{{Properties: record.AppendProperty(nil, record.PropertyUniqueKey, []byte{key})}}
 				q := topic.Queues()[0]
-				receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
+				receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Messages: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
 				must(t, err)
 				must(t, s.Await(t.Context(), receipt))
 				if age := time.Since(takenAt[key]); (originals != nil) != (age <= length) {

@@ -33,7 +33,7 @@ func TestSendsThatShareAKeyReadLinearlyManyRecords(t *testing.T) {
 			d.Body, d.Properties = nil, record.AppendProperty(d.Properties, "n", d.Body)
 		}
 		messages := []record.Message{d}
-		receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Drafts: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
+		receipt, originals, err := w.Admit(t.Context(), store.Send{Queue: q, Messages: messages}, func() (store.Receipt, error) { return q.Submit(t.Context(), messages) })
 		must(t, err)
 		must(t, s.Await(t.Context(), receipt))
 		first, isRepeat := offsets[n]
@@ -79,7 +79,7 @@ func BenchmarkAdmitANewMessage(b *testing.B) {
 	w, err := Open(s, time.Hour)
 	must(b, err)
 	properties := record.Properties("TAGS\x01tag\x02KEYS\x01order-1\x02WAIT\x01true\x02CLUSTER\x01DefaultCluster\x02UNIQ_KEY\x01" + string(make([]byte, 32)))
-	send := store.Send{Queue: q, Drafts: []record.Message{{Body: make([]byte, 1024), Properties: properties}}}
+	send := store.Send{Queue: q, Messages: []record.Message{{Body: make([]byte, 1024), Properties: properties}}}
 	b.ReportAllocs()
 	for n := int64(1e9); b.Loop(); n++ {
 		strconv.AppendInt(properties[:len(properties)-10], n, 10)

@@ -38,7 +38,7 @@ func (f Filter) Size() int { return f.size }
 
 // A Cache saves parsing an SQL92 expression for every pull. The zero value is empty.
 type Cache struct {
-	RefusesSQL bool
+	SQLDisabled bool
 
 	mu     sync.RWMutex
 	parsed map[string]*sql92.Expression
@@ -51,7 +51,7 @@ func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
 	case !s.IsSQL():
 		f.tagCodes, err = s.TagCodes()
 		f.size = 4 * cap(f.tagCodes)
-	case c.RefusesSQL:
+	case c.SQLDisabled:
 		err = errs.SQLDisabled.Errorf("the broker does not filter by SQL92: see its --sql-filters (enablePropertyFilter)")
 	default:
 		f.sql, err = c.parse(s.Expression)

@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	// MaxPositions is the number of pairs of group and queue from which no group can start on another topic.
-	MaxPositions = store.MaxStateKeys / 4
+	// MaxOffsets is the number of pairs of group and queue from which no group can start on another topic.
+	MaxOffsets = store.MaxStateKeys / 4
 	// maxAllOffsets leaves the store room for other state, however many queues those topics have.
-	maxAllOffsets = 2 * MaxPositions
+	maxAllOffsets = 2 * MaxOffsets
 
 	// The memory of a reservation, and of an offset with its copy in the store and its verification, without the group's name.
 	reservationCost = 1024
 	offsetCost      = 448
 )
 
-var errFull = errs.TooManyOffsets.Errorf("the broker holds %d consumer offsets, which is the limit", MaxPositions)
+var errFull = errs.TooManyOffsets.Errorf("the broker holds %d consumer offsets, which is the limit", MaxOffsets)
 
 // A reservation is memory for a group's offsets in all the queues of a topic. It is
 // made before the group gets a message, so that none of its commits has to be rejected.
@@ -114,7 +114,7 @@ func (c *committed) reserve(group string, topic *store.Topic) (*reservation, err
 		return nil, err
 	}
 	if c.byGroup[group][topic] == nil && topic.Name() != record.RetryPrefix+group {
-		if len(c.byKey) >= MaxPositions {
+		if len(c.byKey) >= MaxOffsets {
 			return nil, errFull
 		}
 		if err := c.memory.Check(reservationCost+costOf(group, len(topic.Queues())), quota.High); err != nil {

@@ -18,12 +18,12 @@ func (t *Table) Begin(group, clientID string, q *store.Queue) (offset int64, ok 
 	return t.Get(group, q)
 }
 
-// Doubt is for a pull of a push consumer that has yet to send its heartbeat, and whose commits would count meanwhile.
-func (t *Table) Doubt(group string, q *store.Queue, from int64) {
+// RedirectUnverified is for a pull of a push consumer that has yet to send its heartbeat, and whose commits would count meanwhile.
+func (t *Table) RedirectUnverified(group string, q *store.Queue, from int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k := key{group, q}
-	if t.side == nil && from > q.Recovered() && !t.verified.hasAny(k) && t.redirects.find(group, "", q) == nil {
+	if t.slave == nil && from > q.Recovered() && !t.verified.hasAny(k) && t.redirects.find(group, "", q) == nil {
 		_, _ = t.move(k, t.verified.lastSafe(k, &t.committed)) // Without room for an offset, no commit counts either.
 	}
 }
@@ -45,7 +45,7 @@ func (t *Table) Admit(p Pull) (offset int64, redirected bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k, r := key{p.Group, p.Queue}, t.redirects.find(p.Group, p.Member, p.Queue)
-	if r == nil && p.Push != "" && t.side == nil && p.From > p.Queue.Recovered() && !t.verified.has(k, p.Push) {
+	if r == nil && p.Push != "" && t.slave == nil && p.From > p.Queue.Recovered() && !t.verified.has(k, p.Push) {
 		r, _ = t.move(k, t.verified.lastSafe(k, &t.committed)) // Without room for an offset, it is let in.
 	}
 	if r != nil {
@@ -63,7 +63,7 @@ func (t *Table) Admit(p Pull) (offset int64, redirected bool) {
 		t.verified.addReserved(k, p.Push, &t.committed)
 	}
 	// Without this, a consumer that began at the queue's end and stopped before its first commit would begin at a later end.
-	if p.Push != "" && !known && t.side == nil && 0 <= p.From && p.From <= p.Queue.Visible() {
+	if p.Push != "" && !known && t.slave == nil && 0 <= p.From && p.From <= p.Queue.Visible() {
 		_ = t.committed.set(k, p.From) // Its first commit reports the limit.
 	}
 	return 0, false

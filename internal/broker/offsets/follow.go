@@ -51,7 +51,7 @@ func (c *committed) follow(changes store.Changes) error {
 			continue
 		}
 		for _, change := range byKey {
-			switch p, isOffset, err := topic.PositionIn(change); {
+			switch p, isOffset, err := topic.CommittedOffsetIn(change); {
 			case err != nil:
 				return err
 			case isOffset && change.Delete:
@@ -71,7 +71,7 @@ func (c *committed) follow(changes store.Changes) error {
 }
 
 func (c *committed) reload(topic *store.Topic) error {
-	stored, err := topic.Positions()
+	stored, err := topic.CommittedOffsets()
 	if err != nil {
 		return err
 	}

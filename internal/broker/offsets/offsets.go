@@ -17,8 +17,8 @@ import (
 // A Table is the offsets of all groups. Changes are in memory at once, and in the log after Save.
 type Table struct {
 	store *store.Store
-	// side is nil except on a slave.
-	side    *Side
+	// slave is nil except on a slave.
+	slave   *Slave
 	changes *store.StateBuffer
 	memory  *quota.Quota
 
@@ -34,8 +34,8 @@ type key struct {
 }
 
 // Load reads the offsets from s. On a slave, changes go to side instead of the log.
-func Load(ctx context.Context, s *store.Store, side *Side, memory *quota.Quota) (*Table, error) {
-	t := &Table{store: s, side: side, changes: s.Catalog().NewStateBuffer(), memory: memory}
+func Load(ctx context.Context, s *store.Store, side *Slave, memory *quota.Quota) (*Table, error) {
+	t := &Table{store: s, slave: side, changes: s.Catalog().NewStateBuffer(), memory: memory}
 	t.committed.init(memory, t.verified.forget)
 	t.redirects.init(memory, t.changes, side != nil)
 	if _, err := t.Follow(store.Changes{TooMany: true}); err != nil || side != nil {
@@ -63,8 +63,8 @@ func (t *Table) Get(group string, q *store.Queue) (offset int64, ok bool) {
 	if r := t.redirects.find(group, "", q); r != nil {
 		return r.target(q), true
 	}
-	if t.side != nil {
-		if offset, ok = t.side.get(key{group, q}); ok {
+	if t.slave != nil {
+		if offset, ok = t.slave.get(key{group, q}); ok {
 			return offset, true
 		}
 	}
@@ -80,11 +80,11 @@ func (t *Table) Set(group string, q *store.Queue, offset int64) error {
 	switch {
 	case t.redirects.find(group, "", q) != nil:
 		return nil
-	case t.side != nil:
+	case t.slave != nil:
 		if _, err := t.committed.reserve(group, q.Topic()); err != nil {
 			return err
 		}
-		return t.side.set(k, offset)
+		return t.slave.set(k, offset)
 	}
 	// A tool's commit looks the same as that of a consumer from another history, so it counts, but is suspect.
 	recovered := q.Recovered()
@@ -96,7 +96,7 @@ func (t *Table) Set(group string, q *store.Queue, offset int64) error {
 
 // Save submits the changes to the log. The receipt covers every Set before the call.
 func (t *Table) Save(ctx context.Context) (store.Receipt, error) {
-	if t.side != nil {
+	if t.slave != nil {
 		return store.Receipt{}, nil
 	}
 	t.mu.Lock()
@@ -107,8 +107,8 @@ func (t *Table) Save(ctx context.Context) (store.Receipt, error) {
 
 // A Target is where a reset puts a group in one queue.
 type Target struct {
-	Queue    *store.Queue
-	Position int64
+	Queue  *store.Queue
+	Offset int64
 }
 
 // Reset moves a group's offsets, all or none, and redirects its consumers.
@@ -126,7 +126,7 @@ func (t *Table) Reset(group string, targets []Target) error {
 	}
 	for _, target := range targets {
 		k := key{group, target.Queue}
-		if _, err := t.move(k, target.Position); err != nil {
+		if _, err := t.move(k, target.Offset); err != nil {
 			return err // The topic is gone, or the first queue has found no room for the group.
 		}
 		clearLost(t.changes, k)

@@ -18,41 +18,41 @@ const pausePerOffset = 100 * time.Microsecond
 // maxListed keeps a list of offsets within one message between nodes.
 const maxListed = 8192
 
-// A Place is a group in a queue, as another node knows it. The topic's id keeps
+// A Key is a group in a queue, as another node knows it. The topic's id keeps
 // it from applying to a later topic of the same name.
-type Place struct {
+type Key struct {
 	Group, Topic string
 	TopicID      uint32
 	Queue        int
 }
 
-// A Position is where a group stands there.
-type Position struct {
-	Place
+// A Entry is where a group stands there.
+type Entry struct {
+	Key
 	Offset int64
 	// Rewind says that the group had read on from there, in a tail that the slave has since dropped.
 	Rewind bool `json:",omitempty"`
 }
 
-func (k key) name() Place {
-	return Place{k.group, k.queue.Topic().Name(), k.queue.Topic().ID(), k.queue.ID()}
+func (k key) name() Key {
+	return Key{k.group, k.queue.Topic().Name(), k.queue.Topic().ID(), k.queue.ID()}
 }
 
-// A Side is the offsets that a slave has taken and its master has not yet. They
+// A Slave is the offsets that a slave has taken and its master has not yet. They
 // are the one thing that is not in the log, to which a slave cannot add.
-type Side struct {
+type Slave struct {
 	store   *store.Store
 	savedAt time.Time
 
 	mu      sync.Mutex
-	offsets map[Place]Position
+	offsets map[Key]Entry
 	unsaved bool
 }
 
-// OpenSide reads the file in which a slave keeps them. Without that, consumers only repeat messages.
-func OpenSide(s *store.Store, logger *slog.Logger) *Side {
-	side := &Side{store: s, offsets: map[Place]Position{}}
-	var list []Position
+// OpenSlave reads the file in which a slave keeps them. Without that, consumers only repeat messages.
+func OpenSlave(s *store.Store, logger *slog.Logger) *Slave {
+	side := &Slave{store: s, offsets: map[Key]Entry{}}
+	var list []Entry
 	data, err := s.Files().ReadFollowerOffsets()
 	if err == nil {
 		err = json.Unmarshal(data, &list)
@@ -71,7 +71,7 @@ func OpenSide(s *store.Store, logger *slog.Logger) *Side {
 		if p.Offset > q.Visible() {
 			p.Offset, p.Rewind, side.unsaved = q.Visible(), true, true
 		}
-		side.offsets[p.Place] = p
+		side.offsets[p.Key] = p
 	}
 	if err := side.Save(); err != nil {
 		logger.Warn("cannot save the consumers' offsets that this slave took", "error", err)
@@ -80,7 +80,7 @@ func OpenSide(s *store.Store, logger *slog.Logger) *Side {
 }
 
 // queueIn returns nil if the store does not have the queue.
-func (p Place) queueIn(s *store.Store) *store.Queue {
+func (p Key) queueIn(s *store.Store) *store.Queue {
 	topic, err := s.Topic(p.Topic)
 	if err != nil || topic.ID() != p.TopicID {
 		return nil
@@ -89,31 +89,31 @@ func (p Place) queueIn(s *store.Store) *store.Queue {
 	return q
 }
 
-func (s *Side) get(k key) (offset int64, ok bool) {
+func (s *Slave) get(k key) (offset int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, ok := s.offsets[k.name()]
 	return p.Offset, ok
 }
 
-func (s *Side) set(k key, offset int64) error {
+func (s *Slave) set(k key, offset int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, known := s.offsets[k.name()]
-	if !known && len(s.offsets) >= MaxPositions {
+	if !known && len(s.offsets) >= MaxOffsets {
 		return errFull
 	}
 	if !old.Rewind || offset <= old.Offset {
-		s.offsets[k.name()] = Position{k.name(), offset, old.Rewind}
+		s.offsets[k.name()] = Entry{k.name(), offset, old.Rewind}
 		s.unsaved = s.unsaved || !known || old.Offset != offset
 	}
 	return nil
 }
 
 // List returns some of the offsets. Once those are forgotten, it returns others.
-func (s *Side) List() []Position { return s.list(maxListed) }
+func (s *Slave) List() []Entry { return s.list(maxListed) }
 
-func (s *Side) list(limit int) (list []Position) {
+func (s *Slave) list(limit int) (list []Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.offsets {
@@ -126,19 +126,19 @@ func (s *Side) list(limit int) (list []Position) {
 }
 
 // Forget drops the offsets that the master has committed, unless they have moved since.
-func (s *Side) Forget(taken []Position) {
+func (s *Slave) Forget(taken []Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range taken {
-		if s.offsets[p.Place] == p {
-			delete(s.offsets, p.Place)
+		if s.offsets[p.Key] == p {
+			delete(s.offsets, p.Key)
 			s.unsaved = true
 		}
 	}
 }
 
 // SaveIfDue is Save for a timer. Save rewrites the whole file, so this waits the longer the more offsets there are.
-func (s *Side) SaveIfDue() error {
+func (s *Slave) SaveIfDue() error {
 	s.mu.Lock()
 	pause := time.Duration(len(s.offsets)) * pausePerOffset
 	s.mu.Unlock()
@@ -149,12 +149,12 @@ func (s *Side) SaveIfDue() error {
 }
 
 // Save is for one goroutine.
-func (s *Side) Save() error {
+func (s *Slave) Save() error {
 	if !s.markUnsaved(false) {
 		return nil
 	}
 	s.savedAt = time.Now()
-	data, err := json.Marshal(s.list(MaxPositions))
+	data, err := json.Marshal(s.list(MaxOffsets))
 	if err == nil {
 		err = s.store.Files().WriteFollowerOffsets(data)
 	}
@@ -164,7 +164,7 @@ func (s *Side) Save() error {
 	return err
 }
 
-func (s *Side) markUnsaved(unsaved bool) (was bool) {
+func (s *Slave) markUnsaved(unsaved bool) (was bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	was, s.unsaved = s.unsaved, unsaved
@@ -172,7 +172,7 @@ func (s *Side) markUnsaved(unsaved bool) (was bool) {
 }
 
 // Adopt moves groups forward to where they stood on a slave, and returns once that is committed.
-func (t *Table) Adopt(ctx context.Context, list []Position) error {
+func (t *Table) Adopt(ctx context.Context, list []Entry) error {
 	if len(list) == 0 {
 		return nil
 	}
@@ -189,7 +189,7 @@ func (t *Table) Adopt(ctx context.Context, list []Position) error {
 	return t.store.Sync(ctx)
 }
 
-func (t *Table) adopt(k key, p Position) error {
+func (t *Table) adopt(k key, p Entry) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.redirects.find(k.group, "", k.queue) != nil {

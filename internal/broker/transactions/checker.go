@@ -228,7 +228,7 @@ func (c *Checker) ask(ctx context.Context, q *checks, behind map[Producer]bool) 
 // read returns a copy of an undecided half message at its handle, with a count of checks if there is room.
 func (c *Checker) read(ctx context.Context, handle, checks int64) (shown record.Record, err error) {
 	_, err = c.Store.Transactions().Settle(ctx, handle, func(half record.Record, _ *store.Queue) (store.Outcome, error) {
-		d := half.Draft()
+		d := half.Message()
 		if counted := record.AppendProperty(d.Properties, record.PropertyChecks, strconv.FormatInt(checks, 10)); len(counted) <= record.MaxPropertiesSize {
 			d.Properties = counted
 		}

@@ -23,11 +23,11 @@ func (c *Checker) giveUp(ctx context.Context, q *checks) error {
 	if err == nil {
 		_, err = c.Store.Transactions().Settle(ctx, q.Handle, func(half record.Record, from *store.Queue) (store.Outcome, error) {
 			topic = from.Topic()
-			d := half.Draft()
+			d := half.Message()
 			d.Properties = record.AppendProperty(d.Properties.Without(record.PropertyRealTopic, record.PropertyRealQueue), record.PropertyRealTopic, topic.Name())
 			d.Properties = record.AppendProperty(d.Properties, record.PropertyRealQueue, strconv.Itoa(from.ID()))
 			d.AsCopy()
-			return store.Outcome{Decided: true, Queue: queue, Draft: d}, nil
+			return store.Outcome{Decided: true, Queue: queue, Message: d}, nil
 		})
 	}
 	switch {
@@ -124,7 +124,7 @@ func (c *Checker) reopen(ctx context.Context, givenUp record.Record, fallback st
 	if c.Store.Transactions().IsRolledBack(handle) {
 		return true, nil
 	}
-	d := givenUp.Draft()
+	d := givenUp.Message()
 	if err := q.Topic().Settlement(ctx, handle, d.Properties.Get(record.PropertyUniqueKey), 0, &commit); err != nil || len(commit.List) > 0 {
 		return err == nil, err
 	}

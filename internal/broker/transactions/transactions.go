@@ -108,9 +108,9 @@ func (c *Checker) settle(ctx context.Context, v Verdict) (store.Receipt, error) 
 		if v.Outcome != record.FlagCommitted {
 			return store.Outcome{Decided: v.Outcome == record.FlagRolledBack}, nil
 		}
-		committed := half.Draft()
+		committed := half.Message()
 		committed.SysFlag |= record.FlagCommitted
-		return store.Outcome{Decided: true, Queue: q, Draft: committed}, nil
+		return store.Outcome{Decided: true, Queue: q, Message: committed}, nil
 	})
 	switch {
 	case err != nil || topic == nil:

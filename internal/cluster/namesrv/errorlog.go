@@ -14,7 +14,7 @@ func (s *session) logError(request *wire.Command, err error) {
 			return
 		}
 	}
-	s.conn.LogRefusal(request.Header, request.Fields, err)
+	s.conn.LogRejection(request.Header, request.Fields, err)
 }
 
 // isExpectedMiss reports whether clients routinely ask for a route that does not exist yet: that of a group's topic,

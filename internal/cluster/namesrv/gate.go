@@ -12,7 +12,7 @@ import (
 )
 
 // Gate returns the server.Options.Gate that holds a name server's clients to an ACL.
-func Gate(acl *auth.Guard) func(*server.Conn) func(*wire.Command) error {
+func Gate(acl *auth.ACL) func(*server.Conn) func(*wire.Command) error {
 	return func(conn *server.Conn) func(*wire.Command) error {
 		verifier := signature.Verifier{ACL: acl, Client: conn.Remote.Addr()}
 		return func(request *wire.Command) error {
@@ -22,7 +22,7 @@ func Gate(acl *auth.Guard) func(*server.Conn) func(*wire.Command) error {
 			}
 			if err != nil {
 				err = wire.Errorf(wire.NoPermission, "%v", err)
-				conn.LogRefusal(request.Header, request.Fields, err)
+				conn.LogRejection(request.Header, request.Fields, err)
 			}
 			return err
 		}
@@ -30,7 +30,7 @@ func Gate(acl *auth.Guard) func(*server.Conn) func(*wire.Command) error {
 }
 
 // VisibleTopics returns the Server.VisibleTopics that goes with Gate.
-func VisibleTopics(acl *auth.Guard) func(netip.Addr, *wire.Command) func(topic string) bool {
+func VisibleTopics(acl *auth.ACL) func(netip.Addr, *wire.Command) func(topic string) bool {
 	return func(client netip.Addr, request *wire.Command) func(string) bool {
 		return acl.Lookup(client, request.Field(identity.FieldAccessKey)).MayList
 	}

@@ -12,7 +12,7 @@ import (
 func history(start, committed, end int64, epochs ...int64) store.History {
 	h := store.History{Start: start, Committed: committed, End: end}
 	for ; len(epochs) > 0; epochs = epochs[2:] {
-		h.Tenures = append(h.Tenures, store.Epoch{ID: uint64(epochs[0]), Start: epochs[1]})
+		h.Epochs = append(h.Epochs, store.Epoch{ID: uint64(epochs[0]), Start: epochs[1]})
 	}
 	return h
 }

@@ -41,7 +41,7 @@ type proof struct {
 }
 
 // An Authenticator checks the other node at either end of a connection. The zero value accepts anybody.
-type Door struct {
+type Authenticator struct {
 	// Identity is the node's own.
 	Identity *identity.Identity
 	// Secure, if set, runs the TLS handshake of a connection that was accepted.
@@ -49,11 +49,11 @@ type Door struct {
 	// AdminSecret, if set, makes both ends prove themselves. It returns nil for a user who may not be a replica.
 	AdminSecret func(user string) []byte
 	// Rejected, if set, is told why a caller was rejected.
-	Refused func(caller net.Addr, why error)
+	Rejected func(caller net.Addr, why error)
 }
 
 // Dial is a Member's Dial on a real network.
-func (a *Door) Dial(ctx context.Context, address string) (net.Conn, error) {
+func (a *Authenticator) Dial(ctx context.Context, address string) (net.Conn, error) {
 	socket, err := a.Identity.Dial(ctx, address)
 	credentials := a.Identity.Credentials()
 	if err != nil || credentials.User == "" {
@@ -73,7 +73,7 @@ func (a *Door) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return socket, nil
 }
 
-func (a *Door) prove(c *conn, credentials identity.Credentials) error {
+func (a *Authenticator) prove(c *conn, credentials identity.Credentials) error {
 	opening := proof{User: credentials.User, Nonce: rand.Text()}
 	challenge, err := exchange(c, opening)
 	if err != nil {
@@ -112,7 +112,7 @@ func macs(c *conn, secret []byte, opening, challenge proof) (callerMAC, listener
 }
 
 // accept returns a connection once its caller is authenticated, and has said hello.
-func (a *Door) accept(accepted net.Conn) (c *conn, h hello, err error) {
+func (a *Authenticator) accept(accepted net.Conn) (c *conn, h hello, err error) {
 	timeout := time.AfterFunc(authTimeout, func() { _ = accepted.Close() })
 	defer timeout.Stop()
 	socket := accepted
@@ -141,7 +141,7 @@ func (a *Door) accept(accepted net.Conn) (c *conn, h hello, err error) {
 
 // verify is the other side of prove. A node without an ACL rejects nobody, but
 // proves itself to a caller with its own secret, so nodes can get their ACL one by one.
-func (a *Door) verify(c *conn) error {
+func (a *Authenticator) verify(c *conn) error {
 	c.limit = maxProofSize
 	defer func() { c.limit = maxMessageSize }()
 	opening, err := receiveJSON[proof](c, kindProof)
@@ -172,7 +172,7 @@ func (a *Door) verify(c *conn) error {
 }
 
 // closeWhenRevoked checks the caller's rights again at each read. A link that is silent ends anyway.
-func (a *Door) closeWhenRevoked(c *conn, user string, secret []byte) {
+func (a *Authenticator) closeWhenRevoked(c *conn, user string, secret []byte) {
 	inner := c.reader
 	c.reader = bufio.NewReader(readFunc(func(b []byte) (int, error) {
 		if !hmac.Equal(a.AdminSecret(user), secret) {
@@ -182,9 +182,9 @@ func (a *Door) closeWhenRevoked(c *conn, user string, secret []byte) {
 	}))
 }
 
-func (a *Door) reject(c *conn, why error) error {
-	if a.Refused != nil {
-		a.Refused(c.socket.RemoteAddr(), why)
+func (a *Authenticator) reject(c *conn, why error) error {
+	if a.Rejected != nil {
+		a.Rejected(c.socket.RemoteAddr(), why)
 	}
 	_ = sendJSON(c, kindProof, proof{Error: why.Error()}) // the caller will try again
 	return why

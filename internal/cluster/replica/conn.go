@@ -90,7 +90,7 @@ func errUnexpected(k kind) error {
 	return fmt.Errorf("an unexpected or malformed message of kind %q", k)
 }
 
-func sendJSON[T proof | hello | welcome | []offsets.Position | memberList | store.Hole | store.RepairRequest](c *conn, k kind, v T) error {
+func sendJSON[T proof | hello | welcome | []offsets.Entry | memberList | store.Hole | store.RepairRequest](c *conn, k kind, v T) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		return err

@@ -142,7 +142,7 @@ func (e *election) stand(ctx context.Context, f *follower, state State, leaderle
 		}
 	}
 	own := f.store.Replication().History()
-	next := State{Term: state.Term + 1, Leader: self, InSync: append(inSync, self), Committed: positionIn(own.Tenures, own.Committed)}
+	next := State{Term: state.Term + 1, Leader: self, InSync: append(inSync, self), Committed: positionIn(own.Epochs, own.Committed)}
 	if state.Committed.isIn(own) {
 		next.Committed = later(next.Committed, state.Committed)
 	}

@@ -36,7 +36,7 @@ type follower struct {
 	// election is nil on a slave.
 	election *election
 	store    *store.Store
-	side     *offsets.Side
+	side     *offsets.Slave
 	// heardAt is when a leader last showed that it is alive.
 	heardAt time.Time
 	// startingSince is when the leader first said that it is starting, or zero.
@@ -52,7 +52,7 @@ type follower struct {
 // asFollower runs follow beside the service, on each opening of the store.
 func (n *localNode) asFollower(ctx context.Context, e *election, follow func(context.Context, *follower) error) error {
 	return n.withFollowerStore(ctx, func(s *store.Store) error {
-		f := &follower{localNode: n, election: e, store: s, side: offsets.OpenSide(s, n.Logger), heardAt: time.Now(), settled: wait.NewSignal()}
+		f := &follower{localNode: n, election: e, store: s, side: offsets.OpenSlave(s, n.Logger), heardAt: time.Now(), settled: wait.NewSignal()}
 		ctx, stop := context.WithCancel(ctx)
 		service, ctx := errgroup.WithContext(ctx)
 		service.Go(func() error {
@@ -66,7 +66,7 @@ func (n *localNode) asFollower(ctx context.Context, e *election, follow func(con
 }
 
 // serveFollower runs a follower's service, and saves the offsets that its consumers commit.
-func serveFollower(ctx context.Context, service Service, s *store.Store, side *offsets.Side, logger *slog.Logger) error {
+func serveFollower(ctx context.Context, service Service, s *store.Store, side *offsets.Slave, logger *slog.Logger) error {
 	saving, stop := context.WithCancel(ctx)
 	var background sync.WaitGroup
 	background.Go(func() {
@@ -207,7 +207,7 @@ func (f *follower) receive(ctx context.Context, c *conn, leaderEnd int64) error 
 		if e := f.election; e != nil && (!e.currentAt.IsZero() || k == kindLog && f.hasCaughtUp(payload, leaderEnd)) {
 			e.currentAt = f.heardAt
 		}
-		var committed []offsets.Position
+		var committed []offsets.Entry
 		var list memberList
 		switch {
 		case k == kindLog, k == kindHole:

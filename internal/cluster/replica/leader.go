@@ -36,7 +36,7 @@ type leaderConfig struct {
 	// inSync are the followers that are waited for from the start.
 	inSync []Node
 	// slaveOffsets are the consumers' offsets that slaves took while this master was down.
-	slaveOffsets []offsets.Position
+	slaveOffsets []offsets.Entry
 	// shouldYield reports whether the leader must step down for a follower. An error stops the node.
 	shouldYield func(context.Context, *store.Store, hello) (bool, error)
 	// onLink, if set, is called before a follower gets its first batch.
@@ -54,7 +54,7 @@ type Leader struct {
 	// stepDown ends the service, and has the followers take over.
 	stepDown context.CancelCauseFunc
 	// adoptOffsets is nil until the service can store consumers' offsets.
-	adoptOffsets atomic.Pointer[func(context.Context, []offsets.Position) error]
+	adoptOffsets atomic.Pointer[func(context.Context, []offsets.Entry) error]
 }
 
 // lead runs the service until ctx ends, and then lets the followers have all that it accepted.
@@ -63,7 +63,7 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 	defer n.handler.Store(nil)
 	n.setHandler(respondStarting)
 	began := time.Now()
-	s, err := n.openStore(store.Replication{Gated: config.synchronous})
+	s, err := n.openStore(store.Replication{WaitsForReplicas: config.synchronous})
 	if err != nil {
 		return false, err
 	}
@@ -74,7 +74,7 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 	linked, unlink := context.WithCancel(deposed)
 	defer unlink()
 	l := &Leader{leaderConfig: config, node: n, store: s, ctx: linked, stepDown: stepDown}
-	epochs := s.Replication().History().Tenures // the last is this leader's own
+	epochs := s.Replication().History().Epochs // the last is this leader's own
 	if n.isMaster && config.synchronous {
 		n.members.change(func(f *membersFile) { f.SyncEpochs = appendBounded(f.SyncEpochs, epochs[len(epochs)-1].ID) })
 	}
@@ -122,14 +122,14 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 // awaitFirstReplica keeps an elected leader that has never had a message from serving alone. It may be
 // an emptied node that an emptied etcd has elected, and would tell consumers that all is gone.
 func (l *Leader) awaitFirstReplica(ctx context.Context) bool {
-	if l.term == nil || l.Refusal() == nil || l.store.LastStoreTime() != 0 {
+	if l.term == nil || l.AdmitSend() == nil || l.store.LastStoreTime() != 0 {
 		return true
 	}
 	l.node.Logger.Info("the set has no messages yet; waiting for the nodes that --min-in-sync asks for")
 	waiting, stop := context.WithCancel(ctx)
 	var rejecting sync.WaitGroup
 	rejecting.Go(func() { _ = l.node.Service.Follow(waiting, l.store, nil) }) // an elected node serves nobody as a follower
-	for l.Refusal() != nil && l.store.Err() == nil && wait.Sleep(ctx, retryInterval/10) == nil {
+	for l.AdmitSend() != nil && l.store.Err() == nil && wait.Sleep(ctx, retryInterval/10) == nil {
 	}
 	stop()
 	rejecting.Wait()
@@ -283,10 +283,10 @@ func (l *Leader) Term() int64 {
 
 // TakeOffsets has adopt store the consumers' offsets that slaves took: at once those
 // that came before, and later all others. Adopt returns once they are committed.
-func (l *Leader) TakeOffsets(ctx context.Context, adopt func(context.Context, []offsets.Position) error) error {
+func (l *Leader) TakeOffsets(ctx context.Context, adopt func(context.Context, []offsets.Entry) error) error {
 	l.adoptOffsets.Store(&adopt)
 	// A master has offsets of its own if it was promoted, or has served as a slave does.
-	own := offsets.OpenSide(l.store, l.node.Logger)
+	own := offsets.OpenSlave(l.store, l.node.Logger)
 	for list := own.List(); len(list) > 0; list = own.List() {
 		if err := adopt(ctx, list); err != nil {
 			return err
@@ -296,12 +296,12 @@ func (l *Leader) TakeOffsets(ctx context.Context, adopt func(context.Context, []
 	return errors.Join(own.Save(), adopt(ctx, l.slaveOffsets))
 }
 
-// Refusal is the error for a new send that could not get its replicas, or nil.
-func (l *Leader) Refusal() error { return *l.followers.sendErr.Load() }
+// AdmitSend is the error for a new send that could not get its replicas, or nil.
+func (l *Leader) AdmitSend() error { return *l.followers.sendErr.Load() }
 
-// Shortfall is the error for a send that is committed but under-replicated, or that timed out. It is nil if
+// UnderReplicated is the error for a send that is committed but under-replicated, or that timed out. It is nil if
 // the timeout is the disk's. Clients count NoSlave and SlaveSlow as sent, so only a master that may go on alone uses them.
-func (l *Leader) Shortfall(timedOut bool) error {
+func (l *Leader) UnderReplicated(timedOut bool) error {
 	switch {
 	case timedOut && l.term == nil:
 		return nil

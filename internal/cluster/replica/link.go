@@ -32,7 +32,7 @@ type link struct {
 func (k link) serve(from int64) error {
 	group, ctx := errgroup.WithContext(k.leader.ctx)
 	defer k.conn.closeWith(ctx)()
-	offered := make(chan []offsets.Position, 1)
+	offered := make(chan []offsets.Entry, 1)
 	group.Go(func() error { return k.stream(ctx, from) })
 	group.Go(func() error { return k.receive(offered) })
 	group.Go(func() error { return k.adoptOffsets(ctx, offered) })
@@ -86,10 +86,10 @@ func (k link) stream(ctx context.Context, from int64) error {
 }
 
 // receive takes the follower's acknowledgements, and the consumers' offsets that it offers.
-func (k link) receive(offered chan<- []offsets.Position) error {
+func (k link) receive(offered chan<- []offsets.Entry) error {
 	for {
 		kind, payload, err := k.conn.receive()
-		var list []offsets.Position
+		var list []offsets.Entry
 		switch {
 		case err != nil:
 			return err
@@ -107,7 +107,7 @@ func (k link) receive(offered chan<- []offsets.Position) error {
 }
 
 // adoptOffsets has a goroutine of its own, since its commits wait for the same link's acknowledgements.
-func (k link) adoptOffsets(ctx context.Context, offered <-chan []offsets.Position) error {
+func (k link) adoptOffsets(ctx context.Context, offered <-chan []offsets.Entry) error {
 	for {
 		select {
 		case <-ctx.Done():

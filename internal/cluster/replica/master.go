@@ -164,7 +164,7 @@ func (m *master) crashExplains(h hello, shared int64) bool {
 	if h.History.Committed > max(shared, h.History.Start) || m.needsSlave() && !slices.Contains(file.Retired, h.Node.Address) {
 		return false
 	}
-	for _, epoch := range slices.Backward(h.History.Tenures) {
+	for _, epoch := range slices.Backward(h.History.Epochs) {
 		if !slices.Contains(file.SyncEpochs, epoch.ID) {
 			return false
 		}

@@ -59,7 +59,7 @@ type Service interface {
 	// Lead is given a store whose whole log is committed.
 	Lead(ctx context.Context, s *store.Store, l *Leader) error
 	// Follow must not write to the log. A master that may not write yet calls it too.
-	Follow(ctx context.Context, s *store.Store, side *offsets.Side) error
+	Follow(ctx context.Context, s *store.Store, side *offsets.Slave) error
 }
 
 // A Member configures this node. One of its Run methods is called, once, and closes the Listener.
@@ -72,7 +72,7 @@ type Member struct {
 	Set      string
 	Listener net.Listener
 	// Authenticator checks the connections that the Listener accepts. On a real network, Dial is its Dial.
-	Authenticator Door
+	Authenticator Authenticator
 	Dial          func(ctx context.Context, address string) (net.Conn, error)
 	Open          func(store.Replication) (*store.Store, error)
 	Service       Service

@@ -77,7 +77,7 @@ func (n *localNode) closeStore(s *store.Store) error {
 func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store) error) error {
 	var reshape *store.Realignment
 	for ctx.Err() == nil {
-		s, err := n.openStore(store.Replication{Follows: true, Reshape: reshape})
+		s, err := n.openStore(store.Replication{Follows: true, Realign: reshape})
 		if err != nil {
 			return err
 		}

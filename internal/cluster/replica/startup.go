@@ -27,7 +27,7 @@ type startup struct {
 	wantedEnd int64
 	// slaves have called, with these consumers' offsets.
 	slaves  []Node
-	offsets []offsets.Position
+	offsets []offsets.Entry
 }
 
 // A slaveCall is a slave that waits for the starting master's response.
@@ -105,7 +105,7 @@ func (u *startup) serveReads(ctx context.Context, s *store.Store) error {
 	u.Logger.Error("serving only reads until the slaves have called, since they may have newer messages: start them, or retire them with "+
 		"`uringmq cluster --master "+u.Address+" --forget ADDRESS`", "slaves", strings.Join(u.awaitedSlaves(), " "))
 	u.repair.knowsSet.Store(true)
-	return serveFollower(ctx, u.Service, s, offsets.OpenSide(s, u.Logger), u.Logger)
+	return serveFollower(ctx, u.Service, s, offsets.OpenSlave(s, u.Logger), u.Logger)
 }
 
 func (u *startup) haveAllCalled() bool {

@@ -57,7 +57,7 @@ func positionIn(epochs []store.Epoch, offset int64) Position {
 
 // isIn reports whether a log reaches the position, or has expired it.
 func (p Position) isIn(h store.History) bool {
-	return p.Offset <= h.Start || p.Offset <= h.End && positionIn(h.Tenures, p.Offset) == p
+	return p.Offset <= h.Start || p.Offset <= h.End && positionIn(h.Epochs, p.Offset) == p
 }
 
 func later(a, b Position) Position {

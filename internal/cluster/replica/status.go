@@ -76,4 +76,6 @@ func (l *Leader) Status() *Status {
 }
 
 // operator returns a Member that only calls others.
-func operator(id *identity.Identity) *Member { return &Member{Dial: (&Door{Identity: id}).Dial} }
+func operator(id *identity.Identity) *Member {
+	return &Member{Dial: (&Authenticator{Identity: id}).Dial}
+}

@@ -68,7 +68,7 @@ func sendTail(ctx context.Context, s *store.Store, c *conn, from int64) error {
 // Damage that stays is sent as a hole, for which the other node has to open its store again.
 func readLog(ctx context.Context, s *store.Store, c *conn, from int64, buffer []byte) (batches store.Batches, cold bool, err error) {
 	batches, cold, err = s.Replication().ReadLog(ctx, from, buffer)
-	if errors.Is(err, store.ErrMending) {
+	if errors.Is(err, store.ErrRepairing) {
 		return store.Batches{}, false, wait.Sleep(ctx, retryInterval/2)
 	}
 	if hole, ok := errors.AsType[*store.Hole](err); ok && c.version >= repairVersion && sendJSON(c, kindHole, *hole) == nil {

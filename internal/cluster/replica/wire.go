@@ -69,7 +69,7 @@ type hello struct {
 	// Term is the one whose leader the follower is looking for, or 0 with fixed roles.
 	Term    int64
 	History store.History
-	Offsets []offsets.Position
+	Offsets []offsets.Entry
 
 	// Blank, Partial and Members are as in a replicaInfo.
 	Blank, Partial bool

@@ -17,7 +17,7 @@ var (
 )
 
 // A permission checks that a user may see a page.
-type permission func(*auth.Guard, auth.Login) error
+type permission func(*auth.ACL, auth.Login) error
 
 type connKey struct{}
 

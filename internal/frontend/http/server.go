@@ -44,7 +44,7 @@ type Config struct {
 	TLSMode       identity.Mode
 	TLSClientAuth bool
 	// ACL is nil if there are no users.
-	ACL *auth.Guard
+	ACL *auth.ACL
 	// Rejected is called for each request that is rejected, and each connection that is evicted.
 	Rejected func(cause string)
 }
@@ -52,11 +52,11 @@ type Config struct {
 // Serve serves the listener in the background, until stop closes it.
 func Serve(tcp *net.TCPListener, c Config) (stop func()) {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", c.restrict((*auth.Guard).CheckMetrics, c.Metrics))
+	routes.Handle("GET /metrics", c.restrict((*auth.ACL).CheckMetrics, c.Metrics))
 	routes.Handle("GET /healthz", c.probe(c.Health))
 	routes.Handle("GET /readyz", c.probe(c.Readiness))
 	if c.Profiles {
-		routes.Handle("GET /debug/pprof/", c.restrict((*auth.Guard).CheckAdmin, profiles()))
+		routes.Handle("GET /debug/pprof/", c.restrict((*auth.ACL).CheckAdmin, profiles()))
 	}
 	listener := newListener(tcp, func() { c.Rejected("connections") })
 	if c.TLS != nil {
@@ -83,7 +83,7 @@ func (c *Config) probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		if err := check(); err != nil {
 			cause := "not ok"
-			if c.authorize(request, (*auth.Guard).CheckMetrics) == nil {
+			if c.authorize(request, (*auth.ACL).CheckMetrics) == nil {
 				cause = err.Error()
 			}
 			http.Error(w, cause, http.StatusServiceUnavailable)

@@ -8,18 +8,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 )
-
-// maxFileSize bounds a file of certificates, secrets or rules.
-const maxFileSize = 16 << 20
 
 // A Source says where an identity is kept. It holds no secret itself.
 type Source struct {
@@ -95,7 +89,7 @@ func (id *Identity) Credentials() Credentials {
 func (id *Identity) readCredentials() (c Credentials, err error) {
 	secret := []byte(id.secret)
 	if id.source.SecretFile != "" {
-		if secret, err = ReadFile("--secret-key-file", id.source.SecretFile); err != nil {
+		if secret, err = textfile.Read("--secret-key-file", id.source.SecretFile); err != nil {
 			return c, err
 		}
 	}
@@ -118,11 +112,11 @@ func (id *Identity) readCertificate() (pair tls.Certificate, err error) {
 	} else if id.source.Cert == "" || id.source.Key == "" {
 		return pair, fmt.Errorf("%s and %s go together", certFlag, keyFlag)
 	}
-	chain, err := ReadFile(certFlag, id.source.Cert)
+	chain, err := textfile.Read(certFlag, id.source.Cert)
 	if err != nil {
 		return pair, err
 	}
-	key, err := ReadFile(keyFlag, id.source.Key)
+	key, err := textfile.Read(keyFlag, id.source.Key)
 	if err != nil {
 		return pair, err
 	}
@@ -140,27 +134,9 @@ func (id *Identity) readAuthorities() (*x509.CertPool, error) {
 		return nil, nil
 	}
 	flag, pool := id.prefix+"ca", x509.NewCertPool()
-	text, err := ReadFile(flag, id.source.CA)
+	text, err := textfile.Read(flag, id.source.CA)
 	if err == nil && !pool.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("the file of %s has no certificate in PEM", flag)
 	}
 	return pool, err
-}
-
-// ReadFile returns the text of a flag's file. Its errors leave out the path, because people sometimes give the secret itself by mistake.
-func ReadFile(flag, path string) (text []byte, err error) {
-	file, err := os.Open(path)
-	if err == nil {
-		text, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-		_ = file.Close() // it was only read
-	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failure.Err
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the file of %s: %w", flag, err)
-	} else if len(text) > maxFileSize {
-		return nil, fmt.Errorf("the file of %s has more than the limit of %d MiB", flag, maxFileSize>>20)
-	}
-	return text, nil
 }

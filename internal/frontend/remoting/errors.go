@@ -68,7 +68,7 @@ func (f *frontEnd) report(conn *server.Conn, request wire.Header, fields []wire.
 		f.meters.Refusals.Count(cause)
 	}
 	if !isOrdinary(request.Code, failure.Code, err) {
-		conn.LogRefusal(request, fields, failure)
+		conn.LogRejection(request, fields, failure)
 	}
 	return failure
 }

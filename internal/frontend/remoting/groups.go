@@ -3,11 +3,11 @@ package remoting
 import (
 	"cmp"
 
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 )
 
 func putGroup(s *session, r request) error {
-	config, err := groupconfig.Parse(r.Body)
+	config, err := groups.ParseConfig(r.Body)
 	if err != nil {
 		return err
 	}
@@ -46,8 +46,8 @@ func allGroups(s *session, r request) error {
 		return err
 	}
 	return respondJSON(s, r, struct {
-		Version   dataVersion                    `json:"dataVersion"`
-		Table     map[string]*groupconfig.Config `json:"subscriptionGroupTable"`
-		Forbidden struct{}                       `json:"forbiddenTable"`
+		Version   dataVersion               `json:"dataVersion"`
+		Table     map[string]*groups.Config `json:"subscriptionGroupTable"`
+		Forbidden struct{}                  `json:"forbiddenTable"`
 	}{Version: newDataVersion(), Table: table})
 }

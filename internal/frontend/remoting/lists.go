@@ -7,7 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 )
 
 // This file has the requests that make many topics or groups. A list with an invalid entry changes nothing.
@@ -72,11 +72,11 @@ func putGroups(s *session, r request) error {
 	if err := cmp.Or(decodeBody(r, &body), checkListLength(len(body.List))); err != nil {
 		return err
 	}
-	configs := make([]*groupconfig.Config, len(body.List))
+	configs := make([]*groups.Config, len(body.List))
 	for i, text := range body.List {
 		var err error
-		if configs[i], err = groupconfig.Parse(text); err != nil {
-			var named groupconfig.Config
+		if configs[i], err = groups.ParseConfig(text); err != nil {
+			var named groups.Config
 			_ = json.Unmarshal(text, &named) // This gets as much of the name as there is.
 			return stoppedAt("group", named.Name, 0, err)
 		}

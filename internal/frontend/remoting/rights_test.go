@@ -56,7 +56,7 @@ func TestEveryRequestNeedsARight(t *testing.T) {
 	codes := append(remoting.HandledCodes(), wire.SendMessage, wire.SendMessageV2, wire.SendBatch, wire.PullMessage, wire.LitePullMessage)
 	slices.Sort(codes)
 	call := func(user string, code int) (isDenied bool, response *wire.Command) {
-		response, err := r.conn.Call(t.Context(), validRequest(code, r.handle, half).Signed(identity.Credentials{User: user, Secret: []byte(user + "-hunter2")}))
+		response, err := r.conn.RoundTrip(t.Context(), validRequest(code, r.handle, half).Signed(identity.Credentials{User: user, Secret: []byte(user + "-hunter2")}))
 		must(t, err)
 		return response.Code == wire.NoPermission && strings.Contains(string(response.Remark), fmt.Sprintf("user %q needs", user)), response
 	}

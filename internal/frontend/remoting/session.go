@@ -56,6 +56,9 @@ type session struct {
 	spawning sync.WaitGroup
 }
 
+// The server finds the buffers by a type assertion.
+var _ server.BufferedSession = (*session)(nil)
+
 // A request is what a handler gets. Its Command is valid only until the handler returns, and the rest for good.
 type request struct {
 	*wire.Command
@@ -135,13 +138,13 @@ func (s *session) writeBuffered() {
 	}
 }
 
-// Kept implements server.Keeper.
-func (s *session) Kept() int {
+// BufferSize implements server.BufferedSession.
+func (s *session) BufferSize() int {
 	return cap(s.buffered) + cap(s.messages)*int(unsafe.Sizeof(record.Message{})) + cap(s.ids) + s.acks.memory() + s.core.Memory()
 }
 
-// Rest implements server.Keeper.
-func (s *session) Rest() {
+// ReleaseBuffers implements server.BufferedSession.
+func (s *session) ReleaseBuffers() {
 	s.acks.shrink()
 	s.core.Shrink()
 	s.buffered, s.messages, s.ids = nil, nil, nil

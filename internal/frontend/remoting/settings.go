@@ -23,7 +23,7 @@ func brokerConfig(s *session, r request) error {
 		"brokerClusterName":           s.settings.Cluster,
 		"brokerName":                  s.settings.Name,
 		"brokerId":                    itoa(s.settings.ID),
-		"brokerRole":                  cmp.Or(s.settings.Role, "ASYNC_MASTER"),
+		"brokerRole":                  cmp.Or(s.settings.RoleName, "ASYNC_MASTER"),
 		"brokerPermission":            strconv.Itoa(s.settings.Permission),
 		"brokerIP1":                   s.conn.Local.Addr().String(),
 		"bindAddress":                 s.Address.Addr().String(),

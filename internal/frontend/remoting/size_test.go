@@ -160,7 +160,7 @@ func newRig(tb testing.TB, size int, changes ...func(*broker.Config)) *rig {
 
 	slaveRoutes := registrar.New(registrar.Config{Logger: logger})
 	tb.Cleanup(slaveRoutes.Close)
-	config.Side, config.Routes = offsets.OpenSide(r.store, logger), slaveRoutes
+	config.SlaveOffsets, config.Routes = offsets.OpenSlave(r.store, logger), slaveRoutes
 	r.slave, err = broker.New(tb.Context(), r.store, config)
 	must(tb, err)
 	return r

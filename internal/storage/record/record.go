@@ -263,7 +263,7 @@ func (r Record) Reconsumed() int32 { return int32(be.Uint32(r[r.reconsumedAt():]
 func (r Record) Settles() int64 { return int64(be.Uint64(r[r.reconsumedAt()+4:])) }
 
 // Message returns the part that the producer supplied. Its body and properties are views of the record.
-func (r Record) Draft() Message {
+func (r Record) Message() Message {
 	return Message{
 		Body: r.Body(), Properties: slices.Clip(r.Properties()), Flag: r.Flag(), SysFlag: r.SysFlag(),
 		BornTime: r.BornTime(), Reconsumed: r.Reconsumed(), BornHost: r.BornHost(), StoreHost: r.StoreHost(),

@@ -44,7 +44,7 @@ func TestRoundTrip(t *testing.T) {
 			t.Fatalf("%+v: %v", p, err)
 		}
 		position := Position{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
-		again := r.Draft()
+		again := r.Message()
 		if position != p || !bytes.Equal(encode(again, position), r) || !bytes.Equal(r.Body(), d.Body) || r.StoreHost() != d.StoreHost {
 			t.Fatalf("%+v and %+v came back as %+v and %+v", d, p, again, position)
 		}

@@ -32,7 +32,7 @@ func (a *agreement) end() int64 {
 // await returns once end has reached offset. With replicas it soon gives up with
 // errNotAgreed, since their commit may be waiting for the caller's other work.
 func (a *agreement) await(offset int64) error {
-	if !a.options.Follows && !a.options.Gated {
+	if !a.options.Follows && !a.options.WaitsForReplicas {
 		return a.pipeline.Sync(a.background, offset)
 	}
 	ctx, cancel := context.WithTimeout(a.background, roundInterval)

@@ -47,7 +47,7 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 		if own.Disk, _, err = disk.Open(to, own.IO); err != nil {
 			return err
 		}
-		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Pace: pace, Progress: options.Copying.tell}
+		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Throttle: pace, Progress: options.Copying.tell}
 		if err = log.Run(ctx); err == nil {
 			err = copyFollowerOffsets(source, own.Disk, from, to)
 		}

@@ -52,7 +52,7 @@ func checkBackup(t *testing.T, dir string, oldest, end int64) {
 	t.Helper()
 	report, err := Verify(t.Context(), dir, Options{}, nil)
 	must(t, err)
-	if len(report.Damage)+len(report.ViewDamage) > 0 {
+	if len(report.Damage)+len(report.DerivedDamage) > 0 {
 		t.Fatalf("the copy is damaged: %+v", report)
 	}
 	s, q := openNumbered(t, dir, Options{})

@@ -70,9 +70,9 @@ func (d *damagedRange) readError(timeout time.Duration) error {
 	case d.State == lost || time.Since(d.found) > timeout:
 		return nil
 	case d.unreachable != nil:
-		return fmt.Errorf("%w: %w", ErrMending, d.unreachable)
+		return fmt.Errorf("%w: %w", ErrRepairing, d.unreachable)
 	}
-	return ErrMending
+	return ErrRepairing
 }
 
 // damageTracker is told of all damage that is found in the log. In a store with replicas it
@@ -218,7 +218,7 @@ func (t *damageTracker) checkDerived(timeout time.Duration) error {
 		}
 	}
 	if t.saved.StaleFrom != nil {
-		return ErrMending
+		return ErrRepairing
 	}
 	return nil
 }

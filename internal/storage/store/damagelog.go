@@ -14,8 +14,8 @@ const maxRememberedDamage = 4096
 // DamageCounts are totals that outlast an Open.
 type DamageCounts struct {
 	// Found and Repaired count ranges.
-	Found, Mended, MendedBytes atomic.Int64
-	ScrubbedBytes, ScrubPasses atomic.Int64
+	Found, Repaired, RepairedBytes atomic.Int64
+	ScrubbedBytes, ScrubPasses     atomic.Int64
 }
 
 // damageLog logs and counts each damaged range once.

@@ -28,7 +28,7 @@ type timerTable struct {
 func newTimerTable(c *core, damage *damageTracker, catalog *catalogTable, wake wait.Signal) *timerTable {
 	return &timerTable{
 		core: c, damage: damage, catalog: catalog, byTopic: map[uint32]PendingCount{},
-		index: timerindex.New(c.disk, c.dir, c.log.Secrets().Seed, c.options.AgendaRunTimers, wake),
+		index: timerindex.New(c.disk, c.dir, c.log.Secrets().Seed, c.options.TimerRunSize, wake),
 	}
 }
 

@@ -20,9 +20,9 @@ type Original struct {
 
 // A Send is the messages of one request, as far as they decide whether it repeats another.
 type Send struct {
-	Queue  *Queue
-	Drafts []record.Message
-	IsHalf bool
+	Queue    *Queue
+	Messages []record.Message
+	IsHalf   bool
 	// Ordered says that the queue is part of what the producer means. Otherwise its retry may go to any.
 	Ordered bool
 }
@@ -44,7 +44,7 @@ func (s *Send) isRepeatOf(m *record.Message, r record.Record, kind segment.Kind)
 func (s *Send) Original(ctx context.Context, index int, since int64) (o Original, found bool, err error) {
 	var out Records
 	defer out.Release()
-	t, m := s.Queue.topic, &s.Drafts[index]
+	t, m := s.Queue.topic, &s.Messages[index]
 	uniqueKey := m.Properties.Get(record.PropertyUniqueKey)
 	err = t.lookUp(ctx, uniqueKey, since, &out, func(r record.Record, kind segment.Kind) bool { return s.isRepeatOf(m, r, kind) })
 	if err != nil || len(out.List) == 0 {
@@ -60,7 +60,7 @@ var ErrOtherMessage = errors.New("another message is at the log offset")
 func (s *Send) OriginalAt(ctx context.Context, index int, since, logOffset int64) (o Original, found bool, err error) {
 	var out Records
 	defer out.Release()
-	t, m := s.Queue.topic, &s.Drafts[index]
+	t, m := s.Queue.topic, &s.Messages[index]
 	same := false
 	err = t.store.reader.readAt(ctx, logOffset, &out, func(slot *segment.Slot, topic uint32) record.Record {
 		r := recordIn(slot, topic)

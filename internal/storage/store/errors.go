@@ -18,7 +18,7 @@ var (
 	// ErrDamaged means that a read with Records.Strict has met messages that were lost to damage.
 	ErrDamaged = errors.New("the log is damaged")
 	// ErrRepairing means that a read has met damage of which a replica may have a sound copy.
-	ErrMending = errors.New("the log is damaged here, and is being repaired")
+	ErrRepairing = errors.New("the log is damaged here, and is being repaired")
 )
 
 // The errors of the packages below the store, so that its callers need not import those.
@@ -36,7 +36,7 @@ var (
 )
 
 // errRepaired tells a read to start again, because the damage that it met is gone.
-var errRepaired = fmt.Errorf("%w: try again", ErrMending)
+var errRepaired = fmt.Errorf("%w: try again", ErrRepairing)
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))

@@ -36,16 +36,16 @@ func (r *Replicator) holeAt(ctx context.Context, batches Batches, limit int64, b
 	for _, d := range damage {
 		// The leader waits only for its first try. If a replica is away, the follower will ask that one itself.
 		if isUntried, err := r.damage.status(d, noTimeout); r.hasPeers() && (isUntried || errors.Is(err, errRepaired)) {
-			return ErrMending
+			return ErrRepairing
 		}
 	}
 	if len(damage) == 0 && r.log.Reader.ReadBatches(ctx, &batches, limit, buffer) == nil {
-		return ErrMending // the repair has just ended, and the next read will succeed
+		return ErrRepairing // the repair has just ended, and the next read will succeed
 	}
 	from = batches.Offset
 	return &Hole{
 		Range: segment.Range{From: from, To: end}, SegmentStart: batches.SegmentStart, SegmentEnd: batches.SegmentEnd,
-		Epochs: slices.DeleteFunc(r.History().Tenures, func(e Epoch) bool { return e.Start >= end || e.Start < from-segment.HeaderSize }),
+		Epochs: slices.DeleteFunc(r.History().Epochs, func(e Epoch) bool { return e.Start >= end || e.Start < from-segment.HeaderSize }),
 	}
 }
 

@@ -19,7 +19,7 @@ type Report struct {
 	// Damage is in the log, its headers or the manifest.
 	Damage []segment.Damage
 	// DerivedDamage is in files that can be rebuilt from the log.
-	ViewDamage []segment.Damage
+	DerivedDamage []segment.Damage
 }
 
 // inspect attaches a store that is not running, and changes nothing in it.
@@ -74,7 +74,7 @@ func Verify(ctx context.Context, dir string, options Options, progress Progress)
 			return err
 		}
 		report = found.Report
-		report.ViewDamage, err = s.derived.verify(found.deleted)
+		report.DerivedDamage, err = s.derived.verify(found.deleted)
 		return err
 	})
 	return report, err

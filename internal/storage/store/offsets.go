@@ -41,9 +41,9 @@ type CommittedOffset struct {
 }
 
 // CommittedOffsets returns the offsets that are stored with the topic, in no order.
-func (t *Topic) Positions() (offsets []CommittedOffset, err error) {
+func (t *Topic) CommittedOffsets() (offsets []CommittedOffset, err error) {
 	for key, value := range t.store.catalog.State(t) {
-		o, ok, err := t.PositionIn(Change{Key: key, Value: value})
+		o, ok, err := t.CommittedOffsetIn(Change{Key: key, Value: value})
 		if err != nil {
 			return nil, err
 		}
@@ -55,7 +55,7 @@ func (t *Topic) Positions() (offsets []CommittedOffset, err error) {
 }
 
 // CommittedOffsetIn returns the offset that a change of the topic's state sets or deletes, if it is about one.
-func (t *Topic) PositionIn(change Change) (o CommittedOffset, ok bool, err error) {
+func (t *Topic) CommittedOffsetIn(change Change) (o CommittedOffset, ok bool, err error) {
 	rest, ok := strings.CutPrefix(change.Key, offsetKeyPrefix)
 	if !ok {
 		return o, false, nil

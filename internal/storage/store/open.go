@@ -154,7 +154,7 @@ func openLog(c *core, damage *damageTracker, mode purpose) (err error) {
 	if c.log, err = segment.Open(c.disk, c.dir, c.options.SegmentSize, mode == serving); err != nil {
 		return err
 	}
-	if r := c.options.Reshape; r != nil {
+	if r := c.options.Realign; r != nil {
 		if err := r.perform(c, damage); err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ type Options struct {
 	// These shrink the derived structures and the pauses, so that a short test reaches every path.
 	QueueLimits     queue.Limits
 	IndexRunKeys    int
-	AgendaRunTimers int
+	TimerRunSize    int
 	CheckpointBytes int64
 	ReadCacheSize   int64
 	ScrubPause      time.Duration
@@ -102,15 +102,15 @@ func (o Options) complete() (_ Options, err error) {
 		o.QueueLimits.Memory = share(o.QueueLimits.Memory)
 	}
 	o.IndexRunKeys = cmp.Or(o.IndexRunKeys, int(share(index.DefaultRunKeys)))
-	o.AgendaRunTimers = cmp.Or(o.AgendaRunTimers, timerindex.DefaultRunTimers)
+	o.TimerRunSize = cmp.Or(o.TimerRunSize, timerindex.DefaultRunTimers)
 	o.CheckpointBytes = cmp.Or(o.CheckpointBytes, defaultCheckpointBytes)
 	o.ScrubPause = cmp.Or(o.ScrubPause, defaultScrubPause)
 	o.Damage = cmp.Or(o.Damage, new(DamageCounts))
 	if o.Follows { // a follower must tell its leader what is durable, without delay
 		o.Flush, o.CommitWait = flush.Sync, 0
 	}
-	if o.Reshape != nil {
-		o.SegmentSize = cmp.Or(o.Reshape.SegmentSize, o.SegmentSize)
+	if o.Realign != nil {
+		o.SegmentSize = cmp.Or(o.Realign.SegmentSize, o.SegmentSize)
 	}
 	if o.Flush, err = flush.ParseMode(string(cmp.Or(o.Flush, flush.Sync))); err != nil {
 		return o, fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -124,7 +124,7 @@ func (o Options) complete() (_ Options, err error) {
 	switch {
 	case o.FlushInterval < 0:
 		return o, invalid("the flush interval %v is negative", o.FlushInterval)
-	case o.Gated && !o.Flush.Durable():
+	case o.WaitsForReplicas && !o.Flush.Durable():
 		return o, invalid("a node that waits for its replicas needs the flush mode sync, not %s", o.Flush)
 	case o.CommitWait < 0 || o.CommitWait > maxCommitWait:
 		return o, invalid("the commit wait is %v: it must be from 0 to %v", o.CommitWait, maxCommitWait)

@@ -104,7 +104,7 @@ func (m *pendingMover) load(entries []timerindex.Entry, kind segment.Kind, out *
 			continue
 		}
 		r, trailer := splitPending(slot.Frame)
-		loaded = append(loaded, pendingMessage{t.Queues()[r.QueueID()], r, trailer, [1]record.Message{r.Draft()}})
+		loaded = append(loaded, pendingMessage{t.Queues()[r.QueueID()], r, trailer, [1]record.Message{r.Message()}})
 	}
 	return loaded, nil
 }

@@ -43,7 +43,7 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 		if err := r.choose(q, limits, tagCodes, out); err != nil {
 			return err
 		}
-		out.lease.Paced = true
+		out.lease.Throttled = true
 		if err := r.fetch(out); err != nil {
 			return err
 		}

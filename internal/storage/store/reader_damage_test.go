@@ -78,7 +78,7 @@ func TestAReaderIsNotMovedPastDamageWhileAReplicaIsAway(t *testing.T) {
 		defer out.Release()
 		read := func() error { return r.topic.Queues()[0].Read(r.t.Context(), 0, ReadLimits{}, nil, &out) }
 		for range 3 {
-			if err := read(); !errors.Is(err, ErrMending) || !r.Repair().AwaitsReplica() {
+			if err := read(); !errors.Is(err, ErrRepairing) || !r.Repair().AwaitsReplica() {
 				r.t.Fatalf("with the replica away, a read gets %v and goes on at %d", err, out.Next)
 			}
 			time.Sleep(time.Minute)

@@ -156,7 +156,7 @@ func (r recoverer) startPipeline(tail segment.Tail) (err error) {
 	o, epochs := &r.options, r.derived.epochs
 	r.pipeline, err = flush.Start(r.log, tail, flush.Config{
 		Mode: o.Flush, Interval: o.FlushInterval, CommitWait: o.CommitWait, BufferSize: int(o.BufferSize), Observer: o.Observer,
-		Gated: o.Gated, Follows: o.Follows, Committed: epochs.committed,
+		Gated: o.WaitsForReplicas, Follows: o.Follows, Committed: epochs.committed,
 	}, r.derived)
 	if err != nil {
 		return err

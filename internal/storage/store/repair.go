@@ -263,9 +263,9 @@ func (r *repairRound) overwrite(b []byte, offset int64, derivedLackIt bool) erro
 }
 
 func (r *repairRound) logRepair(d *damagedRange, bytes int64, whole bool, peer Peer) {
-	r.options.Damage.MendedBytes.Add(bytes)
+	r.options.Damage.RepairedBytes.Add(bytes)
 	if whole {
-		r.options.Damage.Mended.Add(1)
+		r.options.Damage.Repaired.Add(1)
 	}
 	r.logger.Warn("mended damaged data from a replica", "file", d.position.File, "offset", d.position.Position, "bytes", bytes, "replica", peer.Name, "whole", whole)
 }

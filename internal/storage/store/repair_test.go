@@ -190,7 +190,7 @@ func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 	options.Damage, options.Replication = new(DamageCounts), repairedFrom(peer)
 	s, err = Open(dir, options)
 	must(t, err)
-	harness.Eventually(t, "a replica is repaired", func() bool { return options.Damage.Mended.Load() > 0 && s.Stats().Damaged == 0 })
+	harness.Eventually(t, "a replica is repaired", func() bool { return options.Damage.Repaired.Load() > 0 && s.Stats().Damaged == 0 })
 	must(t, s.Close())
 	if report, err := Backup(t.Context(), dir, t.TempDir(), BackupOptions{}); err != nil || len(report.Damage) > 0 || report.Messages != repairedMessages {
 		t.Errorf("its backup has %+v (%v)", report, err)
@@ -241,7 +241,7 @@ func TestServingALongRangeFindsNoDamageInASoundCopy(t *testing.T) {
 	s, err = Open(dir, options)
 	must(t, err)
 	defer func() { must(t, s.Close()) }()
-	harness.Eventually(t, "all is repaired", func() bool { return options.Damage.Mended.Load() > 0 && !s.Repair().Needed() })
+	harness.Eventually(t, "all is repaired", func() bool { return options.Damage.Repaired.Load() > 0 && !s.Repair().Needed() })
 	if got := readableCount(t, s, size); got != count || peer.Stats().Damaged > 0 {
 		t.Errorf("a consumer gets %d messages, and the peer has %d damaged ranges", got, peer.Stats().Damaged)
 	}
@@ -306,7 +306,7 @@ func BenchmarkRepair(b *testing.B) {
 						time.Sleep(time.Millisecond)
 					}
 					b.StopTimer()
-					b.ReportMetric(float64(options.Damage.MendedBytes.Load()), "repaired-bytes")
+					b.ReportMetric(float64(options.Damage.RepairedBytes.Load()), "repaired-bytes")
 					if got := readableCount(b, s, size); got != span/size+10 {
 						b.Fatalf("a consumer gets %d messages", got)
 					}

@@ -30,11 +30,11 @@ const (
 // an Open. The zero value commits whatever is durable.
 type Replication struct {
 	// WaitsForReplicas commits only as far as SetReplicated allows, and streams batches as they are being written.
-	Gated bool
+	WaitsForReplicas bool
 	// Follows takes batches from Follow and nothing else, and expires what its leader has.
 	Follows bool
 	// Realign, if set, is done first, by a store that follows.
-	Reshape *Realignment
+	Realign *Realignment
 	// Peers, if set, lists the other replicas, from which damage is repaired.
 	Peers func() []Peer
 }
@@ -79,7 +79,7 @@ func (r *Replicator) Durable() (end int64, behind bool) {
 // History describes the log, up to Streamable.
 func (r *Replicator) History() History {
 	h := History{Origin: r.log.Origin(), Start: r.log.Start(), Committed: r.agreement.end(), End: r.Streamable()}
-	r.pipeline.Committer.WithApplyLock(func(int64) { h.Tenures = slices.Clone(r.epochs.list) })
+	r.pipeline.Committer.WithApplyLock(func(int64) { h.Epochs = slices.Clone(r.epochs.list) })
 	h.Committed = min(h.Committed, h.End)
 	return h
 }
@@ -112,7 +112,7 @@ func (r *Replicator) SetReplicated(limit, replicated int64) {
 
 // IsReplicated reports whether an acknowledged append is also on enough replicas.
 func (r *Replicator) IsReplicated(receipt Receipt) bool {
-	return !r.options.Gated || receipt.end <= r.replicated.Load()
+	return !r.options.WaitsForReplicas || receipt.end <= r.replicated.Load()
 }
 
 // Quiesce ends the log where it is, so that followers can have all of it, and returns once that is committed.
@@ -131,7 +131,7 @@ func (r *Replicator) RequestSnapshot() { r.snapshotter.request() }
 
 // Streamable is the end of what ReadLog returns.
 func (r *Replicator) Streamable() int64 {
-	if r.options.Gated {
+	if r.options.WaitsForReplicas {
 		return r.pipeline.Submitted()
 	}
 	return r.pipeline.Committer.Committed()
@@ -139,7 +139,7 @@ func (r *Replicator) Streamable() int64 {
 
 // AwaitStreamable returns once Streamable has reached offset.
 func (r *Replicator) AwaitStreamable(ctx context.Context, offset int64) error {
-	if r.options.Gated {
+	if r.options.WaitsForReplicas {
 		return r.pipeline.AwaitSubmitted(ctx, offset)
 	}
 	return r.pipeline.Committer.AwaitCommitted(ctx, offset)

@@ -61,7 +61,7 @@ func TestAgeDeletesOnlyWhatEveryGroupHasCommitted(t *testing.T) {
 		r.host.Pass(2 * time.Hour)
 		r.open(aging)
 		r.pass(0)
-		retained := r.HeldBack()
+		retained := r.Retained()
 		if u := retained.Unread["slow"]; r.oldest() != 0 || retained.Bytes < 400<<10 || len(retained.Unread) != 1 || u[0].From != 0 || u[0].To < 85 {
 			r.t.Fatalf("the queue starts at %d, with %+v retained", r.oldest(), retained)
 		}
@@ -72,7 +72,7 @@ func TestAgeDeletesOnlyWhatEveryGroupHasCommitted(t *testing.T) {
 		}
 		r.change(nil, Change{Key: GroupKeyPrefix + "slow", Delete: true})
 		r.pass(0)
-		if r.oldest() < 85 || r.Stats().ExpiredUnread != 0 || r.HeldBack().Bytes != 0 {
+		if r.oldest() < 85 || r.Stats().ExpiredUnread != 0 || r.Retained().Bytes != 0 {
 			r.t.Errorf("without the group the queue starts at %d, and %d count as unread", r.oldest(), r.Stats().ExpiredUnread)
 		}
 	})

@@ -77,7 +77,7 @@ func (s scrubber) scrub(from int64) (next int64, err error) {
 		if d := s.log.Locate(start, segment.HeaderSize); repaired {
 			s.damage.reported.add(d)
 			s.damage.reported.forget(d)
-			s.options.Damage.Mended.Add(1)
+			s.options.Damage.Repaired.Add(1)
 			s.logger.Warn("wrote a damaged segment header again", "file", d.File)
 		}
 	}

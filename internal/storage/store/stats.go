@@ -50,7 +50,7 @@ func (s *Store) PendingByTopic() (timers, halves map[*Topic]int64) {
 }
 
 // Retained says what is kept beyond its age. It is up to date to about a second. The caller must not change it.
-func (s *Store) HeldBack() Retained { return s.retention.retained() }
+func (s *Store) Retained() Retained { return s.retention.retained() }
 
 // Stats are a store's present figures, and its totals since Open.
 type Stats struct {

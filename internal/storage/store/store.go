@@ -89,7 +89,7 @@ func (s *Store) Close() error {
 		return ErrClosed
 	}
 	s.stop()
-	if s.options.Gated {
+	if s.options.WaitsForReplicas {
 		s.pipeline.Abandon(ErrClosed)
 	}
 	s.workers.Wait()

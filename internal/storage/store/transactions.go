@@ -53,8 +53,8 @@ func (t *Transactions) Overdue(now int64) []int64 {
 type Outcome struct {
 	Decided bool
 	// Queue is the one that Message enters, or nil for a rollback.
-	Queue *Queue
-	Draft record.Message
+	Queue   *Queue
+	Message record.Message
 }
 
 // Settle calls decide with the undecided half message that has the handle, and with its
@@ -106,10 +106,10 @@ func (t *Transactions) appendOutcome(ctx context.Context, handle int64, outcome 
 	if outcome.Queue == nil {
 		return t.appender.append(ctx, priorityLocked, nil, new(rollbackFrame(handle)))
 	}
-	if err := outcome.Draft.Check(); err != nil {
+	if err := outcome.Message.Check(); err != nil {
 		return Receipt{}, err
 	}
-	committed := pendingMessage{queue: outcome.Queue, trailer: trailer{handle: handle}, message: [1]record.Message{outcome.Draft}}
+	committed := pendingMessage{queue: outcome.Queue, trailer: trailer{handle: handle}, message: [1]record.Message{outcome.Message}}
 	return t.appender.append(ctx, priorityLocked, []outgoing{committed.release()}, nil)
 }
 

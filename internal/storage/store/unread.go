@@ -26,7 +26,7 @@ type Unread struct {
 // consumers returns the committed offsets, by queue id, of each group that has yet to read the topic's messages.
 // That is every listed group with an offset in one of its queues, and a retry topic's own.
 func (t *Topic) consumers() (map[string]map[int]int64, error) {
-	offsets, err := t.Positions()
+	offsets, err := t.CommittedOffsets()
 	byGroup := map[string]map[int]int64{}
 	for _, o := range offsets {
 		if byGroup[o.Group] == nil {

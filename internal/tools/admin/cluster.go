@@ -192,10 +192,10 @@ func decodeQueues[T any](response *wire.Command, err error) (wire.QueueTable[T],
 }
 
 // A QueueRef names one queue of the cluster.
-type Place struct {
+type QueueRef struct {
 	Topic  string `json:"topic"`
 	Broker string `json:"broker"`
 	Queue  int    `json:"queue"`
 }
 
-func (p Place) queue() client.Queue { return client.Queue{Topic: p.Topic, ID: p.Queue} }
+func (p QueueRef) queue() client.Queue { return client.Queue{Topic: p.Topic, ID: p.Queue} }

@@ -68,7 +68,7 @@ func (f *fixture) answerAsNamesrv(r client.Request) (*wire.Command, error) {
 				body.Brokers, body.Queues = append(body.Brokers, body.Table[b.name]), append(body.Queues, wire.QueueData{Broker: b.name})
 			}
 		case wire.GetTopicList:
-			return f.a.names.Call(context.Background(), r)
+			return f.a.names.RoundTrip(context.Background(), r)
 		}
 	}
 	if r.Code == wire.GetRoute && body.Brokers == nil {
@@ -136,7 +136,7 @@ func (b *testBroker) intercept(hook func(client.Request) error) {
 		if err := hook(r); err != nil {
 			return nil, err
 		}
-		return b.Call(context.Background(), r)
+		return b.RoundTrip(context.Background(), r)
 	})))
 }
 

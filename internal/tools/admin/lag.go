@@ -31,7 +31,7 @@ type Backlog struct {
 // A QueueLag is where a group stands in one queue.
 type QueueLag struct {
 	Group string `json:"group"`
-	Place
+	QueueRef
 	Committed int64 `json:"committed_offset"`
 	End       int64 `json:"end_offset"`
 	Backlog
@@ -180,13 +180,13 @@ func (b *broker) progress(ctx context.Context, group string, fields client.Field
 			return nil, fmt.Errorf("broker %q: an answer's body cannot be read: %w", b.name, err)
 		}
 	}
-	byPlace := map[Place]QueueLag{}
+	byPlace := map[QueueRef]QueueLag{}
 	for _, row := range table {
-		at := Place{row.Queue.Topic, b.name, row.Queue.ID}
-		byPlace[at] = QueueLag{Group: group, Place: at, Committed: row.Value.Committed, End: row.Value.End}
+		at := QueueRef{row.Queue.Topic, b.name, row.Queue.ID}
+		byPlace[at] = QueueLag{Group: group, QueueRef: at, Committed: row.Value.Committed, End: row.Value.End}
 	}
 	for _, r := range risks {
-		at := Place{r.Topic, b.name, r.Queue}
+		at := QueueRef{r.Topic, b.name, r.Queue}
 		byPlace[at] = QueueLag{group, at, r.Committed, r.End, Backlog{Held: r.Held, Lost: r.Lost, Conflict: r.Conflict}}
 	}
 	return slices.SortedFunc(maps.Values(byPlace), func(a, b QueueLag) int {

@@ -58,7 +58,7 @@ type Reset struct {
 
 // A Move is what a reset does in one queue.
 type Move struct {
-	Place
+	QueueRef
 	// Old is nil if the group had no offset.
 	Old *int64 `json:"old_offset"`
 	New int64  `json:"new_offset"`
@@ -97,7 +97,7 @@ func (b *broker) planReset(ctx context.Context, r Reset) (plan []Move, err error
 		return nil, err
 	}
 	for _, q := range queues {
-		move, target := Move{Place: q.Place, end: q.End}, q.First
+		move, target := Move{QueueRef: q.QueueRef, end: q.End}, q.First
 		if move.Old, err = b.committed(ctx, r.Group, q.queue()); err != nil {
 			return nil, err
 		}

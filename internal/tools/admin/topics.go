@@ -11,7 +11,7 @@ import (
 
 // A Queue is the messages that one queue holds: those from offset First up to End, which is not written yet.
 type Queue struct {
-	Place
+	QueueRef
 	First     int64     `json:"first_offset"`
 	End       int64     `json:"end_offset"`
 	Messages  int64     `json:"messages"`
@@ -54,7 +54,7 @@ func (b *broker) queues(ctx context.Context, topic string) (queues []Queue, err 
 	}](b.do(ctx, request(wire.GetTopicStats, client.Fields{"topic": topic})))
 	for _, row := range table {
 		q, stats := row.Queue, row.Value
-		queues = append(queues, Queue{Place{topic, b.name, q.ID}, stats.First, stats.End, stats.End - stats.First, timeOf(stats.LastWrite), b})
+		queues = append(queues, Queue{QueueRef{topic, b.name, q.ID}, stats.First, stats.End, stats.End - stats.First, timeOf(stats.LastWrite), b})
 	}
 	return queues, err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/uringmq/uringmq/internal/base/escape"
 	"github.com/uringmq/uringmq/internal/cluster/replica"
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/record/inflate"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/doctor"
 	"github.com/uringmq/uringmq/internal/tools/migrate/rocketstore"
@@ -31,7 +30,7 @@ func Damage(label string, damage []segment.Damage) string {
 
 // Verified describes what a verification found.
 func Verified(report store.Report) string {
-	text := Damage("damaged", report.Damage) + Damage("damaged, can be rebuilt", report.ViewDamage)
+	text := Damage("damaged", report.Damage) + Damage("damaged, can be rebuilt", report.DerivedDamage)
 	if report.TornBytes > 0 {
 		text += fmt.Sprintf("%d bytes at the log's end were never durable; the next start cuts them\n", report.TornBytes)
 	}
@@ -74,7 +73,7 @@ func Findings(findings []doctor.Finding) string {
 // WriteMessage writes the line of `uringmq tail` for a message.
 func WriteMessage(w io.Writer, r record.Record) error {
 	var text string
-	if body, err := inflate.Body(r, inflate.DefaultLimit); err != nil {
+	if body, err := record.Inflate(r, record.DefaultInflateLimit); err != nil {
 		text = fmt.Sprintf("(%v)", err)
 	} else {
 		text = escape.Quote(string(body))

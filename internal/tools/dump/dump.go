@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
-	"github.com/uringmq/uringmq/internal/storage/record/inflate"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -110,7 +109,7 @@ func Describe(r record.Record, maxBody int64) Message {
 	for name, value := range r.Properties().All() {
 		m.Properties[string(name)] = string(value)
 	}
-	switch body, err := inflate.Body(r, maxBody); {
+	switch body, err := record.Inflate(r, maxBody); {
 	case err != nil:
 		m.BodyBase64, m.BodyError = r.Body(), err.Error()
 	case utf8.Valid(body):

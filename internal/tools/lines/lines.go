@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/uringmq/uringmq/internal/base/bom"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // Each passes use each line that is not empty, without its line end. The slice is valid until use returns.
 func Each(input io.Reader, use func([]byte) error) error {
-	scanner := bufio.NewScanner(bom.NewReader(input))
+	scanner := bufio.NewScanner(textfile.NewReader(input))
 	scanner.Buffer(nil, record.MaxBodySize+len("\r\n"))
 	number := 1
 	for ; scanner.Scan(); number++ {

@@ -49,7 +49,7 @@ func (p *page) addStore(s *store.Store) {
 		add(int64(figures.ClockIgnored.Round(time.Second).Seconds()), p.common)
 	p.counter("uringmq_expired_unread_messages_total", "Messages that retention has deleted before a group had committed them, once for each group.").
 		add(figures.ExpiredUnread, p.common)
-	p.addHeldBack(s.HeldBack())
+	p.addHeldBack(s.Retained())
 
 	const unsynced = "Bytes that were accepted and are not durable yet."
 	p.gauge("uringmq_unsynced_bytes", unsynced).add(figures.UnsyncedBytes, p.common)
@@ -65,8 +65,8 @@ func (p *page) addStore(s *store.Store) {
 
 func (p *page) addDamage(counts *store.DamageCounts) {
 	p.counter("uringmq_damage_found_total", "Damaged parts of the log that a read, a start or the scrub has met.").add(counts.Found.Load(), p.common)
-	p.counter("uringmq_damage_mended_total", "Damaged parts of the log that were made whole again.").add(counts.Mended.Load(), p.common)
-	p.counter("uringmq_damage_mended_bytes_total", "Damaged bytes that were replaced with a replica's.").add(counts.MendedBytes.Load(), p.common)
+	p.counter("uringmq_damage_mended_total", "Damaged parts of the log that were made whole again.").add(counts.Repaired.Load(), p.common)
+	p.counter("uringmq_damage_mended_bytes_total", "Damaged bytes that were replaced with a replica's.").add(counts.RepairedBytes.Load(), p.common)
 	p.counter("uringmq_scrubbed_bytes_total", "Bytes of the log that the scrub has checked.").add(counts.ScrubbedBytes.Load(), p.common)
 	p.counter("uringmq_scrub_passes_total", "Times that the scrub has reached the end of the log.").add(counts.ScrubPasses.Load(), p.common)
 }

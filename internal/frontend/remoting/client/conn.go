@@ -118,7 +118,7 @@ func (c *Conn) Close() {
 }
 
 // RoundTrip returns the server's response, whatever its code. For a one-way request it returns nil.
-func (c *Conn) Call(ctx context.Context, request Request) (*wire.Command, error) {
+func (c *Conn) RoundTrip(ctx context.Context, request Request) (*wire.Command, error) {
 	send := func(opaque int32) error {
 		request.Opaque = opaque
 		_ = c.socket.SetWriteDeadline(time.Now().Add(requestTimeout)) // the write reports a closed socket
@@ -139,7 +139,7 @@ func (c *Conn) Call(ctx context.Context, request Request) (*wire.Command, error)
 
 // Do is RoundTrip that turns a response into a *wire.Error, unless its code is success or one of also.
 func (c *Conn) Do(ctx context.Context, request Request, also ...int) (*wire.Command, error) {
-	response, err := c.Call(ctx, request)
+	response, err := c.RoundTrip(ctx, request)
 	if err == nil && response != nil && response.Code != wire.Success && !slices.Contains(also, response.Code) {
 		return nil, &wire.Error{Code: response.Code, Remark: escape.Line(string(response.Remark))}
 	}

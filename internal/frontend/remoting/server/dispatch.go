@@ -55,7 +55,7 @@ func (d *dispatcher) dispatch() {
 func (d *dispatcher) reject(cause string, err error) {
 	d.conn.options.Refused(cause)
 	if cause != "acl" { // the gate logs its own errors
-		d.conn.LogRefusal(d.request.Header, nil, err)
+		d.conn.LogRejection(d.request.Header, nil, err)
 	}
 	if !d.request.IsResponse() && !d.request.LosesMessagesByError() {
 		d.conn.Write(AppendError(nil, d.request.Header, err))

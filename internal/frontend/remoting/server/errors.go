@@ -54,7 +54,7 @@ func (r *recentErrors) isRepeat(hash uint64) bool {
 
 // LogRejection logs a request that has failed, since many clients hide the error from their users.
 // Fields are the request's, or nil if they are gone.
-func (c *Conn) LogRefusal(request wire.Header, fields []wire.Field, err error) {
+func (c *Conn) LogRejection(request wire.Header, fields []wire.Field, err error) {
 	response, cause := codeAndRemark(err)
 	if c.recentErrors.isRepeat(maphash.String(errorSeed, cause) + uint64(request.Code)) {
 		return

@@ -86,7 +86,7 @@ func (r *reader) reserveBuffer(timedOut bool) int {
 		}
 	}
 	if r.buffered != nil {
-		r.buffered.Rest()
+		r.buffered.ReleaseBuffers()
 	}
 	r.request = wire.Command{} // it refers to the old buffer
 	r.largeFrame.Release()
@@ -126,7 +126,7 @@ func (r *reader) reserveLargeFrame(size int) bool {
 // cover reports whether the connection's share allows a framer of size bytes beside the session's buffers, and reserves them if so.
 func (r *reader) cover(size int) bool {
 	if r.buffered != nil {
-		size += r.buffered.Kept()
+		size += r.buffered.BufferSize()
 	}
 	if size <= freeMemory {
 		r.buffers.Release()
@@ -167,7 +167,7 @@ func (r *reader) handleAll() error {
 		if handled%maxRound == 0 {
 			r.session.Drained()
 			if r.buffered != nil && !r.cover(r.frames.Size()) {
-				r.buffered.Rest()
+				r.buffered.ReleaseBuffers()
 			}
 		}
 	}

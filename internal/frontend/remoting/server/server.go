@@ -32,9 +32,9 @@ type Session interface {
 // A BufferedSession is a Session whose buffers grow with its load. They count toward the connection's budget.
 type BufferedSession interface {
 	// BufferSize returns their size in bytes.
-	Kept() int
+	BufferSize() int
 	// ReleaseBuffers waits until they are empty, and drops them. It is called only after Drained.
-	Rest()
+	ReleaseBuffers()
 }
 
 // Serve runs a session for each connection until ctx ends. It then stops

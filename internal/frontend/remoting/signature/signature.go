@@ -26,7 +26,7 @@ var (
 // A Verifier checks the requests of one connection, in that connection's goroutine.
 type Verifier struct {
 	// ACL is nil if everybody may do everything.
-	ACL    *auth.Guard
+	ACL    *auth.ACL
 	Client netip.Addr
 
 	// signer has the secret of user, who made the last request.

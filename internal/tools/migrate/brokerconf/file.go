@@ -15,7 +15,7 @@ import (
 
 	"github.com/magiconair/properties"
 
-	"github.com/uringmq/uringmq/internal/base/bom"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 )
 
 const maxFileSize = 1 << 20
@@ -31,7 +31,7 @@ func readEntries(path string) ([]entry, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(bom.NewReader(file), maxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), maxFileSize+1))
 	text := strings.ReplaceAll(string(content), "\r\n", "\n") // the parser would end a continued line at the \n
 	switch {
 	case err != nil:

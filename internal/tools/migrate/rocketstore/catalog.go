@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/uringmq/uringmq/internal/broker/groupconfig"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -36,12 +36,12 @@ func (j *job) copyTopics(ctx context.Context) (err error) {
 }
 
 func (j *job) copyGroups(ctx context.Context) error {
-	table, err := groupconfig.Load(j.target.Store, store.MaxStateKeys, nil)
+	table, err := groups.LoadConfigs(j.target.Store, store.MaxStateKeys, nil)
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.groups.Table)) {
-		config, err := groupconfig.Parse(j.groups.Table[name])
+		config, err := groups.ParseConfig(j.groups.Table[name])
 		if err != nil {
 			err = j.lose("a group's settings", name, 1, err)
 		} else if _, err = table.Put(ctx, config); err == nil {

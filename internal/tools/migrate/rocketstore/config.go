@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/uringmq/uringmq/internal/base/bom"
+	"github.com/uringmq/uringmq/internal/base/textfile"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 )
 
@@ -68,7 +68,7 @@ func readJSON[T any](dir, name string, into *T) error {
 	for _, path := range []string{filepath.Join(dir, name), filepath.Join(dir, name+".bak")} {
 		text, err := readFile(path)
 		if err == nil {
-			text, err = io.ReadAll(bom.NewReader(bytes.NewReader(text)))
+			text, err = io.ReadAll(textfile.NewReader(bytes.NewReader(text)))
 		}
 		if err != nil {
 			return err

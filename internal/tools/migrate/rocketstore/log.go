@@ -129,7 +129,7 @@ func (j *job) take(ctx context.Context, q *queue, r record.Record) error {
 	default: // deleting a topic removes its queues too
 		return j.lose("messages of a topic that config/topics.json does not list", q.topic, 1, nil)
 	}
-	d := r.Draft()
+	d := r.Message()
 	d.DropSpent()
 	err := j.target.Append(ctx, q.target, d, r.StoreTime())
 	if errors.Is(err, record.ErrTooLarge) {

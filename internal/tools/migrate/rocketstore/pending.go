@@ -185,7 +185,7 @@ func (j *job) appendPending(ctx context.Context, t *store.Topic, r record.Record
 			return err
 		}
 	}
-	q, d, count := t.Queues()[id], r.Draft(), &j.report.Delays
+	q, d, count := t.Queues()[id], r.Message(), &j.report.Delays
 	d.Properties = nil
 	for name, value := range r.Properties().All() {
 		if !slices.Contains(bookkeepingProperties, string(name)) {

@@ -1,5 +1,4 @@
-// Package groupconfig keeps each consumer group's settings, as state in the store's log.
-package groupconfig
+package groups
 
 import (
 	"context"
@@ -19,10 +18,10 @@ import (
 
 const (
 	maxRetryQueues = 1024
-	// keyPrefix starts the keys "group/<name>". A value is JSON, and what it leaves out is the default.
-	keyPrefix = store.GroupKeyPrefix
-	// groupCost is the memory of a group with the default settings, without its name.
-	groupCost     = 512
+	// configPrefix starts the keys "group/<name>". A value is JSON, and what it leaves out is the default.
+	configPrefix = store.GroupKeyPrefix
+	// configCost is the memory of a group with the default settings, without its name.
+	configCost    = 512
 	attributeCost = 96
 )
 
@@ -56,19 +55,19 @@ func (c *Config) cost() int64 {
 	for name, value := range c.Attributes {
 		text += len(name) + len(value)
 	}
-	return int64(groupCost + 2*text + len(c.Attributes)*attributeCost)
+	return int64(configCost + 2*text + len(c.Attributes)*attributeCost)
 }
 
-func defaults(name string) *Config {
+func defaultConfig(name string) *Config {
 	return &Config{
 		Name: name, MayConsume: true, MayBroadcast: true, Notify: true, RetryQueues: 1, RetryMaxTimes: 16,
 		FromMin: true, SlowBrokerID: 1, TimeoutMinutes: 15, RetryPolicy: []byte(`{"type":"CUSTOMIZED"}`),
 	}
 }
 
-// Parse reads and checks the settings that a client sent.
-func Parse(body []byte) (*Config, error) {
-	c := defaults("")
+// ParseConfig reads and checks the settings that a client sent.
+func ParseConfig(body []byte) (*Config, error) {
+	c := defaultConfig("")
 	if err := json.Unmarshal(body, c); err != nil {
 		return nil, errs.Invalid.Errorf("the group's settings are not valid: %v", err)
 	}
@@ -81,8 +80,8 @@ func Parse(body []byte) (*Config, error) {
 	return c, nil
 }
 
-// A Table is the groups of one store. Changes are in memory once they are submitted to the log.
-type Table struct {
+// A ConfigTable is the groups of one store. Changes are in memory once they are submitted to the log.
+type ConfigTable struct {
 	// HasOffsets, if it is set before the first change, gives a group that has consumed without being listed the first claim to memory.
 	HasOffsets func(name string) bool
 
@@ -98,35 +97,35 @@ type Table struct {
 	count atomic.Int64
 }
 
-// Load reads all the groups of s. New ones are listed only while there are fewer than limit, and memory has room.
-func Load(s *store.Store, limit int, memory *quota.Quota) (*Table, error) {
-	t := &Table{store: s, limit: limit, memory: memory, byName: map[string]*Config{}}
+// LoadConfigs reads all the groups of s. New ones are listed only while there are fewer than limit, and memory has room.
+func LoadConfigs(s *store.Store, limit int, memory *quota.Quota) (*ConfigTable, error) {
+	t := &ConfigTable{store: s, limit: limit, memory: memory, byName: map[string]*Config{}}
 	_, err := t.Follow(store.Changes{TooMany: true})
 	return t, err
 }
 
 // Follow takes in the changes of a store that follows another, and reports whether any was to a group.
-func (t *Table) Follow(changes store.Changes) (changed bool, err error) {
+func (t *ConfigTable) Follow(changes store.Changes) (changed bool, err error) {
 	t.changeMu.Lock()
 	defer t.changeMu.Unlock()
 	byKey := changes.State[nil]
 	if changes.TooMany {
 		byKey = map[string]store.Change{}
 		for name := range t.byName {
-			byKey[keyPrefix+name] = store.Change{Delete: true}
+			byKey[configPrefix+name] = store.Change{Delete: true}
 		}
 		for key, value := range t.store.Catalog().State(nil) {
 			byKey[key] = store.Change{Value: value}
 		}
 	}
 	for key, change := range byKey {
-		name, ours := strings.CutPrefix(key, keyPrefix)
+		name, ours := strings.CutPrefix(key, configPrefix)
 		if !ours {
 			continue
 		}
 		var c *Config
 		if !change.Delete {
-			c = defaults(name)
+			c = defaultConfig(name)
 			if err := json.Unmarshal([]byte(change.Value), c); err != nil {
 				return true, fmt.Errorf("the settings of group %s: %w", name, err)
 			}
@@ -138,7 +137,7 @@ func (t *Table) Follow(changes store.Changes) (changed bool, err error) {
 }
 
 // set lists a group or, given nil, takes it off the list.
-func (t *Table) set(name string, c *Config) {
+func (t *ConfigTable) set(name string, c *Config) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.memory.Add(c.cost() - t.byName[name].cost())
@@ -151,38 +150,40 @@ func (t *Table) set(name string, c *Config) {
 }
 
 // Get returns a group's settings, which are the defaults if it is not listed.
-func (t *Table) Get(name string) *Config {
+func (t *ConfigTable) Get(name string) *Config {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if c := t.byName[name]; c != nil {
 		return c
 	}
-	return defaults(name)
+	return defaultConfig(name)
 }
 
 // Has reports whether a group is listed.
-func (t *Table) Has(name string) bool {
+func (t *ConfigTable) Has(name string) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.byName[name] != nil
 }
 
 // Len counts the listed groups.
-func (t *Table) Len() int { return int(t.count.Load()) }
+func (t *ConfigTable) Len() int { return int(t.count.Load()) }
 
 // HasRoom reports whether another group can be listed.
-func (t *Table) HasRoom() bool { return t.Len() < t.limit && t.memory.Fits(groupCost, quota.Normal) }
+func (t *ConfigTable) HasRoom() bool {
+	return t.Len() < t.limit && t.memory.Fits(configCost, quota.Normal)
+}
 
 // CheckRoom is HasRoom with an error that names the limit.
-func (t *Table) CheckRoom(name string) error {
+func (t *ConfigTable) CheckRoom(name string) error {
 	if t.Len() >= t.limit {
 		return errs.TooManyGroups.Errorf(
 			"group %s cannot be made: the broker has reached its limit of %d groups (--max-groups)", name, t.limit)
 	}
-	return t.checkMemory(name, groupCost)
+	return t.checkMemory(name, configCost)
 }
 
-func (t *Table) checkMemory(name string, growth int64) error {
+func (t *ConfigTable) checkMemory(name string, growth int64) error {
 	priority := quota.Normal
 	if t.HasOffsets != nil && !t.Has(name) && t.HasOffsets(name) {
 		priority = quota.High
@@ -194,23 +195,23 @@ func (t *Table) checkMemory(name string, growth int64) error {
 }
 
 // All returns the listed groups by name.
-func (t *Table) All() map[string]*Config {
+func (t *ConfigTable) All() map[string]*Config {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return maps.Clone(t.byName)
 }
 
 // Ensure lists a group with the defaults, unless it is listed.
-func (t *Table) Ensure(ctx context.Context, name string) error {
+func (t *ConfigTable) Ensure(ctx context.Context, name string) error {
 	if t.Has(name) {
 		return nil
 	}
-	_, err := t.change(ctx, name, defaults(name), store.Change{Value: "{}"}, false)
+	_, err := t.change(ctx, name, defaultConfig(name), store.Change{Value: "{}"}, false)
 	return err
 }
 
 // Put lists a group, or replaces its settings.
-func (t *Table) Put(ctx context.Context, c *Config) (store.Receipt, error) {
+func (t *ConfigTable) Put(ctx context.Context, c *Config) (store.Receipt, error) {
 	text, err := json.Marshal(c)
 	if err != nil {
 		return store.Receipt{}, err
@@ -219,11 +220,11 @@ func (t *Table) Put(ctx context.Context, c *Config) (store.Receipt, error) {
 }
 
 // Delete takes a group off the list.
-func (t *Table) Delete(ctx context.Context, name string) (store.Receipt, error) {
+func (t *ConfigTable) Delete(ctx context.Context, name string) (store.Receipt, error) {
 	return t.change(ctx, name, nil, store.Change{Delete: true}, true)
 }
 
-func (t *Table) change(ctx context.Context, name string, c *Config, change store.Change, replace bool) (store.Receipt, error) {
+func (t *ConfigTable) change(ctx context.Context, name string, c *Config, change store.Change, replace bool) (store.Receipt, error) {
 	if err := t.changeMu.LockContext(ctx); err != nil {
 		return store.Receipt{}, err
 	}
@@ -242,7 +243,7 @@ func (t *Table) change(ctx context.Context, name string, c *Config, change store
 	if err != nil {
 		return store.Receipt{}, err
 	}
-	change.Key = keyPrefix + name
+	change.Key = configPrefix + name
 	receipt, err := t.store.Catalog().ChangeState(ctx, nil, change)
 	if err != nil {
 		return store.Receipt{}, err

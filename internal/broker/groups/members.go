@@ -1,6 +1,5 @@
-// Package groups tracks the members and subscriptions of consumer groups, and
-// the members of producer groups. Nothing here is stored: clients repeat it in
-// every heartbeat.
+// Package groups has the tables of consumer and producer groups: their members and subscriptions, which are not
+// stored since clients repeat them in every heartbeat, and their settings and queue locks, which are state in the store's log.
 package groups
 
 import (

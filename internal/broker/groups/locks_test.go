@@ -1,4 +1,4 @@
-package locks
+package groups
 
 import (
 	"testing"
@@ -9,20 +9,20 @@ import (
 )
 
 func TestALockLastsOneLeaseFromItsRenewal(t *testing.T) {
-	table := Table{groups: map[string]map[*store.Queue]lock{}}
+	table := LockTable{groups: map[string]map[*store.Queue]lock{}}
 	q, start := new(store.Queue), time.Now()
 	for i, step := range []struct {
 		client string
 		after  time.Duration
 		want   bool
-	}{{"a", 0, true}, {"b", Lease - 1, false}, {"a", Lease - 1, true}, {"b", Lease, false}, {"b", 2 * Lease, true}, {"a", 2 * Lease, false}} {
+	}{{"a", 0, true}, {"b", LockLease - 1, false}, {"a", LockLease - 1, true}, {"b", LockLease, false}, {"b", 2 * LockLease, true}, {"a", 2 * LockLease, false}} {
 		now := start.Add(step.after)
 		if got, _ := table.Lock("g", q, step.client, now, quota.High); got != step.want || !table.HoldsAny("g", now) {
 			t.Fatalf("step %d: got %v", i, got)
 		}
 		table.Expire(now)
 	}
-	end := start.Add(3 * Lease)
+	end := start.Add(3 * LockLease)
 	if table.HoldsAny("g", end) || table.HoldsAny("other", start) {
 		t.Error("a group without a live lock holds one")
 	}

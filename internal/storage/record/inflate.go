@@ -1,6 +1,4 @@
-// Package inflate undoes the compression that producers apply to large bodies.
-// The broker never does: this is for the tools that show bodies to people.
-package inflate
+package record
 
 import (
 	"bytes"
@@ -10,14 +8,12 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
-
-	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-// DefaultLimit is four times the largest body that a broker takes by default.
-const DefaultLimit = 4 * record.DefaultMaxBodySize
+// DefaultInflateLimit is four times the largest body that a broker takes by default.
+const DefaultInflateLimit = 4 * DefaultMaxBodySize
 
-// The values of record.FlagCodec.
+// The values of FlagCodec.
 const (
 	codecUnnamed = 0 // zlib, from before there was a choice
 	codecLZ4     = 0x100
@@ -28,12 +24,12 @@ const (
 // maxZstdWindow is the largest that zstd's own decoder accepts by default.
 const maxZstdWindow = 128 << 20
 
-// Body returns a record's body as the application gave it, if that has at most limit bytes.
-func Body(r record.Record, limit int64) ([]byte, error) {
-	if r.SysFlag()&record.FlagCompressed == 0 {
+// Inflate returns a record's body as the application gave it, if that has at most limit bytes.
+func Inflate(r Record, limit int64) ([]byte, error) {
+	if r.SysFlag()&FlagCompressed == 0 {
 		return r.Body(), nil
 	}
-	source, err := open(r.SysFlag()&record.FlagCodec, bytes.NewReader(r.Body()))
+	source, err := open(r.SysFlag()&FlagCodec, bytes.NewReader(r.Body()))
 	if err != nil {
 		return nil, fmt.Errorf("the compressed body cannot be inflated: %w", err)
 	}

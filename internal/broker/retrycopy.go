@@ -1,5 +1,4 @@
-// Package retries decides what becomes of a message that a consumer could not handle.
-package retries
+package broker
 
 import (
 	"bytes"
@@ -10,21 +9,21 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-// firstLevel is the delay level of a first retry: 10 s by default. Each further one takes the next.
-const firstLevel = 3
+// firstRetryLevel is the delay level of a first retry: 10 s by default. Each further one takes the next.
+const firstRetryLevel = 3
 
-// isOwn reports whether a message is one of the group's own retries or dead letters. What any other
+// isOwnRetry reports whether a message is one of the group's own retries or dead letters. What any other
 // says of earlier retries is about another group, or about a message that an application sent on.
-func isOwn(failed record.Record, group string) bool {
+func isOwnRetry(failed record.Record, group string) bool {
 	topic := string(failed.Topic())
 	return topic == record.RetryPrefix+group || topic == record.DeadLetterPrefix+group
 }
 
-// Copy returns the message as it is delivered to the group once more. It shares the record's body.
-func Copy(failed record.Record, group string) record.Message {
-	d := failed.Draft()
+// copyForRetry returns the message as it is delivered to the group once more. It shares the record's body.
+func copyForRetry(failed record.Record, group string) record.Message {
+	d := failed.Message()
 	d.DropSpent()
-	if !isOwn(failed, group) {
+	if !isOwnRetry(failed, group) {
 		d.Properties = d.Properties.Without(record.PropertyRetryTopic, record.PropertyOriginID)
 		if record.IsGroupTopic(failed.Topic()) {
 			d.Reconsumed = 0
@@ -41,9 +40,9 @@ func Copy(failed record.Record, group string) record.Message {
 	return d
 }
 
-// Compress makes a copy smaller in a way that every client undoes, and reports whether it could.
+// compressCopy makes a copy smaller in a way that every client undoes, and reports whether it could.
 // It is for one that is too large: the Go client sends a body back inflated, and segments may have become smaller.
-func Compress(d *record.Message) bool {
+func compressCopy(d *record.Message) bool {
 	if d.SysFlag&record.FlagCompressed != 0 {
 		return false
 	}
@@ -57,21 +56,21 @@ func Compress(d *record.Message) bool {
 	return true
 }
 
-// Level returns the delay level of a Copy, or 0 if the message is a
+// retryLevel returns the delay level of a Copy, or 0 if the message is a
 // dead letter. Asked is the consumer's wish: a level, 0 for the next, or less for none.
-func Level(again *record.Message, asked, maxRetries int64) int64 {
+func retryLevel(again *record.Message, asked, maxRetries int64) int64 {
 	switch retried := int64(again.Reconsumed) - 1; {
 	case asked < 0 || retried >= maxRetries:
 		return 0
 	case asked == 0:
-		return firstLevel + retried
+		return firstRetryLevel + retried
 	default:
 		return asked
 	}
 }
 
-// IsDead judges a retry that a consumer sent as a plain message, with its count
+// isDeadLetter judges a retry that a consumer sent as a plain message, with its count
 // already raised. An orderly one retries by itself, and sends only what it has given up on.
-func IsDead(retry *record.Message, maxRetries int64, orderly bool) bool {
+func isDeadLetter(retry *record.Message, maxRetries int64, orderly bool) bool {
 	return int64(retry.Reconsumed) > maxRetries || orderly && int64(retry.Reconsumed) >= maxRetries
 }
