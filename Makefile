@@ -33,12 +33,12 @@ test-race:
 	go test -race ./...
 
 test-long:
-	go test ./test/crash -run 'TestCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000
+	go test ./test/crash -run 'TestCrashes|TestBrokerCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000
 
 fuzz:
 	for target in internal/storage/record:FuzzParse internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
 		internal/frontend/remoting/wire:FuzzParseInt internal/broker/filters/sql92:FuzzExpression internal/storage/store:FuzzControlFrames \
-		segment:FuzzReplay segment:FuzzSheet; do \
+		segment:FuzzReplay segment:FuzzHeaderBlock; do \
 		go test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit 1; \
 	done
 
@@ -66,4 +66,4 @@ bench-fio: build
 
 # Needs root, 13 GB under $TMPDIR, and 3 GB in /dev/shm.
 bench-scale:
-	go test ./benchmarks/scenarios ./internal/broker ./internal/storage/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m
+	go test ./benchmarks/scenarios ./internal/frontend/remoting ./internal/storage/store -p 1 -run '^$$' -bench . -benchtime 1x -timeout 30m

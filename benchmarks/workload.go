@@ -8,7 +8,7 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
 )
 
-// A Workload is what producers and consumers do. docs/bench.md describes each.
+// A Workload is what producers and consumers do. `uringmq bench --help` describes each.
 type Workload string
 
 // The workloads.

@@ -187,7 +187,7 @@ func TestStoresThatMustBeRejectedUntouched(t *testing.T) {
 	}
 }
 
-// This is the remedy that docs/recovery.md gives for a segment that is gone for good.
+// This is the remedy that docs/operations.md gives for a segment that is gone for good.
 func TestAnEmptyFileStandsInForALostSegment(t *testing.T) {
 	f := newFixture(t, engine.Options{})
 	f.fill(0, 300)

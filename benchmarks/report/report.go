@@ -73,7 +73,7 @@ type Second struct {
 }
 
 // A Result is the figures of one run, or those of the median run among several.
-// docs/bench.md defines each.
+// docs/commands.md defines each.
 type Result struct {
 	Settings
 	Seconds        float64 `json:"seconds"`

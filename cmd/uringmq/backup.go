@@ -23,8 +23,8 @@ func backupCommand() *cobra.Command {
 		Long: `Copy a store, running or stopped, into a new or empty directory, and check every checksum of the copy.
 It holds all that was durable when the command began. To restore it, serve it or a copy of it.
 Damage in the store is copied as it is, named, and makes the exit status 1.`,
-		Example: `  uringmq backup --dir /var/lib/uringmq --to /mnt/backups/monday
-  uringmq backup --dir /var/lib/uringmq --to /mnt/backups/tuesday --read-rate 50MiB`,
+		Example: `  uringmq backup --dir /var/lib/uringmq/store --to /mnt/backups/monday
+  uringmq backup --dir /var/lib/uringmq/store --to /mnt/backups/tuesday --read-rate 50MiB`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if to == "" {

@@ -25,8 +25,8 @@ func importCommand() *cobra.Command {
 Messages keep their queue offsets, unique keys and store times; their offset ids change.
 Topics, groups, consumer offsets, pending delays, timers and undecided transactions come along.
 What cannot be brought over ends the import, by name. With --allow-loss it is counted instead.`,
-		Example: `  uringmq import --from /home/rocketmq/store --dir /var/lib/uringmq
-  uringmq import --from /home/rocketmq/store --commitlog /data1/commitlog,/data2/commitlog --dir /var/lib/uringmq`,
+		Example: `  uringmq import --from /home/rocketmq/store --dir /var/lib/uringmq/store
+  uringmq import --from /home/rocketmq/store --commitlog /data1/commitlog,/data2/commitlog --dir /var/lib/uringmq/store`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.From == "" {

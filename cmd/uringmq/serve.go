@@ -66,7 +66,7 @@ func serveCommand() *cobra.Command {
 Flags win over the environment, and the environment over the file of --config.
 On SIGTERM or Ctrl-C it responds to what it has accepted, saves consumers' offsets and exits.`,
 		Example: `  uringmq serve
-  uringmq serve --dir /var/lib/uringmq --flush async --retention-size 100GiB
+  uringmq serve --dir /var/lib/uringmq/store --flush async --retention-size 100GiB
   uringmq serve --config broker.conf --dry-run
   uringmq serve --listen 0.0.0.0:10911 --namesrv-listen 0.0.0.0:9876 --advertise 10.0.0.4 --acl plain_acl.yml
   uringmq serve --namesrv '10.0.0.1:9876;10.0.0.2:9876' --broker-name broker-b --listen 10.0.0.4:10911`,

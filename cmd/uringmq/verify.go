@@ -24,7 +24,7 @@ func verifyCommand() *cobra.Command {
 		Short: "Check every checksum in a stopped store",
 		Long: `Read a stopped store and check every checksum, changing nothing.
 Each damaged file is named with its offset, and makes the exit status 1.`,
-		Example: "  uringmq verify --dir /var/lib/uringmq",
+		Example: "  uringmq verify --dir /var/lib/uringmq/store",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			bar := display.NewProgress(cmd.ErrOrStderr())
@@ -54,7 +54,7 @@ func rebuildCommand() *cobra.Command {
 		Short: "Make a stopped store's queues and index anew from its log",
 		Long: `Make a stopped store's queues, index and checkpoint anew from its log, with the same queue offsets.
 A manifest that is missing, or damaged in both copies, is made anew from the segments.`,
-		Example: "  uringmq rebuild --dir /var/lib/uringmq",
+		Example: "  uringmq rebuild --dir /var/lib/uringmq/store",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := datadir.ClaimLog(dir, false); err != nil {

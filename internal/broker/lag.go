@@ -73,19 +73,12 @@ func (g Groups) committedLags(listed []string, online []OnlineGroup) (lags []Top
 		for _, q := range t.Queues()[:t.ReadQueues] {
 			// A group that keeps its own offsets, or has not begun, has no lag to show.
 			if l := g.queueLag(pair.Group, q); l.HasCommitted {
-				l.Oldest, l.End = oldestOffset(q), q.Visible()
+				l.Oldest, _ = q.Oldest() // Without it, expired messages count too.
+				l.End = q.Visible()
 				lag.Queues = append(lag.Queues, l)
 			}
 		}
 		lags = append(lags, lag)
 	}
 	return lags
-}
-
-func oldestOffset(q *store.Queue) int64 {
-	offset, logOffset, err := q.Locate(0)
-	if err == nil && logOffset < 0 {
-		return q.Visible()
-	}
-	return offset
 }

@@ -64,7 +64,7 @@ func (n *node) observe() {
 func (n *node) state() metrics.State {
 	state := metrics.State{Ready: n.readiness() == nil, Store: n.store.Load()}
 	if s := n.serving.Load(); s != nil {
-		state.Broker = s.broker
+		state.Broker, state.Unregistered = s.broker, n.routes.RegistrationErr() != nil
 	}
 	if l := n.leader.Load(); l != nil {
 		state.Replicas = l.Status()

@@ -7,5 +7,3 @@ var brokerSabotages = []sabotage{
 	{"a reset is acknowledged before it is stored", "TestBrokerCrashes", "internal/broker/reset.go", "err = g.store.Await(ctx, receipt)", "_ = receipt"},
 	{"a verdict is acknowledged before it is stored", "TestBrokerCrashes", "internal/broker/transactions.go", "return Receipt{write: receipt}, err", "_ = receipt; return Receipt{}, err"},
 }
-
-func init() { storeSabotages = append(storeSabotages, brokerSabotages...) }

@@ -101,7 +101,7 @@ type Error struct {
 func (e *Error) Unwrap() error { return e.error }
 
 // ErrIsSlave is the response of a slave to any write.
-var ErrIsSlave = IsSlave.Errorf("this broker is a slave, and takes no writes")
+var ErrIsSlave = IsSlave.Errorf("this broker takes no writes: it is a slave, or a master that waits for its slaves to call (its log names them)")
 
 // KindOf returns the kind of err, which is not nil.
 func KindOf(err error) Kind { return From(err).Kind }

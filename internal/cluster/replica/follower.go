@@ -71,7 +71,7 @@ func serveFollower(ctx context.Context, service Service, s *store.Store, side *o
 	var background sync.WaitGroup
 	background.Go(func() {
 		for failing := false; wait.Sleep(saving, offsetsInterval) == nil; {
-			err := side.Save()
+			err := side.SaveIfDue()
 			if err != nil && !failing {
 				logger.Error("cannot save consumers' offsets; they are kept in memory", "error", err)
 			}

@@ -105,7 +105,7 @@ var missingFeatures = []struct {
 	{wire.QueryAssignment, wire.QueryAssignment, "queue assignment by the broker, which is for POP; leave clientRebalance on"},
 	{wire.SetRequestMode, wire.SetRequestMode, noPop},
 	{513, 513, "static topics; use updateTopic"},
-	{902, 903, "broker containers; run one process for each broker"},
+	{902, 903, "adding or removing a container's brokers; change its file, and start it again"},
 	{908, 908, "a master's flush offset; replicas compare their logs by themselves"},
 	{1001, 1018, "the controller; failover is by etcd, and uringmq cluster shows it"},
 	{2001, 2002, "limits on cold reads by group; --cold-read-rate is for the whole broker"},

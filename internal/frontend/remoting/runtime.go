@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/stats"
@@ -96,12 +95,7 @@ func runtimeTexts(status broker.Status) map[string]string {
 			return rate
 		})
 	}
-	var space unix.Statfs_t
-	used := "-1" // This is RocketMQ's word for unknown.
-	if unix.Statfs(status.Store.Dir(), &space) == nil && space.Blocks > 0 {
-		used = fmt.Sprintf("%.4f", float64(space.Blocks-space.Bfree)/float64(space.Blocks-space.Bfree+space.Bavail))
-	}
-	size := func(blocks uint64) string { return humanize.IBytes(uint64(disk.BlockBytes(&space, blocks))) }
+	logSpace := disk.SpaceOf(store.LogDir(status.Store.Dir()))
 	backend, _ := status.Store.Backend()
 	return map[string]string{
 		"brokerVersionDesc":        wire.VersionName,
@@ -114,12 +108,20 @@ func runtimeTexts(status broker.Status) map[string]string {
 		"getMissTps":               requests(&status.Traffic.Misses),
 		"getTotalTps":              requests(&status.Traffic.Gets, &status.Traffic.Misses),
 		"putMessageAverageSize":    fmt.Sprintf("%.1f", float64(puts.Bytes)/float64(max(puts.Messages, 1))),
-		"commitLogDiskRatio":       used,
-		"consumeQueueDiskRatio":    used,
-		"commitLogDirCapacity":     fmt.Sprintf("Total : %s, Free : %s.", size(space.Blocks), size(space.Bavail)),
+		"commitLogDiskRatio":       usedRatio(logSpace),
+		"consumeQueueDiskRatio":    usedRatio(disk.SpaceOf(status.Store.Dir())),
+		"commitLogDirCapacity":     fmt.Sprintf("Total : %s, Free : %s.", humanize.IBytes(uint64(logSpace.Size)), humanize.IBytes(uint64(logSpace.Free))),
 		"remainHowManyDataToFlush": humanize.IBytes(uint64(status.Store.Stats().UnsyncedBytes)),
 		"uringmqBackend":           string(backend),
 	}
+}
+
+// usedRatio leaves out the blocks that only root may use, as df does. RocketMQ's word for unknown is -1.
+func usedRatio(space disk.Space) string {
+	if space.Size == 0 {
+		return "-1"
+	}
+	return fmt.Sprintf("%.4f", float64(space.Used)/float64(space.Used+space.Free))
 }
 
 // putRanges are RocketMQ's, which counts whole milliseconds. Its exporter looks for each by name.

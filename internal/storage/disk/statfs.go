@@ -9,7 +9,7 @@ func BlockBytes(space *unix.Statfs_t, blocks uint64) int64 { return int64(blocks
 // Space is the capacity of a file system, in bytes.
 type Space struct {
 	// Free is what an ordinary user can still allocate.
-	Free, Size int64
+	Free, Used, Size int64
 }
 
 // SpaceOf describes the file system that holds dir. Its Size is 0 if that is unknown.
@@ -18,5 +18,5 @@ func SpaceOf(dir string) Space {
 	if unix.Statfs(dir, &space) != nil {
 		return Space{}
 	}
-	return Space{Free: BlockBytes(&space, space.Bavail), Size: BlockBytes(&space, space.Blocks)}
+	return Space{Free: BlockBytes(&space, space.Bavail), Used: BlockBytes(&space, space.Blocks-space.Bfree), Size: BlockBytes(&space, space.Blocks)}
 }

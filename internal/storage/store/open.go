@@ -132,7 +132,7 @@ func (s *Store) openDisk(mode purpose) (err error) {
 			return err
 		}
 		if s.options.Space == nil {
-			s.options.Space = func() disk.Space { return disk.SpaceOf(s.dir) }
+			s.options.Space = func() disk.Space { return disk.SpaceOf(LogDir(s.dir)) }
 		}
 		if s.disk, s.fallback, err = disk.Open(s.dir, s.options.IO); err != nil {
 			return err
@@ -191,3 +191,6 @@ func makeDurableDir(dir string) error {
 	}
 	return errors.Join(f.Sync(), f.Close())
 }
+
+// LogDir is the folder of the log of the store in dir. It may be a link to another disk.
+func LogDir(dir string) string { return filepath.Join(dir, segment.DirName) }

@@ -157,14 +157,19 @@ func (q *Queue) retry(read func() error) (err error) {
 	return err
 }
 
-// Bounds returns the oldest offset that is kept, and the one after the newest
-// that is acknowledged.
-func (q *Queue) Bounds(ctx context.Context) (oldest, end int64, err error) {
+// Oldest returns the oldest offset that is kept. It reads no message, and causes no fsync.
+func (q *Queue) Oldest() (oldest int64, err error) {
 	err = q.retry(func() (err error) {
 		oldest, err = q.entries.Oldest(q.topic.store.log.Start())
 		return err
 	})
-	if err == nil {
+	return oldest, err
+}
+
+// Bounds returns the oldest offset that is kept, and the one after the newest
+// that is acknowledged.
+func (q *Queue) Bounds(ctx context.Context) (oldest, end int64, err error) {
+	if oldest, err = q.Oldest(); err == nil {
 		end, err = q.end(ctx, 1<<62)
 	}
 	return oldest, end, err

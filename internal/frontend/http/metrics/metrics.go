@@ -22,6 +22,8 @@ import (
 // A State is a node at one moment.
 type State struct {
 	Ready bool
+	// Unregistered says that every name server has failed the serving broker's last registration.
+	Unregistered bool
 	// Store is nil until it has first been opened, Broker while no clients are served, and Replicas unless the node leads.
 	Store    *store.Store
 	Broker   *broker.Broker
@@ -71,8 +73,9 @@ func (e *Exporter) gather() []*dto.MetricFamily {
 	state := e.config.State()
 	p := newPage("cluster", e.config.Cluster, "node_id", e.config.BrokerName, "node_type", "broker")
 	p.gauge("uringmq_ready", "1 while /readyz answers 200.").add(oneIf(state.Ready), p.common)
+	p.gauge("uringmq_unregistered", "1 while no name server has accepted the broker's last registration.").add(oneIf(state.Unregistered), p.common)
 	p.addRequests(e.config.Meters)
-	p.addDisk(e.config.Dir, &e.syncs, &e.writes)
+	p.addDisk(store.LogDir(e.config.Dir), &e.syncs, &e.writes)
 	p.addReplicas(state.Replicas)
 	if state.Store != nil {
 		p.addStore(state.Store)

@@ -6,10 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -26,14 +25,13 @@ func (p *page) local() labels {
 func (p *page) addDisk(dir string, syncs, writes *stats.Histogram) {
 	p.histogram("uringmq_sync_duration_seconds", "The time of each sync of the log, with its write in sync mode.", syncBounds, float64(time.Second)).add(syncs, p.common)
 	p.histogram("uringmq_batch_size_bytes", "The size of each write to the log.", writeBounds, 1).add(writes, p.common)
-	var space unix.Statfs_t
-	if unix.Statfs(dir, &space) != nil { // A first start has yet to make it.
+	space := disk.SpaceOf(dir)
+	if space.Size == 0 { // A first start has yet to make the folder.
 		return
 	}
-	bytes := func(blocks uint64) int64 { return int64(blocks) * space.Frsize }
-	p.gauge("uringmq_disk_free_bytes", "Space that the store's file system has left for ordinary users.").add(bytes(space.Bavail), p.common)
-	p.gauge("uringmq_disk_size_bytes", "The size of the store's file system.").add(bytes(space.Blocks), p.common)
-	p.gauge("rocketmq_storage_size_bytes", "Space in use on the store's file system.").add(bytes(space.Blocks-space.Bfree), p.local())
+	p.gauge("uringmq_disk_free_bytes", "Space that the log's file system has left for ordinary users.").add(space.Free, p.common)
+	p.gauge("uringmq_disk_size_bytes", "The size of the log's file system.").add(space.Size, p.common)
+	p.gauge("rocketmq_storage_size_bytes", "Space in use on the log's file system.").add(space.Used, p.local())
 }
 
 func (p *page) addStore(s *store.Store) {

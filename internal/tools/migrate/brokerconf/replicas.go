@@ -145,7 +145,7 @@ func checkFailover(conf *confFile, flags *flagValues) {
 				"wait for the master. For a node that takes over, give --etcd")
 		default:
 			conf.reject(key, "is not supported: failover is by etcd. Start each node of this brokerName with its file, "+
-				"an empty store and --etcd URLS (see docs/replication.md)")
+				"an empty store and --etcd URLS (see docs/cluster.md)")
 		}
 	}
 }
