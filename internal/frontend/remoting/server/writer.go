@@ -32,6 +32,8 @@ type writer struct {
 	// waitingSince is the uptime since which a write has waited for the client, or 0.
 	waitingSince atomic.Int64
 
+	// writevMu is never held while waiting for the client. So a response can wait for it with its views pinned, and needs no copy.
+	writevMu sync.Mutex
 	// mu is locked for the whole of a frame, and guards the fields below.
 	mu sync.Mutex
 	// stopWait is the time that writes have taken since the stop began.
@@ -122,10 +124,10 @@ func (w *writer) WriteViews(views [][]byte, release func()) {
 		release()
 		return
 	}
-	locked := w.suitsWritev(views) && w.mu.TryLock()
-	sent := 0
-	if locked {
-		sent = w.writeWithoutWaiting(views)
+	sent, locked := w.tryWritev(views)
+	if sent == sizeOf(views) {
+		release()
+		return
 	}
 	unsent := copies.Get()
 	defer copies.Put(unsent)
@@ -146,12 +148,30 @@ func (w *writer) suitsWritev(views [][]byte) bool {
 	return w.socket.isPlain() && len(views) <= maxVectors && sizeOf(views) >= minVectorSize*len(views)
 }
 
+// tryWritev writes what the socket takes at once. If that is not all, mu stays locked for the rest of the frame.
+func (w *writer) tryWritev(views [][]byte) (sent int, locked bool) {
+	if !w.suitsWritev(views) {
+		return 0, false
+	}
+	w.writevMu.Lock()
+	defer w.writevMu.Unlock()
+	if !w.mu.TryLock() {
+		return 0, false
+	}
+	sent = w.writeWithoutWaiting(views)
+	if sent < sizeOf(views) {
+		return sent, true
+	}
+	w.mu.Unlock()
+	return sent, false
+}
+
 func (w *writer) writeWithoutWaiting(views [][]byte) (sent int) {
 	if w.IsBroken() {
 		return 0
 	}
 	w.socket.buffers.BeforeWrite(sizeOf(views))
-	w.renewDeadline() // Go would fail the write if the last one's deadline had passed
+	w.renewDeadline() // Go would fail the write if the last one's deadline had passed.
 	return w.socket.writev(views)
 }
 

@@ -1,6 +1,9 @@
 package wire
 
-import "strconv"
+import (
+	"encoding/binary"
+	"strconv"
+)
 
 // A Builder appends one frame to a buffer: Begin, any fields, then End.
 type Builder struct {
@@ -17,6 +20,9 @@ func Begin(dst []byte, h Header, remark string) Builder {
 		b = be.AppendUint16(append(be.AppendUint16(b, uint16(h.Code)), languageGo), Version)
 		b = be.AppendUint32(be.AppendUint32(b, uint32(h.Opaque)), uint32(h.Flag))
 		b = be.AppendUint32(append(be.AppendUint32(b, uint32(len(remark))), remark...), 0)
+	} else if h.Code == Success && h.Flag == FlagResponse && remark == "" { // Nearly all frames are such, so their text is ready.
+		b = strconv.AppendInt(append(b, `{"code":0,"language":"GO","version":`+versionText+`,"opaque":`...), int64(h.Opaque), 10)
+		b = append(b, `,"flag":1,"extFields":{`...)
 	} else {
 		b = strconv.AppendInt(append(b, `{"code":`...), int64(h.Code), 10)
 		b = strconv.AppendInt(append(b, `,"language":"GO","version":`+versionText+`,"opaque":`...), int64(h.Opaque), 10)
@@ -43,8 +49,12 @@ func (w *Builder) Bytes(name string, value []byte) {
 
 // Int adds a number, which on the wire is text too.
 func (w *Builder) Int(name string, value int64) {
-	var digits [20]byte
-	w.Plain(name, strconv.AppendInt(digits[:0], value, 10))
+	if w.encoding == Binary {
+		var digits [20]byte
+		w.Plain(name, strconv.AppendInt(digits[:0], value, 10))
+	} else {
+		w.b = append(strconv.AppendInt(append(w.jsonName(name), '"'), value, 10), '"')
+	}
 }
 
 // Plain is Bytes for a value that is known to need no escaping.
@@ -68,6 +78,9 @@ func (w *Builder) jsonName(name string) []byte {
 func appendQuoted(b, text []byte) []byte {
 	const digits = "0123456789abcdef"
 	b = append(b, '"')
+	if isPlain(text) {
+		return append(append(b, text...), '"')
+	}
 	plain := 0
 	for i, c := range text {
 		if c < ' ' || c == '"' || c == '\\' {
@@ -76,6 +89,21 @@ func appendQuoted(b, text []byte) []byte {
 		}
 	}
 	return append(append(b, text[plain:]...), '"')
+}
+
+// isPlain looks at eight bytes at a time, and reports whether none needs escaping. It is false of a shorter text.
+func isPlain(text []byte) bool {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	if len(text) < 8 {
+		return false
+	}
+	for at := 0; at < len(text); at += 8 {
+		word := binary.LittleEndian.Uint64(text[min(at, len(text)-8):])
+		if hasControl := (word-' '*ones)&^word&tops != 0; hasControl || firstSpecial(word) < 8 {
+			return false
+		}
+	}
+	return true
 }
 
 // End finishes the header and returns the buffer. A body of bodySize bytes must follow it.
