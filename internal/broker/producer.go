@@ -23,6 +23,7 @@ type Producer struct {
 	// These are reused from send to send.
 	properties record.Properties
 	ids        []MessageID
+	lastTopic  topics.Cursor
 	// uniqueKey is random, and counts up for each message that came without one.
 	uniqueKey [16]byte
 	nextQueue int
@@ -138,7 +139,7 @@ func (p *Producer) route(ctx context.Context, s *send) (_ *store.Queue, err erro
 	if p.config.Permission&topics.PermWrite == 0 && !s.toGroupTopic {
 		return nil, errs.Forbidden.Errorf("broker %s is not writable, so topic %.255q takes no message there: see its --permission", p.config.Name, string(s.Topic))
 	}
-	t := p.topics.Find(s.Topic)
+	t := p.topics.FindAgain(s.Topic, &p.lastTopic)
 	if t == nil {
 		if t, err = p.makeTopic(ctx, s); err != nil {
 			return nil, err
@@ -222,4 +223,4 @@ func (p *Producer) memory() int {
 	return cap(p.properties) + cap(p.ids)*int(unsafe.Sizeof(MessageID{}))
 }
 
-func (p *Producer) shrink() { p.properties, p.ids = nil, nil }
+func (p *Producer) shrink() { p.properties, p.ids, p.lastTopic = nil, nil, topics.Cursor{} }

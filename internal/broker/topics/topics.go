@@ -98,6 +98,8 @@ type Registry struct {
 
 	mu     sync.RWMutex
 	byName map[string]*Topic
+	// generation counts the changes of byName.
+	generation atomic.Int64
 }
 
 // A Watcher hears of each change of a topic, before the client that made it does.
@@ -179,6 +181,7 @@ func (r *Registry) read(name string) (*Topic, error) {
 func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.generation.Add(1)
 	old := r.byName[name]
 	if old != nil {
 		r.count(old, -1)
@@ -220,6 +223,20 @@ func (r *Registry) Find(name []byte) *Topic {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.byName[string(name)]
+}
+
+// A Cursor remembers the last topic that one goroutine has found. The zero value is ready.
+type Cursor struct {
+	topic      *Topic
+	generation int64
+}
+
+// FindAgain is Find that takes no lock while the name and the registry stay the same.
+func (r *Registry) FindAgain(name []byte, last *Cursor) *Topic {
+	if generation := r.generation.Load(); last.topic == nil || last.generation != generation || last.topic.Name() != string(name) {
+		*last = Cursor{r.Find(name), generation}
+	}
+	return last.topic
 }
 
 // All returns the stored topics, in no order.
