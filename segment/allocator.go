@@ -124,8 +124,15 @@ func (a *Allocator) Shrink() error {
 	defer r.release()
 	for _, f := range l.segments() {
 		full := fileSize(f.span(), true)
-		if !f.compressed || f.size.Load() < full || f.end > l.durable.Load() {
+		durable := l.durable.Load()
+		if !f.compressed || f.size.Load() < full || f.end > durable {
 			continue
+		}
+		// Without a watermark beyond it, damage to the file's last batch would look as if the file had been cut short.
+		if l.Manifest.Durable() < f.end {
+			if err := l.Manifest.AdvanceDurable(durable); err != nil {
+				return err
+			}
 		}
 		// If an earlier process filled the file, the end of its chunks has to be looked up.
 		last, _, err := r.endOfChunks(f, f.end)

@@ -69,3 +69,26 @@ func TestACompressedFileThatIsCutShortIsNotTheEndOfTheLog(t *testing.T) {
 		t.Errorf("found %d frames", len(r.found))
 	}
 }
+
+func TestDamageInTheLastBatchOfAShrunkFileIsNotATornTail(t *testing.T) {
+	r := newRigWith(t, S2)
+	for MinSize-len(r.image) > 2000 {
+		r.write(true, "a")
+	}
+	offset := int64(len(r.image))
+	r.image = append(r.image, make([]byte, MinSize-offset)...)
+	last := Frame(r.image[offset+BatchHeaderSize:])
+	r.log.Secrets().Seal(last, offset+BatchHeaderSize, 2, 0)
+	b := &Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: len(last)}
+	r.writer.Seal(b)
+	_, err := r.writer.Start([]*Batch{b}, true)
+	must(t, errors.Join(err, r.writer.Wait(), r.log.Allocator.Shrink()))
+	f := r.log.find(0)
+	if f.size.Load() == fileSize(MinSize, true) {
+		t.Fatal("the file has not shrunk")
+	}
+	r.patch(f.path, f.stored.Load()-8, []byte("xx"))
+	if tail := r.resume(); tail != (Tail{End: MinSize}) || !slices.Contains(r.found, "!") {
+		t.Errorf("found %v and %+v", r.found, tail)
+	}
+}

@@ -81,9 +81,8 @@ func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
 	// Damage to the last batches looks like a torn write, which is another host's turn to be set back.
 	const margin = 24 << 10
 	type file struct {
-		data       []byte
-		end        int
-		compressed bool
+		data []byte
+		end  int
 	}
 	var files []file
 	told := c.toldEnd() - margin
@@ -103,13 +102,9 @@ func (c *cluster) damage(h *host, change func(data []byte, at int)) bool {
 			end = 0
 		}
 		if end > segment.HeaderSize && span > 0 {
-			files = append(files, file{data, end, size != uint64(span)})
+			files = append(files, file{data, end})
 		}
 	})
-	// A store does not open if its log seems to end inside a compressed file that was trimmed.
-	if last := len(files) - 1; h.life == nil && last >= 0 && files[last].compressed {
-		files = files[:last]
-	}
 	if len(files) == 0 || !h.holds(told+margin) && h.life != nil {
 		return false
 	}
