@@ -1,7 +1,6 @@
 package crash
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -120,6 +119,18 @@ func (c *cluster) count(what string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tally[what]++
+}
+
+func (c *cluster) setIdle(idle bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = idle
+}
+
+// leader returns the host that etcd names, or else the master.
+func (c *cluster) leader() *host {
+	name := c.etcd.status().state.Leader.Address
+	return c.hosts[max(slices.IndexFunc(c.hosts, func(h *host) bool { return h.name == name }), 0)]
 }
 
 func newCluster(t *testing.T, seed uint64, counts tally) (c *cluster, end func()) {
@@ -283,7 +294,7 @@ func (c *cluster) cutOffLeader() {
 	c.count("faults")
 	c.heal()
 	time.Sleep(5 * time.Second)
-	leader := cmp.Or(c.etcd.status().state.Leader.Address, c.hosts[0].name)
+	leader := c.leader().name
 	c.network.change(func() {
 		for _, name := range []string{"a", "b", "c", etcdHost} {
 			c.network.cut[route{leader, name}], c.network.cut[route{name, leader}] = true, true

@@ -77,6 +77,8 @@ func (n *localNode) info(s *store.Store) *replicaInfo {
 
 func (r *replicaInfo) isEmpty() bool { return r.History.Start == r.History.End }
 
+func (r *replicaInfo) holds(p Position) bool { return !r.isEmpty() && p.isIn(r.History) }
+
 // isBetter reports whether r may have something committed that own lacks.
 func (r *replicaInfo) isBetter(own *replicaInfo) bool {
 	theirs, ours := r.History, own.History

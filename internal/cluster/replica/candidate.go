@@ -47,17 +47,14 @@ func (c *candidate) prepare(ctx context.Context) (inSync []Node, err error) {
 	}
 	own := c.info(c.store)
 	listed := without(c.state.InSync, own.Node)
-	if !slices.Contains(c.state.InSync, own.Node) && slices.ContainsFunc(listed, c.isConfirmed) {
+	if !slices.Contains(c.state.InSync, own.Node) && slices.ContainsFunc(listed, func(n Node) bool { return c.goesFirst(n, own) }) {
 		return nil, errTryAgain // that node will stand
 	}
 	if err := c.copyBestLog(ctx, own); err != nil {
 		return nil, err
 	}
-	if committed := c.state.Committed; !committed.isIn(own.History) {
-		if unheard := slices.Concat(c.absent, c.tooOld); len(unheard) > 0 {
-			return nil, c.waitingFor(unheard, fmt.Sprintf("this log lacks what etcd says was committed, up to offset %d", committed.Offset))
-		}
-		c.Logger.Error("no member has all that etcd says was committed; going on with the best log", "committed", committed.Offset, "end", own.History.End)
+	if err := c.checkCommitted(own); err != nil {
+		return nil, err
 	}
 	if !c.hasHeardEnough(own) {
 		return nil, c.waitingFor(c.absent, "another node may have a newer log")
@@ -72,6 +69,31 @@ func (c *candidate) prepare(ctx context.Context) (inSync []Node, err error) {
 		}
 		return !c.isConfirmed(n)
 	}), nil
+}
+
+// goesFirst reports whether an in-sync node is left to stand. One that lacks the committed position may be unable to copy it.
+func (c *candidate) goesFirst(n Node, own *replicaInfo) bool {
+	info := c.infos[n.Address]
+	return c.isConfirmed(n) && (info == nil || c.state.Committed.isIn(info.History) || !own.holds(c.state.Committed))
+}
+
+// checkCommitted fails if the log lacks the recorded position, unless every member has shown that it does too.
+func (c *candidate) checkCommitted(own *replicaInfo) error {
+	committed := c.state.Committed
+	if committed.isIn(own.History) {
+		return nil
+	}
+	why := fmt.Sprintf("this log lacks what etcd says was committed, up to offset %d", committed.Offset)
+	if unheard := slices.Concat(c.absent, c.tooOld); len(unheard) > 0 {
+		return c.waitingFor(unheard, why)
+	}
+	for _, address := range slices.Sorted(maps.Keys(c.infos)) {
+		if c.infos[address].holds(committed) {
+			return obstacle(fmt.Sprintf("%s, and cannot copy it from %s: that node has to lead, or be stopped and retired", why, address))
+		}
+	}
+	c.Logger.Error("no member has all that etcd says was committed; going on with the best log", "committed", committed.Offset, "end", own.History.End)
+	return nil
 }
 
 func (c *candidate) waitingFor(addresses []string, why string) obstacle {

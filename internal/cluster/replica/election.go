@@ -134,7 +134,7 @@ func (e *election) stand(ctx context.Context, f *follower, state State, leaderle
 	self := e.nodeOf(f.store)
 	// The old leader must catch up with the new one before it counts again.
 	inSync := without(state.InSync, state.Leader, self)
-	if !eligible || !e.watcher.hasWatchedSince(e.currentAt) {
+	if !eligible || !e.watcher.hasWatchedSince(e.currentAt) || !state.Committed.isIn(f.store.Replication().History()) {
 		var err error
 		c := candidate{election: e, store: f.store, state: state}
 		if inSync, err = c.prepare(ctx); err != nil {

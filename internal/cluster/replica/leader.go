@@ -89,7 +89,7 @@ func (n *localNode) lead(ctx, deposed context.Context, config leaderConfig) (yie
 	background.Go(l.supervise)
 	if l.term != nil {
 		background.Go(func() { l.watchDisk(depose) })
-		background.Go(func() { l.term.recordPositions(linked, l.followers.committedPosition) })
+		background.Go(func() { l.term.keepFresh(linked, l.followers.committedPosition) })
 	}
 	n.setHandler(l.handleHello)
 
@@ -226,7 +226,7 @@ func (l *Leader) handOver() {
 		return
 	}
 	if l.term != nil {
-		l.term.recordPosition(ctx, l.followers.committedPosition())
+		l.term.refresh(ctx, l.followers.committedPosition(), nil)
 	}
 	// A follower that commits do not wait for gets a moment for the last batches.
 	for tries := 0; tries < 20 && l.followers.hasLag() && wait.Sleep(ctx, retryInterval/10) == nil; tries++ {

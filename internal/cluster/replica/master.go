@@ -67,10 +67,12 @@ func (m *Member) RunMaster(ctx context.Context, synchronous bool, minInSync int)
 
 func (m *master) needsSlave() bool { return m.synchronous && !m.mayGoAlone }
 
-func (m *master) markCalled(address string) {
+func (m *master) markCalled(address string) (isFirstCall bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	isFirstCall = !m.called[address]
 	m.called[address] = true
+	return isFirstCall
 }
 
 // onLink saves the slave's address before it gets a batch, so that the next start waits for it.

@@ -74,6 +74,27 @@ func (l *memberList) retire(address string) {
 	l.Retired = appendBounded(l.Retired, address)
 }
 
+func (l *memberList) unretire(address string) {
+	l.Retired = slices.DeleteFunc(slices.Clone(l.Retired), func(retired string) bool { return retired == address })
+}
+
+// setState takes a newer state, and the members that it lists.
+func (l *memberList) setState(state State) {
+	var members []memberRecord
+	for _, n := range state.InSync {
+		members = append(members, memberRecord{Node: n})
+	}
+	for _, address := range state.Members {
+		// It has joined since the last state, so a retirement that this directory remembers is out of date.
+		if !slices.Contains(l.State.Members, address) {
+			l.unretire(address)
+		}
+		members = append(members, memberRecord{Node: Node{Address: address}})
+	}
+	l.State, l.Revision = state, state.Revision
+	l.include(members)
+}
+
 func (l *memberList) include(members []memberRecord) {
 	for _, member := range members {
 		if l.isNew(member.Address) {
@@ -119,11 +140,16 @@ func (m *membership) others() (addresses []string) {
 	return addresses
 }
 
+// all returns the addresses of this node and the other members, sorted.
+func (m *membership) all() []string {
+	return slices.Sorted(slices.Values(append(m.others(), m.address)))
+}
+
 // admit remembers a node that has connected, even if it was retired.
 func (m *membership) admit(member memberRecord) {
 	m.change(func(f *membersFile) {
 		f.remove(member.Address)
-		f.Retired = slices.DeleteFunc(slices.Clone(f.Retired), func(address string) bool { return address == member.Address })
+		f.unretire(member.Address)
 		for _, old := range f.Members {
 			// A slave of version 1 that has no port of its own gives another address at each start.
 			if old.Version == oldestVersion && old.Incarnation == member.Incarnation {

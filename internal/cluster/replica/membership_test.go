@@ -39,3 +39,18 @@ func TestASlaveThatMovesIsOneMemberAndOneThatIsCopiedIsTwo(t *testing.T) {
 		}
 	}
 }
+
+func TestARetirementLastsUntilTheStateShowsAReturn(t *testing.T) {
+	var list memberList
+	list.setState(State{Members: []string{"a", "b"}})
+	list.retire("b")
+	for i, step := range []struct {
+		members []string
+		want    bool
+	}{{[]string{"a", "b"}, false}, {[]string{"a"}, false}, {[]string{"a", "b"}, true}} {
+		list.setState(State{Members: step.members})
+		if list.has("b") != step.want {
+			t.Errorf("after step %d the members are %v", i, list.Members)
+		}
+	}
+}

@@ -124,7 +124,13 @@ func (u *startup) handleCall(ctx context.Context, s *store.Store, call slaveCall
 	if err != nil {
 		return err
 	}
-	u.markCalled(slave.Node.Address)
+	// A slave that has seen this master commit more than it has proves a restore. Its list of members is then the
+	// newer one. That counts only once, so that an operator can still retire a member for which the master waits.
+	if u.markCalled(slave.Node.Address) && slave.Master == u.Address && slave.History.Committed > u.ownEnd {
+		for _, member := range slave.Members {
+			u.members.admit(member)
+		}
+	}
 	// A retired slave is admitted only when it links, since until then it may have a tail to truncate.
 	if slave.History.Origin != s.Replication().History().Origin || slices.Contains(u.members.read().Retired, slave.Node.Address) {
 		return nil

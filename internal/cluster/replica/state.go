@@ -27,6 +27,9 @@ type State struct {
 	// Committed is a position that was committed. An in-sync node whose log lacks it has gone back in time.
 	// Nodes of version 1 ignore it, and write the state without it.
 	Committed Position `json:"committed,omitzero"`
+	// Members are the addresses of the unretired nodes, any of which may hold that position. Nodes
+	// whose directories were emptied or restored learn here whom to wait for. Version 1 drops them too.
+	Members []string `json:"members,omitempty"`
 	// Revision rises with every change.
 	Revision int64 `json:"-"`
 }

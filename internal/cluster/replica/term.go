@@ -47,27 +47,26 @@ func (t *term) recordInSync(ctx context.Context, followers []Node, committed Pos
 	}
 }
 
-// needsPosition is false for a leader that is alone: no other node could be asked for what it commits.
-func (t *term) needsPosition(committed Position) bool {
-	state, _ := t.watcher.current()
-	return len(state.InSync) > 1 && committed.Offset > state.Committed.Offset && t.canRecord()
-}
-
-func (t *term) recordPosition(ctx context.Context, committed Position) {
-	if basis, _ := t.watcher.current(); basis.Term == t.number && t.needsPosition(committed) {
+// refresh records the committed position and the members, if either is out of date. A budget, if there is one, limits the writes for a position.
+func (t *term) refresh(ctx context.Context, committed Position, budget *rate.Limiter) {
+	basis, _ := t.watcher.current()
+	if basis.Term != t.number || !t.canRecord() {
+		return
+	}
+	// The position of a leader that is alone does not matter: no other node could be asked for what it commits.
+	hasAdvanced := len(basis.InSync) > 1 && committed.Offset > basis.Committed.Offset
+	if !slices.Equal(basis.Members, t.members.all()) || hasAdvanced && (budget == nil || budget.Allow()) {
 		next := basis
-		next.Committed = committed
-		_, _ = t.watcher.swap(ctx, basis, next) // the older position stays true
+		next.Committed = later(basis.Committed, committed)
+		_, _ = t.watcher.swap(ctx, basis, next) // the older position stays true, and the next call tries again
 	}
 }
 
-// recordPositions keeps the committed position recent until ctx ends.
-func (t *term) recordPositions(ctx context.Context, committed func() Position) {
+// keepFresh calls refresh until ctx ends.
+func (t *term) keepFresh(ctx context.Context, committed func() Position) {
 	budget := rate.NewLimiter(rate.Every(positionRefill), positionBurst)
 	for wait.Sleep(ctx, positionInterval) == nil {
-		if position := committed(); t.needsPosition(position) && budget.Allow() {
-			t.recordPosition(ctx, position)
-		}
+		t.refresh(ctx, committed(), budget)
 	}
 }
 

@@ -144,13 +144,10 @@ func (w *stateWatcher) advance(state State) {
 	if state.Term != old.Term {
 		w.endTerm()
 		w.term, w.endTerm = context.WithCancel(context.Background())
-	} else if len(state.InSync) > 1 && slices.Equal(state.InSync, old.InSync) {
+	} else if len(state.InSync) > 1 && slices.Equal(state.InSync, old.InSync) && slices.Equal(state.Members, old.Members) {
 		return // a new committed position alone is not worth an fsync of the members' file
 	}
-	w.members.change(func(f *membersFile) { f.State, f.Revision = state, state.Revision })
-	for _, n := range state.InSync {
-		w.members.include(memberRecord{Node: n})
-	}
+	w.members.change(func(f *membersFile) { f.setState(state) })
 }
 
 // current returns the newest state, and a context that ends with its term.
@@ -198,7 +195,7 @@ func (w *stateWatcher) swap(ctx context.Context, basis, next State) (swapped boo
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	next.Revision = stored.Revision
+	next.Revision, next.Members = stored.Revision, w.members.all()
 	now, swapped, err := w.metadata.Swap(ctx, next)
 	if err != nil {
 		return false, err
