@@ -57,7 +57,7 @@ var apacheStart sync.Mutex
 func startApache(t *testing.T, tls *harness.Certificates, settings ...string) *deployment {
 	apacheStart.Lock()
 	defer apacheStart.Unlock()
-	first := freePorts(t, 4) // the broker also takes the port two below its own, for VIP
+	first := harness.ReservePorts(t, 4) // the broker also takes the port two below its own, for VIP
 	namesrvPort, brokerPort := first+1, first+2
 	s := &deployment{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3), tls: tls}
 	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
@@ -132,20 +132,3 @@ func startServer(t *testing.T, server string, command *exec.Cmd, words string) {
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-
-// freePorts returns the first of n free ports in a row.
-func freePorts(t *testing.T, n int) (first int) {
-	harness.Eventually(t, "ports are free", func() bool {
-		first = 0
-		for i := range n {
-			listener, err := net.Listen("tcp", loopback(first+i))
-			if err != nil {
-				return false
-			}
-			defer func() { must(t, listener.Close()) }()
-			first = listener.Addr().(*net.TCPAddr).Port - i
-		}
-		return true
-	})
-	return first
-}

@@ -41,7 +41,7 @@ type operator struct {
 }
 
 func newOperator(t *testing.T) *operator {
-	image, first := filepath.Join(t.TempDir(), "image"), freePorts(t, 3)
+	image, first := filepath.Join(t.TempDir(), "image"), harness.ReservePorts(t, 3)
 	o := &operator{t: t, volume: t.TempDir(), deployment: &deployment{namesrv: loopback(first + 1), broker: loopback(first + 2)}}
 	must(t, errors.Join(os.WriteFile(image, nil, 0o600), os.Truncate(image, 256<<20)))
 	mustRun(t, exec.Command("mkfs.ext4", "-q", image))

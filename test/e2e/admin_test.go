@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/test/harness"
 )
 
 func TestToolsSeeRealFigures(t *testing.T) {
@@ -178,7 +180,7 @@ func TestTraceIsOnOnlyWhenAskedFor(t *testing.T) {
 }
 
 func TestTheVIPPort(t *testing.T) {
-	f := newFixture(t, store.Options{})
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.Listen = fmt.Sprint("127.0.0.1:", harness.ReservePorts(t, 3)+2) })
 	own := f.at.Broker
 	vip := netip.AddrPortFrom(own.Addr(), own.Port()-2)
 	f.on(vip).send("", "m")
@@ -192,7 +194,6 @@ func TestTheVIPPort(t *testing.T) {
 	taken, err := net.Listen("tcp", vip.String())
 	must(t, err)
 	defer func() { _ = taken.Close() }()
-	f.config.Listen = own.String()
 	f.start()
 	f.send("", "m")
 }

@@ -59,7 +59,7 @@ func awaitShares(t *testing.T, namesrv fmt.Stringer, topic string, want ...*fixt
 }
 
 func TestTwoBrokersShareATopic(t *testing.T) {
-	names, stopNames := startNamesrv(t, "127.0.0.1:0")
+	names, stopNames := startNamesrv(t, harness.ReserveAddress(t))
 	a, b := joined(t, "a", "", names), joined(t, "b", "", names)
 	if a.at.Namesrv.IsValid() {
 		t.Errorf("a name server of its own listens on %v", a.at.Namesrv)

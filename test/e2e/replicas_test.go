@@ -20,10 +20,7 @@ func (f *fixture) become(role node.Role, master *fixture) {
 	f.Close()
 	must(f.t, f.stop())
 	if f.config.ReplicaListen == "" {
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		must(f.t, err)
-		f.config.ReplicaListen = free.Addr().String()
-		must(f.t, free.Close())
+		f.config.ReplicaListen = harness.ReserveAddress(f.t)
 	}
 	f.config.Role, f.config.BrokerID, f.config.Master, f.config.SlaveWait = role, 0, "", time.Millisecond
 	if master != nil {

@@ -23,7 +23,7 @@ type etcd struct {
 }
 
 func startEtcd(tb testing.TB) *etcd {
-	e := &etcd{tb: tb, dir: tb.TempDir(), address: loopback(reservePort(tb)), peer: "http://" + loopback(reservePort(tb))}
+	e := &etcd{tb: tb, dir: tb.TempDir(), address: harness.ReserveAddress(tb), peer: "http://" + harness.ReserveAddress(tb)}
 	e.start()
 	return e
 }

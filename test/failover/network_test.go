@@ -8,7 +8,6 @@ import (
 	"net"
 	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 )
 
@@ -119,33 +118,6 @@ func (n *network) pump(to, from net.Conn, via func([]byte) link) {
 			return
 		}
 	}
-}
-
-// reservePort returns a port that stays free for the test's servers, also between their lives.
-// So does the one two below it, which a broker takes too.
-func reservePort(tb testing.TB) int {
-	for range 100 {
-		if port := hold(tb, 0); port != 0 && hold(tb, port-2) != 0 {
-			return port
-		}
-	}
-	tb.Fatal("found no free pair of ports")
-	return 0
-}
-
-// hold binds a port without listening, and returns 0 if it is taken. The kernel then hands the
-// port to nobody, but a Go server that asks for it by number can listen on it.
-func hold(tb testing.TB, port int) int {
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	must(tb, err)
-	tb.Cleanup(func() { must(tb, syscall.Close(socket)) })
-	if syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}) != nil {
-		return 0
-	}
-	must(tb, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
-	address, err := syscall.Getsockname(socket)
-	must(tb, err)
-	return address.(*syscall.SockaddrInet4).Port
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

@@ -110,7 +110,7 @@ func startSetOf(tb testing.TB, binary string) *set {
 	s := newSet(tb, binary)
 	s.etcd = startEtcd(tb)
 	for _, n := range s.nodes {
-		replica, etcd := loopback(reservePort(tb)), loopback(reservePort(tb))
+		replica, etcd := harness.ReserveAddress(tb), harness.ReserveAddress(tb)
 		peers := s.others(n)
 		s.serve(tb, proxy{name: n.name, front: n.name, back: replica, callers: []string{peers[0].name, peers[1].name}})
 		s.serve(tb, proxy{name: etcdName, front: etcd, back: s.etcd.address, callers: []string{n.name}})
@@ -127,7 +127,8 @@ func newSet(tb testing.TB, binary string) *set {
 	tb.Cleanup(namesrv.Kill)
 	s.namesrv = namesrv.Namesrv
 	for range 3 {
-		s.nodes = append(s.nodes, &node{tb: tb, name: loopback(reservePort(tb)), port: reservePort(tb), dir: tb.TempDir(), executable: binary})
+		brokerPort := harness.ReservePorts(tb, 3) + 2 // a broker also takes the port two below its own
+		s.nodes = append(s.nodes, &node{tb: tb, name: harness.ReserveAddress(tb), port: brokerPort, dir: tb.TempDir(), executable: binary})
 	}
 	return s
 }

@@ -14,7 +14,7 @@ import (
 func TestSystemASetWithMutualTLSEverywhere(t *testing.T) {
 	t.Parallel()
 	ours, atEtcd := harness.NewCertificates(t), harness.NewCertificates(t)
-	url, peer := "https://"+loopback(reservePort(t)), "http://"+loopback(reservePort(t))
+	url, peer := "https://"+harness.ReserveAddress(t), "http://"+harness.ReserveAddress(t)
 	startUntilCleanup(t, exec.Command("etcd", "--name", "test", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "test="+peer,
 		"--cert-file", atEtcd.Cert, "--key-file", atEtcd.Key, "--trusted-ca-file", atEtcd.CA, "--client-cert-auth"))
@@ -26,7 +26,7 @@ func TestSystemASetWithMutualTLSEverywhere(t *testing.T) {
 	for range 2 {
 		var err error
 		last, err = child.Start(t.Context(), child.Command(executable, t.TempDir(),
-			append(member, "--acl", acl, "--tls-client-auth", "--segment-size", "1MiB", "--replica-listen", loopback(reservePort(t)))...))
+			append(member, "--acl", acl, "--tls-client-auth", "--segment-size", "1MiB", "--replica-listen", harness.ReserveAddress(t))...))
 		must(t, err)
 		t.Cleanup(last.Kill)
 	}
