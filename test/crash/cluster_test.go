@@ -216,7 +216,7 @@ func (c *cluster) start(h *host) {
 			return c.network.dial(ctx, l.name, to)
 		},
 		Open: func(part store.Replication) (*store.Store, error) {
-			l.noteReshape(part.Realign)
+			l.noteRealignment(part.Realign)
 			options.Replication, options.Disk = part, l.process.Disk()
 			s, err := store.Open(storeDir, options)
 			l.store.Store(s)
@@ -241,7 +241,7 @@ func (c *cluster) start(h *host) {
 	}()
 }
 
-func (l *life) noteReshape(r *store.Realignment) {
+func (l *life) noteRealignment(r *store.Realignment) {
 	switch {
 	case r == nil:
 	case r.Hole != nil:

@@ -113,9 +113,9 @@ func yieldTo(ctx context.Context, s *store.Store, keep int64, better store.Histo
 	} else if related && own.Committed > shared && !s.Replication().HasMessagesFrom(ctx, shared) {
 		own.Committed = shared
 	}
-	reshape, err := align(better, own)
-	if reshape != nil && reshape.Origin != nil {
-		reshape.WholeFrom = better.End
+	realignment, err := align(better, own)
+	if realignment != nil && realignment.Origin != nil {
+		realignment.WholeFrom = better.End
 	}
-	return reshape, err
+	return realignment, err
 }

@@ -171,15 +171,15 @@ func (c *candidate) copyBestLog(ctx context.Context, own *replicaInfo) error {
 		if !other.isBetter(own) {
 			continue
 		}
-		reshape, err := yieldTo(ctx, c.store, 0, other.History)
+		realignment, err := yieldTo(ctx, c.store, 0, other.History)
 		if err != nil && other.Term <= own.Term {
 			continue // each has what the other lacks, and that node will be rejected as a follower
 		} else if err != nil {
 			return obstacle(other.Node.Address + " has a newer log, which contradicts this node's")
 		}
 		c.Logger.Warn("taking a better log before standing for election", "from", other.Node.Address, "own_end", own.History.End, "end", other.History.End)
-		if reshape != nil {
-			return reshape
+		if realignment != nil {
+			return realignment
 		}
 		if err := c.copyTail(ctx, other, own); errors.As(err, new(*store.Realignment)) {
 			return err
@@ -204,7 +204,7 @@ func (c *candidate) copyTail(ctx context.Context, better, own *replicaInfo) erro
 	if w.Info == nil {
 		return errUnexpected(kindWelcome)
 	}
-	if reshape, err := align(w.Info.History, own.History); reshape != nil || err != nil {
+	if realignment, err := align(w.Info.History, own.History); realignment != nil || err != nil {
 		return errors.New("its log has changed")
 	}
 	return receiveTail(ctx, c.store, link)

@@ -170,13 +170,13 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	switch {
 	case w.Result == fetching:
 		return sendTail(ctx, f.store, c, w.From)
-	case w.Result == realigning && w.Reshape != nil:
-		if w.Reshape.Origin == nil {
-			f.Logger.Warn("dropping a tail that was never committed", "bytes", own.History.End-w.Reshape.End, "leader", address)
+	case w.Result == realigning && w.Realignment != nil:
+		if w.Realignment.Origin == nil {
+			f.Logger.Warn("dropping a tail that was never committed", "bytes", own.History.End-w.Realignment.End, "leader", address)
 		} else if !own.isEmpty() {
 			f.Logger.Warn("starting afresh, since the leader no longer has what comes next", "leader", address)
 		}
-		return w.Reshape
+		return w.Realignment
 	case w.Result != streaming:
 		return fmt.Errorf("%w by %s: %s", errRejected, address, w.Reason)
 	}

@@ -153,7 +153,7 @@ func (l *Leader) handleHello(c *conn, h hello) {
 	if h.Term > 0 && h.Blank && h.History.Origin != own.Origin {
 		h.History = store.History{} // it began a set of its own while etcd was empty, and no message came
 	}
-	reshape, err := align(own, h.History)
+	realignment, err := align(own, h.History)
 	yields := false
 	if err != nil || l.term == nil {
 		var diverged error
@@ -166,10 +166,10 @@ func (l *Leader) handleHello(c *conn, h hello) {
 	case err != nil:
 		l.node.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
 		c.reject(err)
-	case reshape != nil && reshape.Origin != nil && !hasCommittedRecovery(l.store):
+	case realignment != nil && realignment.Origin != nil && !hasCommittedRecovery(l.store):
 		c.respond(starting) // it is not known yet where the last snapshot ends
-	case reshape != nil:
-		_ = c.welcome(welcome{Result: realigning, Reshape: reshape}) // the follower will call again
+	case realignment != nil:
+		_ = c.welcome(welcome{Result: realigning, Realignment: realignment}) // the follower will call again
 	default:
 		l.serveLink(c, h)
 	}

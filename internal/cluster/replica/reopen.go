@@ -73,11 +73,11 @@ func (n *localNode) closeStore(s *store.Store) error {
 }
 
 // withFollowerStore runs use on the store, opened as a follower's. If use
-// returns a *store.Reshape or errStale, it opens the store anew and runs use again.
+// returns a *store.Realignment or errStale, it opens the store anew and runs use again.
 func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store) error) error {
-	var reshape *store.Realignment
+	var realignment *store.Realignment
 	for ctx.Err() == nil {
-		s, err := n.openStore(store.Replication{Follows: true, Realign: reshape})
+		s, err := n.openStore(store.Replication{Follows: true, Realign: realignment})
 		if err != nil {
 			return err
 		}
@@ -85,8 +85,8 @@ func (n *localNode) withFollowerStore(ctx context.Context, use func(*store.Store
 		if closeErr := n.closeStore(s); closeErr != nil {
 			return closeErr
 		}
-		reshape, _ = errors.AsType[*store.Realignment](err)
-		if reshape == nil && !errors.Is(err, errStale) {
+		realignment, _ = errors.AsType[*store.Realignment](err)
+		if realignment == nil && !errors.Is(err, errStale) {
 			return err
 		}
 	}

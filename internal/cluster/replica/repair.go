@@ -161,7 +161,7 @@ func (l *repairLinks) serve(ctx context.Context, c *conn, address string, onConn
 	heartbeat := time.NewTicker(linkTimeout / 3)
 	defer heartbeat.Stop()
 	for err := c.welcome(welcome{Result: answering}); err == nil; {
-		// An empty Want is the heartbeat.
+		// An empty request is the heartbeat.
 		next := rangeRequest{result: make(chan []byte, 1)}
 		select {
 		case <-ctx.Done():

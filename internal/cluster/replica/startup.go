@@ -148,14 +148,14 @@ func (u *startup) handleCall(ctx context.Context, s *store.Store, call slaveCall
 
 func (u *startup) copyLog(ctx context.Context, s *store.Store, call slaveCall) error {
 	slave := call.hello
-	reshape, err := yieldTo(ctx, s, u.ownEnd, slave.History)
+	realignment, err := yieldTo(ctx, s, u.ownEnd, slave.History)
 	if err != nil {
 		return err
 	}
 	u.wantedEnd = slave.History.End
-	if reshape != nil {
+	if realignment != nil {
 		u.Logger.Warn("this master's log is empty or out of date; taking the slave's", "slave", slave.Node.Address)
-		return reshape
+		return realignment
 	}
 	defer call.conn.closeWith(ctx)()
 	from := s.Replication().History().End

@@ -98,7 +98,7 @@ type query struct {
 	From *int64 `json:",omitempty"`
 	// Forget is the address of a member to retire.
 	Forget string `json:",omitempty"`
-	// RepairLink is the address of a slave that offers this connection for its master's Wants.
+	// RepairLink is the address of a slave that offers this connection for its master's repair requests.
 	RepairLink string `json:"Lender,omitempty"`
 }
 
@@ -107,7 +107,7 @@ type result string
 
 const (
 	streaming  result = "streaming"
-	realigning result = "reshape"  // the follower must apply the Reshape, and call again
+	realigning result = "reshape"  // the follower must apply the Realignment, and call again
 	starting   result = "starting" // the leader is alive, and the follower must call again
 	fetching   result = "fetching" // a starting master wants the follower's log from From on
 	notLeading result = "not leading"
@@ -121,12 +121,12 @@ type welcome struct {
 	Version int
 	Result  result `json:"Verdict"`
 	// Address is the node's own, whatever the caller dialled. Version 1 leaves it out.
-	Address string             `json:",omitempty"`
-	Reason  string             `json:",omitempty"`
-	Reshape *store.Realignment `json:",omitempty"`
-	From    int64              `json:",omitempty"`
-	Status  *Status            `json:",omitempty"`
-	Info    *replicaInfo       `json:"Report,omitempty"`
+	Address     string             `json:",omitempty"`
+	Reason      string             `json:",omitempty"`
+	Realignment *store.Realignment `json:"Reshape,omitempty"`
+	From        int64              `json:",omitempty"`
+	Status      *Status            `json:",omitempty"`
+	Info        *replicaInfo       `json:"Report,omitempty"`
 	// End is where the log of a leader that is streaming ends now.
 	End int64 `json:",omitempty"`
 }
