@@ -260,3 +260,18 @@ func (n *node) rejectClients(ctx context.Context, done func() bool) {
 		_ = wait.Sleep(ctx, checkInterval/2) // the loop notices the end of ctx
 	}
 }
+
+func followersOf(l *replica.Leader) (followers []broker.Follower) {
+	for _, n := range l.Status().Nodes {
+		if !n.Leader && n.LagBytes != nil {
+			followers = append(followers, broker.Follower{Address: n.Address, InSync: n.InSync, Lag: *n.LagBytes})
+		}
+	}
+	return followers
+}
+
+// knownMaster is empty while neither the flags nor the name servers name one.
+func (n *node) knownMaster() string {
+	_, address := n.routes.Master()
+	return cmp.Or(n.Master, address)
+}

@@ -30,10 +30,7 @@ func (l *Local) Renew(name string, id int64) (master wire.Node, ok bool) {
 	if b == nil || b.nodes[id] == nil || b.nodes[id].source != &l.source || !b.nodes[id].inSync {
 		return master, false
 	}
-	if n := b.nodes[wire.MasterID]; n != nil && id != wire.MasterID {
-		master = n.Node
-	}
-	return master, true
+	return b.masterOf(id), true
 }
 
 // Unregister takes the node out of the routes.

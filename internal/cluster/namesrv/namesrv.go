@@ -8,6 +8,8 @@ package namesrv
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -16,6 +18,8 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // maxResponseBytes leaves a frame room for its header.
@@ -125,4 +129,28 @@ func (s *session) handle(args *wire.Args, w *wire.Builder) ([]byte, error) {
 		return nil, wire.Errorf(wire.UnknownRequest, "the name server does not support request code %d", args.Code)
 	}
 	return nil, args.Err
+}
+
+// settings are in the form of RocketMQ's namesrv.conf. Routes carry no layout of an order topic, and no slave acts as a master.
+func (s *session) settings() []byte {
+	return fmt.Appendf(nil, "listenPort=%d\norderMessageEnable=false\nsupportActingMaster=false\nenableControllerInNamesrv=false\n"+
+		"enableAllTopicList=true\nenableTopicList=true\nclusterTest=false\n", s.conn.Local.Port())
+}
+
+func (s *session) logError(request *wire.Command, err error) {
+	if response, ok := errors.AsType[*wire.Error](err); ok {
+		if response.Code == wire.NotFound || response.Code == wire.NoTopic && s.isExpectedMiss(request.Field("topic")) {
+			return
+		}
+	}
+	s.conn.LogRejection(request.Header, request.Fields, err)
+}
+
+// isExpectedMiss reports whether clients routinely ask for a route that does not exist yet: that of a group's topic,
+// of the undecided transactions, of the template for new topics, and any route while that template exists.
+func (s *session) isExpectedMiss(topic []byte) bool {
+	if record.IsGroupTopic(topic) || string(topic) == store.UndecidedTopic || string(topic) == wire.AutoCreateTopic {
+		return true
+	}
+	return s.route(wire.AutoCreateTopic, s.conn.Local.Addr()).Brokers != nil
 }

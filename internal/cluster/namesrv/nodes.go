@@ -101,10 +101,16 @@ func (t *table) register(e registration) (r outcome, err error) {
 	r.unrouted = t.applyTopics(b, e)
 	r.inSync = r.unrouted == nil && (e.allTopics || e.part == wire.FirstPart || e.part != "" && continues)
 	t.putNode(b, e).inSync = r.inSync
-	if n := b.nodes[wire.MasterID]; n != nil && e.ID != wire.MasterID {
-		r.master = n.Node
-	}
+	r.master = b.masterOf(e.ID)
 	return r, nil
+}
+
+// masterOf returns the zero Node unless id is a slave's, and the broker has a master.
+func (b *broker) masterOf(id int64) wire.Node {
+	if n := b.nodes[wire.MasterID]; n != nil && id != wire.MasterID {
+		return n.Node
+	}
+	return wire.Node{}
 }
 
 // recordRival helps a node that had the id before this name server started, and lost the race to register. A node

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/cluster/namesrv"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
@@ -15,6 +16,18 @@ import (
 type directory interface {
 	nodes(ctx context.Context, broker string) (wire.BrokerData, error)
 	evict(ctx context.Context, nodes wire.BrokerData, id int64) error
+}
+
+// builtin is the directory of the name server in this process.
+type builtin struct{ local *namesrv.Local }
+
+func (b builtin) nodes(_ context.Context, broker string) (wire.BrokerData, error) {
+	return b.local.Nodes(broker), nil
+}
+
+func (b builtin) evict(_ context.Context, nodes wire.BrokerData, id int64) error {
+	b.local.Evict(nodes.Name, nodes.Addresses[id])
+	return nil
 }
 
 // resolveConflicts returns nil if the node may register. It is called without the lock.
