@@ -1,7 +1,6 @@
 package remoting
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -10,12 +9,11 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
-func brokerStats(s *session, r request) error {
+func brokerStats(s *session, r request, status broker.Status) error {
 	args := r.args()
 	name, key := args.Text("statsName"), args.Text("statsKey")
-	status, err := s.broker.Status(r.user)
-	if err := cmp.Or(err, args.Err); err != nil {
-		return err
+	if args.Err != nil {
+		return args.Err
 	}
 	meter := findMeter(status, s.settings.Cluster, name, key)
 	if meter == nil {

@@ -1,12 +1,24 @@
 package remoting
 
 import (
+	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/signature"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // A handler responds to a request, or returns the error to respond with.
 type handler func(*session, request) error
+
+// forAdmin asks the broker for its status, which only an admin gets, before handle does any work.
+func forAdmin(handle func(*session, request, broker.Status) error) handler {
+	return func(s *session, r request) error {
+		status, err := s.broker.Status(r.user)
+		if err != nil {
+			return err
+		}
+		return handle(s, r, status)
+	}
+}
 
 func isSend(code int) bool {
 	return code == wire.SendMessage || code == wire.SendMessageV2 || code == wire.SendBatch
@@ -55,7 +67,7 @@ var handlers = map[int]handler{
 
 	// Tools, about topics.
 	wire.CreateTopic:       createTopic,
-	wire.CreateTopics:      createTopics,
+	wire.CreateTopics:      forAdmin(createTopics),
 	wire.QueryConsumeQueue: queueEntries,
 	wire.DeleteTopic:       deleteTopic,
 	wire.GetTopicConfig:    oneTopic,
@@ -66,7 +78,7 @@ var handlers = map[int]handler{
 
 	// Tools, about groups.
 	wire.PutGroup:               putGroup,
-	wire.PutGroups:              putGroups,
+	wire.PutGroups:              forAdmin(putGroups),
 	wire.GetAllConsumeStats:     allConsumeStats,
 	wire.DeleteGroup:            deleteGroup,
 	wire.GetGroup:               groupConfig,
@@ -77,23 +89,23 @@ var handlers = map[int]handler{
 	wire.GetProducerConnections: listing(producerConnections),
 	wire.GetAllProducers:        listing(allProducers),
 	wire.GetConsumerStatus:      consumerStatus,
-	wire.GetConsumerRunningInfo: runningInfo,
-	wire.ConsumeDirectly:        consumeDirectly,
+	wire.GetConsumerRunningInfo: forAdmin(runningInfo),
+	wire.ConsumeDirectly:        forAdmin(consumeDirectly),
 
 	// Tools, about transactions.
 	wire.ListTransactions:  listTransactions,
 	wire.ResumeTransaction: resumeTransaction,
 
 	// Tools, about the broker.
-	wire.GetRuntimeInfo:     runtimeInfo,
-	wire.GetBrokerStats:     brokerStats,
-	wire.GetBrokerConfig:    brokerConfig,
-	wire.GetReplicaStatus:   haStatus,
-	wire.GetColdReadLimits:  coldReadLimits,
-	wire.DeleteExpiredLog:   cleanUp,
-	wire.CleanExpiredQueues: cleanUp,
-	wire.CleanUnusedTopics:  cleanUp,
-	wire.UpdateBrokerConfig: updateBrokerConfig,
+	wire.GetRuntimeInfo:     forAdmin(runtimeInfo),
+	wire.GetBrokerStats:     forAdmin(brokerStats),
+	wire.GetBrokerConfig:    forAdmin(brokerConfig),
+	wire.GetReplicaStatus:   forAdmin(haStatus),
+	wire.GetColdReadLimits:  forAdmin(coldReadLimits),
+	wire.DeleteExpiredLog:   forAdmin(cleanUp),
+	wire.CleanExpiredQueues: forAdmin(cleanUp),
+	wire.CleanUnusedTopics:  forAdmin(cleanUp),
+	wire.UpdateBrokerConfig: forAdmin(updateBrokerConfig),
 }
 
 // missingFeatures say, for ranges of request codes, what is not there and what to use instead.

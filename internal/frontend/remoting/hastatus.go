@@ -22,11 +22,7 @@ type replicaStatus struct {
 	Slave     *slaveStatus     `json:"haClientRuntimeInfo,omitempty"`
 }
 
-func haStatus(s *session, r request) error {
-	status, err := s.broker.Status(r.user)
-	if err != nil {
-		return err
-	}
+func haStatus(s *session, r request, status broker.Status) error {
 	if s.settings.Master != nil {
 		return respondJSON(s, r, replicaStatus{Slave: &slaveStatus{s.settings.Master(), status.Store.Stats().LogEnd}})
 	}

@@ -29,7 +29,7 @@ func stoppedAt(what, name string, done int, err error) error {
 	return typed.Kind.Errorf("%s %.255q: %v (%d of the list are done)", what, name, typed, done)
 }
 
-func createTopics(s *session, r request) error {
+func createTopics(s *session, r request, _ broker.Status) error {
 	var body struct {
 		List []topicConfig `json:"topicConfigList"`
 	}
@@ -65,7 +65,7 @@ func attributeList(attributes map[string]string) string {
 	return strings.Join(entries, ",")
 }
 
-func putGroups(s *session, r request) error {
+func putGroups(s *session, r request, _ broker.Status) error {
 	var body struct {
 		List []json.RawMessage `json:"groupConfigList"`
 	}

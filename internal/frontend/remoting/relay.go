@@ -106,11 +106,11 @@ func forward(s *session, from origin, kept *wire.Command) error {
 	return s.write(from.header, response.Body)
 }
 
-func runningInfo(s *session, r request) error {
+func runningInfo(s *session, r request, _ broker.Status) error {
 	return spawnRelay(s, r, func(kept *wire.Command) error { return forward(s, r.origin, kept) })
 }
 
-func consumeDirectly(s *session, r request) error {
+func consumeDirectly(s *session, r request, _ broker.Status) error {
 	const sizeIPv4, sizeIPv6 = 16, 28
 	id, err := hex.AppendDecode(nil, r.Field("msgId"))
 	if err != nil || len(id) != sizeIPv4 && len(id) != sizeIPv6 {

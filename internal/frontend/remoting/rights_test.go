@@ -65,6 +65,17 @@ func TestEveryRequestNeedsARight(t *testing.T) {
 			t.Errorf("%s by a user with no rights got %d %q", wire.RequestName(code), response.Code, response.Remark)
 		}
 	}
+	// The right comes before the work, so the user learns neither what is wrong with a list nor what is at an offset.
+	for _, early := range []client.Request{
+		request(wire.CreateTopics, "{}"), request(wire.PutGroups, "{}"),
+		request(wire.ConsumeDirectly, "", "consumerGroup", "g", "clientId", "c", "msgId", fmt.Sprintf("%032X", 1<<40)),
+	} {
+		response, err := r.conn.RoundTrip(t.Context(), early.Signed(identity.Credentials{User: "idle", Secret: []byte("idle-hunter2")}))
+		must(t, err)
+		if response.Code != wire.NoPermission || !strings.Contains(string(response.Remark), "needs admin") {
+			t.Errorf("%s by a user with no rights got %d %q", wire.RequestName(early.Code), response.Code, response.Remark)
+		}
+	}
 	// An admin shows that the fields are valid.
 	for _, code := range codes {
 		if isDenied, response := call("root", code); isDenied || response.Code == wire.BadParameter || response.Code == wire.IllegalMessage {

@@ -26,11 +26,7 @@ var withoutCounterpart = strings.Fields(`
 	dispatchMaxBuffer dispatchBehindBytes pageCacheLockTimeMills
 	startAcceptSendRequestTimeStamp remainTransientStoreBufferNumbs`)
 
-func runtimeInfo(s *session, r request) error {
-	status, err := s.broker.Status(r.user)
-	if err != nil {
-		return err
-	}
+func runtimeInfo(s *session, r request, status broker.Status) error {
 	s.core.Producer.Flush()
 	return s.query(r, func() error {
 		table := runtimeTexts(status)

@@ -13,11 +13,7 @@ import (
 )
 
 // brokerConfig responds with the settings in the form of RocketMQ's broker.conf.
-func brokerConfig(s *session, r request) error {
-	status, err := s.broker.Status(r.user)
-	if err != nil {
-		return err
-	}
+func brokerConfig(s *session, r request, status broker.Status) error {
 	options, itoa := status.Store.Options(), func(n int64) string { return strconv.FormatInt(n, 10) }
 	settings := map[string]string{
 		"brokerClusterName":           s.settings.Cluster,
@@ -73,19 +69,12 @@ func brokerConfig(s *session, r request) error {
 	return s.respond(r, body)
 }
 
-func updateBrokerConfig(s *session, r request) error {
-	_, err := s.broker.Status(r.user)
-	return cmp.Or(err, wire.ErrRemoteConfig)
-}
+func updateBrokerConfig(*session, request, broker.Status) error { return wire.ErrRemoteConfig }
 
 // cleanUp takes the requests to delete expired segments, expired queue files and the files of deleted topics.
 // RocketMQ puts those off until asked. The store does them every second for as long as it can write,
 // and no request may make it delete more: what it keeps beyond that is unread.
-func cleanUp(s *session, r request) error {
-	status, err := s.broker.Status(r.user)
-	if err != nil {
-		return err
-	}
+func cleanUp(s *session, r request, status broker.Status) error {
 	if err := status.Store.Err(); err != nil {
 		return fmt.Errorf("nothing is being deleted: %w", err)
 	}
@@ -93,11 +82,7 @@ func cleanUp(s *session, r request) error {
 }
 
 // coldReadLimits has empty tables of groups, since the one limit is for the whole broker.
-func coldReadLimits(s *session, r request) error {
-	status, err := s.broker.Status(r.user)
-	if err != nil {
-		return err
-	}
+func coldReadLimits(s *session, r request, status broker.Status) error {
 	rate := status.Store.Options().ColdReadRate
 	return respondJSON(s, r, struct {
 		Enabled  bool     `json:"coldDataFlowControlEnable"`
