@@ -51,7 +51,7 @@ func defaultLimits() Limits {
 func (l *Limits) complete(security Security, logger *slog.Logger) error {
 	switch {
 	case l.Memory != 0 && l.Memory < minMemory:
-		return fmt.Errorf("--memory is %d bytes: the broker needs at least 128MiB", l.Memory)
+		return fmt.Errorf("--memory is %d bytes: it must be at least 128MiB", l.Memory)
 	case l.MaxConnections < 0:
 		return fmt.Errorf("--max-connections is %d: it cannot be negative", l.MaxConnections)
 	case l.MaxFrameSize < server.MinFrameSize || l.MaxFrameSize > wire.MaxFrameSize:
@@ -61,7 +61,7 @@ func (l *Limits) complete(security Security, logger *slog.Logger) error {
 	}
 	l.Memory = cmp.Or(l.Memory, host.Memory())
 	if l.Memory < minMemory {
-		logger.Warn("there is less memory than the 128 MiB that the broker needs under load", "bytes", l.Memory)
+		logger.Warn("there is less memory than the 128 MiB that a server needs under load", "bytes", l.Memory)
 		l.Memory = minMemory
 	}
 	perConnection := int64(memoryPerConnection)

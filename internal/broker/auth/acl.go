@@ -10,7 +10,7 @@ import (
 	"github.com/uringmq/uringmq/internal/base/textfile"
 )
 
-// A ACL holds the rules of one file, which can be reloaded.
+// An ACL holds the rules of one file, which can be reloaded.
 type ACL struct {
 	path  string
 	rules atomic.Pointer[rules]
@@ -20,43 +20,43 @@ type ACL struct {
 
 // Load reads a plain_acl.yml. With rejectsPublic, no white list may admit the public, now or at a reload.
 func Load(path string, rejectsPublic bool) (*ACL, error) {
-	g := &ACL{path: path, rejectsPublic: rejectsPublic}
-	return g, g.Reload()
+	a := &ACL{path: path, rejectsPublic: rejectsPublic}
+	return a, a.Reload()
 }
 
 // Reload reads the file again, for every request from now on. After an error the old rules stay.
-func (g *ACL) Reload() error {
-	text, err := textfile.Read("--acl", g.path)
+func (a *ACL) Reload() error {
+	text, err := textfile.Read("--acl", a.path)
 	if err != nil {
 		return err
 	}
 	fresh, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("--acl %s: %w", g.path, err)
+		return fmt.Errorf("--acl %s: %w", a.path, err)
 	}
-	if g.rejectsPublic && fresh.admitsPublic() {
+	if a.rejectsPublic && fresh.admitsPublic() {
 		return fmt.Errorf("--acl %s: a white list is wider than a /8 of IPv4 or a /16 of IPv6, so it admits strangers to the ports beyond loopback: "+
-			"narrow it, or give --allow-anonymous", g.path)
+			"narrow it, or give --allow-anonymous", a.path)
 	}
-	g.rules.Store(fresh)
+	a.rules.Store(fresh)
 	return nil
 }
 
-// AdmitsPublic reports whether a white list spares strangers their signature.
-func (g *ACL) AdmitsPublic() bool { return g.rules.Load().admitsPublic() }
+// AdmitsPublic reports whether a white list is wide enough to admit the public without a signature.
+func (a *ACL) AdmitsPublic() bool { return a.rules.Load().admitsPublic() }
 
 // ReplicaSecret returns the secret of a user who may be a replica, and nil for anybody else.
 // A replica gets every message, so an admin who is held to a list cannot be one.
-func (g *ACL) ReplicaSecret(user string) []byte {
-	if a := g.rules.Load().accounts[user]; a != nil && a.isUnrestricted() {
-		return a.secret
+func (a *ACL) ReplicaSecret(user string) []byte {
+	if p := a.rules.Load().accounts[user]; p != nil && p.isUnrestricted() {
+		return p.secret
 	}
 	return nil
 }
 
 // Lookup returns the user that a caller says it is, which the caller has yet to prove.
-func (g *ACL) Lookup(client netip.Addr, accessKey []byte) *Principal {
-	r := g.rules.Load()
+func (a *ACL) Lookup(client netip.Addr, accessKey []byte) *Principal {
+	r := a.rules.Load()
 	if r.trusted.has(client) {
 		return Root
 	}
@@ -65,9 +65,9 @@ func (g *ACL) Lookup(client netip.Addr, accessKey []byte) *Principal {
 
 // Refresh returns what has become of a user who proved itself earlier. One that has been removed since, or has
 // another secret, has no rights. User is nil for a caller that has proved nothing.
-func (g *ACL) Refresh(user *Principal, client netip.Addr) *Principal {
+func (a *ACL) Refresh(user *Principal, client netip.Addr) *Principal {
 	user = cmp.Or(user, nobody)
-	if now := g.Lookup(client, []byte(user.name)); now == Root || hmac.Equal(now.secret, user.secret) {
+	if now := a.Lookup(client, []byte(user.name)); now == Root || hmac.Equal(now.secret, user.secret) {
 		return now
 	}
 	return nobody

@@ -16,14 +16,9 @@ type Login struct {
 	User, Secret string
 }
 
-// CheckMetrics says whether a caller may read the metrics.
-func (g *ACL) CheckMetrics(l Login) error { return g.allow(l, ReadMetrics) }
-
-// CheckAdmin says whether a caller is an admin.
-func (g *ACL) CheckAdmin(l Login) error { return g.allow(l, Administer) }
-
-func (g *ACL) allow(l Login, action Action) error {
-	user := g.Lookup(l.Client, []byte(l.User))
+// Allow returns an error unless the caller proves to be a user who may do the action.
+func (a *ACL) Allow(l Login, action Action) error {
+	user := a.Lookup(l.Client, []byte(l.User))
 	// Hashes have one length, so the time taken does not give away the secret's.
 	given, wanted := sha256.Sum256([]byte(l.Secret)), sha256.Sum256(user.secret)
 	isProved := subtle.ConstantTimeCompare(given[:], wanted[:]) == 1 && user.Exists()

@@ -47,9 +47,9 @@ func TestAReloadCannotAdmitStrangers(t *testing.T) {
 func TestOverHTTPTheWhiteListCountsToo(t *testing.T) {
 	g, err := loadText(t, clean)
 	harness.Must(t, err)
-	harness.Must(t, g.CheckAdmin(Login{Client: netip.MustParseAddr("10.10.103.7")}))
+	harness.Must(t, g.Allow(Login{Client: netip.MustParseAddr("10.10.103.7")}, Administer))
 	for _, stranger := range []Login{{}, {Client: netip.MustParseAddr("10.10.104.7")}} {
-		if g.CheckMetrics(stranger) == nil {
+		if g.Allow(stranger, ReadMetrics) == nil {
 			t.Errorf("%+v may read the metrics", stranger)
 		}
 	}

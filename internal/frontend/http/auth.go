@@ -16,9 +16,6 @@ var (
 	errNeedsCertificate = errors.New("show a certificate that --tls-ca has signed, since --tls-client-auth is on")
 )
 
-// A permission checks that a user may see a page.
-type permission func(*auth.ACL, auth.Login) error
-
 type connKey struct{}
 
 // withConn lets authorize see a request's connection.
@@ -27,7 +24,7 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 }
 
 // authorize applies the same rules as the broker's port. Loopback is no exception, since a proxy's requests come from there.
-func (c *Config) authorize(request *http.Request, check permission) error {
+func (c *Config) authorize(request *http.Request, action auth.Action) error {
 	if conn, ok := request.Context().Value(connKey{}).(*identity.OptionalConn); ok && c.TLSMode != identity.Permissive {
 		switch state := conn.TLSState(); {
 		case !state.HandshakeComplete:
@@ -42,13 +39,13 @@ func (c *Config) authorize(request *http.Request, check permission) error {
 	client, _ := netip.ParseAddrPort(request.RemoteAddr) // without one, it is on no white list
 	login := auth.Login{Client: client.Addr().Unmap().WithZone("")}
 	login.User, login.Secret, _ = request.BasicAuth()
-	return check(c.ACL, login)
+	return c.ACL.Allow(login, action)
 }
 
-// restrict serves a page only to clients that have a permission.
-func (c *Config) restrict(check permission, page http.Handler) http.HandlerFunc {
+// restrict serves a page only to clients that may do the action.
+func (c *Config) restrict(action auth.Action, page http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		err := c.authorize(request, check)
+		err := c.authorize(request, action)
 		if err == nil {
 			page.ServeHTTP(w, request)
 			return

@@ -52,11 +52,11 @@ type Config struct {
 // Serve serves the listener in the background, until stop closes it.
 func Serve(tcp *net.TCPListener, c Config) (stop func()) {
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", c.restrict((*auth.ACL).CheckMetrics, c.Metrics))
+	routes.Handle("GET /metrics", c.restrict(auth.ReadMetrics, c.Metrics))
 	routes.Handle("GET /healthz", c.probe(c.Health))
 	routes.Handle("GET /readyz", c.probe(c.Readiness))
 	if c.Profiles {
-		routes.Handle("GET /debug/pprof/", c.restrict((*auth.ACL).CheckAdmin, profiles()))
+		routes.Handle("GET /debug/pprof/", c.restrict(auth.Administer, profiles()))
 	}
 	listener := newListener(tcp, func() { c.Rejected("connections") })
 	if c.TLS != nil {
@@ -83,7 +83,7 @@ func (c *Config) probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		if err := check(); err != nil {
 			cause := "not ok"
-			if c.authorize(request, (*auth.ACL).CheckMetrics) == nil {
+			if c.authorize(request, auth.ReadMetrics) == nil {
 				cause = err.Error()
 			}
 			http.Error(w, cause, http.StatusServiceUnavailable)

@@ -36,9 +36,9 @@ func (p *page) addDisk(dir string, syncs, writes *stats.Histogram) {
 
 func (p *page) addStore(s *store.Store) {
 	figures := s.Stats()
-	backend, stepDown := s.Backend()
+	backend, fallback := s.Backend()
 	p.gauge("uringmq_store_info", "Always 1: the I/O backend, whether the host denied a better one, and the flush mode.").
-		add(1, p.common.with("backend", string(backend), "fallback", strconv.FormatBool(stepDown != ""), "flush", string(s.Options().Flush)))
+		add(1, p.common.with("backend", string(backend), "fallback", strconv.FormatBool(fallback != ""), "flush", string(s.Options().Flush)))
 	p.gauge("uringmq_store_failed", "1 once a write or a sync has failed, and sends are refused.").add(oneIf(s.Err() != nil), p.common)
 	p.gauge("uringmq_damaged_stretches", "Parts of the log that are known to be damaged, and are not mended.").add(int64(figures.Damaged), p.common)
 	p.addDamage(s.Options().Damage)
@@ -47,7 +47,7 @@ func (p *page) addStore(s *store.Store) {
 		add(int64(figures.ClockIgnored.Round(time.Second).Seconds()), p.common)
 	p.counter("uringmq_expired_unread_messages_total", "Messages that retention has deleted before a group had committed them, once for each group.").
 		add(figures.ExpiredUnread, p.common)
-	p.addHeldBack(s.Retained())
+	p.addRetained(s.Retained())
 
 	const unsynced = "Bytes that were accepted and are not durable yet."
 	p.gauge("uringmq_unsynced_bytes", unsynced).add(figures.UnsyncedBytes, p.common)
@@ -69,10 +69,10 @@ func (p *page) addDamage(counts *store.DamageCounts) {
 	p.counter("uringmq_scrub_passes_total", "Times that the scrub has reached the end of the log.").add(counts.ScrubPasses.Load(), p.common)
 }
 
-func (p *page) addHeldBack(held store.Retained) {
-	p.gauge("uringmq_retention_held_bytes", "Log that is past its retention age, and kept for unread messages.").add(held.Bytes, p.common)
+func (p *page) addRetained(retained store.Retained) {
+	p.gauge("uringmq_retention_held_bytes", "Log that is past its retention age, and kept for unread messages.").add(retained.Bytes, p.common)
 	byPair := map[stats.Pair]int64{}
-	for group, list := range held.Unread {
+	for group, list := range retained.Unread {
 		for _, u := range list {
 			byPair[stats.Pair{Topic: u.Queue.Topic().Name(), Group: group}] += u.To - u.From
 		}

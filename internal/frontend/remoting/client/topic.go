@@ -82,7 +82,7 @@ func (f Follow) Run(ctx context.Context, use func(record.Record) error) error {
 	serialUse := func(r record.Record) error {
 		mu.Lock()
 		defer mu.Unlock()
-		// A broker filters by the tag's hash, which two tags can master.
+		// A broker filters by the tag's hash, which two tags can share.
 		if useErr == nil && (tags == nil || slices.Contains(tags, string(r.Properties().Get(record.PropertyTag)))) {
 			useErr = use(r)
 		}
