@@ -36,24 +36,28 @@ func (l Layout) linkLog(dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	own, segments := filepath.Join(dir, segment.DirName), filepath.Join(logDir, segmentsName)
+	own, segments := store.LogDir(dir), filepath.Join(logDir, segmentsName)
 	if err := cmp.Or(store.CheckDir(l.Dir), CheckDurable(logDir, l.AllowVolatile)); err != nil {
 		return err
 	}
-	linked, _ := os.Readlink(own) // "" for a folder, and for a new store
+	linked, isNew := linkedLog(dir), !exists(own) && !exists(filepath.Join(dir, segment.ManifestName))
 	switch {
 	case isSameFile(own, segments), isSameFile(own, logDir), linked == "" && isPartOf(logDir, dir):
 		return nil
 	case linked == segments:
-		return fmt.Errorf("%s is missing: is its disk mounted?", segments)
+		return errNotMounted(segments)
+	case isOwnedByAnother(dir, segments):
+		return errors.New("it holds the log of another store: give each broker its own")
+	case hasSegments(segments) && isNew:
+		return fmt.Errorf("it holds the log of another store, which has moved or is lost: give that one as --dir, or else make %s a link to %s and run `uringmq rebuild`", own, segments)
+	case hasSegments(segments):
+		return fmt.Errorf("it holds a log that this store does not link to: if that one is obsolete, as after a restore, move %s away", segments)
 	case linked != "":
 		return fmt.Errorf("the store's log is in %s: stop the broker, move that folder to %s, and point the link %s at it", linked, segments, own)
-	case exists(own), exists(filepath.Join(dir, segment.ManifestName)):
+	case !isNew:
 		return fmt.Errorf("the store was made with its log in %s: stop the broker, move that folder to %s, and put a link to it in its place", own, segments)
 	case hasSegments(logDir):
 		return errors.New("it holds the log of a RocketMQ broker: copy that store with `uringmq import`, or give another directory")
-	case hasSegments(segments), isOwnedByAnother(dir, segments):
-		return errors.New("it holds the log of another store: give each broker its own")
 	case dryRun:
 		return nil
 	}
@@ -66,9 +70,12 @@ func (l Layout) linkLog(dryRun bool) error {
 // ClaimLog records that the store in dir owns the log that it links to, unless another store does.
 // A copy of dir has the same link, and opening the copy would delete the segments that its manifest lacks.
 func ClaimLog(dir string, dryRun bool) error {
-	segments, _ := os.Readlink(filepath.Join(dir, segment.DirName)) // "" for a folder
-	if !filepath.IsAbs(segments) || filepath.Base(segments) != segmentsName {
+	segments := linkedLog(dir)
+	if filepath.Base(segments) != segmentsName {
 		return nil
+	}
+	if !exists(segments) {
+		return errNotMounted(segments)
 	}
 	owner := ownerLink(segments)
 	if isOwnedByAnother(dir, segments) {
@@ -78,7 +85,7 @@ func ClaimLog(dir string, dryRun bool) error {
 	if dryRun || isSameFile(owner, dir) {
 		return nil
 	}
-	if previous, err := os.Readlink(owner); err == nil && !isSameFile(filepath.Join(previous, segment.DirName), segments) {
+	if previous, err := os.Readlink(owner); err == nil && !isSameFile(store.LogDir(previous), segments) {
 		_ = os.Remove(owner) // the store was moved; if this fails, so does Symlink
 	}
 	dir, err := filepath.Abs(dir)
@@ -91,12 +98,31 @@ func ClaimLog(dir string, dryRun bool) error {
 	return syncDir(filepath.Dir(owner))
 }
 
+// linkedLog returns the absolute path that the log's link in dir points at. It is "" for a folder, and for a new store.
+func linkedLog(dir string) string {
+	target, err := os.Readlink(store.LogDir(dir))
+	if err != nil {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		// A relative link starts from where dir really is. Neither call fails on a path that has just been followed.
+		dir, _ = filepath.Abs(dir)
+		dir, _ = filepath.EvalSymlinks(dir)
+		return filepath.Join(dir, target)
+	}
+	return filepath.Clean(target)
+}
+
+func errNotMounted(segments string) error {
+	return fmt.Errorf("%s is missing: is its disk mounted?", segments)
+}
+
 func ownerLink(segments string) string { return filepath.Join(filepath.Dir(segments), ownerName) }
 
 // isOwnedByAnother reports whether the recorded owner is not dir, and still uses the log.
 func isOwnedByAnother(dir, segments string) bool {
 	owner := ownerLink(segments)
-	return !isSameFile(owner, dir) && isSameFile(filepath.Join(owner, segment.DirName), segments)
+	return !isSameFile(owner, dir) && isSameFile(store.LogDir(owner), segments)
 }
 
 // isPartOf reports whether path is in dir and on the same file system. The store's own folder then does as well as path.
