@@ -65,7 +65,10 @@ func TestAContainersFileRunsItsBrokers(t *testing.T) {
 		file := harness.WriteFile(t, "listenPort=10811\nnamesrvAddr="+namesrv.Namesrv+"\nbrokerConfigPaths="+master+":"+slave)
 		return exec.Command("uringmq", append([]string{"serve", "--config", file, "--segment-size", "16MiB", "--http-listen", "127.0.0.1:0"}, flags...)...)
 	}
-	for words, flags := range map[string][]string{"its own storePathRootDir": {"--dir", t.TempDir()}, "at least 128MiB": {"--memory", "200MiB"}} {
+	for words, flags := range map[string][]string{
+		"its own storePathRootDir": {"--dir", t.TempDir()}, "its own storePathCommitLog": {"--commitlog-dir", t.TempDir()},
+		"its own listenPort": {"--listen", "127.0.0.1:10911"}, "at least 128MiB": {"--memory", "200MiB"},
+	} {
 		if output, err := serve(append(flags, "--dry-run")...).CombinedOutput(); err == nil || !strings.Contains(string(output), words) {
 			t.Errorf("%v gave %v: %s", flags, err, output)
 		}

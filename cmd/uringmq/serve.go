@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -88,11 +89,12 @@ func serve(cmd *cobra.Command, given *serveFlags) error {
 		return err
 	}
 	var configs []*node.Config
+	var logDirs []string
 	for _, b := range brokers {
-		configs = append(configs, b.nodeConfig())
+		configs, logDirs = append(configs, b.nodeConfig()), append(logDirs, b.layout.LogDir)
 	}
 	if len(brokers) > 1 {
-		if err := container.Share(configs); err != nil {
+		if err := cmp.Or(container.Share(configs), container.CheckLogDirs(logDirs)); err != nil {
 			return err
 		}
 	}

@@ -7,9 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -21,7 +24,7 @@ import (
 
 // Share gives each broker an equal part of the process's memory, and checks that they can run side by side.
 func Share(brokers []*node.Config) error {
-	dirs := map[string]bool{}
+	dirs, ports := map[string]bool{}, map[string]bool{}
 	for i, b := range brokers {
 		dir, err := filepath.Abs(b.Dir)
 		switch {
@@ -29,13 +32,30 @@ func Share(brokers []*node.Config) error {
 			return err
 		case dirs[dir]:
 			return fmt.Errorf("two brokers of the container have their store in %s: give each file its own storePathRootDir, and no --dir", b.Dir)
+		case ports[b.Listen] && !strings.HasSuffix(b.Listen, ":0"):
+			return fmt.Errorf("two brokers of the container listen on %s: give each file its own listenPort, and no --listen", b.Listen)
 		case len(b.Namesrvs) == 0:
 			return errors.New("the brokers of a container need a name server: give namesrvAddr or --namesrv")
 		}
-		dirs[dir] = true
+		dirs[dir], ports[b.Listen] = true, true
 		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, host.Memory())/int64(len(brokers)), false
-		if i > 0 { // only one of them can have these ports
-			b.NamesrvListen, b.HTTPMayMove = "", true
+		if i == 0 {
+			continue
+		}
+		// Only the first can have these ports. The brokers start at once, so the others must not even try.
+		b.NamesrvListen, b.HTTPMayMove = "", true
+		if ip, _, err := net.SplitHostPort(b.HTTPListen); err == nil && b.HTTPListen == brokers[0].HTTPListen {
+			b.HTTPListen = net.JoinHostPort(ip, "0")
+		}
+	}
+	return nil
+}
+
+// CheckLogDirs finds two brokers with one log, before the first has taken it. A broker with its log in its store has "".
+func CheckLogDirs(dirs []string) error {
+	for i, dir := range dirs {
+		if dir != "" && slices.Contains(dirs[:i], dir) {
+			return fmt.Errorf("two brokers of the container have their log in %s: give each file its own storePathCommitLog, and no --commitlog-dir", dir)
 		}
 	}
 	return nil
