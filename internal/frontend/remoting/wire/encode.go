@@ -16,14 +16,15 @@ type Builder struct {
 // Begin starts a frame at the end of dst.
 func Begin(dst []byte, h Header, remark string) Builder {
 	b := be.AppendUint64(dst, 0)
-	if h.Encoding == Binary {
+	switch {
+	case h.Encoding == Binary:
 		b = be.AppendUint16(append(be.AppendUint16(b, uint16(h.Code)), languageGo), Version)
 		b = be.AppendUint32(be.AppendUint32(b, uint32(h.Opaque)), uint32(h.Flag))
 		b = be.AppendUint32(append(be.AppendUint32(b, uint32(len(remark))), remark...), 0)
-	} else if h.Code == Success && h.Flag == FlagResponse && remark == "" { // Nearly all frames are such, so their text is ready.
+	case h.Code == Success && h.Flag == FlagResponse && remark == "": // Nearly all frames are such, so their text is ready.
 		b = strconv.AppendInt(append(b, `{"code":0,"language":"GO","version":`+versionText+`,"opaque":`...), int64(h.Opaque), 10)
 		b = append(b, `,"flag":1,"extFields":{`...)
-	} else {
+	default:
 		b = strconv.AppendInt(append(b, `{"code":`...), int64(h.Code), 10)
 		b = strconv.AppendInt(append(b, `,"language":"GO","version":`+versionText+`,"opaque":`...), int64(h.Opaque), 10)
 		b = strconv.AppendInt(append(b, `,"flag":`...), int64(h.Flag), 10)
