@@ -24,7 +24,7 @@ const (
 
 	updateBrokerConfig = 25
 	getClusterInfo     = 106
-	maxAnswer          = 1 << 20
+	maxResponse        = 1 << 20
 )
 
 func installRocketmq(ctx context.Context, in *installer) (string, error) {
@@ -166,22 +166,22 @@ func call(ctx context.Context, address string, code int, body string) ([]byte, e
 	if err := binary.Read(socket, binary.BigEndian, &sizes); err != nil {
 		return nil, err
 	}
-	if sizes.Frame > maxAnswer || uint64(sizes.Header)+4 > uint64(sizes.Frame) {
-		return nil, fmt.Errorf("request %d got a malformed answer", code)
+	if sizes.Frame > maxResponse || uint64(sizes.Header)+4 > uint64(sizes.Frame) {
+		return nil, fmt.Errorf("request %d got a malformed response", code)
 	}
 	frame := make([]byte, sizes.Frame-4)
 	if _, err := io.ReadFull(socket, frame); err != nil {
 		return nil, err
 	}
-	var answer struct {
+	var response struct {
 		Code   int
 		Remark string
 	}
-	if err := json.Unmarshal(frame[:sizes.Header], &answer); err != nil {
+	if err := json.Unmarshal(frame[:sizes.Header], &response); err != nil {
 		return nil, err
 	}
-	if answer.Code != 0 {
-		return nil, fmt.Errorf("request %d was refused with code %d: %s", code, answer.Code, answer.Remark)
+	if response.Code != 0 {
+		return nil, fmt.Errorf("request %d was refused with code %d: %s", code, response.Code, response.Remark)
 	}
 	return frame[sizes.Header:], nil
 }

@@ -56,7 +56,7 @@ func (g *guard) checkExposure() error {
   give --allow-anonymous, if everybody on the network may be trusted`, strings.Join(g.exposed, ", "), permissive)
 }
 
-// mustAuthenticate reports whether only an ACL stands between strangers and the node.
+// mustAuthenticate reports whether only an ACL stands between the public and the node.
 func (g *guard) mustAuthenticate() bool {
 	return len(g.exposed) > 0 && !g.needsCertificates() && !g.security.AllowAnonymous
 }

@@ -26,7 +26,7 @@ type Key struct {
 	Queue        int
 }
 
-// A Entry is where a group stands there.
+// An Entry is where a group stands there.
 type Entry struct {
 	Key
 	Offset int64

@@ -40,13 +40,13 @@ func (s *SendCounters) Count(messages, bytes int64) {
 	s.sizes[SizeBounds.bucket(bytes)]++
 }
 
-// An SendTotals is a topic's sends of one type.
+// A SendTotals is a topic's sends of one type.
 type SendTotals struct {
 	Messages, Bytes atomic.Int64
 	Sizes           Histogram
 }
 
-// An TopicMeters counts what a topic takes. The zero value is ready.
+// A TopicMeters counts what a topic takes. The zero value is ready.
 type TopicMeters struct {
 	Meter
 	// Commits and Rollbacks count the verdicts that decided a transaction, and GivenUp those whose checks ran out.
@@ -56,15 +56,15 @@ type TopicMeters struct {
 }
 
 // OfType is nil until the topic has taken a message of the type.
-func (in *TopicMeters) OfType(t MessageType) *SendTotals { return in.byType[t].Load() }
+func (m *TopicMeters) OfType(t MessageType) *SendTotals { return m.byType[t].Load() }
 
 // AddSends adds what a caller has gathered.
-func (in *TopicMeters) AddSends(t MessageType, s *SendCounters) {
-	if in.OfType(t) == nil {
-		in.byType[t].CompareAndSwap(nil, new(SendTotals))
+func (m *TopicMeters) AddSends(t MessageType, s *SendCounters) {
+	if m.OfType(t) == nil {
+		m.byType[t].CompareAndSwap(nil, new(SendTotals))
 	}
-	in.Add(s.Totals)
-	flow := in.OfType(t)
+	m.Add(s.Totals)
+	flow := m.OfType(t)
 	flow.Messages.Add(s.Messages)
 	flow.Bytes.Add(s.Bytes)
 	flow.Sizes.Sum.Add(s.sizeSum)

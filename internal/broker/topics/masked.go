@@ -10,7 +10,7 @@ type masked struct {
 
 // mask leaves a group's topics writable, since consumers send some retries and dead letters as a producer would.
 func (m masked) mask(name string) int {
-	if record.IsGroupTopic([]byte(name)) {
+	if record.IsGroupTopic(name) {
 		return m.permission | PermWrite
 	}
 	return m.permission

@@ -15,7 +15,6 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A Cluster is the master brokers that one name server knows. It is for one goroutine.
@@ -110,10 +109,6 @@ var systemTopics = []string{
 
 func (c *Cluster) isSystemTopic(name string) bool {
 	return c.ownTopics[name] || slices.Contains(systemTopics, name) || strings.HasPrefix(strings.ToUpper(name), "RMQ_SYS_")
-}
-
-func isGroupTopic(name string) bool {
-	return strings.HasPrefix(name, record.RetryPrefix) || strings.HasPrefix(name, record.DeadLetterPrefix)
 }
 
 // call runs use on the connection to b, and names b in any error.

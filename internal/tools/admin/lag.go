@@ -177,19 +177,19 @@ func (b *broker) progress(ctx context.Context, group string, fields client.Field
 	var risks []wire.QueueRisk
 	if _, rest, found := bytes.Cut(response.Body, []byte(wire.QueueRisksKey)); found {
 		if err := json.NewDecoder(bytes.NewReader(rest)).Decode(&risks); err != nil {
-			return nil, fmt.Errorf("broker %q: an answer's body cannot be read: %w", b.name, err)
+			return nil, fmt.Errorf("broker %q: a response's body cannot be read: %w", b.name, err)
 		}
 	}
-	byPlace := map[QueueRef]QueueLag{}
+	byQueue := map[QueueRef]QueueLag{}
 	for _, row := range table {
 		at := QueueRef{row.Queue.Topic, b.name, row.Queue.ID}
-		byPlace[at] = QueueLag{Group: group, QueueRef: at, Committed: row.Value.Committed, End: row.Value.End}
+		byQueue[at] = QueueLag{Group: group, QueueRef: at, Committed: row.Value.Committed, End: row.Value.End}
 	}
 	for _, r := range risks {
 		at := QueueRef{r.Topic, b.name, r.Queue}
-		byPlace[at] = QueueLag{group, at, r.Committed, r.End, Backlog{Held: r.Held, Lost: r.Lost, Conflict: r.Conflict}}
+		byQueue[at] = QueueLag{group, at, r.Committed, r.End, Backlog{Held: r.Held, Lost: r.Lost, Conflict: r.Conflict}}
 	}
-	return slices.SortedFunc(maps.Values(byPlace), func(a, b QueueLag) int {
+	return slices.SortedFunc(maps.Values(byQueue), func(a, b QueueLag) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
 	}), nil
 }

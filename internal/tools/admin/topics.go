@@ -7,6 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A Queue is the messages that one queue holds: those from offset First up to End, which is not written yet.
@@ -69,7 +70,7 @@ func timeOf(millis int64) time.Time {
 
 // Topics calls use for the applications' topics by name, or all topics.
 func (c *Cluster) Topics(ctx context.Context, all bool, use func(Topic) error) error {
-	names, err := c.topicNames(ctx, func(name string) bool { return all || !c.isSystemTopic(name) && !isGroupTopic(name) })
+	names, err := c.topicNames(ctx, func(name string) bool { return all || !c.isSystemTopic(name) && !record.IsGroupTopic(name) })
 	if err != nil {
 		return err
 	}
