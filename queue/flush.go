@@ -155,7 +155,7 @@ func (q *Queue) flushToOneFile(most int) (int, error) {
 	return len(entries), nil
 }
 
-// prepareDir makes the queue's directory, free of files that a crash left hurry.
+// prepareDir makes the queue's directory, free of files that a crash left behind.
 func (q *Queue) prepareDir() error {
 	s, dir := q.set, q.dir()
 	s.unsyncedDirs[dir] = true

@@ -219,6 +219,14 @@ func TestSystemFileSystemsInMemory(t *testing.T) {
 		}
 		expectError(t, "uringmq", dir, "direct", "O_DIRECT")
 	})
+	t.Run("only the log on ramfs", func(t *testing.T) {
+		dir := t.TempDir()
+		must(t, os.Symlink(mount(t, "-t", "ramfs", "ramfs").dir, filepath.Join(dir, "commitlog")))
+		if first := survivesKill(t, "uringmq", dir); !strings.Contains(first, "backend=pagecache") {
+			t.Error("the backend must suit the log's file system")
+		}
+		run(t, "uringmq", "backup", "--dir", dir, "--to", filepath.Join(t.TempDir(), "copy"))
+	})
 }
 
 func init() {

@@ -96,7 +96,7 @@ func TestALogOnAnotherFileSystem(t *testing.T) {
 	t.Parallel()
 	s, memory := shell{t, diskDir(t), t.TempDir()}, harness.MemoryDir(t)
 	s.refusesToServe("tmpfs", "--commitlog-dir", memory)
-	flags := []string{"--commitlog-dir", memory, "--allow-volatile", "--io", "pagecache"}
+	flags := []string{"--commitlog-dir", memory, "--allow-volatile"}
 	if first, second := s.sendOne(flags...), s.sendOne(flags...); first != 0 || second != 1 || len(harness.Files(t, memory+"/segments")) == 0 {
 		t.Errorf("the messages got the offsets %d and %d, or are not in %s", first, second, memory)
 	}

@@ -38,16 +38,16 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 	if _, err := os.Stat(filepath.Join(from, segment.ManifestName)); errors.Is(err, fs.ErrNotExist) {
 		return report, fmt.Errorf("%w in %s", segment.ErrNoStore, from)
 	}
-	source, _, err := disk.Open(from, own.IO)
+	source, _, err := disk.Open(dirOnLogDisk(from), own.IO)
 	if err != nil {
 		return report, err
 	}
-	pace := throttle(options.Rate)
+	throttle := newThrottle(options.Rate)
 	err = fillDir(to, []string{from}, backupJob, func() (err error) {
 		if own.Disk, _, err = disk.Open(to, own.IO); err != nil {
 			return err
 		}
-		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Throttle: pace, Progress: options.Copying.tell}
+		log := segment.Backup{From: source, To: own.Disk, FromDir: from, ToDir: to, Throttle: throttle, Progress: options.Copying.tell}
 		if err = log.Run(ctx); err == nil {
 			err = copyFollowerOffsets(source, own.Disk, from, to)
 		}
@@ -55,7 +55,7 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 			return errors.Join(err, own.Disk.Close())
 		}
 		return inspect(ctx, to, own, func(s *Store) (err error) {
-			report, err = endBackup(s.core, options.Checking, pace)
+			report, err = finishBackup(s.core, options.Checking, throttle)
 			return err
 		})
 	})
@@ -68,7 +68,7 @@ func (p Progress) tell(fraction float64) {
 	}
 }
 
-func throttle(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
+func newThrottle(bytesPerSecond int64) func(ctx context.Context, bytes int) error {
 	const burst = 1 << 20
 	limiter := rate.NewLimiter(rate.Inf, burst)
 	if bytesPerSecond > 0 {
@@ -92,15 +92,15 @@ func copyFollowerOffsets(source, target *disk.Disk, from, to string) error {
 	return disk.ReplaceWith(target, filepath.Join(to, followerOffsetsName), data)
 }
 
-// endBackup checks the copy, at the same pace, which spares a broker that shares its disk.
-func endBackup(c *core, progress Progress, pace func(context.Context, int) error) (Report, error) {
+// finishBackup checks the copy. It keeps to the same rate, which spares a broker that shares its disk.
+func finishBackup(c *core, progress Progress, throttle func(context.Context, int) error) (Report, error) {
 	const step = 256 << 10
-	unpaced := 0
+	uncharged := 0
 	found, err := surveyLog(c, c.log.Start(), progress, func(f segment.Frame) (err error) {
-		unpaced += len(f)
-		if unpaced >= step {
-			err = pace(c.background, unpaced)
-			unpaced = 0
+		uncharged += len(f)
+		if uncharged >= step {
+			err = throttle(c.background, uncharged)
+			uncharged = 0
 		}
 		return err
 	})
@@ -110,6 +110,6 @@ func endBackup(c *core, progress Progress, pace func(context.Context, int) error
 	if found.tail.End < c.log.Manifest.CompleteFrom() {
 		return Report{}, errors.New("this replica has not received all of its master's topics and offsets yet: let it catch up, or copy the master")
 	}
-	found.TornBytes = 0 // EndBackup cuts them
+	found.TornBytes = 0 // FinishBackup cuts them
 	return found.Report, c.log.Recovery.FinishBackup(found.tail)
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -134,7 +136,7 @@ func (s *Store) openDisk(mode purpose) (err error) {
 		if s.options.Space == nil {
 			s.options.Space = func() disk.Space { return disk.SpaceOf(LogDir(s.dir)) }
 		}
-		if s.disk, s.fallback, err = disk.Open(s.dir, s.options.IO); err != nil {
+		if s.disk, s.fallback, err = disk.Open(dirOnLogDisk(s.dir), s.options.IO); err != nil {
 			return err
 		}
 	}
@@ -194,3 +196,13 @@ func makeDurableDir(dir string) error {
 
 // LogDir is the folder of the log of the store in dir. It may be a link to another disk.
 func LogDir(dir string) string { return filepath.Join(dir, segment.DirName) }
+
+// dirOnLogDisk returns the directory in which to choose the I/O backend, since only the log uses O_DIRECT.
+// It prefers dir, where the probe finds the manifest and need not make a file.
+func dirOnLogDisk(dir string) string {
+	var own, log unix.Stat_t
+	if unix.Stat(dir, &own) == nil && unix.Stat(LogDir(dir), &log) == nil && own.Dev != log.Dev {
+		return LogDir(dir)
+	}
+	return dir
+}

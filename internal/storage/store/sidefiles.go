@@ -77,8 +77,8 @@ func (s *SideFiles) WriteFollowerOffsets(data []byte) error {
 	return disk.ReplaceWith(s.disk, filepath.Join(s.dir, followerOffsetsName), data)
 }
 
-// HasSpace reports whether a new file of 1 MiB can be written and fsynced.
+// HasSpace reports whether a new file of 1 MiB can be written and fsynced on the log's disk.
 func (s *SideFiles) HasSpace() bool {
-	path := filepath.Join(s.dir, "probe")
+	path := filepath.Join(LogDir(s.dir), "probe"+disk.TempSuffix) // the next Open removes one that a crash leaves
 	return errors.Join(disk.ReplaceWith(s.disk, path, make([]byte, 1<<20)), s.disk.RemoveAll(path)) == nil
 }
