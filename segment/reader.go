@@ -83,7 +83,8 @@ type ReadCounts struct{ Mapped, Cached, Direct int }
 //	scattered                                   direct reads, in one batch for each segment
 //
 // The active segment is written around the page cache, so it is never read through it.
-func (r *Reader) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error) {
+func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
+	var counts ReadCounts
 	for len(slots) > 0 {
 		f := r.log.find(slots[0].Offset)
 		n := 0
@@ -96,6 +97,7 @@ func (r *Reader) Fill(slots []Slot, lease *Lease) (counts ReadCounts, err error)
 		}
 		run := slots[:n]
 		var found int
+		var err error
 		if f.compressed || f.end > r.log.durable.Load() {
 			found, err = r.fillCached(f, run, lease)
 			counts.Cached += found
