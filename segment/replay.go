@@ -3,6 +3,7 @@ package segment
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
@@ -65,7 +66,7 @@ func (r *Recovery) Replay(ctx context.Context, from int64, v Visitor) (Tail, err
 		var tornEnd int64
 		durable, tornEnd = s.lookAhead(at, m.Epoch)
 		if durable <= at {
-			return Tail{End: at, Torn: tornEnd - at}, cmp.Or(s.err, r.checkNotCutShort(at, m.Durable))
+			return Tail{End: at, Torn: tornEnd - at}, cmp.Or(s.err, r.checkNotCutShort(at, m.Durable), r.checkNothingBeyond(s, m))
 		}
 	}
 	return Tail{}, s.err
@@ -78,6 +79,32 @@ func (r *Recovery) checkNotCutShort(end, durable int64) error {
 		return errCutShort(f.path, f.size.Load(), fileSize(f.span(), true))
 	}
 	return nil
+}
+
+// checkNothingBeyond finds a manifest that lacks the log's newest segments, which Resume would delete. A segment takes
+// data only once it is listed, and one that is dropped from the end has batches of an earlier epoch.
+func (r *Recovery) checkNothingBeyond(s *scanner, m manifestState) error {
+	l := r.log
+	if !slices.Contains(r.unlisted, disk.NumberedName(m.Limit)) {
+		return nil
+	}
+	// A leftover that cannot be read proves nothing.
+	size, block, readErr := readFirstBlock(l.disk, l.path(m.Limit))
+	header, headerErr := decodeHeaderBlock[segmentHeader](block, segmentMagic)
+	if readErr == nil && headerErr == nil && header.Identity.StoreID == l.id.StoreID && header.Start == m.Limit {
+		f := newFile(l.path(m.Limit), m.Limit, header.Span, size, header.compressed())
+		if s.reader.read(f, block, f.firstBatch()) == nil {
+			if h, ok := parseBatchHeader(l.id.Secrets.firstFrame(block, f.firstBatch())); ok && h.epoch >= m.Epoch {
+				return l.errStaleManifest()
+			}
+		}
+	}
+	return nil
+}
+
+// errStaleManifest is for a manifest that was put back from an earlier copy, as when the log is on a disk of its own.
+func (l *Log) errStaleManifest() error {
+	return fmt.Errorf("%w: %s is older than the log, and would cut off its newest messages: remove it, and run `uringmq rebuild`", ErrCorrupt, l.Manifest.path)
 }
 
 // headerOfEpoch returns the batch header in f, unless it is left over from another epoch.
@@ -112,6 +139,8 @@ func (s *scanner) lookAhead(from int64, epoch uint64) (durable, tornEnd int64) {
 	watermarkIn := func(f Frame, offset int64) int64 {
 		if h, ok := headerOfEpoch(f, offset, epoch); ok {
 			return h.durable
+		} else if h.epoch > epoch { // an epoch is in the manifest before it is in any batch
+			s.err = cmp.Or(s.err, s.log.errStaleManifest())
 		}
 		return 0
 	}
