@@ -43,7 +43,7 @@ func Backup(ctx context.Context, from, to string, options BackupOptions) (report
 		return report, err
 	}
 	throttle := newThrottle(options.Rate)
-	err = fillDir(to, []string{from}, backupJob, func() (err error) {
+	err = fillDir(to, []string{from, LogDir(from)}, backupJob, func() (err error) {
 		if own.Disk, _, err = disk.Open(to, own.IO); err != nil {
 			return err
 		}
