@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/display"
 	"github.com/uringmq/uringmq/internal/tools/dump"
 )
@@ -14,7 +13,7 @@ func dumpCommand() *cobra.Command {
 	var dir string
 	var filter dump.Filter
 	var count int
-	maxBody := int64(record.DefaultInflateLimit)
+	maxBody := int64(dump.DefaultInflateLimit)
 	cmd := &cobra.Command{
 		Use:   "dump",
 		Short: "Print a stopped store's messages as JSON lines",

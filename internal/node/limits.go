@@ -12,7 +12,6 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -59,7 +58,7 @@ func (l *Limits) complete(security Security, logger *slog.Logger) error {
 	case l.IdleTimeout < time.Millisecond:
 		return fmt.Errorf("--idle-timeout is %v: it must be 1ms or more", l.IdleTimeout)
 	}
-	l.Memory = cmp.Or(l.Memory, host.Memory())
+	l.Memory = cmp.Or(l.Memory, HostMemory())
 	if l.Memory < minMemory {
 		logger.Warn("there is less memory than the 128 MiB that a server needs under load", "bytes", l.Memory)
 		l.Memory = minMemory

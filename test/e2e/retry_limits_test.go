@@ -14,6 +14,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/tools/dump"
 )
 
 func newRetryFixture(t *testing.T, options store.Options) *fixture {
@@ -59,7 +60,7 @@ func (f *fixture) failEveryWay(group string, r record.Record) []record.Record {
 		}
 	}
 	for _, c := range copies {
-		body, err := record.Inflate(c, record.DefaultInflateLimit)
+		body, err := dump.Inflate(c, dump.DefaultInflateLimit)
 		if err != nil || !bytes.Equal(body, r.Body()) || !bytes.Equal(c.Properties().Get("v"), r.Properties().Get("v")) ||
 			!bytes.Equal(c.Properties().Get("RETRY_TOPIC"), r.Topic()) {
 			f.t.Errorf("a copy in %s has %d bytes and %.80q (%v)", c.Topic(), len(body), c.Properties(), err)
@@ -114,7 +115,7 @@ func TestTheLargestMessageIsRetried(t *testing.T) {
 func TestABodyThatComesBackInflatedIsRetried(t *testing.T) {
 	f, retry, body := newRetryFixture(t, store.Options{}), client.Queue{Topic: "%RETRY%g"}, strings.Repeat("x", record.MaxBodySize+1)
 	f.sendWith(retry, body, "RETRY_TOPIC=t DELAY=3")
-	if got, err := record.Inflate(f.await(retry, 1)[0], record.DefaultInflateLimit); string(got) != body {
+	if got, err := dump.Inflate(f.await(retry, 1)[0], dump.DefaultInflateLimit); string(got) != body {
 		t.Errorf("got %d bytes (%v)", len(got), err)
 	}
 }

@@ -1,5 +1,4 @@
-// Package host finds out whether the storage under a directory makes synced data durable,
-// and how much memory a process may take.
+// Package host finds out whether the storage under a directory makes synced data durable.
 package host
 
 import (

@@ -1,6 +1,10 @@
 package store
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
@@ -104,7 +108,10 @@ func (t *queueTable) skipLostOffsets() bool {
 		return false
 	}
 	capped, most := 0, int64(maxSkippedOffsets/len(atRisk))
-	for q, l := range atRisk {
+	// A fixed order lets a simulation replay.
+	byID := func(a, b *Queue) int { return cmp.Or(cmp.Compare(a.topic.id, b.topic.id), cmp.Compare(a.id, b.id)) }
+	for _, q := range slices.SortedFunc(maps.Keys(atRisk), byID) {
+		l := atRisk[q]
 		q.addGaps(min(l.messages, most), l.offset+segment.FrameHeaderSize)
 		if l.messages > most {
 			capped++

@@ -33,7 +33,7 @@ type Message struct {
 }
 
 func (b *broker) describe(r record.Record) Message {
-	m := Message{Broker: b.name, Message: dump.Describe(r, record.DefaultInflateLimit), Pending: r.QueueOffset() == record.PendingOffset}
+	m := Message{Broker: b.name, Message: dump.Describe(r, dump.DefaultInflateLimit), Pending: r.QueueOffset() == record.PendingOffset}
 	if m.Pending {
 		due, _ := strconv.ParseInt(m.Properties[record.PropertyPendingUntil], 10, 64) // 0 if the properties had no room for it
 		m.Offset, m.Due = -1, timeOf(due)

@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/uringmq/uringmq/internal/node"
-	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -38,7 +37,7 @@ func Share(brokers []*node.Config) error {
 			return errors.New("the brokers of a container need a name server: give namesrvAddr or --namesrv")
 		}
 		dirs[dir], ports[b.Listen] = true, true
-		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, host.Memory())/int64(len(brokers)), false
+		b.Memory, b.OwnsProcess = cmp.Or(b.Memory, node.HostMemory())/int64(len(brokers)), false
 		if i == 0 {
 			continue
 		}

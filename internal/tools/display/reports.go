@@ -15,6 +15,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/doctor"
+	"github.com/uringmq/uringmq/internal/tools/dump"
 	"github.com/uringmq/uringmq/internal/tools/migrate/rocketstore"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -73,7 +74,7 @@ func Findings(findings []doctor.Finding) string {
 // WriteMessage writes the line of `uringmq tail` for a message.
 func WriteMessage(w io.Writer, r record.Record) error {
 	var text string
-	if body, err := record.Inflate(r, record.DefaultInflateLimit); err != nil {
+	if body, err := dump.Inflate(r, dump.DefaultInflateLimit); err != nil {
 		text = fmt.Sprintf("(%v)", err)
 	} else {
 		text = escape.Quote(string(body))

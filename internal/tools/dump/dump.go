@@ -109,7 +109,7 @@ func Describe(r record.Record, maxBody int64) Message {
 	for name, value := range r.Properties().All() {
 		m.Properties[string(name)] = string(value)
 	}
-	switch body, err := record.Inflate(r, maxBody); {
+	switch body, err := Inflate(r, maxBody); {
 	case err != nil:
 		m.BodyBase64, m.BodyError = r.Body(), err.Error()
 	case utf8.Valid(body):

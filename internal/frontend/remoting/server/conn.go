@@ -19,9 +19,6 @@ var errBusy = wire.Errorf(wire.Busy, "other connections are using the memory tha
 // A Conn is a client's connection, as its session sees it.
 type Conn struct {
 	Local, Remote netip.AddrPort
-	// A gate may set these when it is made. MayPublish says whether the client may write to a topic, and Closed is called at the end.
-	MayPublish func(topic []byte) bool
-	Closed     func()
 
 	// Memory is the connection's account in the budget. Only a connection that is being rejected has none.
 	Memory *budget.Account
@@ -83,9 +80,6 @@ func (c *Conn) serve(session Session) error {
 	}
 	c.Outbox.inFlight.Close(errClosed)
 	session.Close()
-	if c.Closed != nil {
-		c.Closed()
-	}
 	if errors.Is(err, wire.ErrHTTP2) {
 		c.Write(goAway(err.Error()))
 	}

@@ -28,7 +28,6 @@ func (d *dispatcher) dispatch() {
 		d.conn.Outbox.inFlight.Deliver(request)
 		return
 	}
-	// The reservation comes before the gate, which decodes bodies too.
 	if len(request.Body) > budget.SmallMessage && !request.CarriesMessage() {
 		size, err := request.DecodedSize()
 		if err != nil {

@@ -1,4 +1,4 @@
-package record
+package dump
 
 import (
 	"bytes"
@@ -9,12 +9,14 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-func recordOf(sysFlag int32, body []byte) Record {
-	d := Message{Body: body, SysFlag: sysFlag}
-	r := make(Record, d.Size("t"))
-	d.Encode(r, &Position{Topic: "t"})
+func recordOf(sysFlag int32, body []byte) record.Record {
+	d := record.Message{Body: body, SysFlag: sysFlag}
+	r := make(record.Record, d.Size("t"))
+	d.Encode(r, &record.Position{Topic: "t"})
 	return r
 }
 
@@ -31,14 +33,14 @@ func TestCodecs(t *testing.T) {
 		w := compressor(&compressed)
 		_, _ = w.Write(plain)
 		_ = w.Close()
-		r := recordOf(codec|FlagCompressed, compressed.Bytes())
+		r := recordOf(codec|record.FlagCompressed, compressed.Bytes())
 		if body, err := Inflate(r, int64(len(plain))); err != nil || !bytes.Equal(body, plain) {
 			t.Errorf("codec %#x: got %d bytes, %v", codec, len(body), err)
 		}
 		if _, err := Inflate(r, int64(len(plain))-1); err == nil || !strings.Contains(err.Error(), "limit") {
 			t.Errorf("codec %#x over the limit: %v", codec, err)
 		}
-		if _, err := Inflate(recordOf(codec|FlagCompressed, plain), DefaultInflateLimit); err == nil {
+		if _, err := Inflate(recordOf(codec|record.FlagCompressed, plain), DefaultInflateLimit); err == nil {
 			t.Errorf("codec %#x inflated plain text", codec)
 		}
 	}

@@ -1,4 +1,4 @@
-package record
+package dump
 
 import (
 	"bytes"
@@ -8,10 +8,12 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // DefaultInflateLimit is four times the largest body that a broker takes by default.
-const DefaultInflateLimit = 4 * DefaultMaxBodySize
+const DefaultInflateLimit = 4 * record.DefaultMaxBodySize
 
 // The values of FlagCodec.
 const (
@@ -25,11 +27,11 @@ const (
 const maxZstdWindow = 128 << 20
 
 // Inflate returns a record's body as the application gave it, if that has at most limit bytes.
-func Inflate(r Record, limit int64) ([]byte, error) {
-	if r.SysFlag()&FlagCompressed == 0 {
+func Inflate(r record.Record, limit int64) ([]byte, error) {
+	if r.SysFlag()&record.FlagCompressed == 0 {
 		return r.Body(), nil
 	}
-	source, err := open(r.SysFlag()&FlagCodec, bytes.NewReader(r.Body()))
+	source, err := open(r.SysFlag()&record.FlagCodec, bytes.NewReader(r.Body()))
 	if err != nil {
 		return nil, fmt.Errorf("the compressed body cannot be inflated: %w", err)
 	}
