@@ -43,7 +43,7 @@ type manifestState struct {
 
 func newManifestState() manifestState {
 	id := identity{Magic: manifestMagic, Version: formatVersion}
-	_, _ = rand.Read(id.StoreID[:]) // never fails
+	_, _ = rand.Read(id.StoreID[:]) // it never fails
 	// The marker's first byte is never zero, so a search for it passes quickly over padding.
 	id.Secrets = Secrets{SyncMarker: uint32(random64()) | 1<<31, Seed: uint32(random64())}
 	return manifestState{Identity: id, Incarnation: random64()}
@@ -54,7 +54,7 @@ func (s manifestState) lists(start int64) bool { return s.Start <= start && star
 
 func random64() uint64 {
 	var b [8]byte
-	_, _ = rand.Read(b[:]) // never fails
+	_, _ = rand.Read(b[:]) // it never fails
 	return be.Uint64(b[:])
 }
 

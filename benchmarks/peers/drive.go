@@ -15,7 +15,7 @@ import (
 // randomBytes are cut into bodies. They repeat too rarely for a compressor to notice.
 var randomBytes = sync.OnceValue(func() []byte {
 	pool := make([]byte, 16<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(pool) // never fails
+	_, _ = rand.NewChaCha8([32]byte{}).Read(pool) // it never fails
 	return pool
 })
 
@@ -78,7 +78,7 @@ func (l *loop) exchange(ctx context.Context, duration time.Duration) (result sam
 				return result, fmt.Errorf("a message was not acknowledged: %w", v.err)
 			}
 			result.Messages++
-			_ = latencies.RecordValue(min(v.latency, timeout).Microseconds()) // within its range
+			_ = latencies.RecordValue(min(v.latency, timeout).Microseconds()) // the value is within its range
 		}
 		if now := time.Since(began); now < duration && l.sent*(size+recordOverhead) < l.maxBytes {
 			send(now)

@@ -152,7 +152,7 @@ func (p *process) awaitQuiet(ctx context.Context) error {
 }
 
 func (p *process) signal(s syscall.Signal) {
-	_ = p.cmd.Process.Signal(s) // fails only if it is gone, which alive reports
+	_ = p.cmd.Process.Signal(s) // it fails only if it is gone, which alive reports
 }
 
 func (p *process) kill() {

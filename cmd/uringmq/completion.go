@@ -39,7 +39,7 @@ func offerValues(cmd *cobra.Command) {
 		} else if flag.Value.Type() == "string" {
 			continue
 		}
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // fails only for a flag that has its own
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // it fails only for a flag that has its own
 	}
 	for _, sub := range cmd.Commands() {
 		offerValues(sub)

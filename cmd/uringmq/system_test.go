@@ -144,7 +144,7 @@ func fillFileSystems(t *testing.T, flags ...string) {
 		ctx, dir, q := t.Context(), filepath.Join(v.dir, "store"), client.Queue{Topic: "t"}
 		broker := start(t, serveCommandOn(dir, flags...))
 		body := make([]byte, 40_000)
-		_, _ = rand.Read(body) // never fails
+		_, _ = rand.Read(body) // it never fails
 		conn, stored := dial(t, broker.Broker), 0
 		send := func() error {
 			_, err := conn.Send(ctx, q, nil, body)

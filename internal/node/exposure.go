@@ -28,7 +28,7 @@ func (c *Config) ports() []port {
 func resolvePorts(ports ...port) (exposed []string, err error) {
 	for _, p := range ports {
 		at, err := net.ResolveTCPAddr("tcp", *p.address)
-		if *p.address == "" { // which Go takes for any port on every address
+		if *p.address == "" { // Go would take it for any port on every address
 			err = errors.New("give host:port")
 		}
 		if err != nil {

@@ -24,7 +24,7 @@ func startUntilCleanup(t *testing.T, command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(t, command.Start())
 	t.Cleanup(func() {
-		_ = command.Process.Kill() // fails only if it has exited
+		_ = command.Process.Kill() // it fails only if it has exited
 		_ = command.Wait()         // only reports the kill
 	})
 }

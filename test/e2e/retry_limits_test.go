@@ -94,7 +94,7 @@ func TestTheLargestMessageIsRetried(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, body := newRetryFixture(t, options), make([]byte, record.DefaultMaxBodySize)
-			_, _ = rand.Read(body) // never fails
+			_, _ = rand.Read(body) // it never fails
 			if name == "pending" {
 				body = body[:270<<10]
 			} else if name != "body" {

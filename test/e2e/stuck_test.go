@@ -54,7 +54,7 @@ func producing(id string, groups ...string) client.Request {
 
 func noise(size int) string {
 	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(b) // never fails
+	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(b) // it never fails
 	return string(b)
 }
 

@@ -66,7 +66,7 @@ type Budget struct {
 // It lowers MaxConnections to what the limit on descriptors allows.
 func New(options Options, memory int64) *Budget {
 	var files unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // cannot fail with these arguments
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it cannot fail with these arguments
 	options.MaxConnections = int(min(files.Cur-min(otherDescriptors, files.Cur/2), uint64(options.MaxConnections)))
 	b := &Budget{Options: options, Memory: memory, accounts: map[*Account]struct{}{}}
 	// A socket that is unread only because its request waits for memory must not count as stalled.

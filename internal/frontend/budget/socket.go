@@ -65,7 +65,7 @@ type largeBuffer struct {
 }
 
 func newSocket(all *Sockets, conn *net.TCPConn, evicted func()) *Socket {
-	raw, _ := conn.SyscallConn() // fails only for a nil connection
+	raw, _ := conn.SyscallConn() // it fails only for a nil connection
 	s := &Socket{all: all, conn: conn, raw: raw, evicted: evicted, since: time.Now()}
 	s.set(unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, SmallSendBuffer)
 	if s.set(unix.SOL_SOCKET, unix.SO_BUF_LOCK, lockReceiveBuffer) {
@@ -212,7 +212,7 @@ func (s *Socket) Close(timeout time.Duration) {
 	if s.unsent() > 0 {
 		s.set(unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(max(timeout.Milliseconds(), 1)))
 	}
-	_ = s.conn.Close() // fails only if it is closed already
+	_ = s.conn.Close() // it fails only if it is closed already
 	s.all.remove(s)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -224,7 +224,7 @@ func (s *Socket) Close(timeout time.Duration) {
 // Reset closes the connection, and drops what is unsent.
 func (s *Socket) Reset() {
 	if s.unsent() > 0 {
-		_ = s.conn.SetLinger(0) // fails only if it is closed already
+		_ = s.conn.SetLinger(0) // it fails only if it is closed already
 	}
 	s.Close(0)
 }

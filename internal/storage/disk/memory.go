@@ -41,7 +41,7 @@ func NewBuffer(size int) (*Buffer, error) {
 
 // Free unmaps the buffer. No I/O on it may be in flight.
 func (b *Buffer) Free() {
-	_ = unix.Munmap(b.mapping) // fails only for a range that is not mapped
+	_ = unix.Munmap(b.mapping) // it fails only for a range that is not mapped
 	*b = Buffer{}
 }
 

@@ -154,7 +154,7 @@ func deviceVolatility(device string, layers int) string {
 		}
 	}
 	// A mirror or a cache may be durable with only some of its members.
-	members, _ := filepath.Glob(device + "/slaves/*") // fails only for a bad pattern
+	members, _ := filepath.Glob(device + "/slaves/*") // it fails only for a bad pattern
 	var causes []string
 	for _, member := range members {
 		causes = append(causes, deviceVolatility(wholeDisk(member), layers-1))

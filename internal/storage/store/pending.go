@@ -118,7 +118,7 @@ func (m *pendingMover) relocateAll(entries []timerindex.Entry, kind segment.Kind
 		lock.Unlock()
 		if err == nil {
 			entries = entries[len(some):]
-		} else if !errors.Is(err, ErrNotFound) { // which means that a topic was deleted meanwhile
+		} else if !errors.Is(err, ErrNotFound) { // a topic was deleted meanwhile
 			return err
 		}
 	}

@@ -219,7 +219,7 @@ func countConsumers(ctx context.Context, brokers []*broker, group string) (int, 
 		list, err := decode[struct {
 			IDs []string `json:"consumerIdList"`
 		}](b.do(ctx, request(wire.GetConsumerList, client.Fields{"consumerGroup": group})))
-		if err != nil && !client.HasCode(err, wire.SystemError) && !client.HasCode(err, wire.NoGroup) { // which is how a broker says "nobody"
+		if err != nil && !client.HasCode(err, wire.SystemError) && !client.HasCode(err, wire.NoGroup) { // that is how a broker says "nobody"
 			return 0, err
 		}
 		for _, id := range list.IDs {

@@ -97,7 +97,7 @@ func (p *Process) Stop() error {
 
 // Kill is kill -9.
 func (p *Process) Kill() {
-	_ = p.command.Process.Kill() // fails only if it is gone
+	_ = p.command.Process.Kill() // it fails only if it is gone
 	<-p.exited
 }
 

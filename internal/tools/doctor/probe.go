@@ -58,7 +58,7 @@ func probe(ctx context.Context, dir string) (p Probe, err error) {
 		err := d.Writes.Do([]disk.Op{{Kind: disk.WriteDurable, File: f, Buf: written}})
 		for at, began := 0, time.Now(); err == nil && at < len(written) && time.Since(began) < probeTime; at += disk.BlockSize {
 			block := written[at:][:disk.BlockSize]
-			_, _ = rand.Read(block) // never fails
+			_, _ = rand.Read(block) // it never fails
 			started := time.Now()
 			err = errors.Join(d.Writes.Do([]disk.Op{{Kind: disk.WriteDurable, File: f, Buf: block, Offset: int64(at)}}), ctx.Err())
 			millis = append(millis, time.Since(started).Seconds()*1000)

@@ -61,7 +61,7 @@ func (p *preemptible) writeSlice(views [][]byte, memory *budget.Reservation) (se
 	if p.suitsWritev(views) {
 		sent = p.writeWithoutWaiting(views)
 	}
-	if p.IsBroken() || sent > 0 && p.timeSlice(memory) < preemptInterval { // too short to be worth a copy
+	if p.IsBroken() || sent > 0 && p.timeSlice(memory) < preemptInterval { // it is too short to be worth a copy
 		p.release()
 		return sent
 	}

@@ -41,7 +41,7 @@ type socket struct {
 }
 
 func newSocket(tcp *net.TCPConn, options *Options) *socket {
-	raw, _ := tcp.SyscallConn() // fails only for a nil connection
+	raw, _ := tcp.SyscallConn() // it fails only for a nil connection
 	s := &socket{options: options, tcp: tcp, raw: raw, stream: tcp}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.buffers = options.Budget.Sockets.Add(tcp, func() {
@@ -64,7 +64,7 @@ func (s *socket) handshake() bool {
 	stream, err := s.options.Secure(s.tcp)
 	if err == nil {
 		s.stream = stream
-	} else if !errors.Is(err, io.EOF) { // which is only a probe of the port
+	} else if !errors.Is(err, io.EOF) { // a probe of the port ends with EOF
 		s.options.Refused("tls")
 	}
 	return err == nil

@@ -113,6 +113,6 @@ func (c *Cache) evict(f *File) {
 
 func (f *File) unmapIfUnused() {
 	if f.users == 0 && f.entry == nil {
-		_ = f.Close() // fails only for a range that is not mapped
+		_ = f.Close() // it fails only for a range that is not mapped
 	}
 }

@@ -153,7 +153,7 @@ func (d *Device) cutPower(newCut func(*rand.Rand) *cut) {
 
 func (d *Device) random(call Call, salt uint64) *rand.Rand {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(call.Op + call.Path)) // never fails
+	_, _ = hash.Write([]byte(call.Op + call.Path)) // it never fails
 	return rand.New(rand.NewPCG(d.seed^hash.Sum64(), uint64(time.Now().UnixNano())*0x9E3779B97F4A7C15+salt))
 }
 
