@@ -59,7 +59,10 @@ type Config struct {
 	Security
 	Limits
 	Monitoring
-	Logger *slog.Logger
+	// Tests shorten these. RetryInterval is the pause before the store is opened again or a registration is
+	// repeated, and AskTimeout the wait for another node of the same name. Zero means the default.
+	RetryInterval, AskTimeout time.Duration
+	Logger                    *slog.Logger
 	// Ready, if set, is called once the node serves clients.
 	Ready func(Addresses)
 }
@@ -226,7 +229,7 @@ func (n *node) watch(ctx context.Context, s *store.Store, reopen func()) {
 	case <-s.Failed():
 		n.Logger.Error("refusing sends, and still serving pulls", "error", s.Err())
 		// Opening it again closes every connection, so that waits for a sign of space.
-		for disk.IsFull(s.Err()) && wait.Sleep(ctx, reopenPause) == nil {
+		for disk.IsFull(s.Err()) && wait.Sleep(ctx, cmp.Or(n.RetryInterval, reopenPause)) == nil {
 			if s.Files().HasSpace() {
 				reopen()
 			}
@@ -241,7 +244,7 @@ func (n *node) reopen(ctx context.Context) (*store.Store, error) {
 			return s, err
 		}
 		n.Logger.Error("cannot open the store again yet", "error", err)
-		if wait.Sleep(ctx, reopenPause) != nil {
+		if wait.Sleep(ctx, cmp.Or(n.RetryInterval, reopenPause)) != nil {
 			return nil, err
 		}
 	}

@@ -52,6 +52,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 	}
 	n.routes = registrar.New(registrar.Config{
 		Cluster: n.Cluster, Broker: n.BrokerName, Address: address, Namesrvs: n.Namesrvs, Builtin: n.names, Identity: n.guard.own, Logger: n.Logger,
+		RetryInterval: n.RetryInterval, AskTimeout: n.AskTimeout,
 	})
 	ctx, stop := context.WithCancel(ctx)
 	routed, left := context.WithCancel(context.WithoutCancel(ctx))

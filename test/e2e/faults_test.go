@@ -117,7 +117,7 @@ func TestAFailedWriteEndsSendsButNotPulls(t *testing.T) {
 
 // This is a thin volume, or a copy-on-write file system, where even prepared space can fail.
 func TestAWriteThatRunsOutOfSpaceIsFollowedByAReopening(t *testing.T) {
-	f, device := simulated(t)
+	f, device := simulated(t, func(f *fixture) { f.config.RetryInterval = 50 * time.Millisecond })
 	f.send("", "safe")
 	onBatch(device, func() error { return syscall.ENOSPC })
 	f.rejects(queue.SendRequest(nil, []byte("doomed")), wire.Unavailable, "no space left")

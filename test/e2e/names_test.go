@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/cluster/namesrv"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
@@ -29,9 +30,14 @@ type claimant struct {
 }
 
 func claim(t *testing.T, dir string, namesrvs ...string) *claimant {
+	return claimAsking(t, dir, 0, namesrvs...)
+}
+
+// claimAsking is claim with the time for which the node waits for another of its name.
+func claimAsking(t *testing.T, dir string, askTimeout time.Duration, namesrvs ...string) *claimant {
 	c := &claimant{t: t, log: new(logBuffer), ready: make(chan node.Addresses, 1), done: make(chan struct{})}
 	config := node.OnFreePorts(dir, store.Options{SegmentSize: 1 << 20})
-	config.NamesrvListen, config.Namesrvs = "", namesrvs
+	config.NamesrvListen, config.Namesrvs, config.RetryInterval, config.AskTimeout = "", namesrvs, 50*time.Millisecond, askTimeout
 	config.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), c.log), nil))
 	config.Ready = func(at node.Addresses) { c.ready <- at }
 	go func() {
@@ -201,7 +207,7 @@ func TestAMovedBrokerWaitsUntilItsOldAddressIsDropped(t *testing.T) {
 		"clusterName", node.DefaultCluster, "brokerName", node.DefaultBrokerName, "brokerAddr", dead, "brokerId", "0"))
 	must(t, err)
 
-	moved := claim(t, t.TempDir(), names.String())
+	moved := claimAsking(t, t.TempDir(), 50*time.Millisecond, names.String())
 	harness.Eventually(t, "the node waits or is ready", func() bool { return moved.log.has("belongs to") || moved.log.has("msg=ready") })
 	if moved.log.has("msg=ready") {
 		t.Fatal("the node did not wait")

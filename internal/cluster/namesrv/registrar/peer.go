@@ -2,12 +2,12 @@ package registrar
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
@@ -52,10 +52,10 @@ func (r *Registrar) RuntimeInfo() map[string]string {
 }
 
 // ask is the default of Config.Ask.
-func ask(ctx context.Context, id *identity.Identity, address string) (Peer, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+func ask(ctx context.Context, config *Config, address string) (Peer, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.AskTimeout, askTimeout))
 	defer cancel()
-	conn, err := client.DialAs(ctx, id, address)
+	conn, err := client.DialAs(ctx, config.Identity, address)
 	if err != nil {
 		return Peer{}, err
 	}

@@ -41,7 +41,9 @@ type Config struct {
 	Ask func(ctx context.Context, address string) (Peer, error)
 	// RetryInterval is the time between registrations while something is amiss. Zero means a second.
 	RetryInterval time.Duration
-	Logger        *slog.Logger
+	// AskTimeout is how long another node of the same name has to respond. Zero means a second.
+	AskTimeout time.Duration
+	Logger     *slog.Logger
 }
 
 // A Role describes a node among those that share its broker name.
@@ -96,7 +98,7 @@ func New(config Config) *Registrar {
 		topics: map[string]wire.RegisteredTopic{}, progress: make(chan struct{}),
 	}
 	if config.Ask == nil {
-		r.config.Ask = func(ctx context.Context, address string) (Peer, error) { return ask(ctx, config.Identity, address) }
+		r.config.Ask = func(ctx context.Context, address string) (Peer, error) { return ask(ctx, &r.config, address) }
 	}
 	r.config.RetryInterval = cmp.Or(config.RetryInterval, time.Second)
 	r.mu.Lock()
