@@ -78,6 +78,25 @@ func TestTwoEmptiedNodesWaitForOneThatIsOutOfSync(t *testing.T) {
 	})
 }
 
+// An emptied etcd has no committed position, so only the members' logs show that a node is behind. Any of the three may stand first.
+func TestARestoredNodeTakesABetterLogWhenEtcdIsEmpty(t *testing.T) {
+	for _, seed := range []uint64{1, 2, 3} {
+		for restored := range 2 {
+			t.Run(fmt.Sprint(seed, "/", restored), func(t *testing.T) {
+				withBackups(t, seed, func(c *cluster) {
+					for _, h := range c.hosts {
+						c.crash(h, true)
+					}
+					if !c.restoreEtcd(true) {
+						c.t.Error("the set was not healthy")
+					}
+					c.restore(c.hosts[restored])
+				})
+			})
+		}
+	}
+}
+
 func TestARestoreDoesNotRetireAMemberThatCameBack(t *testing.T) {
 	for name, test := range map[string]struct {
 		seed    uint64

@@ -8,7 +8,7 @@ var replicaSabotages = []sabotage{
 	{"a leader waits for nobody", "TestClusters", replicaDir + "insync.go", "SetReplicated(limit, replicated)", "SetReplicated(max(limit, store.Unlimited), max(replicated, store.Unlimited))"},
 	{"anybody is elected", "TestClusters", replicaDir + "election.go", "leaderless && slices.Contains(state.InSync, self)", "leaderless"},
 	{"a follower is dropped without etcd", "TestClusters", replicaDir + "insync.go", "s.unrecorded && s.term != nil", "len(leaving) == 0 && s.unrecorded && s.term != nil"},
-	{"a better log is not taken", "TestClusters", replicaDir + "candidate.go", "if !other.isBetter(own) {", "if true {"},
+	{"a better log is not taken", "TestARestoredNodeTakesABetterLogWhenEtcdIsEmpty", replicaDir + "candidate.go", "if !other.isBetter(own) {", "if true {"},
 	{"the committed position is ignored", "TestClusters", replicaDir + "candidate.go", "if committed.isIn(own.History) {", "if true {"},
 	{"the state lists no members", "TestTwoEmptiedNodesWaitForOneThatIsOutOfSync", replicaDir + "watcher.go", "stored.Revision, w.members.all()", "stored.Revision, nil"},
 	{"a master ignores its slaves' logs", "TestClusters", replicaDir + "startup.go", "err == nil && better {", "err == nil && better && false {"},
