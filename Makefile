@@ -2,6 +2,7 @@ GOLANGCI_LINT ?= bin/golangci-lint
 FUZZ_TIME ?= 30s
 ARCHES ?= amd64 arm64
 DIST ?= dist
+LIST_TESTS = go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...
 
 .PHONY: build dist test test-system test-race test-long fuzz lint bench bench-peers bench-fio bench-scale
 
@@ -29,8 +30,11 @@ test-system:
 	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./test/e2e ./test/crash ./test/compat ./test/failover
 	go -C benchmarks/peers test -tags system -count 1 .
 
+# The race detector itself can crash if two threads fire timers of one synctest bubble (golang/go#78156).
+# So the packages that use synctest run on one thread, where it still finds races.
 test-race:
-	go test -race ./...
+	go test -race -cpu 1 $$($(LIST_TESTS) | awk '/testing\/synctest/ {print $$1}')
+	go test -race $$($(LIST_TESTS) | awk '!/testing\/synctest/ {print $$1}')
 
 test-long:
 	go test ./test/crash -run 'TestCrashes|TestBrokerCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000

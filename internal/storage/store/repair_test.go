@@ -255,10 +255,13 @@ func TestRepairUndoesTheGapsOfARebuild(t *testing.T) {
 	options.ScrubRate, options.ScrubPause, options.Replication = 1<<30, time.Millisecond, repairedFrom(peer)
 	s, err := Open(dir, options)
 	must(t, err)
-	<-s.Repair().Stale()
-	must(t, s.Close())
-	s, err = Open(dir, options)
-	must(t, err)
+	// The damage can span two batches, and the store may be closed between their repairs.
+	for isStale := true; isStale; isStale = s.Repair().Needed() {
+		<-s.Repair().Stale()
+		must(t, s.Close())
+		s, err = Open(dir, options)
+		must(t, err)
+	}
 	if got := readableCount(t, s, 1000); got != repairedMessages {
 		t.Errorf("a consumer gets %d messages", got)
 	}

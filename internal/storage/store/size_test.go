@@ -53,12 +53,17 @@ func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
 	}
 }
 
+func snapshot(s *Store) error {
+	_, _, err := s.snapshotter.append(priorityLocked)
+	return err
+}
+
 func TestOnlyRealChangesAreTaken(t *testing.T) {
 	s, topic := storeWithOffsets(t, 2)
 	s.Catalog().TakeChanges()
 	key := topic.Queues()[0].OffsetKey("0")
 	change(t, s, topic, Change{Key: key, Value: "2"}, Change{Key: key, Value: "3"})
-	must(t, s.snapshotter.write(priorityLocked))
+	must(t, snapshot(s))
 	if got := s.Catalog().TakeChanges(); got.TooMany || len(got.Topics) != 0 || len(got.State) != 1 || len(got.State[topic]) != 1 || got.State[topic][key].Value != "3" {
 		t.Errorf("got %+v", got)
 	}
@@ -116,7 +121,7 @@ func BenchmarkTenTimesTheState(b *testing.B) {
 			}
 			return err
 		}},
-		{"snapshot", func(s *Store) error { return s.snapshotter.write(priorityLocked) }},
+		{"snapshot", snapshot},
 		{"look for unread messages", func(s *Store) error {
 			_, err := unreadBelow(s.derived.catalog, math.MaxInt64)
 			return err

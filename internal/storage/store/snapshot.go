@@ -29,25 +29,28 @@ func (s *snapshotter) request() { s.requested.Store(true) }
 
 // write returns once the snapshot is committed.
 func (s *snapshotter) write(p priority) error {
+	covers, size, err := s.append(p)
+	if err == nil {
+		s.covers, s.nextAllowed = covers, s.pipeline.Reserved()+max(0, 2*size-s.options.SegmentSize/8)
+	}
+	return err
+}
+
+// append is write for any goroutine. It returns the offset below which the snapshot repeats the log, and its size.
+func (s *snapshotter) append(p priority) (covers, size int64, err error) {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	if err := s.syncAll(context.Background()); err != nil {
-		return err
+		return 0, 0, err
 	}
 	var copied catalogCopy
-	var covers, storeTime int64
+	var storeTime int64
 	s.pipeline.Committer.WithApplyLock(func(applied int64) { copied, covers, storeTime = s.catalog.table.copy(), applied, s.times.latest })
-
 	frames := copied.frames(storeTime)
-	if err := s.catalog.appender.appendDurably(p, frames); err != nil {
-		return err
-	}
-	var size int64
 	for _, frame := range frames {
 		size += int64(len(frame.payload))
 	}
-	s.covers, s.nextAllowed = covers, s.pipeline.Reserved()+max(0, 2*size-s.options.SegmentSize/8)
-	return nil
+	return covers, size, s.catalog.appender.appendDurably(p, frames)
 }
 
 func (c *catalogCopy) frames(storeTime int64) []control {
