@@ -9,7 +9,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// A QueueLag is where a group stands in one queue. Every figure of lag, in tools and in metrics, comes from it.
+// A QueueLag is where a group stands in one queue. The metrics, and the offsets that tools read, come from it.
 type QueueLag struct {
 	Queue *store.Queue
 	// Committed is 0 unless HasCommitted. Pulled is the offset after the group's last fetch, and not below Committed.
