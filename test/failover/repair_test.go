@@ -121,9 +121,11 @@ func TestSystemASetSurvivesWhatEtcdLoses(t *testing.T) {
 				must(t, os.CopyFS(older, os.DirFS(data)))
 			}
 			s.etcd.start()
-			leader := s.others(first)[0]
-			s.promote(leader)
-			_, term := s.awaitWhole()
+			// Both followers stay up: one that has missed etcd for a while stands only if it can ask another node.
+			first.terminate()
+			s.awaitStatus("another node is elected", func(st status) bool { return st.Leader != first.name && st.Error == "" })
+			first.start()
+			leader, term := s.awaitWhole()
 			l := s.startLoad()
 
 			// The older state lists this node, which now falls behind.
