@@ -106,6 +106,22 @@ func TestEachModeAcknowledgesAtItsOwnStage(t *testing.T) {
 	})
 }
 
+func TestAFullCacheIsSyncedBeforeTheIntervalEnds(t *testing.T) {
+	withRig(t, Config{Mode: Async, Interval: interval}, func(t *testing.T, r *rig) {
+		const rounds = 2
+		for range (rounds + 1) * syncBytes / segment.MinSize {
+			must(t, r.log.Allocator.Preallocate())
+		}
+		for end := int64(0); end < rounds*syncBytes+syncBytes/2; {
+			end = r.mustAppend()
+			synctest.Wait()
+		}
+		if c := r.Counters(); c.Syncs != rounds || c.PeakUnsyncedBytes > syncBytes+segment.MinSize {
+			t.Errorf("got %+v", c)
+		}
+	})
+}
+
 func TestCommitWaitGathersFromTheFirstAppend(t *testing.T) {
 	const wait = 10 * time.Millisecond
 	withRig(t, Config{Mode: Sync, CommitWait: wait}, func(t *testing.T, r *rig) {

@@ -8,8 +8,12 @@ import (
 	"github.com/uringmq/uringmq/segment"
 )
 
-// A syncer runs fsync in the modes whose writes are not durable by themselves: once
-// every interval, and on request. It runs beside the writer, so that a slow fsync holds up no write.
+// syncBytes is how much is written before an fsync is due, however long the interval. A device
+// may serve nothing else while it empties its cache, which takes longer the more the cache holds.
+const syncBytes = 4 << 20
+
+// A syncer runs fsync in the modes whose writes are not durable by themselves: once every interval,
+// after syncBytes, and on request. It runs beside the writer, which does not wait for it.
 type syncer struct {
 	config    Config
 	out       *segment.Writer
@@ -28,6 +32,16 @@ func (s *syncer) request(offset int64) {
 		s.wanted.Advance(offset)
 		s.wake.Raise()
 	}
+}
+
+// afterWrite asks for the fsync that a finished write makes due. A reader awaits the log below awaited.
+func (s *syncer) afterWrite(awaited int64) {
+	// An earlier request may have come before its bytes were written, so it is made again.
+	wanted := max(awaited, s.wanted.Load())
+	if written := s.committer.Applied(); written-max(wanted, s.committer.Durable()) >= syncBytes {
+		wanted = written
+	}
+	s.request(wanted)
 }
 
 // run ends with one last fsync once the writer is done. It does so after a

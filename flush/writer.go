@@ -111,9 +111,7 @@ func (w *writer) complete(done write) {
 			w.unrecorded = b.End()
 		}
 	}
-	awaited := w.committer.apply(done.batches)
-	// An earlier request may have come before its bytes were written, so it is made again.
-	w.syncer.request(max(awaited, w.syncer.wanted.Load()))
+	w.syncer.afterWrite(w.committer.apply(done.batches))
 }
 
 // idle waits for work. If none comes within watermarkDelay, it adds the empty batch.
