@@ -2,9 +2,10 @@ GOLANGCI_LINT ?= bin/golangci-lint
 FUZZ_TIME ?= 30s
 ARCHES ?= amd64 arm64
 DIST ?= dist
+BASE ?= HEAD
 LIST_TESTS = go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...
 
-.PHONY: build dist test test-system test-race test-long fuzz lint bench bench-peers bench-fio bench-scale
+.PHONY: build dist test test-system test-race test-long fuzz lint bench bench-compare bench-peers bench-fio bench-scale
 
 build:
 	CGO_ENABLED=0 go build -o bin/uringmq ./cmd/uringmq
@@ -59,6 +60,13 @@ bin/golangci-lint:
 
 bench:
 	go run ./cmd/uringmq bench
+
+# Holds the working tree against the git revision BASE. ARGS are more flags for `uringmq bench compare`.
+bench-compare: build
+	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
+		git archive -o "$$source/base.tar" "$(BASE)"; tar -C "$$source" -xf "$$source/base.tar"; \
+		CGO_ENABLED=0 go -C "$$source" build -trimpath -o "$(CURDIR)/bin/uringmq-base" ./cmd/uringmq
+	bin/uringmq bench compare bin/uringmq-base bin/uringmq $(ARGS)
 
 # Needs fio, Java and Maven.
 bench-peers:

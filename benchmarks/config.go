@@ -38,6 +38,7 @@ const (
 	maxConsumers = 256
 	// maxTailingPulls bounds the goroutines that each wait at one queue's end.
 	maxTailingPulls = 1 << 15
+	maxTopics       = 10_000
 	maxRepeats      = 100
 	maxDuration     = time.Hour
 	// connections is how many producers a broker gets by default.
@@ -85,13 +86,16 @@ type Case struct {
 	IO          disk.Backend
 	Compression segment.Compression
 	// Size is that of each body, unless the payload is a file's lines.
-	Size, Keys, Batch, Queues int
+	Size, Keys, Batch int
+	// Queues counts those of each topic.
+	Topics, Queues int
 	// InFlight counts messages, over all Producers.
 	Producers, InFlight, Consumers int
 	// Rate is in messages a second. With 0 the load is a closed loop.
 	Rate float64
 	// Backlog is how much is stored before a workload that reads it.
-	Backlog int64
+	Backlog     int64
+	segmentSize int64
 	// reused means that the whole log is written once before the run, so that its segments are recycled ones.
 	reused bool
 	// compressible replaces random bodies with JSON ones.
@@ -120,6 +124,8 @@ type Config struct {
 	ReadBack bool
 	// Executable is the uringmq program, whose serve command is the broker.
 	Executable string
+	// serveFlags are added to that command.
+	serveFlags []string
 	// Progress is told what is being done, and how much of the whole run is over.
 	Progress func(doing string, fraction float64)
 }
@@ -148,9 +154,10 @@ func (c *Case) complete() error {
 	w := c.Workload.traits()
 	c.Queues, c.Keys, c.Consumers = cmp.Or(c.Queues, w.queues, 8), cmp.Or(c.Keys, w.keys), cmp.Or(c.Consumers, w.consumers)
 	c.Backlog, c.reused = cmp.Or(c.Backlog, w.backlog), c.reused || c.Workload == Reuse
+	c.Topics, c.segmentSize = cmp.Or(c.Topics, 1), cmp.Or(c.segmentSize, DefaultSegmentSize)
 	err := cmp.Or(
 		inRange("size", c.Size, 1, record.DefaultMaxBodySize), inRange("inflight", c.InFlight, 1, maxInFlight), inRange("batch", c.Batch, 1, store.MaxReadCount),
-		inRange("queues", c.Queues, 1, store.MaxTopicQueues), inRange("keys", c.Keys, 0, load.MaxKeys),
+		inRange("topics", c.Topics, 1, maxTopics), inRange("queues", c.Queues, 1, store.MaxTopicQueues), inRange("keys", c.Keys, 0, load.MaxKeys),
 		inRange("producers", c.Producers, 0, maxProducers), inRange("consumers", c.Consumers, 0, maxConsumers),
 		c.options().Check())
 	if err != nil {
@@ -162,6 +169,8 @@ func (c *Case) complete() error {
 	}
 	c.Producers = max(c.Producers, 1)
 	switch {
+	case c.allQueues() > store.MaxTopicQueues:
+		return fmt.Errorf("%d topics of %d queues are more than %d queues", c.Topics, c.Queues, store.MaxTopicQueues)
 	case c.InFlight%c.Batch != 0:
 		return fmt.Errorf("--inflight counts messages, so %d must be a multiple of the batch of %d", c.InFlight, c.Batch)
 	case requests < c.Producers:
@@ -176,8 +185,8 @@ func (c *Case) complete() error {
 		return fmt.Errorf("the workload %s has no backlog: try --workload %s", c.Workload, Backlog)
 	case c.Rate > 0 && w.readsOnly:
 		return fmt.Errorf("the workload %s sends nothing while it is timed, so it takes no --rate", c.Workload)
-	case c.Workload == FanOut && c.Consumers*c.Queues > maxTailingPulls:
-		return fmt.Errorf("%d groups on %d queues are more than %d pulls at once", c.Consumers, c.Queues, maxTailingPulls)
+	case c.Workload == FanOut && c.Consumers*c.allQueues() > maxTailingPulls:
+		return fmt.Errorf("%d groups on %d queues are more than %d pulls at once", c.Consumers, c.allQueues(), maxTailingPulls)
 	case c.Layer == Device && !c.fitsDevice():
 		return fmt.Errorf("the device layer runs only the workloads %s and %s, in a closed loop", Send, Reuse)
 	case c.Layer == remote && slices.Contains([]Workload{Backlog, Reuse}, c.Workload):
@@ -186,12 +195,14 @@ func (c *Case) complete() error {
 	return nil
 }
 
+func (c *Case) allQueues() int { return c.Topics * c.Queues }
+
 func (c *Case) fitsDevice() bool { return (c.Workload == Send || c.Workload == Reuse) && c.Rate == 0 }
 
 func (c *Case) options() store.Options {
-	o := store.Options{Flush: c.Flush, FlushInterval: c.Interval, CommitWait: c.CommitWait, IO: c.IO, Compression: c.Compression, SegmentSize: segmentSize}
+	o := store.Options{Flush: c.Flush, FlushInterval: c.Interval, CommitWait: c.CommitWait, IO: c.IO, Compression: c.Compression, SegmentSize: c.segmentSize}
 	if c.reused {
-		o.RetentionSize = reusedSegments * segmentSize
+		o.RetentionSize = (reusedSegments + (c.Backlog+c.segmentSize-1)/c.segmentSize) * c.segmentSize
 	}
 	return o
 }

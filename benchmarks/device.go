@@ -30,49 +30,60 @@ type deviceWriter struct {
 	writes, syncs int64
 }
 
-func measureDevice(ctx context.Context, t *trial) (result report.Result, err error) {
-	if err := os.Mkdir(t.dir, 0o750); err != nil {
-		return result, err
+func withDeviceWriter(t *trial, use func(*deviceWriter) error) (err error) {
+	if err := os.MkdirAll(t.dir, 0o750); err != nil {
+		return err
 	}
 	d, _, err := disk.Open(t.dir, t.IO)
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	logged := load.LoggedSize(load.Spec{Topic: topicName, Keys: t.Keys}, t.Size)
+	logged := load.LoggedSize(load.Spec{Topics: load.Topics{topicName}, Keys: t.Keys}, t.Size)
 	w := deviceWriter{trial: t, disk: d, perWrite: int64(min(t.InFlight, max(flush.FullBatch/logged, 1))), files: math.MaxInt64}
 	if t.Flush == flush.Each {
 		w.perWrite = int64(t.Batch)
 	}
 	buffer, err := disk.NewBuffer(int(disk.AlignUp(w.perWrite * int64(logged))))
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer buffer.Free()
 	w.block = buffer.Bytes
 	for at, i := 0, 0; at < len(w.block); i++ {
 		at += copy(w.block[at:], t.bodies[i%len(t.bodies)])
 	}
+	return use(&w)
+}
 
-	maxWrites := (t.budget/segmentSize - 1) * w.perFile()
-	if t.reused {
+func measureDevice(ctx context.Context, t *trial) (result report.Result, err error) {
+	err = withDeviceWriter(t, func(w *deviceWriter) (err error) {
+		result, err = w.measure(ctx)
+		return err
+	})
+	return result, err
+}
+
+func (w *deviceWriter) measure(ctx context.Context) (result report.Result, err error) {
+	maxWrites := (w.budget/w.segmentSize - 1) * w.perFile()
+	if w.reused {
 		w.files, maxWrites = reusedSegments, math.MaxInt64
 		err = w.fillFiles(ctx)
 	}
-	if err == nil && t.Warmup > 0 {
-		t.progress.show("warming up", 0)
-		_, err = w.writeFor(ctx, t.Warmup, maxWrites/4)
+	if err == nil && w.Warmup > 0 {
+		w.progress.show("warming up", 0)
+		_, err = w.writeFor(ctx, w.Warmup, maxWrites/4)
 	}
 	if err == nil {
 		result, err = w.timed(ctx, maxWrites)
 	}
-	if err == nil && t.ReadBack {
+	if err == nil && w.ReadBack {
 		result.Checked, result.Lost, err = w.readBack(ctx)
 	}
 	return result, err
 }
 
-func (w *deviceWriter) perFile() int64 { return segmentSize / int64(len(w.block)) }
+func (w *deviceWriter) perFile() int64 { return w.segmentSize / int64(len(w.block)) }
 
 // locate returns the file and the position of the nth write.
 func (w *deviceWriter) locate(n int64) (string, int64) {
@@ -119,7 +130,7 @@ func (w *deviceWriter) writeFor(ctx context.Context, duration time.Duration, max
 			mode = disk.Create
 		}
 		err = disk.With(w.disk, path, mode|disk.Direct, func(f disk.File) error {
-			if err := f.Allocate(segmentSize); err != nil {
+			if err := f.Allocate(w.segmentSize); err != nil {
 				return err
 			}
 			return w.writeFile(f, meter, more)
@@ -152,6 +163,19 @@ func (w *deviceWriter) writeFile(f disk.File, meter *load.Meter, more func() boo
 		}
 	}
 	return nil
+}
+
+// readFor reads the blocks of files that are full, in order and one at a time, until the time is up.
+func (w *deviceWriter) readFor(ctx context.Context, duration time.Duration) (load.Summary, error) {
+	began, meter := time.Now(), load.NewMeter(duration)
+	for n := int64(0); n == 0 || time.Since(began) < duration && ctx.Err() == nil; n++ {
+		path, position := w.locate(n)
+		if err := w.disk.ReadBatch(path, []disk.Op{{Buf: w.block, Offset: position}}); err != nil {
+			return load.Summary{}, err
+		}
+		meter.Add(w.perWrite, w.perWrite*int64(w.Size))
+	}
+	return meter.Stop(), ctx.Err()
 }
 
 // readBack counts the messages of the writes that were not overwritten, and of those that do not read as they were written.

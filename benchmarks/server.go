@@ -41,13 +41,32 @@ func (s server) counters(ctx context.Context) (u usage, err error) {
 	return u, err
 }
 
-func (s server) deleteTopic(ctx context.Context, code int, topic string) error {
-	err := s.withConn(ctx, func(conn *client.Conn) error {
-		_, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: code}, Fields: client.Fields{"topic": topic}})
-		return err
+func (s server) createTopics(ctx context.Context, topics []string, queues int) error {
+	return s.withConn(ctx, func(conn *client.Conn) error {
+		for _, topic := range topics {
+			if err := conn.CreateTopic(ctx, topic, queues); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("the topic %s is left behind: %w", topic, err)
+}
+
+func (s server) deleteTopics(ctx context.Context, code int, topics []string) error {
+	err := s.withConn(ctx, func(conn *client.Conn) error {
+		for ; len(topics) > 0; topics = topics[1:] {
+			if _, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: code}, Fields: client.Fields{"topic": topics[0]}}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	switch {
+	case err == nil:
+		return nil
+	case len(topics) > 1:
+		return fmt.Errorf("the topics %s to %s are left behind: %w", topics[0], topics[len(topics)-1], err)
+	default:
+		return fmt.Errorf("the topic %s is left behind: %w", topics[0], err)
 	}
-	return nil
 }

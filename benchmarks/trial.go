@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// segmentSize is below a store's default, so that a short run rolls over
+	// DefaultSegmentSize is below a store's default, so that a short run rolls over
 	// and most of it reads back from sealed segments, which is quicker.
-	segmentSize = 128 << 20
+	DefaultSegmentSize = 128 << 20
 	// reusedSegments is the retention of a run that reuses them.
 	reusedSegments = 5
 	// spareSegments are the one that is prepared, and the unfilled rest of the last.
@@ -62,12 +62,12 @@ func (r *run) newTrial(c Case) (*trial, error) {
 	if c.Flush == flush.Each {
 		t.storedSize += segment.BatchHeaderSize
 	}
-	fixed := int64(spareSegments*segmentSize + c.Queues*queueOverhead)
-	need := fixed + c.Backlog + max(segmentSize, 2*int64(c.InFlight)*t.storedSize)
+	fixed := spareSegments*c.segmentSize + int64(c.allQueues()*queueOverhead)
+	need := fixed + c.Backlog + max(c.segmentSize, 2*int64(c.InFlight)*t.storedSize)
 	t.maxMessages = (r.budget - fixed) / t.storedSize
 	if c.reused {
 		// A small message's queue and index entries can take half as much as its record.
-		need, t.maxMessages = fixed+reusedSegments*segmentSize*3/2, math.MaxInt64
+		need, t.maxMessages = fixed+c.options().RetentionSize*3/2, math.MaxInt64
 	}
 	switch {
 	case need > r.MaxDisk:
@@ -102,6 +102,9 @@ func (t *trial) settings(backend string) report.Settings {
 		Layer: string(t.Layer), Workload: string(t.Workload), Reused: t.reused, Payload: t.payload(), Size: t.Size, Keys: t.Keys, Batch: t.Batch,
 		Queues: t.Queues, Producers: t.Producers, InFlight: t.InFlight, Rate: t.Rate, Consumers: t.Consumers,
 	}
+	if t.Topics > 1 {
+		s.Topics = t.Topics
+	}
 	if len(t.Payload.Lines) > 0 {
 		s.Payload = "lines of " + filepath.Base(s.Payload)
 	}
@@ -118,7 +121,7 @@ func (t *trial) settings(backend string) report.Settings {
 func (t *trial) begin(ctx context.Context, start func(context.Context) (*subject, error)) (err error) {
 	if t.subject, err = start(ctx); err == nil {
 		t.generator, err = load.New(ctx, load.Spec{
-			Topic: t.subject.topic, Queues: t.Queues, Bodies: t.bodies, Keys: t.Keys,
+			Topics: t.subject.topics, Queues: t.allQueues(), Bodies: t.bodies, Keys: t.Keys,
 			Producers: t.Producers, InFlight: t.InFlight, Batch: t.Batch, Seed: t.Seed,
 		}, t.subject)
 	}
@@ -143,13 +146,8 @@ func (t *trial) restart(ctx context.Context) (err error) {
 	return err
 }
 
-// prepare brings the subject to the state in which it is timed.
+// prepare starts the subject, stores its backlog and warms it up.
 func (t *trial) prepare(ctx context.Context) error {
-	if t.reused {
-		if err := t.writeThrough(ctx); err != nil {
-			return err
-		}
-	}
 	if err := t.begin(ctx, t.launcher().start); err != nil {
 		return err
 	}
@@ -161,20 +159,31 @@ func (t *trial) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	if t.Workload == Backlog {
-		return t.restart(ctx)
-	}
-	if t.Warmup == 0 {
+	if t.Workload == Backlog || t.Warmup == 0 {
 		return nil
 	}
 	t.progress.show("warming up", 0)
+	if t.Workload == Pull {
+		// Direct writes leave nothing in the page cache, so the backlog is warm only once all of it has been read.
+		_, err := t.backlog.Pull(ctx, t.subject, t.Consumers, maxDuration, false)
+		return err
+	}
 	_, _, err := t.work(ctx, t.Warmup, t.maxMessages/4)
 	return err
 }
 
 func (t *trial) measure(ctx context.Context) (result report.Result, err error) {
 	defer func() { err = errors.Join(err, t.end()) }()
-	if err := t.prepare(ctx); err != nil {
+	if t.reused {
+		err = t.writeThrough(ctx, Engine)
+	}
+	if err == nil {
+		err = t.prepare(ctx)
+	}
+	if err == nil && t.Workload == Backlog {
+		err = t.restart(ctx)
+	}
+	if err != nil {
 		return result, err
 	}
 	if result, err = t.timed(ctx); err != nil || !t.ReadBack {
@@ -192,6 +201,13 @@ func (t *trial) measure(ctx context.Context) (result report.Result, err error) {
 
 // timed runs the workload on the clock.
 func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
+	// Hundreds of connections, and their handshakes, would show in the CPU for a message.
+	if !t.Workload.traits().readsOnly {
+		if err := t.generator.Connect(ctx, t.subject); err != nil {
+			return result, err
+		}
+		defer t.generator.Disconnect()
+	}
 	before, err := t.subject.usage(ctx)
 	if err != nil {
 		return result, err
@@ -213,10 +229,10 @@ func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
 	result = newResult(t.settings(after.backend), main, after.minus(before))
 	result.PeakMemoryBytes = memory
 	if read.Messages > 0 {
-		result.ConsumedPerSec, result.ReadLatency = read.PerSecond(), read.Latency
+		result.Consumed, result.ConsumedPerSec, result.ReadLatency = read.Messages, read.PerSecond(), read.Latency
 	}
 	if t.Workload.traits().readsOnly {
-		result.ConsumedPerSec = result.MessagesPerSec
+		result.Consumed, result.ConsumedPerSec = result.Messages, result.MessagesPerSec
 		result.DiskBytesPerSec, result.WrittenPerPayloadByte, result.SyncsPerSec, result.MessagesPerSync = 0, 0, 0, 0
 	} else if main.Messages+main.Errors+int64(t.Producers*t.Batch) > quota {
 		result.Notes = append(result.Notes, endedEarly)

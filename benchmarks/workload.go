@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // A Workload is what producers and consumers do. `uringmq bench --help` describes each.
@@ -54,16 +56,19 @@ func (t *trial) fill(ctx context.Context) (err error) {
 	return err
 }
 
-// writeThrough fills the log until the segments ahead of the writer are expired ones.
-func (t *trial) writeThrough(ctx context.Context) (err error) {
-	const size = 1 << 20
+// writeThrough has a layer fill the log, until the segments ahead of the writer are expired ones.
+func (t *trial) writeThrough(ctx context.Context, layer Layer) (err error) {
+	const size = 256 << 10
 	t.progress.show("writing the log through", 0)
 	filler := &trial{run: t.run, dir: t.dir, bodies: load.RandomBodies(size, t.Seed), Case: Case{
-		IO: t.IO, Compression: t.Compression, reused: true, Queues: 1, Batch: 1, Producers: 1, InFlight: 16,
+		Layer: layer, Policy: Policy{Flush: flush.Sync, Interval: store.DefaultFlushInterval}, IO: t.IO, Compression: t.Compression,
+		Backlog: t.Backlog, segmentSize: t.segmentSize, reused: true, Topics: 1, Queues: 1, Batch: 1, Producers: 1, InFlight: 64,
 	}}
 	defer func() { err = errors.Join(err, filler.end()) }()
-	if err = filler.begin(ctx, func(ctx context.Context) (*subject, error) { return filler.launcher().openEngine(ctx, "filler") }); err == nil {
-		_, err = filler.generator.Send(ctx, filler.subject, load.Limits{Duration: maxDuration, Messages: (reusedSegments + 1) * segmentSize / size})
+	launcher := filler.launcher()
+	launcher.topic = "filler"
+	if err = filler.begin(ctx, launcher.start); err == nil {
+		_, err = filler.generator.Send(ctx, filler.subject, load.Limits{Duration: maxDuration, Messages: (t.options().RetentionSize + t.segmentSize) / size})
 	}
 	return err
 }

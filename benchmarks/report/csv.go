@@ -14,7 +14,7 @@ var (
 	csvSettings = strings.Fields("layer workload backend flush policy compression payload reused_segments size keys batch queues producers inflight rate consumers")
 	csvSecond   = strings.Fields("run second msgs_per_sec p50_ms p90_ms p99_ms p999_ms p9999_ms max_ms")
 	csvTotals   = strings.Fields(`seconds messages errors unsent lost min_msgs_per_sec max_msgs_per_sec consumed_per_sec read_p50_ms read_p99_ms
-		disk_bytes_per_sec written_per_payload_byte syncs_per_sec peak_unsynced_bytes cpu_us_per_msg generator_cpu_us_per_msg peak_memory_bytes volatile`)
+		disk_bytes_per_sec written_per_payload_byte syncs_per_sec peak_unsynced_bytes cpu_us_per_msg generator_cpu_us_per_msg peak_memory_bytes volatile topics`)
 )
 
 // WriteCSV writes a row for each result, with "all" as its run and its second,
@@ -27,7 +27,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		rows = append(rows, slices.Concat(settings, []string{"all", "all"}, numbers(x.MessagesPerSec), numbers(x.values()...), numbers(
 			x.Seconds, float64(x.Messages), float64(x.Errors), float64(x.Unsent), float64(x.Lost), slices.Min(x.RateByRun), slices.Max(x.RateByRun),
 			x.ConsumedPerSec, x.ReadLatency.P50, x.ReadLatency.P99, x.DiskBytesPerSec, x.WrittenPerPayloadByte, x.SyncsPerSec,
-			float64(x.PeakUnsyncedBytes), x.CPUMicros, x.GeneratorCPUMicros, float64(x.PeakMemoryBytes)), []string{strconv.FormatBool(r.isVolatile())}))
+			float64(x.PeakUnsyncedBytes), x.CPUMicros, x.GeneratorCPUMicros, float64(x.PeakMemoryBytes)), []string{strconv.FormatBool(r.isVolatile()), strconv.Itoa(max(x.Topics, 1))}))
 		for _, s := range x.Series {
 			rows = append(rows, slices.Concat(settings, numbers(float64(s.Run), float64(s.Second), s.MessagesPerSec), numbers(s.values()...), make([]string, len(csvTotals))))
 		}

@@ -31,7 +31,7 @@ func (s Settings) words() []string {
 		when(s.Rate > 0, "at "+count(s.Rate)+" msg/s"),
 		when(s.Workload != "send", s.Workload), s.Backend, s.Compression, when(s.Reused, "reused segments"),
 		size(s.Size) + " " + s.Payload, when(s.Keys > 0, english.Plural(s.Keys, "key", "")), when(s.Batch > 1, fmt.Sprint("batches of ", s.Batch)),
-		english.Plural(s.Queues, "queue", ""),
+		when(s.Topics > 1, count(s.Topics)+" topics"), english.Plural(s.Queues, "queue", ""),
 	}
 }
 

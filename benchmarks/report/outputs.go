@@ -23,8 +23,11 @@ type Outputs []*Output
 
 // NewOutputs returns Outputs without paths.
 func NewOutputs() Outputs {
-	return Outputs{{Format: "json", write: (*Report).WriteJSON}, {Format: "csv", write: (*Report).WriteCSV}, {Format: "html", write: (*Report).WriteHTML}}
+	return Outputs{NewJSONOutput(), {Format: "csv", write: (*Report).WriteCSV}, {Format: "html", write: (*Report).WriteHTML}}
 }
+
+// NewJSONOutput returns the one Output that a Comparison has, without a path.
+func NewJSONOutput() *Output { return &Output{Format: "json", write: (*Report).WriteJSON} }
 
 // Check finds a wrong path before the run, not after it.
 func (outputs Outputs) Check() error {

@@ -18,10 +18,17 @@ type Report struct {
 	// Host is where the command ran. With a Target, the broker's disk may be another.
 	Host    doctor.Facts `json:"host"`
 	Target  string       `json:"target,omitempty"`
-	Results []Result     `json:"results"`
+	Results []Result     `json:"results,omitempty"`
 	// Policies and Conclusions belong to a comparison of flush policies.
 	Policies    []Policy `json:"policies,omitempty"`
 	Conclusions []string `json:"conclusions,omitempty"`
+	// Comparison takes the place of Results in a comparison of builds.
+	Comparison *Comparison `json:"comparison,omitempty"`
+}
+
+// IsEmpty reports whether nothing was measured.
+func (r *Report) IsEmpty() bool {
+	return len(r.Results) == 0 && (r.Comparison == nil || len(r.Comparison.Loads) == 0)
 }
 
 // Settings say what was measured.
@@ -45,6 +52,8 @@ type Settings struct {
 	InFlight  int     `json:"inflight"`
 	Rate      float64 `json:"rate,omitempty"`
 	Consumers int     `json:"consumers"`
+	// Topics is left out if it is 1. Queues counts those of each.
+	Topics int `json:"topics,omitempty"`
 }
 
 // Latency is a distribution, in milliseconds.
@@ -88,6 +97,7 @@ type Result struct {
 	MessagesPerSec     float64 `json:"msgs_per_sec"`
 	PayloadBytesPerSec float64 `json:"payload_bytes_per_sec"`
 	Latency
+	Consumed       int64   `json:"consumed,omitempty"`
 	ConsumedPerSec float64 `json:"consumed_per_sec,omitempty"`
 	ReadLatency    Latency `json:"read_latency,omitzero"`
 

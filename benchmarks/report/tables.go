@@ -149,6 +149,10 @@ func (r *Report) remarks() []string {
 	if checked > 0 {
 		remarks = append(remarks, fmt.Sprintf("Read back %s messages: %s lost.", count(checked), count(lost)))
 	}
+	return append(remarks, r.warnings()...)
+}
+
+func (r *Report) warnings() (remarks []string) {
 	for _, f := range r.Host.Findings() {
 		if r.Target == "" && (f.Verdict == doctor.Warn || f.Verdict == doctor.Fail) {
 			remarks = append(remarks, fmt.Sprintf("Warning about the %s (%s): %s.", f.Check, f.Value, f.Remedy))

@@ -13,6 +13,9 @@ import (
 
 // WriteText writes a report that has results, for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
+	if r.Comparison != nil {
+		return r.Comparison.writeText(w, r.headline(), r.warnings())
+	}
 	return writeText(w, r.headline(), r.tables(), slices.Concat(r.remarks(), r.Conclusions))
 }
 

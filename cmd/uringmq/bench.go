@@ -66,7 +66,8 @@ Workloads:
 	flags.Var(sizeFlag(&base.Size), "size", "the size of each message's body")
 	flags.IntVar(&base.Keys, "keys", 0, "how many keys each message has beside its unique one")
 	flags.IntVar(&base.Batch, "batch", 1, "how many messages go in one request")
-	flags.IntVar(&base.Queues, "queues", 0, "how many queues the topic has (default 8)")
+	flags.IntVar(&base.Topics, "topics", 1, "how many topics each producer goes through")
+	flags.IntVar(&base.Queues, "queues", 0, "how many queues each topic has (default 8)")
 	flags.IntVar(&base.Producers, "producers", 0, "how many connections or goroutines send (default 8 for a broker, 1 for the engine)")
 	flags.Var(listFlag(&inFlight, countFlag), "inflight", "how many messages may await their acknowledgement; a list runs each")
 	flags.Var(listFlag(&rates, rateFlag), "rate", "send this many messages a second, timed from when each was due; a list runs each, and 0 is a closed loop")
@@ -75,13 +76,13 @@ Workloads:
 	flags.BoolVar(&config.ReadBack, "read-back", true, "check every acknowledged message afterwards")
 	flags.StringVar(&config.Target, "target", "", "load the first master broker of this name server instead, whoever made it")
 	flags.IntVar(&config.TargetPid, "target-pid", 0, "that broker's process, if it is on this host, for its CPU and memory")
-	flags.StringVar(&config.Topic, "topic", "", "send to this topic of the target, and keep it (default a new one, which is deleted)")
+	flags.StringVar(&config.Topic, "topic", "", "send to this topic of the target, and keep it; several --topics add -0, -1 and so on (default a new one, which is deleted)")
 	job.addFlags(flags, 5*time.Second, 1)
 	addClientFlags(flags, &job.source)
 	for _, ofTheStore := range []string{"layer", "flush", "flush-interval", "commit-wait", "io", "compress"} {
 		markExclusive(cmd, "target", ofTheStore)
 	}
-	cmd.AddCommand(benchFlushCommand(), benchDiffCommand())
+	cmd.AddCommand(benchFlushCommand(), benchCompareCommand(), benchDiffCommand())
 	return cmd
 }
 

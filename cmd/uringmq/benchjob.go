@@ -20,7 +20,7 @@ import (
 
 var errInterrupted = errors.New("interrupted")
 
-// A benchJob is what `bench` and `bench flush` share: most of the configuration, and the outputs.
+// A benchJob is what `bench` and its measuring subcommands share: most of the configuration, and the outputs.
 type benchJob struct {
 	config  benchmarks.Config
 	outputs report.Outputs
@@ -39,6 +39,10 @@ func (j *benchJob) addFlags(flags *pflag.FlagSet, duration time.Duration, repeat
 	flags.StringVar(&c.Dir, "dir", ".", "a directory on the file system to measure")
 	flags.Var(sizeFlag(&c.MaxDisk), "max-disk", "a case ends early rather than store more than this")
 	j.outputs = report.NewOutputs()
+	j.addOutputFlags(flags)
+}
+
+func (j *benchJob) addOutputFlags(flags *pflag.FlagSet) {
 	for _, o := range j.outputs {
 		flags.StringVar(&o.Path, o.Format, "", fmt.Sprintf("also write the results to this file as %s; - writes only that, to standard output", strings.ToUpper(o.Format)))
 	}
@@ -71,7 +75,7 @@ func (j *benchJob) run(cmd *cobra.Command, measure func() (*report.Report, error
 	if cmd.Context().Err() != nil {
 		return errInterrupted
 	}
-	if len(result.Results) == 0 {
+	if result.IsEmpty() {
 		return err
 	}
 	return errors.Join(err, j.outputs.Write(cmd.OutOrStdout(), result))

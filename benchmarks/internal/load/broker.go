@@ -20,26 +20,32 @@ import (
 const pullWait = 15 * time.Second
 
 type brokerTarget struct {
-	id             *identity.Identity
-	address, topic string
+	id      *identity.Identity
+	address string
+	topics  Topics
 	// headers, one for each queue, are shared by all links.
 	headers []header
 }
 
-// Broker is the broker at address, which must have the topic. It serves one Generator.
-func Broker(id *identity.Identity, address, topic string) Target {
-	return &brokerTarget{id: id, address: address, topic: topic}
+// Broker is the broker at address, which must have the topics. It serves one Generator.
+func Broker(id *identity.Identity, address string, topics Topics) Target {
+	return &brokerTarget{id: id, address: address, topics: topics}
+}
+
+func (t Topics) clientQueue(queue int) client.Queue {
+	topic, id := t.locate(queue)
+	return client.Queue{Topic: topic, ID: id}
 }
 
 type brokerReader struct {
 	*socket
-	topic    string
+	topics   Topics
 	response wire.Command
 }
 
 func (b *brokerTarget) reader(ctx context.Context) (reader, error) {
 	s, err := dial(ctx, b.id, b.address)
-	return &brokerReader{socket: s, topic: b.topic}, err
+	return &brokerReader{socket: s, topics: b.topics}, err
 }
 
 // receive waits for the next response, whose code must be success or one of also.
@@ -82,16 +88,16 @@ func (r *brokerReader) visitBody(see visit) (err error) {
 }
 
 func (r *brokerReader) end(queue int) (int64, error) {
-	r.out = client.Queue{Topic: r.topic, ID: queue}.Request(wire.GetMaxOffset).Signed(r.credentials).Encode(r.out)
+	r.out = r.topics.clientQueue(queue).Request(wire.GetMaxOffset).Signed(r.credentials).Encode(r.out)
 	if err := r.receive(); err != nil {
 		return 0, err
 	}
 	return r.number("offset")
 }
 
-// pull asks under the queue's id, by which the response is known.
+// pull asks under the queue's number, by which the response is known.
 func (r *brokerReader) pull(queue int, from int64, count int, wait time.Duration) {
-	request := client.Queue{Topic: r.topic, ID: queue}.PullRequest(from, count, "*", wait)
+	request := r.topics.clientQueue(queue).PullRequest(from, count, "*", wait)
 	request.Opaque = int32(queue)
 	r.out = request.Signed(r.credentials).Encode(r.out)
 }
@@ -130,9 +136,10 @@ func (r *brokerReader) follow(starts map[int]int64, ready func(), newWatcher fun
 	return err
 }
 
-func (r *brokerReader) query(key string, see visit) error {
+func (r *brokerReader) query(queue int, key string, see visit) error {
+	topic, _ := r.topics.locate(queue)
 	r.out = client.Request{Header: wire.Header{Code: wire.QueryMessage}, Fields: client.Fields{
-		"topic": r.topic, "key": key, "maxNum": strconv.Itoa(pullCount), "beginTimestamp": "0", "endTimestamp": strconv.Itoa(math.MaxInt64),
+		"topic": topic, "key": key, "maxNum": strconv.Itoa(pullCount), "beginTimestamp": "0", "endTimestamp": strconv.Itoa(math.MaxInt64),
 	}}.Signed(r.credentials).Encode(r.out)
 	if err := r.receive(wire.NotFound); err != nil {
 		return err
@@ -140,7 +147,7 @@ func (r *brokerReader) query(key string, see visit) error {
 	return r.visitBody(see)
 }
 
-func (r *brokerReader) indexed(uniqueKey string) (found bool, err error) {
-	err = r.query(uniqueKey, func(_ int64, key string, _ []byte) { found = found || key == uniqueKey })
+func (r *brokerReader) indexed(queue int, uniqueKey string) (found bool, err error) {
+	err = r.query(queue, uniqueKey, func(_ int64, key string, _ []byte) { found = found || key == uniqueKey })
 	return found, err
 }

@@ -87,7 +87,7 @@ func (g *Generator) Query(ctx context.Context, target Target, consumers int, dur
 			}
 			sequence := nth*uint64(g.Producers) + uint64(p.id)
 			key, want, found, began := g.key(random.IntN(g.Keys), sequence), g.Bodies.of(sequence), false, time.Now()
-			if err := r.query(key, func(_ int64, _ string, body []byte) { found = found || bytes.Equal(body, want) }); err != nil {
+			if err := r.query(p.queueOf(int64(nth)/int64(g.Batch)), key, func(_ int64, _ string, body []byte) { found = found || bytes.Equal(body, want) }); err != nil {
 				return err
 			} else if !found {
 				return fmt.Errorf("the key %s of an acknowledged message found nothing", key)

@@ -14,17 +14,26 @@ import (
 
 // An engineTarget is a store in this process, through its public API.
 type engineTarget struct {
-	store  *engine.Store
-	topic  *engine.Topic
+	store *engine.Store
+	// topics has the topic of each queue.
+	topics []*engine.Topic
 	queues []*engine.Queue
 }
 
-// Engine makes the topic in s, if need be.
-func Engine(ctx context.Context, s *engine.Store, topic string, queues int) (_ Target, err error) {
-	e := &engineTarget{store: s, queues: make([]*engine.Queue, queues)}
-	e.topic, err = s.CreateTopic(ctx, topic, queues)
-	for id := 0; err == nil && id < queues; id++ {
-		e.queues[id], err = e.topic.Queue(id)
+// Engine makes the topics in s, if need be, with that many queues each.
+func Engine(ctx context.Context, s *engine.Store, topics Topics, queues int) (_ Target, err error) {
+	all := len(topics) * queues
+	e := &engineTarget{store: s, topics: make([]*engine.Topic, all), queues: make([]*engine.Queue, all)}
+	for queue := 0; err == nil && queue < all; queue++ {
+		name, id := topics.locate(queue)
+		if id == 0 {
+			e.topics[queue], err = s.CreateTopic(ctx, name, queues)
+		} else {
+			e.topics[queue] = e.topics[queue-len(topics)]
+		}
+		if err == nil {
+			e.queues[queue], err = e.topics[queue].Queue(id)
+		}
 	}
 	return e, err
 }
@@ -47,7 +56,7 @@ func (r *engineReader) end(queue int) (int64, error) {
 }
 
 // indexed only has to sync, since the engine indexes a message as it writes it.
-func (r *engineReader) indexed(string) (bool, error) { return true, r.store.Sync(r.ctx) }
+func (r *engineReader) indexed(int, string) (bool, error) { return true, r.store.Sync(r.ctx) }
 
 func (r *engineReader) read(queue int, from int64, count int, see visit) (next int64, expired bool, err error) {
 	err = r.queues[queue].Read(r.ctx, from, engine.ReadOptions{MaxCount: count}, &r.records)
@@ -75,8 +84,8 @@ func (r *engineReader) follow(starts map[int]int64, ready func(), newWatcher fun
 	return group.Wait()
 }
 
-func (r *engineReader) query(key string, see visit) error {
-	err := r.topic.Query(r.ctx, engine.KeyQuery{Key: key}, &r.records)
+func (r *engineReader) query(queue int, key string, see visit) error {
+	err := r.topics[queue].Query(r.ctx, engine.KeyQuery{Key: key}, &r.records)
 	return cmp.Or(err, r.visitRecords(see))
 }
 

@@ -14,7 +14,8 @@ const timeout = 30 * time.Second
 
 // A Spec says what a Generator sends.
 type Spec struct {
-	Topic  string
+	Topics Topics
+	// Queues counts those of all the topics.
 	Queues int
 	Bodies Bodies
 	// Keys is how many keys a message has beside its unique one.
@@ -24,7 +25,7 @@ type Spec struct {
 	Seed                       uint64
 }
 
-// A Target is a store or a broker that has the topic. Its links and readers fail once their ctx ends.
+// A Target is a store or a broker that has the topics. Its links and readers fail once their ctx ends.
 type Target interface {
 	link(ctx context.Context, m *messages, window int) (link, error)
 	reader(ctx context.Context) (reader, error)
@@ -68,9 +69,10 @@ type reader interface {
 	// follow reads the queues from their starts on, and waits at their ends, until it fails.
 	// It calls ready once, when it is waiting.
 	follow(starts map[int]int64, ready func(), newWatcher func() *watcher) error
-	query(key string, see visit) error
+	// query looks in the queue's topic.
+	query(queue int, key string, see visit) error
 	// indexed reports whether the message with the unique key can be found.
-	indexed(uniqueKey string) (bool, error)
+	indexed(queue int, uniqueKey string) (bool, error)
 	close()
 }
 
@@ -82,9 +84,11 @@ type Generator struct {
 	producers []*producer
 	// starts are the queues' ends before the first Send.
 	starts []int64
+	// breakLinks makes the links fail. It is nil while there are none.
+	breakLinks context.CancelFunc
 }
 
-// New returns a generator that leaves alone what the target's topic already holds.
+// New returns a generator that leaves alone what the target's topics already hold.
 func New(ctx context.Context, spec Spec, target Target) (g *Generator, err error) {
 	g = &Generator{messages: newMessages(spec), began: time.Now()}
 	for id := range spec.Producers {

@@ -20,7 +20,7 @@ func newEngine(t *testing.T, spec Spec) Target {
 	s, err := engine.Open(t.TempDir(), engine.Options{Flush: engine.FlushMemory, SegmentSize: 1 << 20, AllowVolatile: true})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
-	target, err := Engine(t.Context(), s, spec.Topic, spec.Queues)
+	target, err := Engine(t.Context(), s, spec.Topics, spec.Queues/len(spec.Topics))
 	must(t, err)
 	return target
 }
@@ -65,7 +65,7 @@ func (r meddlingReader) read(queue int, from int64, count int, see visit) (int64
 }
 
 func TestReadingBackFindsEveryKindOfLoss(t *testing.T) {
-	spec := Spec{Topic: "t", Queues: 2, Bodies: RandomBodies(10, 1), Producers: 2, InFlight: 8, Batch: 2}
+	spec := Spec{Topics: NameTopics("t", 2), Queues: 2, Bodies: RandomBodies(10, 1), Producers: 2, InFlight: 8, Batch: 2}
 	target := newEngine(t, spec)
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
@@ -99,7 +99,7 @@ func TestReadingBackFindsEveryKindOfLoss(t *testing.T) {
 }
 
 func TestRefusalsAreCountedAndNeverMissed(t *testing.T) {
-	spec := Spec{Topic: "t", Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 4, Batch: 1}
+	spec := Spec{Topics: Topics{"t"}, Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 4, Batch: 1}
 	target, busy := newEngine(t, spec), errors.New("busy")
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
@@ -140,7 +140,7 @@ func (r droppableReader) end(queue int) (int64, error) {
 }
 
 func TestALoadMayOutlastTheBrokersIdleTimeout(t *testing.T) {
-	spec := Spec{Topic: "t", Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
+	spec := Spec{Topics: Topics{"t"}, Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
 	target, responses := newEngine(t, spec), 0
 	g, err := New(t.Context(), spec, target)
 	must(t, err)
@@ -153,7 +153,7 @@ func TestALoadMayOutlastTheBrokersIdleTimeout(t *testing.T) {
 // With one in flight, a closed loop would show this stall in one request of the 200.
 func TestAFixedRateCountsAStallAgainstEverySendThatItHeldUp(t *testing.T) {
 	const stall = 100 * time.Millisecond
-	spec := Spec{Topic: "t", Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
+	spec := Spec{Topics: Topics{"t"}, Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
 	target := newEngine(t, spec)
 	g, err := New(t.Context(), spec, target)
 	must(t, err)

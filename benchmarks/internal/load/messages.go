@@ -73,7 +73,7 @@ func (m *messages) properties() record.Properties {
 
 // LoggedSize is what a message with a body of the given size takes in the engine's log.
 func LoggedSize(spec Spec, size int) int {
-	return segment.FrameHeaderSize + size + (&record.Message{Properties: newMessages(spec).properties()}).Size(spec.Topic)
+	return segment.FrameHeaderSize + size + (&record.Message{Properties: newMessages(spec).properties()}).Size(spec.Topics[0])
 }
 
 // A template is encoded bytes that contain the keys of message 0, and where those keys are.

@@ -28,10 +28,14 @@ func newProducer(g *Generator, id int) *producer {
 	return &producer{Generator: g, id: id, window: make([]request, (g.InFlight/g.Batch+id)/g.Producers)}
 }
 
+// queueOf is where the nth request goes. Each producer begins its round of the queues at a different one.
+func (p *producer) queueOf(nth int64) int {
+	return int((nth + int64(p.id*p.Queues/p.Producers)) % int64(p.Queues))
+}
+
 func (p *producer) send(slot int, sentAt time.Duration) error {
-	// Each producer begins its round of the queues at a different queue.
 	r := request{
-		queue:    int((p.requests + int64(p.id*p.Queues/p.Producers)) % int64(p.Queues)),
+		queue:    p.queueOf(p.requests),
 		sequence: uint64(p.requests)*uint64(p.Batch*p.Producers) + uint64(p.id),
 		sentAt:   sentAt,
 	}

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // Limits say how a Send goes. It ends at the first of them that it reaches.
@@ -21,16 +20,52 @@ type Limits struct {
 	LeaveUnsynced bool
 }
 
-// Send runs the producers. Its clock stops once every response has come, and the
-// target's queues and index show all that was acknowledged.
-func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Summary, error) {
-	group, sending := errgroup.WithContext(ctx)
-	var err error
+// Connect makes the producers' links, for all Sends until Disconnect.
+func (g *Generator) Connect(ctx context.Context, target Target) error {
+	ctx, g.breakLinks = context.WithCancel(ctx)
 	for _, p := range g.producers {
-		if p.link, err = target.link(sending, g.messages, len(p.window)); err != nil {
+		link, err := target.link(ctx, g.messages, len(p.window))
+		if err != nil {
+			g.Disconnect()
+			return err
+		}
+		p.link = link
+	}
+	return nil
+}
+
+// Disconnect closes them.
+func (g *Generator) Disconnect() {
+	for _, p := range g.producers {
+		if p.link != nil {
+			p.link.close()
+			p.link = nil
+		}
+	}
+	g.breakLinks()
+	g.breakLinks = nil
+}
+
+// Send runs the producers, on links of its own unless Connect has made some. Its clock stops once
+// every response has come, and the target's queues and index show all that was acknowledged.
+func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Summary, error) {
+	if g.breakLinks == nil {
+		if err := g.Connect(ctx, target); err != nil {
 			return Summary{}, err
 		}
-		defer p.link.close()
+		defer g.Disconnect()
+	}
+	// The first failure ends the other producers' waits.
+	sending, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	defer context.AfterFunc(sending, g.breakLinks)()
+	var group sync.WaitGroup
+	start := func(work func() error) {
+		group.Go(func() {
+			if err := work(); err != nil {
+				fail(err)
+			}
+		})
 	}
 
 	meter, requests := NewMeter(limits.Duration), max(limits.Messages/int64(g.Batch), int64(g.Producers))
@@ -39,22 +74,23 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Sum
 	}
 	if limits.Rate > 0 {
 		pacer := g.newPacer(limits)
-		group.Go(func() error { return pacer.run(sending, requests, meter) })
+		start(func() error { return pacer.run(sending, requests, meter) })
 		for i := range pacer.lanes {
-			group.Go(pacer.lanes[i].collect)
+			start(pacer.lanes[i].collect)
 		}
 	} else {
 		end := g.now() + limits.Duration
 		for _, p := range g.producers {
-			group.Go(func() error { return p.loop(end, requests/int64(g.Producers), limits.Stop) })
+			start(func() error { return p.loop(end, requests/int64(g.Producers), limits.Stop) })
 		}
 	}
-	err = group.Wait()
+	group.Wait()
 	for _, p := range g.producers {
 		p.recorder.flush()
 	}
 	acked := time.Now()
-	if err = cmp.Or(ctx.Err(), err); err == nil && !limits.LeaveUnsynced {
+	err := cmp.Or(ctx.Err(), context.Cause(sending))
+	if err == nil && !limits.LeaveUnsynced {
 		err = g.catchUp(ctx, target)
 	}
 	catchUp := time.Since(acked)
@@ -76,16 +112,20 @@ func (g *Generator) catchUp(ctx context.Context, target Target) error {
 	}
 	defer r.close()
 	var newest *producer
+	ends := map[int]int64{} // hundreds of producers may share a queue, and the clock is running
 	for _, p := range g.producers {
 		if p.positions.count == 0 {
 			continue
 		}
-		err := until(ctx, func() (bool, error) {
-			end, err := r.end(p.last.queue)
-			return end >= p.lastOffset+int64(g.Batch), err
+		queue, want := p.last.queue, p.lastOffset+int64(g.Batch)
+		err := until(ctx, func() (_ bool, err error) {
+			if ends[queue] < want {
+				ends[queue], err = r.end(queue)
+			}
+			return ends[queue] >= want, err
 		})
 		if err != nil {
-			return fmt.Errorf("wait for queue %d to show the acknowledged offset %d: %w", p.last.queue, p.lastOffset, err)
+			return fmt.Errorf("wait for queue %d to show the acknowledged offset %d: %w", queue, p.lastOffset, err)
 		}
 		if newest == nil || p.last.sentAt > newest.last.sentAt {
 			newest = p
@@ -95,7 +135,7 @@ func (g *Generator) catchUp(ctx context.Context, target Target) error {
 		return nil
 	}
 	key := g.uniqueKey(newest.last.sequence, newest.last.sentAt)
-	if err := until(ctx, func() (bool, error) { return r.indexed(key) }); err != nil {
+	if err := until(ctx, func() (bool, error) { return r.indexed(newest.last.queue, key) }); err != nil {
 		return fmt.Errorf("wait for the index to find the last acknowledged message: %w", err)
 	}
 	return nil

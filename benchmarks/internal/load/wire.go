@@ -8,7 +8,6 @@ import (
 
 	"github.com/uringmq/uringmq/internal/base/escape"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -52,7 +51,7 @@ func (b *brokerTarget) link(ctx context.Context, m *messages, _ int) (link, erro
 func encodeHeaders(m *messages, c identity.Credentials) []header {
 	headers, properties := make([]header, m.Queues), m.properties()
 	for queue := range headers {
-		request := client.Queue{Topic: m.Topic, ID: queue}.SendRequest(properties, nil)
+		request := m.Topics.clientQueue(queue).SendRequest(properties, nil)
 		request.Opaque = firstOpaque
 		if m.Batch > 1 {
 			request.Code, request.Fields["m"] = wire.SendBatch, "true"

@@ -1,4 +1,4 @@
-// Package proc reads what a process uses of the host, and evicts files from the page cache.
+// Package proc reads what a process uses of the host, pauses it, and evicts files from the page cache.
 package proc
 
 import (
@@ -23,6 +23,19 @@ func (p Process) CPU() (time.Duration, error) {
 		return 0, fmt.Errorf("no process has the id %d: %w", p, err)
 	}
 	return time.Duration(t.Nano()), nil
+}
+
+// Pause stops all its threads until Resume.
+func (p Process) Pause() error { return p.signal(unix.SIGSTOP) }
+
+// Resume lets it go on. It does nothing to one that is not paused.
+func (p Process) Resume() error { return p.signal(unix.SIGCONT) }
+
+func (p Process) signal(signal unix.Signal) error {
+	if p <= 0 { // kill(2) would take it for a group
+		return unix.ESRCH
+	}
+	return os.NewSyscallError("kill", unix.Kill(int(p), signal))
 }
 
 var (
