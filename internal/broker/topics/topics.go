@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
@@ -96,10 +96,11 @@ type Registry struct {
 	broker  string
 	watcher Watcher
 
-	mu     sync.RWMutex
-	byName map[string]*Topic
-	// generation counts the changes of byName.
-	generation atomic.Int64
+	// byName maps each name to its *Topic. Every send and pull looks there, and a look-up in a sync.Map writes no memory.
+	byName sync.Map
+	// mu orders the changes of byName, and generation rises after each.
+	mu               sync.Mutex
+	size, generation atomic.Int64
 }
 
 // A Watcher hears of each change of a topic, before the client that made it does.
@@ -115,7 +116,7 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 	if ^rules.Permission&(PermRead|PermWrite) != 0 {
 		watcher = masked{watcher, rules.Permission}
 	}
-	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, byName: map[string]*Topic{}, routeOnly: map[string]Config{
+	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it.
 	}}
@@ -181,13 +182,15 @@ func (r *Registry) read(name string) (*Topic, error) {
 func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.generation.Add(1)
-	old := r.byName[name]
+	defer r.generation.Add(1)
+	old := r.Find([]byte(name))
 	if old != nil {
 		r.count(old, -1)
 	}
 	if stored == nil {
-		delete(r.byName, name)
+		if _, listed := r.byName.LoadAndDelete(name); listed {
+			r.size.Add(-1)
+		}
 		return nil
 	}
 	t := &Topic{Topic: stored, Config: config, cost: costOf(name, len(stored.Queues()), len(stored.Settings()), config)}
@@ -196,7 +199,9 @@ func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 	} else {
 		t.Puts = r.traffic.NewTopicMeters()
 	}
-	r.byName[stored.Name()] = t
+	if _, replaced := r.byName.Swap(stored.Name(), t); !replaced {
+		r.size.Add(1)
+	}
 	r.count(t, 1)
 	return t
 }
@@ -212,17 +217,14 @@ func (r *Registry) count(t *Topic, change int64) {
 func (r *Registry) GroupTopics() int64 { return r.groupTopics.Load() }
 
 // Len counts the stored topics.
-func (r *Registry) Len() int {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return len(r.byName)
-}
+func (r *Registry) Len() int { return int(r.size.Load()) }
 
 // Find returns the named topic, or nil.
 func (r *Registry) Find(name []byte) *Topic {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.byName[string(name)]
+	// The map does not keep the key, and a copy of a long name would be allocated.
+	found, _ := r.byName.Load(unsafe.String(unsafe.SliceData(name), len(name)))
+	t, _ := found.(*Topic)
+	return t
 }
 
 // A Cursor remembers the last topic that one goroutine has found. The zero value is ready.
@@ -231,7 +233,7 @@ type Cursor struct {
 	generation int64
 }
 
-// FindAgain is Find that takes no lock while the name and the registry stay the same.
+// FindAgain is Find that spares the look-up while the name and the registry stay the same.
 func (r *Registry) FindAgain(name []byte, last *Cursor) *Topic {
 	if generation := r.generation.Load(); last.topic == nil || last.generation != generation || last.topic.Name() != string(name) {
 		*last = Cursor{r.Find(name), generation}
@@ -241,9 +243,11 @@ func (r *Registry) FindAgain(name []byte, last *Cursor) *Topic {
 
 // All returns the stored topics, in no order.
 func (r *Registry) All() []*Topic {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return slices.Collect(maps.Values(r.byName))
+	all := make([]*Topic, 0, r.Len())
+	for _, t := range r.byName.Range {
+		all = append(all, t.(*Topic))
+	}
+	return all
 }
 
 // Config returns the settings that the named topic's route gives.
