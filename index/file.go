@@ -24,20 +24,10 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func (e entry) encode(b []byte) {
-	be.PutUint32(b, e.hash)
-	be.PutUint32(b[4:], e.size)
-	be.PutUint64(b[8:], uint64(e.logOffset))
-	be.PutUint32(b[16:], e.delay)
-}
+func (f FileState) slots() int     { return f.Keys/keysPerSlot + 1 }
+func (f FileState) entriesAt() int { return headerSize + f.slots()*slotSize }
 
-func decodeEntry(b []byte) entry {
-	return entry{be.Uint32(b), be.Uint32(b[4:]), int64(be.Uint64(b[8:])), be.Uint32(b[16:])}
-}
-
-func (f FileState) slots() int           { return f.Keys/keysPerSlot + 1 }
-func (f FileState) slot(hash uint32) int { return int(uint64(hash) * uint64(f.slots()) >> 32) }
-func (f FileState) entriesAt() int       { return headerSize + f.slots()*slotSize }
+func slotOf(hash uint32, slots int) int { return int(uint64(hash) * uint64(slots) >> 32) }
 
 // Size is the size of the run's file.
 func (f FileState) Size() int { return f.entriesAt() + f.Keys*entrySize }
@@ -61,20 +51,21 @@ func (x *Index) slotSum(f FileState, slot int, bounds, entries []byte) uint32 {
 func (x *Index) write(r *run) error {
 	x.image = slices.Grow(x.image[:0], r.Size())[:r.Size()]
 	copy(x.image, r.header())
-	next := make([]uint32, r.slots()+1)
-	for i := range r.entries {
-		next[r.slot(r.entries[i].hash)+1]++
+	slots := r.slots()
+	next := make([]uint32, slots+1)
+	for e := range r.all {
+		next[slotOf(e.hash(), slots)+1]++
 	}
-	for slot := range r.slots() {
+	for slot := range slots {
 		next[slot+1] += next[slot]
 	}
 	entries := x.image[r.entriesAt():]
-	for _, e := range r.entries {
-		slot := r.slot(e.hash)
-		e.encode(entries[next[slot]*entrySize:])
-		next[slot]++
+	for e := range r.all {
+		at := &next[slotOf(e.hash(), slots)]
+		*(*entry)(entries[*at*entrySize:]) = *e
+		*at++
 	}
-	for slot, first := 0, uint32(0); slot < r.slots(); slot, first = slot+1, next[slot] {
+	for slot, first := 0, uint32(0); slot < slots; slot, first = slot+1, next[slot] {
 		b := x.image[headerSize+slot*slotSize:]
 		be.PutUint32(b, first)
 		be.PutUint32(b[4:], next[slot])

@@ -49,30 +49,7 @@ type FileState struct {
 	Keys                    int
 }
 
-type entry struct {
-	hash, size uint32
-	logOffset  int64
-	// delay is the record's store time less the run's first, in milliseconds.
-	delay uint32
-}
-
-type run struct {
-	FileState
-	entries []entry
-}
-
-func (r *run) add(x *Index, topic uint32, labels *record.Labels, at Location, storeTime int64) {
-	for key := range labels.Keys() {
-		if r.FirstOffset == 0 {
-			r.FirstOffset, r.FirstTime = at.LogOffset, storeTime
-		}
-		r.LastOffset, r.LastTime = max(r.LastOffset, at.LogOffset), max(r.LastTime, storeTime)
-		r.entries = append(r.entries, entry{uint32(x.Hash(topic, key)), uint32(at.Size), at.LogOffset, uint32(storeTime - r.FirstTime)})
-		r.Keys++
-	}
-}
-
-// An Index is the key index of one store. Add is for one goroutine, and the
+// An Index is the key index of one store. Add and Publish are for one goroutine, and the
 // methods that change files for one other, the store's checkpointer.
 type Index struct {
 	dir         runfile.Dir
@@ -81,15 +58,19 @@ type Index struct {
 	wake        wait.Signal
 	descriptors chan struct{}
 
-	mu      sync.Mutex
-	open    run
-	full    []run
-	files   []FileState
-	waiting atomic.Int32 // len(full)
-	// reusable is the array of a run that has been written, which the next run takes over.
-	reusable []entry
+	// open belongs to the goroutine that adds, which takes no lock for a key.
+	open run
 
-	// scanMu keeps a run's array from being reused while a search reads it.
+	mu sync.Mutex
+	// published is the part of the open run that searches see.
+	published run
+	full      []run
+	files     []FileState
+	waiting   atomic.Int32 // len(full)
+	// spare has blocks of the runs that have been written, up to one run's worth.
+	spare []*block
+
+	// scanMu keeps a run's blocks from being reused while a search reads them.
 	scanMu sync.RWMutex
 	// filesMu orders flushes, trims and rebuilds, and guards image.
 	filesMu wait.SlowLock
@@ -114,10 +95,8 @@ func New(fs disk.FS, storeDir string, seed uint64, runKeys int, wake wait.Signal
 
 // Restore starts an empty index from state. It touches no file.
 func (x *Index) Restore(state State) {
-	x.files, x.open.FileState = state.Files, state.Open
-	for b := range slices.Chunk(state.OpenEntries, entrySize) {
-		x.open.entries = append(x.open.entries, decodeEntry(b))
-	}
+	x.files, x.open = state.Files, decodeRun(state.Open, state.OpenEntries)
+	x.Publish()
 }
 
 // Hash returns the hash of a topic's key. The index keeps only its low 32 bits.
@@ -125,26 +104,46 @@ func (x *Index) Hash(topic uint32, key []byte) uint64 {
 	return xxh3.HashSeed(key, x.seed+uint64(topic))
 }
 
-// Add indexes a record. Records come in log order. Store time never goes back within a run.
+// Add indexes a record, which searches find after the next Publish. Records come in log order. Store time never goes back within a run.
 func (x *Index) Add(topic uint32, labels *record.Labels, at Location, storeTime int64) {
 	if len(labels.UniqueKey)+len(labels.SpacedKeys) == 0 {
 		return
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
 	if x.open.Keys >= x.runKeys || storeTime < x.open.LastTime || storeTime-x.open.FirstTime > math.MaxUint32 {
 		x.closeRun()
 	}
-	x.open.add(x, topic, labels, at, storeTime)
+	for key := range labels.Keys() {
+		x.open.add(uint32(x.Hash(topic, key)), at, storeTime, x.takeBlock)
+	}
+}
+
+// Publish shows searches all that has been added.
+func (x *Index) Publish() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.published = x.open
+}
+
+func (x *Index) takeBlock() (b *block) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	last := len(x.spare) - 1
+	if last < 0 {
+		return new(block)
+	}
+	b, x.spare = x.spare[last], x.spare[:last]
+	return b
 }
 
 func (x *Index) closeRun() {
-	if x.open.Keys > 0 {
-		x.full = append(x.full, x.open)
-		x.open, x.reusable = run{entries: x.reusable}, nil
-		x.waiting.Add(1)
-		x.wake.Raise()
+	if x.open.Keys == 0 {
+		return
 	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.full, x.open, x.published = append(x.full, x.open), run{}, run{}
+	x.waiting.Add(1)
+	x.wake.Raise()
 }
 
 // Behind reports whether a run has filled while another waited for Flush.
@@ -166,7 +165,8 @@ func (x *Index) Flush() error {
 		}
 		x.scanMu.Lock()
 		x.mu.Lock()
-		x.files, x.full, x.reusable = append(x.files, r.FileState), slices.Delete(x.full, 0, 1), r.entries[:0]
+		x.files, x.full = append(x.files, r.FileState), slices.Delete(x.full, 0, 1)
+		x.spare = append(x.spare, r.blocks[:min(len(r.blocks), x.runKeys/blockKeys+1-len(x.spare))]...)
 		x.waiting.Add(-1)
 		x.mu.Unlock()
 		x.scanMu.Unlock()
@@ -180,11 +180,9 @@ type Capture struct {
 	applied int64
 }
 
-// Capture is quick, and touches no file. Every record so far is below the log offset applied.
+// Capture is quick, touches no file, and must not run beside Add. Every record so far is below the log offset applied.
 // The open run goes in the State if it is small. If it is large, or all is set, it gets a file.
 func (x *Index) Capture(applied int64, all bool) Capture {
-	x.mu.Lock()
-	defer x.mu.Unlock()
 	if all || x.open.Keys >= x.runKeys/4 {
 		x.closeRun()
 	}
@@ -193,10 +191,7 @@ func (x *Index) Capture(applied int64, all bool) Capture {
 
 // State makes the files of a capture durable, and describes it. No Flush may come between Capture and State.
 func (x *Index) State(c Capture) (State, error) {
-	state := State{Open: c.open.FileState, OpenEntries: make([]byte, len(c.open.entries)*entrySize)}
-	for i, e := range c.open.entries {
-		e.encode(state.OpenEntries[i*entrySize:])
-	}
+	state := State{Open: c.open.FileState, OpenEntries: c.open.encode()}
 	if err := x.Flush(); err != nil {
 		return State{}, err
 	}

@@ -29,6 +29,7 @@ func filled(t *testing.T, fs disk.FS) *Index {
 			must(t, x.Flush())
 		}
 	}
+	x.Publish()
 	return x
 }
 
@@ -84,7 +85,33 @@ func TestTimesTooFarApartForOneRun(t *testing.T) {
 	const later = 1 << 33
 	x.Add(1, &record.Labels{UniqueKey: []byte("k")}, Location{1, 91}, 5)
 	x.Add(1, &record.Labels{UniqueKey: []byte("k")}, Location{2, 91}, 5+later)
+	x.Publish()
 	if got, err := search(x, Query{1, []byte("k"), later, 2 * later, 0, 3}); err != nil || !slices.Equal(got, []int64{2}) {
 		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestRunsOfSeveralBlocks(t *testing.T) {
+	const runKeys, keys = 10 * blockKeys, 22*blockKeys + 1
+	fs := simdisk.New(1).Boot()
+	x := New(fs, "/", 1, runKeys, wait.NewSignal())
+	var want []int64
+	for n := int64(1); n <= keys+blockKeys; n++ {
+		if n == keys { // The open run is small enough to go in the state.
+			state, err := x.State(x.Capture(n, false))
+			must(t, err)
+			x = New(fs, "/", 1, runKeys, wait.NewSignal())
+			x.Restore(state)
+		}
+		x.Add(1, &record.Labels{UniqueKey: key(n)}, Location{n, 91}, n)
+		must(t, x.Flush()) // so that the next run reuses the blocks
+		if slices.Equal(key(n), key(1)) {
+			want = append(want, n)
+		}
+	}
+	x.Publish()
+	slices.Reverse(want)
+	if got, err := search(x, Query{1, key(1), 0, 2 * keys, 0, 2 * keys}); err != nil || !slices.Equal(got, want) || len(x.Files()) != 2 {
+		t.Errorf("got %d of %d records, in %d files: %v", len(got), len(want), len(x.Files()), err)
 	}
 }

@@ -23,13 +23,13 @@ func (q *Query) overlaps(f FileState) bool {
 }
 
 // collect adds e to found if it is in range, once for each record.
-func (q *Query) collect(found []Location, f FileState, e entry) []Location {
-	at := f.FirstTime + int64(e.delay)
-	if at < q.From || at > q.To || e.logOffset < q.LogStart || e.logOffset >= q.LogEnd ||
-		len(found) > 0 && found[len(found)-1].LogOffset == e.logOffset {
+func (q *Query) collect(found []Location, f FileState, e *entry) []Location {
+	at, logOffset := f.FirstTime+e.delay(), e.logOffset()
+	if at < q.From || at > q.To || logOffset < q.LogStart || logOffset >= q.LogEnd ||
+		len(found) > 0 && found[len(found)-1].LogOffset == logOffset {
 		return found
 	}
-	return append(found, Location{LogOffset: e.logOffset, Size: int(e.size)})
+	return append(found, Location{LogOffset: logOffset, Size: e.size()})
 }
 
 // Search visits the candidates for q, newest first, until visit returns false. It may return a *runfile.DamagedError.
@@ -37,9 +37,9 @@ func (x *Index) Search(q Query, visit func(Location) bool) error {
 	var found []Location
 	hash := uint32(x.Hash(q.Topic, q.Key))
 	files := x.scanMemory(&q, func(r *run) {
-		for i := range r.entries {
-			if r.entries[i].hash == hash {
-				found = q.collect(found, r.FileState, r.entries[i])
+		for e := range r.all {
+			if e.hash() == hash {
+				found = q.collect(found, r.FileState, e)
 			}
 		}
 	})
@@ -55,9 +55,9 @@ func (x *Index) Search(q Query, visit func(Location) bool) error {
 		f := files[len(files)-1]
 		found, files = found[:0], files[:len(files)-1]
 		err := x.withFile(f, func(file io.ReaderAt) error {
-			entries, err := x.readSlot(file, f, f.slot(hash))
-			for b := range slices.Chunk(entries, entrySize) {
-				if e := decodeEntry(b); e.hash == hash {
+			entries, err := x.readSlot(file, f, slotOf(hash, f.slots()))
+			for e := range entriesIn(entries) {
+				if e.hash() == hash {
 					found = q.collect(found, f, e)
 				}
 			}
@@ -72,14 +72,14 @@ func (x *Index) Search(q Query, visit func(Location) bool) error {
 // Hashes visits the hash of every key that was stored at or after a time, and of a few before.
 func (x *Index) Hashes(since, logStart int64, visit func(hash uint32)) error {
 	files := x.scanMemory(&Query{From: since, To: math.MaxInt64, LogStart: logStart}, func(r *run) {
-		for i := range r.entries {
-			visit(r.entries[i].hash)
+		for e := range r.all {
+			visit(e.hash())
 		}
 	})
 	for _, f := range files {
 		err := x.readAll(f, func(entries []byte) {
-			for b := range slices.Chunk(entries, entrySize) {
-				visit(decodeEntry(b).hash)
+			for e := range entriesIn(entries) {
+				visit(e.hash())
 			}
 		})
 		if err != nil {
@@ -94,7 +94,7 @@ func (x *Index) scanMemory(q *Query, visit func(*run)) (files []FileState) {
 	x.scanMu.RLock()
 	defer x.scanMu.RUnlock()
 	x.mu.Lock()
-	runs := append(slices.Clone(x.full), x.open)
+	runs := append(slices.Clone(x.full), x.published)
 	for _, f := range x.files {
 		if q.overlaps(f) {
 			files = append(files, f)
@@ -118,7 +118,9 @@ func (x *Index) Rebuild(f FileState, scan func(add AddFunc) error) error {
 	f.Keys = 0
 	r := run{FileState: f}
 	err := scan(func(topic uint32, labels *record.Labels, at Location, storeTime int64) {
-		r.add(x, topic, labels, at, storeTime)
+		for key := range labels.Keys() {
+			r.add(uint32(x.Hash(topic, key)), at, storeTime, x.takeBlock)
+		}
 	})
 	if err != nil {
 		return err

@@ -104,10 +104,14 @@ func (q *Queue) flush(busy bool) error {
 		left -= n
 	}
 	q.mu.Lock()
-	defer q.mu.Unlock()
 	q.listed = false
-	if !busy || cap(q.tail) > 8*q.set.limits.FlushSize {
+	if !busy || cap(q.tail) > 4*q.set.limits.FlushSize {
 		q.resizeTail(q.tail, len(q.tail))
+	}
+	q.mu.Unlock()
+	// Thousands of small writes that one sync sends to the device together would hold up commits.
+	if q.set.manyUnsynced() && !q.set.Behind() {
+		return q.set.sync()
 	}
 	return nil
 }
@@ -177,6 +181,12 @@ func (q *Queue) prepareDir() error {
 func (s *Set) Sync() error {
 	s.filesMu.Lock()
 	defer s.filesMu.Unlock()
+	return s.sync()
+}
+
+func (s *Set) manyUnsynced() bool { return len(s.unsyncedFiles)+len(s.unsyncedDirs) > maxSingleSyncs }
+
+func (s *Set) sync() error {
 	if err := s.syncChanged(); err != nil {
 		return err
 	}
@@ -186,7 +196,7 @@ func (s *Set) Sync() error {
 }
 
 func (s *Set) syncChanged() error {
-	if len(s.unsyncedFiles)+len(s.unsyncedDirs) > maxSingleSyncs {
+	if s.manyUnsynced() {
 		return s.fs.SyncAll(s.dir)
 	}
 	for _, path := range slices.Sorted(maps.Keys(s.unsyncedFiles)) {

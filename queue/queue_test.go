@@ -148,3 +148,18 @@ func TestMemoryIsBoundedAcrossQueues(t *testing.T) {
 		must(t, err)
 	}
 }
+
+func TestNoSyncFindsThousandsOfChangedFiles(t *testing.T) {
+	s := newSet()
+	s.limits.Memory = 1 << 20
+	for id := range 4 * maxSingleSyncs {
+		q := s.Add("t", id, State{})
+		for offset := range int64(5) {
+			q.Append(entryAt(offset))
+		}
+	}
+	must(t, s.Flush())
+	if s.manyUnsynced() || len(s.withTails()[0].files) != 1 {
+		t.Errorf("%d files are left for the checkpoint's sync", len(s.unsyncedFiles))
+	}
+}

@@ -35,7 +35,7 @@ type Limits struct {
 }
 
 // DefaultLimits give files of the same size as RocketMQ's.
-var DefaultLimits = Limits{FileEntries: 300_000, FlushSize: 64 << 10, Memory: 24 << 20}
+var DefaultLimits = Limits{FileEntries: 300_000, FlushSize: 256 << 10, Memory: 24 << 20}
 
 // A Set is all the queues of a store. It keeps no descriptors open.
 // The methods that change files are for one goroutine, the checkpointer.
@@ -47,18 +47,19 @@ type Set struct {
 	wake     wait.Signal
 	memory   atomic.Int64
 
+	// mu, like a queue's own lock, is one that Append takes. Neither is held across I/O, or a walk over all queues.
 	mu      sync.Mutex
 	all     []*Queue
 	ready   []*Queue
 	deleted []deletedTopic
-	// dropped counts the queues in all whose topics have been deleted.
-	dropped int
 
 	// filesMu orders flushes, trims and rebuilds.
 	filesMu                     wait.SlowLock
 	unsyncedFiles, unsyncedDirs map[string]bool
 	// lastTrimmed goes round the queues, so that every one has its turn.
 	lastTrimmed int
+	// dropped counts the queues in all whose topics have been deleted.
+	dropped int
 }
 
 // NewSet returns an empty set, which raises wake when Flush has work.
@@ -162,27 +163,37 @@ func (s *Set) dropDeleted() error {
 				return err
 			}
 		}
-		s.mu.Lock()
 		for _, t := range deleted {
 			s.dropped += len(t.queues)
 		}
-		// Dropped queues are empty, so they can wait until a copy of the list is worth its time.
-		if s.dropped > len(s.all)/8 {
-			s.all, s.dropped = slices.DeleteFunc(slices.Clone(s.all), func(q *Queue) bool { return q.dropped }), 0
-		}
+		s.unlistDropped()
+		s.mu.Lock()
 		s.deleted = s.deleted[len(deleted):]
 		s.mu.Unlock()
 	}
 }
 
+// unlistDropped runs under filesMu. Dropped queues are empty, so they can wait until a copy of the list is worth its time.
+func (s *Set) unlistDropped() {
+	listed := s.queues()
+	if s.dropped <= len(listed)/8 {
+		return
+	}
+	kept := slices.DeleteFunc(slices.Clone(listed), func(q *Queue) bool { return q.dropped })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all, s.dropped = append(kept, s.all[len(listed):]...), 0
+}
+
 func (q *Queue) drop() {
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, f := range q.files {
-		q.set.mappings.Forget(f.path)
-	}
+	files := q.files
 	q.files, q.dropped = nil, true
 	q.resizeTail(nil, 0)
+	q.mu.Unlock()
+	for _, f := range files {
+		q.set.mappings.Forget(f.path)
+	}
 }
 
 // Trim removes the files, and the tails, whose records are all below logStart.

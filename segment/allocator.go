@@ -34,7 +34,12 @@ type Allocator struct {
 }
 
 // SetHeadroom sets how much extra space stays preallocated, for the snapshot that retention writes before it can free any.
-func (a *Allocator) SetHeadroom(bytes int64) { a.headroom.Store(bytes) }
+func (a *Allocator) SetHeadroom(bytes int64) {
+	// It is set for every batch and seldom changes. A store would take its cache line from the appends that read it.
+	if a.headroom.Load() != bytes {
+		a.headroom.Store(bytes)
+	}
+}
 
 // Headroom is what SetHeadroom set.
 func (a *Allocator) Headroom() int64 { return a.headroom.Load() }

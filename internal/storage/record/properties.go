@@ -138,17 +138,30 @@ type Labels struct {
 
 // Labels finds them all in one pass.
 func (p Properties) Labels() (l Labels) {
-	for name, value := range p.All() {
-		switch string(name) {
-		case PropertyTag:
-			l.Tag = value
-		case PropertyKeys:
-			l.SpacedKeys = value
-		case PropertyUniqueKey:
-			l.UniqueKey = value
+	l.find(p)
+	return l
+}
+
+// find runs for every stored message, so it searches only for the end of each value, and knows its names by their bytes.
+func (l *Labels) find(p []byte) {
+	const tag, keys, uniqueKey = PropertyTag + string(nameEnd), PropertyKeys + string(nameEnd), PropertyUniqueKey + string(nameEnd)
+	*l = Labels{}
+	for len(p) > 0 {
+		pair := p
+		if end := bytes.IndexByte(p, ValueEnd); end >= 0 {
+			pair, p = p[:end], p[end+1:]
+		} else {
+			p = nil
+		}
+		switch {
+		case len(pair) >= len(uniqueKey) && string(pair[:len(uniqueKey)]) == uniqueKey:
+			l.UniqueKey = pair[len(uniqueKey):]
+		case len(pair) >= len(tag) && string(pair[:len(tag)]) == tag:
+			l.Tag = pair[len(tag):]
+		case len(pair) >= len(keys) && string(pair[:len(keys)]) == keys:
+			l.SpacedKeys = pair[len(keys):]
 		}
 	}
-	return l
 }
 
 // Keys yields the unique key and each of the application's keys.

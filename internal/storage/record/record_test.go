@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"math/rand/v2"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,7 @@ func TestRoundTrip(t *testing.T) {
 			t.Fatalf("%+v: %v", p, err)
 		}
 		position := Position{string(r.Topic()), r.QueueID(), r.QueueOffset(), r.LogOffset(), r.StoreTime()}
+		checkSummary(t, r)
 		again := r.Message()
 		if position != p || !bytes.Equal(encode(again, position), r) || !bytes.Equal(r.Body(), d.Body) || r.StoreHost() != d.StoreHost {
 			t.Fatalf("%+v and %+v came back as %+v and %+v", d, p, again, position)
@@ -91,6 +93,24 @@ func TestOffsetID(t *testing.T) {
 	}
 }
 
+// checkSummary compares a summary with what the record's own methods find.
+func checkSummary(t *testing.T, r Record) {
+	got, p := Summary{Labels: Labels{Tag: []byte("left over")}}, r.Properties()
+	got.Read(r)
+	want := Summary{r.StoreTime(), r.Settles(), Labels{p.Get(PropertyTag), p.Get(PropertyUniqueKey), p.Get(PropertyKeys)}}
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("%q: got %+v, want %+v", r, got, want)
+	}
+}
+
+func FuzzLabels(f *testing.F) {
+	f.Add([]byte("TAGS\x01a\x02KEYS\x01\x02UNIQ_KEY\x01u\x01v\x02TAGS\x01b"))
+	f.Add([]byte("TAGS\x02\x01TAGS\x01a\x02KEYSX\x01k\x02UNIQ_KEY"))
+	f.Fuzz(func(t *testing.T, p []byte) {
+		checkSummary(t, encode(Message{Properties: p[:min(len(p), MaxPropertiesSize)], Settles: 7}, Position{Topic: "t", StoreTime: 9}))
+	})
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(encode(Message{Body: []byte("b"), Properties: Properties("KEYS\x01a b\x02")}, Position{Topic: "t"})))
 	f.Add([]byte(encode(Message{BornHost: netip.MustParseAddrPort("[::1]:1")}, Position{Topic: strings.Repeat("t", 200)})))
@@ -100,6 +120,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		r.HasKey("a")
+		checkSummary(t, r)
 		hosts := r.BornHost().Addr().BitLen()/8 + r.StoreHost().Addr().BitLen()/8
 		parts := MinSize - 9 + hosts + r.topicLengthSize() + len(r.Body()) + len(r.Topic()) + len(r.Properties())
 		if parts != len(r) || len(r)+len(rest) != len(data) {

@@ -102,8 +102,8 @@ func (c *checkpoint) encode(w io.Writer) error {
 		if err := encoder.Encode(checkpointTopic{t.id, t.spec.name, t.spec.settings, t.spec.queues, c.timerCounts[t.id]}); err != nil {
 			return err
 		}
-		for id, q := range t.queues {
-			if err := encoder.Encode(q.entries.State(t.ends[id])); err != nil {
+		for id, end := range t.ends {
+			if err := encoder.Encode(t.topic.Queues()[id].entries.State(end)); err != nil {
 				return err
 			}
 		}

@@ -19,16 +19,17 @@ import (
 // the same way. To add one, implement this interface, list the structure in newDerivedSet,
 // and give it a field in checkpointHead. One that has no files embeds memoryOnly.
 type derived interface {
-	// The first three methods run on the goroutine that applies the log. They touch only memory.
+	// The first three methods run on the goroutine that applies the log, for which all appends wait. They
+	// touch only memory, and take no lock that anyone holds across I/O or a walk over a whole structure.
 
-	// kinds lists the kinds of frame that apply wants.
+	// kinds lists the kinds of frame that apply wants. Messages go to a messageSink instead.
 	kinds() []segment.Kind
 	// apply fails only for a frame that this build cannot understand.
 	apply(f *frame) error
 	// dropTopic forgets a topic that has been deleted. It runs under the catalog's lock.
 	dropTopic(t *Topic)
 
-	// checkpoint runs while no frame is applied, so it must be quick. It may return the
+	// checkpoint runs while no frame is applied, so it must be quick at any size. It may return the
 	// slow part of its work, which completes c and makes the files that c names durable.
 	checkpoint(c *checkpoint) (finish func() error)
 	// restore starts an empty structure from a checkpoint. It touches no file.
@@ -48,6 +49,15 @@ type derived interface {
 	// verify reads all files, except those of the deleted topics, and lists the damaged ones.
 	verify(deleted map[uint32]bool) ([]segment.Damage, error)
 }
+
+// A messageSink is a derived structure that wants the frames of kindMessage.
+// Nearly all frames are of that kind, so one call takes several that follow each other in the log.
+type messageSink interface {
+	applyMessages(messages []frame)
+}
+
+// maxGathered is the most messages in one such call. So many stay in the processor's nearest cache.
+const maxGathered = 32
 
 // memoryOnly has the methods that do nothing for a structure that lives in memory and in the checkpoint.
 type memoryOnly struct{}
@@ -85,10 +95,8 @@ type frame struct {
 	segment.Frame
 	offset int64
 	// The rest is valid only for the kinds that have a record.
-	record    record.Record
-	storeTime int64
-	// labels are those by which the record is filtered and indexed.
-	labels record.Labels
+	record record.Record
+	record.Summary
 }
 
 func (f *frame) decode(offset int64, raw segment.Frame) {
@@ -96,21 +104,19 @@ func (f *frame) decode(offset int64, raw segment.Frame) {
 	switch raw.Kind() {
 	case kindMessage:
 		f.record = record.Record(raw.Payload())
-		f.labels = f.record.Properties().Labels()
-	case kindTimer:
+	case kindTimer, kindHalf:
 		f.record, _ = splitPending(raw)
-		f.labels = f.record.Properties().Labels()
-	case kindHalf:
-		// A half message is indexed only by its unique key, where it was first stored, for a repeated send to find.
-		f.record, _ = splitPending(raw)
-		f.labels = record.Labels{}
-		if !isRelocated(raw) {
-			f.labels.UniqueKey = f.record.Properties().Get(record.PropertyUniqueKey)
-		}
 	default:
 		return
 	}
-	f.storeTime = f.record.StoreTime()
+	f.Read(f.record)
+	if raw.Kind() == kindHalf {
+		// A half message is indexed only by its unique key, where it was first stored, for a repeated send to find.
+		f.Labels = record.Labels{UniqueKey: f.Labels.UniqueKey}
+		if isRelocated(raw) {
+			f.Labels.UniqueKey = nil
+		}
+	}
 }
 
 // derivedSet is all the derived structures of a store. It is the pipeline's flush.Sink.
@@ -124,9 +130,10 @@ type derivedSet struct {
 	timers  *timerTable
 	halves  *halfTable
 	epochs  *epochList
-	// all has the order in which they see a frame and are restored. byKind is the same, for each kind of frame.
-	all    []derived
-	byKind [][]derived
+	// all has the order in which they see a frame and are restored. The other lists keep that order.
+	all          []derived
+	byKind       [][]derived
+	messageSinks []messageSink
 
 	// wake wakes the checkpointer, and checkpointDue is the log offset from which on a batch does so.
 	wake          wait.Signal
@@ -136,7 +143,7 @@ type derivedSet struct {
 
 	// The padding keeps what the writer changes for every frame out of the cache line that appends read.
 	_        cpu.CacheLinePad
-	current  frame
+	decoded  [maxGathered]frame
 	messages atomic.Int64
 }
 
@@ -158,19 +165,54 @@ func newDerivedSet(s *Store) *derivedSet {
 		for _, kind := range structure.kinds() {
 			d.byKind[kind] = append(d.byKind[kind], structure)
 		}
+		if sink, ok := structure.(messageSink); ok {
+			d.messageSinks = append(d.messageSinks, sink)
+		}
 	}
 	return d
 }
 
-// apply is the one path by which a frame reaches the structures, whether it was just written or is replayed.
-func (d *derivedSet) apply(offset int64, raw segment.Frame) error {
+// apply is the one path by which frames reach the structures, whether they were just written or are replayed. It counts the messages.
+func (d *derivedSet) apply(frames []byte, offset int64) (messages int, err error) {
+	for len(frames) > 0 {
+		var size int
+		if segment.Frame(frames).Kind() == kindMessage {
+			var count int
+			size, count = d.applyMessages(frames, offset)
+			messages += count
+		} else {
+			size = segment.Frame(frames).Size()
+			if err := d.applyOther(frames[:size:size], offset); err != nil {
+				return messages, err
+			}
+		}
+		frames, offset = frames[size:], offset+int64(size)
+	}
+	return messages, nil
+}
+
+// applyMessages applies some of the messages with which frames begins, and returns their size and number.
+func (d *derivedSet) applyMessages(frames []byte, offset int64) (size, count int) {
+	for ; count < maxGathered && size < len(frames) && segment.Frame(frames[size:]).Kind() == kindMessage; count++ {
+		end := size + segment.Frame(frames[size:]).Size()
+		d.decoded[count].decode(offset+int64(size), frames[size:end:end])
+		size = end
+	}
+	for _, sink := range d.messageSinks {
+		sink.applyMessages(d.decoded[:count])
+	}
+	return size, count
+}
+
+func (d *derivedSet) applyOther(raw segment.Frame, offset int64) error {
 	kind := raw.Kind()
 	if int(kind) >= len(d.byKind) || d.byKind[kind] == nil {
 		return incompatible(kind, offset, errUnknownKind)
 	}
-	d.current.decode(offset, raw)
+	f := &d.decoded[0]
+	f.decode(offset, raw)
 	for _, structure := range d.byKind[kind] {
-		if err := structure.apply(&d.current); err != nil {
+		if err := structure.apply(f); err != nil {
 			return incompatible(kind, offset, err)
 		}
 	}
@@ -184,14 +226,9 @@ func incompatible(kind segment.Kind, offset int64, cause error) error {
 // Apply takes a batch that has been written, and reports whether a reader is waiting for any of it.
 func (d *derivedSet) Apply(frames []byte, offset int64) (awaited bool) {
 	d.queues.awaited = false
-	messages := 0
-	for at, f := range segment.Frames(frames, offset) {
-		if err := d.apply(at, f); err != nil {
-			panic(err) // this process made the frame
-		}
-		if f.Kind() == kindMessage {
-			messages++
-		}
+	messages, err := d.apply(frames, offset)
+	if err != nil {
+		panic(err) // this process made the frame
 	}
 	d.messages.Add(int64(messages))
 	d.afterBatch()
@@ -201,8 +238,9 @@ func (d *derivedSet) Apply(frames []byte, offset int64) (awaited bool) {
 	return d.queues.awaited
 }
 
-// afterBatch tells appends and the log what follows from the structures' sizes.
+// afterBatch shows searches the new keys, and tells appends and the log what follows from the structures' sizes.
 func (d *derivedSet) afterBatch() {
+	d.keys.index.Publish()
 	if now := d.backlog() == overloaded; now != d.mayBeOverloaded.Load() {
 		d.mayBeOverloaded.Store(now)
 	}

@@ -7,12 +7,15 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tidwall/btree"
+
 	"github.com/uringmq/uringmq/queue"
 	"github.com/uringmq/uringmq/segment"
 )
 
 // catalogTable is the derived structure of the topics and the broker's state.
-// Only the goroutine that applies frames changes it.
+// Only the goroutine that applies frames changes it, so that one reads without the lock.
+// Others hold the lock for one look-up, or to copy a B-tree, which takes constant time.
 type catalogTable struct {
 	memoryOnly
 	// store and entries go into the handles of new topics and queues.
@@ -24,24 +27,33 @@ type catalogTable struct {
 	mu     sync.RWMutex
 	byName map[string]*Topic
 	byID   map[uint32]*Topic
-	// state is keyed by the id of the topic that it belongs to, or by 0.
-	state map[uint32]map[string]string
-	// unshared has the ids whose maps of state no catalogCopy refers to. The other maps are cloned before a change.
-	unshared map[uint32]bool
+	// specs has the same topics in the order of their ids.
+	specs *btree.BTreeG[topicCopy]
+	state stateTree
+	// ends repeats where each queue ends, at the queue's slot, so that a checkpoint can copy them all at once.
+	// It is not under the lock. The slots of deleted queues are reused.
+	ends      []int64
+	freeSlots []int
 	// changes is nil until TakeChanges is first called.
 	changes *Changes
 	// lastID only rises, so a deleted topic's messages cannot return in a new topic with its name.
-	lastID            uint32
-	queues, stateKeys int
-	// textBytes counts the names, the settings and the state.
+	lastID uint32
+	queues int
+	// textBytes counts the names and the settings.
 	textBytes int
 }
 
 func newCatalogTable(s *Store, entries *queue.Set, onDelete func(*Topic)) *catalogTable {
 	return &catalogTable{
 		store: s, entries: entries, onDelete: onDelete,
-		byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: map[uint32]map[string]string{}, unshared: map[uint32]bool{},
+		byName: map[string]*Topic{}, byID: map[uint32]*Topic{}, state: newStateTree(),
+		specs: newTree(func(a, b topicCopy) bool { return a.id < b.id }),
 	}
+}
+
+// newTree returns a B-tree that leaves the locking to its owner. Copying it counts as a change.
+func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
 }
 
 func (*catalogTable) kinds() []segment.Kind {
@@ -86,9 +98,9 @@ func (*catalogTable) dropTopic(*Topic) {}
 
 func (c *catalogTable) checkpoint(into *checkpoint) func() error {
 	copied := c.copy()
-	into.LastTopicID, into.State, into.Topics, into.topics = copied.lastID, copied.state, len(copied.topics), copied.topics
 	return func() error {
-		sortByID(into.topics)
+		into.LastTopicID, into.State, into.topics = copied.lastID, copied.state.byTopic(), copied.topics()
+		into.Topics = len(into.topics)
 		return nil
 	}
 }
@@ -122,25 +134,28 @@ func (c *catalogTable) topicByID(id uint32) *Topic {
 	return c.byID[id]
 }
 
-func (c *catalogTable) topics() []*Topic {
-	c.mu.RLock()
-	topics := slices.Collect(maps.Values(c.byName))
-	c.mu.RUnlock()
+func (c *catalogTable) topics() (topics []*Topic) {
+	c.mu.Lock()
+	specs := c.specs.Copy()
+	c.mu.Unlock()
+	for t := range specs.Scan {
+		topics = append(topics, t.topic)
+	}
 	slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.name, b.name) })
 	return topics
 }
 
 func (c *catalogTable) stateOf(t *Topic) map[string]string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return maps.Clone(c.state[t.idOrZero()])
+	c.mu.Lock()
+	state := c.state.copy()
+	c.mu.Unlock()
+	return maps.Collect(state.of(t.idOrZero()))
 }
 
 func (c *catalogTable) stateValue(t *Topic, key string) (value string, ok bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	value, ok = c.state[t.idOrZero()][key]
-	return value, ok
+	return c.state.get(t.idOrZero(), key)
 }
 
 // idFor returns the id of the topic that spec names, or the next new id, unless the store would get too many queues.
@@ -159,10 +174,14 @@ func (c *catalogTable) idFor(spec topicSpec) (uint32, error) {
 
 func (c *catalogTable) checkStateRoom(t *Topic, changes ...Change) error {
 	c.mu.RLock()
-	defer c.mu.RUnlock()
+	keys := c.state.len()
+	c.mu.RUnlock()
+	if keys < MaxStateKeys {
+		return nil
+	}
 	for _, change := range changes {
-		if _, known := c.state[t.idOrZero()][change.Key]; !known && !change.Delete && c.stateKeys >= MaxStateKeys {
-			return invalid("the store holds %d keys of state, which is the limit", c.stateKeys)
+		if _, known := c.stateValue(t, change.Key); !known && !change.Delete {
+			return invalid("the store holds %d keys of state, which is the limit", keys)
 		}
 	}
 	return nil
@@ -192,35 +211,51 @@ func (c *catalogTable) put(id uint32, spec topicSpec, restored []queue.State) (t
 	}
 	queues := t.Queues()
 	known := len(queues)
-	if known == 0 || known < spec.queues || !slices.Equal(spec.settings, t.Settings()) {
-		c.changes.noteTopic(t)
+	if known > 0 && known >= spec.queues && slices.Equal(spec.settings, t.Settings()) {
+		return t, nil // a snapshot repeats every topic
 	}
+	c.changes.noteTopic(t)
 	for i := known; i < spec.queues; i++ {
 		var state queue.State
 		if i < len(restored) {
 			state = restored[i]
 		}
-		queues = append(queues, &Queue{topic: t, id: i, entries: c.entries.Add(t.name, i, state), applied: state.Next(), hasEntries: state.Next() > 0})
+		q := &Queue{topic: t, id: i, entries: c.entries.Add(t.name, i, state), slot: c.takeSlot(), hasEntries: state.Next() > 0}
+		c.setEnd(q, state.Next())
+		queues = append(queues, q)
 		c.queues++
 	}
 	t.queues.Store(&queues)
 	c.textBytes += len(spec.settings) - len(t.Settings())
 	t.settings.Store(&spec.settings)
+	c.specs.Set(topicCopy{id: id, spec: topicSpec{t.name, len(queues), spec.settings}, topic: t})
 	return t, queues[known:]
 }
 
+func (c *catalogTable) takeSlot() (slot int) {
+	if last := len(c.freeSlots) - 1; last >= 0 {
+		slot, c.freeSlots = c.freeSlots[last], c.freeSlots[:last]
+		return slot
+	}
+	c.ends = append(c.ends, 0)
+	return len(c.ends) - 1
+}
+
+// setEnd is the one way to change how many offsets of a queue are applied.
+func (c *catalogTable) setEnd(q *Queue, end int64) { q.applied, c.ends[q.slot] = end, end }
+
 // remove deletes a topic and its state, under the lock.
 func (c *catalogTable) remove(id uint32) {
-	for key, value := range c.state[id] {
-		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(key)-len(value)
-	}
-	delete(c.state, id)
-	delete(c.unshared, id)
+	c.state.drop(id)
 	c.lastID = max(c.lastID, id)
 	if t := c.byID[id]; t != nil {
 		c.changes.noteTopic(t)
 		delete(c.byID, id)
 		delete(c.byName, t.name)
+		c.specs.Delete(topicCopy{id: id})
+		for _, q := range t.Queues() {
+			c.freeSlots = append(c.freeSlots, q.slot)
+		}
 		c.queues, c.textBytes = c.queues-len(t.Queues()), c.textBytes-len(t.name)-len(t.Settings())
 		t.deleted.Store(true)
 		c.onDelete(t)
@@ -229,71 +264,55 @@ func (c *catalogTable) remove(id uint32) {
 
 // set changes one key of state, under the lock.
 func (c *catalogTable) set(topic uint32, change Change) {
-	old, known := c.state[topic][change.Key]
-	if change.Delete && !known || !change.Delete && known && old == change.Value {
+	if !c.state.apply(topic, change) {
 		return // a snapshot repeats every key
 	}
 	if t := c.byID[topic]; t != nil || topic == 0 {
 		c.changes.noteState(t, change)
 	}
-	if c.state[topic] == nil {
-		c.state[topic] = map[string]string{}
-	} else if !c.unshared[topic] {
-		c.state[topic] = maps.Clone(c.state[topic])
-	}
-	c.unshared[topic] = true
-	state := c.state[topic]
-	if known {
-		c.stateKeys, c.textBytes = c.stateKeys-1, c.textBytes-len(change.Key)-len(old)
-	}
-	if change.Delete {
-		delete(state, change.Key)
-		return
-	}
-	state[change.Key] = change.Value
-	c.stateKeys, c.textBytes = c.stateKeys+1, c.textBytes+len(change.Key)+len(change.Value)
 }
 
 // A catalogCopy is the catalog and the queues' ends at one log offset, for a checkpoint or a snapshot.
 type catalogCopy struct {
-	topics []topicCopy
-	state  map[uint32]map[string]string
+	specs  *btree.BTreeG[topicCopy]
+	ends   []int64
+	state  stateTree
 	lastID uint32
 }
 
 type topicCopy struct {
 	id   uint32
 	spec topicSpec
-	// A copy of a live topic has its queues and their ends.
-	queues []*Queue
-	ends   []int64
+	// A copy of a live topic has its handle and, once it leaves a catalogCopy, its queues' ends.
+	topic *Topic
+	ends  []int64
 	// One that was read from a checkpoint has the queues' states instead.
 	restored []queue.State
 }
 
-// copy must run while no frame is applied. To keep that short, the copy shares the maps of state.
+// copy must run while no frame is applied. It moves 8 bytes for each queue, and shares the rest.
 func (c *catalogTable) copy() catalogCopy {
-	copied := catalogCopy{state: maps.Clone(c.state), lastID: c.lastID}
-	clear(c.unshared)
-	for _, t := range c.byID {
-		queues := t.Queues()
-		ends := make([]int64, len(queues))
-		for i, q := range queues {
-			ends[i] = q.applied
-		}
-		copied.topics = append(copied.topics, topicCopy{id: t.id, spec: topicSpec{t.name, len(queues), t.Settings()}, queues: queues, ends: ends})
-	}
-	return copied
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return catalogCopy{specs: c.specs.Copy(), ends: slices.Clone(c.ends), state: c.state.copy(), lastID: c.lastID}
 }
 
-// sortByID makes what is written of the topics reproducible.
-func sortByID(topics []topicCopy) {
-	slices.SortFunc(topics, func(a, b topicCopy) int { return cmp.Compare(a.id, b.id) })
+// topics returns them in the order of their ids.
+func (c *catalogCopy) topics() []topicCopy {
+	topics := c.specs.Items()
+	for i := range topics {
+		t := &topics[i]
+		t.ends = make([]int64, t.spec.queues)
+		for id := range t.ends {
+			t.ends[id] = c.ends[t.topic.Queues()[id].slot]
+		}
+	}
+	return topics
 }
 
 // snapshotSize is an upper bound on the log that a snapshot takes. It holds even if each
 // frame gets a batch of its own, and the smallest segments each waste a frame's worth.
 func (c *catalogTable) snapshotSize() int64 {
 	const perTopic = 3 * (segment.BatchHeaderSize + 2*segment.FrameHeaderSize)
-	return int64(c.textBytes+c.stateKeys*changeHeaderSize+c.queues*queueEndSize+len(c.byID)*perTopic) * 3 / 2
+	return int64(c.textBytes+c.state.textBytes+c.state.len()*changeHeaderSize+c.queues*queueEndSize+len(c.byID)*perTopic) * 3 / 2
 }

@@ -1,9 +1,10 @@
 package store
 
 import (
-	"container/heap"
-	"math"
+	"cmp"
 	"sync"
+
+	"github.com/tidwall/btree"
 
 	"github.com/uringmq/uringmq/internal/storage/timerindex"
 	"github.com/uringmq/uringmq/segment"
@@ -15,8 +16,9 @@ type halfTable struct {
 	mu       sync.RWMutex
 	byHandle map[int64]*half
 	byTopic  map[uint32]map[*half]bool
-	byDue    dueHeap
-	bytes    int64
+	// byDue is a B-tree because that is copied in constant time, so nobody walks it under the lock.
+	byDue *btree.BTreeG[timerindex.Entry]
+	bytes int64
 }
 
 // A half is the message of an undecided transaction. Its Due is when the broker first checks back with the producer.
@@ -24,23 +26,19 @@ type half struct {
 	timerindex.Entry
 	// settled is set, under the lock of Transactions, once the outcome is in the pipeline.
 	settled bool
-	// index is its position in the dueHeap.
-	index int
 }
 
 func newHalfTable() *halfTable {
-	return &halfTable{byHandle: map[int64]*half{}, byTopic: map[uint32]map[*half]bool{}}
+	sooner := func(a, b timerindex.Entry) bool {
+		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Handle, b.Handle)) < 0
+	}
+	return &halfTable{byHandle: map[int64]*half{}, byTopic: map[uint32]map[*half]bool{}, byDue: newTree(sooner)}
 }
 
-func (*halfTable) kinds() []segment.Kind { return []segment.Kind{kindMessage, kindHalf, kindRollback} }
+func (*halfTable) kinds() []segment.Kind { return []segment.Kind{kindHalf, kindRollback} }
 
 func (t *halfTable) apply(f *frame) error {
 	switch f.Kind() {
-	case kindMessage:
-		// A commit is an ordinary message that names the handle. A timer's handle matches nothing here.
-		if handle := f.record.Settles(); handle != 0 {
-			t.end(handle)
-		}
 	case kindHalf:
 		t.put(pendingEntry(f.Frame))
 	case kindRollback:
@@ -50,6 +48,15 @@ func (t *halfTable) apply(f *frame) error {
 		t.end(int64(be.Uint64(f.Payload())))
 	}
 	return nil
+}
+
+// applyMessages looks for commits, which are ordinary messages that name the handle. A timer's handle matches nothing here.
+func (t *halfTable) applyMessages(messages []frame) {
+	for i := range messages {
+		if handle := messages[i].Settles; handle != 0 {
+			t.end(handle)
+		}
+	}
 }
 
 func (t *halfTable) put(e timerindex.Entry) {
@@ -67,7 +74,7 @@ func (t *halfTable) put(e timerindex.Entry) {
 	}
 	t.byHandle[e.Handle], t.byTopic[e.Topic][h] = h, true
 	t.bytes += frameBytes(e)
-	heap.Push(&t.byDue, h)
+	t.byDue.Set(e)
 }
 
 func (t *halfTable) end(handle int64) {
@@ -81,7 +88,7 @@ func (t *halfTable) end(handle int64) {
 // remove needs the lock.
 func (t *halfTable) remove(h *half) {
 	t.bytes -= frameBytes(h.Entry)
-	heap.Remove(&t.byDue, h.index)
+	t.byDue.Delete(h.Entry)
 	delete(t.byHandle, h.Handle)
 	delete(t.byTopic[h.Topic], h)
 	if len(t.byTopic[h.Topic]) == 0 {
@@ -98,8 +105,11 @@ func (t *halfTable) dropTopic(topic *Topic) {
 }
 
 func (t *halfTable) checkpoint(c *checkpoint) func() error {
-	c.Halves = t.below(math.MaxInt64)
-	return nil
+	copied := t.copy()
+	return func() error {
+		c.Halves = copied.Items()
+		return nil
+	}
 }
 
 func (t *halfTable) restore(c *checkpoint) {
@@ -118,23 +128,31 @@ func (t *halfTable) find(handle int64) (*half, timerindex.Entry) {
 	return nil, timerindex.Entry{}
 }
 
-// below returns the entries below a log offset, in no order.
+func (t *halfTable) copy() *btree.BTreeG[timerindex.Entry] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byDue.Copy()
+}
+
+// below returns the entries below a log offset, the first due first.
 func (t *halfTable) below(logOffset int64) (entries []timerindex.Entry) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for _, h := range t.byDue {
-		if h.LogOffset < logOffset {
-			entries = append(entries, h.Entry)
+	for e := range t.copy().Scan {
+		if e.LogOffset < logOffset {
+			entries = append(entries, e)
 		}
 	}
 	return entries
 }
 
-// dueBy returns the handles that are due by now, in no order.
-func (t *halfTable) dueBy(now int64) []int64 {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.byDue.appendDue(nil, 0, now)
+// dueBy returns the handles that are due by now, the first due first.
+func (t *halfTable) dueBy(now int64) (handles []int64) {
+	for e := range t.copy().Scan {
+		if e.Due > now {
+			break
+		}
+		handles = append(handles, e.Handle)
+	}
+	return handles
 }
 
 func (t *halfTable) count() PendingCount {
@@ -151,36 +169,4 @@ func (t *halfTable) countByTopic() map[uint32]int64 {
 		counts[topic] = int64(len(halves))
 	}
 	return counts
-}
-
-// A dueHeap is a container/heap with the earliest Due first.
-type dueHeap []*half
-
-func (d dueHeap) Len() int           { return len(d) }
-func (d dueHeap) Less(i, j int) bool { return d[i].Due < d[j].Due }
-
-func (d dueHeap) Swap(i, j int) {
-	d[i], d[j] = d[j], d[i]
-	d[i].index, d[j].index = i, j
-}
-
-func (d *dueHeap) Push(x any) {
-	h := x.(*half)
-	h.index, *d = len(*d), append(*d, h)
-}
-
-func (d *dueHeap) Pop() any {
-	last := len(*d) - 1
-	h := (*d)[last]
-	(*d)[last], *d = nil, (*d)[:last]
-	return h
-}
-
-// appendDue adds the handles that are due by now, from the subtree at index i.
-func (d dueHeap) appendDue(handles []int64, i int, now int64) []int64 {
-	if i >= len(d) || d[i].Due > now {
-		return handles
-	}
-	handles = d.appendDue(append(handles, d[i].Handle), 2*i+1, now)
-	return d.appendDue(handles, 2*i+2, now)
 }

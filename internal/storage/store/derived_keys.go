@@ -25,11 +25,18 @@ func newKeyIndex(c *core, damage *damageTracker, wake wait.Signal) *keyIndex {
 	return &keyIndex{core: c, damage: damage, index: index.New(c.disk, c.dir, seed, c.options.IndexRunKeys, wake)}
 }
 
-func (*keyIndex) kinds() []segment.Kind { return []segment.Kind{kindMessage, kindTimer, kindHalf} }
+func (*keyIndex) kinds() []segment.Kind { return []segment.Kind{kindTimer, kindHalf} }
 
 func (k *keyIndex) apply(f *frame) error {
-	k.index.Add(f.Topic(), &f.labels, locationOf(f), f.storeTime)
+	k.index.Add(f.Topic(), &f.Labels, locationOf(f), f.StoreTime)
 	return nil
+}
+
+func (k *keyIndex) applyMessages(messages []frame) {
+	for i := range messages {
+		f := &messages[i]
+		k.index.Add(f.Topic(), &f.Labels, locationOf(f), f.StoreTime)
+	}
 }
 
 func locationOf(f *frame) index.Location {
@@ -108,7 +115,7 @@ func (k *keyIndex) rebuild(firstOffset int64) error {
 	k.logger.Warn("rebuilding a damaged index file from the log", "file", damaged.Path)
 	return k.index.Rebuild(runs[i], func(add index.AddFunc) error {
 		return scanRecords(k.core, k.damage, damaged.FirstOffset, damaged.LastOffset, func(f *frame) error {
-			add(f.Topic(), &f.labels, locationOf(f), f.storeTime)
+			add(f.Topic(), &f.Labels, locationOf(f), f.StoreTime)
 			return nil
 		})
 	})

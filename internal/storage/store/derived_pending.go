@@ -48,7 +48,7 @@ func (*pendingTable) kinds() []segment.Kind { return []segment.Kind{kindTimer, k
 
 func (p *pendingTable) apply(f *frame) error {
 	if !isRelocated(f.Frame) {
-		p.latestStoreTime.Store(max(p.latestStoreTime.Load(), f.storeTime))
+		p.latestStoreTime.Store(max(p.latestStoreTime.Load(), f.StoreTime))
 	}
 	// Only this goroutine changes the counts. While the log's start has expired, that of the timers may be too low.
 	if p.timers.total.Count == 0 && len(p.halves.byHandle) == 0 && !p.queues.startExpired {

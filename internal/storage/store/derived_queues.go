@@ -24,7 +24,7 @@ type queueTable struct {
 	// startExpired is set while the store rebuilds from, or follows, a log whose
 	// start has expired. A queue then begins at whichever offset is seen first.
 	startExpired bool
-	// lastTopic spares most frames a look-up in the catalog.
+	// lastTopic spares most frames a look-up in the catalog's map.
 	lastTopic *Topic
 	// unstaged are the queues that have grown since the last stage, and staged the ends that await their commit.
 	unstaged []*Queue
@@ -47,7 +47,7 @@ type stagedEnd struct {
 }
 
 func (*queueTable) kinds() []segment.Kind {
-	return []segment.Kind{kindMessage, kindTimer, kindHalf, kindQueueEnds}
+	return []segment.Kind{kindTimer, kindHalf, kindQueueEnds}
 }
 
 func (t *queueTable) apply(f *frame) error {
@@ -55,32 +55,44 @@ func (t *queueTable) apply(f *frame) error {
 		return t.applyEnds(f)
 	}
 	// A pending message gets no entry yet, but its queue must exist.
-	q := t.queueOf(f)
-	if f.Kind() != kindMessage {
-		return nil
-	}
-	entry, offset := queueEntry(f), f.record.QueueOffset()
-	t.skipTo(q, offset, entry.LogOffset)
-	if offset == q.applied {
-		q.entries.Append(entry)
-		q.applied, q.hasEntries = q.applied+1, true
-	}
-	if !q.unstaged {
-		q.unstaged, t.unstaged = true, append(t.unstaged, q)
-	}
-	t.awaited = t.awaited || q.parked.Load() > 0
+	t.queueOf(f)
 	return nil
 }
 
+func (t *queueTable) applyMessages(messages []frame) {
+	// With many queues each look-up misses the processor's caches. In a loop of their own the misses overlap.
+	var queues [maxGathered]*Queue
+	for i := range messages {
+		q := t.queueOf(&messages[i])
+		if !q.unstaged {
+			q.unstaged, t.unstaged = true, append(t.unstaged, q)
+		}
+		queues[i], t.awaited = q, t.awaited || q.parked.Load() > 0
+	}
+	for i := range messages {
+		f, q := &messages[i], queues[i]
+		entry, offset := queueEntry(f), f.record.QueueOffset()
+		if offset > q.applied {
+			t.skipTo(q, offset, entry.LogOffset)
+		}
+		if offset == q.applied {
+			q.entries.Append(entry)
+			t.catalog.setEnd(q, offset+1)
+			q.hasEntries = true
+		}
+		q.confirmedAt = entry.LogOffset
+	}
+}
+
 func queueEntry(f *frame) queue.Entry {
-	return queue.Entry{LogOffset: f.record.LogOffset(), Size: int32(len(f.record)), TagCode: record.TagCode(f.labels.Tag)}
+	return queue.Entry{LogOffset: f.record.LogOffset(), Size: int32(len(f.record)), TagCode: record.TagCode(f.Labels.Tag)}
 }
 
 func (t *queueTable) applyEnds(f *frame) error {
 	if len(f.Payload())%queueEndSize != 0 {
 		return errShortPayload
 	}
-	topic := t.catalog.topicByID(f.Topic())
+	topic := t.catalog.byID[f.Topic()]
 	if topic == nil {
 		return nil
 	}
@@ -97,7 +109,7 @@ func (t *queueTable) applyEnds(f *frame) error {
 // queueOf returns the queue of a frame's record, and makes it if the frame that did so was not seen.
 func (t *queueTable) queueOf(f *frame) *Queue {
 	if t.lastTopic == nil || t.lastTopic.id != f.Topic() {
-		t.lastTopic = t.catalog.topicByID(f.Topic())
+		t.lastTopic = t.catalog.byID[f.Topic()]
 		if t.lastTopic == nil {
 			t.lastTopic = t.catalog.infer(f.Topic(), topicSpec{name: string(f.record.Topic())})
 		}
@@ -142,6 +154,7 @@ func (t *queueTable) open() {
 }
 
 func (t *queueTable) dropTopic(topic *Topic) {
+	t.lastTopic = nil
 	topic.failWaits(topic.Err())
 	var entries []*queue.Queue
 	for _, q := range topic.Queues() {

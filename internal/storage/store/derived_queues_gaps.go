@@ -53,7 +53,7 @@ func (t *queueTable) noteLoss(damaged segment.Range, remains []byte) {
 func (t *queueTable) skipTo(q *Queue, next, logOffset int64) {
 	if next > q.applied && !q.hasEntries && t.startExpired {
 		q.entries.StartAt(next)
-		q.applied = next
+		t.catalog.setEnd(q, next)
 	}
 	if missing := next - q.applied; missing > 0 {
 		// The gap is charged to the earliest losses first. The later ones put more queues at risk, so they keep their counts.
@@ -70,16 +70,17 @@ func (t *queueTable) skipTo(q *Queue, next, logOffset int64) {
 			}
 			t.logger.Error(message, "topic", q.topic.name, "queue", q.id, "from", q.applied, "to", next-1)
 		}
-		q.addGaps(next-q.applied, logOffset)
+		t.addGaps(q, next-q.applied, logOffset)
 	}
 	q.confirmedAt = logOffset
 }
 
-func (q *Queue) addGaps(count, logOffset int64) {
+func (t *queueTable) addGaps(q *Queue, count, logOffset int64) {
 	for range count {
 		q.entries.Append(queue.Gap(logOffset))
 	}
-	q.applied, q.hasEntries = q.applied+count, true
+	t.catalog.setEnd(q, q.applied+count)
+	q.hasEntries = true
 }
 
 // unconfirmed returns the queues whose ends no frame has confirmed since a loss, with all that each may have lost.
@@ -112,7 +113,7 @@ func (t *queueTable) skipLostOffsets() bool {
 	byID := func(a, b *Queue) int { return cmp.Or(cmp.Compare(a.topic.id, b.topic.id), cmp.Compare(a.id, b.id)) }
 	for _, q := range slices.SortedFunc(maps.Keys(atRisk), byID) {
 		l := atRisk[q]
-		q.addGaps(min(l.messages, most), l.offset+segment.FrameHeaderSize)
+		t.addGaps(q, min(l.messages, most), l.offset+segment.FrameHeaderSize)
 		if l.messages > most {
 			capped++
 		}

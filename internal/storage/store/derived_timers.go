@@ -56,7 +56,7 @@ func (t *timerTable) apply(f *frame) error {
 // addCount ignores deleted topics, and takes no count below zero.
 func (t *timerTable) addCount(topic uint32, change PendingCount) {
 	old, known := t.byTopic[topic]
-	if !known && t.catalog.topicByID(topic) == nil {
+	if !known && t.catalog.byID[topic] == nil {
 		return
 	}
 	t.mu.Lock()
@@ -82,9 +82,10 @@ func (t *timerTable) count() PendingCount {
 
 func (t *timerTable) countByTopic() map[uint32]int64 {
 	t.mu.Lock()
-	defer t.mu.Unlock()
+	byTopic := maps.Clone(t.byTopic) // many times faster than the loop
+	t.mu.Unlock()
 	counts := map[uint32]int64{}
-	for topic, count := range t.byTopic {
+	for topic, count := range byTopic {
 		counts[topic] = count.Count
 	}
 	return counts

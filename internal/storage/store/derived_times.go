@@ -41,7 +41,7 @@ type segmentTime struct {
 }
 
 func (*timeline) kinds() []segment.Kind {
-	return []segment.Kind{kindMessage, kindTimer, kindHalf, kindCounters}
+	return []segment.Kind{kindTimer, kindHalf, kindCounters}
 }
 
 func (t *timeline) apply(f *frame) error {
@@ -50,12 +50,27 @@ func (t *timeline) apply(f *frame) error {
 		t.latest = max(t.latest, storeTime)
 		return err
 	}
-	if f.storeTime >= t.latest {
-		t.latest = f.storeTime
-	} else if f.storeTime < t.latest-toleranceMillis {
-		steps := append(slices.Clip(t.stepsBack()), timeStep{f.offset, t.latest, f.storeTime})
+	t.note(f)
+	return nil
+}
+
+func (t *timeline) applyMessages(messages []frame) {
+	t.note(&messages[0])
+	for i := 1; i < len(messages); i++ {
+		// These are of one batch, and so of one segment. Most have the time of the one before.
+		if f := &messages[i]; f.StoreTime != t.latest {
+			t.note(f)
+		}
+	}
+}
+
+func (t *timeline) note(f *frame) {
+	if f.StoreTime >= t.latest {
+		t.latest = f.StoreTime
+	} else if f.StoreTime < t.latest-toleranceMillis {
+		steps := append(slices.Clip(t.stepsBack()), timeStep{f.offset, t.latest, f.StoreTime})
 		t.steps.Store(new(steps[max(len(steps)-maxTimeSteps, 0):]))
-		t.latest = f.storeTime
+		t.latest = f.StoreTime
 	}
 	if f.offset >= t.segmentEnd {
 		var start int64
@@ -66,7 +81,6 @@ func (t *timeline) apply(f *frame) error {
 	}
 	last := &t.segments[len(t.segments)-1]
 	last.StoreTime, last.Dated = t.latest, false
-	return nil
 }
 
 func (*timeline) dropTopic(*Topic) {}

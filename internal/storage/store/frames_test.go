@@ -32,7 +32,7 @@ func FuzzControlFrames(f *testing.F) {
 		for _, c := range frames {
 			frame := append(make(segment.Frame, segment.FrameHeaderSize), c.payload...)
 			s.log.Secrets().Seal(frame, 0, c.kind, c.topic)
-			if err := s.derived.apply(0, frame); err != nil {
+			if _, err := s.derived.apply(frame, 0); err != nil {
 				return nil, err
 			}
 		}

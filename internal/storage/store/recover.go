@@ -109,7 +109,8 @@ func (r recoverer) replay(from int64) (segment.Tail, error) {
 					nextFlush = offset + r.options.CheckpointBytes
 				}
 			}
-			return r.derived.apply(offset, f)
+			_, err := r.derived.apply(f, offset)
+			return err
 		},
 		damage: func(damaged segment.Range, remains []byte) {
 			r.damage.add(damaged, byReplay)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -48,8 +49,55 @@ func TestACopyOfTheCatalogKeepsItsState(t *testing.T) {
 	change(t, s, topic, Change{Key: key, Value: "2"})
 	now := s.Catalog().State(topic)[key]
 	must(t, s.Catalog().DeleteTopic(t.Context(), "t"))
-	if got := copied.state[topic.id][key]; got != "1" || now != "2" {
+	if got, _ := copied.state.get(topic.id, key); got != "1" || now != "2" {
 		t.Errorf("the copy has %q, and the store had %q", got, now)
+	}
+}
+
+func TestACopyOfTheCatalogKeepsItsTopicsAndEnds(t *testing.T) {
+	simulate(t, Options{SegmentSize: 1 << 20}, func(r *rig) {
+		copyNow := func() (copied catalogCopy) {
+			r.pipeline.Committer.WithApplyLock(func(int64) { copied = r.derived.catalog.copy() })
+			return copied
+		}
+		r.append(1, 1)
+		before := copyNow()
+		r.append(1, 1)
+		_, err := r.Catalog().PutTopic(t.Context(), "t", 4, []byte("new"))
+		must(t, err)
+		grown := copyNow()
+		must(t, r.Catalog().DeleteTopic(t.Context(), "t"))
+		r.topic, err = r.Catalog().CreateTopic(t.Context(), "u", 5, nil) // It takes over the slots.
+		must(t, err)
+		r.append(2, 1)
+		for want, copied := range map[string]catalogCopy{"t  [0 1 0]": before, "t new [0 2 0 0]": grown, "u  [0 0 1 0 0]": copyNow()} {
+			topics := copied.topics()
+			if got := fmt.Sprintf("%s %s %v", topics[0].spec.name, topics[0].spec.settings, topics[0].ends); got != want || len(topics) != 1 {
+				t.Errorf("got %q of %d topics, want %q", got, len(topics), want)
+			}
+		}
+		if slots := len(copyNow().ends); slots != 5 {
+			t.Errorf("5 queues have %d slots", slots)
+		}
+	})
+}
+
+// BenchmarkCheckpointPause gives the time for which a checkpoint keeps batches from being applied.
+func BenchmarkCheckpointPause(b *testing.B) {
+	s, topic := storeWithOffsets(b, 2000)
+	_, err := s.Catalog().CreateTopic(b.Context(), "wide", 100_000, nil)
+	must(b, err)
+	for range 100_000 {
+		_, err := topic.Queues()[0].Prepare(b.Context(), &record.Message{}, 1)
+		must(b, err)
+	}
+	must(b, s.Sync(b.Context()))
+	for b.Loop() {
+		s.pipeline.Committer.WithApplyLock(func(int64) {
+			for _, structure := range s.derived.all {
+				structure.checkpoint(new(checkpoint))
+			}
+		})
 	}
 }
 
@@ -110,10 +158,6 @@ func BenchmarkTenTimesTheState(b *testing.B) {
 		name string
 		run  func(*Store) error
 	}{
-		{"the writer's pause for a checkpoint", func(s *Store) error {
-			s.pipeline.Committer.WithApplyLock(func(int64) { s.derived.catalog.copy() })
-			return nil
-		}},
 		{"checkpoint", func(s *Store) error {
 			captured, err := s.derived.capture(false)
 			if err == nil {

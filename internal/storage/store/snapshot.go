@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync/atomic"
 )
 
@@ -55,17 +53,14 @@ func (s *snapshotter) append(p priority) (covers, size int64, err error) {
 
 func (c *catalogCopy) frames(storeTime int64) []control {
 	frames := []control{countersFrame(c.lastID, storeTime)}
-	sortByID(c.topics)
-	for _, t := range c.topics {
+	for _, t := range c.topics() {
 		frames = append(frames, t.spec.frame(t.id))
 		for id, next := range t.ends {
 			frames = extend(frames, kindQueueEnds, t.id, func(b []byte) []byte { return appendQueueEnd(b, id, next) })
 		}
 	}
-	for _, topic := range slices.Sorted(maps.Keys(c.state)) {
-		for _, key := range slices.Sorted(maps.Keys(c.state[topic])) {
-			frames = extend(frames, kindState, topic, Change{Key: key, Value: c.state[topic][key]}.appendTo)
-		}
+	for e := range c.state.tree.Scan {
+		frames = extend(frames, kindState, e.topic, Change{Key: e.key, Value: e.value}.appendTo)
 	}
 	return frames
 }

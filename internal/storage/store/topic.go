@@ -30,8 +30,10 @@ type Queue struct {
 	// reservedEnd is the log offset at which the last append ends.
 	reservedEnd atomic.Int64
 
-	visible    wait.Watermark
-	applied    int64
+	visible wait.Watermark
+	applied int64
+	// slot is where the catalog keeps a copy of applied.
+	slot       int
 	hasEntries bool
 	unstaged   bool
 	// parked counts the readers in Wait.
