@@ -66,8 +66,8 @@ func TestAppendsAreAcknowledgedWhileOtherIOStalls(t *testing.T) {
 		}
 		var out Records
 		q := r.topic.Queues()[1]
-		oldest, _, err := q.Locate(0)
-		must(t, errors.Join(err, q.Read(t.Context(), oldest, ReadLimits{}, nil, &out)))
+		inLastFile := q.Visible() - int64(options.QueueLimits.FlushSize/queue.EntrySize)
+		must(t, q.Read(t.Context(), inLastFile, ReadLimits{}, nil, &out))
 		out.Release()
 		must(t, r.Catalog().DeleteTopic(t.Context(), "doomed"))
 		synctest.Wait()
