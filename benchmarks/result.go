@@ -28,7 +28,7 @@ func newResult(settings report.Settings, t load.Summary, used usage) report.Resu
 	microsEach := func(d time.Duration) float64 { return 1e6 * d.Seconds() / messages }
 	r := report.Result{
 		Settings: settings, Seconds: seconds, CatchUpSeconds: t.CatchUp.Seconds(), Messages: t.Messages, Errors: t.Errors, Unsent: t.Unsent,
-		MessagesPerSec: t.PerSecond(), PayloadBytesPerSec: float64(t.Bytes) / seconds, Latency: t.Latency, Series: t.Series,
+		MessagesPerSec: t.PerSecond(), PayloadBytesPerSec: float64(t.Bytes) / seconds, Latency: t.Latency, Lateness: t.Lateness, Series: t.Series,
 		DiskBytesPerSec: float64(used.logBytes) / seconds, WrittenPerPayloadByte: float64(max(used.written, used.logBytes)) / float64(t.Bytes),
 		SyncsPerSec: float64(used.syncs) / seconds, PeakUnsyncedBytes: used.peakUnsynced,
 		CPUMicros: microsEach(used.cpu), GeneratorCPUMicros: microsEach(used.generatorCPU),

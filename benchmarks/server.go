@@ -2,6 +2,7 @@ package benchmarks
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -44,12 +45,27 @@ func (s server) counters(ctx context.Context) (u usage, err error) {
 func (s server) createTopics(ctx context.Context, topics []string, queues int) error {
 	return s.withConn(ctx, func(conn *client.Conn) error {
 		for _, topic := range topics {
+			// RocketMQ saves and registers all its topics anew for each that is made.
+			if hasTopic(ctx, conn, topic, queues) {
+				continue
+			}
 			if err := conn.CreateTopic(ctx, topic, queues); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// hasTopic reports whether the broker is known to have the topic just as it would be made.
+func hasTopic(ctx context.Context, conn *client.Conn, topic string, queues int) bool {
+	const readAndWrite = 6
+	var config struct{ ReadQueueNums, WriteQueueNums, Perm int }
+	response, err := conn.Do(ctx, client.Request{Header: wire.Header{Code: wire.GetTopicConfig}, Fields: client.Fields{"topic": topic}})
+	if err == nil {
+		err = json.Unmarshal(response.Body, &config)
+	}
+	return err == nil && config.ReadQueueNums == queues && config.WriteQueueNums == queues && config.Perm == readAndWrite
 }
 
 func (s server) deleteTopics(ctx context.Context, code int, topics []string) error {

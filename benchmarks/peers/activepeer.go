@@ -35,6 +35,9 @@ func (p *activePeer) resume(ctx context.Context, scratch, uringmq, flush string)
 			return err
 		}
 	}
+	if !p.jvm { // only a JVM is busy after its start, and with the timers that it missed in a pause
+		return nil
+	}
 	return p.deployment.awaitQuiet(ctx)
 }
 

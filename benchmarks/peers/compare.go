@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/uringmq/uringmq/benchmarks/loads"
 )
 
 const (
 	// runWarmup lets connections and buffers settle before each run's clock starts.
-	runWarmup = 500 * time.Millisecond
+	runWarmup = 300 * time.Millisecond
 	// warmupSlice is how long a JVM's warm-up stays with one load.
 	warmupSlice = 5 * time.Second
 )
@@ -96,7 +98,7 @@ func (c *comparison) stop(over lifetime) (err error) {
 // measure runs a load's rounds. A peer that fails is left out from then on, and the others go on.
 func (c *comparison) measure(ctx context.Context, l load) error {
 	// A pattern is measured in the rounds of the first load that it limits.
-	withFio := c.fio && c.report.fioRuns(l.limit, written) == nil
+	withFio := c.fio && limitOf(l) != nil && c.report.fioRuns(limitOf(l), written) == nil
 	for round := range c.rounds + 1 {
 		for _, p := range slices.Clone(c.active) {
 			if !p.takes(l) {
@@ -145,13 +147,13 @@ func (c *comparison) runRound(ctx context.Context, p *activePeer, l load, round 
 
 // warmUp runs each coming load on a new JVM, so that its code is compiled before it is timed.
 func (c *comparison) warmUp(ctx context.Context, p *activePeer, flush string) error {
-	loads := slices.DeleteFunc(slices.Clone(c.loads), func(l load) bool {
+	coming := slices.DeleteFunc(slices.Clone(c.loads), func(l load) bool {
 		return !p.takes(l) || p.lifetime == onePhase && l.Flush != flush
 	})
 	for i := 0; p.jvm && p.underLoad < c.jvmWarmup; i++ {
-		l := loads[i%len(loads)]
-		if l.Queues != usualQueues {
-			l.Name, l.Queues = l.Name+" on few queues", usualQueues
+		l := coming[i%len(coming)]
+		if !hasFewQueues(l) {
+			l.Name, l.Topics, l.Queues = l.Name+" on few queues", 1, loads.UsualQueues
 		}
 		result, err := c.runTrial(ctx, p, l, min(warmupSlice, c.jvmWarmup))
 		if err != nil {
@@ -164,12 +166,12 @@ func (c *comparison) warmUp(ctx context.Context, p *activePeer, flush string) er
 
 // makeQueues sends to all of a load's many queues, since RocketMQ makes the files of each at its first message.
 func (c *comparison) makeQueues(ctx context.Context, p *activePeer, l load) error {
-	if p.lifetime == oneRun || l.Queues == usualQueues {
+	if p.lifetime == oneRun || hasFewQueues(l) {
 		return nil
 	}
-	c.progress.Printf("making %d queues in %s, which can take a minute", l.Queues, p.name)
+	c.progress.Printf("making %d queues in %s, which can take a minute", l.Topics*l.Queues, p.name)
 	for duration := time.Second; duration < timeout; duration *= 4 {
-		if result, err := c.runTrial(ctx, p, l, duration); err != nil || result.Messages >= 2*int64(l.Queues) {
+		if result, err := c.runTrial(ctx, p, l, duration); err != nil || result.Messages >= 2*int64(l.Topics*l.Queues) {
 			return err
 		}
 	}
@@ -194,15 +196,15 @@ func (c *comparison) runTrial(ctx context.Context, p *activePeer, l load, durati
 }
 
 func (c *comparison) measureDisk(ctx context.Context, l load, round int) error {
-	for _, state := range l.limit.states {
+	for _, state := range limitOf(l).states {
 		if err := syncFileSystem(c.scratch); err != nil {
 			return err
 		}
-		result, err := c.disk.measure(ctx, l.limit, state, c.duration)
+		result, err := c.disk.measure(ctx, limitOf(l), state, c.duration)
 		if err != nil {
 			return err
 		}
-		c.report.addFio(l.limit, state, result)
+		c.report.addFio(limitOf(l), state, result)
 		c.progress.Printf("%-12s %d/%d  %-14s %9s MB/s", l.Name, round, c.rounds, "fio, "+state, figure(result.BytesPerSec/1e6))
 	}
 	return nil

@@ -61,7 +61,7 @@ type diskSample struct {
 
 // limit is the rate of a load's messages that would use all of the disk.
 func (d diskSample) limit(l load) float64 {
-	if l.limit.perWrite {
+	if limitOf(l).perWrite {
 		return d.IOPS
 	}
 	return d.BytesPerSec / float64(l.Size+recordOverhead)

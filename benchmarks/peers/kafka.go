@@ -62,9 +62,13 @@ func startKafka(ctx context.Context, s *deployment) (server, error) {
 
 func (k *kafka) topic() string { return "peers-" + strconv.Itoa(k.topics) }
 
-func (k *kafka) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
+func (k *kafka) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	// By default, a client that asks too early for a new topic waits for 5 s.
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(k.address), kgo.MetadataMinAge(pollInterval))...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(k.address), kgo.MetadataMinAge(pollInterval), kgo.DisableClientMetrics())...)
+}
+
+func (k *kafka) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
+	client, err := k.newClient(options...)
 	if err != nil {
 		return err
 	}
@@ -72,26 +76,46 @@ func (k *kafka) withClient(use func(*kgo.Client) error, options ...kgo.Opt) erro
 	return use(client)
 }
 
-// run uses one client, which batches by itself whatever is waiting, and waits for acks=all.
-func (k *kafka) run(ctx context.Context, t trial) (result sample, err error) {
+// run waits for acks=all. A client batches by itself whatever is waiting.
+func (k *kafka) run(ctx context.Context, t trial) (sample, error) {
 	k.topics++
 	topic, settings := k.topic(), map[string]*string{}
 	if t.Flush == "sync" {
 		settings["flush.messages"] = new("1")
 	}
-	err = k.withClient(func(client *kgo.Client) error {
-		if _, err := kadm.NewClient(client).CreateTopic(ctx, int32(t.Queues), 1, settings, topic); err != nil {
-			return err
+	clients := make([]*kgo.Client, clientsFor(t.load))
+	for i := range clients {
+		client, err := k.newClient(kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RequiredAcks(kgo.AllISRAcks()))
+		if err != nil {
+			return sample{}, err
 		}
-		if err := k.awaitPartitions(ctx, t.Queues); err != nil {
-			return err
-		}
-		result, err = drive(ctx, t, k.broker(), func(body []byte, done func(error)) {
-			client.Produce(ctx, &kgo.Record{Topic: topic, Value: body}, func(_ *kgo.Record, err error) { done(err) })
-		})
+		defer client.Close()
+		clients[i] = client
+	}
+	if _, err := kadm.NewClient(clients[0]).CreateTopic(ctx, int32(t.Queues), 1, settings, topic); err != nil {
+		return sample{}, err
+	}
+	if err := k.awaitPartitions(ctx, t.Queues); err != nil {
+		return sample{}, err
+	}
+	return drive(ctx, t, k.broker(), func(nth int, body []byte, done func(error)) {
+		clients[nth].Produce(ctx, &kgo.Record{Topic: topic, Value: body}, func(_ *kgo.Record, err error) { done(err) })
+	}, k.subscribe)
+}
+
+// subscribe reads all the partitions, without a group.
+func (k *kafka) subscribe(ctx context.Context, deliver func([]byte)) error {
+	client, err := k.newClient(kgo.ConsumeTopics(k.topic()))
+	if err != nil {
 		return err
-	}, kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RequiredAcks(kgo.AllISRAcks()))
-	return result, err
+	}
+	go func() {
+		defer client.Close()
+		for ctx.Err() == nil { // the client retries after an error, and a message that never comes fails the run
+			client.PollFetches(ctx).EachRecord(func(r *kgo.Record) { deliver(r.Value) })
+		}
+	}()
+	return nil
 }
 
 // awaitPartitions keeps a client's back-off from a partition that is not ready out of the run.

@@ -1,47 +1,52 @@
 package main
 
-const (
-	usualQueues = 8
-	// recordOverhead is about what a stored record adds to its body: header, topic, tag and unique key.
-	recordOverhead = 200
+import (
+	"slices"
+
+	"github.com/uringmq/uringmq/benchmarks/loads"
 )
 
-// A load is what every peer is asked to do. A phase's loads run in the order of this list.
-type load struct {
-	Name string `json:"name"`
-	// Flush is "sync" or "async".
-	Flush       string `json:"flush"`
-	Size        int    `json:"size"`
-	Connections int    `json:"connections"`
-	// InFlight counts messages, over all connections.
-	InFlight int `json:"in_flight"`
-	Batch    int `json:"batch"`
-	Queues   int `json:"queues"`
-	// With Pullers, the senders only make a backlog, and it is the pulls that are timed.
-	Pullers int `json:"pullers,omitempty"`
+// recordOverhead is about what a stored record adds to its body: header, topic, tag and unique key.
+const recordOverhead = 200
 
-	limit *pattern
-}
+// A load is what every peer is asked to do.
+type load = loads.Load
 
-var loads = []load{
-	{Name: "sync-1", Flush: "sync", Size: 1024, Connections: 1, InFlight: 1, Batch: 1, Queues: usualQueues, limit: smallDurableWrites},
-	{Name: "sync-64", Flush: "sync", Size: 1024, Connections: 8, InFlight: 64, Batch: 1, Queues: usualQueues, limit: durableWrites},
-	{Name: "sync-1024", Flush: "sync", Size: 1024, Connections: 8, InFlight: 1024, Batch: 1, Queues: usualQueues, limit: durableWrites},
-	{Name: "sync-small", Flush: "sync", Size: 128, Connections: 8, InFlight: 1024, Batch: 1, Queues: usualQueues, limit: durableWrites},
-	{Name: "sync-batch", Flush: "sync", Size: 1024, Connections: 4, InFlight: 2048, Batch: 32, Queues: usualQueues, limit: durableWrites},
-	// Last of its phase, because so many queues slow RocketMQ down for good.
-	{Name: "sync-queues", Flush: "sync", Size: 1024, Connections: 8, InFlight: 1024, Batch: 1, Queues: 10_000, limit: durableWrites},
+// allLoads leaves out the cold backlog, which takes a restart, and so would cost a JVM its compiled code.
+var allLoads = slices.DeleteFunc(slices.Clone(loads.All), func(l load) bool { return l.Kind == loads.CatchUp })
 
-	{Name: "async-1024", Flush: "async", Size: 1024, Connections: 8, InFlight: 1024, Batch: 1, Queues: usualQueues, limit: rarelySyncedWrites},
-	{Name: "async-batch", Flush: "async", Size: 1024, Connections: 4, InFlight: 2048, Batch: 32, Queues: usualQueues, limit: rarelySyncedWrites},
-	{Name: "pull-backlog", Flush: "async", Size: 1024, Connections: 4, InFlight: 2048, Batch: 32, Queues: usualQueues, Pullers: 8, limit: sequentialReads},
+// limitOf is the disk's work under a load. It is nil at a fixed rate, which no disk can raise.
+func limitOf(l load) *pattern {
+	switch {
+	case l.Rate > 0:
+		return nil
+	case l.Kind == loads.Pull:
+		return sequentialReads
+	case l.Flush == "async":
+		return rarelySyncedWrites
+	case l.InFlight == 1:
+		return smallDurableWrites
+	default:
+		return durableWrites
+	}
 }
 
 func anyLoad(load) bool { return true }
 
-func sends(l load) bool { return l.Pullers == 0 }
+func sends(l load) bool { return l.Kind != loads.Pull }
 
 func syncSends(l load) bool { return sends(l) && l.Flush == "sync" }
 
+func hasFewQueues(l load) bool { return l.Topics*l.Queues == loads.UsualQueues }
+
 // sendsToFewQueues leaves out what has no like in Kafka and NATS.
-func sendsToFewQueues(l load) bool { return sends(l) && l.Queues == usualQueues }
+func sendsToFewQueues(l load) bool { return sends(l) && hasFewQueues(l) }
+
+// clientsFor is how many clients Kafka and NATS get. One, which batches as it likes, serves
+// them best. But where each connection has one send in flight, the connections are the point.
+func clientsFor(l load) int {
+	if l.InFlight == l.Connections {
+		return l.Connections
+	}
+	return 1
+}

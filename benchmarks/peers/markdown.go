@@ -35,7 +35,9 @@ func (r *report) markdown() string {
 	}
 	r.writeLoads(&out, "Seconds of each run in which a broker's queues and index were catching up. Kafka's and NATS's clocks stop at the last acknowledgement",
 		r.peerColumns(medianCell(func(s sample) float64 { return math.Floor(100*s.CatchUp) / 100 })))
-	r.writeLoads(&out, "p99 latency, ms", r.peerColumns(medianCell(func(s sample) float64 { return s.P99 })))
+	r.writeLoads(&out, "p99 latency, ms. In the e2e loads, latency runs from the send to the delivery", r.peerColumns(medianCell(func(s sample) float64 { return s.P99 })))
+	r.writeLoads(&out, "p50 latency, ms", r.peerColumns(medianCell(func(s sample) float64 { return s.P50 })))
+	r.writeLoads(&out, "The worst latency of a run, ms", r.peerColumns(medianCell(func(s sample) float64 { return s.Max })))
 	r.writeLoads(&out, "Messages per second of the server's CPU", r.peerColumns(medianCell(perCPUSecond)))
 	r.writeLoads(&out, "The server's peak memory without the page cache, MiB",
 		r.peerColumns(medianCell(func(s sample) float64 { return float64(s.PeakMemory) / (1 << 20) })))
@@ -84,7 +86,7 @@ func (r *report) ratioColumns(own *peer) (columns []column) {
 	}
 	return append(columns, column{"fio", func(l load) string {
 		state := own.files
-		if !slices.Contains(l.limit.states, state) {
+		if limitOf(l) != nil && !slices.Contains(limitOf(l).states, state) {
 			state = written
 		}
 		return ratio(l, r.limit(l, state), 100, "%")
@@ -100,7 +102,10 @@ func (r *report) rate(p *peer, l load) float64 {
 }
 
 func (r *report) limit(l load, state fileState) float64 {
-	return seriesOf(r.fioRuns(l.limit, state), func(d diskSample) float64 { return d.limit(l) }).median()
+	if limitOf(l) == nil {
+		return 0
+	}
+	return seriesOf(r.fioRuns(limitOf(l), state), func(d diskSample) float64 { return d.limit(l) }).median()
 }
 
 func messagesPerSecond(s sample) float64 { return s.Rate }

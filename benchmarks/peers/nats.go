@@ -43,46 +43,89 @@ func startNATS(ctx context.Context, s *deployment) (server, error) {
 // reclaim has nothing to do: the store is thrown away.
 func (jetStream) reclaim(context.Context) error { return nil }
 
-// run uses one client and one stream on files, and waits for the stream's acknowledgements.
+// run uses one stream on files, and waits for the stream's acknowledgements.
 func (j jetStream) run(ctx context.Context, t trial) (sample, error) {
-	connection, err := nats.Connect("nats://"+j.address, nats.NoReconnect())
-	if err != nil {
-		return sample{}, err
-	}
-	defer connection.Close()
-	// The client's own limit stays out of the way: drive keeps the count.
-	client, err := jetstream.New(connection, jetstream.WithPublishAsyncMaxPending(2*t.InFlight))
-	if err != nil {
-		return sample{}, err
-	}
-	if _, err := client.CreateStream(ctx, jetstream.StreamConfig{Name: natsSubject, Storage: jetstream.FileStorage}); err != nil {
-		return sample{}, err
-	}
-	type publication struct {
-		future jetstream.PubAckFuture
-		done   func(error)
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pending := make(chan publication, t.InFlight)
-	defer close(pending)
-	// A stream answers in order, so one goroutine can wait for all.
-	go func() {
-		for p := range pending {
-			select {
-			case <-p.future.Ok():
-				p.done(nil)
-			case err := <-p.future.Err():
-				p.done(err)
-			case <-ctx.Done():
-			}
+	clients := make([]natsClient, clientsFor(t.load))
+	for i := range clients {
+		client, err := j.connect(ctx, t.InFlight/len(clients))
+		if err != nil {
+			return sample{}, err
 		}
-	}()
-	return drive(ctx, t, j.broker(), func(body []byte, done func(error)) {
-		if future, err := client.PublishAsync(natsSubject, body); err != nil {
-			done(err)
-		} else {
-			pending <- publication{future, done}
+		clients[i] = client
+		go client.awaitAcks(ctx)
+	}
+	if _, err := clients[0].CreateStream(ctx, jetstream.StreamConfig{Name: natsSubject, Storage: jetstream.FileStorage}); err != nil {
+		return sample{}, err
+	}
+	return drive(ctx, t, j.broker(), func(nth int, body []byte, done func(error)) { clients[nth].publish(body, done) }, j.subscribe)
+}
+
+// subscribe uses an ordered consumer, which like the others' acknowledges nothing.
+func (j jetStream) subscribe(ctx context.Context, deliver func([]byte)) error {
+	client, err := j.connect(ctx, 1)
+	if err != nil {
+		return err
+	}
+	consumer, err := client.OrderedConsumer(ctx, natsSubject, jetstream.OrderedConsumerConfig{})
+	if err != nil {
+		return err
+	}
+	consuming, err := consumer.Consume(func(m jetstream.Msg) { deliver(m.Data()) })
+	if err == nil {
+		context.AfterFunc(ctx, consuming.Stop)
+	}
+	return err
+}
+
+type natsClient struct {
+	jetstream.JetStream
+	pending chan publication
+}
+
+type publication struct {
+	future jetstream.PubAckFuture
+	done   func(error)
+}
+
+// connect returns a client that lasts until ctx ends.
+func (j jetStream) connect(ctx context.Context, inFlight int) (natsClient, error) {
+	connection, err := nats.Connect("nats://"+j.address, nats.NoReconnect())
+	if err != nil {
+		return natsClient{}, err
+	}
+	context.AfterFunc(ctx, connection.Close)
+	// The client's own limit stays out of the way: drive keeps the count.
+	client, err := jetstream.New(connection, jetstream.WithPublishAsyncMaxPending(2*inFlight))
+	return natsClient{client, make(chan publication, inFlight)}, err
+}
+
+func (c natsClient) publish(body []byte, done func(error)) {
+	future, err := c.PublishAsync(natsSubject, body)
+	if err != nil {
+		done(err)
+		return
+	}
+	c.pending <- publication{future, done}
+}
+
+// awaitAcks can wait for one after the other, since a stream answers in order.
+func (c natsClient) awaitAcks(ctx context.Context) {
+	for {
+		var p publication
+		select {
+		case p = <-c.pending:
+		case <-ctx.Done():
+			return
 		}
-	})
+		select {
+		case <-p.future.Ok():
+			p.done(nil)
+		case err := <-p.future.Err():
+			p.done(err)
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
+
+	"github.com/uringmq/uringmq/benchmarks/loads"
 )
 
 const (
@@ -34,7 +36,7 @@ type options struct {
 }
 
 func parseOptions(args []string, help io.Writer) (o options, err error) {
-	var usualPeers, replicatedPeers, allLoads []string
+	var usualPeers, replicatedPeers []string
 	for _, p := range peers {
 		if p.replicated {
 			replicatedPeers = append(replicatedPeers, p.name)
@@ -44,9 +46,6 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 	}
 	usualPeers = append(usualPeers, "fio")
 	allPeers := slices.Concat(usualPeers, replicatedPeers)
-	for _, l := range loads {
-		allLoads = append(allLoads, l.Name)
-	}
 	flags := pflag.NewFlagSet("peers", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.Usage = func() {
@@ -54,9 +53,9 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 			"Needs go, java, mvn and fio.\n\nUsage:\n  go run . [flags]\n\nFlags:\n%s", flags.FlagUsages())
 	}
 	peerNames := flags.StringSlice("peers", usualPeers, "what to measure; with a synchronous slave: "+strings.Join(replicatedPeers, ", "))
-	loadNames := flags.StringSlice("loads", allLoads, "the loads")
+	loadNames := flags.StringSlice("loads", loads.Names(allLoads), "the loads")
 	flags.IntVar(&o.rounds, "rounds", 3, "runs of each peer under each load; the median counts")
-	flags.DurationVar(&o.duration, "duration", 3*time.Second, "the length of a run")
+	flags.DurationVar(&o.duration, "duration", 2*time.Second, "the length of a run")
 	flags.DurationVar(&o.jvmWarmup, "jvm-warmup", 100*time.Second, "how long each JVM is under load before it is measured")
 	runSize := flags.String("run-size", "4GiB", "a run ends early once it has sent this much")
 	flags.StringVar(&o.dir, "dir", ".", "where to make, and later remove, a folder for the stores")
@@ -65,11 +64,11 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	if err := errors.Join(checkNames("peer", *peerNames, allPeers), checkNames("load", *loadNames, allLoads)); err != nil {
+	if err := errors.Join(checkNames("peer", *peerNames, allPeers), checkNames("load", *loadNames, loads.Names(allLoads))); err != nil {
 		return o, err
 	}
 	o.fio = slices.Contains(*peerNames, "fio")
-	o.loads = slices.DeleteFunc(slices.Clone(loads), func(l load) bool { return !slices.Contains(*loadNames, l.Name) })
+	o.loads = loads.Named(*loadNames)
 	o.peers = slices.DeleteFunc(slices.Clone(peers), func(p *peer) bool {
 		return !slices.Contains(*peerNames, p.name) || !slices.ContainsFunc(o.loads, p.takes)
 	})

@@ -1,6 +1,10 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/uringmq/uringmq/benchmarks/loads"
+)
 
 func TestParseFio(t *testing.T) {
 	for text, want := range map[string]diskSample{
@@ -20,11 +24,11 @@ func TestParseFio(t *testing.T) {
 }
 
 func TestParseBench(t *testing.T) {
-	text := []byte(`{"results":[{"msgs_per_sec":10,"consumed_per_sec":20,"p99_ms":1.5,"cpu_us_per_msg":4,"peak_memory_bytes":99}]}`)
-	for pullers, rate := range map[int]float64{0: 10, 8: 20} {
-		want := sample{Rate: rate, P99: 1.5, ServerCPU: 4, PeakMemory: 99}
-		if got, err := parseBench(text, load{Pullers: pullers}); got != want || err != nil {
-			t.Errorf("with %d pullers: got %+v and %v, want %+v", pullers, got, err, want)
+	text := []byte(`{"results":[{"msgs_per_sec":10,"consumed_per_sec":20,"p99_ms":1.5,"read_latency":{"p99_ms":7},"cpu_us_per_msg":4,"peak_memory_bytes":99}]}`)
+	for kind, c := range map[loads.Kind]struct{ rate, p99 float64 }{loads.Send: {10, 1.5}, loads.Pull: {20, 1.5}, loads.Tail: {10, 7}} {
+		want := sample{Rate: c.rate, latency: latency{P99: c.p99}, ServerCPU: 4, PeakMemory: 99}
+		if got, err := parseBench(text, load{Kind: kind}); got != want || err != nil {
+			t.Errorf("%s: got %+v and %v, want %+v", kind, got, err, want)
 		}
 	}
 	for _, text := range []string{"", `{"results":[]}`, `{"results":[{"errors":5}]}`} {

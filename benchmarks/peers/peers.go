@@ -78,12 +78,18 @@ type trial struct {
 	maxBytes         int64
 }
 
+// A latency is a distribution, in milliseconds.
+type latency struct {
+	P50  float64 `json:"p50_ms"`
+	P99  float64 `json:"p99_ms"`
+	P999 float64 `json:"p999_ms"`
+	Max  float64 `json:"max_ms"`
+}
+
 // A sample is what one run measured. Its JSON is that of `uringmq bench`.
 type sample struct {
-	Rate     float64 `json:"msgs_per_sec"`
-	P50      float64 `json:"p50_ms"`
-	P99      float64 `json:"p99_ms"`
-	P999     float64 `json:"p999_ms"`
+	Rate float64 `json:"msgs_per_sec"`
+	latency
 	Messages int64   `json:"messages"`
 	Errors   int64   `json:"errors"`
 	Seconds  float64 `json:"seconds"`

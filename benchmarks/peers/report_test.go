@@ -31,18 +31,19 @@ func TestFigure(t *testing.T) {
 }
 
 func TestMarkdown(t *testing.T) {
-	o, err := parseOptions([]string{"--loads", "sync-1,sync-1024,pull-backlog"}, io.Discard)
+	o, err := parseOptions([]string{"--loads", "sync-1,sync-1024,pull-backlog,sync-e2e"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := newReport(o)
 	for _, rate := range []float64{220_000, 180_000, 200_000} {
-		r.add("uringmq", "sync-1024", sample{Rate: rate, P99: 8, ServerCPU: 4, PeakMemory: 100 << 20})
+		r.add("uringmq", "sync-1024", sample{Rate: rate, latency: latency{P99: 8}, ServerCPU: 4, PeakMemory: 100 << 20})
 	}
-	r.add("rocketmq", "sync-1024", sample{Rate: 40_000, P99: 42, ServerCPU: 40, PeakMemory: 1500 << 20, Errors: 3})
+	r.add("rocketmq", "sync-1024", sample{Rate: 40_000, latency: latency{P99: 42}, ServerCPU: 40, PeakMemory: 1500 << 20, Errors: 3})
 	r.add("uringmq", "sync-1", sample{Rate: 3000})
 	r.add("uringmq", "pull-backlog", sample{Rate: 500_000})
 	r.add("rocketmq", "pull-backlog", sample{Rate: 1})
+	r.add("uringmq", "sync-e2e", sample{Rate: 5000, latency: latency{P99: 3}})
 	r.Failed["rocketmq"] = "pull-backlog"
 	r.addFio(smallDurableWrites, fresh, diskSample{BytesPerSec: 4000 * 4096, IOPS: 4000})
 	r.addFio(durableWrites, fresh, diskSample{BytesPerSec: 250_000 * 1224, IOPS: 292})
@@ -54,9 +55,10 @@ func TestMarkdown(t *testing.T) {
 		"| Load | uringmq | RocketMQ 5.3.3 | fio's limit, fresh file | fio's limit, written file |\n|---|---|---|---|---|\n" +
 			"| `sync-1` | 3,000 |  | 4,000 |  |\n" +
 			"| `sync-1024` | 200,000 ±10% | 40,000 (3 errors) | 250,000 | 400,000 |\n" +
+			"| `sync-e2e` | 5,000 |  |  |  |\n" +
 			"| `pull-backlog` | 500,000 | failed |  | 1,000,000 |\n",
 		"| `sync-1` |  | 75% |\n| `sync-1024` | 5× | 80% |\n| `pull-backlog` |  | 50% |\n",
-		"| `sync-1024` | 8 | 42 |\n",
+		"| `sync-1024` | 8 | 42 |\n| `sync-e2e` | 3 |  |\n",
 		"| `sync-1024` | 250,000 | 25,000 |\n",
 		"| `sync-1024` | 100 | 1,500 |\n",
 		"| fresh | 306 | 292 |\n",

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/uringmq/uringmq/benchmarks/loads"
 )
 
 const (
@@ -25,15 +27,14 @@ func (b target) run(ctx context.Context, t trial) (sample, error) {
 	args := []string{
 		"bench", "--target", b.namesrv, "--target-pid", strconv.Itoa(b.broker().pid()),
 		"--size", strconv.Itoa(t.Size), "--producers", strconv.Itoa(t.Connections), "--inflight", strconv.Itoa(t.InFlight),
-		"--batch", strconv.Itoa(t.Batch), "--queues", strconv.Itoa(t.Queues), "--consumers", strconv.Itoa(t.Pullers),
+		"--batch", strconv.Itoa(t.Batch), "--topics", strconv.Itoa(t.Topics), "--queues", strconv.Itoa(t.Queues),
+		"--workload", string(t.Kind), "--consumers", strconv.Itoa(t.Pullers), "--rate", strconv.FormatFloat(t.Rate, 'f', -1, 64),
 		"--warmup", t.warmup.String(), "--duration", t.duration.String(),
 		"--max-disk", strconv.FormatInt(t.maxBytes, 10), "--read-back=false", "--json", "-",
 	}
 	if sends(t.load) {
 		// The topic is kept, so that no run but the first pays for making its queues.
-		args = append(args, "--workload", "send", "--topic", "peers-"+strconv.Itoa(t.Queues))
-	} else {
-		args = append(args, "--workload", "pull")
+		args = append(args, "--topic", "peers-"+strconv.Itoa(t.Queues))
 	}
 	text, err := output(command(ctx, b.dir, b.uringmq, args...))
 	if err != nil {
@@ -47,6 +48,7 @@ func parseBench(text []byte, l load) (sample, error) {
 		Results []struct {
 			sample
 			Consumed float64 `json:"consumed_per_sec"`
+			Delivery latency `json:"read_latency"`
 		}
 	}
 	if err := json.Unmarshal(text, &report); err != nil {
@@ -56,8 +58,11 @@ func parseBench(text []byte, l load) (sample, error) {
 		return sample{}, fmt.Errorf("uringmq bench gave %d results for one run", len(report.Results))
 	}
 	result := report.Results[0]
-	if !sends(l) {
+	switch l.Kind {
+	case loads.Pull:
 		result.Rate = result.Consumed
+	case loads.Tail:
+		result.latency = result.Delivery
 	}
 	if result.Rate <= 0 {
 		return sample{}, errors.New("no message got through")
@@ -80,7 +85,7 @@ func startReusedUringmq(ctx context.Context, s *deployment) (server, error) {
 	if err != nil {
 		return nil, err
 	}
-	fill := load{Size: 64 << 10, Connections: 2, InFlight: 128, Batch: 1, Queues: usualQueues}
+	fill := load{Kind: loads.Send, Size: 64 << 10, Connections: 2, InFlight: 128, Batch: 1, Topics: 1, Queues: loads.UsualQueues}
 	result, err := u.run(ctx, trial{load: fill, duration: 10 * time.Minute, maxBytes: reusedRetention + 2*reusedSegment})
 	if sent := result.Messages * int64(fill.Size); err == nil && sent < reusedRetention {
 		err = fmt.Errorf("only %d of the store's %d MiB were written", sent>>20, reusedRetention>>20)

@@ -44,6 +44,7 @@ type Turn struct {
 	Latency
 	PeakMemoryBytes    int64    `json:"peak_memory_bytes"`
 	GeneratorCPUMicros float64  `json:"generator_cpu_us_per_msg"`
+	LatenessP99        float64  `json:"lateness_p99_ms,omitempty"`
 	Notes              []string `json:"notes,omitempty"`
 }
 
@@ -51,7 +52,7 @@ type Turn struct {
 func NewTurn(kind loads.Kind, r Result) Turn {
 	t := Turn{
 		MessagesPerSec: r.MessagesPerSec, MessagesPerCPUSecond: 1e6 / r.CPUMicros, Latency: r.Latency,
-		PeakMemoryBytes: r.PeakMemoryBytes, GeneratorCPUMicros: r.GeneratorCPUMicros, Notes: r.Notes,
+		PeakMemoryBytes: r.PeakMemoryBytes, GeneratorCPUMicros: r.GeneratorCPUMicros, LatenessP99: r.Lateness.P99, Notes: r.Notes,
 	}
 	switch kind {
 	case loads.Tail:
@@ -85,10 +86,12 @@ var measures = []measure{
 	{"msgs_per_sec", "msg/s", func(t Turn) float64 { return t.MessagesPerSec }, false, Runs.middle},
 	{"msgs_per_cpu_sec", "msg/CPU s", func(t Turn) float64 { return t.MessagesPerCPUSecond }, false, Runs.middle},
 	{"p50_ms", "p50 ms", func(t Turn) float64 { return t.P50 }, true, Runs.middle},
+	{"p90_ms", "p90 ms", func(t Turn) float64 { return t.P90 }, true, Runs.middle},
 	{"p99_ms", "p99 ms", func(t Turn) float64 { return t.P99 }, true, Runs.middle},
 	{"max_ms", "worst ms", func(t Turn) float64 { return t.Max }, true, slices.Max[Runs]},
 	{"peak_memory_bytes", "peak MiB", func(t Turn) float64 { return float64(t.PeakMemoryBytes) / (1 << 20) }, true, slices.Max[Runs]},
 	{"generator_cpu_us_per_msg", "generator µs/msg", func(t Turn) float64 { return t.GeneratorCPUMicros }, true, Runs.middle},
+	{"lateness_p99_ms", "generator late, p99 ms", func(t Turn) float64 { return t.LatenessP99 }, true, Runs.middle},
 }
 
 func (m measure) runs(turns []Turn) (runs Runs) {

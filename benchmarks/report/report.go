@@ -100,6 +100,7 @@ type Result struct {
 	Consumed       int64   `json:"consumed,omitempty"`
 	ConsumedPerSec float64 `json:"consumed_per_sec,omitempty"`
 	ReadLatency    Latency `json:"read_latency,omitzero"`
+	Lateness       Latency `json:"lateness,omitzero"`
 
 	DiskBytesPerSec       float64 `json:"disk_bytes_per_sec,omitempty"`
 	DeviceShare           float64 `json:"device_share,omitempty"`

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -47,7 +49,8 @@ func TestBenchWorkloadsWithConsumers(t *testing.T) {
 	t.Parallel()
 	for _, flags := range []string{
 		"tail --rate 2k --consumers 3", "fanout --inflight 64 --batch 4 --keys 2 --payload json",
-		"backlog --backlog 2MiB", "pull --backlog 1MiB", "keys --backlog 1MiB --keys 3",
+		"backlog --backlog 2MiB", "pull --backlog 1MiB", "keys --backlog 1MiB --keys 3 --topics 3",
+		"tail --topics 5 --queues 2 --producers 4 --inflight 4",
 	} {
 		r, _ := bench(t, "--duration 50ms --workload "+flags)
 		for _, x := range r.Results {
@@ -70,6 +73,51 @@ func TestBenchFlushFindsWhatEachPolicyLoses(t *testing.T) {
 		if p.Kill.Acknowledged == 0 || p.PowerCut.Acknowledged == 0 || p.Kill.Lost > 0 && p.Name != "memory" ||
 			(p.PowerCut.Lost == 0) != durable || (p.PeakUnsyncedBytes == 0) != durable {
 			t.Errorf("%+v", p)
+		}
+	}
+}
+
+func TestBenchCompareGivesEachBuildItsTurns(t *testing.T) {
+	t.Parallel()
+	const small = "bench compare uringmq uringmq --duration 40ms --segment-size 8MiB --backlog 2MiB --read-back --json - "
+	for flags, rounds := range map[string]int{"--loads sync-1,sync-e2e --rounds 2": 2, "--loads catch-up --rounds 1 --tls": 1} {
+		dir := t.TempDir()
+		compare := exec.Command("uringmq", append(strings.Fields(small+flags), "--dir", dir, "--b-flags", "--io pagecache")...)
+		var turns strings.Builder
+		compare.Stderr = &turns
+		text, err := compare.Output()
+		if left, _ := os.ReadDir(dir); err != nil || len(left) > 0 {
+			t.Fatalf("%s: %v, and left %v: %s", flags, err, left, &turns)
+		}
+		var r report.Report
+		must(t, json.Unmarshal(text, &r))
+		order := strings.Join(regexp.MustCompile(`\b[AB]\b`).FindAllString(turns.String(), -1), "")
+		if len(r.Comparison.Loads) != rounds || order != map[int]string{1: "AB", 2: "ABBAABBA"}[rounds] {
+			t.Errorf("%s: turns %s, and %s", flags, order, text)
+		}
+		for _, l := range r.Comparison.Loads {
+			if len(l.A) != rounds || len(l.B) != rounds || (len(l.Device) == rounds) == (l.Name == "sync-e2e") ||
+				l.Gains["msgs_per_sec"].Min <= 0 || l.Gains["msgs_per_cpu_sec"].Min <= 0 || l.Gains["p99_ms"].Min <= 0 {
+				t.Errorf("%s: %+v", flags, l)
+			}
+		}
+	}
+}
+
+func TestBenchCompareSaysWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{
+		"./missing uringmq":                   "./missing",
+		"uringmq uringmq --loads nope":        "sync-conns",
+		"uringmq uringmq --rounds 0":          "--rounds is 0",
+		"uringmq uringmq --segment-size 1MiB": "at least 8MiB",
+		"uringmq uringmq --max-disk 1MiB":     "needs --max-disk",
+		"uringmq uringmq --b-flags=--nonsense --segment-size 8MiB --loads sync-1": "sync-1: B (",
+	} {
+		dir := t.TempDir()
+		text, err := exec.Command("uringmq", append(strings.Fields("bench compare "+args), "--dir", dir)...).CombinedOutput()
+		if left, _ := os.ReadDir(dir); err == nil || len(left) > 0 || !strings.Contains(string(text), want) {
+			t.Errorf("%s: %v, and left %v: %s", args, err, left, text)
 		}
 	}
 }

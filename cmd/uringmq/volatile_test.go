@@ -142,7 +142,7 @@ func TestBenchRunsOnTmpfsAndSaysSo(t *testing.T) {
 	s.expect(true, warning, "bench", "--layer", "engine,broker", "--duration", "10ms", "--json", "r.json", "--html", "r.html", "--csv", "r.csv")
 	s.expect(true, warning, "bench", "diff", "r.json", "r.json")
 	files := harness.Files(t, memory)
-	for name, words := range map[string]string{"r.json": `"volatile": "tmpfs"`, "r.html": warning, "r.csv": ",true\n"} {
+	for name, words := range map[string]string{"r.json": `"volatile": "tmpfs"`, "r.html": warning, "r.csv": ",true,1\n"} {
 		if !strings.Contains(files[filepath.Join(memory, name)], words) {
 			t.Errorf("%s lacks %q", name, words)
 		}

@@ -138,6 +138,8 @@ func (l *engineLink) send(slot int, r request) (err error) {
 
 func (*engineLink) flush() error { return nil }
 
+func (l *engineLink) exchange() error { return l.wait() }
+
 func (l *engineLink) oldest() int { return int(l.acked % int64(len(l.receipts))) }
 
 func (l *engineLink) poll() (ack, bool, error) {

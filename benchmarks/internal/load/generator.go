@@ -54,6 +54,8 @@ type link interface {
 	// poll returns an ack if one has come.
 	poll() (a ack, ok bool, err error)
 	wait() error
+	// exchange is flush and then wait, for a goroutine that does both.
+	exchange() error
 	close()
 }
 

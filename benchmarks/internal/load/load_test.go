@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -202,5 +204,17 @@ func TestMadeUpBodiesFollowTheSeed(t *testing.T) {
 		if body := JSONBodies(size, 1)[3]; size >= 200 && !json.Valid(body) {
 			t.Errorf("not JSON: %s", body)
 		}
+	}
+}
+
+func TestEachProducerGoesThroughAllTheTopics(t *testing.T) {
+	spec := Spec{Topics: NameTopics("t", 3), Queues: 6, Producers: 2, InFlight: 2, Batch: 1}
+	var visited []string
+	for p, nth := newProducer(&Generator{messages: newMessages(spec)}, 1), int64(0); nth < 7; nth++ {
+		topic, id := spec.Topics.locate(p.queueOf(nth))
+		visited = append(visited, fmt.Sprint(topic, "/", id))
+	}
+	if got := strings.Join(visited, " "); got != "t-0/1 t-1/1 t-2/1 t-0/0 t-1/0 t-2/0 t-0/1" {
+		t.Error(got)
 	}
 }

@@ -23,7 +23,9 @@ type Summary struct {
 	// Elapsed includes CatchUp: the time from the last response until the queues and the index showed everything.
 	Elapsed, CatchUp time.Duration
 	Latency          report.Latency
-	Series           []report.Second
+	// Lateness is the part of it, at a fixed rate, that had passed before the generator sent.
+	Lateness report.Latency
+	Series   []report.Second
 	// Errors counts the messages that were rejected, and Unsent those of a fixed rate whose turn never came.
 	Errors, Unsent int64
 	FirstError     error
@@ -46,11 +48,14 @@ type Meter struct {
 
 // NewMeter starts the clock of an activity that should last about the given time.
 func NewMeter(duration time.Duration) *Meter {
-	histogram := func() *hdrhistogram.Histogram { return hdrhistogram.New(int64(minLatency), int64(maxLatency), 3) }
 	return &Meter{
-		whole: histogram(), second: histogram(),
+		whole: newHistogram(), second: newHistogram(),
 		duration: duration, began: time.Now(),
 	}
+}
+
+func newHistogram() *hdrhistogram.Histogram {
+	return hdrhistogram.New(int64(minLatency), int64(maxLatency), 3)
 }
 
 // Add records messages that have just been acknowledged or read.

@@ -5,11 +5,10 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sys/unix"
-)
+	"github.com/HdrHistogram/hdrhistogram-go"
 
-// maxSleep bounds how long a sleeping pacer takes to notice the end.
-const maxSleep = 50 * time.Millisecond
+	"github.com/uringmq/uringmq/benchmarks/internal/pace"
+)
 
 // A pacer sends on a fixed schedule, for all the producers. A request that has
 // to wait, for a slot or for the pacer, still counts from its time in the
@@ -18,6 +17,8 @@ type pacer struct {
 	*Generator
 	limits Limits
 	lanes  []lane
+	// lateness is how long after its time each request was taken up.
+	lateness *hdrhistogram.Histogram
 }
 
 // A lane passes a producer's slots between the pacer and the goroutine that takes the responses.
@@ -28,7 +29,7 @@ type lane struct {
 }
 
 func (g *Generator) newPacer(limits Limits) *pacer {
-	pc := &pacer{Generator: g, limits: limits}
+	pc := &pacer{Generator: g, limits: limits, lateness: newHistogram()}
 	for _, p := range g.producers {
 		l := lane{p, make(chan int, len(p.window)), make(chan struct{}, len(p.window))}
 		for slot := range p.window {
@@ -45,11 +46,12 @@ func (pc *pacer) run(ctx context.Context, quota int64, meter *Meter) error {
 			close(l.sent)
 		}
 	}()
+	defer pace.Precisely()()
 	began, interval := pc.now(), float64(time.Second)*float64(pc.Batch)/pc.limits.Rate
 	scheduled := max(int64(float64(pc.limits.Duration)/interval), 1)
 	for n := range min(scheduled, quota) {
 		due, l := began+time.Duration(float64(n)*interval), &pc.lanes[n%int64(len(pc.lanes))]
-		if now := pc.now(); now > began+pc.limits.Duration+maxSleep {
+		if now := pc.now(); now > began+pc.limits.Duration+pace.MaxSleep {
 			meter.miss(scheduled-n, int64(pc.Batch), now-due, now-began-pc.limits.Duration)
 			return pc.flush()
 		}
@@ -59,6 +61,7 @@ func (pc *pacer) run(ctx context.Context, quota int64, meter *Meter) error {
 		} else if isClosed(pc.limits.Stop) {
 			return pc.flush()
 		}
+		_ = pc.lateness.RecordValue(int64(min(pc.now()-due, maxLatency))) // it fails only outside these bounds
 		if err := l.send(slot, due); err != nil {
 			return err
 		}
@@ -76,11 +79,7 @@ func (pc *pacer) await(ctx context.Context, l *lane, due time.Duration) (int, er
 			return 0, err
 		}
 	}
-	for left := due - pc.now(); left > 0 && ctx.Err() == nil; left = due - pc.now() {
-		// Go's own timers wake up to a millisecond late, which would count as latency.
-		pause := unix.NsecToTimespec(int64(min(left, maxSleep)))
-		_ = unix.Nanosleep(&pause, nil) // a signal only shortens it
-	}
+	pace.SleepUntil(ctx, pc.began.Add(due))
 	select {
 	case slot := <-l.free:
 		return slot, ctx.Err()
@@ -100,7 +99,7 @@ func (pc *pacer) flush() error {
 
 func (l *lane) collect() error {
 	for range l.sent {
-		slot, _, err := l.receive(func() error { return nil })
+		slot, _, err := l.receive(l.link.wait)
 		if err != nil {
 			return err
 		}

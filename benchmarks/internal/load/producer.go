@@ -44,14 +44,12 @@ func (p *producer) send(slot int, sentAt time.Duration) error {
 	return p.link.send(slot, r)
 }
 
-// receive records the next ack, and returns its slot and the time. Before it waits it calls idle.
-func (p *producer) receive(idle func() error) (slot int, now time.Duration, err error) {
+// receive records the next ack, and returns its slot and the time. While there is none it calls wait.
+func (p *producer) receive(wait func() error) (slot int, now time.Duration, err error) {
 	a, ok, err := p.link.poll()
 	for err == nil && !ok {
 		p.recorder.flush()
-		if err = idle(); err == nil {
-			err = p.link.wait()
-		}
+		err = wait()
 		if err == nil {
 			a, ok, err = p.link.poll()
 		}
@@ -88,9 +86,9 @@ func (p *producer) loop(end time.Duration, quota int64, stop <-chan struct{}) er
 			return err
 		}
 	}
-	flush := p.link.flush
+	exchange := p.link.exchange
 	for quota -= int64(inFlight); inFlight > 0; {
-		slot, now, err := p.receive(flush)
+		slot, now, err := p.receive(exchange)
 		if err != nil {
 			return err
 		}

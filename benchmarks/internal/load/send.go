@@ -72,8 +72,9 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Sum
 	for _, p := range g.producers {
 		p.recorder = recorder{meter: meter}
 	}
+	var pacer *pacer
 	if limits.Rate > 0 {
-		pacer := g.newPacer(limits)
+		pacer = g.newPacer(limits)
 		start(func() error { return pacer.run(sending, requests, meter) })
 		for i := range pacer.lanes {
 			start(pacer.lanes[i].collect)
@@ -96,6 +97,9 @@ func (g *Generator) Send(ctx context.Context, target Target, limits Limits) (Sum
 	catchUp := time.Since(acked)
 	summary := meter.Stop()
 	summary.CatchUp = catchUp
+	if pacer != nil {
+		summary.Lateness = latencyOf(pacer.lateness)
+	}
 	if err == nil && summary.Messages == 0 && summary.Errors > 0 {
 		err = fmt.Errorf("every send was rejected: %w", summary.FirstError)
 	}

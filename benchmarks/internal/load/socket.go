@@ -17,6 +17,8 @@ type socket struct {
 	unwatch     func() bool
 	out         []byte
 	responses   *wire.Reader
+	// readRenewed and writeRenewed are when each deadline was last set.
+	readRenewed, writeRenewed time.Time
 }
 
 // dial returns a socket that fails once ctx ends.
@@ -37,7 +39,7 @@ func (s *socket) close() {
 
 func (s *socket) flush() (err error) {
 	if len(s.out) > 0 {
-		_ = s.conn.SetWriteDeadline(time.Now().Add(timeout)) // if it is closed, the write says so
+		renewDeadline(&s.writeRenewed, s.conn.SetWriteDeadline)
 		_, err = s.conn.Write(s.out)
 		s.out = s.out[:0]
 	}
@@ -45,6 +47,14 @@ func (s *socket) flush() (err error) {
 }
 
 func (s *socket) wait() error {
-	_ = s.conn.SetReadDeadline(time.Now().Add(timeout)) // if it is closed, the read says so
+	renewDeadline(&s.readRenewed, s.conn.SetReadDeadline)
 	return s.responses.Fill()
+}
+
+// renewDeadline moves a deadline at most once a second, since that takes a timer's lock.
+func renewDeadline(renewed *time.Time, set func(time.Time) error) {
+	if time.Since(*renewed) > time.Second {
+		*renewed = time.Now()
+		_ = set(renewed.Add(timeout)) // if it is closed, the next read or write says so
+	}
 }

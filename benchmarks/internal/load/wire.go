@@ -38,14 +38,23 @@ type wireLink struct {
 	entry template
 	// signing is nil without a user.
 	signing *signing
+	// lone is set on a plain connection that has one request in flight at most.
+	lone *loneRequest
 }
 
-func (b *brokerTarget) link(ctx context.Context, m *messages, _ int) (link, error) {
+func (b *brokerTarget) link(ctx context.Context, m *messages, window int) (link, error) {
 	if b.headers == nil {
 		b.headers = encodeHeaders(m, b.id.Credentials())
 	}
 	s, err := dial(ctx, b.id, b.address)
-	return &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newTemplate(m.properties()), signing: newSigning(b.id.Credentials())}, err
+	if err != nil {
+		return nil, err
+	}
+	l := &wireLink{messages: m, socket: s, headers: b.headers, entry: m.newTemplate(m.properties()), signing: newSigning(b.id.Credentials())}
+	if window == 1 {
+		l.lone = newLoneRequest(s)
+	}
+	return l, nil
 }
 
 func encodeHeaders(m *messages, c identity.Credentials) []header {
@@ -93,6 +102,17 @@ func (l *wireLink) appendBatch(b []byte, r request) []byte {
 		b = l.appendFilled(be.AppendUint16(b, uint16(properties)), &l.entry, sequence, r.sentAt)
 	}
 	return b
+}
+
+func (l *wireLink) exchange() error {
+	flush := l.flush
+	if l.lone != nil && len(l.out) > 0 {
+		flush = l.lone.flushAndPark
+	}
+	if err := flush(); err != nil {
+		return err
+	}
+	return l.wait()
 }
 
 func (l *wireLink) poll() (ack, bool, error) {
