@@ -81,6 +81,9 @@ func (c *Committer) Committed() int64 {
 	return c.committed.Load()
 }
 
+// IsCommitted reports whether readers see all of the log below offset. It takes no lock.
+func (c *Committer) IsCommitted(offset int64) bool { return c.committed.Load() >= offset }
+
 // AwaitCommitted is Pipeline.Sync without bringing an fsync forward.
 func (c *Committer) AwaitCommitted(ctx context.Context, offset int64) error {
 	return c.committed.Wait(ctx, offset)

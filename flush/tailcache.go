@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/segment"
@@ -40,6 +41,8 @@ func (b *writeBuffer) holds(s *segment.Slot) bool {
 // of the buffers and get copies beyond that, so no reader can ever hold up the writer.
 type TailCache struct {
 	bufferSize int
+	// start is where the oldest buffer's frames begin. It lets the readers of a backlog pass without the lock.
+	start atomic.Int64
 
 	mu     sync.Mutex
 	unused []*writeBuffer
@@ -81,6 +84,7 @@ func (t *TailCache) nextBuffer(offset, applied int64) (b *writeBuffer, needAppli
 	}
 	b.base, b.first, b.used, b.successor = disk.AlignDown(offset), offset, 0, math.MaxInt64
 	t.live = append(t.live, b)
+	t.start.Store(t.live[0].first)
 	return b, 0
 }
 
@@ -99,9 +103,12 @@ func (t *TailCache) close() {
 // Fill takes slots that are applied and in log order, and fills the newest ones
 // from the write buffers. It returns how many at the start it did not find.
 func (t *TailCache) Fill(slots []segment.Slot, pins *Pins, lease *segment.Lease) (missing int) {
+	missing = len(slots)
+	if missing == 0 || slots[missing-1].Offset < t.start.Load() {
+		return missing
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	missing = len(slots)
 	for i := len(t.live) - 1; i >= 0 && missing > 0; i-- {
 		b, end, size := t.live[i], missing, 0
 		for ; missing > 0 && b.holds(&slots[missing-1]); missing-- {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 var (
@@ -20,6 +21,9 @@ var (
 	// ErrTrimmed means that the entries have been removed.
 	ErrTrimmed = errors.New("the queue entries have expired")
 )
+
+// windowEntries is how many entries of a file are read in together. They fill whole pages.
+const windowEntries = 4096
 
 // FileState describes one file of entries.
 type FileState struct {
@@ -105,6 +109,15 @@ func (q *Queue) StartAt(offset int64) {
 // Scan visits the entries in [from, to), which must have been appended, until
 // visit returns false. It reads them in place. Visit must not block.
 func (q *Queue) Scan(from, to int64, visit func(offset int64, e Entry) bool) error {
+	return q.scan(from, to, true, visit)
+}
+
+// TryScan is Scan that ends with wait.ErrWouldBlock where it would wait for the disk.
+func (q *Queue) TryScan(from, to int64, visit func(offset int64, e Entry) bool) error {
+	return q.scan(from, to, false, visit)
+}
+
+func (q *Queue) scan(from, to int64, mayWait bool, visit func(offset int64, e Entry) bool) error {
 	for more := true; more && from < to; {
 		q.mu.Lock()
 		if from < q.first() || q.dropped {
@@ -120,8 +133,9 @@ func (q *Queue) Scan(from, to int64, visit func(offset int64, e Entry) bool) err
 		seen := *f
 		q.mu.Unlock()
 
-		end := min(to, seen.First+seen.Count)
-		err := q.read(f, &seen, from, func(entries []byte) (zeroed bool) {
+		windowEnd := from + windowEntries - (from-seen.First)%windowEntries
+		end := min(to, seen.First+seen.Count, windowEnd)
+		err := q.read(f, &seen, from, mayWait, func(entries []byte) (zeroed bool) {
 			more, zeroed = each(entries[:(end-from)*EntrySize], from, visit)
 			return zeroed
 		})
@@ -150,12 +164,12 @@ func each(entries []byte, offset int64, visit func(int64, Entry) bool) (more, ze
 	return true, false
 }
 
-// read calls use with the entries of f from an offset on. Seen is a copy of f, made under the lock.
-func (q *Queue) read(f, seen *file, from int64, use func(entries []byte) (bad bool)) error {
+// read calls use with the entries of f from an offset to the end of its window. Seen is a copy of f, made under the lock.
+func (q *Queue) read(f, seen *file, from int64, mayWait bool, use func(entries []byte) (bad bool)) error {
 	if seen.health == damaged {
 		return ErrDamaged
 	}
-	mapping, err := q.set.mappings.Acquire(seen.path, int(max(seen.Count, q.set.limits.FileEntries))*EntrySize)
+	mapping, err := q.mapping(seen, mayWait)
 	if errors.Is(err, fs.ErrNotExist) {
 		return q.setHealth(f, damaged)
 	} else if err != nil {
@@ -163,14 +177,19 @@ func (q *Queue) read(f, seen *file, from int64, use func(entries []byte) (bad bo
 	}
 	defer mapping.Release()
 	entries, at := mapping.Bytes()[:seen.Count*EntrySize], int(from-seen.First)*EntrySize
+	window := mapping.Window(at, len(entries))
+	ready := seen.health == sound && window.InMemory()
+	if !ready && !mayWait {
+		return wait.ErrWouldBlock
+	}
 	bad := false
 	fault := mapped.Guard(func() {
 		if seen.health == unchecked {
 			bad = mapping.Prefault(0, len(entries)) != nil || crc32.Checksum(entries, castagnoli) != seen.Sum
-		} else {
-			bad = mapping.Prefault(at, min(len(entries)-at, disk.BlockSize)) != nil
+		} else if !ready {
+			bad = window.Load() != nil
 		}
-		bad = bad || use(entries[at:])
+		bad = bad || use(entries[at:window.End()])
 	})
 	switch {
 	case bad || fault != nil:
@@ -179,6 +198,16 @@ func (q *Queue) read(f, seen *file, from int64, use func(entries []byte) (bad bo
 		return q.setHealth(f, sound)
 	}
 	return nil
+}
+
+func (q *Queue) mapping(f *file, mayWait bool) (*mapped.File, error) {
+	if mayWait {
+		return q.set.mappings.Acquire(f.path, int(max(f.Count, q.set.limits.FileEntries))*EntrySize)
+	}
+	if mapping := q.set.mappings.TryAcquire(f.path); mapping != nil {
+		return mapping, nil
+	}
+	return nil, wait.ErrWouldBlock
 }
 
 func (q *Queue) setHealth(f *file, h health) error {
@@ -209,6 +238,16 @@ func (q *Queue) Recheck(offset int64) (end int64, err error) {
 	}
 	q.mu.Unlock()
 	return end, q.Scan(offset, offset+1, func(int64, Entry) bool { return false })
+}
+
+// TryOldest is Oldest that returns wait.ErrWouldBlock if it would have to search.
+func (q *Queue) TryOldest(logStart int64) (int64, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if logStart > q.oldestFor {
+		return 0, wait.ErrWouldBlock
+	}
+	return max(q.first(), q.oldest), nil
 }
 
 // Oldest returns the first queue offset whose record is at or after logStart.

@@ -34,7 +34,7 @@ func (q *Queue) Check(logStart int64) ([]*Rebuild, error) {
 		if seen.health == sound || seen.LastLogOffset < logStart {
 			continue
 		}
-		switch err := q.read(f, &seen, seen.First, func([]byte) bool { return false }); {
+		switch err := q.read(f, &seen, seen.First, true, func([]byte) bool { return false }); {
 		case errors.Is(err, ErrDamaged):
 			// Once a flush in progress has ended, none will add to a damaged file.
 			q.set.filesMu.Lock()

@@ -66,7 +66,7 @@ type Set struct {
 func NewSet(fs disk.FS, storeDir string, limits Limits, wake wait.Signal) *Set {
 	return &Set{
 		fs: fs, dir: filepath.Join(storeDir, DirName), limits: limits, wake: wake,
-		mappings:      mapped.NewCache(fs, maxMappings),
+		mappings:      mapped.NewCache(fs, maxMappings, windowEntries*EntrySize),
 		unsyncedFiles: map[string]bool{}, unsyncedDirs: map[string]bool{},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 const (
@@ -29,6 +30,15 @@ type cacheBlock struct {
 	lastUsed time.Time
 }
 
+func (b *cacheBlock) isLoaded() bool {
+	select {
+	case <-b.loaded:
+		return true
+	default:
+		return false
+	}
+}
+
 // A blockCache is the read cache. It does for the active segment and for compressed ones what the page cache does for
 // the rest: it lets the readers of all queues share large reads. A reader that finds all blocks pinned reads for itself.
 type blockCache struct {
@@ -38,8 +48,6 @@ type blockCache struct {
 	byStart map[int64]*cacheBlock
 	pins    int
 	closed  bool
-	// readAheads counts the goroutines that are loading a block.
-	readAheads sync.WaitGroup
 }
 
 func (c *blockCache) allocate(size int64) (err error) {
@@ -115,7 +123,6 @@ func (c *blockCache) release(blocks ...*cacheBlock) {
 }
 
 func (c *blockCache) close() {
-	c.readAheads.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
@@ -179,7 +186,7 @@ func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*c
 		return lease.blocks[n-1], nil
 	}
 	b, fresh := r.cache.pin(start, pinCached)
-	if b == nil && mayLoad && end <= r.log.durable.Load() {
+	if b == nil && mayLoad && !lease.NoWait && end <= r.log.durable.Load() {
 		if err := r.throttleOf(lease).admit(lease); err != nil {
 			return nil, err
 		}
@@ -187,6 +194,10 @@ func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*c
 	}
 	if b == nil {
 		return nil, nil
+	}
+	if lease.NoWait && !b.isLoaded() {
+		r.cache.release(b)
+		return nil, wait.ErrWouldBlock
 	}
 	lease.cache, lease.blocks = &r.cache, append(lease.blocks, b)
 	if fresh {
@@ -215,7 +226,7 @@ func (r *Reader) loadAhead(f *file, offset int64, throttle *throttle) {
 			return
 		}
 		if b, _ := r.cache.pin(start, pinReadAhead); b != nil {
-			r.cache.readAheads.Go(func() {
+			r.readAheads.Go(func() {
 				r.load(b, f, throttle)
 				r.cache.release(b)
 			})

@@ -21,9 +21,6 @@ type file struct {
 	// An expired file is reused or truncated only when it has no users.
 	users   atomic.Int32
 	expired atomic.Bool
-	// For each read-ahead window of a plain file, these hold the Unix time in seconds
-	// when it was last read ahead, and when it was last prefaulted in full.
-	readAhead, prefaulted []atomic.Int64
 }
 
 func newFile(path string, start, span, size int64, compressed bool) *file {
@@ -31,9 +28,6 @@ func newFile(path string, start, span, size int64, compressed bool) *file {
 	f.size.Store(size)
 	if compressed {
 		f.setStored(f.end, size)
-	} else {
-		windows := span/readAheadWindow + 1
-		f.readAhead, f.prefaulted = make([]atomic.Int64, windows), make([]atomic.Int64, windows)
 	}
 	return f
 }

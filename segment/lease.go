@@ -14,6 +14,8 @@ type Lease struct {
 	// Throttled makes Fill keep to the rate of cold reads, and make way for the writer. Release clears it.
 	Throttled bool
 	admitted  bool
+	// NoWait makes Fill fail with wait.ErrWouldBlock where it would wait for the disk. Release clears it.
+	NoWait bool
 
 	mappings []leasedMapping
 	cache    *blockCache
@@ -28,18 +30,23 @@ type leasedMapping struct {
 	mapping *mapped.File
 }
 
+func (m leasedMapping) release() {
+	m.mapping.Release()
+	m.file.release()
+}
+
 // Release invalidates the frames.
 func (l *Lease) Release() {
 	for _, m := range l.mappings {
-		m.mapping.Release()
-		m.file.release()
+		m.release()
 	}
 	if len(l.blocks) > 0 {
 		l.cache.release(l.blocks...)
 		l.blocks = l.blocks[:0]
 	}
 	clear(l.mappings)
-	l.mappings, l.used, l.Throttled, l.admitted = l.mappings[:0], 0, false, false
+	l.mappings, l.used = l.mappings[:0], 0
+	l.Throttled, l.admitted, l.NoWait = false, false, false
 	if len(l.scratch) > maxKeptScratch {
 		l.scratch = nil
 	}

@@ -1,59 +1,77 @@
 package segment
 
 import (
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
-// A mapped segment is read ahead in windows, once for all the readers of a backlog.
+// A mapped segment is read in windows, once for all the readers of a backlog.
 const (
-	readAheadWindow  = 2 << 20
-	readAheadWindows = 4
-	// readAheadSeconds is how long a window is assumed to stay in the page cache.
-	readAheadSeconds = 10
+	// windowSize lets the page cache hold a window as one huge page, which takes a fortieth of the CPU time of small ones.
+	windowSize   = disk.HugePageSize
+	windowsAhead = 3
+	// readAheadLife is how long a window that was read ahead is assumed to stay in the page cache.
+	readAheadLife = 10 * time.Second
+	// maxLoaders bounds the windows that are being read at once.
+	maxLoaders = 61
+
+	cacheLineSize = 64
+	// maxPrefetch is how much of each frame is prefetched. The processor finds the rest by itself.
+	maxPrefetch = 2 << 10
 )
 
-func isRecent(then, now int64) bool { return now-then < readAheadSeconds }
-
-// worthMapping is true of frames that lie close together, and of a single frame that another reader has read ahead.
-func worthMapping(f *file, run []Slot) bool {
-	if len(run) == 1 {
-		return isRecent(f.readAhead[(run[0].Offset-f.start)/readAheadWindow].Load(), time.Now().Unix())
-	}
-	return meanGap(run) <= denseGap
+// A loader reads one window at a time, so that the other readers of that window wait for it and not for the disk.
+type loader struct {
+	lock wait.SlowLock
+	// readingAhead says that a goroutine has been started for it.
+	readingAhead atomic.Bool
 }
 
-// fillMapped leaves the slots empty if the mapping fails. The direct read that follows reports the cause.
+func (r *Reader) loaderOf(f *file, w mapped.Window) *loader {
+	return &r.loaders[(f.start+int64(w.Offset))/windowSize%maxLoaders]
+}
+
+// fillMapped takes frames that lie close together, or a single one, which it finds only if it is in memory.
+// It leaves the slots empty if the mapping fails. The direct read that follows reports the cause.
 func (r *Reader) fillMapped(f *file, run []Slot, lease *Lease) (found int, err error) {
-	if !f.acquire() {
+	dense := len(run) > 1
+	mapping := r.lend(f, dense && !lease.NoWait, lease)
+	if mapping == nil {
 		return 0, nil
 	}
-	mapping, err := r.mappings.Acquire(f.path, int(f.span()))
-	if err != nil {
-		f.release()
-		return 0, nil
-	}
-	lease.mappings = append(lease.mappings, leasedMapping{f, mapping})
-	if f.expired.Load() { // Expire may have run before the mapping was cached
-		r.mappings.Forget(f.path)
-		return 0, nil
-	}
-	from, to := int(run[0].Offset-f.start), int(run[len(run)-1].end()-f.start)
-	if len(run) > 1 {
-		if err := r.readAhead(f, mapping, from, to, lease); err != nil {
+	at, end := int(run[0].Offset-f.start), int(run[len(run)-1].end()-f.start)
+	for at < end {
+		w := mapping.Window(at, int(f.span()))
+		at = w.End()
+		if w.InMemory() {
+			continue
+		}
+		if !dense || lease.NoWait {
+			return 0, nil
+		}
+		if err := r.throttleOf(lease).admit(lease); err != nil {
 			return 0, err
 		}
+		if r.loadWindow(f, mapping, w, r.throttleOf(lease)) != nil {
+			return 0, nil
+		}
 	}
-	if prefault(f, mapping, from, to) != nil {
-		return 0, nil
+	if dense {
+		r.readAhead(f, mapping, at, r.throttleOf(lease))
 	}
+	bytesOf := func(s *Slot) []byte { return mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size] }
 	_ = mapped.Guard(func() { // after a fault the remaining slots stay empty
 		for i := range run {
-			s := &run[i]
-			if b := mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size]; r.log.id.Secrets.valid(b, s.Offset) {
-				s.Frame = b
+			prefetch(bytesOf(&run[i]))
+		}
+		for i := range run {
+			if s := &run[i]; r.log.id.Secrets.valid(bytesOf(s), s.Offset) {
+				s.Frame = bytesOf(s)
 				found++
 			}
 		}
@@ -61,59 +79,84 @@ func (r *Reader) fillMapped(f *file, run []Slot, lease *Lease) (found int, err e
 	return found, nil
 }
 
-// prefault takes the page faults of the positions [from, to) in a system call, where they stall no Go processor.
-// It takes a whole window if that is in memory, which spares the readers of the other queues the call.
-func prefault(f *file, region disk.Region, from, to int) error {
-	now := time.Now().Unix()
-	for i := from / readAheadWindow; i*readAheadWindow < to; i++ {
-		start, end := i*readAheadWindow, min((i+1)*readAheadWindow, len(region.Bytes()))
-		if now-f.prefaulted[i].Load() <= 1 {
-			continue
-		}
-		whole := to-from > denseGap && region.Resident(start, end-start)
-		if !whole {
-			start, end = max(start, from), min(end, to)
-		}
-		if err := region.Prefault(start, end-start); err != nil {
-			return err
-		}
-		if whole {
-			f.prefaulted[i].Store(now)
-		}
+// prefetch touches the cache lines of a frame. These loads overlap, where those of a checksum would miss one after another.
+func prefetch(frame []byte) {
+	var sum byte
+	for i := 0; i < min(len(frame), maxPrefetch); i += cacheLineSize {
+		sum += frame[i]
 	}
-	return nil
+	runtime.KeepAlive(sum)
 }
 
-// readAhead has the kernel read the windows of the positions [from, to), and the next ones if the throttle has room.
-func (r *Reader) readAhead(f *file, region disk.Region, from, to int, lease *Lease) error {
-	now, size, throttle := time.Now().Unix(), len(region.Bytes()), r.throttleOf(lease)
-	for i := from / readAheadWindow; i < to/readAheadWindow+readAheadWindows && i*readAheadWindow < size; i++ {
-		then, start, end := f.readAhead[i].Load(), i*readAheadWindow, min((i+1)*readAheadWindow, size)
-		if isRecent(then, now) {
+// lend returns the mapping of f, which lasts as long as the lease, or nil.
+func (r *Reader) lend(f *file, mayMap bool, lease *Lease) (mapping *mapped.File) {
+	if !f.acquire() {
+		return nil
+	}
+	if mayMap {
+		mapping, _ = r.mappings.Acquire(f.path, int(f.span()))
+	} else {
+		mapping = r.mappings.TryAcquire(f.path)
+	}
+	if mapping == nil {
+		f.release()
+		return nil
+	}
+	lease.mappings = append(lease.mappings, leasedMapping{f, mapping})
+	if mayMap && f.expired.Load() { // Expire may have run before the mapping was cached
+		r.mappings.Forget(f.path)
+		return nil
+	}
+	return mapping
+}
+
+// readAhead starts to load one of the windows from a position on, if one needs it and the throttle has room.
+func (r *Reader) readAhead(f *file, mapping *mapped.File, from int, throttle *throttle) {
+	size := int(f.span())
+	for at := from; at < min(from+windowsAhead*windowSize, size); at += windowSize {
+		w := mapping.Window(at, size)
+		l := r.loaderOf(f, w)
+		if l.readingAhead.Load() || w.SeenWithin(readAheadLife) {
 			continue
 		}
-		cold, needed := !region.Resident(start, end-start), start < to
-		if cold && !needed && throttle.debt() > 0 {
-			break
+		if throttle.debt() > 0 || !l.readingAhead.CompareAndSwap(false, true) {
+			return
 		}
-		if cold && needed {
-			if err := throttle.admit(lease); err != nil {
-				return err
-			}
-		}
-		if !f.readAhead[i].CompareAndSwap(then, now) || !cold {
-			continue
-		}
-		for at := start; at < end; at += coldReadSize {
-			length := min(coldReadSize, end-at)
-			_ = throttle.read(length, func() error { // whoever needs these bytes meets the error again
-				region.ReadAhead(at, length)
-				if throttle.writerIsBusy() { // the turn must last until the device is done
-					return region.Prefault(at, length)
+		f.users.Add(1)
+		mapping.Retain()
+		r.readAheads.Go(func() {
+			_ = r.loadWindow(f, mapping, w, throttle) // whoever needs these bytes meets the error again
+			l.readingAhead.Store(false)
+			leasedMapping{f, mapping}.release()
+		})
+		return
+	}
+}
+
+// loadWindow reads a window from the device, unless it is in memory by the time that its turn comes.
+func (r *Reader) loadWindow(f *file, mapping *mapped.File, w mapped.Window, throttle *throttle) error {
+	l := r.loaderOf(f, w)
+	l.lock.Lock()
+	defer l.lock.Unlock()
+	if w.InMemory() {
+		return nil
+	}
+	piece := throttle.pieceSize()
+	for at := w.Offset; at < w.End(); at += piece {
+		length := min(piece, w.End()-at)
+		err := throttle.read(length, func() error {
+			if piece == windowSize {
+				// This fault reads a huge page, if the kernel has those for files. The rest then finds nothing to do.
+				if err := mapping.Prefault(at, 1); err != nil || mapping.Resident(at, length) {
+					return err
 				}
-				return nil
-			})
+			}
+			mapping.ReadAhead(at, length)
+			return mapping.Prefault(at, length)
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return nil
+	return w.Load()
 }

@@ -2,10 +2,12 @@ package segment
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 const (
@@ -22,12 +24,15 @@ const (
 type Reader struct {
 	log      *Log
 	mappings *mapped.Cache
+	loaders  [maxLoaders]loader
 	cache    blockCache
 	throttle throttle
+	// readAheads counts the goroutines that are loading a window or a block.
+	readAheads sync.WaitGroup
 }
 
 func newReader(l *Log) *Reader {
-	return &Reader{log: l, mappings: mapped.NewCache(l.disk, maxMappings), throttle: throttle{created: time.Now()}}
+	return &Reader{log: l, mappings: mapped.NewCache(l.disk, maxMappings, windowSize), throttle: throttle{created: time.Now()}}
 }
 
 // SetCacheSize gives the read cache size bytes, which take up memory only once used. Call it once, before any read.
@@ -37,6 +42,7 @@ func (r *Reader) SetCacheSize(size int64) error { return r.cache.allocate(size) 
 func (r *Reader) SetColdRate(bytesPerSecond int64) { r.throttle.setRate(bytesPerSecond) }
 
 func (r *Reader) close() {
+	r.readAheads.Wait()
 	r.cache.close()
 	r.mappings.Close()
 }
@@ -101,7 +107,7 @@ func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
 		if f.compressed || f.end > r.log.durable.Load() {
 			found, err = r.fillCached(f, run, lease)
 			counts.Cached += found
-		} else if worthMapping(f, run) {
+		} else if len(run) == 1 || meanGap(run) <= denseGap {
 			found, err = r.fillMapped(f, run, lease)
 			counts.Mapped += found
 		}
@@ -110,7 +116,7 @@ func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
 		}
 		// A frame that failed its checksum in a cache is also read again from the device.
 		found, err = r.fillDirect(f, run, lease)
-		if err != nil && !f.expired.Load() {
+		if err != nil && (lease.NoWait || !f.expired.Load()) {
 			return counts, err
 		}
 		counts.Direct += found
@@ -124,6 +130,9 @@ func (r *Reader) fillDirect(f *file, run []Slot, lease *Lease) (found int, err e
 	first := slices.IndexFunc(run, func(s Slot) bool { return s.Frame == nil })
 	if first < 0 {
 		return 0, nil
+	}
+	if lease.NoWait {
+		return 0, wait.ErrWouldBlock
 	}
 	run = run[first:]
 	l, throttle := r.log, r.throttleOf(lease)

@@ -98,3 +98,11 @@ func (t *throttle) read(size int, read func() error) error {
 	t.nextTurn = time.Now().Add(time.Since(began))
 	return err
 }
+
+// pieceSize is how much of a window one read should take.
+func (t *throttle) pieceSize() int {
+	if t.writerIsBusy() {
+		return coldReadSize
+	}
+	return windowSize
+}

@@ -81,6 +81,8 @@ type Region interface {
 	ReadAhead(offset, length int)
 	// Resident reports whether all of a range is in memory.
 	Resident(offset, length int) bool
+	// UseHugePages has a fault read the huge page around it and nothing more, where the kernel can.
+	UseHugePages()
 }
 
 // IsFull reports whether err means that the file system or a quota is full.

@@ -7,7 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const hugePageSize = 2 << 20
+// HugePageSize is that of the usual processors.
+const HugePageSize = 2 << 20
 
 // AlignDown rounds n down to a multiple of BlockSize.
 func AlignDown(n int64) int64 { return n &^ (BlockSize - 1) }
@@ -25,15 +26,15 @@ type Buffer struct {
 // NewBuffer maps size bytes. They take up memory only once touched.
 func NewBuffer(size int) (*Buffer, error) {
 	alignment := BlockSize
-	if size >= hugePageSize {
-		alignment = hugePageSize
+	if size >= HugePageSize {
+		alignment = HugePageSize
 	}
 	mapping, err := unix.Mmap(-1, 0, size+alignment, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, fmt.Errorf("map a buffer of %d bytes: %w", size, err)
 	}
 	b := &Buffer{Bytes: align(mapping, size, alignment), mapping: mapping}
-	if alignment == hugePageSize {
+	if alignment == HugePageSize {
 		_ = unix.Madvise(b.Bytes, unix.MADV_HUGEPAGE) // only a hint
 	}
 	return b, nil

@@ -176,7 +176,15 @@ func (r osRegion) ReadAhead(offset, length int) {
 
 func (r osRegion) Resident(offset, length int) bool {
 	b := r.pages(offset, length)
-	present := make([]byte, (len(b)-1)/os.Getpagesize()+1)
+	pages := (len(b)-1)/os.Getpagesize() + 1
+	present := slices.Grow(make([]byte, 0, HugePageSize/BlockSize), pages)[:pages] // the usual size stays on the stack
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(unsafe.Pointer(&present[0])))
 	return errno == 0 && !slices.ContainsFunc(present, func(page byte) bool { return page&1 == 0 })
+}
+
+func (r osRegion) UseHugePages() {
+	// Both are only hints. Without the second, a fault would read the next huge page too.
+	if unix.Madvise(r, unix.MADV_HUGEPAGE) == nil {
+		_ = unix.Madvise(r, unix.MADV_RANDOM)
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
@@ -29,22 +28,25 @@ type core struct {
 	// background ends when the store starts to close.
 	background context.Context
 
-	// users is read-locked by every call that needs the disk, so that Close can wait for them.
-	users  sync.RWMutex
+	// Every call that needs the disk read-locks one of the gates, so that Close can wait for them.
+	gates  [gateCount]gate
 	closed bool
 }
 
 // enter admits a call that needs the disk. If it succeeds, the caller must call leave.
-func (c *core) enter() error {
-	c.users.RLock()
+func (c *core) enter() error { return c.enterBy(&c.gates[0]) }
+
+func (c *core) leave() { c.gates[0].RUnlock() }
+
+// enterBy is enter for a caller that read-unlocks the gate itself.
+func (c *core) enterBy(g *gate) error {
+	g.RLock()
 	if c.closed {
-		c.users.RUnlock()
+		g.RUnlock()
 		return ErrClosed
 	}
 	return nil
 }
-
-func (c *core) leave() { c.users.RUnlock() }
 
 func (c *core) hasPeers() bool { return c.options.Peers != nil }
 

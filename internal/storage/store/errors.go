@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/segment"
 )
 
@@ -33,6 +34,8 @@ var (
 	ErrFull = segment.ErrFull
 	// ErrColdLimit means that a read would have to wait too long under Options.ColdReadRate.
 	ErrColdLimit = segment.ErrColdLimit
+	// ErrWouldBlock means that a read with Records.NoWait has to be made again without it.
+	ErrWouldBlock = wait.ErrWouldBlock
 )
 
 // errRepaired tells a read to start again, because the damage that it met is gone.

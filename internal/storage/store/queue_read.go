@@ -23,12 +23,9 @@ const maxExamined = 16 << 10
 func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCodes []int32, out *Records) error {
 	r := q.topic.store.reader
 	limits = limits.complete()
-	err := q.retry(func() (err error) {
+	err := q.retryBy(r.gateOf(out), !out.NoWait, func() (err error) {
 		out.Release()
-		if out.Min, err = q.entries.Oldest(r.log.Start()); err != nil {
-			return err
-		}
-		if out.Max, err = q.end(ctx, min(from, 1<<62)+int64(limits.Count)); err != nil {
+		if err := q.findBounds(ctx, min(from, 1<<62)+int64(limits.Count), out); err != nil {
 			return err
 		}
 		out.Next = min(max(from, out.Min), out.Max)
@@ -55,11 +52,23 @@ func (q *Queue) Read(ctx context.Context, from int64, limits ReadLimits, tagCode
 	return err
 }
 
+// findBounds sets the result's Min and Max, for a read that would like to end at wanted.
+func (q *Queue) findBounds(ctx context.Context, wanted int64, out *Records) (err error) {
+	logStart := q.topic.store.log.Start()
+	if out.NoWait {
+		out.Min, err = q.entries.TryOldest(logStart)
+		out.Max = q.visible.Load()
+	} else if out.Min, err = q.entries.Oldest(logStart); err == nil {
+		out.Max, err = q.end(ctx, wanted)
+	}
+	return err
+}
+
 // choose turns the entries from out.Next on into slots.
 func (r *Reader) choose(q *Queue, limits ReadLimits, tagCodes []int32, out *Records) error {
 	bytes := 0
 	first, incomplete := out.Next, r.damage.checkDerived(noTimeout)
-	err := q.entries.Scan(out.Next, min(out.Max, out.Next+maxExamined), func(offset int64, e queue.Entry) bool {
+	visit := func(offset int64, e queue.Entry) bool {
 		if e.IsGap() && (out.Strict || incomplete != nil) {
 			return false
 		}
@@ -73,7 +82,13 @@ func (r *Reader) choose(q *Queue, limits ReadLimits, tagCodes []int32, out *Reco
 		}
 		out.Next = offset + 1
 		return len(out.slots) < limits.Count
-	})
+	}
+	var err error
+	if end := min(out.Max, first+maxExamined); out.NoWait {
+		err = q.entries.TryScan(first, end, visit)
+	} else {
+		err = q.entries.Scan(first, end, visit)
+	}
 	if err == nil && out.Next == first && first < out.Max {
 		return incomplete // the gap may be a message that a replica has
 	}
@@ -89,6 +104,9 @@ func (r *Reader) confirm(ctx context.Context, q *Queue, out *Records) (err error
 		if m := messageIn(slot, q.topic.id); m != nil && int(m.QueueID()) == q.id && m.QueueOffset() == offset {
 			out.List = append(out.List, m)
 			continue
+		}
+		if out.NoWait {
+			return ErrWouldBlock
 		}
 		if r.hasPeers() && slot.Frame == nil && len(out.List) > 0 {
 			out.Next = offset // the sound records do not wait for the repair
@@ -135,17 +153,23 @@ func (q *Queue) end(ctx context.Context, wanted int64) (int64, error) {
 }
 
 // retry repeats a read of the queue's entries that met a damaged file, a repair or retention.
-func (q *Queue) retry(read func() error) (err error) {
+func (q *Queue) retry(read func() error) error {
+	return q.retryBy(&q.topic.store.gates[0], true, read)
+}
+
+func (q *Queue) retryBy(g *gate, mayWait bool, read func() error) (err error) {
 	r := q.topic.store.reader
-	if err := r.enter(); err != nil {
+	if err := r.enterBy(g); err != nil {
 		return err
 	}
-	defer r.leave()
+	defer g.RUnlock()
 	for range maxAttempts {
 		err = read()
 		switch {
 		case q.topic.Err() != nil:
 			return q.topic.Err()
+		case errors.Is(err, queue.ErrDamaged) && !mayWait:
+			return ErrWouldBlock
 		case errors.Is(err, queue.ErrDamaged):
 			if err := r.queues.rebuild(func(*Topic) bool { return true }); err != nil {
 				return fmt.Errorf("rebuild the files of topic %s: %w", q.topic.name, err)
@@ -173,17 +197,6 @@ func (q *Queue) Bounds(ctx context.Context) (oldest, end int64, err error) {
 		end, err = q.end(ctx, 1<<62)
 	}
 	return oldest, end, err
-}
-
-// Wait returns once the queue has a readable message at offset.
-func (q *Queue) Wait(ctx context.Context, offset int64) error {
-	// Either this call sees the append, or the append's batch sees that somebody is parked.
-	q.parked.Add(1)
-	defer q.parked.Add(-1)
-	if q.visible.Load() <= offset {
-		q.topic.store.pipeline.RequestSync(q.reservedEnd.Load())
-	}
-	return q.visible.Wait(ctx, min(offset, 1<<62)+1)
 }
 
 // Entries returns up to count of the queue's entries from an offset on, which must be within its Bounds.

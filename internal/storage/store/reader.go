@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/segment"
@@ -23,8 +22,6 @@ type Reader struct {
 	queues  *queueTable
 	keys    *keyIndex
 	timers  *timerTable
-
-	tailReads, cachedReads, mappedReads, directReads atomic.Int64
 }
 
 // fetch finds the frames of out's slots. One that is damaged or has expired stays nil.
@@ -32,15 +29,21 @@ func (r *Reader) fetch(out *Records) error {
 	if err := out.reserve(out.slots); err != nil {
 		return err
 	}
+	gate := r.gateOf(out)
 	missing := r.pipeline.Tail.Fill(out.slots, &out.pins, &out.lease)
-	r.tailReads.Add(int64(len(out.slots) - missing))
 	if missing == 0 {
+		gate.tailReads.Add(int64(len(out.slots)))
 		return nil
 	}
+	out.lease.NoWait = out.NoWait
 	counts, err := r.log.Reader.Fill(out.slots[:missing], &out.lease)
-	r.mappedReads.Add(int64(counts.Mapped))
-	r.cachedReads.Add(int64(counts.Cached))
-	r.directReads.Add(int64(counts.Direct))
+	if errors.Is(err, ErrWouldBlock) {
+		return err // the read will be made again, and counted then
+	}
+	gate.tailReads.Add(int64(len(out.slots) - missing))
+	gate.mappedReads.Add(int64(counts.Mapped))
+	gate.cachedReads.Add(int64(counts.Cached))
+	gate.directReads.Add(int64(counts.Direct))
 	return err
 }
 

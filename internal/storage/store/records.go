@@ -37,12 +37,17 @@ type Records struct {
 	Reserve func(bytes int) error
 	// Strict makes a read fail with ErrDamaged where it would step over damage.
 	Strict bool
+	// NoWait makes Queue.Read fail with ErrWouldBlock where it would wait for the disk or for a repair. Such a read
+	// causes no fsync, so it may end before messages that are acknowledged: see Queue.Shows. It cannot be Strict.
+	NoWait bool
 
 	// slots are the frames that the read wants, and offsets their queue offsets.
 	slots   []segment.Slot
 	offsets []int64
 	pins    flush.Pins
 	lease   segment.Lease
+	// gate is 0 until the first read.
+	gate int
 }
 
 // Release invalidates the records.

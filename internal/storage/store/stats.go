@@ -73,18 +73,16 @@ type Stats struct {
 // Stats returns the figures.
 func (s *Store) Stats() Stats {
 	committed := s.pipeline.Committer.Committed()
-	return Stats{
+	stats := Stats{
 		Counters:      s.pipeline.Counters(),
 		LogStart:      s.log.Start(),
 		LogEnd:        committed,
 		UnsyncedBytes: max(0, s.pipeline.Reserved()-committed),
 		Messages:      s.derived.messages.Load(),
-		TailReads:     s.reader.tailReads.Load(),
-		CachedReads:   s.reader.cachedReads.Load(),
-		MappedReads:   s.reader.mappedReads.Load(),
-		DirectReads:   s.reader.directReads.Load(),
 		Damaged:       s.damage.reported.count(),
 		ExpiredUnread: s.retention.expiredUnread.Load(),
 		ClockIgnored:  time.Duration(s.clock.ignored.Load()),
 	}
+	s.countReads(&stats)
+	return stats
 }

@@ -104,9 +104,7 @@ func (s *Store) Close() error {
 	for _, t := range s.Topics() {
 		t.failWaits(ErrClosed)
 	}
-	s.users.Lock()
-	defer s.users.Unlock()
-	s.closed = true
+	s.closeGates()
 	if err == nil {
 		// The log is complete without these. The next start would only replay more of it.
 		if err := errors.Join(s.log.Manifest.AdvanceDurable(s.pipeline.Committer.Durable()), s.checkpointer.round(true)); err != nil {

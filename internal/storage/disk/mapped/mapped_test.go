@@ -16,7 +16,7 @@ func TestAMappingOutlivesItsEvictionAndItsFaultsAreErrors(t *testing.T) {
 	dir := t.TempDir()
 	d, _, err := disk.Open(dir, disk.PageCache)
 	harness.Must(t, err)
-	cache := NewCache(d, 1)
+	cache := NewCache(d, 1, size)
 	defer cache.Close()
 	var files []*File
 	for _, name := range []string{"a", "b"} {
@@ -28,8 +28,8 @@ func TestAMappingOutlivesItsEvictionAndItsFaultsAreErrors(t *testing.T) {
 	}
 	count := 0
 	read := func() { count = bytes.Count(files[0].Bytes(), []byte("a")) }
-	if err := Guard(read); err != nil || count != size || len(cache.byPath) != 1 {
-		t.Errorf("read %d bytes with %d mappings cached: %v", count, len(cache.byPath), err)
+	if err := Guard(read); err != nil || count != size || cache.all.Len() != 1 {
+		t.Errorf("read %d bytes with %d mappings cached: %v", count, cache.all.Len(), err)
 	}
 	harness.Must(t, os.Truncate(filepath.Join(dir, "a"), 0))
 	if err := Guard(read); !errors.Is(err, ErrFault) {

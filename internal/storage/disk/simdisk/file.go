@@ -142,6 +142,7 @@ type region struct {
 func (r *region) Bytes() []byte    { return r.bytes }
 func (*region) Close() error       { return nil }
 func (*region) ReadAhead(int, int) {}
+func (*region) UseHugePages()      {}
 
 func (*region) Resident(int, int) bool { return false }
 
