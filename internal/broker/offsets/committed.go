@@ -37,7 +37,7 @@ type committed struct {
 	// released hears of each key of a reservation that ends.
 	released func(key)
 
-	byKey map[key]int64
+	byKey map[key]*entry
 	// unsaved spares each commit the spelling of its change.
 	unsaved map[key]bool
 	// byGroup and byTopic have the same reservations.
@@ -47,13 +47,20 @@ type committed struct {
 
 func (c *committed) init(memory *quota.Quota, released func(key)) {
 	*c = committed{
-		memory: memory, released: released, byKey: map[key]int64{}, unsaved: map[key]bool{},
+		memory: memory, released: released, byKey: map[key]*entry{}, unsaved: map[key]bool{},
 		byGroup: map[string]map[*store.Topic]*reservation{}, byTopic: map[*store.Topic]map[string]*reservation{},
 	}
 }
 
+func (c *committed) get(k key) (offset int64, known bool) {
+	if e := c.byKey[k]; e != nil {
+		return e.get(), true
+	}
+	return 0, false
+}
+
 func (c *committed) set(k key, offset int64) error {
-	old, known := c.byKey[k]
+	e, known := c.byKey[k]
 	if !known {
 		if len(c.byKey) >= maxAllOffsets {
 			return errFull
@@ -63,9 +70,12 @@ func (c *committed) set(k key, offset int64) error {
 			return err
 		}
 		r.offsets++
+		e = new(entry)
+		c.byKey[k] = e
 	}
+	old := e.replace(offset)
 	if !known || old != offset {
-		c.byKey[k], c.unsaved[k] = offset, true
+		c.unsaved[k] = true
 	}
 	return nil
 }
@@ -74,13 +84,16 @@ func (c *committed) set(k key, offset int64) error {
 func (c *committed) load(k key, offset int64) {
 	if _, known := c.byKey[k]; !known {
 		c.grant(k.group, k.queue.Topic()).offsets++
+		c.byKey[k] = new(entry)
 	}
-	c.byKey[k] = offset
+	c.byKey[k].replace(offset)
 }
 
 // unload drops an offset from memory alone.
 func (c *committed) unload(k key) (wasKnown bool) {
-	if _, wasKnown = c.byKey[k]; wasKnown {
+	e, wasKnown := c.byKey[k]
+	if wasKnown {
+		e.close()
 		delete(c.byKey, k)
 		c.byGroup[k.group][k.queue.Topic()].offsets--
 	}
@@ -100,7 +113,11 @@ func (c *committed) delete(group string, topic *store.Topic, changes *store.Stat
 
 func (c *committed) moveChanges(to *store.StateBuffer) {
 	for k := range c.unsaved {
-		offset, known := c.byKey[k]
+		var offset int64
+		e, known := c.byKey[k]
+		if known {
+			offset = e.close()
+		}
 		to.Add(k.queue.Topic(), store.Change{Key: k.queue.OffsetKey(k.group), Value: strconv.FormatInt(offset, 10), Delete: !known})
 	}
 	c.unsaved = map[key]bool{}

@@ -6,6 +6,7 @@ package offsets
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync"
 
@@ -42,8 +43,8 @@ func Load(ctx context.Context, s *store.Store, side *Slave, memory *quota.Quota)
 		return t, err
 	}
 	// An offset beyond its queue's end is from another history, and nothing says where that parted from this one.
-	for k, offset := range t.committed.byKey {
-		if offset > k.queue.Visible() {
+	for k, e := range t.committed.byKey {
+		if offset := e.get(); offset > k.queue.Visible() {
 			s.Options().Logger.Warn("a group's offset is beyond its queue's end, so it starts that queue again",
 				"group", k.group, "topic", k.queue.Topic().Name(), "queue", k.queue.ID(), "offset", offset, "end", k.queue.Visible())
 			_ = t.committed.set(k, 0) // It has an offset, so there is room.
@@ -68,12 +69,22 @@ func (t *Table) Get(group string, q *store.Queue) (offset int64, ok bool) {
 			return offset, true
 		}
 	}
-	offset, ok = t.committed.byKey[key{group, q}]
-	return offset, ok
+	return t.committed.get(key{group, q})
 }
 
 // Set moves a group's offset, forwards or back. It does nothing while a redirect has yet to reach the queue's consumer.
 func (t *Table) Set(group string, q *store.Queue, offset int64) error {
+	return t.SetThrough(new(Handle), group, q, offset)
+}
+
+// A Handle spares most of one consumer's commits in one queue the table's lock. The zero value is ready.
+type Handle struct{ entry *entry }
+
+// SetThrough is Set for a caller that keeps a handle for this group and queue.
+func (t *Table) SetThrough(h *Handle, group string, q *store.Queue, offset int64) error {
+	if h.entry != nil && h.entry.advance(offset) {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k := key{group, q}
@@ -88,10 +99,19 @@ func (t *Table) Set(group string, q *store.Queue, offset int64) error {
 	}
 	// A tool's commit looks the same as that of a consumer from another history, so it counts, but is suspect.
 	recovered := q.Recovered()
-	if old, known := t.committed.byKey[k]; known && 0 < recovered && old <= recovered && recovered < offset && !t.verified.hasAny(k) {
+	if old, known := t.committed.get(k); known && 0 < recovered && old <= recovered && recovered < offset && !t.verified.hasAny(k) {
 		t.verified.put(k, verification{suspect: true})
 	}
-	return t.committed.set(k, offset)
+	if err := t.committed.set(k, offset); err != nil || !t.committed.unsaved[k] {
+		return err
+	}
+	limit := int64(math.MaxInt64)
+	if 0 < recovered && offset <= recovered {
+		limit = recovered // The commit that passes it needs the check above.
+	}
+	h.entry = t.committed.byKey[k]
+	h.entry.open(limit)
+	return nil
 }
 
 // Save submits the changes to the log. The receipt covers every Set before the call.

@@ -202,7 +202,7 @@ func (t *Table) adopt(k key, p Entry) error {
 		return err
 	}
 	t.verified.add(k, "") // Its consumer may have pulled its way past this broker's start on the slave.
-	if old, known := t.committed.byKey[k]; known && (old >= offset || p.Rewind) {
+	if old, known := t.committed.get(k); known && (old >= offset || p.Rewind) {
 		return nil
 	}
 	return t.committed.set(k, offset)

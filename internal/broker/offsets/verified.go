@@ -96,10 +96,11 @@ func (v *verified) forget(k key) { delete(v.byKey, k) }
 
 // lastSafe is a group's offset without what it has committed since the start, unless a consumer is verified.
 func (v *verified) lastSafe(k key, c *committed) int64 {
+	offset, _ := c.get(k)
 	if v.hasAny(k) {
-		return c.byKey[k]
+		return offset
 	}
-	return min(c.byKey[k], k.queue.Recovered())
+	return min(offset, k.queue.Recovered())
 }
 
 // shorten bounds the memory of a client's id.
