@@ -233,22 +233,35 @@ func (c *client) startFetch(r broker.FetchRequest) <-chan fetched {
 	return result
 }
 
+// An owner is a goroutine that waits for its fetch.
+type owner chan struct{}
+
+func (o owner) Wake() { o <- struct{}{} }
+
+// complete reads as a front end does: without waiting where it can.
 func complete(fetch *broker.Fetch) fetched {
 	var out store.Records
 	defer out.Release()
-	status, err := fetch.Read(context.Background(), &out)
-	if status == broker.Waiting && err == nil {
-		if _, err := fetch.Park(); err != nil {
-			return fetched{err: err}
+	for woken := make(owner, 1); ; <-woken {
+		var err error
+		status, ok := fetch.TryRead(&out)
+		if !ok {
+			status, err = fetch.Read(context.Background(), &out)
 		}
-		defer fetch.Unpark()
-	}
-	for status == broker.Waiting && err == nil {
+		if status != broker.Waiting || err != nil {
+			if fetch.IsParked() {
+				fetch.Unpark()
+			}
+			return fetched{status, out.Next, out.Min, out.Max, clones(&out), err}
+		}
+		if !fetch.IsParked() {
+			if _, err := fetch.Park(woken); err != nil {
+				return fetched{err: err}
+			}
+		}
 		out.Release()
-		fetch.Wait()
-		status, err = fetch.Read(context.Background(), &out)
+		fetch.Watch()
 	}
-	return fetched{status, out.Next, out.Min, out.Max, clones(&out), err}
 }
 
 func (c *client) fetch(r broker.FetchRequest) fetched { return <-c.startFetch(r) }

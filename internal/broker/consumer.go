@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/uringmq/uringmq/internal/broker/filters"
 	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -13,6 +15,8 @@ import (
 const (
 	// maxReaders bounds what one Consumer remembers. Beyond it, it starts afresh.
 	maxReaders = 16 << 10
+	// maxKeptExpression is the longest of which a reader keeps the filter.
+	maxKeptExpression = 256
 	// readerSize allows for the group's name and the map's entry.
 	readerSize = int(unsafe.Sizeof(reader{})) + 128
 )
@@ -25,14 +29,12 @@ type Consumer struct {
 	// The readers hold until the next heartbeat or Shrink, or until the broker's generation changes.
 	readers           map[*store.Queue]*reader
 	readerCount       int
+	filterBytes       int
 	readersGeneration int64
 	// resubscriptions counts the heartbeats that changed a filter.
 	resubscriptions atomic.Int64
 
-	// open ends with the session.
-	open   context.Context
-	close  context.CancelFunc
-	wakeUp atomic.Pointer[wakeUp]
+	waiting waitList
 }
 
 // A reader is what a group's fetches from a queue need, looked up once and not for each fetch.
@@ -48,21 +50,15 @@ type reader struct {
 	generation, resubscriptions int64
 	// admittedIn is the offsets' generation when they last let a fetch in.
 	admittedIn int64
+	// filter is compiled from subscription, which is that of its last fetch.
+	subscription groups.Subscription
+	filter       filters.Filter
+	committed    offsets.Handle
 	// next is another group's reader of the same queue.
 	next *reader
 }
 
-// A wakeUp ends the wait of the fetches that began while it was the consumer's.
-type wakeUp struct {
-	ctx     context.Context
-	trigger context.CancelFunc
-}
-
-func (c *Consumer) init(s *Session) {
-	c.state, c.session = s.state, s
-	c.open, c.close = context.WithCancel(context.Background())
-	c.wakeFetches()
-}
+func (c *Consumer) init(s *Session) { c.state, c.session = s.state, s }
 
 func (c *Consumer) join(ctx context.Context, member Member, declared groups.Declaration) error {
 	// As in RocketMQ, the heartbeat succeeds for the sake of the client's other groups.
@@ -80,7 +76,7 @@ func (c *Consumer) join(ctx context.Context, member Member, declared groups.Decl
 	// A parked fetch would go on passing over the messages that its member now wants.
 	if joined.Resubscribed {
 		c.resubscriptions.Add(1)
-		c.wakeFetches()
+		c.waiting.interrupt()
 	}
 	for _, topic := range joined.Conflicts {
 		c.logger.Warn("the members of a group subscribe differently, so some messages will reach none that wants them",
@@ -97,7 +93,8 @@ func (c *Consumer) CheckFilter(subscription *groups.Subscription) error {
 
 func (c *Consumer) reader(group string, q *store.Queue) *reader {
 	if generation := c.generation.Load(); c.readers == nil || c.readersGeneration != generation || c.readerCount > maxReaders {
-		c.readers, c.readerCount, c.readersGeneration = map[*store.Queue]*reader{}, 0, generation
+		c.forgetReaders()
+		c.readers, c.readersGeneration = map[*store.Queue]*reader{}, generation
 	}
 	for r := c.readers[q]; r != nil; r = r.next {
 		if r.group == group {
@@ -115,15 +112,19 @@ func (c *Consumer) reader(group string, q *store.Queue) *reader {
 	return r
 }
 
-func (c *Consumer) forgetReaders() { c.readers, c.readerCount = nil, 0 }
-
-func (c *Consumer) memory() int { return c.readerCount * readerSize }
-
-// wakeFetches may be called from any goroutine.
-func (c *Consumer) wakeFetches() {
-	next := new(wakeUp)
-	next.ctx, next.trigger = context.WithCancel(c.open)
-	if old := c.wakeUp.Swap(next); old != nil {
-		old.trigger()
+// compile returns the filter of a reader's subscription, which is nearly always the same as before.
+func (c *Consumer) compile(r *reader, s *groups.Subscription) (filters.Filter, error) {
+	if *s == r.subscription {
+		return r.filter, nil
 	}
+	filter, err := c.filters.Compile(s)
+	if err == nil && len(s.Expression) <= maxKeptExpression {
+		c.filterBytes += filter.Size() + len(s.Expression) - r.filter.Size() - len(r.subscription.Expression)
+		r.subscription, r.filter = *s, filter
+	}
+	return filter, err
 }
+
+func (c *Consumer) forgetReaders() { c.readers, c.readerCount, c.filterBytes = nil, 0, 0 }
+
+func (c *Consumer) memory() int { return c.readerCount*readerSize + c.filterBytes }

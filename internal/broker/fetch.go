@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,8 +14,9 @@ import (
 
 // A Fetch is a request for messages that has been admitted. It may move to another goroutine than its session's.
 //
-// Its owner calls Read. While the status is Waiting, the owner calls Wait and then Read again, with one Park before
-// the first Wait. It waits on the queue's own offset, so a message that arrives between a Read and a Wait ends the wait at once.
+// Its owner calls Read or TryRead. While the status is Waiting, the owner calls Watch and reads again once it is woken, with
+// one Park before the first Watch. It waits on the queue's own offset, so a message that arrives after a read wakes it at once.
+// A Fetch that is over may be used for another request.
 type Fetch struct {
 	consumer *Consumer
 	reader   *reader
@@ -24,13 +26,23 @@ type Fetch struct {
 	// from and consumed are the request's. The next read begins at next, which is where a redirected consumer must go.
 	from, consumed, next int64
 	redirected           bool
+	// admitted is the queue's mark, and interrupts the consumer's count, when the request came.
+	admitted   store.Mark
+	interrupts int64
 
-	wakeUp  *wakeUp
 	maxWait time.Duration
 	mayWait bool
-	// parked is set by Park, and ends with the time that the fetch may wait.
-	parked context.Context
-	cancel context.CancelFunc
+	// owner is set by Park.
+	owner   FetchOwner
+	watcher *store.Watcher
+	listing listing
+}
+
+// A FetchOwner hears when a parked fetch is worth reading again.
+type FetchOwner interface {
+	// Wake is called once for each Watch, from any goroutine and often in the middle of a commit.
+	// It must not block, or use the fetch or the store.
+	Wake()
 }
 
 // A FetchStatus is the outcome of a Read. With any but Waiting, the consumer goes on from the records' Next.
@@ -65,6 +77,23 @@ func (f *Fetch) Read(ctx context.Context, out *store.Records) (status FetchStatu
 	return status, err
 }
 
+// TryRead is Read that waits for nothing. If it reports false, the owner must call Read instead.
+func (f *Fetch) TryRead(out *store.Records) (status FetchStatus, ok bool) {
+	if f.redirected {
+		return 0, false
+	}
+	if !f.queue.Shows(f.admitted) {
+		// Messages that were acknowledged before the request need an fsync, which a Watch asks for too.
+		if readable := f.queue.Visible() - max(f.next, 0); readable < int64(cmp.Or(f.limits.Count, store.DefaultReadCount)) || f.filter.IsSQL() {
+			return Waiting, f.mayWait && f.next == f.queue.Visible()
+		}
+	}
+	out.NoWait = true
+	status, err := f.Read(context.Background(), out)
+	out.NoWait = false
+	return status, err == nil
+}
+
 func (f *Fetch) read(ctx context.Context, out *store.Records) (FetchStatus, error) {
 	from := f.next
 	err := f.filter.Read(ctx, f.queue, from, f.limits, out)
@@ -96,25 +125,38 @@ func (f *Fetch) read(ctx context.Context, out *store.Records) (FetchStatus, erro
 }
 
 // Park counts the fetch among those that wait, and returns how long it may. After it has succeeded, the owner must call Unpark.
-func (f *Fetch) Park() (time.Duration, error) {
+func (f *Fetch) Park(owner FetchOwner) (time.Duration, error) {
 	if err := f.consumer.parked.add(f.filter); err != nil {
 		return 0, err
 	}
-	f.parked, f.cancel = context.WithTimeout(f.wakeUp.ctx, f.maxWait)
+	if f.watcher == nil {
+		f.watcher = store.NewWatcher(f.wake)
+	}
+	f.owner = owner
+	f.consumer.waiting.add(f)
 	return f.maxWait, nil
 }
 
-// Wait returns once a Read is worth making.
-func (f *Fetch) Wait() { f.mayWait = f.queue.Wait(f.parked, f.next) == nil && f.parked.Err() == nil }
+// Watch has the owner woken once a read is worth making. The owner must leave the fetch alone until then.
+func (f *Fetch) Watch() { f.consumer.waiting.watch(f) }
+
+// wake ends a Watch. After an error, the next read is the last.
+func (f *Fetch) wake(err error) {
+	f.mayWait = err == nil
+	f.owner.Wake()
+}
 
 // Unpark undoes Park.
 func (f *Fetch) Unpark() {
-	f.cancel()
+	f.consumer.waiting.remove(f)
 	f.consumer.parked.remove(f.filter)
 }
 
 // IsParked reports whether the fetch has had to wait.
-func (f *Fetch) IsParked() bool { return f.parked != nil }
+func (f *Fetch) IsParked() bool { return f.owner != nil }
+
+// Reset lets go of all that a fetch that is over refers to.
+func (f *Fetch) Reset() { *f = Fetch{watcher: f.watcher} }
 
 // isOutdated reports whether what let the fetch in has changed while it waited. The
 // generation alone cannot tell, since it also moves for other groups and topics.
@@ -127,7 +169,7 @@ func (f *Fetch) isOutdated() bool {
 		return false
 	}
 	settings := c.settings.Get(r.group)
-	return f.wakeUp.ctx.Err() != nil || settings.MayConsume != r.settings.MayConsume || settings.MayBroadcast != r.settings.MayBroadcast ||
+	return f.interrupts != c.waiting.interrupts.Load() || settings.MayConsume != r.settings.MayConsume || settings.MayBroadcast != r.settings.MayBroadcast ||
 		c.offsets.IsRedirected(r.group, f.queue) || c.stats.Find(f.queue.Topic().Name(), r.group) != r.meters
 }
 

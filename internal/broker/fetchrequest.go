@@ -43,18 +43,21 @@ type FetchRequest struct {
 
 // Fetch checks a request, commits the offset in it, and sets f up to read. It reads nothing, and never parks.
 func (c *Consumer) Fetch(ctx context.Context, user *auth.Principal, r *FetchRequest, f *Fetch) error {
-	// The wake-up is taken before the reader, so a change that the reader misses ends the wait.
-	*f = Fetch{consumer: c, wakeUp: c.wakeUp.Load(), from: r.From, next: r.From, consumed: r.Consumed, maxWait: min(r.MaxWait, maxFetchWait)}
+	// The count is taken before the reader, so a change that the reader misses ends the wait.
+	f.Reset()
+	f.consumer, f.interrupts = c, c.waiting.interrupts.Load()
+	f.from, f.next, f.consumed, f.maxWait = r.From, r.From, r.Consumed, min(r.MaxWait, maxFetchWait)
 	f.limits = store.ReadLimits{Count: min(r.Limits.Count, c.config.MaxPullMessages), Bytes: min(r.Limits.Bytes, store.DefaultReadBytes)}
 	f.mayWait = f.maxWait > 0
 	if err := c.admitFetch(user, r, f); err != nil {
 		return err
 	}
+	f.admitted = f.queue.Mark()
 	subscription, err := c.subscription(r, f)
 	if err != nil {
 		return err
 	}
-	if f.filter, err = c.filters.Compile(&subscription); err != nil {
+	if f.filter, err = c.compile(f.reader, &subscription); err != nil {
 		return err
 	}
 	if generation := c.offsets.Generation(); f.reader.admittedIn != generation {
@@ -71,7 +74,7 @@ func (c *Consumer) Fetch(ctx context.Context, user *auth.Principal, r *FetchRequ
 	}
 	// The commit counts now and only now: after a wait it would undo newer ones.
 	if r.Commits && r.Consumed >= 0 && (max(r.Consumed, r.From) <= f.queue.Visible() || c.config.isSlave()) {
-		return c.offsets.Set(r.Group, f.queue, r.Consumed)
+		return c.offsets.SetThrough(&f.reader.committed, r.Group, f.queue, r.Consumed)
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 func (g Groups) invalidate(group string) {
 	g.generation.Add(1)
 	for _, m := range g.consumers.Members(group) {
-		m.Conn.Consumer.wakeFetches()
+		m.Conn.Consumer.waiting.interrupt()
 	}
 }
 

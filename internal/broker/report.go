@@ -19,6 +19,8 @@ type Status struct {
 	Started time.Time
 	Store   *store.Store
 	Traffic *stats.Registry
+	// Parked counts the fetches that wait for messages.
+	Parked int64
 
 	state *state
 }
@@ -31,7 +33,9 @@ func (b *Broker) Status(user *auth.Principal) (Status, error) {
 	return b.status(), nil
 }
 
-func (b *Broker) status() Status { return Status{b.started, b.store, &b.stats, b.state} }
+func (b *Broker) status() Status {
+	return Status{b.started, b.store, &b.stats, b.parked.count.Load(), b.state}
+}
 
 // TopicMeters returns those of a topic, or nil.
 func (s Status) TopicMeters(name string) *stats.TopicMeters {
@@ -70,8 +74,6 @@ type Report struct {
 	Producers, Consumers []OnlineGroup
 	// Stored and Live count the memory of the state.
 	Stored, Live *quota.Quota
-	// Parked counts the fetches that wait for messages.
-	Parked int64
 	// Unreachable counts, by topic, the overdue transactions about which no producer can be asked.
 	Unreachable map[string]int64
 	// AwaitingRedrive counts the transactions that were given up, and wait for uringmq redrive.
@@ -83,7 +85,7 @@ func (b *Broker) Report() Report {
 	r := Report{
 		Status: b.status(), Topics: b.topics.All(), Groups: slices.Collect(maps.Keys(b.settings.All())),
 		Producers: describeAll(b.producers), Consumers: describeAll(b.consumers),
-		Stored: b.memory.stored, Live: b.memory.live, Parked: b.parked.count.Load(),
+		Stored: b.memory.stored, Live: b.memory.live,
 		Unreachable: b.checker.Unreachable(), AwaitingRedrive: b.Transactions.awaitingRedrive(),
 	}
 	slices.SortFunc(r.Topics, func(a, b *topics.Topic) int { return cmp.Compare(a.Name(), b.Name()) })

@@ -58,7 +58,7 @@ func (s *Session) Close() {
 	s.producers.LeaveAll(s)
 	s.senders.close(s)
 	s.clientIDs.release(s)
-	s.Consumer.close()
+	s.Consumer.waiting.interrupt()
 }
 
 // Memory is the size of the buffers that the session's load has grown.

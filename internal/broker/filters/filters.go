@@ -36,6 +36,9 @@ type Filter struct {
 // Size estimates the memory that the filter keeps alive.
 func (f Filter) Size() int { return f.size }
 
+// IsSQL reports whether the filter looks into records, and so may read beyond its limits to find a match.
+func (f Filter) IsSQL() bool { return f.sql != nil }
+
 // A Cache saves parsing an SQL92 expression for every pull. The zero value is empty.
 type Cache struct {
 	SQLDisabled bool

@@ -103,6 +103,11 @@ func (a *Account) ReserveRecords(size int) (Reservation, error) {
 	return a.records.reserveInOrder(a.ctx, int64(max(size, 1)))
 }
 
+// TryReserveRecords is ReserveRecords that never waits, and so never uses the overflow.
+func (a *Account) TryReserveRecords(size int) (r Reservation, ok bool) {
+	return a.records.tryShared(int64(size))
+}
+
 // ReserveRecordsAgain is ReserveRecords for a response that gave up its memory halfway, and keeps its priority.
 func (a *Account) ReserveRecordsAgain(size int, priority Priority) (Reservation, error) {
 	if r, ok := a.records.tryShared(int64(size)); ok {

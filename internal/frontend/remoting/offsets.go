@@ -78,3 +78,7 @@ func offsetTable(brokerName, topic string, offsets []broker.QueueOffset) (table 
 	}
 	return table
 }
+
+func groupQueue(args *wire.Args) broker.GroupQueue {
+	return broker.GroupQueue{Group: args.Text("consumerGroup"), Topic: args.Field("topic"), QueueID: args.Int("queueId", 32)}
+}

@@ -23,17 +23,32 @@ type result struct {
 	conn   *server.Conn
 	// memory covers the records, and then the copy of what a slow client has yet to take.
 	memory budget.Reservation
+	// release is Release as a function value, which is made only once.
+	release func()
 }
 
 var resultPool = sync.Pool{New: func() any {
 	r := new(result)
-	r.Reserve = func(bytes int) (err error) {
-		r.memory.Release()
+	r.Reserve, r.release = r.reserve, r.Release
+	return r
+}}
+
+func (r *result) reserve(bytes int) (err error) {
+	r.memory.Release()
+	if !r.NoWait {
 		r.memory, err = r.conn.Memory.ReserveRecords(bytes)
 		return err
 	}
-	return r
-}}
+	// At most two reads of a connection do not wait, so small ones are covered as small responses are.
+	if bytes <= budget.SmallMessage {
+		return nil
+	}
+	var ok bool
+	if r.memory, ok = r.conn.Memory.TryReserveRecords(bytes); !ok {
+		return store.ErrWouldBlock
+	}
+	return nil
+}
 
 func (r *result) begin(request wire.Header, code int, remark string) wire.Builder {
 	return wire.Begin(r.header[:0], request.Response(code), remark)
@@ -50,13 +65,26 @@ type results struct {
 
 // get waits for a turn. The caller must put the result back.
 func (all *results) get() *result {
+	if r := all.tryGet(); r != nil {
+		return r
+	}
+	all.meters.AwaitingRead.Add(1)
+	all.turns <- struct{}{}
+	all.meters.AwaitingRead.Add(-1)
+	return all.newResult()
+}
+
+// tryGet is get that returns nil if it would have to wait.
+func (all *results) tryGet() *result {
 	select {
 	case all.turns <- struct{}{}:
+		return all.newResult()
 	default:
-		all.meters.AwaitingRead.Add(1)
-		all.turns <- struct{}{}
-		all.meters.AwaitingRead.Add(-1)
+		return nil
 	}
+}
+
+func (all *results) newResult() *result {
 	r := resultPool.Get().(*result)
 	r.conn = all.conn
 	return r
@@ -65,6 +93,7 @@ func (all *results) get() *result {
 func (all *results) put(r *result) {
 	r.Release()
 	r.memory.Release()
+	clear(r.views)
 	r.conn, r.memory = nil, budget.Reservation{}
 	resultPool.Put(r)
 	<-all.turns
@@ -83,26 +112,30 @@ func (all *results) write(w *wire.Builder, r *result) {
 	if r.memory.IsOverflow() {
 		positions = all.broker.Messages.Positions(r.List)
 	}
-	adapt(r.List, all.decoder.Load())
-	r.views = append(r.views[:0], nil)
-	for _, view := range r.List {
-		r.views = append(r.views, view)
-	}
-	r.header = w.End(r.Size())
-	r.views[0] = r.header
+	views := all.frame(w, r)
 	if positions != nil {
 		all.writeRereading(r, positions)
 	} else {
-		all.conn.WriteViews(r.views, r.Release)
+		all.conn.WriteViews(views, r.release)
 	}
-	clear(r.views)
+}
+
+// frame finishes a response with the records as its body, and returns its views.
+func (all *results) frame(w *wire.Builder, r *result) [][]byte {
+	adapt(r.List, all.decoder.Load())
+	r.header = w.End(r.Size())
+	r.views = append(r.views[:0], r.header)
+	for _, view := range r.List {
+		r.views = append(r.views, view)
+	}
+	return r.views
 }
 
 // writeRereading is for when memory is short. Records that the client is slow to take are dropped, and read again.
 func (all *results) writeRereading(r *result, positions []broker.Position) {
 	reserve := r.Reserve
 	r.Reserve = nil // The connection finds the memory for these reads.
-	all.conn.WritePreemptible(r.views, r.Release, &r.memory, func(view int) ([]byte, error) {
+	all.conn.WritePreemptible(r.views, r.release, &r.memory, func(view int) ([]byte, error) {
 		if view == 0 {
 			return r.header, nil
 		}

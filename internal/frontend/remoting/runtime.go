@@ -66,7 +66,7 @@ func runtimeNumbers(s *session, status broker.Status) map[string]int64 {
 		"msgGetTotalYesterdayMorning": yesterday.Gets,
 		"msgGetTotalTodayMorning":     today.Gets,
 		"msgGetTotalTodayNow":         status.Traffic.Gets.Totals().Messages,
-		"pullThreadPoolQueueSize":     s.spawned.Load() - 1, // This request is not counted.
+		"pullThreadPoolQueueSize":     s.spawned.Load() - 1 + status.Parked, // This request is not counted.
 		"pullThreadPoolQueueCapacity": int64(s.settings.MaxParkedPulls),
 		"uringmqSyncs":                log.Syncs,
 		"uringmqBytesWritten":         log.BytesWritten,

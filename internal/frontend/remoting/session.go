@@ -52,7 +52,8 @@ type session struct {
 
 	acks    *acks
 	results results
-	// spawning has the goroutines of its requests.
+	pulls   pulls
+	// spawning has the goroutines of its requests, and its parked pulls.
 	spawning sync.WaitGroup
 }
 
@@ -88,6 +89,7 @@ func (f *frontEnd) open(conn *server.Conn) server.Session {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.peer.conn, s.peer.brokerName, s.peer.sending = conn, f.settings.Name, &s.spawning
 	s.results.frontEnd, s.results.conn, s.results.turns = f, conn, make(chan struct{}, maxReads)
+	s.pulls.init(s)
 	s.core, s.acks = f.broker.Connect(&s.peer), startAcks(f, conn)
 	return s
 }

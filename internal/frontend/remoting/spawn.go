@@ -3,21 +3,15 @@ package remoting
 import (
 	"context"
 
-	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 // spawn runs a request that may wait in a goroutine of its own. Run writes the response itself, or returns an error.
 // It must not use the request's Command. Spawn itself returns nil, for its callers to pass on.
+// It waits for the goroutine's memory, so a client that asks for more than it takes is no longer read.
 func (s *session) spawn(r request, run func() error) error {
-	s.spawnWith(new(budget.Reservation), r, run)
-	return nil
-}
-
-// spawnWith waits for the goroutine's memory, so a client that asks for more than it takes is no longer read.
-func (s *session) spawnWith(memory *budget.Reservation, r request, run func() error) {
 	s.acks.handOver()
-	*memory = s.conn.Memory.ReserveRequest(r.FieldsSize())
+	memory := s.conn.Memory.ReserveRequest(r.FieldsSize())
 	s.spawned.Add(1)
 	s.postponed = true
 	from := r.origin
@@ -27,6 +21,7 @@ func (s *session) spawnWith(memory *budget.Reservation, r request, run func() er
 		defer s.spawned.Add(-1)
 		s.conclude(from, run())
 	})
+	return nil
 }
 
 // conclude counts a spawned request, and responds to it if it has failed.

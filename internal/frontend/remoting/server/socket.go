@@ -88,15 +88,6 @@ func (s *socket) setWriteDeadline(deadline time.Duration) {
 	_ = s.tcp.SetWriteDeadline(started.Add(deadline))
 }
 
-// writev returns how much the socket takes without waiting. It leaves an error for the next write to find.
-func (s *socket) writev(views [][]byte) (sent int) {
-	_ = s.raw.Write(func(fd uintptr) bool {
-		sent, _ = unix.Writev(int(fd), views)
-		return true
-	})
-	return max(sent, 0)
-}
-
 // hasRoom reports whether a small write would not wait. It is true of a socket that has failed.
 func (s *socket) hasRoom() (found bool) {
 	return s.raw.Control(func(fd uintptr) { found = isWritable(fd) }) != nil || found

@@ -120,27 +120,54 @@ func (w *writer) IsBroken() bool { return w.socket.broken.Load() }
 // release as soon as it needs them no more. What the socket does not take at
 // once is copied, so a slow client pins none of the store's memory.
 func (w *writer) WriteViews(views [][]byte, release func()) {
+	if finish := w.StartViews(views, release); finish != nil {
+		finish()
+	}
+}
+
+// StartViews is the part of WriteViews that never waits, and has called release when it returns.
+// Unless the whole frame is sent it returns the other part, which some goroutine must call at once.
+func (w *writer) StartViews(views [][]byte, release func()) (finish func()) {
 	if w.IsBroken() {
 		release()
-		return
+		return nil
 	}
-	sent, locked := w.tryWritev(views)
-	if sent == sizeOf(views) {
+	size, inPlace := sizeOf(views), w.suitsWritev(views)
+	sent, locked := 0, false
+	if inPlace {
+		sent, locked = w.tryWritev(views)
+	}
+	if sent == size {
 		release()
-		return
+		return nil
 	}
 	unsent := copies.Get()
-	defer copies.Put(unsent)
 	fault := copyViews(unsent, views, sent)
 	release()
-	if !locked {
-		w.mu.Lock()
+	sent = 0
+	if fault == nil && !inPlace && w.socket.isPlain() {
+		sent, locked = w.tryWritev([][]byte{unsent.B})
 	}
-	defer w.mu.Unlock()
-	if fault != nil {
-		w.socket.abort()
-	} else if unsent.Len() > 0 {
-		w.write(unsent.B)
+	if sent == size {
+		copies.Put(unsent)
+		return nil
+	}
+	return w.finisher(unsent, sent, locked, fault)
+}
+
+// finisher returns the function that writes a copy, of which skip bytes have been sent.
+func (w *writer) finisher(unsent *bytebufferpool.ByteBuffer, skip int, locked bool, fault error) func() {
+	return func() {
+		defer copies.Put(unsent)
+		if !locked {
+			w.mu.Lock()
+		}
+		defer w.mu.Unlock()
+		if fault != nil {
+			w.socket.abort()
+		} else {
+			w.write(unsent.B[skip:])
+		}
 	}
 }
 
@@ -150,9 +177,6 @@ func (w *writer) suitsWritev(views [][]byte) bool {
 
 // tryWritev writes what the socket takes at once. If that is not all, mu stays locked for the rest of the frame.
 func (w *writer) tryWritev(views [][]byte) (sent int, locked bool) {
-	if !w.suitsWritev(views) {
-		return 0, false
-	}
 	w.writevMu.Lock()
 	defer w.writevMu.Unlock()
 	if !w.mu.TryLock() {
@@ -171,8 +195,7 @@ func (w *writer) writeWithoutWaiting(views [][]byte) (sent int) {
 		return 0
 	}
 	w.socket.buffers.BeforeWrite(sizeOf(views))
-	w.renewDeadline() // Go would fail the write if the last one's deadline had passed.
-	return w.socket.writev(views)
+	return writev(w.socket.raw, views)
 }
 
 func sizeOf(views [][]byte) (size int) {

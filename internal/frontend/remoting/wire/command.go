@@ -147,10 +147,13 @@ type Args struct {
 }
 
 // Text returns a field that must be there.
-func (a *Args) Text(name string) string {
+func (a *Args) Text(name string) string { return string(a.Bytes(name)) }
+
+// Bytes is Text without a copy.
+func (a *Args) Bytes(name string) []byte {
 	value := a.Field(name)
 	a.require(name, value)
-	return string(value)
+	return value
 }
 
 // Int returns a number that must be there and fit in the given bits.
