@@ -65,7 +65,7 @@ bench:
 bench-compare: build
 	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; \
 		git archive -o "$$source/base.tar" "$(BASE)"; tar -C "$$source" -xf "$$source/base.tar"; \
-		CGO_ENABLED=0 go -C "$$source" build -trimpath -o "$(CURDIR)/bin/uringmq-base" ./cmd/uringmq
+		CGO_ENABLED=0 go -C "$$source" build -o "$(CURDIR)/bin/uringmq-base" ./cmd/uringmq
 	bin/uringmq bench compare bin/uringmq-base bin/uringmq $(ARGS)
 
 # Needs fio, Java and Maven.
