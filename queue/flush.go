@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	// flushStep bounds the tails that one Flush writes for lack of memory.
+	flushStep = 128
 	// fewQueues is the largest number of tails that FlushIfFew will write.
 	fewQueues = 256
 	// maxSingleSyncs is how many files and directories are worth syncing one by
@@ -22,14 +24,36 @@ const (
 	maxSingleSyncs = 256
 )
 
-// Flush writes out the tails that are due, and the largest if memory is short.
-func (s *Set) Flush() error {
+// Flush writes out the tails that are due, and the largest if memory is short. Of those it
+// writes flushStep, so that appends which wait for memory can go on, and reports whether there are more.
+func (s *Set) Flush() (more bool, err error) {
 	s.filesMu.Lock()
-	err := s.dropDeleted()
+	err = s.dropDeleted()
 	s.filesMu.Unlock()
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.flushReady()
 	}
+	if err != nil {
+		return false, err
+	}
+	if len(s.evicting) == 0 && s.memory.Load() > s.limits.Memory {
+		s.evicting = s.largestTails()
+	}
+	for range flushStep {
+		if len(s.evicting) == 0 || s.memory.Load() <= s.limits.Memory/2 {
+			s.evicting = nil
+			break
+		}
+		if err := s.evicting[0].flush(false); err != nil {
+			return false, err
+		}
+		s.evicting = s.evicting[1:]
+		runtime.Gosched()
+	}
+	return len(s.evicting) > 0, nil
+}
+
+func (s *Set) flushReady() error {
 	s.mu.Lock()
 	ready := s.ready
 	s.ready = nil
@@ -42,23 +66,17 @@ func (s *Set) Flush() error {
 			return err
 		}
 	}
-	if s.memory.Load() <= s.limits.Memory {
-		return nil
-	}
+	return nil
+}
+
+// largestTails lists the queues whose tails take at least half of the mean.
+func (s *Set) largestTails() []*Queue {
 	withTails := s.withTails()
 	mean := s.memory.Load() / int64(max(len(withTails), 1))
-	for _, q := range withTails {
-		if s.memory.Load() <= s.limits.Memory/2 {
-			break
-		}
-		if _, capacity := q.tailSize(); 2*int64(capacity) >= mean {
-			if err := q.flush(false); err != nil {
-				return err
-			}
-			runtime.Gosched()
-		}
-	}
-	return nil
+	return slices.DeleteFunc(withTails, func(q *Queue) bool {
+		_, capacity := q.tailSize()
+		return 2*int64(capacity) < mean
+	})
 }
 
 // FlushIfFew writes out all the tails, unless there are so many that one

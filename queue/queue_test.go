@@ -20,12 +20,20 @@ func entryAt(offset int64) Entry {
 	return Entry{LogOffset: 100 * offset, Size: 91, TagCode: -int32(offset)}
 }
 
+func flushAll(t *testing.T, s *Set) {
+	for more := true; more; {
+		var err error
+		more, err = s.Flush()
+		must(t, err)
+	}
+}
+
 // filled returns a queue of 27 entries: in three files, and a tail of 2.
 func filled(t *testing.T, s *Set) *Queue {
 	q := s.Add("t", 0, State{})
 	for offset := range int64(27) {
 		q.Append(entryAt(offset))
-		must(t, s.Flush())
+		flushAll(t, s)
 	}
 	return q
 }
@@ -138,7 +146,7 @@ func TestMemoryIsBoundedAcrossQueues(t *testing.T) {
 			q.Append(entryAt(offset))
 		}
 		overloaded := s.Overloaded()
-		must(t, s.Flush())
+		flushAll(t, s)
 		if !overloaded || s.memory.Load() > s.limits.Memory {
 			t.Fatalf("overloaded before the flush: %v; bytes after it: %d", overloaded, s.memory.Load())
 		}
@@ -158,7 +166,7 @@ func TestNoSyncFindsThousandsOfChangedFiles(t *testing.T) {
 			q.Append(entryAt(offset))
 		}
 	}
-	must(t, s.Flush())
+	flushAll(t, s)
 	if s.manyUnsynced() || len(s.withTails()[0].files) != 1 {
 		t.Errorf("%d files are left for the checkpoint's sync", len(s.unsyncedFiles))
 	}

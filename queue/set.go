@@ -53,6 +53,9 @@ type Set struct {
 	ready   []*Queue
 	deleted []deletedTopic
 
+	// evicting are the queues whose tails Flush has yet to write for lack of memory.
+	evicting []*Queue
+
 	// filesMu orders flushes, trims and rebuilds.
 	filesMu                     wait.SlowLock
 	unsyncedFiles, unsyncedDirs map[string]bool

@@ -31,8 +31,8 @@ type checkpointer struct {
 	damage    *damageTracker
 	agreement *agreement
 
-	// rounds counts the successful rounds. Waits for it fail while rounds do.
-	rounds     wait.Watermark
+	// progress rises whenever memory may have been freed. Waits for it fail while rounds do.
+	progress   wait.Watermark
 	outOfSpace atomic.Bool
 
 	// The rest belongs to the goroutine that runs the rounds.
@@ -64,12 +64,12 @@ func (c *checkpointer) run() {
 		if disk.IsFull(err) {
 			err = fmt.Errorf("%w: no room for the queues and the index: %w", ErrFull, err)
 		}
-		c.rounds.Fail(err)
+		c.progress.Fail(err)
 		if err != nil {
 			wake = nil
 		} else {
 			wake = c.derived.wake
-			c.rounds.Advance(c.rounds.Load() + 1)
+			c.progress.Advance(c.progress.Load() + 1)
 		}
 	}
 }
@@ -77,9 +77,9 @@ func (c *checkpointer) run() {
 // awaitRoom is the store's backpressure. It holds an append back while the derived structures take too much memory.
 func (c *checkpointer) awaitRoom(ctx context.Context) error {
 	for c.derived.mayBeOverloaded.Load() && c.derived.backlog() == overloaded {
-		next := c.rounds.Load() + 1
+		next := c.progress.Load() + 1
 		c.derived.wake.Raise()
-		if err := c.rounds.Wait(ctx, next); err != nil {
+		if err := c.progress.Wait(ctx, next); err != nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (c *checkpointer) round(last bool) error {
 			c.trimmed = start
 		}
 	}
-	if err := c.derived.flush(false); err != nil {
+	if err := c.flush(false); err != nil {
 		return err
 	}
 	if err := c.storeDurableWatermark(); err != nil {
@@ -111,6 +111,20 @@ func (c *checkpointer) round(last bool) error {
 		return err
 	}
 	return nil
+}
+
+// flush writes all that is due. With thousands of queues that takes long, so appends that wait look again after each step.
+func (c *checkpointer) flush(beforeCheckpoint bool) error {
+	for {
+		more, err := c.derived.flush(beforeCheckpoint)
+		if err != nil {
+			return err
+		}
+		c.progress.Advance(c.progress.Load() + 1)
+		if !more {
+			return nil
+		}
+	}
 }
 
 // storeDurableWatermark keeps the manifest's watermark near the log's end. Beyond that
@@ -148,7 +162,7 @@ func (c *checkpointer) checkpoint(last bool) error {
 			return err
 		}
 	}
-	if err := c.derived.flush(true); err != nil {
+	if err := c.flush(true); err != nil {
 		return err
 	}
 	captured, err := c.derived.capture(last)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -98,6 +99,32 @@ func TestAStopLeavesNoExpiredQueueFiles(t *testing.T) {
 		must(r.t, r.Close())
 		if removals.Load() != expiringFiles {
 			r.t.Errorf("%d files were removed", removals.Load())
+		}
+	})
+}
+
+func TestAnAppendWaitsOnlyUntilThereIsRoom(t *testing.T) {
+	const queues, tailSize, writeTime = 2000, 4 * queue.EntrySize, time.Millisecond
+	limits := queue.Limits{FileEntries: 100, FlushSize: 1 << 10, Memory: queues*tailSize/2 - 1}
+	simulate(t, Options{SegmentSize: 16 << 20, QueueLimits: limits}, func(r *rig) {
+		wide, err := r.Catalog().CreateTopic(r.t.Context(), "wide", queues, nil)
+		must(r.t, err)
+		r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
+			if c.Op == "write" && strings.Contains(c.Path, "/wide/") {
+				time.Sleep(writeTime)
+			}
+			return nil
+		}})
+		var all []outgoing
+		for _, q := range wide.Queues() {
+			all = append(all, newOutgoing(q, kindMessage, make([]record.Message, 1), trailer{}))
+		}
+		receipt, err := r.appender.append(r.t.Context(), priorityMessage, all, nil)
+		must(r.t, errors.Join(err, r.Await(r.t.Context(), receipt)))
+		began := time.Now()
+		r.append(0, 1)
+		if waited := time.Since(began); waited == 0 || waited > queues/10*writeTime {
+			r.t.Errorf("the append waited for %d writes", waited/writeTime)
 		}
 	})
 }

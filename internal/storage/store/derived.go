@@ -37,8 +37,8 @@ type derived interface {
 
 	// backlog says how much is waiting for flush. Any goroutine may call it.
 	backlog() backlog
-	// flush moves what is due from memory to files.
-	flush(beforeCheckpoint bool) error
+	// flush moves some of what is due from memory to files, and reports whether there is more.
+	flush(beforeCheckpoint bool) (more bool, err error)
 	// afterCheckpoint removes the files that only the previous checkpoint needed.
 	afterCheckpoint(hurry func() bool) error
 	// trim removes some of the files that cover only the log below logStart, and reports whether there may be more.
@@ -63,7 +63,7 @@ const maxGathered = 32
 type memoryOnly struct{}
 
 func (memoryOnly) backlog() backlog                                 { return upToDate }
-func (memoryOnly) flush(bool) error                                 { return nil }
+func (memoryOnly) flush(bool) (bool, error)                         { return false, nil }
 func (memoryOnly) afterCheckpoint(func() bool) error                { return nil }
 func (memoryOnly) trim(int64, func() bool) (bool, error)            { return false, nil }
 func (memoryOnly) reconcile() (func() error, error)                 { return nil, nil }
@@ -309,11 +309,13 @@ func (d *derivedSet) backlog() (worst backlog) {
 
 func (d *derivedSet) isBehind() bool { return d.backlog() >= behind }
 
-func (d *derivedSet) flush(beforeCheckpoint bool) (err error) {
+// flush takes one step, and reports whether there are more.
+func (d *derivedSet) flush(beforeCheckpoint bool) (more bool, err error) {
 	for _, structure := range d.all {
-		err = errors.Join(err, structure.flush(beforeCheckpoint))
+		hasMore, flushErr := structure.flush(beforeCheckpoint)
+		more, err = more || hasMore, errors.Join(err, flushErr)
 	}
-	return err
+	return more, err
 }
 
 func (d *derivedSet) afterCheckpoint() (err error) {

@@ -58,7 +58,7 @@ func (k *keyIndex) restore(c *checkpoint) { k.index.Restore(c.Index) }
 
 func (k *keyIndex) backlog() backlog { return backlogOf(k.index.Behind(), k.index.Overloaded()) }
 
-func (k *keyIndex) flush(bool) error { return k.index.Flush() }
+func (k *keyIndex) flush(bool) (bool, error) { return false, k.index.Flush() }
 
 func (*keyIndex) afterCheckpoint(func() bool) error { return nil }
 

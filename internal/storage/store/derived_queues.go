@@ -173,9 +173,9 @@ func (t *queueTable) restore(c *checkpoint) { t.startExpired = c.Headless }
 
 func (t *queueTable) backlog() backlog { return backlogOf(t.set.Behind(), t.set.Overloaded()) }
 
-func (t *queueTable) flush(beforeCheckpoint bool) error {
+func (t *queueTable) flush(beforeCheckpoint bool) (bool, error) {
 	if beforeCheckpoint {
-		return t.set.FlushIfFew()
+		return false, t.set.FlushIfFew()
 	}
 	return t.set.Flush()
 }

@@ -44,17 +44,17 @@ func TestAppendsAreAcknowledgedWhileOtherIOStalls(t *testing.T) {
 		QueueLimits: queue.Limits{FileEntries: 200, FlushSize: 100 * queue.EntrySize, Memory: 1 << 20},
 	}
 	simulate(t, options, func(r *rig) {
-		doomed, err := r.Catalog().CreateTopic(t.Context(), "doomed", 1, nil)
-		must(t, err)
-		_, err = doomed.Queues()[0].Submit(t.Context(), make([]record.Message, 200))
-		must(t, err)
+		doomed, err := r.Catalog().CreateTopic(r.t.Context(), "doomed", 1, nil)
+		must(r.t, err)
+		_, err = doomed.Queues()[0].Submit(r.t.Context(), make([]record.Message, 200))
+		must(r.t, err)
 		var stalled sync.Map
 		r.device.SetFaults(simdisk.Faults{Hook: func(c simdisk.Call) error {
 			if _, isSegment := disk.ParseNumberedName(strings.TrimPrefix(c.Path, "/commitlog/")); isSegment {
 				return nil
 			}
 			if err := r.appendEveryKind(); err != nil {
-				t.Errorf("during %v: %v", c, err)
+				r.t.Errorf("during %v: %v", c, err)
 			}
 			top, _, _ := strings.Cut(c.Path[1:], "/")
 			stalled.Store(c.Op+" "+top, true)
@@ -67,9 +67,9 @@ func TestAppendsAreAcknowledgedWhileOtherIOStalls(t *testing.T) {
 		var out Records
 		q := r.topic.Queues()[1]
 		inLastFile := q.Visible() - int64(options.QueueLimits.FlushSize/queue.EntrySize)
-		must(t, q.Read(t.Context(), inLastFile, ReadLimits{}, nil, &out))
+		must(r.t, q.Read(r.t.Context(), inLastFile, ReadLimits{}, nil, &out))
 		out.Release()
-		must(t, r.Catalog().DeleteTopic(t.Context(), "doomed"))
+		must(r.t, r.Catalog().DeleteTopic(r.t.Context(), "doomed"))
 		synctest.Wait()
 		r.device.SetFaults(simdisk.Faults{})
 		for _, call := range []string{
@@ -77,7 +77,7 @@ func TestAppendsAreAcknowledgedWhileOtherIOStalls(t *testing.T) {
 			"write consumequeue", "sync consumequeue", "mmap consumequeue", "remove consumequeue",
 		} {
 			if _, ok := stalled.Load(call); !ok {
-				t.Errorf("no %s was stalled", call)
+				r.t.Errorf("no %s was stalled", call)
 			}
 		}
 	})
@@ -127,7 +127,7 @@ func applyAndFlush(b *testing.B, s *Store, queues []*Queue, batch int) {
 		select {
 		case <-s.derived.wake:
 			before := threadTime(b)
-			must(b, s.derived.flush(false))
+			must(b, s.checkpointer.flush(false))
 			flushing += threadTime(b) - before
 		default:
 		}

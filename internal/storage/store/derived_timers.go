@@ -153,7 +153,7 @@ func (t *timerTable) restore(c *checkpoint) {
 
 func (t *timerTable) backlog() backlog { return backlogOf(t.index.Behind(), t.index.Overloaded()) }
 
-func (t *timerTable) flush(bool) error { return t.index.Flush() }
+func (t *timerTable) flush(bool) (bool, error) { return false, t.index.Flush() }
 
 // afterCheckpoint removes expired and leftover files too, which leaves nothing for trim and reconcile.
 func (t *timerTable) afterCheckpoint(hurry func() bool) error { return t.index.RemoveUnknown(hurry) }

@@ -105,7 +105,7 @@ func (r recoverer) replay(from int64) (segment.Tail, error) {
 			// Whatever fits in memory is left for the checkpointer, so that clients are served sooner.
 			if f.Kind() == segment.KindBatchHeader && offset >= nextFlush && r.derived.backlog() == overloaded {
 				// After a failure the entries stay in memory, and the checkpointer will report it.
-				if r.derived.flush(false) != nil {
+				if r.checkpointer.flush(false) != nil {
 					nextFlush = offset + r.options.CheckpointBytes
 				}
 			}

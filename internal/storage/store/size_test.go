@@ -63,21 +63,21 @@ func TestACopyOfTheCatalogKeepsItsTopicsAndEnds(t *testing.T) {
 		r.append(1, 1)
 		before := copyNow()
 		r.append(1, 1)
-		_, err := r.Catalog().PutTopic(t.Context(), "t", 4, []byte("new"))
-		must(t, err)
+		_, err := r.Catalog().PutTopic(r.t.Context(), "t", 4, []byte("new"))
+		must(r.t, err)
 		grown := copyNow()
-		must(t, r.Catalog().DeleteTopic(t.Context(), "t"))
-		r.topic, err = r.Catalog().CreateTopic(t.Context(), "u", 5, nil) // It takes over the slots.
-		must(t, err)
+		must(r.t, r.Catalog().DeleteTopic(r.t.Context(), "t"))
+		r.topic, err = r.Catalog().CreateTopic(r.t.Context(), "u", 5, nil) // It takes over the slots.
+		must(r.t, err)
 		r.append(2, 1)
 		for want, copied := range map[string]catalogCopy{"t  [0 1 0]": before, "t new [0 2 0 0]": grown, "u  [0 0 1 0 0]": copyNow()} {
 			topics := copied.topics()
 			if got := fmt.Sprintf("%s %s %v", topics[0].spec.name, topics[0].spec.settings, topics[0].ends); got != want || len(topics) != 1 {
-				t.Errorf("got %q of %d topics, want %q", got, len(topics), want)
+				r.t.Errorf("got %q of %d topics, want %q", got, len(topics), want)
 			}
 		}
 		if slots := len(copyNow().ends); slots != 5 {
-			t.Errorf("5 queues have %d slots", slots)
+			r.t.Errorf("5 queues have %d slots", slots)
 		}
 	})
 }

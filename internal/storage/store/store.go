@@ -94,7 +94,7 @@ func (s *Store) Close() error {
 	}
 	s.workers.Wait()
 	s.log.Allocator.FailWaits(ErrClosed)
-	s.checkpointer.rounds.Fail(ErrClosed)
+	s.checkpointer.progress.Fail(ErrClosed)
 	// A last snapshot gives every topic and queue end a second copy. Nothing depends on it, so it
 	// uses no emergency space. Derived structures that may be incomplete must not get into the log.
 	if s.pipeline.Reserved() > s.recovery.End && !s.damage.derivedIncomplete.Load() {
