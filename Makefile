@@ -41,7 +41,8 @@ test-long:
 	go test ./test/crash -run 'TestCrashes|TestBrokerCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000
 
 fuzz:
-	for target in internal/storage/record:FuzzParse internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
+	for target in internal/storage/record:FuzzParse internal/storage/record:FuzzLabels \
+		internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
 		internal/frontend/remoting/wire:FuzzParseInt internal/broker/filters/sql92:FuzzExpression internal/storage/store:FuzzControlFrames \
 		segment:FuzzReplay segment:FuzzHeaderBlock; do \
 		go test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit 1; \

@@ -61,6 +61,7 @@ type Options struct {
 	// Flush is FlushSync by default.
 	Flush FlushMode
 	// FlushInterval is how often FlushAsync and FlushMemory sync: 200 ms by default.
+	// They also sync after every 4 MiB.
 	FlushInterval time.Duration
 	// CommitWait makes FlushSync gather appends for this long, up to a second,
 	// before it writes them: fewer syncs, for more latency. By default it does not wait.

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/quota"
@@ -57,6 +56,8 @@ func Plain(queues int) Config {
 // A Topic is a stored topic with its settings at one moment.
 type Topic struct {
 	*store.Topic
+	// hash is that of its name, for the table.
+	hash uint64
 	Config
 	// Puts counts the messages that the topic takes.
 	Puts *stats.TopicMeters
@@ -96,11 +97,10 @@ type Registry struct {
 	broker  string
 	watcher Watcher
 
-	// byName maps each name to its *Topic. Every send and pull looks there, and a look-up in a sync.Map writes no memory.
-	byName sync.Map
 	// mu orders the changes of byName, and generation rises after each.
-	mu               sync.Mutex
-	size, generation atomic.Int64
+	mu         sync.Mutex
+	byName     *table
+	generation atomic.Int64
 }
 
 // A Watcher hears of each change of a topic, before the client that made it does.
@@ -116,7 +116,7 @@ func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
 	if ^rules.Permission&(PermRead|PermWrite) != 0 {
 		watcher = masked{watcher, rules.Permission}
 	}
-	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, routeOnly: map[string]Config{
+	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, byName: newTable(), routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it.
 	}}
@@ -188,9 +188,7 @@ func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 		r.count(old, -1)
 	}
 	if stored == nil {
-		if _, listed := r.byName.LoadAndDelete(name); listed {
-			r.size.Add(-1)
-		}
+		r.byName.delete(name)
 		return nil
 	}
 	t := &Topic{Topic: stored, Config: config, cost: costOf(name, len(stored.Queues()), len(stored.Settings()), config)}
@@ -199,9 +197,7 @@ func (r *Registry) set(name string, stored *store.Topic, config Config) *Topic {
 	} else {
 		t.Puts = r.traffic.NewTopicMeters()
 	}
-	if _, replaced := r.byName.Swap(stored.Name(), t); !replaced {
-		r.size.Add(1)
-	}
+	r.byName.put(t)
 	r.count(t, 1)
 	return t
 }
@@ -217,13 +213,11 @@ func (r *Registry) count(t *Topic, change int64) {
 func (r *Registry) GroupTopics() int64 { return r.groupTopics.Load() }
 
 // Len counts the stored topics.
-func (r *Registry) Len() int { return int(r.size.Load()) }
+func (r *Registry) Len() int { return int(r.byName.count.Load()) }
 
 // Find returns the named topic, or nil.
 func (r *Registry) Find(name []byte) *Topic {
-	// The map does not keep the key, and a copy of a long name would be allocated.
-	found, _ := r.byName.Load(unsafe.String(unsafe.SliceData(name), len(name)))
-	t, _ := found.(*Topic)
+	t, _ := r.byName.probe(name)
 	return t
 }
 
@@ -242,13 +236,7 @@ func (r *Registry) FindAgain(name []byte, last *Cursor) *Topic {
 }
 
 // All returns the stored topics, in no order.
-func (r *Registry) All() []*Topic {
-	all := make([]*Topic, 0, r.Len())
-	for _, t := range r.byName.Range {
-		all = append(all, t.(*Topic))
-	}
-	return all
-}
+func (r *Registry) All() []*Topic { return r.byName.all() }
 
 // Config returns the settings that the named topic's route gives.
 func (r *Registry) Config(name []byte) (Config, bool) {
