@@ -23,7 +23,8 @@ var vectorWrites = sync.Pool{New: func() any {
 }}
 
 func (v *vectorWrite) run(fd uintptr) {
-	sent, _, errno := unix.Syscall(unix.SYS_WRITEV, fd, uintptr(unsafe.Pointer(unsafe.SliceData(v.vectors))), uintptr(len(v.vectors)))
+	// The call does not wait, but takes long enough for the runtime to hand its processor to another thread if it knew of it.
+	sent, _, errno := unix.RawSyscall(unix.SYS_WRITEV, fd, uintptr(unsafe.Pointer(unsafe.SliceData(v.vectors))), uintptr(len(v.vectors)))
 	if errno == 0 {
 		v.sent = int(sent)
 	}
