@@ -39,8 +39,8 @@ func (b *cacheBlock) isLoaded() bool {
 	}
 }
 
-// A blockCache is the read cache. It does for the active segment and for compressed ones what the page cache does for
-// the rest: it lets the readers of all queues share large reads. A reader that finds all blocks pinned reads for itself.
+// A blockCache is the read cache. It does for the active segment, for compressed ones and for a backlog beside a busy writer what the
+// page cache does otherwise: it lets the readers of all queues share large reads. A reader that finds all blocks pinned reads for itself.
 type blockCache struct {
 	mu      sync.Mutex
 	buffer  *disk.Buffer
@@ -145,38 +145,43 @@ func cacheBlockAt(f *file, offset int64) (start, end int64) {
 // fillCached finds as many of the run's first frames as it can in the read cache. It loads blocks only for a dense run.
 func (r *Reader) fillCached(f *file, run []Slot, lease *Lease) (found int, err error) {
 	gap := int64(activeDenseGap)
-	if f.compressed {
+	if f.compressed || r.isMappable(f) {
 		gap = denseGap
 	}
-	dense := len(run) > 1 && meanGap(run) <= gap
-	for ; found < len(run); found++ {
-		s := &run[found]
-		var frame []byte
-		for len(frame) < s.Size {
-			at := s.Offset + int64(len(frame))
-			b, err := r.blockFor(f, at, dense, lease)
-			if b == nil {
-				return found, err
-			}
-			switch part := b.bytes[at-b.start:]; {
-			case frame == nil && len(part) >= s.Size:
-				frame = part[:s.Size:s.Size]
-			case frame == nil: // a frame that spans blocks has to be copied
-				frame = lease.Scratch(s.Size)[:0:s.Size]
-				fallthrough
-			default:
-				frame = append(frame, part[:min(len(part), s.Size-len(frame))]...)
-			}
+	dense := isDense(run, gap)
+	var located int
+	for ; located < len(run); located++ {
+		s := &run[located]
+		if s.Frame, err = r.cachedFrame(f, s, dense, lease); s.Frame == nil {
+			break
 		}
-		if !r.log.id.Secrets.valid(frame, s.Offset) {
-			return found, nil
-		}
-		s.Frame = frame
 	}
-	if dense {
+	found = r.verify(run[:located])
+	if dense && found == len(run) {
 		r.loadAhead(f, run[len(run)-1].end()-1, r.throttleOf(lease))
 	}
-	return found, nil
+	return found, err
+}
+
+// cachedFrame returns the bytes that the read cache has for a slot, unchecked, or nil.
+func (r *Reader) cachedFrame(f *file, s *Slot, mayLoad bool, lease *Lease) (frame []byte, err error) {
+	for len(frame) < s.Size {
+		at := s.Offset + int64(len(frame))
+		b, err := r.blockFor(f, at, mayLoad, lease)
+		if b == nil {
+			return nil, err
+		}
+		switch part := b.bytes[at-b.start:]; {
+		case frame == nil && len(part) >= s.Size:
+			frame = part[:s.Size:s.Size]
+		case frame == nil: // a frame that spans blocks has to be copied
+			frame = lease.Scratch(s.Size)[:0:s.Size]
+			fallthrough
+		default:
+			frame = append(frame, part[:min(len(part), s.Size-len(frame))]...)
+		}
+	}
+	return frame, nil
 }
 
 // blockFor returns the loaded block that holds offset, pinned for the lease, or nil.
@@ -185,8 +190,10 @@ func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*c
 	if n := len(lease.blocks); n > 0 && lease.blocks[n-1].start == start && lease.blocks[n-1].ok {
 		return lease.blocks[n-1], nil
 	}
+	// This comes first, so that a block which another reader has just begun to load is either found or still wanted.
+	mayLoad = mayLoad && !lease.NoWait && r.isLoadable(f, start, end, r.throttleOf(lease))
 	b, fresh := r.cache.pin(start, pinCached)
-	if b == nil && mayLoad && !lease.NoWait && end <= r.log.durable.Load() {
+	if b == nil && mayLoad {
 		if err := r.throttleOf(lease).admit(lease); err != nil {
 			return nil, err
 		}
@@ -201,6 +208,7 @@ func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*c
 	}
 	lease.cache, lease.blocks = &r.cache, append(lease.blocks, b)
 	if fresh {
+		f.raiseCachedEnd(end)
 		r.load(b, f, r.throttleOf(lease))
 	}
 	<-b.loaded
@@ -208,6 +216,13 @@ func (r *Reader) blockFor(f *file, offset int64, mayLoad bool, lease *Lease) (*c
 		return nil, nil
 	}
 	return b, nil
+}
+
+func (r *Reader) isLoadable(f *file, start, end int64, throttle *throttle) bool {
+	if r.isMappable(f) {
+		return r.prefersCache(f, start, throttle)
+	}
+	return end <= r.log.durable.Load()
 }
 
 func (r *Reader) load(b *cacheBlock, f *file, throttle *throttle) {
@@ -220,17 +235,21 @@ func (r *Reader) load(b *cacheBlock, f *file, throttle *throttle) {
 // loadAhead loads the durable blocks after the one that holds offset, in the background.
 func (r *Reader) loadAhead(f *file, offset int64, throttle *throttle) {
 	_, next := cacheBlockAt(f, offset)
-	for n := 0; n < cacheBlocksAhead && next < f.end && throttle.debt() == 0; n++ {
+	for n := 0; n < cacheBlocksAhead && next < f.end; n++ {
 		start, end := cacheBlockAt(f, next)
-		if end > r.log.durable.Load() {
+		next = end
+		if !r.isLoadable(f, start, end, throttle) {
+			continue
+		}
+		if throttle.debt() > 0 {
 			return
 		}
 		if b, _ := r.cache.pin(start, pinReadAhead); b != nil {
+			f.raiseCachedEnd(end)
 			r.readAheads.Go(func() {
 				r.load(b, f, throttle)
 				r.cache.release(b)
 			})
 		}
-		next = end
 	}
 }

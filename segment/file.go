@@ -21,6 +21,8 @@ type file struct {
 	// An expired file is reused or truncated only when it has no users.
 	users   atomic.Int32
 	expired atomic.Bool
+	// cachedEnd is the log offset at which the furthest block ends that the read cache has loaded, or 0.
+	cachedEnd atomic.Int64
 }
 
 func newFile(path string, start, span, size int64, compressed bool) *file {
@@ -44,6 +46,12 @@ func (f *file) alignDown(offset, unit int64) int64 { return offset - (offset-f.s
 func (f *file) setStored(offset, position int64) {
 	f.stored.Store(position)
 	f.storedOffset.Store(offset)
+}
+
+func (f *file) raiseCachedEnd(end int64) {
+	for known := f.cachedEnd.Load(); known < end && !f.cachedEnd.CompareAndSwap(known, end); {
+		known = f.cachedEnd.Load()
+	}
 }
 
 // acquire keeps the file from being reused until release. It fails if the segment has expired.

@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -19,10 +18,6 @@ const (
 	readAheadLife = 10 * time.Second
 	// maxLoaders bounds the windows that are being read at once.
 	maxLoaders = 61
-
-	cacheLineSize = 64
-	// maxPrefetch is how much of each frame is prefetched. The processor finds the rest by itself.
-	maxPrefetch = 2 << 10
 )
 
 // A loader reads one window at a time, so that the other readers of that window wait for it and not for the disk.
@@ -64,28 +59,16 @@ func (r *Reader) fillMapped(f *file, run []Slot, lease *Lease) (found int, err e
 	if dense {
 		r.readAhead(f, mapping, at, r.throttleOf(lease))
 	}
-	bytesOf := func(s *Slot) []byte { return mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size] }
-	_ = mapped.Guard(func() { // after a fault the remaining slots stay empty
-		for i := range run {
-			prefetch(bytesOf(&run[i]))
-		}
-		for i := range run {
-			if s := &run[i]; r.log.id.Secrets.valid(bytesOf(s), s.Offset) {
-				s.Frame = bytesOf(s)
-				found++
-			}
-		}
-	})
-	return found, nil
+	for i := range run {
+		s := &run[i]
+		s.Frame = mapping.Bytes()[s.Offset-f.start:][:s.Size:s.Size]
+	}
+	return r.verify(run), nil
 }
 
-// prefetch touches the cache lines of a frame. These loads overlap, where those of a checksum would miss one after another.
-func prefetch(frame []byte) {
-	var sum byte
-	for i := 0; i < min(len(frame), maxPrefetch); i += cacheLineSize {
-		sum += frame[i]
-	}
-	runtime.KeepAlive(sum)
+func (r *Reader) isInPageCache(f *file, offset int64, lease *Lease) bool {
+	mapping := r.lend(f, !lease.NoWait, lease)
+	return mapping != nil && mapping.Window(int(offset-f.start), int(f.span())).InMemory()
 }
 
 // lend returns the mapping of f, which lasts as long as the lease, or nil.
@@ -119,7 +102,7 @@ func (r *Reader) readAhead(f *file, mapping *mapped.File, from int, throttle *th
 		if l.readingAhead.Load() || w.SeenWithin(readAheadLife) {
 			continue
 		}
-		if throttle.debt() > 0 || !l.readingAhead.CompareAndSwap(false, true) {
+		if r.prefersCache(f, f.start+int64(w.Offset), throttle) || throttle.debt() > 0 || !l.readingAhead.CompareAndSwap(false, true) {
 			return
 		}
 		f.users.Add(1)

@@ -41,6 +41,9 @@ func (r *Reader) SetCacheSize(size int64) error { return r.cache.allocate(size) 
 // SetColdRate sets how many bytes a second throttled reads may fetch, or with 0 no limit. Call it before any read.
 func (r *Reader) SetColdRate(bytesPerSecond int64) { r.throttle.setRate(bytesPerSecond) }
 
+// NoteCommit takes the time of an fsync or a durable write that has just ended. Throttled reads yield to commits that they slow down.
+func (r *Reader) NoteCommit(took time.Duration) { r.throttle.noteCommit(took) }
+
 func (r *Reader) close() {
 	r.readAheads.Wait()
 	r.cache.close()
@@ -69,13 +72,13 @@ func (s *Slot) fitsIn(f *file) bool {
 	return s.Size >= FrameHeaderSize && s.Size <= MaxBatchSize && s.end() <= f.end
 }
 
-// meanGap is the mean distance between two or more slots.
-func meanGap(run []Slot) int64 {
+// isDense is true of two or more slots whose mean distance is within gap.
+func isDense(run []Slot, gap int64) bool {
 	gaps := int64(0)
 	for i := 1; i < len(run); i++ {
 		gaps += run[i].Offset - run[i-1].end()
 	}
-	return gaps / int64(len(run)-1)
+	return len(run) > 1 && gaps/int64(len(run)-1) <= gap
 }
 
 // ReadCounts says how many frames each path served.
@@ -89,6 +92,7 @@ type ReadCounts struct{ Mapped, Cached, Direct int }
 //	scattered                                   direct reads, in one batch for each segment
 //
 // The active segment is written around the page cache, so it is never read through it.
+// Beside a busy writer, the first readers of a cold sealed segment get the read cache too.
 func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
 	var counts ReadCounts
 	for len(slots) > 0 {
@@ -102,13 +106,15 @@ func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
 			continue
 		}
 		run := slots[:n]
+		mappable := r.isMappable(f)
 		var found int
 		var err error
-		if f.compressed || f.end > r.log.durable.Load() {
+		if !mappable || r.triesCache(f, run, lease) {
 			found, err = r.fillCached(f, run, lease)
 			counts.Cached += found
-		} else if len(run) == 1 || meanGap(run) <= denseGap {
-			found, err = r.fillMapped(f, run, lease)
+		}
+		if rest := run[found:]; mappable && err == nil && (len(rest) == 1 || isDense(rest, denseGap)) {
+			found, err = r.fillMapped(f, rest, lease)
 			counts.Mapped += found
 		}
 		if err != nil {
@@ -123,6 +129,38 @@ func (r *Reader) Fill(slots []Slot, lease *Lease) (ReadCounts, error) {
 		slots = slots[n:]
 	}
 	return counts, nil
+}
+
+// isMappable is true of a sealed plain segment.
+func (r *Reader) isMappable(f *file) bool { return !f.compressed && f.end <= r.log.durable.Load() }
+
+// prefersCache reports whether the read cache should load a mappable segment from an offset on, and not the page cache.
+// Its reads are small and cost next to no CPU time, so they suit a busy writer. But it is small too,
+// so what it has loaded once and lost is left to the page cache, which all later readers then share.
+func (r *Reader) prefersCache(f *file, offset int64, throttle *throttle) bool {
+	return len(r.cache.all) > 0 && offset >= f.cachedEnd.Load() && throttle.writerIsBusy()
+}
+
+// triesCache reports whether the read cache may have a run of a mappable segment, or should load it.
+func (r *Reader) triesCache(f *file, run []Slot, lease *Lease) bool {
+	offset := run[0].Offset
+	if r.prefersCache(f, offset, r.throttleOf(lease)) {
+		return isDense(run, denseGap) && !r.isInPageCache(f, offset, lease)
+	}
+	return offset < f.cachedEnd.Load()
+}
+
+// verify returns how many of the run's first frames are valid, and empties the other slots. A fault in a mapping counts as damage.
+func (r *Reader) verify(run []Slot) (valid int) {
+	_ = mapped.Guard(func() {
+		for valid < len(run) && r.log.id.Secrets.valid(run[valid].Frame, run[valid].Offset) {
+			valid++
+		}
+	})
+	for i := valid; i < len(run); i++ {
+		run[i].Frame = nil
+	}
+	return valid
 }
 
 // fillDirect reads the run from the device, from its first empty slot on.

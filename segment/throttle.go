@@ -26,9 +26,8 @@ const (
 // ErrColdLimit means that readers have used up the rate at which they may read the disk.
 var ErrColdLimit = errors.New("reads of the disk are at their limit")
 
-// A throttle keeps the consumers of a backlog from slowing down commits. It limits their
-// rate, and beside a busy writer it allows one small read at a time, for half of the time.
-// A nil throttle allows everything.
+// A throttle keeps the consumers of a backlog from slowing down commits. It limits their rate, and beside a busy
+// writer it allows one read at a time, for as much of the time as commits can bear. A nil throttle allows everything.
 //
 // A read is charged as it happens and may overdraw the rate. The next request waits for that debt.
 type throttle struct {
@@ -37,9 +36,9 @@ type throttle struct {
 	// busyUntil is the time after created until which the writer is busy.
 	busyUntil atomic.Int64
 
-	// turn is held for a read beside a busy writer. The next may begin at nextTurn.
-	turn     wait.SlowLock
-	nextTurn time.Time
+	// turn is held for a read beside a busy writer, and for the pause before it.
+	turn  wait.SlowLock
+	pacer pacer
 }
 
 func (t *throttle) setRate(bytesPerSecond int64) {
@@ -50,10 +49,14 @@ func (t *throttle) setRate(bytesPerSecond int64) {
 	}
 }
 
-func (t *throttle) noteWrite() { t.busyUntil.Store(int64(time.Since(t.created) + writerBusyFor)) }
+func (t *throttle) now() time.Duration { return time.Since(t.created) }
+
+func (t *throttle) noteWrite() { t.busyUntil.Store(int64(t.now() + writerBusyFor)) }
+
+func (t *throttle) noteCommit(took time.Duration) { t.pacer.noteCommit(t.now(), took) }
 
 func (t *throttle) writerIsBusy() bool {
-	return t != nil && time.Since(t.created) < time.Duration(t.busyUntil.Load())
+	return t != nil && t.now() < time.Duration(t.busyUntil.Load())
 }
 
 // debt is how long the rate needs to cover all that has been read.
@@ -92,10 +95,10 @@ func (t *throttle) read(size int, read func() error) error {
 	}
 	t.turn.Lock()
 	defer t.turn.Unlock()
-	time.Sleep(time.Until(t.nextTurn))
-	began := time.Now()
+	time.Sleep(t.pacer.pause(t.now()))
+	t.pacer.beginRead(t.now())
 	err := read()
-	t.nextTurn = time.Now().Add(time.Since(began))
+	t.pacer.endRead(t.now())
 	return err
 }
 

@@ -10,6 +10,7 @@ package disk
 import (
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"syscall"
 )
@@ -95,8 +96,10 @@ func IsShortage(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 
+// readQueues bounds the batches of reads in flight. Each queue may take two descriptors.
+var readQueues = min(max(runtime.GOMAXPROCS(0)/2, 4), 16)
+
 const (
-	readQueues = 4
 	readDepth  = 64
 	writeDepth = 4
 )

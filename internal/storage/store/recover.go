@@ -155,8 +155,15 @@ func (r recoverer) finishReplay(replayed segment.Range) error {
 
 func (r recoverer) startPipeline(tail segment.Tail) (err error) {
 	o, epochs := &r.options, r.derived.epochs
+	observer := o.Observer
+	observer.Synced = func(took time.Duration) {
+		r.log.Reader.NoteCommit(took)
+		if o.Observer.Synced != nil {
+			o.Observer.Synced(took)
+		}
+	}
 	r.pipeline, err = flush.Start(r.log, tail, flush.Config{
-		Mode: o.Flush, Interval: o.FlushInterval, CommitWait: o.CommitWait, BufferSize: int(o.BufferSize), Observer: o.Observer,
+		Mode: o.Flush, Interval: o.FlushInterval, CommitWait: o.CommitWait, BufferSize: int(o.BufferSize), Observer: observer,
 		Gated: o.WaitsForReplicas, Follows: o.Follows, Committed: epochs.committed,
 	}, r.derived)
 	if err != nil {
