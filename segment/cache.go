@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	cacheBlockSize   = 512 << 10
-	cacheBlocksAhead = 4
+	cacheBlockSize = 512 << 10
+	// A reader's blocks ahead take an eighth of the cache, within these bounds. One read starts no more than the lower.
+	minBlocksAhead, maxBlocksAhead = 4, 12
 	// readAheadGrace protects a block that was read ahead from eviction, since its reader may be slow.
 	readAheadGrace = time.Second
 	// activeDenseGap is denseGap for the active segment. It is smaller because the read cache is smaller than the page cache.
@@ -235,7 +236,8 @@ func (r *Reader) load(b *cacheBlock, f *file, throttle *throttle) {
 // loadAhead loads the durable blocks after the one that holds offset, in the background.
 func (r *Reader) loadAhead(f *file, offset int64, throttle *throttle) {
 	_, next := cacheBlockAt(f, offset)
-	for n := 0; n < cacheBlocksAhead && next < f.end; n++ {
+	ahead, started := min(max(len(r.cache.all)/8, minBlocksAhead), maxBlocksAhead), 0
+	for n := 0; n < ahead && started < minBlocksAhead && next < f.end; n++ {
 		start, end := cacheBlockAt(f, next)
 		next = end
 		if !r.isLoadable(f, start, end, throttle) {
@@ -245,6 +247,7 @@ func (r *Reader) loadAhead(f *file, offset int64, throttle *throttle) {
 			return
 		}
 		if b, _ := r.cache.pin(start, pinReadAhead); b != nil {
+			started++
 			f.raiseCachedEnd(end)
 			r.readAheads.Go(func() {
 				r.load(b, f, throttle)
