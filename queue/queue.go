@@ -186,9 +186,8 @@ func (q *Queue) read(f, seen *file, from int64, mayWait bool, use func(entries [
 	fault := mapped.Guard(func() {
 		if seen.health == unchecked {
 			bad = mapping.Prefault(0, len(entries)) != nil || crc32.Checksum(entries, castagnoli) != seen.Sum
-		} else if !ready {
-			bad = window.Load() != nil
 		}
+		bad = bad || !ready && window.Load() != nil
 		bad = bad || use(entries[at:window.End()])
 	})
 	switch {

@@ -3,6 +3,8 @@ package queue
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
@@ -170,4 +172,34 @@ func TestNoSyncFindsThousandsOfChangedFiles(t *testing.T) {
 	if s.manyUnsynced() || len(s.withTails()[0].files) != 1 {
 		t.Errorf("%d files are left for the checkpoint's sync", len(s.unsyncedFiles))
 	}
+}
+
+func TestAScanThatMustNotWaitEndsAtTheFirstColdWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = 2*windowEntries + 100
+		s := NewSet(simdisk.New(1).Boot(), "/", Limits{FileEntries: count, FlushSize: count * EntrySize, Memory: 1 << 20}, wait.NewSignal())
+		q := s.Add("t", 0, State{})
+		for offset := range int64(count) {
+			q.Append(entryAt(offset))
+		}
+		flushAll(t, s)
+		tries := func(want int, wantErr error) {
+			t.Helper()
+			got := 0
+			if err := q.TryScan(10, count, func(int64, Entry) bool { got++; return true }); got != want || !errors.Is(err, wantErr) {
+				t.Errorf("it saw %d entries and got %v, want %d and %v", got, err, want, wantErr)
+			}
+		}
+		scans := func(to int64) {
+			_, err := scanAll(t, q, 10, to)
+			must(t, err)
+		}
+		tries(0, wait.ErrWouldBlock)
+		scans(11)
+		tries(windowEntries-10, wait.ErrWouldBlock)
+		scans(count)
+		tries(count-10, nil)
+		time.Sleep(time.Second) // the simulated page cache keeps nothing
+		tries(0, wait.ErrWouldBlock)
+	})
 }

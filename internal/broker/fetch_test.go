@@ -1,6 +1,8 @@
 package broker_test
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -167,4 +169,53 @@ func TestSQLFilters(t *testing.T) {
 		f.submit(batch(queue, entry("1", "n=1"), entry("-1", "n=-1")))
 		f.expect(<-parked, "found, next 3002 of 3002 -1")
 	}, func(f *fixture) { f.options.SegmentSize = 1 << 20 })
+}
+
+func TestEachOfAConsumersFetchesEndsAtItsOwnTime(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		began, parked := time.Now(), map[time.Duration]<-chan fetched{}
+		for _, seconds := range []time.Duration{30, 10, 50, 20, 40} {
+			r := pull("g", queue, 0)
+			r.MaxWait = seconds * time.Second
+			parked[r.MaxWait] = f.park(r)
+		}
+		// The timer is set for this one, which then gets its message.
+		early := pull("g", queueAt(1), 0)
+		early.MaxWait = 5 * time.Second
+		woken := f.park(early)
+		f.send(queueAt(1), "a", "")
+		f.expect(<-woken, "found, next 1 of 1 a")
+		for _, wait := range slices.Sorted(maps.Keys(parked)) {
+			f.expect(<-parked[wait], "nothing new, next 0 of 0")
+			if took := time.Since(began); took != wait {
+				t.Errorf("the fetch for %v ended after %v", wait, took)
+			}
+		}
+	})
+}
+
+func TestAFetchFindsAllThatWasAcknowledgedBeforeIt(t *testing.T) {
+	eachFlushMode(t, func(_ *testing.T, f *fixture) {
+		f.sendEach("a")
+		f.fetches(waiting(pull("g", queue, 0)), "found, next 1 of 1 a")
+		f.sendEach("b c")
+		f.fetches(waiting(pull("g", queue, 0)), "found, next 3 of 3 a b c")
+		f.sendEach("d")
+		f.fetches(pull("g", queue, 3), "found, next 4 of 4 d")
+		f.sendEach("e")
+		f.fetches(pull("g", queue, 5), "nothing new, next 5 of 5")
+	}, func(f *fixture) { f.options.FlushInterval = time.Hour })
+}
+
+func TestEachFetchHasItsOwnFilter(t *testing.T) {
+	simulate(t, func(_ *testing.T, f *fixture) {
+		f.send(queue, "a", "TAGS=a")
+		f.send(queue, "b", "TAGS=b")
+		for range 2 {
+			f.fetches(filtered(0, "TAG", "a"), "found, next 2 of 2 a")
+			f.fetches(filtered(0, "TAG", "b"), "found, next 2 of 2 b")
+			f.fetches(filtered(0, "SQL92", "b"), "again, next 2 of 2")
+			f.fetches(filtered(0, "TAG", "*"), "found, next 2 of 2 a b")
+		}
+	})
 }

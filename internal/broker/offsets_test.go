@@ -9,6 +9,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
 )
 
 // toStart and toEnd move group g in every queue of t.
@@ -261,5 +262,49 @@ func TestARestartSendsNoConsumerBack(t *testing.T) {
 		f.join("c", clustering).fetches(pushPull(3, 1), "found, next 5 of 5 new new")
 		f.sendEach("newer")
 		f.connect().join("c", clustering).fetches(pushPull(5, 5), "found, next 6 of 6 newer")
+	})
+}
+
+// Most of a consumer's commits do without the table's lock, and must still heed all that is done under it.
+func TestCommitsThroughAHandleHeedTheTable(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		var handle offsets.Handle
+		commit := func(values ...int64) {
+			topic, err := f.store.Topic("t")
+			must(t, err)
+			for _, offset := range values {
+				must(t, f.broker.Offsets().SetThrough(&handle, "g", topic.Queues()[0], offset))
+			}
+		}
+		f.sendMany(20, "b")
+		commit(1, 2, 3)
+		f.standsAt("g", 3)
+		commit(2)
+		f.standsAt("g", 2)
+
+		f.deleteGroup("g", true)
+		commit(4, 5)
+		f.standsAt("g", 5)
+
+		time.Sleep(2 * time.Second) // which saves it
+		commit(6, 7)
+		f.restart()
+		if got, err := f.broker.Groups.Committed(f.user, in("g", queue)); got != 7 {
+			t.Errorf("the restart found %d (%v)", got, err)
+		}
+
+		// A commit beyond the end at the start is suspect, so a push consumer begins before it.
+		handle = offsets.Handle{}
+		f.sendMany(5, "b")
+		commit(8, 9, 23)
+		f.join("c", clustering).startsAt(in("g", queue), 20)
+
+		commit(21, 22)
+		f.reset(toOffset(10), 10)
+		commit(23)
+		f.restart()
+		f.fetch(pull("g", queue, 10))
+		f.fetch(pull("g", queue, 10))
+		f.standsAt("g", 10)
 	})
 }

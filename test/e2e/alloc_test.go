@@ -14,12 +14,16 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// allocationsPer is what the whole process allocates for each request, with depth of them in flight. The client allocates nothing.
-func (f *fixture) allocationsPer(r client.Request, depth, rounds int) float64 {
-	socket, frames := f.socket(), bytes.Repeat(r.Encode(nil), depth)
+// allocationsPer is what the whole process allocates for each request. Each round sends the frames of depth requests,
+// and awaits their responses. The client allocates nothing.
+func (f *fixture) allocationsPer(depth, rounds int, framesOf func(round int) []byte) float64 {
+	socket, all := f.socket(), make([][]byte, rounds/5+rounds)
+	for round := range all {
+		all[round] = framesOf(round)
+	}
 	responses := bufio.NewReaderSize(socket, 64<<10)
-	run := func(rounds int) {
-		for range rounds {
+	run := func(rounds [][]byte) {
+		for _, frames := range rounds {
 			_, err := socket.Write(frames)
 			must(f.t, err)
 			for range depth {
@@ -33,31 +37,39 @@ func (f *fixture) allocationsPer(r client.Request, depth, rounds int) float64 {
 			}
 		}
 	}
-	run(rounds / 5) // This grows the buffers.
+	run(all[:rounds/5]) // This grows the buffers.
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	run(rounds)
+	run(all[rounds/5:])
 	runtime.ReadMemStats(&after)
 	return float64(after.Mallocs-before.Mallocs) / float64(depth*rounds)
 }
 
-func TestSendsAndPullsKeepToTheirAllocations(t *testing.T) {
+func TestSendsAndPullsAllocateNothing(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	send := queue.SendRequest(properties("TAGS=a UNIQ_KEY=k WAIT=true"), []byte("body"))
+	repeating := func(r client.Request, depth int) func(int) []byte {
+		frames := bytes.Repeat(r.Encode(nil), depth)
+		return func(int) []byte { return frames }
+	}
+	tail := client.Queue{Topic: queue.Topic, ID: 1}
 	for _, c := range []struct {
 		name          string
-		request       client.Request
 		depth, rounds int
-		most          float64
+		framesOf      func(round int) []byte
 	}{
-		// The fractions leave room for the node's background work.
-		{"pipelined send", send, 256, 50, 0.5},
-		{"lone send", send, 1, 200, 0.5},
-		{"pull", queue.PullRequest(0, 32, "*", 0), 1, 1000, 6.5},
-		{"pull that commits", with(queue.PullRequest(0, 32, "*", time.Minute), "consumerGroup", "g", "sysFlag", "7"), 1, 1000, 5.5},
+		{"pipelined send", 256, 50, repeating(send, 256)},
+		{"lone send", 1, 200, repeating(send, 1)},
+		{"pull", 1, 1000, repeating(queue.PullRequest(0, 32, "*", 0), 1)},
+		{"pull by tags", 1, 1000, repeating(queue.PullRequest(0, 32, "a || b", 0), 1)},
+		{"pull that commits", 1, 1000, repeating(with(queue.PullRequest(0, 32, "*", time.Minute), "consumerGroup", "g", "sysFlag", "7"), 1)},
+		{"parked pull or its send", 2, 200, func(round int) []byte {
+			return tail.SendRequest(nil, []byte("body")).Encode(tail.PullRequest(int64(round), 32, "*", time.Minute).Encode(nil))
+		}},
 	} {
-		if got := f.allocationsPer(c.request, c.depth, c.rounds); got > c.most {
-			t.Errorf("a %s takes %.2f allocations, more than %v", c.name, got, c.most)
+		// The fraction leaves room for the node's background work.
+		if got := f.allocationsPer(c.depth, c.rounds, c.framesOf); got > 0.45 {
+			t.Errorf("a %s takes %.2f allocations", c.name, got)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/test/harness"
 )
 
@@ -34,5 +35,26 @@ func TestAMappingOutlivesItsEvictionAndItsFaultsAreErrors(t *testing.T) {
 	harness.Must(t, os.Truncate(filepath.Join(dir, "a"), 0))
 	if err := Guard(read); !errors.Is(err, ErrFault) {
 		t.Errorf("reading a file that was cut gave %v", err)
+	}
+}
+
+func TestTheCacheKeepsWhatIsUsedAgain(t *testing.T) {
+	fs := simdisk.New(1).Boot()
+	cache := NewCache(fs, 2, disk.BlockSize)
+	defer cache.Close()
+	for _, path := range []string{"/a", "/b", "/a", "/c"} {
+		harness.Must(t, disk.With(fs, path, disk.Create, func(disk.File) error { return nil }))
+		f, err := cache.Acquire(path, disk.BlockSize)
+		harness.Must(t, err)
+		f.Release()
+	}
+	for path, want := range map[string]bool{"/a": true, "/b": false, "/c": true} {
+		f := cache.TryAcquire(path)
+		if f != nil {
+			f.Release()
+		}
+		if kept := f != nil; kept != want {
+			t.Errorf("%s is kept: %v", path, kept)
+		}
 	}
 }
