@@ -4,7 +4,7 @@
 // With stock clients the costs are headers, system calls and goroutine switches, not the disk. So a
 // connection's goroutine submits every send that has arrived without waiting for any, in the order they
 // arrived, and a second goroutine writes all the responses of one commit in one call. A request that may
-// wait for the disk or for messages gets a goroutine of its own.
+// wait for the disk gets a goroutine of its own. A pull gets one only if it has to, and none while it is parked.
 package remoting
 
 import (
