@@ -174,9 +174,9 @@ func TestSQLFilters(t *testing.T) {
 func TestEachOfAConsumersFetchesEndsAtItsOwnTime(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		began, parked := time.Now(), map[time.Duration]<-chan fetched{}
-		for _, seconds := range []time.Duration{30, 10, 50, 20, 40} {
+		for _, seconds := range []int{30, 10, 50, 20, 40} {
 			r := pull("g", queue, 0)
-			r.MaxWait = seconds * time.Second
+			r.MaxWait = time.Duration(seconds) * time.Second
 			parked[r.MaxWait] = f.park(r)
 		}
 		// The timer is set for this one, which then gets its message.

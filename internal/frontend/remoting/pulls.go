@@ -67,6 +67,7 @@ func (all *pulls) deliver() {
 // A delivery gathers small responses to one connection's woken pulls.
 type delivery struct {
 	frames   []byte
+	view     [1][]byte
 	answered pullList
 }
 
@@ -110,10 +111,12 @@ func (d *delivery) resume(p *runningPull) {
 
 // flush writes what has gathered, and ends its pulls.
 func (d *delivery) flush() {
-	if p := d.answered.first; p != nil {
-		p.session.conn.Write(d.frames)
+	if len(d.frames) > 0 {
+		// Unlike Write, this sets no deadline unless it has to wait, and makes no other response take a copy.
+		d.view[0] = d.frames
+		d.answered.first.session.conn.WriteViews(d.view[:], func() {})
+		d.frames = d.frames[:0]
 	}
-	d.frames = d.frames[:0]
 	for p := d.answered.pop(); p != nil; p = d.answered.pop() {
 		p.end()
 	}

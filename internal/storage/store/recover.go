@@ -158,8 +158,8 @@ func (r recoverer) startPipeline(tail segment.Tail) (err error) {
 	observer := o.Observer
 	observer.Synced = func(took time.Duration) {
 		r.log.Reader.NoteCommit(took)
-		if o.Observer.Synced != nil {
-			o.Observer.Synced(took)
+		if o.Synced != nil {
+			o.Synced(took)
 		}
 	}
 	r.pipeline, err = flush.Start(r.log, tail, flush.Config{
