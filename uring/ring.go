@@ -1,6 +1,6 @@
 // Package uring is a small binding to Linux's io_uring for file I/O: read,
 // write and fsync, submitted in batches and without allocation. It needs
-// Linux 5.6 or later.
+// Linux 5.6 or later. A ring from NewForThread also serves sockets.
 //
 // Read, Write and Fsync only queue an operation. Submit or Wait hands all that
 // is queued to the kernel in one system call. Operations run concurrently and
@@ -64,6 +64,8 @@ type Ring struct {
 
 	slots []slot
 	free  []uint32
+	// deferred says that the kernel finishes operations only when it is asked for completions.
+	deferred bool
 }
 
 // A slot remembers an operation until its completion has been returned.
@@ -78,12 +80,16 @@ func New(depth int) (*Ring, error) {
 	if depth < 1 || depth > MaxDepth {
 		return nil, fmt.Errorf("uring: depth %d is not between 1 and %d", depth, MaxDepth)
 	}
-	var params setupParams
-	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, uintptr(depth), uintptr(unsafe.Pointer(&params)), 0)
+	return setUp(depth, depth, setupParams{})
+}
+
+// setUp makes a ring that holds depth operations, of which queued can await their submission.
+func setUp(depth, queued int, params setupParams) (*Ring, error) {
+	fd, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, uintptr(queued), uintptr(unsafe.Pointer(&params)), 0)
 	if errno != 0 {
 		return nil, unavailable(errno)
 	}
-	r := &Ring{fd: int(fd), slots: make([]slot, depth), free: make([]uint32, depth)}
+	r := &Ring{fd: int(fd), slots: make([]slot, depth), free: make([]uint32, depth), deferred: params.flags&setupDeferTaskRun != 0}
 	for i := range r.free {
 		r.free[i] = uint32(i)
 	}
@@ -131,48 +137,53 @@ func (r *Ring) mmap(offset int64, size uint32) ([]byte, error) {
 
 // Read queues a read of len(buf) bytes at offset.
 func (r *Ring) Read(fd int, buf []byte, offset int64, tag uint64) error {
-	return r.queue(opRead, fd, buf, offset, 0, tag)
+	_, err := r.queue(submission{opcode: opRead, fd: int32(fd), offset: uint64(offset)}, buf, tag)
+	return err
 }
 
 // Write queues a write of buf at offset.
 func (r *Ring) Write(fd int, buf []byte, offset int64, flags WriteFlags, tag uint64) error {
-	return r.queue(opWrite, fd, buf, offset, uint32(flags), tag)
+	_, err := r.queue(submission{opcode: opWrite, fd: int32(fd), offset: uint64(offset), flags: uint32(flags)}, buf, tag)
+	return err
 }
 
 // Fsync queues an fsync, or with dataOnly an fdatasync.
 func (r *Ring) Fsync(fd int, dataOnly bool, tag uint64) error {
-	var flags uint32
+	s := submission{opcode: opFsync, fd: int32(fd)}
 	if dataOnly {
-		flags = fsyncDataOnly
+		s.flags = fsyncDataOnly
 	}
-	return r.queue(opFsync, fd, nil, 0, flags, tag)
+	_, err := r.queue(s, nil, tag)
+	return err
 }
 
-func (r *Ring) queue(opcode uint8, fd int, buf []byte, offset int64, flags uint32, tag uint64) error {
+// queue returns the operation's slot, by which the kernel knows it.
+func (r *Ring) queue(s submission, buf []byte, tag uint64) (id uint32, err error) {
 	switch {
 	case r.fd < 0:
-		return os.ErrClosed
-	case offset < 0:
-		return fmt.Errorf("uring: negative offset %d", offset)
+		return 0, os.ErrClosed
+	case int64(s.offset) < 0:
+		return 0, fmt.Errorf("uring: negative offset %d", int64(s.offset))
 	case len(r.free) == 0:
-		return ErrFull
+		return 0, ErrFull
 	}
-	id := r.free[len(r.free)-1]
+	tail := r.sqTail.Load()
+	if tail-r.sqHead.Load() == uint32(len(r.submissions)) {
+		if err := r.Submit(); err != nil {
+			return 0, err
+		}
+	}
+	id = r.free[len(r.free)-1]
 	r.free = r.free[:len(r.free)-1]
 	// Storing buf also moves it off the stack, which the runtime may relocate.
 	r.slots[id] = slot{tag: tag, buffer: buf}
-	tail := r.sqTail.Load()
-	r.submissions[tail&uint32(len(r.submissions)-1)] = submission{
-		opcode:   opcode,
-		fd:       int32(fd),
-		offset:   uint64(offset),
-		address:  uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf)))),
-		length:   uint32(min(len(buf), math.MaxInt32)),
-		flags:    flags,
-		userData: uint64(id),
+	if buf != nil {
+		s.address, s.length = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf)))), uint32(min(len(buf), math.MaxInt32))
 	}
+	s.userData = uint64(id)
+	r.submissions[tail&uint32(len(r.submissions)-1)] = s
 	r.sqTail.Store(tail + 1)
-	return nil
+	return id, nil
 }
 
 // Pending counts the operations whose completions Wait has yet to return.
@@ -183,7 +194,7 @@ func (r *Ring) Submit() error {
 	if r.fd < 0 {
 		return os.ErrClosed
 	}
-	return r.enter(0)
+	return r.enter(0, false)
 }
 
 // Wait submits the queued operations, blocks until atLeast have completed, and
@@ -193,7 +204,7 @@ func (r *Ring) Wait(out []Completion, atLeast int) (int, error) {
 	if r.fd < 0 {
 		return 0, os.ErrClosed
 	}
-	if err := r.enter(uint32(max(0, min(atLeast, len(out), r.Pending())))); err != nil {
+	if err := r.enter(uint32(max(0, min(atLeast, len(out), r.Pending()))), r.deferred); err != nil {
 		return 0, err
 	}
 	head := r.cqHead.Load()
@@ -211,15 +222,15 @@ func (r *Ring) Wait(out []Completion, atLeast int) (int, error) {
 	return n, nil
 }
 
-// enter returns once nothing is queued and want completions are ready.
-func (r *Ring) enter(want uint32) error {
-	for {
+// enter returns once nothing is queued and want completions are ready. With collect it asks the kernel for completions at least once.
+func (r *Ring) enter(want uint32, collect bool) error {
+	for ; ; collect = false {
 		queued := r.sqTail.Load() - r.sqHead.Load()
-		if queued == 0 && r.cqTail.Load()-r.cqHead.Load() >= want {
+		if queued == 0 && !collect && r.cqTail.Load()-r.cqHead.Load() >= want {
 			return nil
 		}
 		var flags uintptr
-		if want > 0 {
+		if want > 0 || collect {
 			flags = enterGetEvents
 		}
 		_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(queued), uintptr(want), flags, 0, 0)
@@ -239,7 +250,7 @@ func (r *Ring) Close() error {
 	if r.fd < 0 {
 		return os.ErrClosed
 	}
-	return errors.Join(r.enter(uint32(r.Pending())), r.release())
+	return errors.Join(r.enter(uint32(r.Pending()), false), r.release())
 }
 
 func (r *Ring) release() error {
