@@ -3,6 +3,7 @@ package flush
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,10 @@ import (
 // FullBatch is the size at which a batch stops growing: larger writes are no
 // faster, and everyone in a batch waits for all of it.
 const FullBatch = 4 << 20
+
+// overlapFrom is the size from which a batch is padded to a whole block, and may be written beside the write
+// before it. Below it, the padding would waste more than a sixteenth of the log on average.
+const overlapFrom = 32 << 10
 
 // maxReservations is more than a batch can hold.
 const maxReservations = segment.MaxBatchSize
@@ -49,8 +54,10 @@ type batcher struct {
 	out     *segment.Writer
 	tail    *TailCache
 	applied *wait.Watermark
-	// work wakes the writer, and compressorWork a compressor.
+	// work wakes a writing goroutine, and compressorWork a compressor.
 	work, compressorWork wait.Signal
+	// overlapSize is overlapFrom, or less with tiny segments.
+	overlapSize int
 
 	mu sync.Mutex
 	// reserved is the end of the last reservation. Next also counts the batch headers and padding after it.
@@ -60,6 +67,10 @@ type batcher struct {
 	open           *batch   // still growing
 	closed         []*batch // waiting for the writer
 	free           []*batch // for reuse
+	// hasNews says that the writer may find more to do than when it was last told.
+	hasNews bool
+	// writing says that a write is in flight. Its owner comes back for more, so a new batch is no news.
+	writing bool
 	// stopped is the error that appends get, once there is one.
 	stopped error
 }
@@ -69,7 +80,8 @@ func newBatcher(config Config, log *segment.Log, out *segment.Writer, tail *Tail
 	q := &batcher{
 		config: config, log: log, out: out, tail: tail, applied: applied,
 		work: wait.NewSignal(), compressorWork: wait.NewSignal(),
-		reserved: end, next: end, segmentEnd: end,
+		overlapSize: min(overlapFrom, tail.bufferSize/8),
+		reserved:    end, next: end, segmentEnd: end,
 	}
 	if start, segmentEnd, ok := log.Bounds(end); ok && end > start {
 		q.segmentEnd = segmentEnd
@@ -97,38 +109,43 @@ func (q *batcher) stop(err error) {
 
 // reserve is Pipeline.TryReserve.
 func (q *batcher) reserve(ctx context.Context, size int, class Class, order func(end int64) error) (Reservation, error) {
-	if q.config.Follows {
-		return Reservation{}, ErrFollowing
-	}
-	if size > q.maxAppend()+AppendSlack {
-		return Reservation{}, fmt.Errorf("a reservation of %d bytes can never fit in a batch: raise the segment size", size)
-	}
 	for {
-		q.mu.Lock()
-		if err := q.stopped; err != nil {
-			q.mu.Unlock()
-			return Reservation{}, err
-		}
-		need := q.makeRoom(int64(size), class)
-		if need == (shortage{}) {
-			buffer := q.buffer
-			offset, b, err := q.add(size, order)
-			q.mu.Unlock()
-			if err != nil {
-				return Reservation{}, err
-			}
-			// The buffer cannot be reused before the reservation is done.
-			return Reservation{Offset: offset, Bytes: buffer.slice(offset, offset+int64(size)), batch: b}, nil
-		}
-		q.mu.Unlock()
-
-		if need.limit > 0 {
+		r, need, err := q.reserveNow(size, class, order, true)
+		switch {
+		case err != nil || need == (shortage{}):
+			return r, err
+		case need.limit > 0:
 			return Reservation{}, &NoRoomError{Limit: need.limit}
 		}
 		if err := q.applied.Wait(ctx, need.applied); err != nil {
 			return Reservation{}, err
 		}
 	}
+}
+
+// reserveNow never waits. Without wakesWriter, the caller must see to it that the reservation is written.
+func (q *batcher) reserveNow(size int, class Class, order func(end int64) error, wakesWriter bool) (r Reservation, need shortage, err error) {
+	if q.config.Follows {
+		return r, need, ErrFollowing
+	}
+	if size > q.maxAppend()+AppendSlack {
+		return r, need, fmt.Errorf("a reservation of %d bytes can never fit in a batch: raise the segment size", size)
+	}
+	q.mu.Lock()
+	err = q.stopped
+	if err == nil {
+		need = q.makeRoom(int64(size), class)
+	}
+	if err == nil && need == (shortage{}) {
+		r, err = q.add(size, order)
+	}
+	wake := q.hasNews && (wakesWriter || r.batch == nil)
+	q.hasNews = false
+	q.mu.Unlock()
+	if wake {
+		q.work.Raise()
+	}
+	return r, need, err
 }
 
 // A shortage says how far the log's limit or the applied watermark must advance before an append fits.
@@ -170,26 +187,27 @@ func (q *batcher) makeRoom(size int64, class Class) shortage {
 	}
 }
 
-// add grows the open batch by size bytes, for which makeRoom has made room, and returns their offset.
-func (q *batcher) add(size int, order func(end int64) error) (int64, *batch, error) {
+// add grows the open batch by size bytes, for which makeRoom has made room.
+func (q *batcher) add(size int, order func(end int64) error) (Reservation, error) {
 	offset := q.next
 	if q.open == nil {
 		offset += segment.BatchHeaderSize
 	}
-	if err := order(offset + int64(size)); err != nil {
-		return 0, nil, err
+	end := offset + int64(size)
+	if err := order(end); err != nil {
+		return Reservation{}, err
 	}
 	b := q.openBatch()
+	q.hasNews = q.hasNews || b.Length < q.overlapSize && b.Length+size >= q.overlapSize
 	b.reservations++
 	b.Length += size
-	q.next += int64(size)
-	q.reserved = q.next
+	q.next, q.reserved = end, end
 	// A compressed write is made of small batches, so that they can be compressed side by side.
 	if b.Length >= FullBatch || b.compressible && b.Length >= segment.PadFrom || q.config.Mode == Each {
 		q.endBatch()
-		q.work.Raise()
 	}
-	return offset, b, nil
+	// The buffer cannot be reused before the reservation is done.
+	return Reservation{Offset: offset, Bytes: q.buffer.slice(offset, end), batch: b}, nil
 }
 
 // openBatch returns the open batch, and starts one if there is none.
@@ -210,15 +228,15 @@ func (q *batcher) openBatch() *batch {
 	if q.config.CommitWait > 0 {
 		b.due = time.Now().Add(q.config.CommitWait)
 	}
-	q.open = b
+	q.open, q.hasNews = b, q.hasNews || !q.writing
 	q.next += segment.BatchHeaderSize
-	q.work.Raise()
 	return b
 }
 
-// endBatch closes the open batch, with padding only if it is large.
+// endBatch closes the open batch. A large one is padded, so that the next write need not wait for it.
 func (q *batcher) endBatch() {
-	if q.open.Length+segment.BatchHeaderSize >= segment.PadFrom {
+	b := q.open
+	if b.Length+segment.BatchHeaderSize >= segment.PadFrom || b.Length >= q.overlapSize && !b.compressible && !b.Replicated {
 		q.padBatch()
 	} else {
 		q.closeBatch(q.next)
@@ -237,7 +255,7 @@ func (q *batcher) closeBatch(end int64) {
 	b.endReservations()
 	b.Blocks = q.buffer.slice(disk.AlignDown(b.Offset), end)
 	q.next, q.buffer.used = end, end
-	q.open, q.closed = nil, append(q.closed, b)
+	q.open, q.closed, q.hasNews = nil, append(q.closed, b), true
 	// The writer compresses a lone small batch itself, which saves waking a compressor.
 	if b.compressible && (len(q.closed) > 1 || b.Length >= segment.PadFrom) {
 		q.compressorWork.Raise()
@@ -255,26 +273,49 @@ func (q *batcher) addEmptyBatch() bool {
 	return true
 }
 
-// take recycles the batches in w, and replaces them with those of the next write, if
-// there are any. While the open batch is waiting out CommitWait, it returns the time left.
-func (q *batcher) take(w *write) (gathering time.Duration, stopped bool) {
+// A window says which batch the next write may begin with.
+type window struct {
+	// An open batch must have minSize bytes. Any batch must begin below before, and have at most maxSize bytes.
+	minSize, maxSize int
+	before           int64
+}
+
+var anyBatch = window{maxSize: segment.MaxBatchSize, before: math.MaxInt64}
+
+// A backlog says what is left in the batcher after a take.
+type backlog struct {
+	// waiting says that there are batches, closed that one of them is complete, and stopped that no more will come.
+	waiting, closed, stopped bool
+	// blocked says that writes are in flight. Whoever completes the last of them takes what is waiting.
+	blocked bool
+	// gathering is the time left while the open batch is waiting out CommitWait.
+	gathering time.Duration
+}
+
+// take recycles the batches in w, and replaces them with those of the next write, if any are ready and fit the window.
+// Writing says whether other writes are in flight.
+func (q *batcher) take(w *write, allowed window, writing bool) (left backlog) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.free, w.batches = append(q.free, w.batches...), w.batches[:0]
-	if len(q.closed) == 0 && q.open != nil {
+	if b := q.open; len(q.closed) == 0 && b != nil && b.Length >= allowed.minSize && b.Length <= allowed.maxSize && b.Offset < allowed.before {
 		if q.config.CommitWait > 0 && q.stopped == nil {
-			if left := time.Until(q.open.due); left > 0 {
-				return left, false
-			}
+			left.gathering = max(time.Until(b.due), 0)
 		}
-		q.endBatch()
+		if left.gathering == 0 {
+			q.endBatch()
+		}
 	}
 	if len(q.closed) > 0 {
-		n := q.batchesInNextWrite()
-		w.batches = append(w.batches, q.closed[:n]...)
-		q.closed = slices.Delete(q.closed, 0, n)
+		if b := q.closed[0]; b.Offset < allowed.before && int(b.End()-b.Offset) <= allowed.maxSize {
+			n := q.batchesInNextWrite()
+			w.batches = append(w.batches, q.closed[:n]...)
+			q.closed = slices.Delete(q.closed, 0, n)
+		}
 	}
-	return 0, q.stopped != nil
+	q.hasNews, q.writing, left.blocked = false, writing || len(w.batches) > 0, writing
+	left.waiting, left.closed, left.stopped = len(q.closed) > 0 || q.open != nil, len(q.closed) > 0, q.stopped != nil
+	return left
 }
 
 // batchesInNextWrite counts the first closed batch, and the adjoining ones that are compressed already.

@@ -108,9 +108,8 @@ func (c *Committer) abandon() {
 }
 
 // apply shows the batches of a finished write to the sink. It returns the end of the last one that a reader awaits, or 0.
+// The caller holds applyMu.
 func (c *Committer) apply(batches []*batch) (awaited int64) {
-	c.applyMu.Lock()
-	defer c.applyMu.Unlock()
 	var end int64
 	for _, b := range batches {
 		end = b.End()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 	"github.com/uringmq/uringmq/segment"
 )
@@ -62,6 +63,9 @@ type Pipeline struct {
 	// failed is closed after a failure, and drained once the writer and the syncer have stopped.
 	failed, drained chan struct{}
 	compressors     sync.WaitGroup
+	// laneWrites counts the lanes' writes in flight. No more begin once lanesClosed is set, under the writer's startMu.
+	laneWrites  sync.WaitGroup
+	lanesClosed bool
 }
 
 // Start resumes the log at tail and runs the pipeline until Close.
@@ -81,7 +85,8 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	p.Committer = newCommitter(config, sink, tail.End)
 	p.batcher = newBatcher(config, log, out, p.Tail, &p.Committer.applied, tail.End, partial)
 	p.syncer = &syncer{config: config, out: out, batcher: p.batcher, committer: p.Committer, wake: wait.NewSignal()}
-	p.writer = &writer{config: config, out: out, batcher: p.batcher, committer: p.Committer, syncer: p.syncer}
+	p.writer = &writer{config: config, out: out, batcher: p.batcher, committer: p.Committer, syncer: p.syncer, depth: writeDepth(config.Mode, log.Disk().Backend())}
+	out.MixesWrites = config.Mode == Async && log.Disk().Backend() != disk.PageCache
 	p.writer.submitted.Advance(tail.End)
 	if config.Mode.Durable() {
 		p.acknowledged = &p.Committer.committed
@@ -90,7 +95,7 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	}
 
 	writerDone := make(chan struct{})
-	go p.runWriter(writerDone)
+	go p.runWorkers(writerDone)
 	go p.runSyncer(writerDone)
 	for range compressorCount(log.Compression) {
 		p.compressors.Go(func() { runCompressor(p.batcher, p.writer.seal, writerDone) })
@@ -98,9 +103,25 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	return p, nil
 }
 
-func (p *Pipeline) runWriter(done chan<- struct{}) {
+// runWorkers closes done once no write is in flight, and none will begin.
+func (p *Pipeline) runWorkers(done chan<- struct{}) {
 	defer close(done)
-	p.fail(p.writer.run(p.Err))
+	var workers sync.WaitGroup
+	d := p.log.Disk()
+	for _, queue := range []*disk.Queue{d.Writes, d.MoreWrites}[:p.writer.depth] {
+		workers.Go(func() { p.runWorker(queue) })
+	}
+	workers.Wait()
+	p.writer.startMu.Lock()
+	p.lanesClosed = true
+	p.writer.startMu.Unlock()
+	p.laneWrites.Wait()
+	p.writer.apply()
+}
+
+func (p *Pipeline) runWorker(queue *disk.Queue) {
+	w := worker{writer: p.writer, queue: queue}
+	p.fail(w.run(p.Err))
 }
 
 func (p *Pipeline) runSyncer(writerDone <-chan struct{}) {
@@ -164,6 +185,22 @@ func (p *Pipeline) Await(ctx context.Context, offset int64) error {
 func (p *Pipeline) Acknowledged(offset int64) bool {
 	w := p.acknowledgedAt()
 	return w == nil || w.Load() >= offset
+}
+
+// NotifyAcknowledged has w woken once Await would return. It reports false if that is so already.
+// A watcher that is still waiting gets the new offset.
+func (p *Pipeline) NotifyAcknowledged(w *wait.Watcher, offset int64) (waiting bool) {
+	if p.acknowledged != nil {
+		waiting, _ = p.acknowledged.Notify(w, offset)
+	}
+	return waiting
+}
+
+// StopNotifying undoes NotifyAcknowledged.
+func (p *Pipeline) StopNotifying(w *wait.Watcher) {
+	if p.acknowledged != nil {
+		p.acknowledged.Cancel(w)
+	}
 }
 
 // acknowledgedAt falls back to the strictest watermark after a failure, since the others no longer lead to a commit.

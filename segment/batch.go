@@ -13,7 +13,7 @@ const (
 	// MaxBatchSize bounds a batch, with its header and its padding.
 	MaxBatchSize = 8 << 20
 	// PadFrom is the size from which a batch must be padded to a whole block. A
-	// smaller one may end anywhere, and is copied before it is written.
+	// smaller one that is not padded is copied before it is written.
 	PadFrom = 256 << 10
 )
 

@@ -80,9 +80,8 @@ func TestDamageInTheLastBatchOfAShrunkFileIsNotATornTail(t *testing.T) {
 	last := Frame(r.image[offset+BatchHeaderSize:])
 	r.log.Secrets().Seal(last, offset+BatchHeaderSize, 2, 0)
 	b := &Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: len(last)}
-	r.writer.Seal(b)
-	_, err := r.writer.Start([]*Batch{b}, true)
-	must(t, errors.Join(err, r.writer.Wait(), r.log.Allocator.Shrink()))
+	r.writeBatch(b, WriteDurable)
+	must(t, r.log.Allocator.Shrink())
 	f := r.log.find(0)
 	if f.size.Load() == fileSize(MinSize, true) {
 		t.Fatal("the file has not shrunk")

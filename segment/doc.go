@@ -21,7 +21,7 @@
 //
 //	Manifest    stores the log's identity, extent, epoch and durable watermark
 //	Recovery    finds the log's end after a start, and returns the Writer
-//	Writer      appends batches
+//	Writer      turns batches into writes
 //	Reader      reads frames for consumers, and batches for replicas
 //	Allocator   preallocates, recycles and frees segment files
 //	Repairer    finds damage, and overwrites it with a replica's bytes

@@ -92,6 +92,9 @@ type Origin struct {
 // Origin returns the identity that this log shares with its replicas.
 func (l *Log) Origin() Origin { return Origin{l.id.StoreID, l.id.Secrets} }
 
+// Disk is where the log is.
+func (l *Log) Disk() *disk.Disk { return l.disk }
+
 // SegmentSize is the size of new segments.
 func (l *Log) SegmentSize() int64 { return l.segmentSize }
 

@@ -79,11 +79,16 @@ func (r *rig) write(durable bool, names ...string) int64 {
 		r.image = append(r.image, f...)
 	}
 	b := &Batch{Offset: offset, Blocks: r.image[disk.AlignDown(offset):], Length: 700 * len(names)}
-	r.writer.Seal(b)
-	_, err := r.writer.Start([]*Batch{b}, durable)
-	must(r.t, err)
-	must(r.t, r.writer.Wait())
+	r.writeBatch(b, map[bool]WriteKind{true: WriteDurable, false: WriteDirect}[durable])
 	return offset
+}
+
+func (r *rig) writeBatch(b *Batch, kind WriteKind) {
+	r.writer.Seal(b)
+	write, err := r.writer.Prepare([]*Batch{b}, kind)
+	must(r.t, err)
+	must(r.t, r.log.disk.Writes.Do([]disk.Op{write.Op}))
+	r.writer.Finish(&write)
 }
 
 func (r *rig) patch(path string, offset int64, data []byte) {

@@ -20,19 +20,21 @@ const (
 	shortageRetry   = 10 * time.Millisecond
 )
 
-// A Writer appends batches to the log for one epoch, one write at a time. Start
-// and Wait are for one goroutine. Seal and Sync may run beside them.
+// A Writer turns batches into writes to the log, for one epoch. Its caller does their I/O, between Prepare and
+// Finish. Each of the two is called in log order, by one goroutine at a time. Seal and Sync may run beside them.
 type Writer struct {
+	// MixesWrites has each segment opened for WriteBuffered too. It must be set before the first Prepare.
+	MixesWrites bool
+
 	log            *Log
 	epoch, epochID uint64
 	compressor     *compressor
 
 	// current is the segment that is being written, and handle its open file.
-	current *file
-	handle  disk.File
-	// op is the write in flight, and end the log offset at which it ends.
-	op  [1]disk.Op
-	end int64
+	// Buffered is the same file without O_DIRECT, or nil.
+	current          *file
+	handle, buffered disk.File
+
 	// staging holds a write that cannot be made straight from its batch.
 	staging *disk.Buffer
 	// In a compressed segment, position is that of the next chunk, and partial the bytes before it in its block.
@@ -85,33 +87,68 @@ func (w *Writer) adoptHeaders(b *Batch) {
 	}
 }
 
-// Start begins a write, and returns its size on the device. It takes one sealed batch or, in a
-// compressed segment, several of up to MaxBatchSize together. With durable, the write
-// completes only once it is durable; all the batches before it must be durable already.
-func (w *Writer) Start(batches []*Batch, durable bool) (size int, err error) {
+// A WriteKind says how a write reaches the device.
+type WriteKind int
+
+const (
+	// WriteDirect goes around the page cache, and needs a Sync.
+	WriteDirect WriteKind = iota
+	// WriteDurable completes only once its own bytes are durable.
+	WriteDurable
+	// WriteBuffered completes once it is in the page cache, and needs a Sync. It must be the only write in flight.
+	WriteBuffered
+)
+
+// A Write is batches on their way to the device.
+type Write struct {
+	Op disk.Op
+	// Size is the number of bytes that the device gets, and End the log offset at which the batches end.
+	Size int
+	End  int64
+	// Exclusive says that no write may begin before this one is finished.
+	Exclusive bool
+
+	file *file
+	// position is the end of the chunks in a compressed file.
+	position int64
+}
+
+// PlainEnd is the end of the segment that is being written, or 0 if that is compressed. For a batch below it Prepare
+// does no I/O, and need not wait until the earlier writes are finished, unless one of them is Exclusive.
+func (w *Writer) PlainEnd() int64 {
+	if w.current == nil || w.current.compressed {
+		return 0
+	}
+	return w.current.end
+}
+
+// Prepare returns the write of one sealed batch or, in a compressed segment, of several of up to MaxBatchSize together.
+func (w *Writer) Prepare(batches []*Batch, kind WriteKind) (Write, error) {
 	b := batches[0]
 	if w.current == nil || b.Offset >= w.current.end {
 		if err := w.rollOver(b.Offset); err != nil {
-			return 0, err
+			return Write{}, err
 		}
 	}
+	write := Write{End: batches[len(batches)-1].End(), file: w.current}
 	blocks, position := b.Blocks, disk.AlignDown(b.Offset)-w.current.start
 	if w.current.compressed {
 		blocks, position = w.stageChunks(batches)
+		write.Exclusive, write.position = true, w.position
 	} else if len(blocks)%disk.BlockSize != 0 {
-		// The next batch is already growing in the rest of the last block, and
-		// memory that the kernel holds must not change.
-		blocks = padToBlock(append(w.staging.Bytes[:0], blocks...))
+		// The next batch is already growing in the rest of the last block, and memory
+		// that the kernel holds must not change. The next write covers that block again.
+		blocks, write.Exclusive = padToBlock(append(w.staging.Bytes[:0], blocks...)), true
 	}
-	w.op[0] = disk.Op{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: position}
-	if durable {
-		w.op[0].Kind = disk.WriteDurable
+	write.Op, write.Size = disk.Op{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: position}, len(blocks)
+	if kind == WriteDurable {
+		write.Op.Kind = disk.WriteDurable
+	} else if kind == WriteBuffered && w.buffered != nil {
+		write.Op.File, write.Exclusive = w.buffered, true
 	}
-	w.end = batches[len(batches)-1].End()
-	w.log.disk.Writes.Start(w.op[:])
-	w.log.Allocator.keepAheadOf(w.end)
+	w.log.Allocator.keepAheadOf(write.End)
 	w.log.Reader.throttle.noteWrite()
-	return len(blocks), nil
+	return write, nil
 }
 
 // stageChunks returns the blocks that add batches to a compressed file, and their position in it.
@@ -133,19 +170,15 @@ func padToBlock(b []byte) []byte {
 	return padded
 }
 
-// Wait returns once the write that Start began is complete.
-func (w *Writer) Wait() error {
-	if err := w.log.disk.Writes.Wait(); err != nil {
-		return err
+// Finish takes a write that has succeeded, as have all before it. If it is durable, they must be too.
+func (w *Writer) Finish(write *Write) {
+	if write.file.compressed {
+		write.file.setStored(write.End, write.position)
 	}
-	if w.current.compressed {
-		w.current.setStored(w.end, w.position)
+	if write.Op.Kind == disk.WriteDurable {
+		w.log.durable.Store(write.End)
+		w.unsynced.closeBefore(write.Op.File)
 	}
-	if w.op[0].Kind == disk.WriteDurable {
-		w.log.durable.Store(w.end)
-		w.unsynced.closeBefore(w.handle)
-	}
-	return nil
 }
 
 // rollOver moves on to the segment that holds offset.
@@ -176,7 +209,21 @@ func (w *Writer) rollOver(offset int64) error {
 		w.position, w.partial = HeaderSize, nil
 	}
 	w.unsynced.add(handle)
+	w.closeBuffered()
+	if w.MixesWrites {
+		// Without this descriptor the segment's writes are all direct, which is only slower.
+		if buffered, err := w.log.disk.Open(next.path, disk.Writable); err == nil {
+			w.buffered = buffered
+		}
+	}
 	return nil
+}
+
+func (w *Writer) closeBuffered() {
+	if w.buffered != nil {
+		_ = w.buffered.Close() // an fsync of the other descriptor covers its writes, and reports their errors
+		w.buffered = nil
+	}
 }
 
 // Sync runs fsync on the completed writes, which reach at least to offset.
@@ -208,6 +255,7 @@ func (w *Writer) Close() error {
 	for _, f := range w.unsynced.list() {
 		err = errors.Join(err, f.Close())
 	}
+	w.closeBuffered()
 	w.staging.Free()
 	return err
 }

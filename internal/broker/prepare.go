@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
-	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -16,6 +15,7 @@ import (
 const maxSharedBytes = 2 << 20
 
 // prepare reads what the messages' properties ask for, and gives the messages the flags and properties with which they are stored.
+// It appends those to the producer's buffer.
 func (p *Producer) prepare(s *send) error {
 	first := &s.Messages[0]
 	s.isPrepared = first.SysFlag&record.FlagTransaction == record.FlagPrepared
@@ -35,7 +35,8 @@ func (p *Producer) prepare(s *send) error {
 }
 
 func (p *Producer) prepareOne(s *send, m *record.Message, seen *inspected) error {
-	properties := p.properties[:0]
+	start := len(p.properties)
+	properties := p.properties[start:]
 	if seen.hasLeftovers {
 		properties = p.appendFresh(properties, m.Properties, s, seen)
 	} else {
@@ -49,10 +50,8 @@ func (p *Producer) prepareOne(s *send, m *record.Message, seen *inspected) error
 		properties = record.AppendProperty(properties, record.PropertyUniqueKey, record.AppendUpperHex(spelled[:0], p.uniqueKey[:]))
 		s.uniqueKey = properties[len(properties)-1-len(spelled) : len(properties)-1]
 	}
-	if s.isHalf {
-		s.kind, properties = stats.Transaction, p.session.sender.appendClientID(properties)
-	}
-	p.properties, m.Properties = properties, properties
+	p.properties = append(p.properties, properties...) // Usually they are in place already.
+	m.Properties = p.properties[start:]
 	m.SysFlag &= store.SentFlags
 	if s.toGroupTopic {
 		return nil // submitCopy makes it fit.
@@ -61,8 +60,9 @@ func (p *Producer) prepareOne(s *send, m *record.Message, seen *inspected) error
 }
 
 func (p *Producer) prepareBatch(s *send) error {
-	p.properties = s.BatchProperties.AppendExcept(p.properties[:0], staysWithBatch)
-	shared := slices.Clip(p.properties)
+	first := len(p.properties)
+	p.properties = s.BatchProperties.AppendExcept(p.properties, staysWithBatch)
+	shared := slices.Clip(p.properties[first:])
 	if len(shared)*len(s.Messages) > maxSharedBytes {
 		return errs.InvalidMessage.Errorf("the batch's own properties have %d bytes, and a copy for each message takes more than the limit of %d", len(shared), maxSharedBytes)
 	}

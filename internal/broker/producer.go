@@ -32,6 +32,8 @@ type Producer struct {
 	counters    stats.SendCounters
 	countedIn   *stats.TopicMeters
 	countedType stats.MessageType
+	// totals does the same for the broker's own meter.
+	totals stats.Totals
 }
 
 // A SendRequest is one message, or a batch that is stored whole or not at all. Send keeps none of its bytes.
@@ -85,28 +87,29 @@ type send struct {
 	delayed, ordered   bool
 }
 
-func (p *Producer) init(s *Session) {
-	p.state, p.session = s.state, s
+func (p *Producer) init(all *state, s *Session) {
+	p.state, p.session = all, s
 	_, _ = rand.Read(p.uniqueKey[:]) // It never fails.
 }
 
 // Send submits the messages, and waits only for room in the write buffer. They are stored once the receipt completes.
 func (p *Producer) Send(ctx context.Context, user *auth.Principal, request *SendRequest) (Sent, error) {
-	s := send{SendRequest: request, toGroupTopic: !request.isBatch() && record.IsGroupTopic(request.Topic)}
-	if err := user.Allow(auth.Publish, s.Topic); err != nil {
+	s := send{SendRequest: request}
+	p.properties = p.properties[:0]
+	if err := p.admit(user, &s); err != nil {
 		return Sent{}, err
 	}
-	if err := p.check(&s); err != nil {
-		return Sent{}, err
+	if s.topic == nil {
+		var err error
+		if s.topic, err = p.makeTopic(ctx, &s); err != nil {
+			return Sent{}, err
+		}
 	}
-	if err := p.prepare(&s); err != nil {
-		return Sent{}, err
-	}
-	q, err := p.route(ctx, &s)
+	q, err := p.route(&s)
 	if err != nil {
 		return Sent{}, err
 	}
-	if s.delayed || s.isHalf || p.dedup != nil || s.Topic[0] == record.RetryPrefix[0] {
+	if p.isSlow(&s) {
 		return p.sendSlow(ctx, &s, q)
 	}
 	receipt, err := q.Submit(ctx, s.Messages)
@@ -114,6 +117,31 @@ func (p *Producer) Send(ctx context.Context, user *auth.Principal, request *Send
 		return Sent{}, err
 	}
 	return p.sent(&s, q, receipt), nil
+}
+
+// admit checks and prepares a send, and finds its topic if that exists. A topic is made only for a send that is otherwise good.
+func (p *Producer) admit(user *auth.Principal, s *send) error {
+	s.toGroupTopic = !s.isBatch() && record.IsGroupTopic(s.Topic)
+	if err := user.Allow(auth.Publish, s.Topic); err != nil {
+		return err
+	}
+	if err := p.check(s); err != nil {
+		return err
+	}
+	if err := p.prepare(s); err != nil {
+		return err
+	}
+	// A broker that is being drained still takes its consumers' retries and dead letters.
+	if p.config.Permission&topics.PermWrite == 0 && !s.toGroupTopic {
+		return errs.Forbidden.Errorf("broker %s is not writable, so topic %.255q takes no message there: see its --permission", p.config.Name, string(s.Topic))
+	}
+	s.topic = p.topics.FindAgain(s.Topic, &p.lastTopic)
+	return nil
+}
+
+// isSlow reports whether a send needs more than an append to its queue.
+func (p *Producer) isSlow(s *send) bool {
+	return s.delayed || s.isHalf || p.dedup != nil || s.Topic[0] == record.RetryPrefix[0]
 }
 
 func (p *Producer) check(s *send) error {
@@ -133,18 +161,9 @@ func (p *Producer) check(s *send) error {
 	return p.config.checkSize(len(s.Messages[0].Body))
 }
 
-// route picks the send's queue. It makes the topic on its first send, but only for a send that is otherwise good.
-func (p *Producer) route(ctx context.Context, s *send) (_ *store.Queue, err error) {
-	// A broker that is being drained still takes its consumers' retries and dead letters.
-	if p.config.Permission&topics.PermWrite == 0 && !s.toGroupTopic {
-		return nil, errs.Forbidden.Errorf("broker %s is not writable, so topic %.255q takes no message there: see its --permission", p.config.Name, string(s.Topic))
-	}
-	t := p.topics.FindAgain(s.Topic, &p.lastTopic)
-	if t == nil {
-		if t, err = p.makeTopic(ctx, s); err != nil {
-			return nil, err
-		}
-	}
+// route picks the send's queue.
+func (p *Producer) route(s *send) (*store.Queue, error) {
+	t := s.topic
 	if t.Perm&topics.PermWrite == 0 || t.WriteQueues == 0 {
 		return nil, errs.Forbidden.Errorf("topic %s is not writable", t.Name())
 	}
@@ -157,7 +176,6 @@ func (p *Producer) route(ctx context.Context, s *send) (_ *store.Queue, err erro
 	if count := max(t.ReadQueues, t.WriteQueues); id >= int64(count) {
 		return nil, topics.UnknownQueue(t.Name(), id, count)
 	}
-	s.topic = t
 	return t.Queue(id)
 }
 
@@ -194,28 +212,41 @@ func (p *Producer) makeTopic(ctx context.Context, s *send) (*topics.Topic, error
 
 // sent counts the messages that were submitted to q, and describes them.
 func (p *Producer) sent(s *send, q *store.Queue, receipt store.Receipt) Sent {
+	p.count(s.topic, s.kind, q, s.Messages, receipt)
+	return Sent{Receipt{receipt, true}, q.ID(), receipt.QueueOffset, p.ids, s.uniqueKey}
+}
+
+// count also puts the messages' ids in p.ids.
+func (p *Producer) count(t *topics.Topic, kind stats.MessageType, q *store.Queue, messages []record.Message, receipt store.Receipt) {
 	p.ids = p.ids[:0]
 	logOffset, bytes := receipt.LogOffset, 0
-	for i := range s.Messages {
-		m := &s.Messages[i]
+	for i := range messages {
+		m := &messages[i]
 		p.ids = append(p.ids, MessageID{m.StoreHost, logOffset})
 		size := m.Size(q.Topic().Name())
 		logOffset, bytes = store.NextLogOffset(logOffset, size), bytes+size
 	}
-	if p.countedIn != s.topic.Puts || p.countedType != s.kind {
-		p.Flush()
-		p.countedIn, p.countedType = s.topic.Puts, s.kind
+	if p.countedIn != t.Puts || p.countedType != kind {
+		p.flushTopic()
+		p.countedIn, p.countedType = t.Puts, kind
 	}
-	p.counters.Count(int64(len(s.Messages)), int64(bytes))
-	return Sent{Receipt{receipt, true}, q.ID(), receipt.QueueOffset, p.ids, s.uniqueKey}
+	p.counters.Count(int64(len(messages)), int64(bytes))
+}
+
+func (p *Producer) flushTopic() {
+	if p.countedIn != nil {
+		p.countedIn.AddSends(p.countedType, &p.counters)
+		p.totals = p.totals.Plus(p.counters.Totals)
+		p.countedIn, p.counters = nil, stats.SendCounters{}
+	}
 }
 
 // Flush ends a run of sends, such as those that arrived together. It adds them to the broker's meters.
 func (p *Producer) Flush() {
 	if p.countedIn != nil {
-		p.countedIn.AddSends(p.countedType, &p.counters)
-		p.stats.Puts.Add(p.counters.Totals)
-		p.countedIn, p.counters = nil, stats.SendCounters{}
+		p.flushTopic()
+		p.stats.Puts.Add(p.totals)
+		p.totals = stats.Totals{}
 	}
 }
 

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 // errFlushTimeout must not get RocketMQ's code for a flush timeout, because clients count that as sent.
@@ -20,6 +23,9 @@ type Receipt struct {
 	isMessage bool
 }
 
+// Before reports whether r completes earlier than other may.
+func (r Receipt) Before(other Receipt) bool { return r.write.Before(other.write) }
+
 // Await returns nil once a write may be acknowledged. An error whose kind IsStored says that a master has gone on alone.
 func (b *Broker) Await(ctx context.Context, r Receipt) error { return b.await(ctx, r) }
 
@@ -29,6 +35,25 @@ func (b *Broker) Poll(r Receipt) (done bool, err error) {
 		return false, nil
 	}
 	return true, b.replicasOf(r)
+}
+
+// Notify has w woken once Await would return, and reports false if that is so already. A watcher waits for one receipt at a time.
+func (b *Broker) Notify(w *wait.Watcher, r Receipt) bool {
+	return b.store.NotifyAcknowledged(w, r.write)
+}
+
+// StopNotifying undoes Notify.
+func (b *Broker) StopNotifying(w *wait.Watcher) { b.store.StopNotifying(w) }
+
+// UsesRing reports whether the store does its I/O through io_uring. If so, a lane's operations can be queued on any ring.
+func (b *Broker) UsesRing() bool {
+	backend, _ := b.store.Backend()
+	return backend == disk.Uring
+}
+
+// NewLane lets a front end's event loop write the log itself.
+func (b *Broker) NewLane(submit func(op disk.Op, tag int) error) *flush.Lane {
+	return b.store.NewLane(submit)
 }
 
 func (s *state) await(ctx context.Context, r Receipt) error {

@@ -44,7 +44,7 @@ type Member = groups.Member[*Session]
 // Connect begins a session. The caller must close it.
 func (b *Broker) Connect(client Client) *Session {
 	s := &Session{state: b.state, client: client}
-	s.Producer.init(s)
+	s.Producer.init(s.state, s)
 	s.Consumer.init(s)
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
@@ -14,6 +15,9 @@ import (
 // sendSlow is the rest of a send that may not go straight to its queue: a
 // timer, a half message, a consumer's own retry, or a duplicate.
 func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (_ Sent, err error) {
+	if first := &s.Messages[0]; s.isHalf && !s.isBatch() {
+		s.kind, first.Properties = stats.Transaction, p.session.sender.appendClientID(first.Properties)
+	}
 	var due, checkAt int64
 	if s.delayed || s.isHalf {
 		if due, checkAt, err = p.schedule(s, p.store.Now()); err != nil {

@@ -63,6 +63,8 @@ type Config struct {
 	// repeated, and AskTimeout the wait for another node of the same name. Zero means the default.
 	RetryInterval, AskTimeout time.Duration
 	Logger                    *slog.Logger
+	// Loops is that of remoting.Config.
+	Loops int
 	// Ready, if set, is called once the node serves clients.
 	Ready func(Addresses)
 }
@@ -195,6 +197,7 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	n.announcing.Go(n.announce)
 	config := remoting.Config{
 		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.routes.RuntimeInfo,
+		Loops: n.Loops,
 	}
 	if err := b.Run(ctx, func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }); err != nil {
 		return fmt.Errorf("save the consumers' offsets: %w", err)

@@ -56,6 +56,7 @@ func TestCrashes(t *testing.T) {
 	}
 	counts.require(t,
 		"crashes in append", "crashes in rollover", "crashes in reuse", "crashes in checkpoint", "crashes in recovery", "crashes in trimming",
+		"writes of an event loop", "writes beside another", "writes that overtook another", "changes between buffered and direct writes",
 		"torn tails", "unpromised changes lost", "failed writes and syncs", "rejections for lack of space",
 		"readers overtaken by retention", "topics deleted", "derived files damaged", "rejections for too much pending",
 		"timers delivered that had outlived their segments", "transactions committed that had outlived their segments")

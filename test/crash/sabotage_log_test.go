@@ -3,8 +3,10 @@
 package crash
 
 var logSabotages = []sabotage{
-	{"no sync in a durable write", "TestCrashes", "segment/writer.go", "w.log.disk.Writes.Start(w.op[:])",
-		"w.log.disk.Writes.Start([]disk.Op{{Kind: disk.Write, File: w.handle, Buf: blocks, Offset: w.op[0].Offset}})"},
+	{"no sync in a durable write", "TestCrashes", "flush/worker.go", "w.op[0] = next.Op", "w.op[0] = next.Op; w.op[0].Kind = disk.Write"},
+	{"an acknowledgement past a hole", "TestCrashes", "flush/inflight.go", "if !w.complete {", "if !w.complete && w.End > done.End {"},
+	{"two writes in flight in one block", "TestCrashes", "flush/writer.go", " || load.exclusive:", ":"},
+	{"a buffered write beside a direct one", "TestCrashes", "flush/writer.go", "if alone && ", "if "},
 	{"no periodic sync", "TestCrashes", "segment/writer.go", "w.log.disk.Syncs.Do(ops)", "w.log.disk.Syncs.Do(ops[:0])"},
 	{"no epoch check", "TestCrashes", "segment/replay.go", " && h.epoch == epoch", ""},
 	{"no directory sync", "TestCrashes", "segment/allocator.go", "return l.disk.SyncDir(l.dir)", "return nil"},

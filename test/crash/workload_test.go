@@ -117,7 +117,7 @@ func (w *world) append() {
 		added = append(added, m)
 	}
 	var submitted store.Receipt
-	if !w.attempt(func() (err error) { submitted, err = q.Submit(w.ctx, batch); return err }) {
+	if !w.attempt(func() (err error) { submitted, err = w.submit(q, batch); return err }) {
 		return
 	}
 	if submitted.QueueOffset != int64(len(before)) {
@@ -129,6 +129,16 @@ func (w *world) append() {
 	}
 	w.tally["messages"] += len(added)
 	w.submitted(submitted, func(m model) { m[name].queues[q.ID()] = append(m[name].queues[q.ID()], added...) })
+}
+
+// submit goes through the event loop most of the time, if there is one.
+func (w *world) submit(q *store.Queue, batch []record.Message) (store.Receipt, error) {
+	list := w.store.NewAppendList()
+	if w.loop == nil || w.oneIn(8) || !list.Add(q, batch) {
+		return q.Submit(w.ctx, batch)
+	}
+	w.loop.submit(w.ctx, &list)
+	return list.Outcome(0)
 }
 
 func (w *world) submitted(t store.Receipt, event func(model)) {

@@ -60,6 +60,8 @@ type world struct {
 	leavesUnsynced bool
 	// compresses says that each life chooses a compression, and that some bodies are random.
 	compresses bool
+	// loop is nil in the lives without one.
+	loop *eventLoop
 }
 
 type receipt struct {
@@ -117,6 +119,10 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	if len(report.Damage) > 0 {
 		w.fail("the log is damaged: %+v", report)
 	}
+	device := w.device.Counts()
+	counts["writes beside another"] += device.Overlapped
+	counts["writes that overtook another"] += device.Reordered
+	counts["changes between buffered and direct writes"] += device.Mixed
 	return w.device.Trace()
 }
 
@@ -169,6 +175,10 @@ func (w *world) end() {
 		_ = w.store.Close() // the device refuses all that it tries
 		w.store = nil
 	}
+	if w.loop != nil {
+		w.tally["writes of an event loop"] += w.loop.stop()
+		w.loop = nil
+	}
 }
 
 // live is one life of the store: recovery, a workload, and an end.
@@ -193,6 +203,9 @@ func (w *world) live() {
 		}
 		w.setFaults(faults)
 		w.process.KillAfter(1+w.IntN(pick(w, 30, 100, 300, 600)), w.noteCrash)
+		if w.oneIn(2) {
+			w.loop = startLoop(w.store, w.process)
+		}
 		w.work()
 	}
 	w.end()
@@ -240,6 +253,7 @@ var phases = []struct{ name, function string }{
 	{"checkpoint", "store.(*checkpointer).checkpoint"},
 	{"flush", "store.(*checkpointer).round"},
 	{"append", "flush.(*Pipeline).run"},
+	{"append", "crash.(*eventLoop).perform"},
 }
 
 func (w *world) noteCrash(call simdisk.Call) {

@@ -30,6 +30,11 @@ const steps = 10
 // Totals are what a meter has counted.
 type Totals struct{ Messages, Bytes, Requests int64 }
 
+// Plus returns the sum of both.
+func (t Totals) Plus(more Totals) Totals {
+	return Totals{t.Messages + more.Messages, t.Bytes + more.Bytes, t.Requests + more.Requests}
+}
+
 type sample struct {
 	Totals
 	at int64 // Unix milliseconds

@@ -1,10 +1,8 @@
 package budget
 
 import (
-	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +27,13 @@ const (
 	lockReceiveBuffer = 2
 )
 
+// A Conn is a TCP connection. Any goroutine may call its methods.
+type Conn interface {
+	// Control is that of syscall.RawConn.
+	Control(use func(fd uintptr)) error
+	Close() error
+}
+
 // A Socket sizes the kernel's buffers for one connection. Its owner does the reads and writes, and reports them.
 //
 // Left alone, Linux grows a receive buffer to many MiB, and the client can fill that once the process stops reading.
@@ -36,8 +41,7 @@ const (
 // beyond rmem_max, which is too little for a long path. There it stays unlocked, and counts once it has stalled.
 type Socket struct {
 	all     *Sockets
-	conn    *net.TCPConn
-	raw     syscall.RawConn
+	conn    Conn
 	evicted func()
 
 	// reads counts the beginnings and the ends of reads, so it is odd during one.
@@ -64,9 +68,8 @@ type largeBuffer struct {
 	used bool
 }
 
-func newSocket(all *Sockets, conn *net.TCPConn, evicted func()) *Socket {
-	raw, _ := conn.SyscallConn() // it fails only for a nil connection
-	s := &Socket{all: all, conn: conn, raw: raw, evicted: evicted, since: time.Now()}
+func newSocket(all *Sockets, conn Conn, evicted func()) *Socket {
+	s := &Socket{all: all, conn: conn, evicted: evicted, since: time.Now()}
 	s.set(unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, SmallSendBuffer)
 	if s.set(unix.SOL_SOCKET, unix.SO_BUF_LOCK, lockReceiveBuffer) {
 		s.shrinkReceiveBuffer()
@@ -76,14 +79,14 @@ func newSocket(all *Sockets, conn *net.TCPConn, evicted func()) *Socket {
 
 // set reports whether the kernel has the option. The next read or write reports a closed socket.
 func (s *Socket) set(level, option, value int) (ok bool) {
-	_ = s.raw.Control(func(fd uintptr) { ok = unix.SetsockoptInt(int(fd), level, option, value) == nil })
+	_ = s.conn.Control(func(fd uintptr) { ok = unix.SetsockoptInt(int(fd), level, option, value) == nil })
 	return ok
 }
 
 // get returns an option of SOL_SOCKET, or 0 for a closed socket.
 func (s *Socket) get(option int) int64 {
 	var value int
-	_ = s.raw.Control(func(fd uintptr) { value, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, option) })
+	_ = s.conn.Control(func(fd uintptr) { value, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, option) })
 	return int64(value)
 }
 
@@ -91,12 +94,12 @@ func (s *Socket) get(option int) int64 {
 func (s *Socket) unread() int64 { return s.get(unix.SO_MEMINFO) }
 
 func (s *Socket) unsent() (bytes int) {
-	_ = s.raw.Control(func(fd uintptr) { bytes, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQNSD) })
+	_ = s.conn.Control(func(fd uintptr) { bytes, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQNSD) })
 	return bytes
 }
 
 func (s *Socket) roundTrip() (rtt time.Duration) {
-	_ = s.raw.Control(func(fd uintptr) {
+	_ = s.conn.Control(func(fd uintptr) {
 		if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
 			rtt = time.Duration(info.Rtt) * time.Microsecond
 		}
@@ -224,7 +227,9 @@ func (s *Socket) Close(timeout time.Duration) {
 // Reset closes the connection, and drops what is unsent.
 func (s *Socket) Reset() {
 	if s.unsent() > 0 {
-		_ = s.conn.SetLinger(0) // it fails only if it is closed already
+		_ = s.conn.Control(func(fd uintptr) { // both fail only if it is closed already
+			_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		})
 	}
 	s.Close(0)
 }

@@ -3,6 +3,7 @@ package budget
 import (
 	"io"
 	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,9 +20,9 @@ func must(t *testing.T, err error) {
 // A pair is both ends of a connection. The tests run the reviews themselves.
 type pair struct {
 	*Socket
-	t          *testing.T
-	client     *net.TCPConn
-	wasEvicted bool
+	t                *testing.T
+	client, accepted *net.TCPConn
+	wasEvicted       bool
 }
 
 func connect(t *testing.T, all *Sockets) *pair {
@@ -33,7 +34,13 @@ func connect(t *testing.T, all *Sockets) *pair {
 	must(t, err)
 	accepted, err := listener.AcceptTCP()
 	must(t, err)
-	p.Socket = all.Add(accepted, func() { p.wasEvicted = true })
+	raw, err := accepted.SyscallConn()
+	must(t, err)
+	p.accepted = accepted
+	p.Socket = all.Add(struct {
+		syscall.RawConn
+		io.Closer
+	}{raw, accepted}, func() { p.wasEvicted = true })
 	t.Cleanup(func() {
 		p.Reset()
 		_ = p.client.Close()
@@ -57,7 +64,9 @@ func (p *pair) readFast(times int) {
 func (p *pair) stall(bytes int) {
 	_, err := p.client.Write(make([]byte, bytes))
 	must(p.t, err)
-	must(p.t, p.raw.Read(func(uintptr) bool { return p.unread() >= int64(bytes) }))
+	raw, err := p.accepted.SyscallConn()
+	must(p.t, err)
+	must(p.t, raw.Read(func(uintptr) bool { return p.unread() >= int64(bytes) }))
 }
 
 func TestReceiveBuffersGrowWithinTheShare(t *testing.T) {
@@ -94,7 +103,7 @@ func TestReceiveBuffersGrowWithinTheShare(t *testing.T) {
 // transfer sends bytes from the client, and reads them without reporting the reads.
 func (p *pair) transfer(size int) {
 	go func() { _, _ = p.client.Write(make([]byte, size)) }() // the read fails too
-	_, err := io.ReadFull(p.conn, make([]byte, size))
+	_, err := io.ReadFull(p.accepted, make([]byte, size))
 	must(p.t, err)
 }
 

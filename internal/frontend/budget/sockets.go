@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -39,7 +38,7 @@ func NewSockets(memory int64, stallTimeout time.Duration) *Sockets {
 }
 
 // Add takes charge of a new connection's buffers. Evicted is called if the socket is reset for having stalled.
-func (all *Sockets) Add(conn *net.TCPConn, evicted func()) *Socket {
+func (all *Sockets) Add(conn Conn, evicted func()) *Socket {
 	s := newSocket(all, conn, evicted)
 	all.mu.Lock()
 	defer all.mu.Unlock()

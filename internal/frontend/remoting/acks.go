@@ -14,108 +14,129 @@ import (
 // some 4,000 sends. Beyond it the connection stops reading.
 const maxAckBytes = 1 << 20
 
-// An ack is a response of success that must not leave before its receipt is complete.
+// An ack is responses of success that must not leave before a receipt is complete. Their requests are of one kind, and arrived together.
 type ack struct {
-	origin
-	receipt broker.Receipt
-	due     time.Time
-	size    int
+	code        int
+	arrived     time.Duration
+	receipt     broker.Receipt
+	due         time.Time
+	count, size int
 }
 
-// An ackList holds responses in the order of their receipts.
-type ackList struct {
-	acks   []ack
-	frames []byte
+func (k *ack) countSuccess(counter *requestCounter) {
+	counter.add(outcomeOf(wire.Header{Code: k.code}, wire.Success), k.arrived, k.count)
 }
 
-func (l *ackList) memory() int { return cap(l.acks)*int(unsafe.Sizeof(ack{})) + cap(l.frames) }
+// A waiter is who waits for a connection's receipts.
+type waiter uint8
 
-// acks writes one connection's responses as their commits complete.
+const (
+	nobody waiter = iota
+	// byLoop is the loop that has the connection. It sends only responses of success, and leaves all else to the goroutine.
+	byLoop
+	byGoroutine
+	// byGoroutineAlone keeps the loop out until a receipt succeeds again, so that timeouts come on time.
+	byGoroutineAlone
+)
+
+// acks holds one connection's responses, in the order of their receipts, and writes them as those complete.
 type acks struct {
 	*frontEnd
 	conn *server.Conn
-	// staged belongs to the connection's goroutine, which encodes responses straight into it.
-	staged ackList
-	// counter and timeout belong to the goroutine that writes.
-	counter requestCounter
-	timeout reusedTimeout
 
-	mu      sync.Mutex
-	changed sync.Cond
-	pending ackList
-	// spare is the writing goroutine's buffer.
-	spare  []byte
-	closed bool
-	done   chan struct{}
+	mu sync.Mutex
+	// work wakes the goroutine, and removed whoever waits for room.
+	work, removed sync.Cond
+	pending       []ack
+	frames        []byte
+	waiter        waiter
+	// listed says that the connection's loop has it among those that it looks after.
+	listed bool
+
+	// The goroutine starts with its first work. Spare is its buffer, and writing says that it has responses in that.
+	spare           []byte
+	writing, closed bool
+	done            chan struct{}
 }
 
-func startAcks(f *frontEnd, conn *server.Conn) *acks {
-	a := &acks{frontEnd: f, conn: conn, counter: requestCounter{frontEnd: f}, done: make(chan struct{})}
-	a.changed.L = &a.mu
-	go a.run()
-	return a
+func (a *acks) init(f *frontEnd, conn *server.Conn) {
+	a.frontEnd, a.conn, a.work.L, a.removed.L = f, conn, &a.mu, &a.mu
 }
 
-// begin starts the response of success to a request.
-func (a *acks) begin(request wire.Header) wire.Builder {
-	return wire.Begin(a.staged.frames, request.Response(wire.Success), "")
+// push takes frames with k's responses appended. The caller holds the lock, and counts them in AwaitingCommit.
+func (a *acks) push(k ack, frames []byte) {
+	k.size, a.frames = len(frames)-len(a.frames), frames
+	a.pending = append(a.pending, k)
 }
 
-// add finishes the response that begin started.
-func (a *acks) add(w *wire.Builder, k ack) {
-	before := len(a.staged.frames)
-	a.staged.frames = w.End(0)
-	k.size = len(a.staged.frames) - before
-	a.staged.acks = append(a.staged.acks, k)
-}
-
-// handOver passes the staged responses on.
+// handOver has the goroutine wait for the receipts. It is the backpressure too.
 func (a *acks) handOver() {
-	if len(a.staged.acks) == 0 {
-		return
-	}
-	a.meters.AwaitingCommit.Add(int64(len(a.staged.acks)))
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for len(a.pending.frames) > maxAckBytes {
-		a.changed.Wait()
+	a.wakeGoroutine(byGoroutine)
+	for len(a.frames) > maxAckBytes {
+		a.removed.Wait()
 	}
-	a.pending.acks, a.pending.frames = append(a.pending.acks, a.staged.acks...), append(a.pending.frames, a.staged.frames...)
-	a.staged.acks, a.staged.frames = a.staged.acks[:0], a.staged.frames[:0]
-	a.changed.Broadcast()
 }
 
-// memory is the size of the buffers. The connection's goroutine calls it, and shrink.
+// wakeGoroutine needs the lock.
+func (a *acks) wakeGoroutine(as waiter) {
+	if len(a.pending) == 0 {
+		return
+	}
+	a.waiter = max(a.waiter, as)
+	if a.done == nil {
+		a.done = make(chan struct{})
+		go a.run()
+	}
+	a.work.Signal()
+}
+
+// memory is the size of the buffers.
 func (a *acks) memory() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.staged.memory() + a.pending.memory() + cap(a.spare)
+	return cap(a.pending)*int(unsafe.Sizeof(ack{})) + cap(a.frames) + cap(a.spare)
 }
 
 // shrink waits until every response is on its way, and gives back the buffers that a busy time has grown.
 func (a *acks) shrink() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for len(a.pending.acks) > 0 {
-		a.changed.Wait()
+	a.wakeGoroutine(byGoroutine)
+	for len(a.pending) > 0 {
+		a.removed.Wait()
 	}
-	a.staged, a.pending, a.spare = ackList{}, ackList{}, nil
+	a.pending, a.frames, a.spare = nil, nil, nil
 }
 
 // close returns once every response has been written.
 func (a *acks) close() {
 	a.mu.Lock()
 	a.closed = true
-	a.changed.Broadcast()
+	a.wakeGoroutine(byGoroutine)
+	a.work.Signal()
+	done := a.done
 	a.mu.Unlock()
-	<-a.done
+	if done != nil {
+		<-done
+	}
+	a.conn.AwaitWrite() // A loop may have left the rest of its write to another goroutine.
 }
 
 func (a *acks) run() {
 	defer close(a.done)
+	var timeout reusedTimeout
+	counter := requestCounter{frontEnd: a.frontEnd}
 	for first, ok := a.first(); ok; first, ok = a.first() {
-		out := a.take(a.await(first))
-		a.counter.flush()
+		done, err := a.broker.Poll(first.receipt)
+		if !done {
+			timeout.start(first.due)
+			err = a.broker.Await(&timeout, first.receipt)
+			timeout.stop()
+		}
+		out := a.take(first, err, &counter)
+		counter.flush()
 		a.conn.Write(out)
 	}
 }
@@ -123,50 +144,83 @@ func (a *acks) run() {
 func (a *acks) first() (ack, bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for len(a.pending.acks) == 0 {
+	a.writing = false
+	for len(a.pending) == 0 || a.waiter < byGoroutine {
 		if a.closed {
 			return ack{}, false
 		}
-		a.changed.Wait()
+		a.work.Wait()
 	}
-	return a.pending.acks[0], true
+	return a.pending[0], true
 }
 
-func (a *acks) await(first ack) error {
-	if done, err := a.broker.Poll(first.receipt); done {
-		return err
-	}
-	a.timeout.start(first.due)
-	defer a.timeout.stop()
-	return a.broker.Await(&a.timeout, first.receipt)
-}
-
-// take removes the first response, whose outcome it is given, and all complete ones that follow it. It returns their frames.
-func (a *acks) take(err error) []byte {
+// take removes the ack whose outcome it is given, and all complete ones that follow it. It returns their frames.
+func (a *acks) take(first ack, err error, counter *requestCounter) []byte {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p, out := &a.pending, a.spare[:0]
-	n, size := 0, 0
+	if len(a.pending) == 0 || a.pending[0] != first { // The loop has been quicker.
+		return nil
+	}
+	a.waiter = min(a.waiter, byGoroutine)
+	out, n, size, responses := a.spare[:0], 0, 0, 0
 	for done := true; done; {
-		k, code := &p.acks[n], wire.Success
-		if frame := p.frames[size:][:k.size]; err != nil {
-			failure := a.report(a.conn, k.header, nil, err)
-			out, code = downgrade(out, frame, failure), failure.Code
+		k := &a.pending[n]
+		if frames := a.frames[size:][:k.size]; err != nil {
+			out, a.waiter = a.appendFailed(out, frames, k, err, counter), byGoroutineAlone
 		} else {
-			out = append(out, frame...)
+			out = append(out, frames...)
+			k.countSuccess(counter)
 		}
-		a.counter.add(k.origin, code)
-		n, size = n+1, size+k.size
-		if n == len(p.acks) {
+		n, size, responses = n+1, size+k.size, responses+k.count
+		if n == len(a.pending) {
 			break
 		}
-		done, err = a.broker.Poll(p.acks[n].receipt)
+		done, err = a.broker.Poll(a.pending[n].receipt)
 	}
-	a.meters.AwaitingCommit.Add(-int64(n))
-	p.acks, p.frames = p.acks[:copy(p.acks, p.acks[n:])], p.frames[:copy(p.frames, p.frames[size:])]
-	a.spare = out
-	a.changed.Broadcast()
+	a.remove(n, size)
+	a.meters.AwaitingCommit.Add(-int64(responses))
+	a.spare, a.writing = out, true
 	return out
+}
+
+// takeSucceeded is take for a loop. It moves the responses that may leave as they are to dst. It needs the lock.
+func (a *acks) takeSucceeded(dst []byte, counter *requestCounter) (_ []byte, responses int) {
+	n, size := 0, 0
+	for ; n < len(a.pending); n++ {
+		k := &a.pending[n]
+		if done, err := a.broker.Poll(k.receipt); !done || err != nil {
+			break
+		}
+		k.countSuccess(counter)
+		responses, size = responses+k.count, size+k.size
+	}
+	dst = append(dst, a.frames[:size]...)
+	a.remove(n, size)
+	return dst, responses
+}
+
+// appendFailed appends the frames of an ack, changed to tell the truth.
+func (a *acks) appendFailed(dst, frames []byte, k *ack, err error, counter *requestCounter) []byte {
+	request := wire.Header{Code: k.code}
+	for len(frames) > 0 {
+		var frame []byte
+		frame, frames = wire.CutFrame(frames)
+		failure := a.report(a.conn, request, nil, err)
+		dst = downgrade(dst, frame, failure)
+		counter.add(outcomeOf(request, failure.Code), k.arrived, 1)
+	}
+	return dst
+}
+
+func (a *acks) remove(n, size int) {
+	if n == 0 {
+		return
+	}
+	a.pending, a.frames = a.pending[:copy(a.pending, a.pending[n:])], a.frames[:copy(a.frames, a.frames[size:])]
+	if len(a.pending) == 0 {
+		a.waiter = nobody
+	}
+	a.removed.Broadcast()
 }
 
 // downgrade turns a response of success into the truth, and appends that to dst.

@@ -44,9 +44,12 @@ func (d *deadline) Done() <-chan struct{}       { return d.context().Done() }
 func (d *deadline) Err() error                  { return d.context().Err() }
 func (*deadline) Value(any) any                 { return nil }
 
+// hasWaited reports whether any of the requests has needed the timer.
+func (d *deadline) hasWaited() bool { return d.timed != nil }
+
 // reset starts on the next arrivals.
 func (d *deadline) reset() {
-	next := deadline{timeout: d.timeout}
+	next := deadline{timeout: d.timeout, stalledAt: d.stalledAt}
 	if d.timed != nil {
 		if d.timed.Err() != nil {
 			next.stalledAt = time.Now()

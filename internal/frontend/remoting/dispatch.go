@@ -20,15 +20,11 @@ func forAdmin(handle func(*session, request, broker.Status) error) handler {
 	}
 }
 
-func isSend(code int) bool {
-	return code == wire.SendMessage || code == wire.SendMessageV2 || code == wire.SendBatch
-}
-
 func isPull(code int) bool { return code == wire.PullMessage || code == wire.LitePullMessage }
 
 func dispatch(s *session, r request) error {
 	switch {
-	case isSend(r.Code):
+	case wire.IsSend(r.Code):
 		return send(s, r)
 	case isPull(r.Code):
 		return pull(s, r)

@@ -70,7 +70,7 @@ func (f *frontEnd) count(o stats.Outcome, arrived time.Duration, requests int64)
 	f.Requests.Count(o, took, requests)
 	switch code := int(o.Request); {
 	case o.Response != wire.Success || o.OneWay || o.Parked:
-	case isSend(code):
+	case wire.IsSend(code):
 		f.meters.Sends.Observe(took, requests)
 	case isPull(code):
 		f.meters.Fetches.Observe(took, requests)
@@ -86,12 +86,12 @@ type requestCounter struct {
 	requests int64
 }
 
-func (c *requestCounter) add(from origin, response int) {
-	if outcome := outcomeOf(from.header, response); outcome != c.outcome || from.arrived != c.arrived {
+func (c *requestCounter) add(outcome stats.Outcome, arrived time.Duration, requests int) {
+	if outcome != c.outcome || arrived != c.arrived {
 		c.flush()
-		c.outcome, c.arrived = outcome, from.arrived
+		c.outcome, c.arrived = outcome, arrived
 	}
-	c.requests++
+	c.requests += int64(requests)
 }
 
 func (c *requestCounter) flush() {

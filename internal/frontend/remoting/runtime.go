@@ -71,6 +71,7 @@ func runtimeNumbers(s *session, status broker.Status) map[string]int64 {
 		"uringmqSyncs":                log.Syncs,
 		"uringmqBytesWritten":         log.BytesWritten,
 		"uringmqPeakUnsyncedBytes":    log.PeakUnsyncedBytes,
+		"uringmqLoopConnections":      int64(s.Server.Loops.Connections()),
 	}
 }
 

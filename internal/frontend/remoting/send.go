@@ -7,6 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -16,69 +17,80 @@ const maxBatchMessages = 16 << 10
 
 var be = binary.BigEndian
 
+// send is for one that no sendList has taken.
 func send(s *session, r request) error {
 	due := s.deadline.due()
-	var decoded broker.SendRequest
-	err := s.decodeSend(r.Command, &decoded)
-	defer clear(s.messages) // They would keep the frame alive.
-	if err != nil {
+	list := s.sendList()
+	defer list.forget()
+	if err := list.decode(s.conn, r.Command); err != nil {
 		return err
 	}
-	sent, err := s.core.Producer.Send(&s.deadline, r.user, &decoded)
+	sent, err := s.core.Producer.Send(&s.deadline, r.user, &list.request)
 	if err != nil || r.IsOneWay() {
 		return err
 	}
-	s.ids = s.ids[:0]
-	for _, id := range sent.IDs {
-		s.ids = append(record.AppendOffsetID(s.ids, id.StoreHost, id.LogOffset), ',')
-	}
-	w := s.acks.begin(r.header)
-	w.Plain("msgId", s.ids[:len(s.ids)-1])
-	w.Int("queueId", int64(sent.QueueID))
-	w.Int("queueOffset", sent.QueueOffset)
-	if len(sent.UniqueKey) > 0 {
-		w.Bytes("transactionId", sent.UniqueKey)
-	}
-	w.Plain(record.PropertyRegion, []byte(broker.Region))
-	w.Plain(record.PropertyTraceOn, s.traceOn)
-	s.postponed = true
-	s.acks.add(&w, ack{origin: r.origin, receipt: sent.Receipt, due: due})
+	s.postpone(r, sent.Receipt, due, func(frames []byte) []byte { return list.appendResponse(frames, r.header, &sent) })
 	return nil
 }
 
-// decodeSend reads the long field names of the first version, and the letters of the second. The messages are in s.messages.
-func (s *session) decodeSend(command *wire.Command, r *broker.SendRequest) (err error) {
-	args := wire.Args{Command: command}
-	m := record.Message{Body: command.Body, BornHost: s.conn.Remote, StoreHost: s.conn.Local}
+// A sendCodec decodes sends and encodes their responses, in buffers that it reuses.
+type sendCodec struct {
+	responder *wire.SendResponder
+	request   broker.SendRequest
+	messages  []record.Message
+	ids       []byte
+}
+
+// forget lets go of the last frame.
+func (c *sendCodec) forget() {
+	c.request = broker.SendRequest{}
+	clear(c.messages)
+}
+
+func (c *sendCodec) appendResponse(dst []byte, request wire.Header, sent *broker.Sent) []byte {
+	ids := c.ids[:0]
+	for i := range sent.IDs {
+		ids = append(record.AppendOffsetID(ids, sent.IDs[i].StoreHost, sent.IDs[i].LogOffset), ',')
+	}
+	c.ids = ids
+	return c.responder.Append(dst, request, ids[:len(ids)-1], sent.QueueID, sent.QueueOffset, sent.UniqueKey)
+}
+
+// decode reads the long field names of the first version, and the letters of the second. The result is c.request.
+func (c *sendCodec) decode(from *server.Conn, command *wire.Command) (err error) {
+	args, r := wire.Args{Command: command}, &c.request
+	c.messages = append(c.messages[:0], record.Message{})
+	m := &c.messages[0]
+	m.Body, m.BornHost, m.StoreHost = command.Body, from.Remote, from.Local
 	isBatch, mayCreate, queues := command.Code == wire.SendBatch, false, int64(0)
 	var maxRetries []byte
-	r.QueueID, r.MaxRetries = -1, -1
+	*r = broker.SendRequest{QueueID: -1, MaxRetries: -1}
 	for i := range command.Fields {
-		switch value := command.Fields[i].Value; string(command.Fields[i].Name) {
-		case "a", "producerGroup":
-			r.ProducerGroup = value
-		case "b", "topic":
-			r.Topic = value
-		case "c", "defaultTopic":
-			mayCreate = string(value) == wire.AutoCreateTopic
-		case "d", "defaultTopicQueueNums":
-			queues = args.Parse("defaultTopicQueueNums", value, 32)
-		case "e", "queueId":
-			r.QueueID = args.Parse("queueId", value, 32)
-		case "f", "sysFlag":
-			m.SysFlag = int32(args.Parse("sysFlag", value, 32))
-		case "g", "bornTimestamp":
-			m.BornTime = args.Parse("bornTimestamp", value, 64)
-		case "h", "flag":
-			m.Flag = int32(args.Parse("flag", value, 32))
-		case "i", "properties":
-			m.Properties = value
-		case "j", "reconsumeTimes":
-			m.Reconsumed = int32(args.Parse("reconsumeTimes", value, 32))
-		case "l", "maxReconsumeTimes":
-			maxRetries = value
-		case "m", "batch":
-			isBatch = bytes.EqualFold(value, []byte("true")) || string(value) == "1" // The C++ client writes 1.
+		switch f := &command.Fields[i]; letterOf(f.Name) {
+		case 'a':
+			r.ProducerGroup = f.Value
+		case 'b':
+			r.Topic = f.Value
+		case 'c':
+			mayCreate = string(f.Value) == wire.AutoCreateTopic
+		case 'd':
+			queues = args.Parse("defaultTopicQueueNums", f.Value, 32)
+		case 'e':
+			r.QueueID = args.Parse("queueId", f.Value, 32)
+		case 'f':
+			m.SysFlag = int32(args.Parse("sysFlag", f.Value, 32))
+		case 'g':
+			m.BornTime = args.Parse("bornTimestamp", f.Value, 64)
+		case 'h':
+			m.Flag = int32(args.Parse("flag", f.Value, 32))
+		case 'i':
+			m.Properties = f.Value
+		case 'j':
+			m.Reconsumed = int32(args.Parse("reconsumeTimes", f.Value, 32))
+		case 'l':
+			maxRetries = f.Value
+		case 'm':
+			isBatch = len(f.Value) == len("true") && bytes.EqualFold(f.Value, []byte("true")) || string(f.Value) == "1" // The C++ client writes 1.
 		}
 	}
 	if len(maxRetries) > 0 && bytes.HasPrefix(r.Topic, []byte(record.RetryPrefix)) {
@@ -91,15 +103,52 @@ func (s *session) decodeSend(command *wire.Command, r *broker.SendRequest) (err 
 	case args.Err != nil:
 		return args.Err
 	case !isBatch:
-		s.messages = append(s.messages[:0], m)
 	case len(m.Body) == 0:
 		return errs.InvalidMessage.Errorf("the body is empty")
 	default:
 		r.BatchSize, r.BatchProperties = len(m.Body), m.Properties
-		s.messages, err = appendBatch(s.messages[:0], m)
+		c.messages, err = appendBatch(c.messages[:0], *m)
 	}
-	r.Messages = s.messages
+	r.Messages = c.messages
 	return err
+}
+
+// letterOf returns the name that a send's field has in the second version, or 0.
+func letterOf(name []byte) byte {
+	if len(name) == 1 {
+		return name[0]
+	}
+	return letterOfLong(name)
+}
+
+func letterOfLong(name []byte) byte {
+	switch string(name) {
+	case "producerGroup":
+		return 'a'
+	case "topic":
+		return 'b'
+	case "defaultTopic":
+		return 'c'
+	case "defaultTopicQueueNums":
+		return 'd'
+	case "queueId":
+		return 'e'
+	case "sysFlag":
+		return 'f'
+	case "bornTimestamp":
+		return 'g'
+	case "flag":
+		return 'h'
+	case "properties":
+		return 'i'
+	case "reconsumeTimes":
+		return 'j'
+	case "maxReconsumeTimes":
+		return 'l'
+	case "batch":
+		return 'm'
+	}
+	return 0
 }
 
 // appendBatch appends a message for each entry in the body of a batch.

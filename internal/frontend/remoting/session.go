@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
@@ -16,7 +15,6 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/signature"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
-	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 const (
@@ -36,29 +34,34 @@ type session struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	// These belong to the connection's own goroutine.
+	// These belong to the connection's own goroutine, or to the loop that has the connection.
 	verifier signature.Verifier
 	deadline deadline
 	// buffered has the immediate responses, and bufferedMemory covers a large one among them.
 	buffered       []byte
 	bufferedMemory budget.Reservation
-	messages       []record.Message
-	ids            []byte
+	// sends is nil until it is needed.
+	sends *sendList
+	// hasTooManyAcks tells a loop that the connection must wait, and unsuited that it has had a request which a loop would not take.
+	hasTooManyAcks, unsuited bool
 	// arrived is the uptime at which the present requests came, or 0 between them.
 	arrived time.Duration
 	// postponed says that another goroutine will respond to the request in hand.
 	postponed bool
 	counter   requestCounter
 
-	acks    *acks
+	acks    acks
 	results results
 	pulls   pulls
 	// spawning has the goroutines of its requests, and its parked pulls.
 	spawning sync.WaitGroup
 }
 
-// The server finds the buffers by a type assertion.
-var _ server.BufferedSession = (*session)(nil)
+// The server finds these by type assertions.
+var (
+	_ server.BufferedSession = (*session)(nil)
+	_ server.LoopSession     = (*session)(nil)
+)
 
 // A request is what a handler gets. Its Command is valid only until the handler returns, and the rest for good.
 type request struct {
@@ -89,8 +92,9 @@ func (f *frontEnd) open(conn *server.Conn) server.Session {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.peer.conn, s.peer.brokerName, s.peer.sending = conn, f.settings.Name, &s.spawning
 	s.results.frontEnd, s.results.conn, s.results.turns = f, conn, make(chan struct{}, maxReads)
+	s.acks.init(f, conn)
 	s.pulls.init(s)
-	s.core, s.acks = f.broker.Connect(&s.peer), startAcks(f, conn)
+	s.core = f.broker.Connect(&s.peer)
 	return s
 }
 
@@ -104,7 +108,17 @@ func (s *session) Handle(command *wire.Command) {
 	s.postponed = false
 	r, code := request{command, origin{header: command.Header, arrived: s.arrived}}, wire.Success
 	var err error
-	if r.user, err = s.verifier.Verify(command); err == nil {
+	r.user, err = s.verifier.Verify(command)
+	if err == nil && wire.IsSend(command.Code) && s.sendList().add(s, r.user, command) {
+		s.deadline.due() // Its time runs from now.
+		if s.sends.core.IsFull() {
+			s.submitSends()
+		}
+		return
+	}
+	s.submitSends() // Requests take effect in their order.
+	s.unsuited = true
+	if err == nil {
 		err = dispatch(s, r)
 	} else if command.LosesMessagesByError() {
 		err = s.withhold(r.header, err)
@@ -114,7 +128,7 @@ func (s *session) Handle(command *wire.Command) {
 		s.postponed = false
 	}
 	if !s.postponed {
-		s.counter.add(r.origin, code)
+		s.counter.add(outcomeOf(r.header, code), r.arrived, 1)
 	}
 	if len(s.buffered) >= maxBufferedBytes || s.bufferedMemory != (budget.Reservation{}) {
 		s.writeBuffered()
@@ -123,12 +137,36 @@ func (s *session) Handle(command *wire.Command) {
 
 // Drained implements server.Session.
 func (s *session) Drained() {
+	s.submitSends()
 	s.deadline.reset()
 	s.core.Producer.Flush()
 	s.counter.flush()
 	s.arrived = 0
 	s.acks.handOver()
+	s.hasTooManyAcks = false
 	s.writeBuffered()
+}
+
+// SuitedLoop implements server.LoopSession.
+func (s *session) SuitedLoop() bool {
+	suited := !s.unsuited
+	s.unsuited = false
+	return suited
+}
+
+func (s *session) sendList() *sendList {
+	if s.sends == nil {
+		s.sends = s.newSendList()
+	}
+	return s.sends
+}
+
+func (s *session) submitSends() {
+	if !s.sends.isEmpty() {
+		s.sends.core.Submit(&s.deadline)
+		s.sends.respond(s.arrived, s.deadline.due(), nil)
+		s.unsuited = s.unsuited || s.deadline.hasWaited()
+	}
 }
 
 func (s *session) writeBuffered() {
@@ -142,14 +180,14 @@ func (s *session) writeBuffered() {
 
 // BufferSize implements server.BufferedSession.
 func (s *session) BufferSize() int {
-	return cap(s.buffered) + cap(s.messages)*int(unsafe.Sizeof(record.Message{})) + cap(s.ids) + s.acks.memory() + s.core.Memory()
+	return cap(s.buffered) + s.sends.memory() + s.acks.memory() + s.core.Memory()
 }
 
 // ReleaseBuffers implements server.BufferedSession.
 func (s *session) ReleaseBuffers() {
 	s.acks.shrink()
 	s.core.Shrink()
-	s.buffered, s.messages, s.ids = nil, nil, nil
+	s.buffered, s.sends = nil, nil
 }
 
 // Close implements server.Session.
@@ -176,10 +214,20 @@ func respondJSON[T any](s *session, r request, body T) error {
 // respondOnceStored responds with success once the receipt is complete.
 func (s *session) respondOnceStored(r request, receipt broker.Receipt) {
 	if !r.IsOneWay() {
-		w := s.acks.begin(r.header)
-		s.postponed = true
-		s.acks.add(&w, ack{origin: r.origin, receipt: receipt, due: s.deadline.due()})
+		s.postpone(r, receipt, s.deadline.due(), func(frames []byte) []byte {
+			w := wire.Begin(frames, r.Response(wire.Success), "")
+			return w.End(0)
+		})
 	}
+}
+
+// postpone keeps back the response that respond appends, until the receipt is complete.
+func (s *session) postpone(r request, receipt broker.Receipt, due time.Time, respond func(frames []byte) []byte) {
+	s.postponed = true
+	s.meters.AwaitingCommit.Add(1)
+	s.acks.mu.Lock()
+	defer s.acks.mu.Unlock()
+	s.acks.push(ack{code: r.Code, arrived: r.arrived, receipt: receipt, due: due, count: 1}, respond(s.acks.frames))
 }
 
 // write is respond for a request that has a goroutine of its own.

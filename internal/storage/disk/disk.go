@@ -5,6 +5,7 @@
 // The contract is as weak as Linux's. A file's contents are durable only after an
 // fsync or a durable write, and its name only after an fsync of its directory. A power
 // cut keeps any part of the rest, sector by sector. A failed fsync may have dropped data.
+// Direct and buffered writes may share a file, but a page is undefined if both kinds are in flight in it at once.
 package disk
 
 import (
@@ -108,8 +109,8 @@ const (
 // own, so that a commit never waits behind them.
 type Disk struct {
 	FS
-	// Writes and Syncs are each for one goroutine at a time.
-	Writes, Syncs *Queue
+	// These queues are each for one goroutine at a time. MoreWrites is for a second write in flight.
+	Writes, MoreWrites, Syncs *Queue
 
 	backend Backend
 	reads   chan *Queue
@@ -119,15 +120,15 @@ type Disk struct {
 // New sets up all the queues at once, so that none can fail for lack of resources later.
 func New(fs FS, backend Backend) (*Disk, error) {
 	d := &Disk{FS: fs, backend: backend, reads: make(chan *Queue, readQueues)}
-	for _, depth := range append([]int{writeDepth, writeDepth}, slices.Repeat([]int{readDepth}, readQueues)...) {
+	for _, depth := range append([]int{writeDepth, writeDepth, writeDepth}, slices.Repeat([]int{readDepth}, readQueues)...) {
 		driver, err := fs.NewDriver(depth)
 		if err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
 		d.all = append(d.all, &Queue{driver: driver, depth: depth})
 	}
-	d.Writes, d.Syncs = d.all[0], d.all[1]
-	for _, q := range d.all[2:] {
+	d.Writes, d.MoreWrites, d.Syncs = d.all[0], d.all[1], d.all[2]
+	for _, q := range d.all[3:] {
 		d.reads <- q
 	}
 	return d, nil

@@ -12,17 +12,20 @@ type ringDriver struct {
 	completions []uring.Completion
 }
 
-func (d *ringDriver) Add(op Op, tag int) error {
+func (d *ringDriver) Add(op Op, tag int) error { return op.QueueOn(d.ring, uint64(tag)) }
+
+// QueueOn queues one attempt at an operation of the Uring backend.
+func (op *Op) QueueOn(ring *uring.Ring, tag uint64) error {
 	fd := op.File.(*osFile).fd
 	switch op.Kind {
 	case Read:
-		return d.ring.Read(fd, op.Buf, op.Offset, uint64(tag))
+		return ring.Read(fd, op.Buf, op.Offset, tag)
 	case Write:
-		return d.ring.Write(fd, op.Buf, op.Offset, 0, uint64(tag))
+		return ring.Write(fd, op.Buf, op.Offset, 0, tag)
 	case WriteDurable:
-		return d.ring.Write(fd, op.Buf, op.Offset, uring.DataSync, uint64(tag))
+		return ring.Write(fd, op.Buf, op.Offset, uring.DataSync, tag)
 	default:
-		return d.ring.Fsync(fd, true, uint64(tag))
+		return ring.Fsync(fd, true, tag)
 	}
 }
 

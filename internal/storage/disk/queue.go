@@ -24,12 +24,15 @@ const (
 
 func (k OpKind) String() string { return [...]string{"read", "write", "write", "sync"}[k] }
 
-// An Op is one I/O operation. After a short transfer, a Queue advances Buf and Offset.
+// An Op is one I/O operation. After a short transfer, Record advances Buf and Offset.
 type Op struct {
 	Kind   OpKind
 	File   File
 	Buf    []byte
 	Offset int64
+
+	// interruptions counts the attempts in a row that have transferred nothing.
+	interruptions int
 }
 
 // A Result is the raw outcome of one attempt at an Op.
@@ -50,8 +53,8 @@ type Driver interface {
 	Finish(results []Result) ([]Result, error)
 }
 
-// maxIdleAttempts bounds the rounds in a row in which nothing is transferred.
-const maxIdleAttempts = 100
+// maxInterruptions bounds the attempts in a row that transfer nothing.
+const maxInterruptions = 100
 
 // A Queue drives operations to their end, through short transfers and interruptions.
 type Queue struct {
@@ -94,17 +97,19 @@ func (q *Queue) add(i int) { q.err = cmp.Or(q.err, q.driver.Add(q.ops[i], i)) }
 
 // Wait returns the first failure, once the kernel holds none of the buffers.
 func (q *Queue) Wait() error {
-	for idle := 0; ; idle++ {
+	for {
 		var err error
 		if q.results, err = q.driver.Finish(q.results[:0]); err != nil {
 			return err
 		}
 		active := 0
 		for _, r := range q.results {
-			if r.Err == nil {
-				idle = 0
+			if q.err != nil {
+				continue
 			}
-			if q.err == nil && q.record(r, idle < maxIdleAttempts) {
+			var again bool
+			again, q.err = q.ops[r.Tag].Record(r)
+			if again {
 				q.add(r.Tag)
 				active++
 			}
@@ -119,28 +124,27 @@ func (q *Queue) Wait() error {
 	}
 }
 
-// record accounts for one attempt and reports whether its Op needs another.
-func (q *Queue) record(r Result, mayRetry bool) bool {
-	op := &q.ops[r.Tag]
-	err := r.Err
-	switch {
+// Record accounts for one attempt. It reports whether the operation needs another, or else its outcome.
+func (op *Op) Record(r Result) (again bool, err error) {
+	switch err = r.Err; {
 	case err == nil && (op.Kind == Sync || r.N == len(op.Buf)):
-		return false
+		return false, nil
 	case err == nil && r.N > 0:
-		op.Buf, op.Offset = op.Buf[r.N:], op.Offset+int64(r.N)
-		return true
+		op.Buf, op.Offset, op.interruptions = op.Buf[r.N:], op.Offset+int64(r.N), 0
+		return true, nil
 	case err == nil && op.Kind == Read:
 		err = io.ErrUnexpectedEOF
 	case err == nil:
 		err = io.ErrShortWrite
-	case mayRetry && interrupted(err):
-		return true
+	case op.interruptions < maxInterruptions && interrupted(err):
+		op.interruptions++
+		return true, nil
 	}
-	q.err = &fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}
+	err = &fs.PathError{Op: op.Kind.String(), Path: op.File.Name(), Err: err}
 	if op.Kind == Read {
-		q.err = fmt.Errorf("%w (%d bytes at offset %d)", q.err, len(op.Buf), op.Offset)
+		err = fmt.Errorf("%w (%d bytes at offset %d)", err, len(op.Buf), op.Offset)
 	}
-	return false
+	return false, err
 }
 
 // interrupted is true of the errors that do not come from the device, after which a retry is safe.

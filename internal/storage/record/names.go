@@ -55,6 +55,11 @@ func checkName(kind, name string, limit int) error {
 
 // AppendOffsetID appends the id by which clients name the record at logOffset.
 func AppendOffsetID(dst []byte, storeHost netip.AddrPort, logOffset int64) []byte {
+	if storeHost.Addr().Is4() {
+		host := packIPv4(storeHost)
+		dst = be.AppendUint64(be.AppendUint64(dst, upperHex(uint32(host>>32))), upperHex(uint32(host)))
+		return be.AppendUint64(be.AppendUint64(dst, upperHex(uint32(logOffset>>32))), upperHex(uint32(logOffset)))
+	}
 	var raw [28]byte
 	return AppendUpperHex(dst, be.AppendUint64(appendHost(raw[:0], storeHost), uint64(logOffset)))
 }
@@ -66,4 +71,15 @@ func AppendUpperHex(dst, raw []byte) []byte {
 		dst = append(dst, digits[b>>4], digits[b&15])
 	}
 	return dst
+}
+
+// upperHex spells all eight digits of n at once, since each send's response has 32 or more.
+func upperHex(n uint32) uint64 {
+	const ones = 0x0101010101010101
+	x := uint64(n)
+	x = (x<<16 | x) & 0x0000FFFF0000FFFF
+	x = (x<<8 | x) & 0x00FF00FF00FF00FF
+	x = (x<<4 | x) & (0x0F * ones)
+	isLetter := (x + 6*ones) >> 4 & ones
+	return x + '0'*ones + ('A'-'9'-1)*isLetter
 }

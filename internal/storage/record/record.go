@@ -144,11 +144,20 @@ func (m *Message) Encode(dst []byte, p *Position) {
 func isIPv6(host netip.AddrPort) bool { return host.Addr().Is6() && !host.Addr().Is4In6() }
 
 func appendHost(b []byte, host netip.AddrPort) []byte {
+	if host.Addr().Is4() {
+		return be.AppendUint64(b, packIPv4(host))
+	}
 	address := host.Addr().As16()
 	if isIPv6(host) {
 		b = append(b, address[:12]...)
 	}
 	return be.AppendUint32(append(b, address[12:]...), uint32(host.Port()))
+}
+
+// packIPv4 returns an IPv4 host as a record has it.
+func packIPv4(host netip.AddrPort) uint64 {
+	address := host.Addr().As4()
+	return uint64(be.Uint32(address[:]))<<32 | uint64(host.Port())
 }
 
 // A Record is a view of an encoded record. Its methods trust the lengths in

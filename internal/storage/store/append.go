@@ -18,6 +18,9 @@ type Receipt struct {
 	end                    int64
 }
 
+// Before reports whether r is acknowledged earlier than other may be.
+func (r Receipt) Before(other Receipt) bool { return r.end < other.end }
+
 // NextLogOffset is the log offset of the record that follows, in one append,
 // a record of the given size at logOffset.
 func NextLogOffset(logOffset int64, size int) int64 {
@@ -46,11 +49,15 @@ type outgoing struct {
 }
 
 func newOutgoing(q *Queue, kind segment.Kind, messages []record.Message, t trailer) outgoing {
+	return outgoing{queue: q, kind: kind, messages: messages, trailer: t, size: framesSize(q, kind, messages)}
+}
+
+func framesSize(q *Queue, kind segment.Kind, messages []record.Message) int {
 	size := len(messages) * frameOverhead(kind)
 	for i := range messages {
 		size += messages[i].Size(q.topic.name)
 	}
-	return outgoing{queue: q, kind: kind, messages: messages, trailer: t, size: size}
+	return size
 }
 
 // assign gives the messages their queue offsets and store time. It runs under the pipeline's lock.
@@ -149,24 +156,30 @@ func (a *appender) append(ctx context.Context, p priority, all []outgoing, closi
 	if closing != nil {
 		size += closing.size()
 	}
-	reservation, err := a.reserve(ctx, size, p, func(int64) error {
-		for i := range all {
-			if err := all[i].queue.topic.Err(); err != nil {
-				return err
-			}
-		}
-		storeTime := a.clock.next(now)
-		for i := range all {
-			all[i].assign(storeTime)
-		}
-		return nil
-	})
+	reservation, err := a.reserve(ctx, size, p, func(int64) error { return a.assign(all, now) })
 	if err != nil {
 		return Receipt{}, err
 	}
-	defer reservation.Done()
+	return a.fill(reservation, all, closing), nil
+}
 
-	// The copying and the checksums happen outside the lock.
+// assign runs under the pipeline's lock.
+func (a *appender) assign(all []outgoing, now int64) error {
+	for i := range all {
+		if topic := all[i].queue.topic; topic.deleted.Load() {
+			return topic.Err()
+		}
+	}
+	storeTime := a.clock.next(now)
+	for i := range all {
+		all[i].assign(storeTime)
+	}
+	return nil
+}
+
+// fill does the copying and the checksums, outside the lock.
+func (a *appender) fill(reservation flush.Reservation, all []outgoing, closing *control) Receipt {
+	defer reservation.Done()
 	receipt := Receipt{end: reservation.End()}
 	space, offset, secrets := reservation.Bytes, reservation.Offset, a.log.Secrets()
 	for i := range all {
@@ -183,7 +196,7 @@ func (a *appender) append(ctx context.Context, p priority, all []outgoing, closi
 	if len(all) > 0 {
 		receipt.QueueOffset, receipt.LogOffset = all[0].position.QueueOffset, all[0].position.LogOffset
 	}
-	return receipt, nil
+	return receipt
 }
 
 // appendControl appends one control frame, and returns where it ends. If order is

@@ -7,6 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/uringmq/uringmq/flush"
+	"github.com/uringmq/uringmq/internal/storage/disk"
+	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
 // A Store is safe for concurrent use.
@@ -69,6 +73,19 @@ func (s *Store) Await(ctx context.Context, r Receipt) error { return s.pipeline.
 
 // Acknowledged reports whether Await would succeed at once.
 func (s *Store) Acknowledged(r Receipt) bool { return s.pipeline.Acknowledged(r.end) }
+
+// NotifyAcknowledged has w woken once Await would return, and reports false if that is so already.
+func (s *Store) NotifyAcknowledged(w *wait.Watcher, r Receipt) bool {
+	return s.pipeline.NotifyAcknowledged(w, r.end)
+}
+
+// StopNotifying undoes NotifyAcknowledged.
+func (s *Store) StopNotifying(w *wait.Watcher) { s.pipeline.StopNotifying(w) }
+
+// NewLane lets an event loop write the log itself. The lane must be idle before Close.
+func (s *Store) NewLane(submit func(op disk.Op, tag int) error) *flush.Lane {
+	return s.pipeline.NewLane(submit)
+}
 
 // Sync returns once all that was submitted before it is durable.
 func (s *Store) Sync(ctx context.Context) error { return s.syncAll(ctx) }

@@ -21,12 +21,20 @@ func (l *SlowLock) slot() chan struct{} {
 // Lock waits for the lock.
 func (l *SlowLock) Lock() { l.slot() <- struct{}{} }
 
-// LockContext waits for the lock until ctx ends. It takes a free lock even after that.
-func (l *SlowLock) LockContext(ctx context.Context) error {
+// TryLock takes the lock if it is free.
+func (l *SlowLock) TryLock() bool {
 	select {
 	case l.slot() <- struct{}{}:
-		return nil
+		return true
 	default:
+		return false
+	}
+}
+
+// LockContext waits for the lock until ctx ends. It takes a free lock even after that.
+func (l *SlowLock) LockContext(ctx context.Context) error {
+	if l.TryLock() {
+		return nil
 	}
 	select {
 	case l.held <- struct{}{}:

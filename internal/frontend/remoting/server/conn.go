@@ -26,6 +26,7 @@ type Conn struct {
 	Outbox Outbox
 	writer
 
+	loan         loan
 	recentErrors recentErrors
 	// silentUntil is the uptime until which silence does not count as idle.
 	silentUntil atomic.Int64
@@ -57,11 +58,11 @@ func (c *Conn) ExpectSilence(d time.Duration) {
 }
 
 // run calls talk between the handshake and the close.
-func (c *Conn) run(ctx context.Context, talk func() error) {
+func (c *Conn) run(ctx context.Context, tcp *net.TCPConn, talk func() error) {
 	defer c.socket.close()
 	forget := context.AfterFunc(ctx, c.socket.stop)
 	err := io.EOF
-	if c.socket.handshake() {
+	if c.socket.handshake(tcp) {
 		err = talk()
 	}
 	forget() // a stop must not cut the lingering short
@@ -88,7 +89,7 @@ func (c *Conn) serve(session Session) error {
 
 func (c *Conn) rejectFirstRequest(why error) error {
 	var request wire.Command
-	reader := wire.NewReader(c.socket.stream)
+	reader := wire.NewReader(c.socket.stream())
 	reader.Limit = MinFrameSize
 	if err := reader.Read(&request); err != nil && !errors.Is(err, wire.ErrOversize) {
 		return err

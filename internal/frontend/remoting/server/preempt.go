@@ -96,7 +96,7 @@ func (p *preemptible) resume(skip int) (sent int) {
 		view, err := p.reread(i)
 		if err != nil || len(view) != len(p.views[i]) {
 			p.release()
-			p.options.Logger.Warn("closing a connection, since the rest of its response cannot be read again", "client", p.socket.client(), "error", err)
+			p.options.Logger.Warn("closing a connection, since the rest of its response cannot be read again", "client", p.socket.client, "error", err)
 			p.socket.abort()
 			break
 		}

@@ -32,6 +32,8 @@ type reader struct {
 	// Beyond that, largeFrame covers a buffer for just one frame.
 	buffers, largeFrame budget.Reservation
 
+	// found is the outcome of a Next that a loop has left to the connection's goroutine, or nil.
+	found *frameResult
 	// lastRead is the uptime at which bytes were last handled.
 	lastRead time.Duration
 	// The incomplete frame had progress bytes at progressTime. Both move on with each progressSize.
@@ -43,6 +45,7 @@ func newReader(c *Conn, session Session) *reader {
 	r := &reader{dispatcher: newDispatcher(c, session), frames: wire.NewFramer(), lastRead: uptime()}
 	r.frames.Limit = c.options.Limits.MaxFrameSize
 	r.buffered, _ = session.(BufferedSession)
+	c.loan.init(r)
 	return r
 }
 
@@ -53,12 +56,11 @@ func (r *reader) run() error {
 	defer r.largeFrame.Release()
 	for timedOut := false; ; {
 		space := r.frames.Space(r.reserveBuffer(timedOut))
-		n, err := r.conn.socket.read(space, r.readDeadline())
-		timedOut = n == 0 && errors.Is(err, os.ErrDeadlineExceeded)
+		received, err := r.receive(space)
+		timedOut = !received && errors.Is(err, os.ErrDeadlineExceeded)
 		if timedOut {
 			err = nil
-		} else if n > 0 {
-			r.frames.Advance(n)
+		} else if received {
 			err = r.handleAll()
 		}
 		if err == nil {
@@ -68,6 +70,17 @@ func (r *reader) run() error {
 			return err
 		}
 	}
+}
+
+// receive waits until there are bytes for the connection's goroutine to handle. Meanwhile a loop may handle any number of others.
+func (r *reader) receive(space []byte) (received bool, err error) {
+	deadline := r.readDeadline()
+	if loan := &r.conn.loan; loan.begin() {
+		return loan.await(space, deadline)
+	}
+	n, err := r.conn.socket.read(space, deadline)
+	r.frames.Advance(n)
+	return n > 0, err
 }
 
 // reserveBuffer returns the size of the buffer for the next read, once the budget covers it.
@@ -152,10 +165,11 @@ func (r *reader) idleDeadline() time.Duration {
 func (r *reader) handleAll() error {
 	defer func() {
 		r.session.Drained()
+		r.conn.loan.judge()
 		r.lastRead = uptime()
 	}()
 	for handled := 1; ; handled++ {
-		switch ok, err := r.frames.Next(&r.request); {
+		switch ok, err := r.next(); {
 		case errors.Is(err, wire.ErrOversize):
 			r.reject("frame_size", wire.Errorf(wire.IllegalMessage, "%v (--max-frame-size)", err))
 		case !ok || err != nil:
@@ -171,6 +185,45 @@ func (r *reader) handleAll() error {
 			}
 		}
 	}
+}
+
+// A frameResult is what Framer.Next has returned. It cannot be asked twice for one frame.
+type frameResult struct {
+	ok  bool
+	err error
+}
+
+func (r *reader) next() (ok bool, err error) {
+	if found := r.found; found != nil {
+		r.found = nil
+		return found.ok, found.err
+	}
+	return r.frames.Next(&r.request)
+}
+
+// handleOnLoop is handleAll for a loop. It reports false if it has left a frame to the connection's goroutine.
+func (r *reader) handleOnLoop(handler LoopHandler) bool {
+	for {
+		ok, err := r.frames.Next(&r.request)
+		if !ok && err == nil {
+			return true
+		}
+		if err != nil || r.request.IsResponse() || !handler.TryHandle(r.session, &r.request) {
+			r.found = &frameResult{ok, err}
+			return false
+		}
+		r.progress = 0
+	}
+}
+
+// tryBuffer is reserveBuffer for a loop. It returns the space for the next read, or nil if the connection's goroutine
+// must decide. That includes the first reservation, after which the goroutine has to notice silence earlier.
+func (r *reader) tryBuffer() []byte {
+	size, hadMemory := r.frames.IdealSize(), !r.buffers.IsZero()
+	if size > maxLoopBuffer || !r.cover(size) || !hadMemory && !r.buffers.IsZero() {
+		return nil
+	}
+	return r.frames.Space(size)
 }
 
 // checkTimeouts ends a connection that is idle, or that has memory for a frame which does not come.

@@ -4,6 +4,10 @@
 // goroutine may write whole frames. Only the type socket does I/O; reader decides how much to read, and wire.Framer
 // finds the frames. Whatever a connection buffers beyond a few KiB is reserved from a budget.Budget first, so a
 // client that outruns the server meets backpressure: it is not read until it has given memory back.
+//
+// A connection whose requests need no wait is lent to a Loop, which reads and writes many sockets through one
+// io_uring. The loop runs the same reader on the same session, and gives the connection back to its goroutine for
+// anything else: a request that may wait, a lack of memory, an error, silence or a stop.
 package server
 
 import (
@@ -49,7 +53,7 @@ func Serve(ctx context.Context, listener *net.TCPListener, options Options, open
 	for ctx.Err() == nil {
 		switch tcp, err := listener.AcceptTCP(); {
 		case err == nil:
-			start(ctx, newConn(tcp, o), open, &conns)
+			start(ctx, tcp, o, open, &conns)
 		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -60,12 +64,12 @@ func Serve(ctx context.Context, listener *net.TCPListener, options Options, open
 }
 
 // start serves a new connection. One that is beyond the limit gets an error for its first request, unless too many are getting one.
-func start(ctx context.Context, c *Conn, open func(*Conn) Session, conns *sync.WaitGroup) {
-	shared := c.options.Budget
+func start(ctx context.Context, tcp *net.TCPConn, options *Options, open func(*Conn) Session, conns *sync.WaitGroup) {
+	c, shared := newConn(tcp, options), options.Budget
 	if c.Memory != nil {
 		conns.Go(func() {
 			defer c.Memory.Close()
-			c.run(ctx, func() error { return c.serve(open(c)) })
+			c.run(ctx, tcp, func() error { return c.serve(open(c)) })
 		})
 		return
 	}
@@ -80,6 +84,6 @@ func start(ctx context.Context, c *Conn, open func(*Conn) Session, conns *sync.W
 		defer shared.EndRejection()
 		ctx, cancel := context.WithTimeout(ctx, shared.SlowTimeout)
 		defer cancel()
-		c.run(ctx, func() error { return c.rejectFirstRequest(why) })
+		c.run(ctx, tcp, func() error { return c.rejectFirstRequest(why) })
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,10 +27,10 @@ func uptime() time.Duration { return time.Since(started) + 1 }
 // deadlines and shutdowns: they fail only on a closed socket, which the next read or write reports.
 type socket struct {
 	options *Options
-	tcp     *net.TCPConn
-	raw     syscall.RawConn
-	// stream is tcp, or TLS over it.
-	stream  net.Conn
+	client  netip.AddrPort
+	descriptor
+	// secure is the TLS connection over the descriptor, or nil.
+	secure  net.Conn
 	buffers *budget.Socket
 
 	// stopping says that no more is read, and broken that no more is written. Ctx ends with either.
@@ -41,60 +40,81 @@ type socket struct {
 }
 
 func newSocket(tcp *net.TCPConn, options *Options) *socket {
-	raw, _ := tcp.SyscallConn() // it fails only for a nil connection
-	s := &socket{options: options, tcp: tcp, raw: raw, stream: tcp}
+	s := &socket{options: options, client: plainAddress(tcp.RemoteAddr())}
+	s.init(tcp)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.buffers = options.Budget.Sockets.Add(tcp, func() {
+	s.buffers = options.Budget.Sockets.Add(&s.descriptor, func() {
 		options.Refused("busy")
-		options.Logger.Warn("closing a connection whose requests have waited too long in its socket, since the memory for sockets is full (--memory)", "client", s.client())
+		options.Logger.Warn("closing a connection whose requests have waited too long in its socket, since the memory for sockets is full (--memory)", "client", s.client)
 		s.abort()
 	})
 	return s
 }
 
 // handshake reports whether the client has passed the handshake, if there is one.
-func (s *socket) handshake() bool {
+func (s *socket) handshake(tcp *net.TCPConn) bool {
 	if s.options.Secure == nil {
 		return true
 	}
-	_ = s.tcp.SetDeadline(time.Now().Add(s.options.Limits.HandshakeTimeout))
+	_ = tcp.SetDeadline(time.Now().Add(s.options.Limits.HandshakeTimeout))
 	if s.stopping.Load() { // this comes second, since the new deadline may have replaced that of stop
 		return false
 	}
-	stream, err := s.options.Secure(s.tcp)
-	if err == nil {
-		s.stream = stream
-	} else if !errors.Is(err, io.EOF) { // a probe of the port ends with EOF
+	stream, err := s.options.Secure(tcp)
+	if err == nil && stream != net.Conn(tcp) {
+		s.secure = stream
+	} else if err != nil && !errors.Is(err, io.EOF) { // a probe of the port ends with EOF
 		s.options.Refused("tls")
 	}
 	return err == nil
 }
 
-func (s *socket) isPlain() bool { return s.stream == net.Conn(s.tcp) }
+func (s *socket) isPlain() bool { return s.secure == nil }
+
+// stream carries the frames. Its calls may wait.
+func (s *socket) stream() io.ReadWriter {
+	if s.secure != nil {
+		return s.secure
+	}
+	polled, _ := s.attach()
+	return polled
+}
 
 // read waits for bytes until an uptime.
 func (s *socket) read(b []byte, deadline time.Duration) (int, error) {
-	_ = s.tcp.SetReadDeadline(started.Add(deadline))
+	polled, _ := s.attach()
+	_ = polled.SetReadDeadline(started.Add(deadline))
 	if s.stopping.Load() {
 		return 0, net.ErrClosed
 	}
 	s.buffers.BeforeRead()
-	n, err := s.stream.Read(b)
+	n, err := s.stream().Read(b)
 	s.buffers.AfterRead(n)
 	return n, err
 }
 
+// write may send only a part of b.
+func (s *socket) write(b []byte) (int, error) {
+	if sent := s.writeDetached(b); sent > 0 {
+		return sent, nil
+	}
+	return s.stream().Write(b)
+}
+
 func (s *socket) setWriteDeadline(deadline time.Duration) {
-	_ = s.tcp.SetWriteDeadline(started.Add(deadline))
+	s.descriptor.setWriteDeadline(started.Add(deadline))
 }
 
 // hasRoom reports whether a small write would not wait. It is true of a socket that has failed.
 func (s *socket) hasRoom() (found bool) {
-	return s.raw.Control(func(fd uintptr) { found = isWritable(fd) }) != nil || found
+	return s.Control(func(fd uintptr) { found = isWritable(fd) }) != nil || found
 }
 
 // awaitRoom waits until the socket has room, or its write deadline passes.
-func (s *socket) awaitRoom() error { return s.raw.Write(isWritable) }
+func (s *socket) awaitRoom() error {
+	_, raw := s.attach()
+	return raw.Write(isWritable)
+}
 
 func isWritable(fd uintptr) bool {
 	polled := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
@@ -109,7 +129,7 @@ func isWritable(fd uintptr) bool {
 func (s *socket) stop() {
 	s.stopping.Store(true)
 	s.cancel()
-	_ = s.tcp.SetReadDeadline(longAgo)
+	s.interruptRead()
 	s.setWriteDeadline(uptime() + s.options.Limits.StopTimeout)
 }
 
@@ -117,14 +137,14 @@ func (s *socket) stop() {
 func (s *socket) abort() {
 	s.broken.Store(true)
 	s.cancel()
-	_ = s.tcp.CloseWrite()
-	_ = s.tcp.CloseRead()
+	s.shutdown(unix.SHUT_RDWR)
 }
 
 // linger discards input until the client closes. To close with unread input would reset the connection, and could destroy responses on their way.
 func (s *socket) linger() {
-	if s.tcp.CloseWrite() == nil && s.tcp.SetReadDeadline(time.Now().Add(s.options.Limits.LingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, s.tcp)
+	polled, _ := s.attach()
+	if s.shutdown(unix.SHUT_WR) && polled.SetReadDeadline(time.Now().Add(s.options.Limits.LingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, polled)
 	}
 }
 
@@ -135,5 +155,3 @@ func (s *socket) close() {
 		s.buffers.Close(s.options.Limits.StopTimeout)
 	}
 }
-
-func (s *socket) client() netip.AddrPort { return plainAddress(s.tcp.RemoteAddr()) }

@@ -55,7 +55,7 @@ func (w *writer) write(b []byte) {
 	w.socket.buffers.BeforeWrite(len(b))
 	for len(b) > 0 && !w.IsBroken() {
 		began := w.beginWait()
-		n, err := w.socket.stream.Write(b[:min(len(b), progressSize)])
+		n, err := w.socket.write(b[:min(len(b), progressSize)])
 		w.endWait(began, err)
 		b = b[n:]
 	}
@@ -91,7 +91,7 @@ func (w *writer) endWait(began time.Duration, err error) {
 	w.socket.abort()
 	if errors.Is(err, os.ErrDeadlineExceeded) && !stopping {
 		w.options.Refused("slow_reader")
-		w.options.Logger.Warn("closing a connection that does not read its responses", "client", w.socket.client())
+		w.options.Logger.Warn("closing a connection that does not read its responses", "client", w.socket.client)
 	}
 }
 
@@ -195,7 +195,7 @@ func (w *writer) writeWithoutWaiting(views [][]byte) (sent int) {
 		return 0
 	}
 	w.socket.buffers.BeforeWrite(sizeOf(views))
-	return writev(w.socket.raw, views)
+	return writev(&w.socket.descriptor, views)
 }
 
 func sizeOf(views [][]byte) (size int) {

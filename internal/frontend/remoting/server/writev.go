@@ -2,7 +2,6 @@ package server
 
 import (
 	"sync"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +30,7 @@ func (v *vectorWrite) run(fd uintptr) {
 }
 
 // writev returns how much a socket takes without waiting, whatever its deadline. It leaves an error for the next write to find.
-func writev(socket syscall.RawConn, views [][]byte) (sent int) {
+func writev(socket *descriptor, views [][]byte) (sent int) {
 	v := vectorWrites.Get().(*vectorWrite)
 	for _, view := range views {
 		vector := unix.Iovec{Base: unsafe.SliceData(view)}

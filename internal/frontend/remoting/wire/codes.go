@@ -130,3 +130,6 @@ const AutoCreateTopic = "TBW102"
 
 // ErrRemoteConfig is the response to a request to change a server's configuration.
 var ErrRemoteConfig = Errorf(NoPermission, "the configuration cannot be changed remotely: start uringmq again with other flags")
+
+// IsSend reports whether a request's code is that of a producer's send.
+func IsSend(code int) bool { return code == SendMessage || code == SendMessageV2 || code == SendBatch }

@@ -91,6 +91,8 @@ type Command struct {
 	Body    []byte
 
 	language []byte
+	// ownFields is the memory that Decode reuses. Fields may be a template's instead, and must not be changed.
+	ownFields []Field
 }
 
 // languages are RocketMQ's names for them, by their number in a binary header.
@@ -179,6 +181,9 @@ func (a *Args) require(name string, value []byte) {
 
 // Parse returns the number in a field's value. An empty one is 0.
 func (a *Args) Parse(name string, value []byte, bits int) int64 {
+	if len(value) == 1 && value[0]-'0' <= 9 {
+		return int64(value[0] - '0')
+	}
 	if len(value) == 0 {
 		return 0
 	}
@@ -191,13 +196,32 @@ func (a *Args) Parse(name string, value []byte, bits int) int64 {
 
 // parseInt is strconv.ParseInt, with a short cut for plain digits that cannot overflow.
 func parseInt(text []byte, bits int) (int64, bool) {
-	n, plain := int64(0), len(text) > 0 && len(text) <= 18
-	for _, c := range text {
-		n, plain = n*10+int64(c-'0'), plain && c-'0' <= 9
-	}
-	if plain {
+	if n, ok := parseDigits(text); ok {
 		return n, n>>(bits-1) == 0
 	}
 	n, err := strconv.ParseInt(string(text), 10, bits)
 	return n, err == nil
+}
+
+func parseDigits(text []byte) (n int64, ok bool) {
+	const ones = 0x0101010101010101
+	if len(text) == 0 || len(text) > 18 {
+		return 0, false
+	}
+	if len(text) >= 8 { // A time has 13 digits. The first eight are added up in pairs, in three steps.
+		x := binary.LittleEndian.Uint64(text) ^ '0'*ones
+		if (x+6*ones|x)&(0xF0*ones) != 0 {
+			return 0, false
+		}
+		x = (x*10 + x>>8) & 0x00FF00FF00FF00FF
+		x = (x*100 + x>>16) & 0x0000FFFF0000FFFF
+		n, text = int64(uint32(x*10000+x>>32)), text[8:]
+	}
+	for _, c := range text {
+		if c-'0' > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n, true
 }

@@ -5,6 +5,8 @@ import "fmt"
 // prefixSize covers a frame's length, its encoding and its header's length.
 const prefixSize = 8
 
+var errUndecodable = fmt.Errorf("%w: its header cannot be decoded", ErrMalformed)
+
 // frameSize checks a frame's prefix and returns the size of the whole frame.
 func frameSize(prefix []byte) (int, error) {
 	size, header := int(be.Uint32(prefix)), headerSize(prefix)
@@ -37,20 +39,21 @@ func Decode(frame []byte, c *Command) error {
 		return fmt.Errorf("%w: it announces %d bytes and has %d", ErrMalformed, size, len(frame))
 	}
 	end := prefixSize + headerSize(frame)
-	*c = Command{Header: Header{Encoding: Encoding(frame[4])}, Fields: c.Fields[:0], Body: frame[end:]}
+	*c = Command{Header: Header{Encoding: Encoding(frame[4])}, Fields: c.ownFields[:0], Body: frame[end:]}
 	var ok bool
 	if c.Encoding == JSON {
 		ok = decodeJSON(frame[prefixSize:end], c)
 	} else {
 		ok = decodeBinary(frame[prefixSize:end], c)
 	}
+	c.ownFields = c.Fields
 	switch {
 	case ok:
 		return nil
 	case len(c.Fields) == maxFields:
 		return fmt.Errorf("%w: more than %d fields", ErrMalformed, maxFields)
 	default:
-		return fmt.Errorf("%w: its header cannot be decoded", ErrMalformed)
+		return errUndecodable
 	}
 }
 

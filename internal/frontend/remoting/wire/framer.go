@@ -29,14 +29,15 @@ type Framer struct {
 	// lastSize is the size of the frame that was last seen, whole or not.
 	lastSize int
 	// skip is how much of an oversize frame is still to be skipped.
-	skip int
+	skip    int
+	decoder sendDecoder
 }
 
 // NewFramer returns a Framer with a small buffer.
 func NewFramer() Framer { return Framer{buffer: make([]byte, firstBufferSize)} }
 
 // Next decodes the next frame that has arrived, and reports whether there was
-// one. The command is valid until the next Space or Shrink.
+// one. The command is valid until the next call, and its byte slices until the next Space or Shrink.
 func (f *Framer) Next(c *Command) (ok bool, err error) {
 	if f.Limit > 0 && f.Unread() >= prefixSize {
 		if size := int(be.Uint32(f.buffer[f.start:])); size > f.Limit {
@@ -47,7 +48,7 @@ func (f *Framer) Next(c *Command) (ok bool, err error) {
 	if frame == nil {
 		return false, err
 	}
-	return true, Decode(frame, c)
+	return true, f.decoder.decode(frame, c)
 }
 
 func (f *Framer) skipOversize(size int, c *Command) error {
@@ -144,7 +145,14 @@ func (f *Framer) FrameSize() int { return f.lastSize }
 // Shrink lets go of a buffer that is larger than size, which is at least MinSize.
 func (f *Framer) Shrink(size int) {
 	if size < len(f.buffer) {
-		f.moveTo(make([]byte, size))
+		f.resize(size)
+	}
+}
+
+func (f *Framer) resize(size int) {
+	f.moveTo(make([]byte, size))
+	if t := f.decoder.template; t != nil {
+		t.forgetValues()
 	}
 }
 
@@ -155,7 +163,7 @@ func (f *Framer) moveTo(buffer []byte) {
 // Space returns the free part of the buffer, for the next read. It first gives the buffer a size, which must exceed Unread.
 func (f *Framer) Space(size int) []byte {
 	if size != len(f.buffer) {
-		f.moveTo(make([]byte, size))
+		f.resize(size)
 	} else if f.start > 0 {
 		f.moveTo(f.buffer)
 	}

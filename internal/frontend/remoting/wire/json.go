@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// Decoding a JSON header is the largest cost of a send from a stock client, so
+// Stock clients send JSON headers, and decoding them is much of a request's cost. So
 // it is done by hand, in one pass that unescapes strings in place. Each function
 // takes the index to read from and returns the index after what it read, which
 // keeps the position in a register. After an error it returns the index
@@ -54,31 +54,10 @@ func readFields(b []byte, at int, c *Command) int {
 	var more bool
 	for at, more = openObject(b, at); more; at, more = nextMember(b, at) {
 		var name, value []byte
-		name, at = readName(b, readLetterFields(b, at, c))
+		name, at = readName(b, at)
 		if value, at = readValue(b, at); value != nil && !c.addField(name, value) {
 			return failed
 		}
-	}
-	return at
-}
-
-// readLetterFields is a shortcut through the fields that most of a send consists of: a name of
-// one letter, a short value without escapes, and a comma. It stops before any other.
-func readLetterFields(b []byte, at int, c *Command) int {
-	const opening, mask = '"' | '"'<<16 | ':'<<24 | '"'<<32, 0xFF_FF_FF_00_FF // "?":"
-	for at+24 <= len(b) && len(c.Fields) < maxFields {
-		field := b[at : at+24]
-		if binary.LittleEndian.Uint64(field)&mask != opening || field[1]-'a' > 'z'-'a' {
-			break
-		}
-		end := 5 + firstSpecial(binary.LittleEndian.Uint64(field[5:]))
-		if end == 13 {
-			end += firstSpecial(binary.LittleEndian.Uint64(field[13:]))
-		}
-		if field[end] != '"' || field[end+1] != ',' {
-			break
-		}
-		c.Fields, at = append(c.Fields, Field{field[1:2], field[5:end:end]}), at+end+2
 	}
 	return at
 }
@@ -174,7 +153,7 @@ func skipNested(b []byte, at int) int {
 // readEscaped finishes a string that is plain from start to read. An escape is
 // never shorter than what it stands for, so the result fits where the string was.
 func readEscaped(b []byte, start, read int) (text []byte, next int) {
-	write := read
+	read, write := skipSeparators(b, read)
 	for read < len(b) && b[read] == '\\' {
 		r, size := unescape(b[read:])
 		if size == 0 {
@@ -189,6 +168,34 @@ func readEscaped(b []byte, start, read int) (text []byte, next int) {
 		return nil, failed
 	}
 	return b[start:write:write], read + 1
+}
+
+// skipSeparators is a shortcut through a send's properties, whose only escapes are usually their separators. It
+// begins at a quote or a backslash, and returns the next one that it leaves, with the end of the text that it has made.
+func skipSeparators(b []byte, at int) (read, write int) {
+	const escape, escapeMask, escapeSize = '\\' | 'u'<<8 | '0'<<16 | '0'<<24 | '0'<<32, 1<<40 - 1, 6 // \u000
+	le := binary.LittleEndian
+	for read, write = at, at; read+24 <= len(b); {
+		word := le.Uint64(b[read:])
+		i := firstSpecial(word)
+		if i == 8 {
+			le.PutUint64(b[write:], word)
+			read, write = read+8, write+8
+			continue
+		}
+		special := le.Uint64(b[read+i:])
+		digit := byte(special>>40) - '0'
+		if special&escapeMask != escape || digit > 9 {
+			break
+		}
+		if i > 0 { // An earlier escape has left room, so this overwrites nothing beyond the present one.
+			le.PutUint64(b[write:], word)
+		}
+		b[write+i] = digit
+		read, write = read+i+escapeSize, write+i+1
+	}
+	end := plainEnd(b, read)
+	return end, write + copy(b[write:], b[read:end])
 }
 
 // firstSpecial returns the index of the first quote or backslash among eight
@@ -214,9 +221,6 @@ func plainEnd(b []byte, at int) int {
 
 // unescape returns what the escape that starts b stands for, and its size, or 0.
 func unescape(b []byte) (rune, int) {
-	if len(b) >= 6 && string(b[:5]) == `\u000` && b[5]-'0' <= 9 { // the separators of properties
-		return rune(b[5] - '0'), 6
-	}
 	if r, ok := codeUnit(b); ok {
 		if utf16.IsSurrogate(r) {
 			low, _ := codeUnit(b[6:])

@@ -1,6 +1,7 @@
 // Package simdisk is a simulated device, as harsh as the contract of package
 // disk allows. At a power cut it keeps a random subset of the unsynced sectors
 // and directory changes. It reorders, shortens and stalls I/O, and fails any call.
+// A direct write is lost in a page that a buffered write is filling at the same time.
 //
 // What happens to a call depends only on the seed, the call and the time. Under
 // testing/synctest, where calls are ordered by their simulated latencies, a
@@ -44,7 +45,12 @@ type Faults struct {
 }
 
 // Counts are the faults that have been injected so far.
-type Counts struct{ Errors, FailedSyncs, Stalls, Transients, StalledNow int }
+type Counts struct {
+	Errors, FailedSyncs, Stalls, Transients, StalledNow int
+	// Of the writes to one file, Overlapped began beside another, and Reordered ended before an earlier one.
+	// Mixed are direct ones that cover a part of the buffered one before them, or the reverse.
+	Overlapped, Reordered, Mixed int
+}
 
 // A Device holds a tree of files across crashes.
 type Device struct {
@@ -169,12 +175,15 @@ type outcome struct {
 func (o outcome) happens() bool { return o.err == nil || o.IntN(2) == 0 }
 
 // do lets a call's time pass, draws its outcome, and runs effect under the device's lock.
-func (p *Process) do(call Call, effect func(outcome) error) error {
+func (p *Process) do(call Call, effect func(outcome) error) error { return p.doAt(call, 0, effect) }
+
+// doAt is do for calls that may begin at one instant, at different offsets. With equal latencies the runtime would order them.
+func (p *Process) doAt(call Call, offset int64, effect func(outcome) error) error {
 	d := p.device
 	d.mu.Lock()
 	faults := d.faults
 	d.mu.Unlock()
-	o := outcome{Rand: d.random(call, 0), full: faults.Full}
+	o := outcome{Rand: d.random(call, uint64(offset)), full: faults.Full}
 	if faults.Latency > 0 {
 		time.Sleep(1 + time.Duration(o.Int64N(int64(faults.Latency))))
 	}

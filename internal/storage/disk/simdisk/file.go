@@ -68,7 +68,10 @@ func (f *file) WriteAt(b []byte, offset int64) (int, error) {
 }
 
 func (f *file) write(b []byte, offset int64, durable bool) error {
-	return f.do("write", func(o outcome) error {
+	device := f.process.device
+	w := device.beginWrite(f.node, span{int(offset), int(offset) + len(b)}, f.mode&disk.Direct != 0)
+	defer device.endWrite(f.node, w)
+	return f.process.doAt(Call{"write", f.path}, offset, func(o outcome) error {
 		switch err := f.checkAligned(b, offset); {
 		case err != nil:
 			return err
@@ -77,7 +80,7 @@ func (f *file) write(b []byte, offset int64, durable bool) error {
 		case o.full && int(offset)+len(b) > len(f.node.data):
 			return syscall.ENOSPC
 		}
-		f.node.write(b, int(offset), o.happens)
+		f.node.write(b, int(offset), func(at int) bool { return o.happens() && !w.isUndoneAt(at) })
 		if durable && o.err == nil {
 			f.node.syncRange(int(offset), len(b))
 		}

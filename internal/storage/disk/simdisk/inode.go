@@ -21,6 +21,10 @@ type inode struct {
 	// dropped. They read as written until the cache is dropped.
 	forgotten map[int]sector
 
+	// flights are the writes in progress, oldest first.
+	flights   []*flight
+	lastWrite *flight
+
 	entries, durableEntries map[string]*inode
 	changes                 []change
 }
@@ -78,10 +82,10 @@ func (n *inode) resize(size int) {
 }
 
 // write asks keep for each sector whether to change it.
-func (n *inode) write(b []byte, offset int, keep func() bool) {
+func (n *inode) write(b []byte, offset int, keep func(offset int) bool) {
 	for len(b) > 0 {
 		size := min(len(b), sectorSize-offset%sectorSize)
-		if keep() {
+		if keep(offset) {
 			n.resize(max(len(n.data), offset+size))
 			n.touch(offset / sectorSize)
 			copy(n.data[offset:], b[:size])
