@@ -103,6 +103,8 @@ var readQueues = min(max(runtime.GOMAXPROCS(0)/2, 4), 16)
 const (
 	readDepth  = 64
 	writeDepth = 4
+	// syncDepth spares fsyncs the ring, which hands each to another thread and so only delays it.
+	syncDepth = 1
 )
 
 // A Disk is an FS with the I/O queues of one store. Reads have queues of their
@@ -120,7 +122,7 @@ type Disk struct {
 // New sets up all the queues at once, so that none can fail for lack of resources later.
 func New(fs FS, backend Backend) (*Disk, error) {
 	d := &Disk{FS: fs, backend: backend, reads: make(chan *Queue, readQueues)}
-	for _, depth := range append([]int{writeDepth, writeDepth, writeDepth}, slices.Repeat([]int{readDepth}, readQueues)...) {
+	for _, depth := range append([]int{writeDepth, writeDepth, syncDepth}, slices.Repeat([]int{readDepth}, readQueues)...) {
 		driver, err := fs.NewDriver(depth)
 		if err != nil {
 			return nil, errors.Join(err, d.Close())

@@ -76,7 +76,7 @@ func (o osFS) Lock(path string) (io.Closer, error) {
 }
 
 func (o osFS) NewDriver(depth int) (Driver, error) {
-	if o.backend != Uring {
+	if o.backend != Uring || depth == syncDepth {
 		return &syscallDriver{}, nil
 	}
 	ring, err := uring.New(depth)

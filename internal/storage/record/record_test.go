@@ -88,6 +88,9 @@ func TestOffsetID(t *testing.T) {
 	if id := AppendOffsetID(nil, netip.MustParseAddrPort("127.0.0.1:10911"), 255); string(id) != "7F00000100002A9F00000000000000FF" {
 		t.Errorf("got %s", id)
 	}
+	if id := AppendOffsetID(nil, netip.MustParseAddrPort("171.205.239.9:65535"), 0x0123456789ABCDEF); string(id) != "ABCDEF090000FFFF0123456789ABCDEF" {
+		t.Errorf("got %s", id)
+	}
 	if id := AppendOffsetID(nil, netip.MustParseAddrPort("[::1]:1"), 2); len(id) != 56 {
 		t.Errorf("got %s", id)
 	}

@@ -14,6 +14,8 @@ const (
 	maxTemplateText, maxTemplateFields = 1 << 10, 24
 	// maxRelearnInterval is the most headers that may fail to fit before the template is made again.
 	maxRelearnInterval = 1024
+	// maxTries lets a few other requests come before the send that makes the template.
+	maxTries = 8
 )
 
 // A template is a JSON header with holes where its values vary.
@@ -117,7 +119,7 @@ func scalarEnd(b []byte, from int) int {
 func learn(frame []byte, last *template) *template {
 	raw := frame[prefixSize : prefixSize+headerSize(frame)]
 	var c Command
-	if Encoding(frame[4]) != JSON || !decodeJSON(bytes.Clone(raw), &c) || !IsSend(c.Code) || c.IsResponse() || len(c.Fields) > maxTemplateFields || c.Remark != nil {
+	if Encoding(frame[4]) != JSON || !decodeJSON(bytes.Clone(raw), &c) || !IsSend(c.Code) || c.IsResponse() || len(c.Fields) > maxTemplateFields || len(c.Remark) > 0 {
 		return nil
 	}
 	t := &template{holes: findValues(bytes.Clone(raw)), command: c}
@@ -134,7 +136,7 @@ func learn(frame []byte, last *template) *template {
 		text = append(text, b...)
 		return slices.Clip(text[len(text)-len(b):])
 	}
-	t.command.Fields, t.command.language = slices.Clone(c.Fields), keep(c.language)
+	t.command.Fields, t.command.language, t.command.Remark = slices.Clone(c.Fields), keep(c.language), nil
 	for i := range t.holes {
 		h := &t.holes[i]
 		if scalarEnd(raw, h.from) != h.to {
@@ -209,9 +211,8 @@ func findValues(b []byte) (holes []hole) {
 // A sendDecoder is Decode with a template, which it makes again at growing intervals while headers do not fit.
 type sendDecoder struct {
 	template *template
-	// misfits counts the sends that have not fitted, and due says that the next one makes a template.
-	misfits int
-	due     bool
+	// misfits counts the sends that have not fitted. Tries is how many more frames are looked at for a new template.
+	misfits, tries int
 }
 
 func (d *sendDecoder) decode(frame []byte, c *Command) error {
@@ -220,16 +221,18 @@ func (d *sendDecoder) decode(frame []byte, c *Command) error {
 			return err
 		}
 	}
-	if d.due {
-		d.due = false
+	if d.tries > 0 {
+		d.tries--
 		if t := learn(frame, d.template); t != nil {
-			d.template = t
+			d.template, d.tries = t, 0
 		}
 	}
 	err := Decode(frame, c)
 	if err == nil && c.Encoding == JSON && IsSend(c.Code) {
 		d.misfits++
-		d.due = d.misfits&(d.misfits-1) == 0 || d.misfits%maxRelearnInterval == 0
+		if d.misfits&(d.misfits-1) == 0 || d.misfits%maxRelearnInterval == 0 {
+			d.tries = maxTries
+		}
 	}
 	return err
 }

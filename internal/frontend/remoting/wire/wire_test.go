@@ -111,7 +111,7 @@ func TestArgsNameTheBadField(t *testing.T) {
 }
 
 func FuzzParseInt(f *testing.F) {
-	for _, seed := range []string{"0", "-1", "2147483647", "2147483648", "9223372036854775808", "1x"} {
+	for _, seed := range []string{"0", "-1", "2147483647", "2147483648", "9223372036854775808", "1x", "1766670000123", "1234567:", "123/5678"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -146,6 +146,7 @@ func FuzzFrames(f *testing.F) {
 func FuzzJSONHeader(f *testing.F) {
 	f.Add(`{"a":"\ud83d\ude00\u0001\t", "b" : ""}`)
 	f.Add(javaSendHeader)
+	f.Add(`{"i":"a\u0001\u0002bc\u0001defghijklm\u0002\u000an\"opqrstuvw\u0001","j":"long enough for whole words"}`)
 	f.Fuzz(func(t *testing.T, fields string) {
 		var c Command
 		err := Decode(jsonFrame(`{"code":1,"extFields":`+fields+`}`, ""), &c)
