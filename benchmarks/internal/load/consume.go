@@ -54,18 +54,19 @@ func (b Backlog) Pull(ctx context.Context, target Target, consumers int, duratio
 }
 
 // pullOnce reads every step-th queue from first on, side by side, until they or the time end.
+// It makes at least one pull, however late it begins.
 func (b Backlog) pullOnce(r reader, first, step int, meter *Meter, deadline time.Time) (err error) {
 	var messages, size int64
 	count := func(_ int64, _ string, body []byte) { messages, size = messages+1, size+int64(len(body)) }
 	next := slices.Clone(b.generator.starts)
-	for more := true; more; {
+	for more, pulled := true, false; more; {
 		more = false
 		for queue := first; queue < len(next); queue += step {
 			began := time.Now()
-			if next[queue] >= b.ends[queue] || began.After(deadline) {
+			if next[queue] >= b.ends[queue] || pulled && began.After(deadline) {
 				continue
 			}
-			more, messages, size = true, 0, 0
+			more, pulled, messages, size = true, true, 0, 0
 			if next[queue], _, err = r.read(queue, next[queue], pullCount, count); err != nil {
 				return err
 			}

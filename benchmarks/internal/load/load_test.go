@@ -218,3 +218,20 @@ func TestEachProducerGoesThroughAllTheTopics(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+// Rates and costs are divided by these counts.
+func TestARunThatIsOverAtOnceStillSendsAndPulls(t *testing.T) {
+	spec := Spec{Topics: Topics{"t"}, Queues: 1, Bodies: RandomBodies(10, 1), Producers: 1, InFlight: 1, Batch: 1}
+	target, stop := newEngine(t, spec), make(chan struct{})
+	g, err := New(t.Context(), spec, target)
+	must(t, err)
+	close(stop)
+	sent, err := g.Send(t.Context(), target, Limits{Duration: time.Minute, Messages: 100, Rate: 1000, Stop: stop})
+	must(t, err)
+	backlog, err := g.Backlog(t.Context(), target)
+	must(t, err)
+	read, err := backlog.Pull(t.Context(), target, 1, time.Nanosecond, false)
+	if sent.Messages != 1 || read.Messages != 1 || err != nil {
+		t.Errorf("it sent %d messages and read %d: %v", sent.Messages, read.Messages, err)
+	}
+}

@@ -40,6 +40,7 @@ func (g *Generator) newPacer(limits Limits) *pacer {
 	return pc
 }
 
+// run sends at least one request, however late it begins.
 func (pc *pacer) run(ctx context.Context, quota int64, meter *Meter) error {
 	defer func() {
 		for _, l := range pc.lanes {
@@ -51,14 +52,14 @@ func (pc *pacer) run(ctx context.Context, quota int64, meter *Meter) error {
 	scheduled := max(int64(float64(pc.limits.Duration)/interval), 1)
 	for n := range min(scheduled, quota) {
 		due, l := began+time.Duration(float64(n)*interval), &pc.lanes[n%int64(len(pc.lanes))]
-		if now := pc.now(); now > began+pc.limits.Duration+pace.MaxSleep {
+		if now := pc.now(); n > 0 && now > began+pc.limits.Duration+pace.MaxSleep {
 			meter.miss(scheduled-n, int64(pc.Batch), now-due, now-began-pc.limits.Duration)
 			return pc.flush()
 		}
 		slot, err := pc.await(ctx, l, due)
 		if err != nil {
 			return err
-		} else if isClosed(pc.limits.Stop) {
+		} else if n > 0 && isClosed(pc.limits.Stop) {
 			return pc.flush()
 		}
 		_ = pc.lateness.RecordValue(int64(min(pc.now()-due, maxLatency))) // it fails only outside these bounds
