@@ -19,6 +19,9 @@ var must = harness.Must
 
 const interval = time.Second
 
+// These are sizes of appends. In a rig, two large ones can be in flight at once.
+const small, large = 1000, 10_000
+
 type noSink struct{}
 
 func (noSink) Apply([]byte, int64) bool { return false }
@@ -55,12 +58,19 @@ func withRig(t *testing.T, config Config, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) append(ctx context.Context, class Class) (end int64, err error) {
-	reservation, err := r.Reserve(ctx, 1000, class, func(int64) error { return nil })
-	if err == nil {
-		r.log.Secrets().Seal(reservation.Bytes, reservation.Offset, 2, 0)
-		reservation.Done()
+	reservation, err := r.Reserve(ctx, small, class, anyOrder)
+	if err != nil {
+		return 0, err
 	}
-	return reservation.End(), err
+	return r.fill(reservation), nil
+}
+
+func anyOrder(int64) error { return nil }
+
+func (r *rig) fill(reservation Reservation) (end int64) {
+	r.log.Secrets().Seal(reservation.Bytes, reservation.Offset, 2, 0)
+	reservation.Done()
+	return reservation.End()
 }
 
 func (r *rig) mustAppend() int64 {

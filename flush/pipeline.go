@@ -85,7 +85,10 @@ func Start(log *segment.Log, tail segment.Tail, config Config, sink Sink) (*Pipe
 	p.Committer = newCommitter(config, sink, tail.End)
 	p.batcher = newBatcher(config, log, out, p.Tail, &p.Committer.applied, tail.End, partial)
 	p.syncer = &syncer{config: config, out: out, batcher: p.batcher, committer: p.Committer, wake: wait.NewSignal()}
-	p.writer = &writer{config: config, out: out, batcher: p.batcher, committer: p.Committer, syncer: p.syncer, depth: writeDepth(config.Mode, log.Disk().Backend())}
+	p.writer = &writer{
+		config: config, out: out, batcher: p.batcher, committer: p.Committer, syncer: p.syncer,
+		depth: writeDepth(config.Mode, log.Disk().Backend()), failure: p.Err,
+	}
 	out.MixesWrites = config.Mode == Async && log.Disk().Backend() != disk.PageCache
 	p.writer.submitted.Advance(tail.End)
 	if config.Mode.Durable() {
@@ -121,7 +124,7 @@ func (p *Pipeline) runWorkers(done chan<- struct{}) {
 
 func (p *Pipeline) runWorker(queue *disk.Queue) {
 	w := worker{writer: p.writer, queue: queue}
-	p.fail(w.run(p.Err))
+	p.fail(w.run())
 }
 
 func (p *Pipeline) runSyncer(writerDone <-chan struct{}) {

@@ -18,14 +18,14 @@ type worker struct {
 	op    [1]disk.Op
 }
 
-// run writes until the batcher is stopped and empty, a write fails, or failure reports another's error.
-func (w *worker) run(failure func() error) error {
+// run writes until the batcher is stopped and empty, or the pipeline fails.
+func (w *worker) run() error {
 	w.timer = time.NewTimer(watermarkDelay)
 	defer w.timer.Stop()
 	defer w.batcher.work.Raise() // the next worker must end too
 	for {
 		w.startMu.Lock()
-		if failure() != nil {
+		if w.failure() != nil {
 			w.startMu.Unlock()
 			return nil
 		}

@@ -38,6 +38,8 @@ type writer struct {
 	syncer    *syncer
 	// depth is maxInFlight, or 1 where writes must not overlap.
 	depth int
+	// failure is Pipeline.Err.
+	failure func() error
 
 	// startMu is held during start, and guards the three fields after it.
 	startMu wait.SlowLock
@@ -123,8 +125,14 @@ func (w *writer) kindOf(b *batch, alone bool) segment.WriteKind {
 
 // complete takes a write that has succeeded. It counts as written once all before it have too.
 func (w *writer) complete(done *write) {
-	if w.config.Mode.Durable() && w.config.Synced != nil {
-		w.config.Synced(time.Since(done.started))
+	if w.config.Mode.Durable() {
+		// A sync that succeeds after a failed one proves nothing: that one may have dropped this write's data too.
+		if w.failure() != nil {
+			return
+		}
+		if w.config.Synced != nil {
+			w.config.Synced(time.Since(done.started))
+		}
 	}
 	w.inFlight.complete(done, w.out)
 }
