@@ -10,11 +10,19 @@ import (
 type ringDriver struct {
 	ring        *uring.Ring
 	completions []uring.Completion
+	// buffered has the writes to the page cache. Before Linux 5.12 a ring's could outlive a killed process,
+	// and with it the lock, which is on the file's other descriptor.
+	buffered syscallDriver
 }
 
-func (d *ringDriver) Add(op Op, tag int) error { return op.QueueOn(d.ring, uint64(tag)) }
+func (d *ringDriver) Add(op Op, tag int) error {
+	if op.Kind == Write && !op.File.(*osFile).direct {
+		return d.buffered.Add(op, tag)
+	}
+	return op.QueueOn(d.ring, uint64(tag))
+}
 
-// QueueOn queues one attempt at an operation of the Uring backend.
+// QueueOn queues one attempt at an operation of the Uring backend. A buffered write needs a ring from uring.NewForThread.
 func (op *Op) QueueOn(ring *uring.Ring, tag uint64) error {
 	fd := op.File.(*osFile).fd
 	switch op.Kind {
@@ -36,7 +44,10 @@ func (d *ringDriver) Finish(results []Result) ([]Result, error) {
 	for _, c := range d.completions[:n] {
 		results = append(results, Result{Tag: int(c.Tag), N: c.N, Err: c.Err})
 	}
-	return results, err
+	if err != nil {
+		return results, err
+	}
+	return d.buffered.Finish(results)
 }
 
 func (d *ringDriver) Close() error { return d.ring.Close() }

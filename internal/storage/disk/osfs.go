@@ -38,7 +38,7 @@ func (o osFS) open(path string, mode OpenMode) (*osFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osFile{File: os.NewFile(uintptr(fd), path), fd: fd, writable: flags&unix.O_RDWR != 0}, nil
+	return &osFile{File: os.NewFile(uintptr(fd), path), fd: fd, writable: flags&unix.O_RDWR != 0, direct: flags&unix.O_DIRECT != 0}, nil
 }
 
 func (osFS) List(dir string) ([]string, error) {
@@ -100,8 +100,8 @@ func call(name, path string, syscall func() error) error {
 
 type osFile struct {
 	*os.File
-	fd       int
-	writable bool
+	fd               int
+	writable, direct bool
 }
 
 func (f *osFile) Size() (int64, error) {
