@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+
+	"github.com/uringmq/uringmq/segment"
 )
 
 // twoInFlight has the workers begin two writes. Each ends with what its channel gets, or when that is closed.
@@ -73,6 +75,16 @@ func TestADurableWriteDoesNotCountOnceAnotherHasFailed(t *testing.T) {
 		close(outcomes[0])
 		if err := r.Drain(); !errors.Is(err, syscall.EIO) || r.Acknowledged(ends[0]) {
 			t.Errorf("got %v, and the earlier write is acknowledged: %v", err, r.Acknowledged(ends[0]))
+		}
+	})
+}
+
+func TestAWriteBesideAnotherIsDirectUnderAnyLoad(t *testing.T) {
+	withRig(t, Config{Mode: Async, Interval: interval}, func(t *testing.T, r *rig) {
+		r.writer.startMu.Lock()
+		defer r.writer.startMu.Unlock()
+		if r.writer.kindOf(new(batch), true) != segment.WriteBuffered || r.writer.kindOf(new(batch), false) != segment.WriteDirect {
+			t.Error("a light load's write must be buffered exactly if it is alone")
 		}
 	})
 }

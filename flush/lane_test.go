@@ -96,7 +96,8 @@ func TestAStopWaitsForALanesWrite(t *testing.T) {
 func TestALaneLeavesRolloverToAWorker(t *testing.T) {
 	withRig(t, Config{Mode: Sync}, func(t *testing.T, r *rig) {
 		l := r.newLoop()
-		for end, started := int64(0), false; end < segment.MinSize; {
+		for end := int64(0); end < segment.MinSize; {
+			var started bool
 			end, started = l.append(small)
 			l.finish()
 			synctest.Wait()
