@@ -20,6 +20,8 @@ const (
 	maxLoops = 8
 	// tickInterval is how often a loop looks for receipts that are slow, and leaves them to goroutines, which can time them out.
 	tickInterval = 50 * time.Millisecond
+	// maxKeptSends bounds the buffers that a loop keeps for its sends between rounds, since no connection's budget covers them.
+	maxKeptSends = 4 << 20
 )
 
 // startLoops returns nil if none are wanted, or the kernel is too old for them.
@@ -92,6 +94,14 @@ func (h *loopHandler) wake() {
 
 func (h *loopHandler) TryHandle(of server.Session, command *wire.Command) bool {
 	s := of.(*session)
+	if h.tryAdd(s, command) {
+		return true
+	}
+	s.deadline.due() // Its time runs from now, since it may have to wait for the sends of other connections.
+	return false
+}
+
+func (h *loopHandler) tryAdd(s *session, command *wire.Command) bool {
 	if h.sends.core.IsFull() {
 		if !h.trySubmit() {
 			return false
@@ -129,6 +139,9 @@ func (h *loopHandler) startWrite() {
 
 func (h *loopHandler) Drained() (rest func()) {
 	if h.sends.isEmpty() || h.trySubmit() {
+		if h.sends.memory() > maxKeptSends {
+			h.sends = h.newSendList()
+		}
 		return nil
 	}
 	sends, arrived, due := h.sends, h.arrived, h.dueTime()

@@ -41,8 +41,8 @@ type loan struct {
 	preferred bool
 	returned  chan struct{}
 	timer     *time.Timer
-	// reads lets the waiting goroutine tell a busy connection from a silent one.
-	reads atomic.Uint32
+	// readAt is the uptime at which the loop last had bytes, for the waiting goroutine.
+	readAt atomic.Int64
 
 	fd    int
 	space []byte
@@ -59,7 +59,7 @@ type loan struct {
 
 func (l *loan) init(r *reader) {
 	l.reader, l.score = r, lendScore-1
-	if r.conn.options.Loops != nil && r.conn.socket.isPlain() {
+	if r.conn.options.Loops != nil && r.gate == nil && r.conn.socket.isPlain() {
 		l.session, _ = r.session.(LoopSession)
 	}
 }
@@ -108,19 +108,18 @@ func (l *loan) await(space []byte, deadline time.Duration) (received bool, err e
 	defer l.conn.socket.unpin()
 	defer l.timer.Stop()
 	l.space, l.received, l.err = space, false, os.ErrDeadlineExceeded
-	timeout, reads := deadline-uptime(), l.reads.Load()
+	timeout := min(deadline-uptime(), l.conn.options.Limits.IdleTimeout)
 	l.loop.post(letter{loan: l})
 	for waiting := true; waiting; {
-		l.timer.Reset(timeout)
+		l.timer.Reset(deadline - uptime())
 		select {
 		case <-l.returned:
 			return l.received, l.err
 		case <-l.conn.socket.ctx.Done():
 			waiting = false
 		case <-l.timer.C:
-			before := reads
-			reads = l.reads.Load()
-			waiting = reads != before
+			deadline = time.Duration(l.readAt.Load()) + timeout
+			waiting = deadline > uptime()
 		}
 	}
 	l.loop.post(letter{loan: l, recall: true})
@@ -134,7 +133,7 @@ func (l *loan) take(c uring.Completion, handler LoopHandler, now time.Duration) 
 	l.conn.socket.buffers.AfterRead(c.N)
 	switch {
 	case c.N > 0:
-		l.reads.Add(1)
+		l.readAt.Store(int64(now))
 		l.frames.Advance(c.N)
 		l.lastRead = now
 		if l.ending || !l.handleOnLoop(handler) {

@@ -19,8 +19,6 @@ const (
 	maxLoans = 5000
 	// ringDepth has room for a read, a write and a cancellation of each, and for the handler's operations.
 	ringDepth = 16 << 10
-	// maxCompletions is how many are taken in one round.
-	maxCompletions = 1024
 )
 
 // The top half of a tag says what an operation is, and the bottom half which.
@@ -60,6 +58,8 @@ type Loop struct {
 	Ring    *uring.Ring
 	handler LoopHandler
 	output  loopOutput
+	// completions has room for all that the ring holds. If a round left sends behind, output might never be empty.
+	completions []uring.Completion
 
 	// slots has the active loans, and free its unused indices.
 	slots []*loan
@@ -188,9 +188,8 @@ func check(err error) {
 }
 
 func (l *Loop) run() {
-	completions := make([]uring.Completion, maxCompletions)
 	for !l.closing.Load() || !l.handler.TryClose() {
-		done := l.wait(completions)
+		done := l.wait()
 		// Responses and the next write go first, since others can work on them while this thread handles requests.
 		hasReads := l.completeWrites(done)
 		l.handler.Advance()
@@ -205,22 +204,24 @@ func (l *Loop) run() {
 	check(errors.Join(l.Ring.Close(), l.wakeUp.Close()))
 }
 
-func (l *Loop) wait(into []uring.Completion) []uring.Completion {
+func (l *Loop) wait() []uring.Completion {
 	if !l.listening {
 		check(l.Ring.Read(l.wakeFD, l.wakeBuffer[:], 0, wakeTag))
 		l.listening = true
 	}
+	pending := l.Ring.Pending()
+	l.completions = slices.Grow(l.completions[:0], pending)[:pending]
 	// Either this thread sees the new work, or whoever brings it sees the thread asleep.
 	l.sleeping.Store(true)
 	atLeast := 1
 	if l.hasMail.Load() || l.handler.IsDue() {
 		atLeast = 0
 	}
-	n, err := l.Ring.Wait(into, atLeast)
+	n, err := l.Ring.Wait(l.completions, atLeast)
 	check(err)
 	l.sleeping.Store(false)
 	l.output.unsubmitted = false
-	return into[:n]
+	return l.completions[:n]
 }
 
 // completeWrites takes all completions but the reads of sockets, and reports whether there are any of those.

@@ -51,7 +51,7 @@ type Options struct {
 	Secure func(*net.TCPConn) (net.Conn, error)
 	// Gate, if set, makes the check that each request of a connection must pass before its session sees it.
 	Gate func(*Conn) func(*wire.Command) error
-	// Loops, if set, take the connections whose sessions are LoopSessions. They apply no Gate.
+	// Loops, if set, take the connections whose sessions are LoopSessions, unless there is a Gate.
 	Loops *Loops
 	// Refused, if set, is called for each connection or request that is rejected before a session sees it.
 	Refused func(cause string)
