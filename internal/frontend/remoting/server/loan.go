@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"os"
 	"sync/atomic"
@@ -93,9 +94,9 @@ func (l *loan) begin() (ok bool) {
 		return false
 	}
 	// A writer may be waiting in the poller.
-	if c.writer.mu.TryLock() {
+	if c.mu.TryLock() {
 		l.fd, ok = c.socket.pin()
-		c.writer.mu.Unlock()
+		c.mu.Unlock()
 	}
 	if !ok {
 		l.loop.loans.Add(-1)
@@ -143,7 +144,7 @@ func (l *loan) take(c uring.Completion, handler LoopHandler, now time.Duration) 
 		}
 	case c.Err == nil:
 		l.ending, l.err = true, io.EOF
-	case c.Err == unix.ECANCELED || c.Err == unix.EAGAIN || c.Err == unix.EINTR:
+	case errors.Is(c.Err, unix.ECANCELED), errors.Is(c.Err, unix.EAGAIN), errors.Is(c.Err, unix.EINTR):
 		l.ending = true
 	default:
 		l.ending, l.err = true, os.NewSyscallError("recv", c.Err)

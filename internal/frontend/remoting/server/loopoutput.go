@@ -27,7 +27,7 @@ type loopSend struct {
 // BeginSend returns a buffer to append whole frames to, for EndSend. It reports false if the
 // connection is not with this loop now, or another write is in progress.
 func (l *Loop) BeginSend(c *Conn) (buffer []byte, ok bool) {
-	return l.output.buffer, c.loan.active && !c.IsBroken() && c.writer.mu.TryLock()
+	return l.output.buffer, c.loan.active && !c.IsBroken() && c.mu.TryLock()
 }
 
 // EndSend sends what has been appended to the buffer, if anything has.
@@ -35,7 +35,7 @@ func (l *Loop) EndSend(c *Conn, buffer []byte) {
 	out := &l.output
 	frames := buffer[len(out.buffer):]
 	if len(frames) == 0 {
-		c.writer.mu.Unlock()
+		c.mu.Unlock()
 		return
 	}
 	c.socket.buffers.BeforeWrite(len(frames))
