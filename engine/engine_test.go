@@ -34,7 +34,7 @@ func TestMessagesSurviveRolloverAndRestart(t *testing.T) {
 		f := newFixture(t, options)
 		f.fill(0, 1000)
 		f.expectAll(1000)
-		if stats := f.Stats(); stats.Backend != options.IO || stats.TailReads == 0 || stats.MappedReads == 0 || stats.UnsyncedBytes != 0 {
+		if stats := f.Stats(); stats.Backend != options.IO || stats.TailReads == 0 || stats.MappedReads+stats.CachedReads == 0 || stats.UnsyncedBytes != 0 {
 			t.Errorf("the tail and the backlog were not both read: %+v", stats)
 		}
 		f.close()

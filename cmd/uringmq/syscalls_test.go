@@ -16,7 +16,7 @@ var (
 	// unixCall matches a call of package unix, or a system call's number.
 	unixCall = regexp.MustCompile(`\bunix\.(?:SYS_(\w+)|([A-Z][a-z]\w*)\()|\bos\.(Symlink|Readlink|Link|Chmod|Chown)\(`)
 	// notCalls are functions of package unix that name no system call.
-	notCalls = strings.Fields("byteslicetostring errno major minor nsectotimespec syscall syscall6")
+	notCalls = strings.Fields("byteslicetostring errno major minor nsectotimespec rawsyscall syscall syscall6")
 	// typedCall matches the calls that package unix wraps once for each type of argument.
 	typedCall = regexp.MustCompile(`^([gs]etsockopt|ioctl)`)
 	// kernelNames are those that differ from Go's.
@@ -24,12 +24,12 @@ var (
 		"access": "faccessat", "chmod": "fchmodat", "chown": "fchownat", "clockgettime": "clock_gettime", "fadvise": "fadvise64",
 		"fcntlflock": "fcntl", "getrlimit": "prlimit64", "getwd": "getcwd", "link": "linkat", "open": "openat", "prctlretint": "prctl",
 		"pread": "pread64", "pwrite": "pwrite64", "readlink": "readlinkat", "stat": "newfstatat", "symlink": "symlinkat",
-		"syncfilerange": "sync_file_range", "poll": "ppoll",
+		"syncfilerange": "sync_file_range", "poll": "ppoll", "fcntlint": "fcntl", "eventfd": "eventfd2",
 	}
 	// systemService is the part of systemd's set of that name that is needed: see `systemd-analyze syscall-filter`.
 	systemService = strings.Fields(`clock_gettime close faccessat fadvise64 fallocate fchmodat fchownat fcntl fdatasync flock fstat fstatfs
 		fsync getcwd getsockopt linkat madvise mmap munmap nanosleep newfstatat openat prctl pread64 prlimit64 pwrite64 pwritev2 readlinkat
-		ioctl ppoll recvfrom setsockopt statfs statx symlinkat sync_file_range syncfs uname writev`)
+		eventfd2 ioctl kill ppoll recvfrom setsockopt shutdown statfs statx symlinkat sync_file_range syncfs uname write writev`)
 )
 
 // A call that a filter denies often fails quietly, and only makes the broker slower.

@@ -11,7 +11,7 @@ import (
 
 func TestABufferedWriteStaysOffTheRing(t *testing.T) {
 	files := osFS{Uring}
-	driver, err := files.NewDriver(1)
+	driver, err := files.NewDriver(writeDepth)
 	if errors.Is(err, uring.ErrUnavailable) {
 		t.Skip(err)
 	} else if err != nil {

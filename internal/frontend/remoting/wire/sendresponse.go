@@ -30,7 +30,8 @@ func (r *SendResponder) Append(dst []byte, request Header, ids []byte, queueID i
 		} else {
 			b = append(b, '"')
 		}
-		w.b = append(b, r.jsonEnd...)
+		b = append(b, r.jsonEnd...)
+		w.b = b
 		return w.End(0)
 	}
 	w.Plain("msgId", ids)
