@@ -82,7 +82,7 @@ type Second struct {
 }
 
 // A Result is the figures of one run, or those of the median run among several.
-// docs/commands.md defines each.
+// docs/benchmarks.md defines each.
 type Result struct {
 	Settings
 	Seconds        float64 `json:"seconds"`
