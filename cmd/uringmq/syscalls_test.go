@@ -50,7 +50,7 @@ func TestTheShippedFiltersAllowEverySystemCall(t *testing.T) {
 
 	found := 0
 	must(t, filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == "peers" || entry.Name() == "testhost") {
+		if err == nil && (entry.Name() == "peers" || entry.Name() == "harness") {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {

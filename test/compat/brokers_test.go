@@ -4,18 +4,15 @@ package compat
 
 import (
 	"fmt"
-	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 // Both brokers get these settings. The scenarios rely on delay level n being n seconds.
@@ -60,75 +57,24 @@ func startApache(t *testing.T, tls *harness.Certificates, settings ...string) *d
 	first := harness.ReservePorts(t, 4) // the broker also takes the port two below its own, for VIP
 	namesrvPort, brokerPort := first+1, first+2
 	s := &deployment{namesrv: loopback(namesrvPort), broker: loopback(brokerPort), metrics: loopback(first + 3), tls: tls}
-	startApacheServer(t, s, jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
-	plugin, libraries := t.TempDir(), jars(t, "rocketmq-broker", java5)
-	must(t, os.CopyFS(plugin, os.DirFS("testdata/apache")))
-	mustRun(t, javac(libraries, plugin, "testdata/apache/NoReplicas.java"))
+	startApacheServer(t, s, stock.Jars(t, "rocketmq-namesrv", java5), "namesrv.NamesrvStartup", fmt.Sprint("listenPort=", namesrvPort))
 	settings = append(settings, "metricsExporterType=PROM", "metricsPromExporterHost=127.0.0.1", fmt.Sprint("metricsPromExporterPort=", first+3))
-	startApacheBroker(t, s, plugin+":"+libraries, settings...)
+	startApacheBroker(t, s, stock.WithoutReplicas(t, stock.Jars(t, "rocketmq-broker", java5)), settings...)
 	return s
 }
 
 // startApacheBroker starts Apache's broker. The given settings override the usual ones.
 func startApacheBroker(t *testing.T, s *deployment, classPath string, settings ...string) *exec.Cmd {
-	_, port, _ := net.SplitHostPort(s.broker)
-	return startApacheServer(t, s, classPath, "broker.BrokerStartup", append([]string{
-		"listenPort=" + port,
-		"namesrvAddr=" + s.namesrv,
-		"brokerIP1=127.0.0.1",
-		"brokerIP2=127.0.0.1",
-		"brokerClusterName=" + node.DefaultCluster,
-		"brokerName=" + node.DefaultBrokerName,
+	return startApacheServer(t, s, classPath, "broker.BrokerStartup", slices.Concat(stock.BrokerSettings(s.namesrv, s.broker), []string{
 		"messageDelayLevel=" + delayLevels,
 		fmt.Sprint("transactionTimeOut=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("transactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("transactionCheckMax=", transactionCheckMax),
-		"transactionOpBatchInterval=100", // otherwise it checks transactions that ended in the last 3 s
-		"enablePropertyFilter=true",
-		"traceTopicEnable=true",
-		"enableMixedMessageType=true",
-		"brokerFastFailureEnable=false", // otherwise it rejects sends on a slow host
-		"mappedFileSizeCommitLog=67108864",
-		"mappedFileSizeConsumeQueue=200000",
-		"maxHashSlotNum=10000",
-		"maxIndexNum=100000",
-	}, settings...)...)
+	}, settings)...)
 }
 
 func startApacheServer(t *testing.T, s *deployment, classPath, class string, settings ...string) *exec.Cmd {
-	home := t.TempDir()
-	file := filepath.Join(home, "settings")
-	must(t, os.WriteFile(file, []byte("bindAddress=127.0.0.1\n"+strings.Join(settings, "\n")), 0o600))
-	silenceLogs(t, home, "conf/logback_broker.xml", "conf/logback_namesrv.xml") // 4.9 does not start without them
-	var options []string
-	if s.tls != nil {
-		options = []string{"-Dtls.test.mode.enable=false", "-Dtls.server.certPath=" + s.tls.Cert, "-Dtls.server.keyPath=" + s.tls.Key}
-	}
-	command := s.java(home, classPath, append(options, "org.apache.rocketmq."+class, "-c", file)...)
-	startServer(t, class, command, "boot success")
-	return command
-}
-
-// startServer starts a server, and waits until it prints the words that say that it is ready.
-func startServer(t *testing.T, server string, command *exec.Cmd, words string) {
-	log := filepath.Join(command.Dir, "output")
-	output, err := os.Create(log)
-	must(t, err)
-	command.Stdout, command.Stderr = output, output
-	startUntilCleanup(t, command)
-	must(t, output.Close())
-	var printed []byte
-	defer func() {
-		if t.Failed() {
-			t.Logf("%s printed: %s", server, printed)
-		}
-	}()
-	harness.Eventually(t, server+" has started", func() bool {
-		var err error
-		printed, err = os.ReadFile(log)
-		must(t, err)
-		return strings.Contains(string(printed), words)
-	})
+	return stock.StartConfigured(t, s.namesrv, s.tls, classPath, class, settings...)
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

@@ -44,8 +44,8 @@ func newOperator(t *testing.T) *operator {
 	image, first := filepath.Join(t.TempDir(), "image"), harness.ReservePorts(t, 3)
 	o := &operator{t: t, volume: t.TempDir(), deployment: &deployment{namesrv: loopback(first + 1), broker: loopback(first + 2)}}
 	must(t, errors.Join(os.WriteFile(image, nil, 0o600), os.Truncate(image, 256<<20)))
-	mustRun(t, exec.Command("mkfs.ext4", "-q", image))
-	mustRun(t, exec.Command("mount", "-o", "loop", image, o.volume))
+	harness.MustRun(t, exec.Command("mkfs.ext4", "-q", image))
+	harness.MustRun(t, exec.Command("mount", "-o", "loop", image, o.volume))
 	t.Cleanup(func() {
 		harness.Eventually(t, "the image is unmounted", func() bool { return !errors.Is(unix.Unmount(o.volume, 0), unix.EBUSY) })
 	})

@@ -12,13 +12,14 @@ import (
 	"testing"
 
 	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 // TestSystemEcosystem runs the programs that are built on Apache's clients, side by side. They mostly wait.
 func TestSystemEcosystem(t *testing.T) {
 	// The jars are fetched here, since the proxy's network has only loopback.
-	jars(t, "rocketmq-proxy", java5)
-	jars(t, "rocketmq-tools", java5)
+	stock.Jars(t, "rocketmq-proxy", java5)
+	stock.Jars(t, "rocketmq-tools", java5)
 	s := startBroker(t)
 	var all sync.WaitGroup
 	for name, list := range map[string]func(*testing.T) []scenario{
@@ -39,8 +40,8 @@ func (s *deployment) springScenarios(t *testing.T) []scenario {
 		a.createTopic(name)
 	}
 	secured.newApp(t, "spring").createTopic("spring-secured")
-	home, libraries := t.TempDir(), jars(t, "rocketmq-spring-boot-starter", springStarter)
-	mustRun(t, javac(libraries, home, "testdata/spring/Spring.java", "testdata/spring/SpringOptions.java",
+	home, libraries := t.TempDir(), stock.Jars(t, "rocketmq-spring-boot-starter", springStarter)
+	harness.MustRun(t, stock.Javac(libraries, home, "testdata/spring/Spring.java", "testdata/spring/SpringOptions.java",
 		"testdata/java/Check.java", "testdata/java/Runner.java", "testdata/java/Wire.java"))
 	return startRunner(t, s.java(home, home+":"+libraries, append(secured.javaCertificates(),
 		fmt.Sprint("-Dapache=", *apache), "-Dbroker="+s.broker, "-DsecuredNamesrv="+secured.namesrv, "Spring")...))
@@ -48,13 +49,13 @@ func (s *deployment) springScenarios(t *testing.T) []scenario {
 
 // proxyScenarios has a network and a broker of its own, since the proxy listens on every address.
 func proxyScenarios(t *testing.T) []scenario {
-	isolate(t)
+	harness.Isolate(t)
 	return startBroker(t).scenariosThroughProxy(t, map[string]any{}, runsThroughProxy)
 }
 
 // securedProxyScenarios turns on what the proxy has off by default: TLS, a user at the broker, and sends to topics that do not exist yet.
 func securedProxyScenarios(t *testing.T) []scenario {
-	isolate(t)
+	harness.Isolate(t)
 	s := startWithUsers(t, true)
 	return s.scenariosThroughProxy(t, map[string]any{
 		"tlsTestModeEnable": false, "tlsCertPath": s.tls.Cert, "tlsKeyPath": s.tls.Key,
@@ -76,7 +77,7 @@ func (s *deployment) scenariosThroughProxy(t *testing.T, settings map[string]any
 		s.newApp(t, "proxy").createTopic("DefaultHeartBeatSyncerTopic")
 	}
 	home := t.TempDir()
-	startServer(t, "the proxy", s.java(home, jars(t, "rocketmq-proxy", java5),
+	stock.StartServer(t, "the proxy", s.java(home, stock.Jars(t, "rocketmq-proxy", java5),
 		append(s.secureJava(t, home), "org.apache.rocketmq.proxy.ProxyStartup", "-pc", harness.WriteFile(t, string(text)))...), "startup successfully")
 	s.proxy = loopback(port)
 	return slices.DeleteFunc(s.javaScenarios(t, java5, "java", "proxied"), func(next scenario) bool { return !wanted(next.name) })

@@ -9,20 +9,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 const (
@@ -37,19 +35,6 @@ var (
 	scheduled = client.Queue{Topic: "scheduled"}
 	decided   = client.Queue{Topic: "decided"}
 )
-
-// isolate gives the test's goroutine, and what it starts, a network with loopback alone: a 4.9 broker listens on every address.
-func isolate(t *testing.T) {
-	runtime.LockOSThread() // never unlocked, so that the thread ends with the test
-	must(t, unix.Unshare(unix.CLONE_NEWNET))
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
-	device, err := unix.NewIfreq("lo")
-	must(t, err)
-	device.SetUint16(unix.IFF_UP)
-	must(t, unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, device))
-	must(t, unix.Close(fd))
-}
 
 // A rawClient sends Remoting requests to either broker, without a client library.
 type rawClient struct {
@@ -143,8 +128,8 @@ func TestSystemImport(t *testing.T) {
 	for _, version := range []string{broker4, java5} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			libraries, source, target := jars(t, "rocketmq-broker", version), t.TempDir(), t.TempDir()
-			isolate(t)
+			libraries, source, target := stock.Jars(t, "rocketmq-broker", version), t.TempDir(), t.TempDir()
+			harness.Isolate(t) // a 4.9 broker listens on every address
 			want, dueAt := makeApacheStore(t, libraries, source, version == java5)
 			before := harness.Files(t, source)
 			if _, err := child.Start(t.Context(), child.Command(executable, source)); err == nil || !strings.Contains(err.Error(), "uringmq import --from") {
@@ -160,8 +145,8 @@ func TestSystemImport(t *testing.T) {
 					t.Errorf("the counts lack %q", count)
 				}
 			}
-			mustRun(t, exec.Command(executable, "verify", "--dir", target))
-			mustRun(t, exec.Command(executable, "rebuild", "--dir", target))
+			harness.MustRun(t, exec.Command(executable, "verify", "--dir", target))
+			harness.MustRun(t, exec.Command(executable, "rebuild", "--dir", target))
 			checkImported(dialRaw(t, startUringmq(t, target, "--transaction-check-max", "100")), want, dueAt, version == java5)
 		})
 	}

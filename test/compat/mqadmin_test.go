@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 func TestSystemTheManualListsEachCommandOfMqadmin(t *testing.T) {
 	s := &deployment{namesrv: "127.0.0.1:1"} // printing the help connects to nothing
-	help, err := s.java(t.TempDir(), jars(t, "rocketmq-tools", java5), "org.apache.rocketmq.tools.command.MQAdminStartup").Output()
+	help, err := s.java(t.TempDir(), stock.Jars(t, "rocketmq-tools", java5), "org.apache.rocketmq.tools.command.MQAdminStartup").Output()
 	must(t, err)
 	var commands, listed []string
 	for _, match := range regexp.MustCompile(`(?m)^ +(\w+) `).FindAllStringSubmatch(string(help), -1) {

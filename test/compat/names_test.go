@@ -14,14 +14,15 @@ import (
 	"github.com/uringmq/uringmq/internal/node"
 	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 // Apache's name server gives a name to whoever registered last.
 func TestSystemANameAtApachesNameServer(t *testing.T) {
 	for _, version := range []string{broker4, java5} {
 		t.Run(version, func(t *testing.T) {
-			namesrvJars, brokerJars := jars(t, "rocketmq-namesrv", version), jars(t, "rocketmq-broker", version)
-			isolate(t) // 4.9 listens on every address
+			namesrvJars, brokerJars := stock.Jars(t, "rocketmq-namesrv", version), stock.Jars(t, "rocketmq-broker", version)
+			harness.Isolate(t) // 4.9 listens on every address
 			s := &deployment{namesrv: "127.0.0.1:9876", broker: "127.0.0.1:10911"}
 			startApacheServer(t, s, namesrvJars, "namesrv.NamesrvStartup", "listenPort=9876")
 			names, err := client.Dial(t.Context(), s.namesrv)
@@ -54,9 +55,9 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 				}
 			}
 
-			stock := startApacheBroker(t, s, brokerJars)
+			theirs := startApacheBroker(t, s, brokerJars)
 			staysWith(s.broker)
-			must(t, stock.Process.Signal(syscall.SIGKILL))
+			must(t, theirs.Process.Signal(syscall.SIGKILL))
 
 			dir := t.TempDir()
 			for range 2 { // each time on another port

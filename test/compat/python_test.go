@@ -16,13 +16,12 @@ import (
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 // pythonScenarios returns the scenarios of the Python client. Each runs in a process of its own.
 func (s *deployment) pythonScenarios(t *testing.T) (scenarios []scenario) {
-	library := fetched(t, "pypi-rocketmq-"+pythonClient, func(dir string) *exec.Cmd {
-		return exec.Command("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:", "--upgrade", "--target", dir, "rocketmq=="+pythonClient)
-	})
+	library := stock.PythonPackage(t, "rocketmq", pythonClient, "--no-deps")
 	for _, name := range declared(t, pythonSource, pythonScenario) {
 		scenarios = append(scenarios, scenario{name: name, run: func(t *testing.T) {
 			at, env := s, []string{"PYTHONPATH=" + library, "HOME=" + t.TempDir()}

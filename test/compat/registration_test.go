@@ -12,6 +12,7 @@ import (
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 func TestSystemApachesNameServerAddsUpALargeRegistration(t *testing.T) {
@@ -27,8 +28,8 @@ func TestSystemApachesNameServerAddsUpALargeRegistration(t *testing.T) {
 	must(t, seed.Close())
 	for _, version := range []string{broker4, java5} {
 		t.Run(version, func(t *testing.T) {
-			namesrvJars := jars(t, "rocketmq-namesrv", version)
-			isolate(t) // 4.9 listens on every address
+			namesrvJars := stock.Jars(t, "rocketmq-namesrv", version)
+			harness.Isolate(t) // 4.9 listens on every address
 			s := &deployment{namesrv: "127.0.0.1:9876"}
 			startApacheServer(t, s, namesrvJars, "namesrv.NamesrvStartup", "listenPort=9876")
 			process, err := child.Start(t.Context(), child.Command(executable, dir, "--segment-size", "16MiB", "--memory", "4GiB", "--namesrv", s.namesrv))

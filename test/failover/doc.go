@@ -6,6 +6,5 @@
 //	go test -tags system ./test/failover -run '^$' -bench StockProducers/kill$ -benchtime 3x
 //
 // They need etcd on the PATH. A seed (-seed) repeats the order of the faults, but not their timing.
-// With -artifacts the nodes' logs are kept. The benchmark also needs a JDK, and the jars that the
-// tests of test/compat fetch.
+// With -artifacts the nodes' logs are kept. The benchmark also needs a JDK and Maven.
 package failover

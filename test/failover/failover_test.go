@@ -84,24 +84,24 @@ func TestSystemLosingEtcdStopsOnlyElections(t *testing.T) {
 	l := s.startLoad()
 	leader, term := s.awaitWhole()
 
-	s.etcd.kill()
+	s.etcd.Kill()
 	for lost := time.Now(); time.Since(lost) < absence; {
 		s.awaitTraffic()
 	}
 	s.awaitTraffic()
-	s.etcd.start()
+	s.etcd.Start()
 	s.awaitTraffic()
 	if now, nowTerm := s.awaitWhole(); now != leader || nowTerm != term {
 		t.Fatalf("%v led term %d, and after etcd's absence %v leads term %d", leader, term, now, nowTerm)
 	}
 
-	s.etcd.kill()
+	s.etcd.Kill()
 	leader.kill()
 	time.Sleep(absence)
 	if a, found := s.firstAck(time.Time{}, func(a ack) bool { return a.port != leader.port }); found {
 		t.Fatalf("without etcd, port %d took over and acknowledged %s", a.port, a.body)
 	}
-	s.etcd.start()
+	s.etcd.Start()
 	s.awaitTraffic()
 	s.recoverAll()
 	l.finish()

@@ -114,13 +114,13 @@ func TestSystemASetSurvivesWhatEtcdLoses(t *testing.T) {
 	for _, loss := range []string{"restored", "emptied"} {
 		t.Run(loss, func(t *testing.T) {
 			s := startSet(t)
-			data, older := filepath.Join(s.etcd.dir, "data"), t.TempDir()
+			data, older := filepath.Join(s.etcd.Dir, "data"), t.TempDir()
 			first, _ := s.awaitWhole()
-			s.etcd.kill()
+			s.etcd.Kill()
 			if loss == "restored" {
 				must(t, os.CopyFS(older, os.DirFS(data)))
 			}
-			s.etcd.start()
+			s.etcd.Start()
 			// Both followers stay up: one that has missed etcd for a while stands only if it can ask another node.
 			first.terminate()
 			s.awaitStatus("another node is elected", func(st status) bool { return st.Leader != first.name && st.Error == "" })
@@ -132,12 +132,12 @@ func TestSystemASetSurvivesWhatEtcdLoses(t *testing.T) {
 			first.kill()
 			s.awaitStatus("it is dropped", func(st status) bool { return !st.inSync(first) })
 			s.awaitTraffic()
-			s.etcd.kill()
+			s.etcd.Kill()
 			must(t, os.RemoveAll(data))
 			must(t, os.CopyFS(data, os.DirFS(older)))
 			must(t, os.Chmod(data, 0o700))
 			leader.kill()
-			s.etcd.start()
+			s.etcd.Start()
 			first.start()
 
 			s.awaitAck("another leader acknowledges", time.Now(), func(a ack) bool { return a.port != leader.port })
@@ -168,7 +168,7 @@ func TestSystemAMemberThatHasLeftIsListedUntilItIsRetired(t *testing.T) {
 	s.awaitStatus("the old leader follows", func(st status) bool { return st.inSync(leader) })
 
 	forget := func(n *node) (string, error) {
-		output, err := exec.Command(executable, "cluster", "--etcd", s.etcd.url(), "--broker-name", brokerName, "--forget", n.name).CombinedOutput()
+		output, err := exec.Command(executable, "cluster", "--etcd", s.etcd.URL(), "--broker-name", brokerName, "--forget", n.name).CombinedOutput()
 		return string(output), err
 	}
 	if output, err := forget(leader); err == nil || !strings.Contains(output, "is running") {

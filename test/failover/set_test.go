@@ -96,7 +96,7 @@ type set struct {
 	tb testing.TB
 	*network
 	history
-	etcd    *etcd
+	etcd    *harness.Etcd
 	namesrv string
 	// master is set instead of etcd in a set with fixed roles.
 	master string
@@ -108,12 +108,12 @@ func startSet(tb testing.TB) *set { return startSetOf(tb, executable) }
 
 func startSetOf(tb testing.TB, binary string) *set {
 	s := newSet(tb, binary)
-	s.etcd = startEtcd(tb)
+	s.etcd = harness.StartEtcd(tb)
 	for _, n := range s.nodes {
 		replica, etcd := harness.ReserveAddress(tb), harness.ReserveAddress(tb)
 		peers := s.others(n)
 		s.serve(tb, proxy{name: n.name, front: n.name, back: replica, callers: []string{peers[0].name, peers[1].name}})
-		s.serve(tb, proxy{name: etcdName, front: etcd, back: s.etcd.address, callers: []string{n.name}})
+		s.serve(tb, proxy{name: etcdName, front: etcd, back: s.etcd.Address, callers: []string{n.name}})
 		n.flags = append(s.commonFlags(n), "--etcd", "http://"+etcd, "--replica-listen", replica, "--replica-advertise", n.name)
 	}
 	s.open()
@@ -210,7 +210,7 @@ func (s *set) awaitStatus(what string, holds func(status) bool) (st status) {
 		st = status{}
 		where := []string{"--master", s.master}
 		if s.etcd != nil {
-			where = []string{"--etcd", s.etcd.url(), "--broker-name", brokerName}
+			where = []string{"--etcd", s.etcd.URL(), "--broker-name", brokerName}
 		}
 		output, err = exec.Command(executable, append([]string{"cluster", "--json"}, where...)...).Output()
 		if done = err == nil && json.Unmarshal(output, &st) == nil && holds(st); !done {

@@ -6,9 +6,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +16,9 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 	"github.com/apache/rocketmq-client-go/v2/rlog"
+
+	"github.com/uringmq/uringmq/test/harness"
+	"github.com/uringmq/uringmq/test/stock"
 )
 
 func init() { rlog.SetLogLevel("fatal") }
@@ -78,21 +79,15 @@ func (s *set) startGoConsumer() (stop func()) {
 
 // startJavaProducers runs testdata/Producers.java, which starts a producer of each name, some time apart.
 func (s *set) startJavaProducers(apart time.Duration, names []string) (stop func()) {
-	cache, err := os.UserCacheDir()
-	must(s.tb, err)
-	jars := filepath.Join(cache, "uringmq", "rocketmq-tools-5.3.3")
-	if _, err := os.Stat(filepath.Join(jars, "complete")); err != nil {
-		s.tb.Fatalf("fetch the Java client with `go test -tags system ./test/compat` first: %v", err)
-	}
 	command := exec.Command("java", append([]string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.home=" + s.tb.TempDir(),
 		"-Drocketmq.namesrv.addr=" + s.namesrv, // a client that has none looks for a public host
-		"-cp", filepath.Join(jars, "*"), "testdata/Producers.java",
+		"-cp", stock.Jars(s.tb, "rocketmq-tools", "5.3.3"), "testdata/Producers.java",
 		topic, fmt.Sprint(stockPause.Milliseconds()), fmt.Sprint(apart.Milliseconds())}, names...)...)
 	output, err := command.StdoutPipe()
 	must(s.tb, err)
 	command.Stderr = s.tb.Output()
 	c := s.newCrew(s.tb.Context())
-	kill := startUntilCleanup(s.tb, command)
+	kill := harness.StartUntilCleanup(s.tb, command)
 	c.Go(func() {
 		for lines := bufio.NewScanner(output); lines.Scan(); {
 			var name, body, id string

@@ -15,7 +15,7 @@ func TestSystemASetWithMutualTLSEverywhere(t *testing.T) {
 	t.Parallel()
 	ours, atEtcd := harness.NewCertificates(t), harness.NewCertificates(t)
 	url, peer := "https://"+harness.ReserveAddress(t), "http://"+harness.ReserveAddress(t)
-	startUntilCleanup(t, exec.Command("etcd", "--name", "test", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url,
+	harness.StartUntilCleanup(t, exec.Command("etcd", "--name", "test", "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "test="+peer,
 		"--cert-file", atEtcd.Cert, "--key-file", atEtcd.Key, "--trusted-ca-file", atEtcd.CA, "--client-cert-auth"))
 	user := []string{"--tls-cert", ours.Cert, "--tls-key", ours.Key, "--tls-ca", ours.CA, "--access-key", "root", "--secret-key-file", harness.WriteFile(t, "root-secret")}
