@@ -21,6 +21,9 @@ func (p *Pipeline) Follow(ctx context.Context, s segment.BatchRange) error {
 		return fmt.Errorf("got the log from offset %d instead of %d", s.Offset, at)
 	}
 	for b, err := range s.Verify(p.log.Secrets()) {
+		if before := p.syncer.config.BeforeFollow; err == nil && before != nil {
+			err = before(b.Frames())
+		}
 		if err != nil {
 			return err
 		}

@@ -34,6 +34,8 @@ type Config struct {
 	Committed int64
 	// Follows makes the pipeline a replica's: it takes batches from Follow, and no reservations.
 	Follows bool
+	// BeforeFollow, if set, sees the frames of each such batch before it is written. Its error ends Follow.
+	BeforeFollow func(frames []byte) error
 	Observer
 }
 

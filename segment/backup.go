@@ -81,12 +81,13 @@ func (b *Backup) Run(ctx context.Context) (err error) {
 		b.unpin(last)
 	}
 	// A new epoch may have truncated the log's end, and written something else there.
-	if now, _, err := b.source.Manifest.read(); err != nil {
+	now, _, err := b.source.Manifest.read()
+	if err != nil {
 		return err
 	} else if now.Epoch != m.Epoch || now.Incarnation != m.Incarnation {
 		return errors.New("the broker started, or changed its role, during the backup: run it again")
 	}
-	m.Incarnation = random64()
+	m.Identity.Features, m.Incarnation = now.Identity.Features, random64()
 	return errors.Join(b.To.SyncDir(b.target.dir), b.target.Manifest.replace(m))
 }
 

@@ -14,7 +14,9 @@ const HeaderSize = disk.BlockSize
 
 const (
 	formatVersion = 1
-	knownFeatures = 0
+	// featureExtended says that the log may have frames that the first release cannot read. Only the manifest must have it.
+	featureExtended = 1
+	knownFeatures   = featureExtended
 	// A header block uses only its first sector, so that a crash cannot tear it.
 	sectorSize = 512
 )

@@ -137,6 +137,14 @@ func (m *Manifest) Incarnation() uint64 { return m.current().Incarnation }
 // reaches this offset, it has received a snapshot of all the state that it missed.
 func (m *Manifest) CompleteFrom() int64 { return m.current().CompleteFrom }
 
+// IsExtended reports whether Extend has been called, now or before.
+func (m *Manifest) IsExtended() bool { return m.current().Identity.Features&featureExtended != 0 }
+
+// Extend sets the feature bit by which the first release refuses the store, untouched.
+func (m *Manifest) Extend() error {
+	return m.update(func(s *manifestState) { s.Identity.Features |= featureExtended })
+}
+
 func writeAndSync(f disk.File, b []byte, position int64) error {
 	if _, err := f.WriteAt(b, position); err != nil {
 		return err

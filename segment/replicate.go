@@ -94,6 +94,9 @@ type VerifiedBatch struct {
 	Padding int
 }
 
+// Frames are those of the batch, without its header.
+func (b VerifiedBatch) Frames() []byte { return b.Bytes[BatchHeaderSize : len(b.Bytes)-b.Padding] }
+
 // Verify yields the batches of a range that came from another node. It ends with an error at the first that is not valid.
 func (s BatchRange) Verify(secrets Secrets) iter.Seq2[VerifiedBatch, error] {
 	return func(yield func(VerifiedBatch, error) bool) {

@@ -70,7 +70,8 @@ func (p *Principal) Allow(action Action, resource []byte) error {
 		return nil
 	}
 	if group, isRetry := bytes.CutPrefix(resource, []byte(record.RetryPrefix)); isRetry && action <= Describe {
-		action, resource = UseGroup, group // Consumers both read and write their retries.
+		group, _, _ = bytes.Cut(group, []byte("+")) // That of POP names a topic too.
+		action, resource = UseGroup, group          // Consumers both read and write their retries.
 	}
 	switch {
 	case action <= Describe && !p.hasTopicRight(right(action), resource):

@@ -149,6 +149,11 @@ func (l *Leader) handleHello(c *conn, h hello) {
 		c.respond(notLeading)
 		return
 	}
+	if err := checkReadable(l.store, c.version); err != nil {
+		l.node.Logger.Warn("refusing a replica", "follower", h.Node.Address, "cause", err)
+		c.reject(err)
+		return
+	}
 	own := l.store.Replication().History()
 	if h.Term > 0 && h.Blank && h.History.Origin != own.Origin {
 		h.History = store.History{} // it began a set of its own while etcd was empty, and no message came

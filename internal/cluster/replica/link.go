@@ -61,6 +61,9 @@ func (k link) stream(ctx context.Context, from int64) error {
 			}
 			from = max(from, batches.End())
 		}
+		if err := checkReadable(s, c.version); err != nil {
+			return err
+		}
 		list := k.leader.node.members.read().memberList
 		if c.version >= repairVersion && (!slices.Equal(list.Members, sent.Members) || list.Revision != sent.Revision) {
 			if err := sendJSON(c, kindMembers, list); err != nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
@@ -138,6 +139,17 @@ func (m *membership) others() (addresses []string) {
 	}
 	slices.Sort(addresses)
 	return addresses
+}
+
+// admitExtended fails while a member may be unable to read extended frames.
+func (m *membership) admitExtended() error {
+	for _, member := range m.read().Members {
+		if member.Address != m.address && member.Version < extendedVersion {
+			return errs.Forbidden.Errorf("POP and recalls need every replica to run this release, and %s is not known to: "+
+				"upgrade it, or retire it with `uringmq cluster --forget`", member.Address)
+		}
+	}
+	return nil
 }
 
 // all returns the addresses of this node and the other members, sorted.

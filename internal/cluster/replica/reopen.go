@@ -54,7 +54,7 @@ func (o *storeSlot) use(do func(context.Context, *store.Store) error) error {
 }
 
 func (n *localNode) openStore(role store.Replication) (*store.Store, error) {
-	role.Peers = n.repair.peers
+	role.Peers, role.AdmitExtended = n.repair.peers, n.members.admitExtended
 	s, err := n.Open(role)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,8 +17,18 @@ const (
 	oldestVersion = 1
 	// repairVersion adds queries, holes and the list of members.
 	repairVersion = 2
-	newestVersion = repairVersion
+	// extendedVersion adds the frames of POP and of recalls.
+	extendedVersion = 2
+	newestVersion   = 2
 )
+
+// checkReadable rejects a follower that would fail on the frames of a log.
+func checkReadable(s *store.Store, version int) error {
+	if version < extendedVersion && s.Replication().IsExtended() {
+		return errors.New("the log has POP or recall state, which this replica's release cannot read: upgrade it")
+	}
+	return nil
+}
 
 // negotiate returns the version for a node that speaks those from oldest to newest. A node of version 1 gives no newest.
 func negotiate(oldest, newest int) (int, error) {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -25,9 +26,31 @@ func IsGroupTopic[T string | []byte](name T) bool {
 		len(name) >= len(DeadLetterPrefix) && string(name[:len(DeadLetterPrefix)]) == DeadLetterPrefix
 }
 
+// PopRetryTopic names the topic from which a group that consumes by POP gets its redriven messages of another topic.
+func PopRetryTopic(group, topic string) string { return RetryPrefix + group + "+" + topic }
+
+// SplitRetryTopic returns the group whose retry topic has the name and, if that is a PopRetryTopic, the topic that it is for.
+func SplitRetryTopic(name string) (group, topic string, ok bool) {
+	rest, ok := strings.CutPrefix(name, RetryPrefix)
+	if !ok {
+		return "", "", false
+	}
+	group, topic, _ = strings.Cut(rest, "+")
+	return group, topic, true
+}
+
+// IsPopRetryTopic reports whether the name is one that PopRetryTopic returns.
+func IsPopRetryTopic(name string) bool {
+	_, topic, _ := SplitRetryTopic(name)
+	return topic != ""
+}
+
 // CheckTopic applies RocketMQ's rules for a topic's name, which also make it
 // safe as a directory's name.
 func CheckTopic(name string) error {
+	if group, topic, _ := SplitRetryTopic(name); topic != "" {
+		return cmp.Or(CheckGroup(group), checkName("topic", topic, MaxNameLength-len(PopRetryTopic(group, ""))))
+	}
 	if IsGroupTopic(name) {
 		return checkName("topic", name, MaxNameLength)
 	}

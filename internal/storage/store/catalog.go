@@ -51,6 +51,10 @@ func (c *Catalog) changeTopic(ctx context.Context, spec topicSpec, outdated func
 		return nil, invalid("a topic has 1 to %d queues, not %d", MaxTopicQueues, spec.queues)
 	case len(spec.settings) > maxSettingsSize:
 		return nil, invalid("the topic's settings have %d bytes, more than the limit of %d", len(spec.settings), maxSettingsSize)
+	case spec.isExtended():
+		if err := c.useExtendedFrames(); err != nil {
+			return nil, err
+		}
 	}
 	err = c.withLock(ctx, &c.mu, func() (err error) {
 		if t, err = c.table.topic(spec.name); err == nil && !outdated(t) {

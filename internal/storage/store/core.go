@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/uringmq/uringmq/flush"
@@ -16,7 +17,7 @@ import (
 // being woken, and how long they sleep after a failure.
 const roundInterval = time.Second
 
-// core is what every part of a store shares. Only closed changes after Open.
+// core is what every part of a store shares. Only closed and extended change after Open.
 type core struct {
 	log *segment.Log
 	// pipeline is nil until recovery has replayed the log.
@@ -31,6 +32,8 @@ type core struct {
 	// Every call that needs the disk read-locks one of the gates, so that Close can wait for them.
 	gates  [gateCount]gate
 	closed bool
+	// extended repeats the manifest's feature bit.
+	extended atomic.Bool
 }
 
 // enter admits a call that needs the disk. If it succeeds, the caller must call leave.

@@ -24,6 +24,9 @@ const (
 	kindHalf
 	kindDelivered
 	kindRollback
+	// From here on they are extended: see features.go.
+	kindLeases
+	kindRecall
 	// kindCount is beyond all kinds.
 	kindCount
 )

@@ -165,6 +165,7 @@ func openLog(c *core, damage *damageTracker, mode purpose) (err error) {
 			return err
 		}
 	}
+	c.extended.Store(c.log.Manifest.IsExtended())
 	c.log.SearchToLimit, c.log.Compression = mode != serving, c.options.Compression
 	if err := c.log.Reader.SetCacheSize(c.options.readCacheSize()); err != nil {
 		return err

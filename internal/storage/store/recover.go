@@ -109,8 +109,10 @@ func (r recoverer) replay(from int64) (segment.Tail, error) {
 					nextFlush = offset + r.options.CheckpointBytes
 				}
 			}
-			_, err := r.derived.apply(f, offset)
-			return err
+			if _, err := r.derived.apply(f, offset); err != nil {
+				return err
+			}
+			return r.noteFrames(f)
 		},
 		damage: func(damaged segment.Range, remains []byte) {
 			r.damage.add(damaged, byReplay)
@@ -164,7 +166,7 @@ func (r recoverer) startPipeline(tail segment.Tail) (err error) {
 	}
 	r.pipeline, err = flush.Start(r.log, tail, flush.Config{
 		Mode: o.Flush, Interval: o.FlushInterval, CommitWait: o.CommitWait, BufferSize: int(o.BufferSize), Observer: observer,
-		Gated: o.WaitsForReplicas, Follows: o.Follows, Committed: epochs.committed,
+		Gated: o.WaitsForReplicas, Follows: o.Follows, BeforeFollow: r.noteFrames, Committed: epochs.committed,
 	}, r.derived)
 	if err != nil {
 		return err

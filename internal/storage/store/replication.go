@@ -37,6 +37,8 @@ type Replication struct {
 	Realign *Realignment
 	// Peers, if set, lists the other replicas, from which damage is repaired.
 	Peers func() []Peer
+	// AdmitExtended, if set, fails while a replica could not read the frames of POP or of a recall.
+	AdmitExtended func() error
 }
 
 // The Replicator is the store's side of replication. A leader reads its log through it and says

@@ -34,7 +34,7 @@ func (t *Topic) consumers() (map[string]map[int]int64, error) {
 		}
 		byGroup[o.Group][o.Queue.id] = o.Offset
 	}
-	if group, ok := strings.CutPrefix(t.name, record.RetryPrefix); ok && byGroup[group] == nil {
+	if group, _, ok := record.SplitRetryTopic(t.name); ok && byGroup[group] == nil {
 		byGroup[group] = nil
 	}
 	maps.DeleteFunc(byGroup, func(group string, _ map[int]int64) bool {
