@@ -23,6 +23,7 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/filters"
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
+	"github.com/uringmq/uringmq/internal/broker/pop"
 	"github.com/uringmq/uringmq/internal/broker/stats"
 	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/broker/topics"
@@ -55,6 +56,7 @@ type state struct {
 	topics   *topics.Registry
 	settings *groups.ConfigTable
 	offsets  *offsets.Table
+	pop      *pop.Table
 	locks    *groups.LockTable
 	checker  *transactions.Checker
 	// dedup is nil without a window.
@@ -119,6 +121,10 @@ func (s *state) load(ctx context.Context) (err error) {
 	if s.offsets, err = offsets.Load(ctx, s.store, config.SlaveOffsets, stored); err != nil {
 		return err
 	}
+	s.pop = pop.New(s.store, s.offsets, stored, s.memory.live)
+	if !config.isSlave() {
+		s.pop.Load()
+	}
 	s.finishLoading()
 	if config.Trace && !config.isSlave() {
 		// A full disk must not prevent a start, and the first trace can make the topic too.
@@ -160,6 +166,7 @@ func (b *Broker) Housekeep(now time.Time) error {
 	b.producers.Expire(now)
 	b.locks.Expire(now)
 	b.countHalves()
+	b.renewLeases()
 	b.config.Meters.Sends.Sample(now)
 	if dropped := b.stats.Sample(now); dropped {
 		b.generation.Add(1)
@@ -173,6 +180,14 @@ func (b *Broker) Housekeep(now time.Time) error {
 		}
 	}
 	return b.saveOffsets()
+}
+
+func (b *Broker) renewLeases() {
+	ctx, cancel := context.WithTimeout(context.Background(), b.config.StoreTimeout)
+	defer cancel()
+	if err := b.pop.Housekeep(ctx); err != nil {
+		b.logger.Warn("cannot renew the leases of push consumers; they may get messages twice", "error", err)
+	}
 }
 
 func (b *Broker) saveOffsets() error {

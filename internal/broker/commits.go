@@ -35,11 +35,20 @@ func (c *Consumer) Commit(ctx context.Context, user *auth.Principal, at *GroupQu
 	if err := c.checkWithin(ctx, q, offset); err != nil {
 		return Receipt{}, err
 	}
-	if err := c.offsets.Set(at.Group, q, offset); err != nil {
-		return Receipt{}, err
+	commit := func() (store.Receipt, error) {
+		if err := c.offsets.Set(at.Group, q, offset); err != nil {
+			return store.Receipt{}, err
+		}
+		_ = c.settings.Ensure(ctx, at.Group) // The save fails for the same reasons.
+		return c.offsets.Save(ctx)
 	}
-	_ = c.settings.Ensure(ctx, at.Group) // The save fails for the same reasons.
-	receipt, err := c.offsets.Save(ctx)
+	var receipt store.Receipt
+	if cursor := c.pop.Cursor(at.Group, q); cursor != nil {
+		_, isMember := c.consumers.Membership(c.session, at.Group, q.Topic().Name())
+		receipt, err = cursor.Move(ctx, offset, isMember, commit)
+	} else {
+		receipt, err = commit()
+	}
 	return Receipt{write: receipt}, err
 }
 

@@ -35,6 +35,7 @@ type Consumer struct {
 	resubscriptions atomic.Int64
 
 	waiting waitList
+	holder  holder
 }
 
 // A reader is what a group's fetches from a queue need, looked up once and not for each fetch.

@@ -84,25 +84,41 @@ func (c *Consumer) admitFetch(user *auth.Principal, r *FetchRequest, f *Fetch) e
 	if err := checkGroup(user, r.Group); err != nil {
 		return err
 	}
-	if c.config.Permission&topics.PermRead == 0 {
-		return errNotReadable
-	}
-	if err := c.admitGroup(r.Group); err != nil {
-		return err
-	}
-	t, err := c.findTopic(user, auth.Subscribe, r.Topic)
+	t, err := c.admitRead(user, r.Group, r.Topic)
 	if err != nil {
 		return err
 	}
 	if f.queue, err = t.Queue(r.QueueID); err != nil {
 		return err
 	}
+	if err := checkReadable(t); err != nil {
+		return err
+	}
+	f.reader = c.reader(r.Group, f.queue)
+	return checkMayConsume(f.reader.settings)
+}
+
+// admitRead finds the topic that a group wants messages of.
+func (c *Consumer) admitRead(user *auth.Principal, group string, topic []byte) (*topics.Topic, error) {
+	if c.config.Permission&topics.PermRead == 0 {
+		return nil, errNotReadable
+	}
+	if err := c.admitGroup(group); err != nil {
+		return nil, err
+	}
+	return c.findTopic(user, auth.Subscribe, topic)
+}
+
+func checkReadable(t *topics.Topic) error {
 	if t.Perm&topics.PermRead == 0 {
 		return errs.Forbidden.Errorf("topic %s is not readable", t.Name())
 	}
-	f.reader = c.reader(r.Group, f.queue)
-	if !f.reader.settings.MayConsume {
-		return errs.Forbidden.Errorf("group %s may not consume: its consumeEnable is false", r.Group)
+	return nil
+}
+
+func checkMayConsume(settings *groups.Config) error {
+	if !settings.MayConsume {
+		return errs.Forbidden.Errorf("group %s may not consume: its consumeEnable is false", settings.Name)
 	}
 	return nil
 }

@@ -42,6 +42,9 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 		return Receipt{}, errs.ErrIsSlave
 	}
 	if withOffsets {
+		if err := g.pop.ForgetGroup(ctx, group); err != nil {
+			return Receipt{}, err
+		}
 		g.offsets.ForgetGroup(group, len(g.consumers.Members(group)) > 0)
 		if _, err := g.offsets.Save(ctx); err != nil {
 			return Receipt{}, err
@@ -59,6 +62,7 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 // invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
 func (g Groups) invalidate(group string) {
 	g.generation.Add(1)
+	g.pop.Wake(group)
 	for _, m := range g.consumers.Members(group) {
 		m.Conn.Consumer.waiting.interrupt()
 	}

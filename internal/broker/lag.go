@@ -15,6 +15,9 @@ type QueueLag struct {
 	// Committed is 0 unless HasCommitted. Pulled is the offset after the group's last fetch, and not below Committed.
 	Committed, Pulled int64
 	HasCommitted      bool
+	// IsPop says that the group consumes the queue by POP, and Acked counts the messages beyond Committed that it is done with.
+	IsPop bool
+	Acked int64
 	// Oldest and End are the queue's bounds.
 	Oldest, End int64
 }
@@ -25,8 +28,8 @@ func (l *QueueLag) FirstUncommitted() int64 { return max(l.Committed, l.Oldest) 
 // FirstUnpulled is the offset of the first message that no member has.
 func (l *QueueLag) FirstUnpulled() int64 { return max(l.Pulled, l.Oldest) }
 
-// Lag counts the messages that the group has yet to commit.
-func (l *QueueLag) Lag() int64 { return max(l.End-l.FirstUncommitted(), 0) }
+// Lag counts the messages that the group has yet to commit, or to acknowledge.
+func (l *QueueLag) Lag() int64 { return max(l.End-l.FirstUncommitted()-l.Acked, l.Ready()) }
 
 // Ready counts those of them that it has not pulled.
 func (l *QueueLag) Ready() int64 { return max(l.End-l.FirstUnpulled(), 0) }
@@ -39,6 +42,9 @@ func (g Groups) queueLag(group string, q *store.Queue) QueueLag {
 	l := QueueLag{Queue: q}
 	l.Committed, l.HasCommitted = g.offsets.Get(group, q)
 	l.Pulled = max(l.Committed, g.stats.Pulled(q.Topic().Name(), group, q.ID()))
+	if p, isPop := g.pop.Progress(group, q); isPop {
+		l.IsPop, l.Pulled, l.Acked = true, max(l.Committed, p.Next), max(p.Next-l.Committed-p.InFlight, 0)
+	}
 	return l
 }
 

@@ -151,6 +151,8 @@ func (p *Producer) check(s *send) error {
 	switch {
 	case len(s.Messages) == 0 || len(s.Messages) > 1 && !s.isBatch():
 		return errs.InvalidMessage.Errorf("the request has %d messages: it must have one, or be a batch of some", len(s.Messages))
+	case s.toGroupTopic && record.IsPopRetryTopic(string(s.Topic)):
+		return errs.Forbidden.Errorf("only the broker stores messages in %.255q: send to the group's own retry topic", string(s.Topic))
 	case s.toGroupTopic: // The original may have been part of a batch, or accepted under a higher limit.
 		return nil
 	case s.isBatch():

@@ -105,6 +105,14 @@ func (g Groups) resetOffsets(ctx context.Context, r *ResetRequest, targets []off
 	}
 	g.invalidate(r.Group)
 	receipt, err := g.offsets.Save(ctx)
+	for _, target := range targets {
+		if cursor := g.pop.Cursor(r.Group, target.Queue); cursor != nil && err == nil {
+			var restarted store.Receipt
+			if restarted, err = cursor.Reset(ctx); receipt.Before(restarted) {
+				receipt = restarted
+			}
+		}
+	}
 	if err == nil {
 		err = g.store.Await(ctx, receipt)
 	}

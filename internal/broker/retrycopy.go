@@ -16,7 +16,8 @@ const firstRetryLevel = 3
 // says of earlier retries is about another group, or about a message that an application sent on.
 func isOwnRetry(failed record.Record, group string) bool {
 	topic := string(failed.Topic())
-	return topic == record.RetryPrefix+group || topic == record.DeadLetterPrefix+group
+	owner, _, _ := record.SplitRetryTopic(topic)
+	return owner == group || topic == record.DeadLetterPrefix+group
 }
 
 // copyForRetry returns the message as it is delivered to the group once more. It shares the record's body.

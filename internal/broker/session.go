@@ -52,13 +52,14 @@ func (b *Broker) Connect(client Client) *Session {
 // Client returns what Connect was given. Any goroutine may call it.
 func (s *Session) Client() Client { return s.client }
 
-// Close takes the client out of its groups, and ends the wait of its parked fetches.
+// Close takes the client out of its groups, ends the wait of its parked fetches, and ends the leases that were renewed for it.
 func (s *Session) Close() {
 	s.consumers.LeaveAll(s)
 	s.producers.LeaveAll(s)
 	s.senders.close(s)
 	s.clientIDs.release(s)
 	s.Consumer.waiting.interrupt()
+	s.Consumer.holder.drop(s.pop)
 }
 
 // Memory is the size of the buffers that the session's load has grown.

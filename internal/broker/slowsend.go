@@ -31,6 +31,10 @@ func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (_ Sen
 		}
 		if dead != nil {
 			q, due = dead, 0
+		} else if popped, err := p.popRetryTopic(ctx, group, &s.Messages[0]); err != nil {
+			return Sent{}, err
+		} else if popped != nil {
+			q = popped.Queues()[0]
 		}
 	}
 	submit := func() (store.Receipt, error) {

@@ -26,6 +26,8 @@ const (
 	NoSubscription
 	StaleSubscription
 	OutOfRange
+	// StaleHandle says that a message is no longer leased under the handle: it has been, or will be, given out again.
+	StaleHandle
 	// Forbidden is about the settings of a broker, topic or group, and Unauthorized about a user's rights.
 	Forbidden
 	Unauthorized
@@ -43,6 +45,7 @@ const (
 	TooManyOffsets
 	TooManyPending
 	TooManyWaiters
+	TooManyLeases
 	ColdReadLimit
 	NoMemory
 	NoMemoryForTopic
@@ -67,7 +70,7 @@ const (
 var causes = [Kinds]string{
 	Invalid: "invalid", InvalidMessage: "invalid", BadFilter: "invalid", MessageTooLarge: "message_size",
 	Forbidden: "permission", Unauthorized: "acl", TopicNotFound: "no_topic",
-	TooManyTopics: "topics", TooManyGroups: "groups", TooManyPending: "held_messages", TooManyWaiters: "parked_pulls", ColdReadLimit: "cold_reads",
+	TooManyTopics: "topics", TooManyGroups: "groups", TooManyPending: "held_messages", TooManyWaiters: "parked_pulls", TooManyLeases: "leases", ColdReadLimit: "cold_reads",
 	NoMemory: "memory", NoMemoryForTopic: "memory", NoMemoryForGroup: "memory", NoMemoryForTransaction: "memory",
 	DiskSlow: "disk_slow", DiskFull: "disk_full", DiskFailed: "disk_failed", Stopping: "stopping",
 	IsSlave: "slave", NotEnoughReplicas: "replicas", NoSlave: "replicas", SlaveSlow: "replicas",

@@ -29,8 +29,10 @@ const (
 // A Filter selects messages. The zero value selects all.
 type Filter struct {
 	tagCodes []int32
-	sql      *sql92.Expression
-	size     int
+	// tags is set only by CompileExact.
+	tags []string
+	sql  *sql92.Expression
+	size int
 }
 
 // Size estimates the memory that the filter keeps alive.
@@ -59,6 +61,15 @@ func (c *Cache) Compile(s *groups.Subscription) (f Filter, err error) {
 	default:
 		f.sql, err = c.parse(s.Expression)
 		f.size = parsedPerByte * len(s.Expression)
+	}
+	return f, err
+}
+
+// CompileExact is Compile for a client that does not check tags again, so that one tag must not pass for another with its code.
+func (c *Cache) CompileExact(s *groups.Subscription) (f Filter, err error) {
+	if f, err = c.Compile(s); err == nil && f.tagCodes != nil {
+		f.tags, err = s.Tags()
+		f.size += len(s.Expression) + 16*len(f.tags)
 	}
 	return f, err
 }
@@ -97,7 +108,10 @@ func (c *Cache) parse(text string) (*sql92.Expression, error) {
 // one of them that the result leaves out.
 func (f Filter) Read(ctx context.Context, q *store.Queue, from int64, limits store.ReadLimits, out *store.Records) error {
 	if f.sql == nil {
-		return q.Read(ctx, from, limits, f.tagCodes, out)
+		if err := q.Read(ctx, from, limits, f.tagCodes, out); err != nil || f.tags == nil {
+			return err
+		}
+		return mapped.Guard(func() { out.List = slices.DeleteFunc(out.List, f.lacksTag) })
 	}
 	// The rarer the matches, the more each round reads.
 	wanted := min(limits.Count, store.MaxReadCount)
@@ -115,6 +129,11 @@ func (f Filter) Read(ctx context.Context, q *store.Queue, from int64, limits sto
 		from, limits.Count = out.Next, max(2*limits.Count, store.DefaultReadCount)
 	}
 	return nil
+}
+
+func (f Filter) lacksTag(r record.Record) bool {
+	own := r.Properties().Get(record.PropertyTag)
+	return !slices.ContainsFunc(f.tags, func(tag string) bool { return tag == string(own) })
 }
 
 func (f Filter) keepMatches(out *store.Records, wanted int) {

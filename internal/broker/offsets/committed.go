@@ -130,7 +130,7 @@ func (c *committed) reserve(group string, topic *store.Topic) (*reservation, err
 	if err := topic.Err(); err != nil {
 		return nil, err
 	}
-	if c.byGroup[group][topic] == nil && topic.Name() != record.RetryPrefix+group {
+	if owner, _, _ := record.SplitRetryTopic(topic.Name()); c.byGroup[group][topic] == nil && owner != group {
 		if len(c.byKey) >= MaxOffsets {
 			return nil, errFull
 		}

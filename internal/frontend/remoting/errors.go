@@ -12,7 +12,7 @@ import (
 // codes has the response code that makes clients do the right thing. Clients count 10 to 12 as sent, so only a stored message gets one of those.
 var codes = [errs.Kinds]int{
 	errs.Internal: wire.SystemError, errs.Invalid: wire.BadParameter, errs.InvalidMessage: wire.IllegalMessage, errs.MessageTooLarge: wire.IllegalMessage,
-	errs.BadFilter: wire.BadExpression, errs.SQLDisabled: wire.SystemError, errs.OutOfRange: wire.SystemError,
+	errs.BadFilter: wire.BadExpression, errs.SQLDisabled: wire.SystemError, errs.OutOfRange: wire.SystemError, errs.StaleHandle: wire.SystemError,
 	errs.NoSubscription: wire.NoSubscription, errs.StaleSubscription: wire.StaleSubscription,
 	errs.Forbidden: wire.NoPermission, errs.Unauthorized: wire.NoPermission,
 
@@ -20,7 +20,7 @@ var codes = [errs.Kinds]int{
 	errs.MessageNotFound: wire.SystemError, errs.TransactionNotFound: wire.SystemError, errs.Unreachable: wire.SystemError,
 
 	errs.TooManyTopics: wire.NoPermission, errs.TooManyGroups: wire.NoGroup, errs.TooManyOffsets: wire.SystemError,
-	errs.TooManyPending: wire.Unavailable, errs.TooManyWaiters: wire.Busy, errs.ColdReadLimit: wire.Busy,
+	errs.TooManyPending: wire.Unavailable, errs.TooManyWaiters: wire.Busy, errs.TooManyLeases: wire.Busy, errs.ColdReadLimit: wire.Busy,
 	errs.NoMemory: wire.SystemError, errs.NoMemoryForTopic: wire.NoPermission, errs.NoMemoryForGroup: wire.NoGroup, errs.NoMemoryForTransaction: wire.Unavailable,
 
 	errs.DiskSlow: wire.Unavailable, errs.DiskFull: wire.Unavailable, errs.DiskFailed: wire.Unavailable, errs.Stopping: wire.Unavailable,

@@ -62,6 +62,8 @@ type checkpointHead struct {
 	Agenda timerindex.State
 	// halfTable
 	Halves []timerindex.Entry
+	// leaseTable
+	Leases []storedLeases
 	// epochList
 	Tenures []Epoch
 }

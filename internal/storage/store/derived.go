@@ -129,6 +129,7 @@ type derivedSet struct {
 	pending *pendingTable
 	timers  *timerTable
 	halves  *halfTable
+	leases  *leaseTable
 	epochs  *epochList
 	// all has the order in which they see a frame and are restored. The other lists keep that order.
 	all          []derived
@@ -157,8 +158,9 @@ func newDerivedSet(s *Store) *derivedSet {
 	d.timers = newTimerTable(d.core, s.damage, d.catalog, d.wake)
 	d.halves = newHalfTable()
 	d.pending = &pendingTable{core: d.core, queues: d.queues, timers: d.timers, halves: d.halves}
+	d.leases = newLeaseTable()
 	d.epochs = &epochList{log: d.log}
-	d.all = []derived{d.catalog, d.queues, d.keys, d.times, d.pending, d.timers, d.halves, d.epochs}
+	d.all = []derived{d.catalog, d.queues, d.keys, d.times, d.pending, d.timers, d.halves, d.leases, d.epochs}
 
 	d.byKind = make([][]derived, kindCount)
 	for _, structure := range d.all {
@@ -247,7 +249,7 @@ func (d *derivedSet) afterBatch() {
 	// A snapshot must be written, and a segment's pending messages relocated, before that segment
 	// can expire. The log keeps room prepared for both, so that retention can free even a full disk.
 	pending := d.timers.total.Bytes + d.halves.bytes
-	d.log.Allocator.SetHeadroom(d.catalog.snapshotSize() + min(pending, d.options.SegmentSize)*9/8)
+	d.log.Allocator.SetHeadroom(d.catalog.snapshotSize() + d.leases.snapshotBytes + min(pending, d.options.SegmentSize)*9/8)
 }
 
 // Stage notes the queues' ends as of a log offset.

@@ -28,6 +28,7 @@
 //	appender       append.go         the one way into the log
 //	Reader         reader.go         the one way out of it
 //	Catalog        catalog.go        changes topics and the broker's state
+//	Leases         leases.go         records what POP consumers hold, and are done with
 //	Timers         timers.go         delivers timers when they are due
 //	Transactions   transactions.go   commits or rolls back half messages
 //	retention      retention.go      prepares new segments and expires old ones

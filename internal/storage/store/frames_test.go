@@ -37,7 +37,7 @@ func FuzzControlFrames(f *testing.F) {
 			}
 		}
 		catalog := s.derived.catalog.copy()
-		return catalog.frames(s.derived.times.latest), nil
+		return append(catalog.frames(s.derived.times.latest), s.derived.leases.copy().frames()...), nil
 	}
 	f.Fuzz(func(t *testing.T, kind, topic uint8, payload []byte) {
 		if hasRecord(segment.Kind(kind)) || segment.Kind(kind) == segment.KindBatchHeader || segment.Kind(kind) == kindQueueEnds && len(payload) > queueEndSize {

@@ -5,11 +5,12 @@ import (
 	"sync/atomic"
 )
 
-// The snapshotter repeats, as ordinary frames, all that the log has said about topics, state
+// The snapshotter repeats, as ordinary frames, all that the log has said about topics, state, leases
 // and the queues' ends. The log before a snapshot can then expire, and the rest is still the whole truth.
 type snapshotter struct {
 	*core
 	catalog *Catalog
+	leases  *Leases
 	times   *timeline
 
 	requested atomic.Bool
@@ -38,13 +39,15 @@ func (s *snapshotter) write(p priority) error {
 func (s *snapshotter) append(p priority) (covers, size int64, err error) {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
+	s.leases.mu.Lock()
+	defer s.leases.mu.Unlock()
 	if err := s.syncAll(context.Background()); err != nil {
 		return 0, 0, err
 	}
 	var copied catalogCopy
 	var storeTime int64
 	s.pipeline.Committer.WithApplyLock(func(applied int64) { copied, covers, storeTime = s.catalog.table.copy(), applied, s.times.latest })
-	frames := copied.frames(storeTime)
+	frames := append(copied.frames(storeTime), s.leases.table.copy().frames()...)
 	for _, frame := range frames {
 		size += int64(len(frame.payload))
 	}

@@ -24,6 +24,7 @@ type Store struct {
 	appender     *appender
 	reader       *Reader
 	catalog      *Catalog
+	leases       *Leases
 	snapshotter  *snapshotter
 	timers       *Timers
 	transactions *Transactions
@@ -43,6 +44,9 @@ type Store struct {
 
 // Catalog changes topics and the broker's state.
 func (s *Store) Catalog() *Catalog { return s.catalog }
+
+// Leases records the state of POP.
+func (s *Store) Leases() *Leases { return s.leases }
 
 // Reader finds messages without their queue.
 func (s *Store) Reader() *Reader { return s.reader }
