@@ -25,10 +25,11 @@ func (p *Producer) prepare(s *send) error {
 	}
 	seen := inspect(properties, p.config.Cluster)
 	s.kind, s.uniqueKey = seen.kind, seen.uniqueKey
-	if err := s.note(&seen); err != nil {
-		return err
-	}
-	if s.isBatch() {
+	s.note(&seen)
+	switch {
+	case s.cancels:
+		return nil
+	case s.isBatch():
 		return p.prepareBatch(s)
 	}
 	return p.prepareOne(s, first, &seen)
@@ -69,8 +70,9 @@ func (p *Producer) prepareBatch(s *send) error {
 	for i := range s.Messages {
 		m := &s.Messages[i]
 		seen := inspect(m.Properties, p.config.Cluster)
-		if err := s.note(&seen); err != nil {
-			return err
+		s.note(&seen)
+		if s.cancels {
+			return nil
 		}
 		if seen.hasLeftovers || len(shared) > 0 || p.config.Trace {
 			start := len(p.properties)
@@ -92,12 +94,9 @@ func (p *Producer) prepareBatch(s *send) error {
 }
 
 // note takes in what the properties of the request, or of a message in its batch, ask for.
-func (s *send) note(seen *inspected) error {
-	if seen.cancelsTimer && !s.toGroupTopic {
-		return errs.InvalidMessage.Errorf("the property %s is not supported: the broker cannot cancel a timer", record.PropertyCancelTimer)
-	}
+func (s *send) note(seen *inspected) {
+	s.cancels = seen.cancelsTimer && !s.toGroupTopic
 	s.isHalf, s.delayed, s.ordered = s.isHalf || s.asksForTransaction(seen), s.delayed || seen.delayed, s.ordered || seen.ordered
-	return nil
 }
 
 // asksForTransaction tells a new transaction from the traces that an earlier one has left. Clients set the

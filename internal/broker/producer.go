@@ -66,6 +66,8 @@ type Sent struct {
 	IDs         []MessageID
 	// UniqueKey is that of the message, or of the batch.
 	UniqueKey []byte
+	// RecallHandle is set for a timer, and is what Messages.Recall takes.
+	RecallHandle string
 }
 
 // A MessageID names a message by where it is stored.
@@ -85,6 +87,8 @@ type send struct {
 	// isPrepared is the client's flag, and isHalf says that the send does begin a transaction.
 	isPrepared, isHalf bool
 	delayed, ordered   bool
+	// cancels says that the send only recalls a timer.
+	cancels bool
 }
 
 func (p *Producer) init(all *state, s *Session) {
@@ -98,6 +102,9 @@ func (p *Producer) Send(ctx context.Context, user *auth.Principal, request *Send
 	p.properties = p.properties[:0]
 	if err := p.admit(user, &s); err != nil {
 		return Sent{}, err
+	}
+	if s.cancels {
+		return p.cancel(ctx, &s)
 	}
 	if s.topic == nil {
 		var err error
@@ -141,7 +148,7 @@ func (p *Producer) admit(user *auth.Principal, s *send) error {
 
 // isSlow reports whether a send needs more than an append to its queue.
 func (p *Producer) isSlow(s *send) bool {
-	return s.delayed || s.isHalf || p.dedup != nil || s.Topic[0] == record.RetryPrefix[0]
+	return s.delayed || s.isHalf || s.cancels || p.dedup != nil || s.Topic[0] == record.RetryPrefix[0]
 }
 
 func (p *Producer) check(s *send) error {
@@ -215,7 +222,7 @@ func (p *Producer) makeTopic(ctx context.Context, s *send) (*topics.Topic, error
 // sent counts the messages that were submitted to q, and describes them.
 func (p *Producer) sent(s *send, q *store.Queue, receipt store.Receipt) Sent {
 	p.count(s.topic, s.kind, q, s.Messages, receipt)
-	return Sent{Receipt{receipt, true}, q.ID(), receipt.QueueOffset, p.ids, s.uniqueKey}
+	return Sent{Receipt{receipt, true}, q.ID(), receipt.QueueOffset, p.ids, s.uniqueKey, ""}
 }
 
 // count also puts the messages' ids in p.ids.

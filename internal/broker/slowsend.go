@@ -14,7 +14,7 @@ import (
 
 // sendSlow is the rest of a send that may not go straight to its queue: a
 // timer, a half message, a consumer's own retry, or a duplicate.
-func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (_ Sent, err error) {
+func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (sent Sent, err error) {
 	if first := &s.Messages[0]; s.isHalf && !s.isBatch() {
 		s.kind, first.Properties = stats.Transaction, p.session.sender.appendClientID(first.Properties)
 	}
@@ -54,16 +54,21 @@ func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (_ Sen
 	if p.dedup == nil || record.IsGroupTopic(s.Topic) {
 		receipt, err = submit()
 	} else {
-		candidate := store.Send{Queue: q, Messages: s.Messages, IsHalf: checkAt > 0, Ordered: s.ordered || s.topic.Order}
+		candidate := store.Send{Queue: q, Messages: s.Messages, IsHalf: checkAt > 0, IsTimer: due > 0, Ordered: s.ordered || s.topic.Order}
 		receipt, originals, err = p.dedup.Admit(ctx, candidate, submit)
 	}
 	switch {
 	case err != nil:
 		return Sent{}, err
 	case originals != nil:
-		return p.sentBefore(s, originals), nil
+		sent, due = p.sentBefore(s, originals), originals[0].Due
+	default:
+		sent = p.sent(s, q, receipt)
 	}
-	return p.sent(s, q, receipt), nil
+	if due > 0 && !s.toGroupTopic {
+		sent.RecallHandle = RecallHandle{s.topic.Name(), p.config.Name, due, string(s.uniqueKey)}.String()
+	}
+	return sent, nil
 }
 
 // schedule returns when a timer is due, or when to check a half message, or neither.
@@ -130,5 +135,5 @@ func (p *Producer) sentBefore(s *send, originals []store.Original) Sent {
 		p.ids = append(p.ids, MessageID{o.StoreHost, o.LogOffset})
 	}
 	first := originals[0]
-	return Sent{Receipt{first.Receipt, true}, first.QueueID, first.QueueOffset, p.ids, s.uniqueKey}
+	return Sent{Receipt{first.Receipt, true}, first.QueueID, first.QueueOffset, p.ids, s.uniqueKey, ""}
 }

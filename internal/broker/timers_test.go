@@ -77,16 +77,6 @@ func TestPendingMessagesOutliveRetentionUpToALimit(t *testing.T) {
 	}, smallLog(6*64<<10, 0))
 }
 
-func TestCancellingATimerIsRejected(t *testing.T) {
-	simulate(t, func(_ *testing.T, f *fixture) {
-		const cancel = "TIMER_DEL_UNIQKEY=k"
-		f.rejects(errorOf(f.trySend(message(queue, "-", cancel+" TIMER_DELAY_SEC=3600"))), errs.InvalidMessage, "cannot cancel")
-		f.rejects(errorOf(f.trySend(message(queue, "-", cancel))), errs.InvalidMessage, "cannot cancel")
-		f.rejects(errorOf(f.trySend(batch(queue, entry("-", cancel)))), errs.InvalidMessage, "cannot cancel")
-		f.holds(queue, "")
-	})
-}
-
 func TestTimersGoOnWhileTheClockIsWrong(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		f.send(queue, "tomorrow", "TIMER_DELAY_SEC=86400")

@@ -56,6 +56,7 @@ var handlers = map[int]handler{
 	wire.QueryMessage:         queryMessage,
 	wire.ViewMessageByID:      viewMessage,
 	wire.SendMessageBack:      sendBack,
+	wire.RecallMessage:        recallMessage,
 	wire.EndTransaction:       endTransaction,
 	wire.SendReply:            sendReply,
 	wire.SendReplyV2:          sendReply,

@@ -35,7 +35,7 @@ func validRequest(code int, message, half string) client.Request {
 		"topic", "t", "b", "t", "queueId", "0", "readQueueNums", "4", "writeQueueNums", "4", "consumerGroup", "g", "group", "g", "groupName", "g",
 		"queueOffset", "0", "maxMsgNums", "1", "commitOffset", "0", "timestamp", "0", "key", "k", "index", "0", "count", "1",
 		"offset", message, "commitLogOffset", half, "commitOrRollback", "0", "producerGroup", "p", "msgId", fmt.Sprintf("%032X", logOffset),
-		"clientId", "absent", "clientAddr", "absent", "statsName", "TOPIC_PUT_NUMS", "statsKey", "t")
+		"clientId", "absent", "clientAddr", "absent", "statsName", "TOPIC_PUT_NUMS", "statsKey", "t", "recallHandle", "h")
 	if code == wire.SendBatch {
 		r.Body = []byte("\x00\x00\x00\x17" + strings.Repeat("\x00", 15) + "\x01b\x00\x00")
 	}

@@ -53,7 +53,7 @@ func (c *sendCodec) appendResponse(dst []byte, request wire.Header, sent *broker
 		ids = append(record.AppendOffsetID(ids, sent.IDs[i].StoreHost, sent.IDs[i].LogOffset), ',')
 	}
 	c.ids = ids
-	return c.responder.Append(dst, request, ids[:len(ids)-1], sent.QueueID, sent.QueueOffset, sent.UniqueKey)
+	return c.responder.Append(dst, request, ids[:len(ids)-1], sent.QueueID, sent.QueueOffset, sent.UniqueKey, sent.RecallHandle)
 }
 
 // decode reads the long field names of the first version, and the letters of the second. The result is c.request.

@@ -219,6 +219,11 @@ var jobs = []job{
 		handle := r.send("t", "TRAN_MSG=true PGROUP=p")
 		r.do(request(wire.EndTransaction, "", "producerGroup", "p", "commitLogOffset", handle, "commitOrRollback", strconv.Itoa(record.FlagCommitted)))
 	}},
+	{name: "recall", codes: []int{wire.RecallMessage}, run: func(r *rig) {
+		sent, err := r.conn.Do(r.tb.Context(), client.Queue{Topic: "t"}.SendRequest([]byte("DELAY\x0118"), []byte("b")))
+		must(r.tb, err)
+		r.do(request(wire.RecallMessage, "", "topic", "t", "recallHandle", string(sent.Field("recallHandle"))))
+	}},
 	{name: "make and delete a topic", codes: []int{wire.CreateTopic, wire.DeleteTopic}, run: func(r *rig) {
 		must(r.tb, r.conn.CreateTopic(r.tb.Context(), "brief", 4))
 		r.do(request(wire.DeleteTopic, "", "topic", "brief"))

@@ -59,7 +59,8 @@ type checkpointHead struct {
 	HeldTime    int64
 	LargestHeld int
 	// timerTable
-	Agenda timerindex.State
+	Agenda  timerindex.State
+	Recalls []recall
 	// halfTable
 	Halves []timerindex.Entry
 	// leaseTable

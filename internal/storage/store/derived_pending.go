@@ -15,6 +15,8 @@ import (
 const (
 	// maxTimers keeps the memory for the first blocks of their files to some 10 MiB.
 	maxTimers = 1 << 27
+	// maxRecalls bounds the recalled timers that are not due yet. They are all in memory, and take up to 100 MiB.
+	maxRecalls = 1 << 21
 	// maxHalves bounds the undecided transactions, which are all in memory.
 	maxHalves = 1 << 18
 	// workingSegments are the segments of a log at its size limit that cannot expire:

@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/uringmq/uringmq/internal/storage/runfile"
@@ -18,6 +19,9 @@ type timerTable struct {
 	damage  *damageTracker
 	catalog *catalogTable
 	index   *timerindex.Index
+	recalls *recallSet
+	// recallsEnd is where the last recall that was submitted ends. The lock of Timers guards it.
+	recallsEnd int64
 
 	// mu guards the counts, which only the goroutine that applies frames changes. Damage can leave them too high, until a rebuild.
 	mu      sync.Mutex
@@ -27,30 +31,63 @@ type timerTable struct {
 
 func newTimerTable(c *core, damage *damageTracker, catalog *catalogTable, wake wait.Signal) *timerTable {
 	return &timerTable{
-		core: c, damage: damage, catalog: catalog, byTopic: map[uint32]PendingCount{},
+		core: c, damage: damage, catalog: catalog, byTopic: map[uint32]PendingCount{}, recalls: newRecallSet(),
 		index: timerindex.New(c.disk, c.dir, c.log.Secrets().Seed, c.options.TimerRunSize, wake),
 	}
 }
 
-func (*timerTable) kinds() []segment.Kind { return []segment.Kind{kindTimer, kindDelivered} }
+func (*timerTable) kinds() []segment.Kind {
+	return []segment.Kind{kindTimer, kindDelivered, kindRecall}
+}
 
 func (t *timerTable) apply(f *frame) error {
-	if f.Kind() == kindTimer {
-		if !isRelocated(f.Frame) {
-			t.addCount(f.Topic(), PendingCount{1, int64(len(f.Frame))})
-		}
-		t.index.Add(pendingEntry(f.Frame))
-		return nil
+	switch f.Kind() {
+	case kindDelivered:
+		return t.applyDelivered(f)
+	case kindRecall:
+		return t.applyRecalls(f)
 	}
+	if !isRelocated(f.Frame) {
+		t.addCount(f.Topic(), PendingCount{1, int64(len(f.Frame))})
+	}
+	t.index.Add(pendingEntry(f.Frame))
+	return nil
+}
+
+func (t *timerTable) applyDelivered(f *frame) error {
 	watermark, delivered, err := parseDelivered(f.Payload())
 	if err != nil {
 		return err
 	}
 	t.index.Advance(watermark)
+	if watermark.Through != timerindex.Last { // That is a relocation, which expiry follows.
+		t.recalls.dropThrough(watermark.Through)
+	}
 	for topic, count := range delivered {
 		t.addCount(topic, PendingCount{-count.Count, -count.Bytes})
 	}
 	return nil
+}
+
+func (t *timerTable) applyRecalls(f *frame) error {
+	entries, err := parseRecalls(f.Topic(), f.Payload())
+	for _, e := range entries {
+		if t.recalls.add(recallOf(e)) {
+			t.addCount(e.Topic, PendingCount{-1, -frameBytes(e)})
+		}
+	}
+	return err
+}
+
+// withoutRecalled needs the lock of Timers. It first waits for the recalls that are on their way.
+func (t *timerTable) withoutRecalled(entries []timerindex.Entry) ([]timerindex.Entry, error) {
+	if err := t.pipeline.Committer.AwaitApplied(t.recallsEnd); err != nil {
+		return nil, err
+	}
+	if t.recalls.len() == 0 {
+		return entries, nil
+	}
+	return slices.DeleteFunc(slices.Clone(entries), t.recalls.has), nil
 }
 
 // addCount ignores deleted topics, and takes no count below zero.
@@ -100,7 +137,9 @@ func (t *timerTable) recount() error {
 			return err
 		}
 		for _, e := range entries {
-			t.addCount(e.Topic, PendingCount{1, frameBytes(e)})
+			if !t.recalls.has(e) {
+				t.addCount(e.Topic, PendingCount{1, frameBytes(e)})
+			}
 			from = e.LogOffset + 1
 		}
 	}
@@ -137,8 +176,9 @@ func (t *timerTable) rebuild(damaged *runfile.DamagedError) error {
 
 func (t *timerTable) checkpoint(c *checkpoint) func() error {
 	c.timerCounts = maps.Clone(t.byTopic)
-	captured := t.index.Capture(t.log.Start())
+	captured, recalls := t.index.Capture(t.log.Start()), t.recalls.copy()
 	return func() (err error) {
+		c.Recalls = recalls.Items()
 		c.Agenda, err = t.index.State(captured)
 		return err
 	}
@@ -148,6 +188,9 @@ func (t *timerTable) restore(c *checkpoint) {
 	for topic, count := range c.timerCounts {
 		t.addCount(topic, count)
 	}
+	for _, r := range c.Recalls {
+		t.recalls.add(r)
+	}
 	t.index.Restore(c.Agenda)
 }
 
@@ -155,10 +198,13 @@ func (t *timerTable) backlog() backlog { return backlogOf(t.index.Behind(), t.in
 
 func (t *timerTable) flush(bool) (bool, error) { return false, t.index.Flush() }
 
-// afterCheckpoint removes expired and leftover files too, which leaves nothing for trim and reconcile.
+// afterCheckpoint removes expired and leftover files too, which leaves none for trim and reconcile.
 func (t *timerTable) afterCheckpoint(hurry func() bool) error { return t.index.RemoveUnknown(hurry) }
 
-func (*timerTable) trim(int64, func() bool) (bool, error) { return false, nil }
+func (t *timerTable) trim(logStart int64, _ func() bool) (bool, error) {
+	t.recalls.dropExpired(logStart)
+	return false, nil
+}
 
 func (*timerTable) reconcile() (func() error, error) { return nil, nil }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"slices"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/segment"
@@ -16,6 +17,8 @@ type Original struct {
 	Receipt
 	QueueID   int
 	StoreHost netip.AddrPort
+	// Due is set for a timer.
+	Due int64
 }
 
 // A Send is the messages of one request, as far as they decide whether it repeats another.
@@ -23,6 +26,7 @@ type Send struct {
 	Queue    *Queue
 	Messages []record.Message
 	IsHalf   bool
+	IsTimer  bool
 	// Ordered says that the queue is part of what the producer means. Otherwise its retry may go to any.
 	Ordered bool
 }
@@ -39,7 +43,7 @@ func (s *Send) isRepeatOf(m *record.Message, r record.Record, kind segment.Kind)
 }
 
 // Original finds the newest send, stored at or after since, of the same message as the one at an index.
-// That may be a timer, or a transaction that was not rolled back. It is sure to
+// That may be a timer that was not recalled, or a transaction that was not rolled back. It is sure to
 // find only what was acknowledged before the call.
 func (s *Send) Original(ctx context.Context, index int, since int64) (o Original, found bool, err error) {
 	var out Records
@@ -92,10 +96,18 @@ func (t *Topic) SendsWithKey(ctx context.Context, uniqueKey []byte, since, after
 	})
 }
 
-// stillCounts describes the send in out, and reports false if it was rolled back.
+// stillCounts describes the send in out, and reports false if it was recalled or rolled back.
 func (s *Send) stillCounts(ctx context.Context, uniqueKey []byte, since int64, out *Records) (o Original, found bool, err error) {
 	t, r := s.Queue.topic, out.List[0]
-	o = Original{Receipt{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost()}
+	o = Original{Receipt{r.QueueOffset(), r.LogOffset(), r.LogOffset() + int64(len(r))}, int(r.QueueID()), r.StoreHost(), 0}
+	if s.IsTimer {
+		timers, err := t.store.timers.Find(ctx, t, uniqueKey)
+		if i := slices.IndexFunc(timers, func(timer Timer) bool { return timer.Handle == o.LogOffset }); i >= 0 {
+			o.Due = timers[i].Due
+			return o, timers[i].State != TimerRecalled, nil
+		}
+		return o, err == nil, err
+	}
 	if !s.IsHalf {
 		return o, true, nil
 	}

@@ -21,6 +21,9 @@ import (
 //
 // Pending messages outlive retention. Before their segment expires, the retention
 // loop relocates them: it copies them to the log's end under the same handles.
+//
+// A recall names a timer's latest copy, which is then neither released nor relocated.
+// The recall follows that copy in the log and cannot expire before it, so no snapshot repeats it.
 
 const (
 	// releaseMargin is the most that a pending message's reservation can grow by at its release.
@@ -126,10 +129,16 @@ func (m *pendingMover) relocateAll(entries []timerindex.Entry, kind segment.Kind
 }
 
 // relocateSome returns once the copies have been applied.
-func (m *pendingMover) relocateSome(entries []timerindex.Entry, kind segment.Kind) error {
+func (m *pendingMover) relocateSome(entries []timerindex.Entry, kind segment.Kind) (err error) {
+	wanted := entries
+	if kind == kindTimer {
+		if wanted, err = m.reader.timers.withoutRecalled(entries); err != nil {
+			return err
+		}
+	}
 	var out Records
 	defer out.Release()
-	loaded, err := m.load(entries, kind, &out)
+	loaded, err := m.load(wanted, kind, &out)
 	if err != nil {
 		return err
 	}

@@ -73,9 +73,9 @@ func (r *Reader) ReadWithPendingAt(ctx context.Context, logOffset int64, out *Re
 }
 
 // asPending returns a copy of a timer's record that says when it is due. It returns
-// nil unless the frame is a timer that has been neither delivered nor relocated.
+// nil unless the frame is a timer that has been neither delivered, recalled nor relocated.
 func (r *Reader) asPending(f segment.Frame) record.Record {
-	if f.Kind() != kindTimer || !r.timers.index.IsPending(pendingEntry(f)) {
+	if f.Kind() != kindTimer || r.timers.stateOf(pendingEntry(f)) != TimerPending {
 		return nil
 	}
 	timer, trailer := splitPending(f)

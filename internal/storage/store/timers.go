@@ -28,7 +28,7 @@ func (q *Queue) CanSchedule(message *record.Message) bool {
 type Timers struct {
 	*pendingMover
 	table *timerTable
-	// mu keeps a timer from being delivered twice, or relocated after its delivery.
+	// mu keeps a timer from being delivered twice, or relocated or recalled after its delivery.
 	mu wait.SlowLock
 }
 
@@ -68,7 +68,11 @@ func (t *Timers) DeliverDue(ctx context.Context, now int64) (deliveries []Delive
 func (t *Timers) deliver(ctx context.Context, entries []timerindex.Entry, below int64) ([]Delivery, error) {
 	var out Records
 	defer out.Release()
-	loaded, err := t.load(entries, kindTimer, &out)
+	wanted, err := t.table.withoutRecalled(entries)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := t.load(wanted, kindTimer, &out)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +80,7 @@ func (t *Timers) deliver(ctx context.Context, entries []timerindex.Entry, below 
 	for i := range loaded {
 		released[i] = loaded[i].release()
 	}
-	watermark := deliveredFrame(timerindex.Watermark{Below: below, Through: entries[len(entries)-1].Key}, entries)
+	watermark := deliveredFrame(timerindex.Watermark{Below: below, Through: entries[len(entries)-1].Key}, wanted)
 	receipt, err := t.appender.append(ctx, priorityLocked, released, &watermark)
 	if err != nil {
 		return nil, err

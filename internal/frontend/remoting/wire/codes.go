@@ -78,6 +78,7 @@ const (
 	GetTopicConfig         = 351
 	GetGroup               = 352
 	LitePullMessage        = 361
+	RecallMessage          = 370
 	QueryAssignment        = 400
 	SetRequestMode         = 401
 	GetBrokerNodes         = 901
@@ -115,6 +116,7 @@ const (
 	BadParameter      = 29
 	ConsumerOffline   = 206
 	ClientTimeout     = 207
+	IllegalOperation  = 604
 )
 
 // Bits of a pull's sysFlag.

@@ -57,6 +57,7 @@ var requestNames = map[int]string{
 	GetTopicConfig:         "get_topic_config",
 	GetGroup:               "get_subscriptiongroup_config",
 	LitePullMessage:        "lite_pull_message",
+	RecallMessage:          "recall_message",
 	SetRequestMode:         "set_message_request_mode",
 	CreateTopics:           "update_and_create_topic_list",
 	PutGroups:              "update_and_create_subscriptiongroup_list",

@@ -18,13 +18,16 @@ func NewSendResponder(constants ...Field) *SendResponder {
 	return r
 }
 
-// Append appends one response. The ids must need no escaping, and uniqueKey may be empty.
-func (r *SendResponder) Append(dst []byte, request Header, ids []byte, queueID int, queueOffset int64, uniqueKey []byte) []byte {
+// Append appends one response. The ids must need no escaping, nor the recall handle. That and uniqueKey may be empty.
+func (r *SendResponder) Append(dst []byte, request Header, ids []byte, queueID int, queueOffset int64, uniqueKey []byte, recallHandle string) []byte {
 	w := Begin(dst, request.Response(Success), "")
 	if request.Encoding == JSON {
 		b := append(append(w.b, `"msgId":"`...), ids...)
 		b = strconv.AppendInt(append(b, `","queueId":"`...), int64(queueID), 10)
 		b = strconv.AppendInt(append(b, `","queueOffset":"`...), queueOffset, 10)
+		if recallHandle != "" {
+			b = append(append(b, `","recallHandle":"`...), recallHandle...)
+		}
 		if len(uniqueKey) > 0 {
 			b = appendQuoted(append(b, `","transactionId":`...), uniqueKey)
 		} else {
@@ -37,6 +40,9 @@ func (r *SendResponder) Append(dst []byte, request Header, ids []byte, queueID i
 	w.Plain("msgId", ids)
 	w.Int("queueId", int64(queueID))
 	w.Int("queueOffset", queueOffset)
+	if recallHandle != "" {
+		w.Plain("recallHandle", []byte(recallHandle))
+	}
 	if len(uniqueKey) > 0 {
 		w.Plain("transactionId", uniqueKey)
 	}

@@ -100,7 +100,6 @@ func rejectUnsupported(conf *confFile, flags *flagValues) {
 func warnOfUnmet(conf *confFile) {
 	for _, k := range []struct{ key, value, instead string }{
 		{"timerWheelEnable", "false", "timers are always taken"},
-		{"recallMessageEnable", "true", "a request to recall a timer gets an error"},
 		{"messageIndexEnable", "false", "keys are always indexed"},
 		{"longPollingEnable", "false", "a pull waits for as long as it asks to"},
 		{"notifyConsumerIdsChangedEnable", "false", "a group always hears when its members change"},
@@ -114,4 +113,5 @@ func warnOfUnmet(conf *confFile) {
 			conf.warn(k.key, "is %s, which has no effect: %s", k.value, k.instead)
 		}
 	}
+	conf.boolean("recallMessageEnable") // Recall is always served, and false is only Apache's default.
 }

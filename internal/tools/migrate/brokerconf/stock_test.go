@@ -149,7 +149,6 @@ func TestFilesThatStartRocketMQStart(t *testing.T) {
 		{"namesrv.addr=localhost:2 namesrvAddr=localhost:1", "", "namesrv=localhost:1", "namesrvAddr is on a line with stray characters"},
 		{"fetchNamesrvAddrByAddressServer=true namesrvAddr=localhost:1", "", "namesrv=localhost:1", "brokerName is missing"},
 		{"metricsExporterType=OTLP_GRPC", "", "", "scrape /metrics"},
-		{"recallMessageEnable=true", "", "", "gets an error"},
 	} {
 		file, err := translate(t, lines(c.file), c.given)
 		harness.Must(t, err)
