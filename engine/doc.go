@@ -8,6 +8,10 @@
 // can keep thousands of messages in flight. Concurrent appends share one write
 // and one sync.
 //
+// A group of consumers has a position in each queue, which it reads with
+// Queue.Position and moves with Queue.Commit. Store.Update appends to any queues
+// and commits in one atomic step, so a job's results are stored exactly once.
+//
 // The FlushMode says what an acknowledgement promises. In every mode a reader
 // sees only what is durable, so no crash takes back an offset that was read;
 // and what was acknowledged can always be read, because a read that wants

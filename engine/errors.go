@@ -14,10 +14,12 @@ var (
 	ErrInvalid = store.ErrInvalid
 	// ErrTooLarge means that a message or an append is over its limit.
 	ErrTooLarge = record.ErrTooLarge
-	// ErrNotFound means that there is no such topic, queue or message.
+	// ErrNotFound means that there is no such topic, queue, group or message.
 	ErrNotFound = store.ErrNotFound
 	// ErrOutOfRange means that an offset has expired, or is beyond its queue's end.
 	ErrOutOfRange = store.ErrOutOfRange
+	// ErrConflict means that a group was not at a Commit's From. Nothing of the Update was stored.
+	ErrConflict = store.ErrConflict
 	// ErrDamaged means that a read has met messages that fail their checksums, or
 	// that a recovery found lost. The rest of the store can still be read.
 	ErrDamaged = store.ErrDamaged

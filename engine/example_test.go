@@ -121,3 +121,29 @@ func ExampleTopic_Query() {
 	// queue 2 offset 0
 	// queue 0 offset 0
 }
+
+// A job's result and the group's new position are stored together, and only once.
+func ExampleStore_Update() {
+	ctx := context.Background()
+	store, topic, cleanUp := openExample()
+	defer cleanUp()
+	jobs, err := topic.Queue(0)
+	check(err)
+	results, err := topic.Queue(1)
+	check(err)
+	_, err = jobs.Append(ctx, engine.Message{Body: []byte("one coffee")})
+	check(err)
+
+	position, err := jobs.Position(ctx, "baristas")
+	check(err)
+	for _, worker := range []string{"first", "second"} { // both have taken the job
+		_, err := store.Update(ctx, engine.Update{
+			Appends: []engine.Append{{Queue: results, Messages: []engine.Message{{Body: []byte("served")}}}},
+			Commits: []engine.Commit{{Group: "baristas", Queue: jobs, From: position, To: position + 1}},
+		})
+		fmt.Println(worker, "worker:", err)
+	}
+	// Output:
+	// first worker: <nil>
+	// second worker: the group's position has changed: group baristas is at 1 in queue 0 of topic orders, not at 0
+}

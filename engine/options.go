@@ -73,17 +73,19 @@ type Options struct {
 	Compression Compression
 	// SegmentSize is the size of each file of the log: 1 GiB by default. It is a
 	// multiple of 4 KiB from 64 KiB to 64 GiB. One append must fit in a little
-	// under half a segment, and under 8 MiB.
+	// under half a segment, and under 8 MiB. Even an empty store takes a whole
+	// segment of disk, and the next is allocated once the log is within 512 MiB of it.
 	SegmentSize int64
 	// BufferSize is the memory for messages on their way to disk, which then
 	// serves readers of the tail: 64 MiB by default, and at least four times the
 	// largest append. While it is full of unwritten messages, appends wait.
 	BufferSize int64
-	// RetentionAge, if positive, lets messages be deleted once they are this old, read
-	// or not. Only full segments expire. By default messages are kept for ever.
+	// RetentionAge, if positive, lets messages be deleted once they are this old. Those
+	// that a group with a position in their topic has yet to commit stay while the disk
+	// has room. Only full segments expire. By default messages are kept for ever.
 	RetentionAge time.Duration
 	// RetentionSize bounds the log's files, at the cost of the oldest messages,
-	// however young. It is at least three segments. By default there is no bound.
+	// however young, read or not. It is at least three segments. By default there is no bound.
 	RetentionSize int64
 	// AllowVolatile accepts a directory where a sync is known to make nothing durable,
 	// as on tmpfs. By default Open fails there with ErrVolatile.

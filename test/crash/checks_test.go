@@ -28,7 +28,7 @@ func (w *world) checkSurvivors() {
 		for _, q := range t.Queues() {
 			ends = append(ends, q.Visible())
 		}
-		outline.WriteString(outlineTopic(t.Name(), string(t.Settings()), ends, w.store.Catalog().State(t)))
+		outline.WriteString(outlineTopic(t.Name(), string(t.Settings()), ends, w.stateOf(t)))
 	}
 	timers, _ := w.store.Pending()
 	outline.WriteString(outlinePending(int(timers.Count), w.store.Transactions().Overdue(math.MaxInt64)))

@@ -59,5 +59,6 @@ func TestCrashes(t *testing.T) {
 		"writes of an event loop", "writes beside another", "writes that overtook another", "changes between buffered and direct writes",
 		"torn tails", "unpromised changes lost", "failed writes and syncs", "rejections for lack of space",
 		"readers overtaken by retention", "topics deleted", "derived files damaged", "rejections for too much pending",
+		"updates", "positions read",
 		"timers delivered that had outlived their segments", "transactions committed that had outlived their segments")
 }

@@ -29,6 +29,9 @@ func (w *world) work() {
 	if w.hasPending {
 		operations = append(operations, w.submitPending, w.submitPending, w.submitPending, w.submitPending, w.deliver, w.deliver, w.settle)
 	}
+	if w.hasGroups {
+		operations = append(operations, w.update, w.update, w.update, w.update)
+	}
 	if w.leavesUnsynced {
 		operations = []func(){w.burst, w.await}
 	}

@@ -56,6 +56,8 @@ type world struct {
 	bodySize int
 	// hasPending says that the world has timers and transactions.
 	hasPending bool
+	// hasGroups says that it has consumer groups, whose positions are committed together with appends.
+	hasGroups bool
 	// leavesUnsynced says that some lives leave whole segments unsynced, and the others end between segments.
 	leavesUnsynced bool
 	// compresses says that each life chooses a compression, and that some bodies are random.
@@ -97,6 +99,7 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	w.must(errors.Join(w.process.MkdirAll(storeDir), w.process.SyncDir("/")))
 	w.bodySize, w.hasPending = pick(w, 0, 0, 300, 3000), seed%2 == 0
 	w.leavesUnsynced, w.compresses = seed%8 == 1, seed%5 < 2
+	w.hasGroups = seed%4 == 3 || seed%8 == 6
 	w.host = clocktest.New()
 	w.options = store.Options{
 		RetentionAge:  pick(w, 0, 0, 3*time.Second),

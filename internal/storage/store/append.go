@@ -149,18 +149,38 @@ func (a *appender) checkFits(size int) error {
 // append puts the messages, and after them the control frame if there is one, in
 // one reservation. A crash therefore keeps all of them or none.
 func (a *appender) append(ctx context.Context, p priority, all []outgoing, closing *control) (Receipt, error) {
-	size, now := 0, a.clock.nowMillis()
-	for i := range all {
-		size += all[i].size
+	if closing == nil {
+		return a.appendIf(ctx, p, all, nil, nil)
 	}
-	if closing != nil {
-		size += closing.size()
-	}
-	reservation, err := a.reserve(ctx, size, p, func(int64) error { return a.assign(all, now) })
+	return a.appendIf(ctx, p, all, []control{*closing}, nil)
+}
+
+// appendIf is append with any number of control frames. If check is not nil,
+// it runs under the pipeline's lock, and an error from it cancels the append.
+func (a *appender) appendIf(ctx context.Context, p priority, all []outgoing, closing []control, check func() error) (Receipt, error) {
+	now := a.clock.nowMillis()
+	reservation, err := a.reserve(ctx, reservationSize(all, closing), p, func(int64) error {
+		if check != nil {
+			if err := check(); err != nil {
+				return err
+			}
+		}
+		return a.assign(all, now)
+	})
 	if err != nil {
 		return Receipt{}, err
 	}
 	return a.fill(reservation, all, closing), nil
+}
+
+func reservationSize(all []outgoing, closing []control) (size int) {
+	for i := range all {
+		size += all[i].size
+	}
+	for i := range closing {
+		size += closing[i].size()
+	}
+	return size
 }
 
 // assign runs under the pipeline's lock.
@@ -178,7 +198,7 @@ func (a *appender) assign(all []outgoing, now int64) error {
 }
 
 // fill does the copying and the checksums, outside the lock.
-func (a *appender) fill(reservation flush.Reservation, all []outgoing, closing *control) Receipt {
+func (a *appender) fill(reservation flush.Reservation, all []outgoing, closing []control) Receipt {
 	defer reservation.Done()
 	receipt := Receipt{end: reservation.End()}
 	space, offset, secrets := reservation.Bytes, reservation.Offset, a.log.Secrets()
@@ -190,8 +210,10 @@ func (a *appender) fill(reservation flush.Reservation, all []outgoing, closing *
 		o.encode(space, offset, secrets)
 		space, offset = space[o.size:], offset+int64(o.size)
 	}
-	if closing != nil {
-		closing.encode(space, offset, secrets)
+	for i := range closing {
+		size := closing[i].size()
+		closing[i].encode(space[:size], offset, secrets)
+		space, offset = space[size:], offset+int64(size)
 	}
 	if len(all) > 0 {
 		receipt.QueueOffset, receipt.LogOffset = all[0].position.QueueOffset, all[0].position.LogOffset

@@ -28,6 +28,8 @@ type Catalog struct {
 	appender *appender
 	// mu orders the changes, and keeps them out of a snapshot that is being written.
 	mu wait.SlowLock
+	// submitted is under mu.
+	submitted submittedState
 }
 
 // CreateTopic returns the named topic, made durably if it does not exist.

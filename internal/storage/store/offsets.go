@@ -6,10 +6,17 @@ import (
 	"strings"
 )
 
-// The broker's state is opaque to the store, but for these keys, by which retention knows what is unread.
+// The broker's state is opaque to the store, but for these keys, by which retention
+// knows what is unread, and through which a program that embeds the store shares the broker's offsets.
 const (
 	// GroupKeyPrefix and a group's name make a key, of no topic, that is there while the group is listed.
 	GroupKeyPrefix = "group/"
+	// defaultGroupSettings is that key's value for a group that nobody has configured.
+	defaultGroupSettings = "{}"
+
+	// RedirectKeyPrefix starts the keys "redirect/<topic>/<queue id>/<group>/<member>", of no topic, with
+	// which the broker moves a live consumer. A value is "<topic id> <offset>", and overrides the group's offset.
+	RedirectKeyPrefix = "redirect/"
 
 	// A topic's keys "<prefix><group>/<queue id>" have decimal values.
 	offsetKeyPrefix = "offset/"
@@ -24,6 +31,37 @@ func (q *Queue) LostKey(group string) string { return q.groupKey(lostKeyPrefix, 
 
 func (q *Queue) groupKey(prefix, group string) string {
 	return prefix + group + "/" + strconv.Itoa(q.id)
+}
+
+// redirectKey is that of the whole group. Only a broadcast group has one for each member.
+func (q *Queue) redirectKey(group string) string {
+	return RedirectKeyPrefix + q.topic.name + "/" + strconv.Itoa(q.id) + "/" + group + "/"
+}
+
+// redirectTarget returns where a redirect sends its group. It is negative for one that is meant for later topics of this name.
+func (q *Queue) redirectTarget(value string) (offset int64, err error) {
+	var topicID uint32
+	if _, err := fmt.Sscan(value, &topicID, &offset); err != nil {
+		return 0, fmt.Errorf("the redirect %q in topic %s: %w", value, q.topic.name, err)
+	}
+	if topicID != q.topic.id {
+		return 0, nil // it has outlived an earlier topic
+	}
+	return offset, nil
+}
+
+// isOfGroup reports whether an entry is one of a group's offsets, counts of lost messages or redirects.
+func (e stateEntry) isOfGroup(group string) bool {
+	kind, rest, _ := strings.Cut(e.key, "/")
+	switch kind + "/" {
+	case offsetKeyPrefix, lostKeyPrefix:
+		name, _, _ := strings.Cut(rest, "/")
+		return e.topic != 0 && name == group
+	case RedirectKeyPrefix:
+		parts := strings.SplitN(rest, "/", 4)
+		return e.topic == 0 && len(parts) == 4 && parts[2] == group
+	}
+	return false
 }
 
 // Lost counts the queue's messages that retention deleted before the group had committed them.
