@@ -1,27 +1,15 @@
 package dump
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
-
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/record/inflate"
 )
 
 // DefaultInflateLimit is four times the largest body that a broker takes by default.
 const DefaultInflateLimit = 4 * record.DefaultMaxBodySize
-
-// The values of FlagCodec.
-const (
-	codecUnnamed = 0 // zlib, from before there was a choice
-	codecLZ4     = 0x100
-	codecZstd    = 0x200
-	codecZlib    = 0x300
-)
 
 // maxZstdWindow is the largest that zstd's own decoder accepts by default.
 const maxZstdWindow = 128 << 20
@@ -31,7 +19,7 @@ func Inflate(r record.Record, limit int64) ([]byte, error) {
 	if r.SysFlag()&record.FlagCompressed == 0 {
 		return r.Body(), nil
 	}
-	source, err := open(r.SysFlag()&record.FlagCodec, bytes.NewReader(r.Body()))
+	source, err := inflate.Open(r, maxZstdWindow)
 	if err != nil {
 		return nil, fmt.Errorf("the compressed body cannot be inflated: %w", err)
 	}
@@ -44,20 +32,4 @@ func Inflate(r record.Record, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("the compressed body inflates to more than the limit of %d bytes", limit)
 	}
 	return body, nil
-}
-
-func open(codec int32, compressed io.Reader) (io.ReadCloser, error) {
-	switch codec {
-	case codecUnnamed, codecZlib:
-		return zlib.NewReader(compressed)
-	case codecLZ4:
-		return io.NopCloser(lz4.NewReader(compressed)), nil
-	case codecZstd:
-		decoder, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return nil, fmt.Errorf("unknown codec %d", codec>>8)
 }

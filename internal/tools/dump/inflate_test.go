@@ -11,6 +11,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/record/inflate"
 )
 
 func recordOf(sysFlag int32, body []byte) record.Record {
@@ -24,10 +25,10 @@ func TestCodecs(t *testing.T) {
 	plain := bytes.Repeat([]byte("body "), 1000)
 	withZlib := func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }
 	for codec, compressor := range map[int32]func(io.Writer) io.WriteCloser{
-		codecUnnamed: withZlib,
-		codecZlib:    withZlib,
-		codecLZ4:     func(w io.Writer) io.WriteCloser { return lz4.NewWriter(w) },
-		codecZstd:    func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z },
+		inflate.Unnamed: withZlib,
+		inflate.Zlib:    withZlib,
+		inflate.LZ4:     func(w io.Writer) io.WriteCloser { return lz4.NewWriter(w) },
+		inflate.Zstd:    func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z },
 	} {
 		var compressed bytes.Buffer
 		w := compressor(&compressed)
