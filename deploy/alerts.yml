@@ -46,7 +46,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The members of group {{ $labels.consumer_group }} subscribe to topic {{ $labels.topic }} differently, and miss messages."
+          summary: "The members of group {{ $labels.consumer_group }} subscribe to topic {{ $labels.topic }} differently, and miss messages. See uringmq group describe."
 
       - alert: UringmqTransactionsGivenUp
         expr: uringmq_transactions_awaiting_redrive > 0
@@ -62,10 +62,17 @@ groups:
           summary: "No producer can be asked about transactions of topic {{ $labels.topic }}. See uringmq transactions."
 
       - alert: UringmqDeadLetters
-        expr: increase(rocketmq_send_to_dlq_messages_total[1h]) > 0
+        expr: uringmq_dead_letters > 0
         labels: {severity: warning}
         annotations:
-          summary: "Group {{ $labels.consumer_group }} has new dead letters. See uringmq redrive."
+          summary: "Group {{ $labels.consumer_group }} has dead letters. uringmq redrive lists them, and sends them back."
+
+      - alert: UringmqBacklogWithoutMember
+        expr: rocketmq_consumer_lag_messages > 0 and ignoring(is_retry) uringmq_group_online == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.consumer_group }} has a backlog in topic {{ $labels.topic }}, and no member. Start one, or delete the group."
 
       - alert: UringmqClockJumped
         expr: uringmq_clock_skew_seconds != 0

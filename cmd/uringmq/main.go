@@ -45,7 +45,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(), namesrvCommand(), sendCommand(), tailCommand(), benchCommand(), doctorCommand())
 	root.AddCommand(storeCommands()...)
-	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), redriveCommand(), transactionsCommand(), clusterCommand(), versionCommand())
+	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), explainCommand(), redriveCommand(), transactionsCommand(), clusterCommand(), versionCommand())
 	addCompletion(root)
 	return root
 }

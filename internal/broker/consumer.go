@@ -119,6 +119,9 @@ func (c *Consumer) compile(r *reader, s *groups.Subscription) (filters.Filter, e
 		return r.filter, nil
 	}
 	filter, err := c.filters.Compile(s)
+	if err == nil {
+		r.meters.NoteFilter(stats.Filter{Type: s.Type, Expression: s.Expression})
+	}
 	if err == nil && len(s.Expression) <= maxKeptExpression {
 		c.filterBytes += filter.Size() + len(s.Expression) - r.filter.Size() - len(r.subscription.Expression)
 		r.subscription, r.filter = *s, filter

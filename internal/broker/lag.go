@@ -54,12 +54,14 @@ type TopicLag struct {
 	Queues []QueueLag
 	// Conflict says that the group's members subscribe to the topic differently.
 	Conflict bool
+	// IsOnline says that the group has a consumer of the topic here.
+	IsOnline bool
 }
 
 // committedLags covers the queues in which a listed or an online group has committed, even if it is offline now.
 // It causes no sync and reads no message, so it works while the disk hangs.
 func (g Groups) committedLags(listed []string, online []OnlineGroup) (lags []TopicLag) {
-	conflicts := map[stats.Pair]bool{}
+	conflicts, subscribed := map[stats.Pair]bool{}, map[stats.Pair]bool{}
 	for _, group := range listed {
 		for _, topic := range g.offsets.Topics(group) {
 			conflicts[stats.Pair{Topic: topic, Group: group}] = false
@@ -67,7 +69,9 @@ func (g Groups) committedLags(listed []string, online []OnlineGroup) (lags []Top
 	}
 	for _, group := range online {
 		for _, s := range group.Subscriptions {
-			_, conflicts[stats.Pair{Topic: s.Topic, Group: group.Group}] = slices.BinarySearch(group.Conflicts, s.Topic)
+			pair := stats.Pair{Topic: s.Topic, Group: group.Group}
+			_, conflicts[pair] = slices.BinarySearch(group.Conflicts, s.Topic)
+			subscribed[pair] = true
 		}
 	}
 	for _, pair := range slices.SortedFunc(maps.Keys(conflicts), stats.Pair.Compare) {
@@ -75,7 +79,7 @@ func (g Groups) committedLags(listed []string, online []OnlineGroup) (lags []Top
 		if t == nil || pair.Group == record.RedriveGroup {
 			continue
 		}
-		lag := TopicLag{Pair: pair, Conflict: conflicts[pair]}
+		lag := TopicLag{Pair: pair, Conflict: conflicts[pair], IsOnline: subscribed[pair] || g.pop.HasGuests(pair.Group, t.Topic)}
 		for _, q := range t.Queues()[:t.ReadQueues] {
 			// A group that keeps its own offsets, or has not begun, has no lag to show.
 			if l := g.queueLag(pair.Group, q); l.HasCommitted {

@@ -141,6 +141,11 @@ func (c *Consumer) take(ctx context.Context, user *auth.Principal, r *ReceiveReq
 	if err := c.attach(ctx, share, t, r); err != nil {
 		return nil, err
 	}
+	meters := c.stats.GroupMeters(t.Name(), r.Group)
+	meters.NoteFilter(stats.Filter{Type: r.Filter.Type, Expression: r.Filter.Expression})
+	if _, isMember := c.consumers.Membership(c.session, r.Group, r.Topic); !isMember {
+		share.NoteGuest(min(r.MaxWait, maxFetchWait))
+	}
 	if err := share.Take(ctx, request, out); err != nil || len(out.List) == 0 {
 		return share, err
 	}
@@ -150,7 +155,7 @@ func (c *Consumer) take(ctx context.Context, user *auth.Principal, r *ReceiveReq
 	}
 	out.Backlog = share.Backlog()
 	c.stats.Gets.Count(len(out.List), out.Size())
-	c.stats.GroupMeters(t.Name(), r.Group).Gets.Count(len(out.List), out.Size())
+	meters.Gets.Count(len(out.List), out.Size())
 	return share, nil
 }
 

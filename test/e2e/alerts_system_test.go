@@ -143,6 +143,18 @@ var faults = map[string]fault{
 		f.pull(with(queue.PullRequest(0, 1, "*", 0), "consumerGroup", "g"))
 		return f, func() {
 			f.do(request(wire.SendMessageBack, "", "group", "g", "offset", handleOf(sent), "delayLevel", "-1"))
+			f.shows(`uringmq_dead_letters{.*} 1`)
+		}
+	},
+	"UringmqBacklogWithoutMember": func(t *testing.T) (*fixture, func()) {
+		f := roomy(t, store.Options{})
+		member := f.on(f.at.Broker)
+		member.do(pushing("a", "CLUSTERING", "LAST_OFFSET", "*"))
+		f.do(commit("g", 0))
+		f.send("", "b")
+		return f, func() {
+			member.Close()
+			f.shows(`uringmq_group_online{.*} 0`)
 		}
 	},
 	"UringmqClockJumped": func(t *testing.T) (*fixture, func()) {

@@ -131,9 +131,15 @@ func (f Filter) Read(ctx context.Context, q *store.Queue, from int64, limits sto
 	return nil
 }
 
-func (f Filter) lacksTag(r record.Record) bool {
-	own := r.Properties().Get(record.PropertyTag)
-	return !slices.ContainsFunc(f.tags, func(tag string) bool { return tag == string(own) })
+func (f Filter) lacksTag(r record.Record) bool { return !f.Selects(r.Properties()) }
+
+// Selects is for a filter from CompileExact.
+func (f Filter) Selects(properties record.Properties) bool {
+	if f.sql != nil {
+		return f.sql.Matches(properties)
+	}
+	own := properties.Get(record.PropertyTag)
+	return f.tags == nil || slices.ContainsFunc(f.tags, func(tag string) bool { return tag == string(own) })
 }
 
 func (f Filter) keepMatches(out *store.Records, wanted int) {

@@ -108,6 +108,7 @@ func (c *committed) delete(group string, topic *store.Topic, changes *store.Stat
 			c.unsaved[k] = true
 		}
 		clearLost(changes, k)
+		clearSkipped(changes, k)
 	}
 }
 

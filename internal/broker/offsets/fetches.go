@@ -64,7 +64,7 @@ func (t *Table) Admit(p Pull) (offset int64, redirected bool) {
 	}
 	// Without this, a consumer that began at the queue's end and stopped before its first commit would begin at a later end.
 	if p.Push != "" && !known && t.slave == nil && 0 <= p.From && p.From <= p.Queue.Visible() {
-		_ = t.committed.set(k, p.From) // Its first commit reports the limit.
+		_ = t.begin(k, p.From) // Its first commit reports the limit.
 	}
 	return 0, false
 }

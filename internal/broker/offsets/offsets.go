@@ -146,8 +146,12 @@ func (t *Table) Reset(group string, targets []Target) error {
 	}
 	for _, target := range targets {
 		k := key{group, target.Queue}
-		if _, err := t.move(k, target.Offset); err != nil {
+		if _, err := t.committed.reserve(group, k.queue.Topic()); err != nil {
 			return err // The topic is gone, or the first queue has found no room for the group.
+		}
+		t.noteJump(k, target.Offset)
+		if _, err := t.move(k, target.Offset); err != nil {
+			return err
 		}
 		clearLost(t.changes, k)
 	}

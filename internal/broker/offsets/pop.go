@@ -45,10 +45,15 @@ func (t *Table) Advance(group string, q *store.Queue, offset int64) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	k := key{group, q}
-	if old, known := t.committed.get(k); known && old >= offset || t.redirects.find(group, "", q) != nil {
+	old, known := t.committed.get(k)
+	if known && old >= offset || t.redirects.find(group, "", q) != nil {
 		return nil
 	}
-	if err := t.committed.set(k, offset); err != nil {
+	set := t.committed.set
+	if !known {
+		set = t.begin
+	}
+	if err := set(k, offset); err != nil {
 		return err
 	}
 	t.verified.add(k, popClient)

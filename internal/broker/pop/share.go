@@ -25,6 +25,8 @@ type Share struct {
 	// These are the sums of the cursors' counts.
 	inFlight, held atomic.Int64
 	attached       atomic.Pointer[attachment]
+	// guestsUntil is in Unix milliseconds.
+	guestsUntil atomic.Int64
 
 	mu sync.Mutex
 	// listed has cursors, and waiting has waiters, the next in turn first.
@@ -94,6 +96,14 @@ func (s *Share) Attach(ctx context.Context, readable int, retries *store.Queue, 
 		s.list(c)
 	}
 	return nil
+}
+
+// guestTimeout is how long after its request a consumer that sends no heartbeats counts as online.
+const guestTimeout = 30 * time.Second
+
+// NoteGuest is for the request of such a consumer, as all are behind rocketmq-proxy.
+func (s *Share) NoteGuest(maxWait time.Duration) {
+	s.guestsUntil.Store(time.Now().Add(maxWait + guestTimeout).UnixMilli())
 }
 
 // IsAttached reports whether Attach has ever succeeded.

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/offsets"
@@ -149,6 +150,12 @@ func (t *Table) checkRoom(s *Share, queues []*store.Queue) error {
 func (t *Table) Pops(group string, topic *store.Topic) bool {
 	s := t.find(group, topic)
 	return s != nil && slices.ContainsFunc(t.cursorsOf(s), func(c *Cursor) bool { return c.isStored.Load() })
+}
+
+// HasGuests reports whether a group has consumers of a topic that are online without being members.
+func (t *Table) HasGuests(group string, topic *store.Topic) bool {
+	s := t.find(group, topic)
+	return s != nil && time.Now().UnixMilli() < s.guestsUntil.Load()
 }
 
 func (t *Table) cursorsOf(s *Share) []*Cursor {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,11 +42,31 @@ type GroupMeters struct {
 	Gets, SentBack Meter
 	// Dead counts the dead letters.
 	Dead atomic.Int64
+	// filter is the last that the group has read with, or nil if that is too long to keep.
+	filter atomic.Pointer[Filter]
 
 	// These are under the registry's lock.
 	pulled map[int]*atomic.Int64
 	asked  time.Time
 }
+
+// A Filter is the text of a subscription.
+type Filter struct{ Type, Expression string }
+
+// maxKeptFilter is within groupMetersCost.
+const maxKeptFilter = 512
+
+// NoteFilter keeps the filter of a read, so that it is still known when the group is offline.
+func (c *GroupMeters) NoteFilter(f Filter) {
+	if known := c.filter.Load(); len(f.Type)+len(f.Expression) > maxKeptFilter {
+		c.filter.Store(nil)
+	} else if known == nil || *known != f {
+		c.filter.Store(&Filter{strings.Clone(f.Type), strings.Clone(f.Expression)})
+	}
+}
+
+// LastFilter returns nil if none is known.
+func (c *GroupMeters) LastFilter() *Filter { return c.filter.Load() }
 
 // MidnightTotals are a broker's message counts at one midnight, local time.
 type MidnightTotals struct{ Puts, Gets int64 }

@@ -89,6 +89,8 @@ var handlers = map[int]handler{
 	wire.GetConsumerRunningInfo: forAdmin(runningInfo),
 	wire.ConsumeDirectly:        forAdmin(consumeDirectly),
 
+	wire.ExplainMessage: explainMessage,
+
 	// Tools, about transactions.
 	wire.ListTransactions:  listTransactions,
 	wire.ResumeTransaction: resumeTransaction,

@@ -2,7 +2,9 @@ package record
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
+	"math"
 	"net/netip"
 	"strings"
 )
@@ -85,6 +87,17 @@ func AppendOffsetID(dst []byte, storeHost netip.AddrPort, logOffset int64) []byt
 	}
 	var raw [28]byte
 	return AppendUpperHex(dst, be.AppendUint64(appendHost(raw[:0], storeHost), uint64(logOffset)))
+}
+
+// ParseOffsetID undoes AppendOffsetID. A client's unique key can pass for an offset id.
+func ParseOffsetID(id string) (storeHost netip.AddrPort, logOffset int64, ok bool) {
+	raw, err := hex.DecodeString(id)
+	if err != nil || len(raw) != 16 && len(raw) != 28 {
+		return storeHost, 0, false
+	}
+	address, _ := netip.AddrFromSlice(raw[:len(raw)-12]) // it has 4 or 16 bytes
+	port, logOffset := be.Uint32(raw[len(raw)-12:]), int64(be.Uint64(raw[len(raw)-8:]))
+	return netip.AddrPortFrom(address, uint16(port)), logOffset, logOffset >= 0 && port <= math.MaxUint16
 }
 
 // AppendUpperHex appends raw in the spelling of message ids.

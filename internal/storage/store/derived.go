@@ -110,13 +110,6 @@ func (f *frame) decode(offset int64, raw segment.Frame) {
 		return
 	}
 	f.Read(f.record)
-	if raw.Kind() == kindHalf {
-		// A half message is indexed only by its unique key, where it was first stored, for a repeated send to find.
-		f.Labels = record.Labels{UniqueKey: f.Labels.UniqueKey}
-		if isRelocated(raw) {
-			f.Labels.UniqueKey = nil
-		}
-	}
 }
 
 // derivedSet is all the derived structures of a store. It is the pipeline's flush.Sink.

@@ -21,6 +21,8 @@ const (
 	// A topic's keys "<prefix><group>/<queue id>" have decimal values.
 	offsetKeyPrefix = "offset/"
 	lostKeyPrefix   = "lost/"
+	// skippedKeyPrefix has two: where a group last jumped from, and to.
+	skippedKeyPrefix = "skipped/"
 )
 
 // OffsetKey is the key of the next offset that a group will consume from the queue.
@@ -109,4 +111,21 @@ func (t *Topic) CommittedOffsetIn(change Change) (o CommittedOffset, ok bool, er
 	o.Group = group
 	o.Queue, _ = t.Queue(id) // an offset can come before its queue
 	return o, o.Queue != nil, nil
+}
+
+// SkippedChange records the offsets that a group has last jumped over, when it began or was reset. With none it deletes the key.
+func (q *Queue) SkippedChange(group string, from, to int64) Change {
+	if from >= to {
+		return Change{Key: q.groupKey(skippedKeyPrefix, group), Delete: true}
+	}
+	return Change{Key: q.groupKey(skippedKeyPrefix, group), Value: fmt.Sprint(from, " ", to)}
+}
+
+// Skipped returns what SkippedChange has recorded.
+func (q *Queue) Skipped(group string) (from, to int64) {
+	value, _ := q.topic.store.derived.catalog.stateValue(q.topic, q.groupKey(skippedKeyPrefix, group))
+	if value != "" {
+		_, _ = fmt.Sscan(value, &from, &to) // anything else counts as none
+	}
+	return from, to
 }

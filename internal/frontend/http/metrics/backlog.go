@@ -1,7 +1,10 @@
 package metrics
 
 import (
-	"strings"
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
 
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/stats"
@@ -13,9 +16,11 @@ import (
 type backlog struct {
 	stats.Pair
 	// Lag counts from the committed offsets, and ready from the pulled ones.
-	lag, ready remainder
-	inFlight   int64
-	conflict   bool
+	lag, ready         remainder
+	inFlight           int64
+	conflict, isOnline bool
+	// isRetry says that the messages are those that were redriven to a POP group.
+	isRetry bool
 }
 
 // A remainder is the messages from some offset on in each of a topic's queues.
@@ -35,13 +40,14 @@ func (r *remainder) add(q *store.Queue, from, messages int64) {
 	}
 }
 
-// backlogsOf sums each topic's queues. Like RocketMQ, it leaves retries out.
+// backlogsOf sums each topic's queues. Like RocketMQ, it leaves out retries, except those of POP.
 func backlogsOf(lags []broker.TopicLag) (backlogs []backlog) {
 	for _, t := range lags {
-		if strings.HasPrefix(t.Topic, record.RetryPrefix) {
+		owner, origin, isRetry := record.SplitRetryTopic(t.Topic)
+		if isRetry && (origin == "" || owner != t.Group) {
 			continue
 		}
-		b := backlog{Pair: t.Pair, conflict: t.Conflict}
+		b := backlog{Pair: stats.Pair{Topic: cmp.Or(origin, t.Topic), Group: t.Group}, conflict: t.Conflict, isOnline: t.IsOnline, isRetry: isRetry}
 		for _, q := range t.Queues {
 			b.lag.add(q.Queue, q.FirstUncommitted(), q.Lag())
 			b.ready.add(q.Queue, q.FirstUnpulled(), q.Ready())
@@ -66,7 +72,7 @@ func (p *page) addBacklogs(backlogs []backlog, times storeTimes) {
 	}
 	for i := range backlogs {
 		b := &backlogs[i]
-		l := p.pair(b.Pair).with("is_retry", "false") // It is true only for POP.
+		l := p.pair(b.Pair).with("is_retry", strconv.FormatBool(b.isRetry))
 		if b.conflict {
 			conflict.add(1, p.pair(b.Pair))
 		}
@@ -75,5 +81,22 @@ func (p *page) addBacklogs(backlogs []backlog, times storeTimes) {
 		inFlight.add(b.inFlight, l)
 		addAge(lagAge, &b.lag, l)
 		addAge(readyAge, &b.ready, l)
+	}
+}
+
+// addUnattended leaves a slave out, which most consumers never call, and whose dead letters are its master's.
+func (p *page) addUnattended(report *broker.Report, backlogs []backlog) {
+	if report.IsSlave() {
+		return
+	}
+	online := p.gauge("uringmq_group_online", "1 while a group has a consumer of the topic.")
+	for i := range backlogs {
+		if b := &backlogs[i]; !b.isRetry {
+			online.add(oneIf(b.isOnline), p.pair(b.Pair))
+		}
+	}
+	dead, counts := p.gauge("uringmq_dead_letters", "A group's dead letters that neither uringmq redrive nor a consumer has passed."), report.DeadLetters()
+	for _, group := range slices.Sorted(maps.Keys(counts)) {
+		dead.add(counts[group], p.common.with("consumer_group", group))
 	}
 }

@@ -88,6 +88,7 @@ func (e *Exporter) gather() []*dto.MetricFamily {
 		p.addTopics(report)
 		p.addDeliveries(report)
 		p.addBacklogs(backlogs, times)
+		p.addUnattended(&report, backlogs)
 	}
 	return p.finish()
 }

@@ -87,6 +87,8 @@ const (
 	GetColdReadLimits      = 2003
 	// ListTransactions is uringmq's own, since it keeps half messages in no topic that a tool could read.
 	ListTransactions = 30001
+	// ExplainMessage is uringmq's own too.
+	ExplainMessage = 30005
 	// FirstPop to LastPop are the requests of POP consumers.
 	FirstPop = 200050
 	LastPop  = 200151

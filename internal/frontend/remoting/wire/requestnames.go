@@ -50,6 +50,7 @@ var requestNames = map[int]string{
 	GetBrokerStats:         "view_broker_stats_data",
 	SendBatch:              "send_batch_message",
 	ResumeTransaction:      "resume_check_half_message",
+	ExplainMessage:         "explain_message",
 	ListTransactions:       "list_transactions",
 	SendReply:              "send_reply_message",
 	SendReplyV2:            "send_reply_message_v2",

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/uringmq/uringmq/internal/storage/record"
+)
+
+func explainCommand() *cobra.Command {
+	var group string
+	cmd := &cobra.Command{
+		Use:   "explain TOPIC KEY",
+		Short: "Say why a message was not consumed, and what to do about it",
+		Long: `Tell what has become of the messages with a key, a unique key (a client's msgId) or an offset id, for each group of the topic:
+not yet due, undecided, rolled back, filtered out, waiting, without a member, in flight, retried, dead-lettered, consumed or expired.
+It changes nothing. Finding no message makes the exit status 1.`,
+		Example: `  uringmq explain orders order-17
+  uringmq explain orders 7F00000100002A9F0000000000001040 --group billing --json`,
+		Args: namedArgs(2, record.CheckTopic, func(key string) error { return record.CheckLabels("", []string{key}) }),
+	}
+	cmd.Flags().Var(nameFlag(&group, "name", func(name string) (string, error) { return name, record.CheckGroup(name) }), "group", "only this group, even if it has never read the topic")
+	return adminCommand(cmd, func(run *adminRun, args []string) error {
+		topic, key := args[0], args[1]
+		stories, err := run.Explain(cmd.Context(), topic, key, group)
+		if err != nil {
+			return err
+		}
+		found := false
+		for _, story := range stories {
+			if err := run.Story(story); err != nil {
+				return err
+			}
+			found = found || story.ID != "" || story.UniqueKey != ""
+		}
+		if !found {
+			return fmt.Errorf("topic %s has no message with the key or id %q: check that its send succeeded, or search all topics with `uringmq find`", topic, key)
+		}
+		return nil
+	})
+}
