@@ -6,6 +6,8 @@ import "context"
 // the queue, or 0 if the group has committed nothing there. It is the offset that
 // `uringmq serve` gives the group's consumers, and that `uringmq lag` shows.
 //
+// For a group that has consumed by POP, it is the first message that is not acknowledged.
+//
 // It shows every commit that was submitted before it. Like a read, it shows only
 // what is durable, and has a newer commit synced first.
 //

@@ -22,6 +22,7 @@ type Append struct {
 }
 
 // A Commit moves a group's position in a queue. A group exists from its first commit on.
+// What it had received or acknowledged there by POP is forgotten: all from To on is yet to be consumed.
 type Commit struct {
 	Group string
 	Queue *Queue

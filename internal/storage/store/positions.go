@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/uringmq/uringmq/internal/storage/lease"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
 // A position is where a group stands in a queue, as the broker would see it after a start.
 type position struct {
-	offset       int64
-	isRedirected bool
+	offset int64
+	// hasWindow says that the group has consumed the queue by POP.
+	isRedirected, hasWindow bool
 	// end is the log offset that must be committed before no crash can take the position back.
 	end int64
 }
@@ -22,21 +24,44 @@ func (c *Catalog) position(group string, q *Queue) (p position, err error) {
 	if err := q.topic.Err(); err != nil {
 		return p, err
 	}
-	if redirect := c.latest(nil, q.redirectKey(group)); !redirect.Delete {
-		if target, err := q.redirectTarget(redirect.Value); err != nil || target >= 0 {
-			return position{offset: target, isRedirected: true}, err
+	stored := c.latest(q.topic, q.OffsetKey(group))
+	p.end = stored.end
+	if !stored.Delete {
+		if p.offset, err = strconv.ParseInt(stored.Value, 10, 64); err != nil {
+			return p, fmt.Errorf("the consumer offset %q of topic %s: %w", stored.Key, q.topic.name, err)
 		}
 	}
-	stored := c.latest(q.topic, q.OffsetKey(group))
-	if stored.Delete {
-		return p, nil
+	// An update that is still on its way has dropped the window.
+	if stored.end <= c.pipeline.Committer.Applied() {
+		var first int64
+		first, p.hasWindow = q.topic.store.derived.leases.firstNotDone(q.windowKey(group))
+		p.offset = max(p.offset, first) // The broker saves the offset later than the window.
 	}
-	offset, err := strconv.ParseInt(stored.Value, 10, 64)
-	if err != nil {
-		return p, fmt.Errorf("the consumer offset %q of topic %s: %w", stored.Key, q.topic.name, err)
+	if redirect := c.latest(nil, q.redirectKey(group)); !redirect.Delete {
+		target, err := q.redirectTarget(redirect.Value)
+		if err != nil {
+			return p, err
+		}
+		if target >= 0 {
+			p.offset, p.isRedirected = target, true
+		}
 	}
-	return position{offset: offset, end: stored.end}, nil
+	return p, nil
 }
+
+func (q *Queue) windowKey(group string) windowKey { return windowKey{q.topic.id, uint32(q.id), group} }
+
+func (t *leaseTable) firstNotDone(key windowKey) (offset int64, hasWindow bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w, hasWindow := t.windows.Get(storedWindow{windowKey: key})
+	if hasWindow {
+		offset = w.First().From
+	}
+	return offset, hasWindow
+}
+
+func dropFrames(key windowKey) []control { return leaseFrames(key, []lease.Change{{Op: lease.Drop}}) }
 
 // Position returns the next offset that a group will consume from the queue, or 0 if it has committed
 // none. It shows every update that was submitted before it, and waits until what it shows is committed.
@@ -63,7 +88,7 @@ func (q *Queue) Position(ctx context.Context, group string) (int64, error) {
 	return p.offset, nil
 }
 
-// DeleteGroup durably deletes a group's positions and settings. Like Submit, it is for a store without a broker.
+// DeleteGroup durably deletes a group's positions, leases and settings. Like Submit, it is for a store without a broker.
 func (c *Catalog) DeleteGroup(ctx context.Context, group string) error {
 	if err := checkGroup(group); err != nil {
 		return err
@@ -86,6 +111,11 @@ func (c *Catalog) DeleteGroup(ctx context.Context, group string) error {
 
 // groupDeletion unlists the group last, so that one whose deletion a crash has cut short can still be seen.
 func (c *Catalog) groupDeletion(group string) (frames []control) {
+	for w := range c.table.store.derived.leases.copy().Scan {
+		if w.group == group {
+			frames = append(frames, dropFrames(w.windowKey)...)
+		}
+	}
 	state := c.table.copyState()
 	for e := range state.tree.Scan {
 		if e.isOfGroup(group) {

@@ -16,7 +16,7 @@ var ErrConflict = errors.New("the group's position has changed")
 const AnyPosition = -1
 
 // An Update is appends and commits that take one reservation, so a crash keeps all of them or none.
-// Its frames are ordinary messages and changes of state.
+// Only in a store that has POP's leases does it add a frame that the first release cannot read.
 type Update struct {
 	Appends []Append
 	Commits []Commit
@@ -30,7 +30,7 @@ type Append struct {
 	QueueOffset, LogOffset int64
 }
 
-// A Commit moves a group's position in a queue to To, if it is at From.
+// A Commit moves a group's position in a queue to To, if it is at From. It ends the group's leases there.
 type Commit struct {
 	Group    string
 	Queue    *Queue
@@ -117,11 +117,10 @@ type topicChange struct {
 
 // update needs the lock.
 func (c *Catalog) update(ctx context.Context, p priority, all []outgoing, commits []Commit) (Receipt, error) {
-	changes, err := c.changesFor(commits)
+	changes, frames, err := c.changesFor(commits)
 	if err != nil {
 		return Receipt{}, err
 	}
-	var frames []control
 	for _, change := range changes {
 		if err := c.table.checkStateRoom(change.topic, change.Change); err != nil {
 			return Receipt{}, err
@@ -142,17 +141,17 @@ func (c *Catalog) update(ctx context.Context, p priority, all []outgoing, commit
 	return receipt, nil
 }
 
-// changesFor fails unless every group is where its commit expects it.
-func (c *Catalog) changesFor(commits []Commit) (changes []topicChange, err error) {
+// changesFor fails unless every group is where its commit expects it. It also returns the frames that drop the groups' windows.
+func (c *Catalog) changesFor(commits []Commit) (changes []topicChange, drops []control, err error) {
 	seen := map[string]bool{}
 	for _, commit := range commits {
 		group, q := commit.Group, commit.Queue
 		at, err := c.position(group, q)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if commit.From != AnyPosition && commit.From != at.offset {
-			return nil, fmt.Errorf("%w: group %s is at %d in queue %d of topic %s, not at %d", ErrConflict, group, at.offset, q.id, q.topic.name, commit.From)
+			return nil, nil, fmt.Errorf("%w: group %s is at %d in queue %d of topic %s, not at %d", ErrConflict, group, at.offset, q.id, q.topic.name, commit.From)
 		}
 		// Lag and retention go by the listed groups.
 		if listing := GroupKeyPrefix + group; !seen[group] && c.latest(nil, listing).Delete {
@@ -163,9 +162,13 @@ func (c *Catalog) changesFor(commits []Commit) (changes []topicChange, err error
 		if at.isRedirected {
 			changes = append(changes, topicChange{nil, Change{Key: q.redirectKey(group), Delete: true}})
 		}
+		// Of a window and an offset the broker takes the one that is further, so a window would undo a move back.
+		if at.hasWindow {
+			drops = append(drops, dropFrames(q.windowKey(group))...)
+		}
 		changes = append(changes, topicChange{q.topic, Change{Key: q.OffsetKey(group), Value: strconv.FormatInt(commit.To, 10)}})
 	}
-	return changes, nil
+	return changes, drops, nil
 }
 
 // checkEnds runs under the pipeline's lock. What a commit passes is then before it
