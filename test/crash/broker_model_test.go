@@ -71,6 +71,8 @@ type delivery struct {
 	// position is set once a producer or a consumer has heard it, and logOffset once a consumer has.
 	position  string
 	logOffset int64
+	// recallHandle is set for a timer that is acknowledged.
+	recallHandle string
 	// batch is the delivery that a crash must treat alike, if any.
 	batch *delivery
 }
@@ -234,7 +236,7 @@ func (w *brokerWorld) readTopic(topic string, now int64) map[*delivery]bool {
 			d := w.model.byKey[key]
 			switch {
 			case d == nil || !d.allowed || d.incarnation != incarnation:
-				w.fail("%v is visible, but was rolled back, undecided, lost before or deleted", key)
+				w.fail("%v is visible, but was rolled back, recalled, undecided, lost before or deleted", key)
 			case present[d]:
 				w.fail("%v was delivered twice", key)
 			case r.StoreTime() < d.notBefore:

@@ -61,6 +61,12 @@ func (w *brokerWorld) work() {
 		w.sendPlain, w.sendPlain, w.sendBatch, w.sendTimer, w.sendDuplicate, w.prepare, w.prepare, w.decide, w.respondToChecks, w.resume,
 		w.read, w.retry, w.retry, w.commitOffset, w.commitOffset, w.reset, w.changeTopic, w.changeGroup, w.awaitSome, w.awaitAll, w.awaitAll, w.sleep, w.sleep,
 	}
+	if w.config.DedupWindow == 0 { // A duplicate of a recalled timer is a new one.
+		operations = append(operations, w.recall)
+	}
+	if len(w.popGroups) > 0 {
+		operations = append(operations, w.popOperations()...)
+	}
 	for steps := 1 + w.IntN(120); steps > 0 && !w.process.Dead(); steps-- {
 		w.client.requests.Add(1)
 		oneOf(w, operations...)()
@@ -121,6 +127,7 @@ func (w *brokerWorld) submit(deliveries []*delivery, pairs ...string) (broker.Se
 	request := broker.SendRequest{Topic: []byte(deliveries[0].topic), QueueID: w.Int64N(2), MaxRetries: -1}
 	for _, d := range deliveries {
 		m := record.Message{Body: []byte(d.body), BornHost: brokerClientAddress, Properties: record.AppendProperty(nil, record.PropertyUniqueKey, d.id)}
+		m.Properties = record.AppendProperty(m.Properties, record.PropertyTag, tagOf(d.id))
 		for pair := range slices.Chunk(pairs, 2) {
 			m.Properties = record.AppendProperty(m.Properties, pair[0], pair[1])
 		}
@@ -185,6 +192,7 @@ func (w *brokerWorld) send(attempt sendAttempt) {
 		for i, d := range attempt.deliveries {
 			d.promised = true
 			if attempt.delay > 0 {
+				d.recallHandle = sent.RecallHandle
 				continue
 			}
 			position := positionOf(sent.QueueID, sent.QueueOffset+int64(i))
@@ -194,6 +202,28 @@ func (w *brokerWorld) send(attempt sendAttempt) {
 			d.position = position
 		}
 	})
+}
+
+// recall takes back one of the latest timers that were acknowledged, whether or not it is still pending.
+func (w *brokerWorld) recall() {
+	timers := slices.DeleteFunc(slices.Clone(w.model.deliveries), func(d *delivery) bool { return d.recallHandle == "" || d.topic == briefTopic })
+	if len(timers) == 0 {
+		return
+	}
+	d := oneOf(w, timers[max(len(timers)-2, 0):]...)
+	_, receipt, err := w.broker.Messages.Recall(w.ctx, auth.Root, d.topic, d.recallHandle)
+	switch isLate := err != nil && errs.KindOf(err) == errs.MessageNotFound; {
+	case isLate && (time.Now().UnixMilli() < d.notBefore || !d.allowed):
+		w.fail("the recall of %v, which is not due or is recalled already, fails: %v", d.deliveryKey, err)
+	case isLate:
+		w.counts["recalls that came too late"]++
+	case err == nil && d.logOffset != 0:
+		w.fail("%v was recalled after its delivery", d.deliveryKey)
+	default:
+		w.counts["timers recalled"]++
+		d.promised = d.logOffset != 0
+		w.submitted(receipt, err, func() { d.allowed = false })
+	}
 }
 
 func (w *brokerWorld) prepare() {

@@ -41,7 +41,10 @@ func TestBrokerCrashes(t *testing.T) {
 	counts.require(t,
 		"power cuts", "kills", "crashes in recovery", "unacknowledged messages lost", "batches", "timers", "duplicates",
 		"commits", "rollbacks", "checks", "transactions given up", "verdicts after giving up", "transactions resumed",
-		"retries", "dead letters", "offsets committed", "resets", "stale offsets after a reset", "topics deleted", "groups deleted")
+		"retries", "dead letters", "offsets committed", "resets", "stale offsets after a reset", "topics deleted", "groups deleted",
+		"timers recalled", "recalls that came too late",
+		"messages received", "messages received again", "messages received again after a crash", "messages received in order", "receives beside more consumers than queues",
+		"acks", "stale handles", "invisible times changed", "messages released", "resets of POP groups", "dead letters by POP", "dead letters after the last attempt")
 }
 
 // A brokerWorld is one device, and the lives of a broker on it.
@@ -57,6 +60,10 @@ type brokerWorld struct {
 	options store.Options
 	config  broker.Config
 	model   *brokerModel
+	// popGroups is empty in most worlds.
+	popGroups []*popModel
+	// lives counts the starts.
+	lives int
 
 	// These last for one life.
 	process *simdisk.Process
@@ -86,6 +93,7 @@ func newBrokerWorld(t *testing.T, seed uint64, counts tally) *brokerWorld {
 		Cluster: "c", Name: "b", Features: broker.DefaultFeatures(), Routes: noRoutes{}, Meters: new(stats.Meters), Logger: slog.New(slog.DiscardHandler),
 	}
 	w.config.Transactions = transactions.Config{Timeout: time.Second, Interval: 3 * time.Second, MaxChecks: 2}
+	w.config.MaxParkedPulls = 16
 	if seed%3 == 0 {
 		w.config.DedupWindow = 24 * time.Hour
 	}
@@ -121,6 +129,9 @@ func (w *brokerWorld) run() {
 	for _, group := range lastingGroups {
 		w.putGroup(group)
 	}
+	if w.seed%5 < 2 {
+		w.putPopGroups()
+	}
 	w.awaitAll()
 	for range crashesPerWorld {
 		w.work()
@@ -130,17 +141,22 @@ func (w *brokerWorld) run() {
 			w.crash()
 		}
 		w.checkRecovery()
+		w.repeatResets()
 	}
 	// Whatever has survived all the crashes must enter its queue, once.
 	w.decideAll()
 	time.Sleep(time.Minute)
 	w.checkRecovery()
+	for _, g := range w.popGroups {
+		w.drain(g)
+	}
 }
 
 // start reports whether the broker has recovered. The process is killed in its nth call to the device, unless n is 0.
 func (w *brokerWorld) start(n int) bool {
 	w.device.SetFaults(simdisk.Faults{Latency: latency})
 	w.process, w.inFlight = w.device.Boot(), nil
+	w.lives++
 	w.process.KillAfter(n, func(simdisk.Call) {})
 	w.options.Disk = w.process.Disk()
 	process := w.process

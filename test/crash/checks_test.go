@@ -22,6 +22,7 @@ func (w *world) checkSurvivors() {
 	if recovery.Torn > 0 {
 		w.tally["torn tails"]++
 	}
+	w.checkFeatureBit()
 	var outline strings.Builder
 	for _, t := range w.store.Topics() {
 		var ends []int64
@@ -32,6 +33,7 @@ func (w *world) checkSurvivors() {
 	}
 	timers, _ := w.store.Pending()
 	outline.WriteString(outlinePending(int(timers.Count), w.store.Transactions().Overdue(math.MaxInt64)))
+	outline.WriteString(w.history.outlineRecalled(w.isPending))
 	promised := w.history.safeFromKill
 	if w.powerWasCut {
 		promised = w.history.safeFromCut

@@ -50,6 +50,7 @@ func requiredEvents(faults int) (names []string) {
 	if faults >= 200 {
 		names = append(names, harms...)
 		names = append(names, "damage repaired", "old messages read again", "fresh starts behind retention", "changes of segment size", "masters set back")
+		names = append(names, "acks replicated", "leaders that took over leases", "timers recalled")
 	}
 	if faults >= 5000 {
 		names = append(names, "holes copied", "reads that waited for a replica")

@@ -59,6 +59,7 @@ func TestCrashes(t *testing.T) {
 		"writes of an event loop", "writes beside another", "writes that overtook another", "changes between buffered and direct writes",
 		"torn tails", "unpromised changes lost", "failed writes and syncs", "rejections for lack of space",
 		"readers overtaken by retention", "topics deleted", "derived files damaged", "rejections for too much pending",
-		"updates", "positions read",
+		"updates", "positions read", "changes of leases", "commits over leases", "crashes in a snapshot of leases", "windows rebuilt from an expired log",
+		"timers recalled", "timers recalled that had outlived their segments",
 		"timers delivered that had outlived their segments", "transactions committed that had outlived their segments")
 }

@@ -68,6 +68,8 @@ type history struct {
 	events     []func(model)
 	// safeFromKill and safeFromCut are how many events each kind of crash must keep.
 	safeFromKill, safeFromCut int
+	// recalled are the timers that events recall. The number of timers alone would not tell a recall and a new timer from neither.
+	recalled []pendingMessage
 }
 
 func newHistory(start model) *history { return &history{start: start, now: start.clone()} }
@@ -88,7 +90,7 @@ func (h *history) promiseDurable(events int) {
 func (h *history) survivor(outline string, atLeast int) (_ model, lost int, err error) {
 	m, longest := h.start.clone(), -1
 	for n := 0; n <= len(h.events); n++ {
-		if m.outline() == outline {
+		if m.outline()+h.outlineRecalled(m.isPending) == outline {
 			longest = n
 			if n >= atLeast {
 				return m, len(h.events) - n, nil

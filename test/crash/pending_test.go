@@ -34,6 +34,30 @@ func outlinePending(timers int, halves []int64) string {
 	return fmt.Sprintln("timers", timers, "halves", halves)
 }
 
+// outlineRecalled lists the recalled timers that are pending all the same.
+func (h *history) outlineRecalled(isPending func(pendingMessage) bool) (text string) {
+	for _, timer := range h.recalled {
+		if isPending(timer) {
+			text += fmt.Sprintln("not recalled", timer.logOffset)
+		}
+	}
+	return text
+}
+
+func (m model) isPending(h pendingMessage) bool {
+	return m[h.topic] != nil && m[h.topic].pending[h.logOffset].body != nil
+}
+
+func (w *world) isPending(h pendingMessage) bool {
+	topic, err := w.store.Topic(h.topic)
+	if err != nil {
+		return false
+	}
+	found, err := w.store.Timers().Find(w.ctx, topic, h.body[:7])
+	w.must(err)
+	return len(found) > 0 && found[0].State == store.TimerPending
+}
+
 func (w *world) submitPending() {
 	name, q, _ := w.someQueue()
 	h := pendingMessage{topic: name, queue: q.ID(), isHalf: w.oneIn(3)}
@@ -106,6 +130,40 @@ func (w *world) deliverAt(now int64) (more bool) {
 		}
 	})
 	return true
+}
+
+// recall takes a timer out of the model, so that deliverAt fails if it ever comes.
+func (w *world) recall() {
+	timers := w.history.now.pending(false)
+	if len(timers) == 0 {
+		return
+	}
+	h := pick(w, timers...)
+	topic, err := w.store.Topic(h.topic)
+	w.must(err)
+	for try := range pick(w, 1, 1, 2) { // A repeat must change nothing.
+		var submitted store.Receipt
+		var found []store.Timer
+		promised := w.promised(h.message)
+		if !w.attempt(func() (err error) {
+			submitted, err = w.store.Timers().Recall(w.ctx, topic, h.body[:7], func(all []store.Timer) ([]store.Timer, error) {
+				found = all
+				return all, nil
+			})
+			return err
+		}) || len(found) == 0 && (!promised || try > 0 || w.store.Err() != nil) {
+			return
+		}
+		if len(found) != 1 || found[0].Handle != h.logOffset || try == 0 && found[0].State != store.TimerPending {
+			w.fail("the timer %d is pending, but its recall finds %+v", h.logOffset, found)
+		}
+		w.history.recalled = append(w.history.recalled, h)
+		w.submitted(submitted, func(m model) { delete(m[h.topic].pending, h.logOffset) })
+	}
+	w.tally["timers recalled"]++
+	if h.logOffset < w.store.Stats().LogStart {
+		w.tally["timers recalled that had outlived their segments"]++
+	}
 }
 
 func (w *world) settle() {

@@ -42,6 +42,9 @@ type truth struct {
 	doomed []segment.Range
 	// term is the highest in which a leader has served.
 	term int64
+	pop  popTruth
+	// recalled has the timers whose recalls were acknowledged.
+	recalled map[string]bool
 }
 
 // owes reports whether a reader must get a message at a queue offset.
@@ -51,7 +54,10 @@ func (t *truth) owes(offset int64) bool {
 }
 
 func newTruth() truth {
-	return truth{at: map[int64]string{}, offsetOf: map[string]int64{}, ranges: map[int64]segment.Range{}}
+	return truth{
+		at: map[int64]string{}, offsetOf: map[string]int64{}, ranges: map[int64]segment.Range{},
+		pop: popTruth{acks: map[int64]bool{}}, recalled: map[string]bool{},
+	}
 }
 
 // told counts only what a live process said.
@@ -66,6 +72,8 @@ func (l *life) told(offset, logOffset int64, body []byte) {
 		l.fail("%s has %s at offset %d, where clients were told of %s", l.name, id, offset, was)
 	} else if at, ok := t.offsetOf[id]; ok && at != offset {
 		l.fail("%s has %s at offset %d and at %d", l.name, id, offset, at)
+	} else if t.recalled[id] {
+		l.fail("%s has delivered the timer %s, which was recalled", l.name, id)
 	}
 	t.at[offset], t.offsetOf[id], t.end = id, offset, max(t.end, offset+1)
 	t.ranges[offset] = segment.Range{From: logOffset - segment.FrameHeaderSize, To: logOffset + int64((&record.Message{Body: body}).Size("t"))}
@@ -111,6 +119,9 @@ func (l *life) Lead(ctx context.Context, s *store.Store, leader *replica.Leader)
 	clients.Go(func() { l.consume(ctx, q) })
 	random := rand.New(rand.NewPCG(l.random.Uint64(), 4))
 	clients.Go(func() { l.reread(ctx, q, random) })
+	if l.isExtended() {
+		clients.Go(func() { l.lease(ctx, s, q) })
+	}
 	for wait.Sleep(ctx, 50*time.Millisecond) == nil && s.Err() == nil {
 		_, _, _ = s.Timers().DeliverDue(ctx, time.Now().UnixMilli()) // what fails is tried again, here or by the next leader
 	}
@@ -128,6 +139,10 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 		return
 	}
 	message := record.Message{Body: []byte(id + strings.Repeat(".", size))}
+	recalls := isTimer && l.isExtended() && size%4 == 0
+	if recalls {
+		message.Properties = record.AppendProperty(nil, record.PropertyUniqueKey, id)
+	}
 	var receipt store.Receipt
 	var err error
 	if isTimer {
@@ -139,6 +154,8 @@ func (l *life) produce(ctx context.Context, s *store.Store, q *store.Queue, size
 	case err != nil || s.Await(ctx, receipt) != nil || l.process.Dead():
 	case !s.Replication().IsReplicated(receipt):
 		l.count("under-replicated sends")
+	case recalls:
+		l.recall(ctx, s, q.Topic(), id)
 	case isTimer:
 		l.count("timers acknowledged")
 		l.mu.Lock()
@@ -238,6 +255,7 @@ func (c *cluster) checkEnd() {
 func (c *cluster) checkReplica(h *host) {
 	l := &life{cluster: c, name: h.name, process: h.device.Boot()}
 	report, err := store.Verify(c.t.Context(), storeDir, store.Options{Disk: l.process.Disk()}, nil)
+	c.checkFeatureBit(l)
 	if c.IntN(2) == 0 {
 		err = errors.Join(err, l.process.RemoveAll(storeDir+"/checkpoint"))
 	}
@@ -254,6 +272,7 @@ func (c *cluster) checkReplica(h *host) {
 	var out store.Records
 	defer out.Release()
 	q, missing := s.Topics()[0].Queues()[0], maps.Clone(c.truth.at)
+	c.checkWindow(h.name, windowOf(s), c.truth.pop)
 	oldest, end, err := q.Bounds(c.t.Context())
 	for from := oldest; err == nil && from < end; from = out.Next {
 		err = q.Read(c.t.Context(), from, store.ReadLimits{Count: math.MaxInt}, nil, &out)

@@ -77,16 +77,17 @@ func (w *world) readPosition(c store.Commit, event int) {
 	w.history.promiseDurable(event + 1)
 }
 
-// stateOf leaves out what retention adds to a topic's state. It checks that each group with a position is listed.
+// stateOf leaves out what retention adds to a topic's state, and adds its leases. It checks that each group with a position is listed.
 func (w *world) stateOf(t *store.Topic) map[string]string {
 	state, listed := w.store.Catalog().State(t), w.store.Catalog().State(nil)
 	for _, q := range t.Queues() {
-		for _, group := range groupNames {
+		for _, group := range append([]string{popGroup}, groupNames...) {
 			delete(state, q.LostKey(group))
 			if state[q.OffsetKey(group)] != "" && listed[store.GroupKeyPrefix+group] == "" {
 				w.fail("group %s has a position, but is not listed", group)
 			}
 		}
 	}
+	w.addWindows(t, state)
 	return state
 }

@@ -32,6 +32,12 @@ func (w *world) work() {
 	if w.hasGroups {
 		operations = append(operations, w.update, w.update, w.update, w.update)
 	}
+	if w.leasedOffsets > 0 {
+		operations = append(operations, w.changeLeases, w.changeLeases, w.changeLeases, w.commitOverLeases)
+	}
+	if w.hasRecalls {
+		operations = append(operations, w.recall, w.recall)
+	}
 	if w.leavesUnsynced {
 		operations = []func(){w.burst, w.await}
 	}

@@ -58,6 +58,10 @@ type world struct {
 	hasPending bool
 	// hasGroups says that it has consumer groups, whose positions are committed together with appends.
 	hasGroups bool
+	// hasRecalls says that some of its timers are recalled.
+	hasRecalls bool
+	// leasedOffsets is how many of a queue's offsets may get leases. Most worlds have none.
+	leasedOffsets int
 	// leavesUnsynced says that some lives leave whole segments unsynced, and the others end between segments.
 	leavesUnsynced bool
 	// compresses says that each life chooses a compression, and that some bodies are random.
@@ -99,7 +103,8 @@ func runWorld(t *testing.T, seed uint64, counts tally) uint64 {
 	w.must(errors.Join(w.process.MkdirAll(storeDir), w.process.SyncDir("/")))
 	w.bodySize, w.hasPending = pick(w, 0, 0, 300, 3000), seed%2 == 0
 	w.leavesUnsynced, w.compresses = seed%8 == 1, seed%5 < 2
-	w.hasGroups = seed%4 == 3 || seed%8 == 6
+	w.hasGroups, w.hasRecalls = seed%4 == 3 || seed%8 == 6, seed%4 == 2
+	w.leasedOffsets = map[uint64]int{6: fewLeases, 7: fewLeases, 14: fewLeases, 15: manyLeases}[seed%16]
 	w.host = clocktest.New()
 	w.options = store.Options{
 		RetentionAge:  pick(w, 0, 0, 3*time.Second),
@@ -272,6 +277,9 @@ func (w *world) noteCrash(call simdisk.Call) {
 		phase = "reuse"
 	}
 	w.crashedIn = phase
+	if w.leasedOffsets > 0 {
+		w.noteCrashInSnapshot()
+	}
 }
 
 // damageDerivedFiles deletes, empties or zeroes some derived files.
