@@ -18,6 +18,6 @@ USER 65532:65532
 ENV PATH=/usr/local/bin URINGMQ_CONFIG=/etc/uringmq/broker.conf
 WORKDIR /var/lib/uringmq
 VOLUME /var/lib/uringmq
-EXPOSE 9876 10909 10911 10912 5557
+EXPOSE 8081 9876 10909 10911 10912 5557
 ENTRYPOINT ["uringmq"]
 CMD ["serve"]

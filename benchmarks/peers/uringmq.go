@@ -142,7 +142,7 @@ func startUringmq(ctx context.Context, s *deployment, flags ...string) (server, 
 	}
 	args := []string{
 		"serve", "--dir", "store", "--flush", s.flush, "--allow-volatile",
-		"--namesrv-listen", loopback(port), "--listen", loopback(port + 1), "--http-listen", loopback(port + 2),
+		"--namesrv-listen", loopback(port), "--listen", loopback(port + 1), "--http-listen", loopback(port + 2), "--grpc-listen", loopback(port + 3),
 	}
 	p, err := s.start("uringmq", command(ctx, s.dir, s.uringmq, append(args, flags...)...))
 	if err != nil {

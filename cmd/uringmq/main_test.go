@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { testscript.Main(suite{m}, programs) }
 type suite struct{ m *testing.M }
 
 func (s suite) Run() int {
-	harness.AcceptVolatile()
+	harness.PrepareEnvironment()
 	// The tests mostly wait for the disk and for child processes, so more of them fit than there are cores. -parallel still wins.
 	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4))); err != nil {
 		panic(err)
@@ -72,6 +72,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Values[broker{}] = new(*child.Process)
 			env.Setenv(harness.AllowVolatile, "true")
+			env.Setenv(harness.GRPCListen, "127.0.0.1:0")
 			env.Setenv("CONTROLS", "\t\x1b[2J\u009b")
 			return nil
 		},

@@ -63,13 +63,13 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker and its name server",
-		Long: `Run a broker and its name server. Point RocketMQ clients at the name server's address.
+		Long: `Run a broker and its name server. Point RocketMQ's gRPC clients at --grpc-listen, and the others at the name server.
 Flags win over the environment, and the environment over the file of --config.
 On SIGTERM or Ctrl-C it responds to what it has accepted, saves consumers' offsets and exits.`,
 		Example: `  uringmq serve
   uringmq serve --dir /var/lib/uringmq/store --flush async --retention-size 100GiB
   uringmq serve --config broker.conf --dry-run
-  uringmq serve --listen 0.0.0.0:10911 --namesrv-listen 0.0.0.0:9876 --advertise 10.0.0.4 --acl plain_acl.yml
+  uringmq serve --listen 0.0.0.0:10911 --namesrv-listen 0.0.0.0:9876 --grpc-listen 0.0.0.0:8081 --advertise 10.0.0.4 --acl plain_acl.yml
   uringmq serve --namesrv '10.0.0.1:9876;10.0.0.2:9876' --broker-name broker-b --listen 10.0.0.4:10911`,
 		Args: cobra.NoArgs,
 	}
@@ -131,6 +131,12 @@ func (s *serveFlags) nodeConfig() *node.Config {
 	}
 	// RocketMQ's broker has no such port, so files for several brokers on one host name none.
 	config.HTTPMayMove = s.set.Changed("config") && !s.set.Changed("http-listen")
+	// No key of a file names this port, so one that follows from the broker's address is a default too.
+	grpc := s.set.Lookup("grpc-listen")
+	config.GRPCOptional = !grpc.Changed || strings.HasSuffix(annotation(grpc, originAnnotation), " in "+s.file)
+	if strings.EqualFold(strings.TrimSpace(config.GRPCListen), "off") {
+		config.GRPCListen = ""
+	}
 	return &config
 }
 
@@ -188,6 +194,8 @@ func addAddressFlags(flags *pflag.FlagSet, config *node.Config) {
 	}
 	flags.StringVar(&config.Listen, "listen", node.DefaultListen, "the broker's `address`; it also takes the VIP port, two below")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address`, host or host:port, at which clients reach the broker (default --listen)")
+	flags.StringVar(&config.GRPCListen, "grpc-listen", node.DefaultGRPCListen, "the `address` for gRPC clients, or off; if the default is in use, the broker serves without it")
+	flags.StringVar(&config.GRPCAdvertise, "grpc-advertise", "", "the `address`, host or host:port, at which they reach it (default the broker's host)")
 	flags.StringVar(&config.NamesrvListen, "namesrv-listen", node.DefaultNamesrvListen, "the built-in name server's `address`; with --namesrv it runs only if this is given")
 	flags.StringVar(&config.NamesrvAdvertise, "namesrv-advertise", "", "the `address`, host:port, at which a leader reaches that name server (default --namesrv-listen)")
 	flags.Var(parsedFlag[[]string]{&config.Namesrvs, "addresses", moreNamesrvs, func(list []string) string { return strings.Join(list, ";") }},

@@ -31,7 +31,7 @@ func (s shell) command(args ...string) *exec.Cmd {
 
 func (s shell) serve(flags ...string) *exec.Cmd {
 	const anyPort = "127.0.0.1:0"
-	return s.command(append([]string{"serve", "--segment-size", "1MiB", "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort}, flags...)...)
+	return s.command(append([]string{"serve", "--segment-size", "1MiB", "--listen", anyPort, "--namesrv-listen", anyPort, "--http-listen", anyPort, "--grpc-listen", anyPort}, flags...)...)
 }
 
 func (s shell) expect(succeeds bool, words string, args ...string) {

@@ -101,8 +101,8 @@ func (all *senders) find(half *transactions.Origin) (s *Session, clientID string
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if s = all.byAddress[half.Address]; s != nil {
-		// A later connection can have the same address.
-		if first, ok := s.sender.firstHalves[half.Group]; ok && first <= half.Handle {
+		// A later connection can have the same address, and gRPC clients can share a connection.
+		if first, ok := s.sender.firstHalves[half.Group]; ok && first <= half.Handle && (half.ClientID == "" || half.ClientID == s.sender.clientID) {
 			return s, ""
 		}
 	}

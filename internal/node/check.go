@@ -23,7 +23,7 @@ func (n *node) check() error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(n.checkIdentity(), n.checkReplicas(), n.checkSecurity(), n.applyLimits()); err != nil {
+	if err := cmp.Or(n.checkIdentity(), n.checkGRPC(), n.checkReplicas(), n.checkSecurity(), n.applyLimits()); err != nil {
 		return err
 	}
 	n.guard, err = loadGuard(n.Security, exposed, n.Logger)

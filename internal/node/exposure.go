@@ -15,7 +15,7 @@ type port struct {
 
 func (c *Config) ports() []port {
 	ports := []port{{"--listen", &c.Listen}, {"--http-listen", &c.HTTPListen}}
-	for _, optional := range []port{{"--namesrv-listen", &c.NamesrvListen}, {"--replica-listen", &c.ReplicaListen}} {
+	for _, optional := range []port{{"--namesrv-listen", &c.NamesrvListen}, {"--grpc-listen", &c.GRPCListen}, {"--replica-listen", &c.ReplicaListen}} {
 		if *optional.address != "" {
 			ports = append(ports, optional)
 		}

@@ -38,6 +38,8 @@ type Limits struct {
 	ColdReadRate int64
 	// OwnsProcess lets the node set Go's memory limit.
 	OwnsProcess bool
+	// maxGRPCConnections is their part of MaxConnections.
+	maxGRPCConnections int
 }
 
 func defaultLimits() Limits {
@@ -67,6 +69,8 @@ func (l *Limits) complete(security Security, logger *slog.Logger) error {
 	if security.Identity.Cert != "" {
 		perConnection = memoryPerTLSConnection
 	}
+	// One of gRPC takes as much as one with TLS, for its goroutines, its buffers and its first calls.
+	l.maxGRPCConnections = cmp.Or(l.MaxConnections, min(int(l.Memory/memoryPerTLSConnection), budget.DefaultOptions.MaxConnections))
 	l.MaxConnections = cmp.Or(l.MaxConnections, min(int(l.Memory/perConnection), budget.DefaultOptions.MaxConnections))
 	return nil
 }

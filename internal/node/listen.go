@@ -32,6 +32,19 @@ func (n *node) listen(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	// An optional port comes last, since it too may be one that another was asked to take.
+	if !n.GRPCOptional {
+		if err := n.listenForGRPC(ctx); err != nil {
+			return err
+		}
+	}
+	if err := n.listenForRemoting(ctx); err != nil || !n.GRPCOptional {
+		return err
+	}
+	return n.listenForGRPC(ctx)
+}
+
+func (n *node) listenForRemoting(ctx context.Context) error {
 	_, port, _ := net.SplitHostPort(n.Listen) // listening reports a bad address
 	for attempt := 1; ; attempt++ {
 		own, err := listen(ctx, "broker", n.Listen)
@@ -66,7 +79,7 @@ func listen(ctx context.Context, name, address string) (*net.TCPListener, error)
 }
 
 func (n *node) closeListeners() {
-	for _, l := range append([]*net.TCPListener{n.namesrv, n.http}, n.broker...) {
+	for _, l := range append([]*net.TCPListener{n.namesrv, n.http, n.grpcListener}, n.broker...) {
 		if l != nil {
 			_ = l.Close()
 		}
@@ -82,6 +95,9 @@ func (n *node) addresses() Addresses {
 	at := Addresses{Broker: addressOf(n.broker[0]), HTTP: addressOf(n.http)}
 	if n.namesrv != nil {
 		at.Namesrv = addressOf(n.namesrv)
+	}
+	if n.grpcListener != nil {
+		at.GRPC = addressOf(n.grpcListener)
 	}
 	return at
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/uringmq/uringmq/internal/cluster/namesrv"
 	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
 	"github.com/uringmq/uringmq/internal/cluster/replica"
+	"github.com/uringmq/uringmq/internal/frontend/grpc"
+	grpcserver "github.com/uringmq/uringmq/internal/frontend/grpc/server"
 	"github.com/uringmq/uringmq/internal/frontend/http/metrics"
 	"github.com/uringmq/uringmq/internal/frontend/remoting"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
@@ -31,6 +33,7 @@ const (
 	DefaultDir           = "./uringmq-data"
 	DefaultListen        = "127.0.0.1:10911"
 	DefaultNamesrvListen = "127.0.0.1:9876"
+	DefaultGRPCListen    = "127.0.0.1:8081"
 	DefaultHTTPListen    = "127.0.0.1:5557"
 	DefaultCluster       = "DefaultCluster"
 	DefaultBrokerName    = "broker-a"
@@ -54,6 +57,7 @@ type Config struct {
 	Cluster, BrokerName string
 	// Advertise is the host, or host:port, at which clients reach the broker, if not Listen.
 	Advertise string
+	GRPC
 	broker.Features
 	Replicas
 	Security
@@ -74,7 +78,7 @@ func Defaults() Config {
 	return Config{
 		Dir: DefaultDir, Listen: DefaultListen, NamesrvListen: DefaultNamesrvListen, HTTPListen: DefaultHTTPListen,
 		Cluster: DefaultCluster, BrokerName: DefaultBrokerName, Features: broker.DefaultFeatures(), Replicas: Replicas{MinInSync: DefaultMinInSync},
-		Limits: defaultLimits(), Logger: slog.New(slog.DiscardHandler),
+		GRPC: GRPC{GRPCListen: DefaultGRPCListen, GRPCOptional: true}, Limits: defaultLimits(), Logger: slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -82,12 +86,12 @@ func Defaults() Config {
 func OnFreePorts(dir string, options store.Options) Config {
 	const anyPort = "127.0.0.1:0"
 	c := Defaults()
-	c.Dir, c.Store, c.Listen, c.NamesrvListen, c.HTTPListen = dir, options, anyPort, anyPort, anyPort
+	c.Dir, c.Store, c.Listen, c.NamesrvListen, c.HTTPListen, c.GRPCListen = dir, options, anyPort, anyPort, anyPort, anyPort
 	return c
 }
 
-// Addresses are where a node listens.
-type Addresses struct{ Broker, Namesrv, HTTP netip.AddrPort }
+// Addresses are where a node listens. That of a port which it lacks is the zero value.
+type Addresses struct{ Broker, Namesrv, HTTP, GRPC netip.AddrPort }
 
 type node struct {
 	Config
@@ -117,14 +121,22 @@ type node struct {
 	closedMaster string
 	// leader is set while the node leads replicas.
 	leader atomic.Pointer[replica.Leader]
+
+	// The listener and the port are nil if the node has none for gRPC. The address is that in its routes.
+	grpcListener *net.TCPListener
+	grpcPort     *grpcserver.Port
+	grpcAddress  string
+	grpcRequests *stats.Requests
+	directory    *registrar.Directory
+	set          replicaSet
 }
 
 // Run serves until ctx ends. It then leaves the routes, responds to what it has
 // accepted, saves the consumers' offsets and closes the store.
 // It also stops, with an error, if another broker has its name.
 func Run(ctx context.Context, config Config) error {
-	n := &node{Config: config, requests: remoting.NewRequests()}
-	n.meters = &stats.Meters{Protocols: []*stats.Requests{n.requests}}
+	n := &node{Config: config, requests: remoting.NewRequests(), grpcRequests: grpc.NewRequests()}
+	n.meters = &stats.Meters{Protocols: []*stats.Requests{n.requests, n.grpcRequests}}
 	n.Store.Logger, n.server.Logger = n.Logger, n.Logger
 	n.Store.Damage = new(store.DamageCounts)
 	n.observe()
@@ -146,6 +158,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer closeRoutes()
+	defer n.openGRPC()()
 	n.guard.limitListings(n.names)
 	if n.isReplicated() {
 		err = n.replicate(ctx)
@@ -196,10 +209,11 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	// The broker serves meanwhile, because a node that starts under the same name will ask it.
 	n.announcing.Go(n.announce)
 	config := remoting.Config{
-		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.routes.RuntimeInfo,
+		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.runtimeInfo,
 		Loops: n.Loops,
 	}
-	if err := b.Run(ctx, func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }); err != nil {
+	serveRemoting := func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }
+	if err := b.Run(ctx, serveRemoting, func(ctx context.Context) { n.serveGRPC(ctx, b) }); err != nil {
 		return fmt.Errorf("save the consumers' offsets: %w", err)
 	}
 	return nil
@@ -217,7 +231,11 @@ func (n *node) announce() {
 		}
 		n.started.Store(true)
 		at := n.addresses()
-		n.Logger.Info("ready", "broker", at.Broker, "namesrv", n.namesrvList(), "http", at.HTTP)
+		ports := []slog.Attr{slog.String("broker", at.Broker.String()), slog.String("namesrv", n.namesrvList()), slog.String("http", at.HTTP.String())}
+		if at.GRPC.IsValid() {
+			ports = append(ports, slog.String("grpc", at.GRPC.String()))
+		}
+		n.Logger.LogAttrs(context.Background(), slog.LevelInfo, "ready", ports...)
 		if n.Ready != nil {
 			n.Ready(at)
 		}

@@ -113,12 +113,26 @@ func (n *node) replicate(ctx context.Context) error {
 			return err
 		}
 		defer metadata.Close()
-		return m.RunElected(ctx, metadata, n.MinInSync)
+		return n.runElected(ctx, m, metadata)
 	case n.Role == Slave:
 		return m.RunSlave(ctx, n.findMaster)
 	default:
 		return m.RunMaster(ctx, n.Role == SyncMaster, n.MinInSync)
 	}
+}
+
+func (n *node) runElected(ctx context.Context, m *replica.Member, metadata replica.MetadataStore) error {
+	if n.grpcPort == nil {
+		return m.RunElected(ctx, metadata, n.MinInSync)
+	}
+	m.GRPC, m.Clients = n.publicGRPCAddress(), n.grpcPort
+	metadata = n.set.join(m, metadata)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watched, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { n.watchForPartition(watched) })
+	return m.RunElected(ctx, metadata, n.MinInSync)
 }
 
 func (n *node) advertiseReplica(listening netip.AddrPort) (string, error) {

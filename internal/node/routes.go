@@ -50,10 +50,11 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 		n.names = namesrv.New(n.Logger)
 		limitNames(n.names, n.Memory/16, " (--memory)")
 	}
-	n.routes = registrar.New(registrar.Config{
+	config := registrar.Config{
 		Cluster: n.Cluster, Broker: n.BrokerName, Address: address, Namesrvs: n.Namesrvs, Builtin: n.names, Identity: n.guard.own, Logger: n.Logger,
 		RetryInterval: n.RetryInterval, AskTimeout: n.AskTimeout,
-	})
+	}
+	n.routes, n.directory = registrar.New(config), registrar.NewDirectory(config)
 	ctx, stop := context.WithCancel(ctx)
 	routed, left := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
@@ -75,6 +76,7 @@ func (n *node) openRoutes(ctx context.Context) (routed context.Context, closeRou
 		stop()
 		n.announcing.Wait()
 		running.Wait()
+		n.directory.Close()
 	}, nil
 }
 
@@ -97,10 +99,7 @@ func (n *node) advertise(ctx context.Context) (string, error) {
 		}
 		return n.storeHost.String(), nil
 	}
-	host, port, err := net.SplitHostPort(n.Advertise)
-	if err != nil {
-		host, port = strings.Trim(n.Advertise, "[]"), strconv.Itoa(int(n.storeHost.Port()))
-	}
+	host, port := splitAdvertised(n.Advertise, n.storeHost.Port())
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 || host == "" {
 		return "", fmt.Errorf("--advertise is %q: give a host, or host:port with a port from 1 to 65535", n.Advertise)
@@ -115,6 +114,15 @@ func (n *node) advertise(ctx context.Context) (string, error) {
 	}
 	n.storeHost = netip.AddrPortFrom(ip, uint16(number))
 	return net.JoinHostPort(host, port), nil
+}
+
+// splitAdvertised takes host:port, or a host alone.
+func splitAdvertised(address string, defaultPort uint16) (host, port string) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return strings.Trim(address, "[]"), strconv.Itoa(int(defaultPort))
+	}
+	return host, port
 }
 
 func isElsewhere(address string) bool {

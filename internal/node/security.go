@@ -145,6 +145,15 @@ func (g *guard) handshake(socket *net.TCPConn) (net.Conn, error) {
 	return stream, err
 }
 
+// grpcHandshake takes plain connections too, unless there is a certificate that is to be enforced.
+func (g *guard) grpcHandshake(socket net.Conn) (net.Conn, error) {
+	mode := identity.Permissive
+	if g.security.Identity.Cert != "" {
+		mode = cmp.Or(g.security.TLSMode, identity.Enforcing)
+	}
+	return g.own.AcceptHTTP2(socket, mode, g.security.TLSClientAuth)
+}
+
 func (g *guard) needsCertificates() bool {
 	return g.security.TLSClientAuth && g.security.TLSMode != identity.Permissive
 }

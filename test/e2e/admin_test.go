@@ -205,7 +205,7 @@ func TestGRPCIsToldWhyItIsRejected(t *testing.T) {
 	response, err := io.ReadAll(socket)
 	const settings = "\x00\x00\x00\x04\x00\x00\x00\x00\x00"
 	goAway, ok := strings.CutPrefix(string(response), settings)
-	if err != nil || !ok || goAway[3] != 7 || int(goAway[2]) != len(goAway)-len(settings) || !strings.Contains(goAway, "gRPC is not supported") {
+	if err != nil || !ok || goAway[3] != 7 || int(goAway[2]) != len(goAway)-len(settings) || !strings.Contains(goAway, "--grpc-listen") {
 		t.Errorf("got %q, %v", response, err)
 	}
 }

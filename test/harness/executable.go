@@ -19,6 +19,6 @@ func RunWithExecutable(m *testing.M, path *string) {
 	if output, err := exec.Command("go", "build", "-o", *path, "github.com/uringmq/uringmq/cmd/uringmq").CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, output)
 	}
-	AcceptVolatile()
+	PrepareEnvironment()
 	m.Run()
 }

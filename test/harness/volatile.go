@@ -12,9 +12,12 @@ import (
 // AllowVolatile is the variable that lets the command work on any file system. The tests' own may be tmpfs.
 const AllowVolatile = "URINGMQ_ALLOW_VOLATILE"
 
-// AcceptVolatile sets AllowVolatile for the commands that this process starts.
-func AcceptVolatile() {
-	if err := os.Setenv(AllowVolatile, "true"); err != nil {
+// GRPCListen is the variable that keeps the tests' brokers off the default gRPC port.
+const GRPCListen = "URINGMQ_GRPC_LISTEN"
+
+// PrepareEnvironment sets AllowVolatile and GRPCListen for the commands that this process starts.
+func PrepareEnvironment() {
+	if err := errors.Join(os.Setenv(AllowVolatile, "true"), os.Setenv(GRPCListen, "127.0.0.1:0")); err != nil {
 		log.Panic(err)
 	}
 }

@@ -41,6 +41,16 @@ func New(logger *slog.Logger) *Server {
 // LimitMemory bounds the routes and the values. It must come before the first Open or Local.
 func (s *Server) LimitMemory(routes, values *quota.Quota) { s.memory, s.values.memory = routes, values }
 
+// Route is for the broker in this process. It has no brokers if the topic is unknown.
+func (s *Server) Route(topic string) wire.Route { return s.route(topic, netip.IPv4Unspecified()) }
+
+// Brokers counts the broker names.
+func (s *Server) Brokers() int {
+	s.table.mu.RLock()
+	defer s.table.mu.RUnlock()
+	return len(s.brokers)
+}
+
 // Open starts a session on a connection.
 func (s *Server) Open(conn *server.Conn) server.Session { return &session{Server: s, conn: conn} }
 

@@ -145,7 +145,7 @@ func (f *follower) follow(ctx context.Context, address string, term int64) error
 	}
 	own := f.info(f.store)
 	c, w, err := f.call(ctx, address, hello{
-		Node: own.Node, Namesrv: f.Namesrv, Term: term, History: own.History, Offsets: f.side.List(),
+		Node: own.Node, Namesrv: f.Namesrv, GRPC: f.GRPC, Term: term, History: own.History, Offsets: f.side.List(),
 		Blank: own.Blank, Partial: own.Partial, Members: own.Members, Master: f.members.read().Master, LacksQueueEnds: f.store.Replication().LacksQueueEnds(),
 	})
 	if err != nil || w.Result == streaming {

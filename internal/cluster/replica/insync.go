@@ -41,9 +41,9 @@ const (
 type followerState struct {
 	sync syncState
 	// conn is nil while the follower is not connected.
-	conn    *conn
-	namesrv string
-	acked   int64
+	conn          *conn
+	namesrv, grpc string
+	acked         int64
 	// goal is where the log ended at goalAt. A follower keeps up if it soon gets that far.
 	goal   int64
 	goalAt time.Time
@@ -110,7 +110,7 @@ func (s *inSyncSet) connect(h hello, c *conn) bool {
 	} else if f.conn != nil {
 		f.conn.close()
 	}
-	f.conn, f.namesrv = c, h.Namesrv
+	f.conn, f.namesrv, f.grpc = c, h.Namesrv, h.GRPC
 	// A follower whose directory has gone back in time must catch up before it counts again.
 	if s.synchronous && f.isAwaited() && h.History.End < min(f.acked, s.store.Replication().Committed()) {
 		f.goalAt = time.Time{}

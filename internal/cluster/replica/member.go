@@ -68,6 +68,9 @@ type Member struct {
 	Address string
 	// Namesrv is the address of the node's own name server, if it has one.
 	Namesrv string
+	// GRPC is the address of its gRPC port and Clients that port, if it has one.
+	GRPC    string
+	Clients Clients
 	// Set names the replica set.
 	Set      string
 	Listener net.Listener

@@ -39,7 +39,10 @@ func (p port) serve(ctx context.Context) {
 		}
 		connections.Go(func() {
 			defer slot.Release()
-			if c, h, err := p.node.Authenticator.accept(socket); err == nil {
+			if c, h, err := p.node.Authenticator.accept(socket); err == nil && h.Client.IsValid() {
+				slot.Release() // it counts among the clients' connections
+				p.relay(socket, c, h.Client)
+			} else if err == nil {
 				slot.Set(slots.Pinned) // only a connection without a hello makes way for a new one
 				p.dispatch(ctx, c, h)
 			}

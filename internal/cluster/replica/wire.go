@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/offsets"
@@ -77,6 +78,9 @@ type hello struct {
 	Query      *query `json:"Question,omitempty"`
 	Node       Node
 	Namesrv    string
+	// GRPC is the follower's address for gRPC clients. Client, with StatusOnly, asks the leader to serve the connection as that client's.
+	GRPC   string         `json:",omitempty"`
+	Client netip.AddrPort `json:",omitzero"`
 	// Term is the one whose leader the follower is looking for, or 0 with fixed roles.
 	Term    int64
 	History store.History
@@ -124,6 +128,7 @@ const (
 	notLeading result = "not leading"
 	rejected   result = "refused"
 	answering  result = "answering" // the response to a query
+	relaying   result = "relaying"  // the rest of the connection is a gRPC client's
 )
 
 // A welcome is the response to a hello.

@@ -58,6 +58,14 @@ func (a *Account) ReserveRequest(size int) Reservation {
 	return r
 }
 
+// TryReserveCall covers a call of gRPC without waiting. One may last for minutes, so it never uses the overflow.
+func (a *Account) TryReserveCall(size int) (r Reservation, ok bool) {
+	if r, ok = a.requests.tryShared(int64(size)); !ok {
+		a.budget.CloseSlowClients()
+	}
+	return r, ok
+}
+
 // ReserveGoroutines covers a request that starts count goroutines.
 func (a *Account) ReserveGoroutines(count int) (Reservation, error) {
 	return a.work.reserve(int64(count) * goroutineCost)
@@ -106,6 +114,22 @@ func (a *Account) ReserveRecords(size int) (Reservation, error) {
 // TryReserveRecords is ReserveRecords that never waits, and so never uses the overflow.
 func (a *Account) TryReserveRecords(size int) (r Reservation, ok bool) {
 	return a.records.tryShared(int64(size))
+}
+
+// ResizeRecords is ResizeInput for records.
+func (a *Account) ResizeRecords(r *Reservation, size int) bool {
+	return a.records.resize(r, int64(size))
+}
+
+// AwaitRecords is ReserveRecords with a timeout, for a connection whose requests have no order.
+func (a *Account) AwaitRecords(size int) (Reservation, error) { return a.records.reserve(int64(size)) }
+
+// TryReserveRecordsWithOverflow is TryReserveRecords that also uses the overflow if mayOverflow is set.
+func (a *Account) TryReserveRecordsWithOverflow(size int, mayOverflow bool) (r Reservation, ok bool) {
+	if r, ok = a.records.tryShared(int64(size)); ok || !mayOverflow {
+		return r, ok
+	}
+	return a.records.tryOverflow(int64(size))
 }
 
 // ReserveRecordsAgain is ReserveRecords for a response that gave up its memory halfway, and keeps its priority.

@@ -35,7 +35,7 @@ func (l optionalListener) Accept() (net.Conn, error) {
 		if first, err := plain.reader.Peek(1); err != nil || first[0] != tlsHandshake {
 			return plain
 		}
-		secured, _ := l.id.handshake(plain, l.clientAuth) // its reads and writes repeat the error
+		secured, _ := handshake(plain, l.id.serverConfig(l.clientAuth)) // its reads and writes repeat the error
 		return secured
 	})
 	return c, nil

@@ -99,20 +99,23 @@ func (id *Identity) Accept(socket *net.TCPConn, mode Mode, needsCertificate bool
 	case first != tlsHandshake:
 		return nil, errPlain
 	}
-	clientAuth := tls.NoClientCert
-	if needsCertificate {
-		clientAuth = tls.RequireAndVerifyClientCert
-	}
-	secured, err := id.handshake(socket, clientAuth)
+	secured, err := handshake(socket, id.serverConfig(requiring(needsCertificate)))
 	if err != nil {
 		return nil, fmt.Errorf("the TLS handshake has failed: %w", err)
 	}
 	return secured, nil
 }
 
+func requiring(certificate bool) tls.ClientAuthType {
+	if certificate {
+		return tls.RequireAndVerifyClientCert
+	}
+	return tls.NoClientCert
+}
+
 // handshake runs the server's side. It returns the stream even if it fails.
-func (id *Identity) handshake(socket net.Conn, clientAuth tls.ClientAuthType) (stream, error) {
-	secured := newStream(socket, tls.Server, id.serverConfig(clientAuth))
+func handshake(socket net.Conn, config *tls.Config) (stream, error) {
+	secured := newStream(socket, tls.Server, config)
 	secured.limit.left = maxHandshakeBytes
 	err := secured.HandshakeContext(context.Background())
 	secured.limit.left = maxHandshakeBytes

@@ -31,13 +31,15 @@ func Command(executable, dir string, flags ...string) *exec.Cmd {
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "URINGMQ_") || strings.HasPrefix(variable, "NAMESRV_ADDR=")
 	})
+	// An earlier release would refuse the flag, but only warns of the variable.
+	command.Env = append(command.Env, "URINGMQ_GRPC_LISTEN="+anyPort)
 	return command
 }
 
 // A Process is a running broker.
 type Process struct {
 	// The addresses that it listens on. Namesrv is a list if it registers elsewhere, with its own first.
-	Broker, Namesrv, HTTP string
+	Broker, Namesrv, HTTP, GRPC string
 
 	command *exec.Cmd
 	output  output
@@ -45,7 +47,7 @@ type Process struct {
 	exitErr error
 }
 
-var readyLine = regexp.MustCompile(`msg=ready (?:file=\S+ )?(?:broker=(\S+) )?namesrv=(\S+)(?: http=(\S+))?\n`)
+var readyLine = regexp.MustCompile(`msg=ready (?:file=\S+ )?(?:broker=(\S+) )?namesrv=(\S+)(?: http=(\S+))?(?: grpc=(\S+))?\n`)
 
 // Start runs command and returns once the broker is ready.
 func Start(ctx context.Context, command *exec.Cmd) (*Process, error) {
@@ -65,7 +67,7 @@ func Start(ctx context.Context, command *exec.Cmd) (*Process, error) {
 	defer cancel()
 	select {
 	case match := <-p.output.ready:
-		p.Broker, p.Namesrv, p.HTTP = match[1], match[2], match[3]
+		p.Broker, p.Namesrv, p.HTTP, p.GRPC = match[1], match[2], match[3], match[4]
 		return p, nil
 	case <-p.exited:
 		return nil, fmt.Errorf("the broker did not start (%w): %s", p.exitErr, p.Log())

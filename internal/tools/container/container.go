@@ -46,6 +46,9 @@ func Share(brokers []*node.Config) error {
 		if ip, _, err := net.SplitHostPort(b.HTTPListen); err == nil && b.HTTPListen == brokers[0].HTTPListen {
 			b.HTTPListen = net.JoinHostPort(ip, "0")
 		}
+		if ip, _, err := net.SplitHostPort(b.GRPCListen); err == nil && b.GRPCListen == brokers[0].GRPCListen {
+			b.GRPCListen = net.JoinHostPort(ip, "0") // clients find it in the routes
+		}
 	}
 	return nil
 }

@@ -158,6 +158,8 @@ func (n *remote) unregister(ctx context.Context) {
 // bareKey finds the broker ids that Apache's name server writes without quotes.
 var bareKey = regexp.MustCompile(`([{,])(\d+):"`)
 
+func quoteKeys(body []byte) []byte { return bareKey.ReplaceAll(body, []byte(`$1"$2":"`)) }
+
 func (n *remote) nodes(ctx context.Context, broker string) (wire.BrokerData, error) {
 	response, err := n.call(ctx, client.Request{Header: wire.Header{Code: wire.GetClusterInfo}})
 	if err != nil {
@@ -166,7 +168,7 @@ func (n *remote) nodes(ctx context.Context, broker string) (wire.BrokerData, err
 	var info struct {
 		Brokers map[string]wire.BrokerData `json:"brokerAddrTable"`
 	}
-	if err := json.Unmarshal(bareKey.ReplaceAll(response.Body, []byte(`$1"$2":"`)), &info); err != nil {
+	if err := json.Unmarshal(quoteKeys(response.Body), &info); err != nil {
 		return wire.BrokerData{}, fmt.Errorf("the list of brokers cannot be read: %w", err)
 	}
 	return info.Brokers[broker], nil

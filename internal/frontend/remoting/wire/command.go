@@ -51,7 +51,7 @@ var be = binary.BigEndian
 var ErrMalformed = errors.New("malformed frame")
 
 // ErrHTTP2 is the ErrMalformed of a connection that opens with the preface of HTTP/2, as gRPC does.
-var ErrHTTP2 = fmt.Errorf("%w: gRPC is not supported; use a client of RocketMQ's Remoting protocol", ErrMalformed)
+var ErrHTTP2 = fmt.Errorf("%w: this port is for Remoting; gRPC clients need the address of --grpc-listen", ErrMalformed)
 
 // A Header is the fixed part of a frame.
 type Header struct {

@@ -14,7 +14,7 @@ func frameSize(prefix []byte) (int, error) {
 	case size > MaxFrameSize && string(prefix[:prefixSize]) == "PRI * HT":
 		return 0, ErrHTTP2
 	case size > MaxFrameSize && string(prefix[:2]) == "\x16\x03":
-		return 0, fmt.Errorf("%w: it opens with TLS, which needs --tls-cert. Clients of gRPC do that too, and are not supported", ErrMalformed)
+		return 0, fmt.Errorf("%w: it opens with TLS, which needs --tls-cert. Clients of gRPC do that too, and need the address of --grpc-listen", ErrMalformed)
 	case size > MaxFrameSize:
 		return 0, fmt.Errorf("%w: it announces %d bytes, more than the limit of %d", ErrMalformed, size, MaxFrameSize)
 	case Encoding(prefix[4]) > Binary:

@@ -54,6 +54,9 @@ func translateAddresses(conf *confFile, flags *flagValues) (host, port string) {
 	if len(namesrvs) == 0 && isOpen && !isLoopback(host) {
 		flags.set("namesrv-listen", net.JoinHostPort(host, portOf(node.DefaultNamesrvListen)), "bindAddress", "brokerIP1")
 	}
+	if isOpen && !isLoopback(host) {
+		flags.derive("grpc-listen", net.JoinHostPort(host, portOf(node.DefaultGRPCListen)), "the broker's address")
+	}
 	if len(namesrvs) > 0 && flags.effective("broker-name") == "" {
 		conf.warn("brokerName", "is missing, so the name is %s, where RocketMQ takes the host's: two brokers of one name displace each other", node.DefaultBrokerName)
 	}

@@ -23,24 +23,24 @@ func onHostWith(t *testing.T, addresses string) {
 func TestAMissingAddressIsDetected(t *testing.T) {
 	const remote = "namesrv=n:1"
 	for _, c := range []struct{ host, file, given, want string }{
-		{"10.0.0.2", "", remote, "advertise=10.0.0.2 listen=0.0.0.0:10911"},
-		{"10.0.0.2 10.0.1.2 fd00::2", "listenPort=7", remote, "advertise=10.0.0.2 listen=0.0.0.0:7"},
-		{"10.0.0.2 192.0.2.2 192.0.2.3", "", remote, "advertise=192.0.2.3 listen=0.0.0.0:10911"},
-		{"fd00::2", "", remote, "advertise=fd00::2 listen=[::]:10911"},
-		{"10.0.0.2", "bindAddress=0.0.0.0", "namesrv=localhost:1", "advertise=10.0.0.2 listen=0.0.0.0:10911"},
-		{"10.0.0.2", "", remote + " listen=:7", "advertise=10.0.0.2"},
-		{"10.0.0.2", "", remote + " advertise=mq:7", "listen=0.0.0.0:10911"},
-		{"10.0.0.2", "bindAddress=10.0.5.5", remote, "listen=10.0.5.5:10911"},
+		{"10.0.0.2", "", remote, "advertise=10.0.0.2 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911"},
+		{"10.0.0.2 10.0.1.2 fd00::2", "listenPort=7", remote, "advertise=10.0.0.2 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:7"},
+		{"10.0.0.2 192.0.2.2 192.0.2.3", "", remote, "advertise=192.0.2.3 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911"},
+		{"fd00::2", "", remote, "advertise=fd00::2 grpc-listen=[::]:8081 listen=[::]:10911"},
+		{"10.0.0.2", "bindAddress=0.0.0.0", "namesrv=localhost:1", "advertise=10.0.0.2 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911"},
+		{"10.0.0.2", "", remote + " listen=:7", "advertise=10.0.0.2 grpc-listen=:8081"},
+		{"10.0.0.2", "", remote + " advertise=mq:7", "grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911"},
+		{"10.0.0.2", "bindAddress=10.0.5.5", remote, "grpc-listen=10.0.5.5:8081 listen=10.0.5.5:10911"},
 		{"10.0.0.2", "", remote + " listen=127.0.0.1:7", ""},
 		{"10.0.0.2", "", "namesrv=localhost:1", ""},
-		{"10.0.0.2", "brokerIP1=fd00::9 bindAddress=0.0.0.0", remote, "advertise=fd00::9 listen=[::]:10911"},
+		{"10.0.0.2", "brokerIP1=fd00::9 bindAddress=0.0.0.0", remote, "advertise=fd00::9 grpc-listen=[::]:8081 listen=[::]:10911"},
 
-		{"10.0.0.2", "brokerId=0", remote, "advertise=10.0.0.2 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912 role=async-master"},
+		{"10.0.0.2", "brokerId=0", remote, "advertise=10.0.0.2 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912 role=async-master"},
 		{"10.0.0.2", "brokerId=0 brokerIP1=192.0.2.9", remote,
-			"advertise=192.0.2.9 listen=0.0.0.0:10911 replica-advertise=10.0.0.2:10912 replica-listen=0.0.0.0:10912 role=async-master"},
-		{"10.0.0.2", "brokerId=0 brokerIP1=192.0.2.9", remote + " etcd=e:1", "advertise=192.0.2.9 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912"},
+			"advertise=192.0.2.9 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911 replica-advertise=10.0.0.2:10912 replica-listen=0.0.0.0:10912 role=async-master"},
+		{"10.0.0.2", "brokerId=0 brokerIP1=192.0.2.9", remote + " etcd=e:1", "advertise=192.0.2.9 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911 replica-listen=0.0.0.0:10912"},
 		{"", "brokerId=0 bindAddress=0.0.0.0", "",
-			"listen=0.0.0.0:10911 namesrv-listen=0.0.0.0:9876 replica-advertise=127.0.0.1:10912 replica-listen=0.0.0.0:10912 role=async-master"},
+			"grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911 namesrv-listen=0.0.0.0:9876 replica-advertise=127.0.0.1:10912 replica-listen=0.0.0.0:10912 role=async-master"},
 	} {
 		onHostWith(t, c.host)
 		if file, err := translate(t, lines(c.file), c.given); err != nil {

@@ -91,10 +91,10 @@ func TestKeysBecomeFlags(t *testing.T) {
 
 		{"listenPort=20911", "", "listen=127.0.0.1:20911"},
 		{"brokerIP1=127.0.0.2", "", "advertise=127.0.0.2 listen=127.0.0.2:10911"},
-		{"brokerIP1=192.0.2.1", "", "advertise=192.0.2.1 listen=0.0.0.0:10911 namesrv-listen=0.0.0.0:9876"},
+		{"brokerIP1=192.0.2.1", "", "advertise=192.0.2.1 grpc-listen=0.0.0.0:8081 listen=0.0.0.0:10911 namesrv-listen=0.0.0.0:9876"},
 		{"brokerIP1=192.0.2.1", "listen=127.0.0.1:1", "advertise=192.0.2.1"},
-		{"brokerIP1=192.0.2.1 bindAddress=:: namesrvAddr=n:1;", "", "advertise=192.0.2.1 listen=[::]:10911 namesrv=n:1;"},
-		{"bindAddress=0.0.0.0 metricsExporterType=prom", "listen=0.0.0.0:1", "http-listen=0.0.0.0:5557 namesrv-listen=0.0.0.0:9876"},
+		{"brokerIP1=192.0.2.1 bindAddress=:: namesrvAddr=n:1;", "", "advertise=192.0.2.1 grpc-listen=[::]:8081 listen=[::]:10911 namesrv=n:1;"},
+		{"bindAddress=0.0.0.0 metricsExporterType=prom", "listen=0.0.0.0:1", "grpc-listen=0.0.0.0:8081 http-listen=0.0.0.0:5557 namesrv-listen=0.0.0.0:9876"},
 
 		{"brokerRole=ASYNC_MASTER brokerId=0 flushDiskType=ASYNC_FLUSH", "", "flush=async replica-listen=127.0.0.1:10912 role=async-master"},
 		{"brokerRole=ASYNC_MASTER haListenPort=7", "", "replica-listen=127.0.0.1:7 role=async-master"},

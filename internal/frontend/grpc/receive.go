@@ -1,0 +1,219 @@
+package grpc
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/pop"
+	"github.com/uringmq/uringmq/internal/frontend/budget"
+	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
+	"github.com/uringmq/uringmq/internal/frontend/grpc/server"
+	"github.com/uringmq/uringmq/internal/storage/wait"
+)
+
+const (
+	// minInvisible and maxPollTime are those of RocketMQ's proxy.
+	minInvisible = 10 * time.Second
+	maxPollTime  = 20 * time.Second
+	// pollMargin is the time before a call's deadline at which its poll ends, so that no client gives up on messages that are on their way.
+	pollMargin = time.Second
+	// maxReceiveBatch bounds the messages of one call.
+	maxReceiveBatch = 256
+	// topicPollInterval is how often a call looks for a topic that has yet to be made.
+	topicPollInterval = 100 * time.Millisecond
+	// maxPooledBatch is the most memory that a batch keeps for the next call.
+	maxPooledBatch = 256 << 10
+)
+
+var errNoMessage = api.Code_MESSAGE_NOT_FOUND.Errorf("there is no new message")
+
+func receive(r *call) error {
+	var request api.ReceiveMessageRequest
+	if err := r.read(&request); err != nil {
+		return err
+	}
+	wanted, err := r.toReceiveRequest(&request)
+	if err != nil {
+		return err
+	}
+	if err := r.client.checkFilter(&wanted.Filter); err != nil {
+		return err
+	}
+	// The poll also ends when the client leaves or the broker stops.
+	ctx, cancel := context.WithCancel(r.rpc)
+	defer cancel()
+	defer context.AfterFunc(r.client.ctx, cancel)()
+	joining, cancelJoining := r.withTimeout()
+	r.client.subscribe(joining, r.user, wanted.Group, wanted.Renew, wanted.Filter)
+	cancelJoining()
+
+	b := newBatch(r.conn.Memory)
+	defer b.close()
+	switch err := r.poll(ctx, wanted, b); {
+	case len(b.List) > 0:
+	case r.ctx.Err() != nil:
+		return errStopping
+	case err != nil && ctx.Err() == nil:
+		return err
+	default:
+		return errNoMessage
+	}
+	if !r.isParked {
+		r.meters.Fetches.Observe(time.Since(r.arrived), 1)
+	}
+	if err := r.deliver(&request, wanted, b); err != nil {
+		b.Release()
+		return err
+	}
+	return nil
+}
+
+func (r *call) toReceiveRequest(request *api.ReceiveMessageRequest) (wanted *broker.ReceiveRequest, err error) {
+	// As in RocketMQ, the queue stands for all those of its broker. Node's consumers only ever name the first.
+	wanted = &broker.ReceiveRequest{QueueID: -1, Renew: request.GetAutoRenew(), AttemptID: request.GetAttemptId(), MaxWait: maxPollTime}
+	if wanted.Group, err = groupName(request.GetGroup()); err != nil {
+		return nil, err
+	}
+	if wanted.Filter, err = subscriptionTo(request.GetMessageQueue().GetTopic(), request.GetFilterExpression()); err != nil {
+		return nil, err
+	}
+	wanted.Topic, wanted.Limits.Count = wanted.Filter.Topic, min(int(request.GetBatchSize()), maxReceiveBatch)
+	if !wanted.Renew {
+		wanted.Invisible = request.GetInvisibleDuration().AsDuration()
+	}
+	if asked := request.GetLongPollingTimeout(); asked != nil {
+		wanted.MaxWait = min(asked.AsDuration(), maxPollTime)
+	}
+	switch name := request.GetMessageQueue().GetBroker().GetName(); {
+	case name != "" && name != r.settings.Name:
+		return nil, api.Code_BAD_REQUEST.Errorf("the queue is on broker %.128q, but its address has led to broker %s: see --grpc-advertise", name, r.settings.Name)
+	case wanted.Limits.Count < 1:
+		return nil, api.Code_BAD_REQUEST.Errorf("the batch size is %d: it must be 1 or more", request.GetBatchSize())
+	case !wanted.Renew && (wanted.Invisible < minInvisible || wanted.Invisible > pop.MaxInvisible):
+		return nil, api.Code_ILLEGAL_INVISIBLE_TIME.Errorf("the invisible time is %v: it must be from %v to %v", wanted.Invisible, minInvisible, pop.MaxInvisible)
+	case wanted.MaxWait < 0:
+		return nil, api.Code_ILLEGAL_POLLING_TIME.Errorf("the time to wait for messages is %v: it cannot be negative", wanted.MaxWait)
+	}
+	if deadline, ok := r.rpc.Deadline(); ok {
+		wanted.MaxWait = max(min(wanted.MaxWait, time.Until(deadline)-pollMargin), 0)
+	}
+	return wanted, nil
+}
+
+// poll fills the batch, or leaves it empty once the request's time to wait is over.
+func (r *call) poll(ctx context.Context, wanted *broker.ReceiveRequest, b *batch) error {
+	until := time.Now().Add(wanted.MaxWait)
+	wanted.MaxWait = 0 // The first try tells whether the call has to wait.
+	for {
+		err := r.client.session.Consumer.Receive(ctx, r.user, wanted, &b.Deliveries)
+		if errors.Is(err, server.ErrBusy) {
+			if err := b.awaitMemory(); err != nil {
+				return err
+			}
+			wanted.MaxWait = 0 // Others may be waiting for that memory.
+			if err = r.client.session.Consumer.Receive(ctx, r.user, wanted, &b.Deliveries); err != nil || len(b.List) > 0 {
+				return err
+			}
+		}
+		// Routes list a topic before its first send has made it.
+		isAwaited := err != nil && errs.KindOf(err) == errs.TopicNotFound && r.settings.AutoCreateTopics
+		if len(b.List) > 0 || err != nil && !isAwaited {
+			return err
+		}
+		b.memory.Release()
+		r.isParked = true
+		if isAwaited {
+			wanted.FromOldest = true
+			if err := wait.Sleep(ctx, min(topicPollInterval, time.Until(until))); err != nil {
+				return err
+			}
+		}
+		if wanted.MaxWait = time.Until(until); wanted.MaxWait <= 0 || ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// deliver sends the status, the messages and the time, in that order.
+func (r *call) deliver(request *api.ReceiveMessageRequest, wanted *broker.ReceiveRequest, b *batch) error {
+	if err := r.respond(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_Status{Status: statusOK}}); err != nil {
+		return err
+	}
+	invisible := durationpb.New(time.Duration(b.Deadline-b.LeasedAt) * time.Millisecond)
+	for _, d := range b.List {
+		body, memory, err := r.plainBody(d.Record)
+		if _, isHopeless := errors.AsType[*api.Error](err); isHopeless {
+			r.report("receive_message", api.Code_MESSAGE_CORRUPTED.Errorf("%v; it goes to the dead letters of group %s", err, wanted.Group))
+			err = r.storeDeadLetter(broker.GroupTopic{Group: wanted.Group, Topic: wanted.Topic}, d.Handle)
+		} else if err == nil {
+			m := toMessage(d.Record, request.GetMessageQueue().GetTopic(), body)
+			system := m.SystemProperties
+			system.ReceiptHandle, system.DeliveryAttempt, system.InvisibleDuration = new(formatHandle(d.Handle)), new(d.Attempt), invisible
+			err = r.rpc.Send(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_Message{Message: m}})
+			memory.Release()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.rpc.Send(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_DeliveryTimestamp{DeliveryTimestamp: timestamp(time.Now().UnixMilli())}}); err != nil {
+		return err
+	}
+	return r.rpc.Err()
+}
+
+// A batch is the messages of one call, with the memory that covers them.
+type batch struct {
+	broker.Deliveries
+	account *budget.Account
+	memory  budget.Reservation
+	// covered is what the memory was reserved for, and lacking what it was last too small for.
+	covered, lacking int
+}
+
+var batches = sync.Pool{New: func() any {
+	b := new(batch)
+	b.Reserve = b.reserve
+	return b
+}}
+
+func newBatch(account *budget.Account) *batch {
+	b := batches.Get().(*batch)
+	b.account = account
+	return b
+}
+
+func (b *batch) reserve(bytes int) error {
+	switch {
+	case bytes <= budget.SmallMessage, bytes <= b.covered && !b.memory.IsZero():
+	case !b.memory.IsOverflow() && b.account.ResizeRecords(&b.memory, bytes):
+		b.covered = bytes
+	default:
+		b.lacking = bytes
+		return server.ErrBusy
+	}
+	return nil
+}
+
+// awaitMemory gets what reserve has lacked.
+func (b *batch) awaitMemory() (err error) {
+	b.memory.Release()
+	b.memory, err = b.account.AwaitRecords(b.lacking)
+	b.covered = b.lacking
+	return err
+}
+
+func (b *batch) close() {
+	b.memory.Release()
+	b.Reset()
+	b.account = nil
+	if b.Memory() <= maxPooledBatch {
+		batches.Put(b)
+	}
+}
