@@ -24,10 +24,12 @@ const (
 
 // These flags mean something else from one command to the next, so their variables have the command's name in them.
 var (
-	ambiguousEverywhere = []string{"count", "from", "key", "queue", "tag", "to", "topic"}
+	ambiguousEverywhere = []string{"broker", "consume", "count", "force", "from", "key", "mode", "ordered", "queue", "retries", "start", "tag", "to", "topic", "type", "yes"}
 	ambiguousIn         = map[string][]string{
 		"namesrv":      {"listen"},
 		"redrive":      {"commit"},
+		"topic create": {"permission", "queues"},
+		"topic alter":  {"permission", "queues"},
 		"transactions": {"commit", "id", "rollback"},
 		"bench":        {"commit-wait", "compress", "dir", "flush", "flush-interval", "io", "json"},
 		"bench flush":  {"commit-wait", "compress", "dir", "flush-interval", "inflight", "io", "json", "layer", "size"},

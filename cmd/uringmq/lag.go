@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -14,6 +16,7 @@ func lagCommand() *cobra.Command {
 		Short: "Show how far the consumer groups are behind",
 		Long: `Show how far each consumer group is behind in each of its topics or, given a group, in each queue.
 LAG counts the stored messages past the committed offset, whether or not the group's filter wants them.
+Under POP it counts those that are not acknowledged.
 WAITING is the age of the oldest of them. HELD counts those that are past their retention age, and keep
 the log from expiring. LOST counts those that retention has deleted since the group's last reset.`,
 		Example: `  uringmq lag
@@ -24,12 +27,15 @@ the log from expiring. LOST counts those that retention has deleted since the gr
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {
 			lags, err := run.QueueLags(cmd.Context(), args[0], topic)
+			if err == nil && len(lags) == 0 {
+				return run.note(cmd, fmt.Sprintf("group %s has never committed", args[0]))
+			}
 			return printAll(run, display.QueueLags, lags, err)
 		}
 		if err := run.TopicLags(cmd.Context(), topic, display.TopicLags.Printer(run.Table)); err != nil || run.Rows() > 0 {
 			return err
 		}
-		return run.note(cmd, "no group has committed an offset")
+		return run.note(cmd, "there are no groups")
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 )
 
 func topicsCommand() *cobra.Command {
-	var all bool
 	cmd := &cobra.Command{
 		Use:   "topics [TOPIC]",
 		Short: "List the topics, or one topic's queues",
@@ -18,6 +17,12 @@ Given a topic, list its queues: FIRST is the oldest message's offset, and END is
   uringmq topics orders --json`,
 		Args: namedArgs(0, record.CheckTopic),
 	}
+	return listTopics(cmd)
+}
+
+// listTopics makes cmd list the topics or, if it takes an argument, that topic's queues.
+func listTopics(cmd *cobra.Command) *cobra.Command {
+	var all bool
 	cmd.Flags().BoolVar(&all, "all", false, "also list retry, dead-letter and system topics")
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {

@@ -72,7 +72,7 @@ func (s *state) admitGroup(name string) error {
 		return err
 	}
 	if !s.config.AutoCreateGroups {
-		return errs.GroupNotFound.Errorf("group %s does not exist, and the broker makes none by itself: use mqadmin updateSubGroup", name)
+		return errs.GroupNotFound.Errorf("group %s does not exist, and the broker makes none by itself: use uringmq group create", name)
 	}
 	if s.hasOffsets(name) {
 		return nil

@@ -33,7 +33,7 @@ func (g Groups) Put(ctx context.Context, user *auth.Principal, config *groups.Co
 	return Receipt{write: receipt}, err
 }
 
-// Delete takes a group off the list, with or without its offsets.
+// Delete takes a group off the list. With its offsets go the topics of its redriven messages under POP, whose names RocketMQ's tools do not know.
 func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, withOffsets bool) (Receipt, error) {
 	if err := cmp.Or(user.Allow(auth.Administer, nil), checkGroupName(group)); err != nil {
 		return Receipt{}, err
@@ -42,6 +42,9 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 		return Receipt{}, errs.ErrIsSlave
 	}
 	if withOffsets {
+		if err := g.deletePopRetryTopics(ctx, user, group); err != nil {
+			return Receipt{}, err
+		}
 		if err := g.pop.ForgetGroup(ctx, group); err != nil {
 			return Receipt{}, err
 		}
@@ -57,6 +60,17 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 	g.stats.Drop("", group)
 	g.invalidate(group)
 	return Receipt{write: receipt}, nil
+}
+
+func (g Groups) deletePopRetryTopics(ctx context.Context, user *auth.Principal, group string) error {
+	for _, t := range g.topics.All() {
+		if owner, origin, _ := record.SplitRetryTopic(t.Name()); owner == group && origin != "" {
+			if err := (Topics{g.state}).Delete(ctx, user, t.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
@@ -84,6 +98,17 @@ func (g Groups) Config(user *auth.Principal, group string) (*groups.Config, erro
 	}
 	return g.settings.Get(group), nil
 }
+
+// Exists reports whether a group is listed or has offsets.
+func (g Groups) Exists(user *auth.Principal, group string) (bool, error) {
+	if err := checkGroup(user, group); err != nil {
+		return false, err
+	}
+	return g.groupExists(group), nil
+}
+
+// IsSystemGroup reports whether a group is one of RocketMQ's built-in ones, or one of uringmq's own commands.
+func IsSystemGroup(name string) bool { return isSystemGroup(name) }
 
 // List returns the listed groups by name.
 func (g Groups) List(user *auth.Principal) (map[string]*groups.Config, error) {
@@ -118,6 +143,16 @@ func (g Groups) Describe(user *auth.Principal, group string) (OnlineGroup, error
 		return OnlineGroup{}, err
 	}
 	return describe(g.consumers, group), nil
+}
+
+// SubscriptionsOf returns one member's own subscriptions, from which those of its group may differ.
+func (g Groups) SubscriptionsOf(group *OnlineGroup, m Member) (own []groups.Subscription) {
+	for _, s := range group.Subscriptions {
+		if membership, ok := g.consumers.Membership(m.Conn, group.Group, s.Topic); ok {
+			own = append(own, membership.Subscription)
+		}
+	}
+	return own
 }
 
 // MembersToAsk returns a consumer group's members, for a front end that will ask them where they stand in a topic.

@@ -206,7 +206,7 @@ func (p *Producer) makeTopic(ctx context.Context, s *send) (*topics.Topic, error
 	case name == p.config.Name: // It has a route already, and mqadmin's probes send to it.
 		ensure, queues = p.topics.Ensure, 1
 	case !p.config.AutoCreateTopics:
-		return nil, errs.TopicNotFound.Errorf("topic %s does not exist, and the broker makes none by itself: use mqadmin updateTopic", name)
+		return nil, errs.TopicNotFound.Errorf("topic %s does not exist, and the broker makes none by itself: use uringmq topic create", name)
 	case queues <= 0:
 		return nil, errs.TopicNotFound.Errorf("topic %s does not exist", name)
 	case s.QueueID >= int64(queues):

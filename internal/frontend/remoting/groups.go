@@ -2,8 +2,10 @@ package remoting
 
 import (
 	"cmp"
+	"strconv"
 
 	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
 func putGroup(s *session, r request) error {
@@ -37,7 +39,14 @@ func groupConfig(s *session, r request) error {
 	if err := cmp.Or(args.Err, err); err != nil {
 		return err
 	}
-	return respondJSON(s, r, config)
+	if !wantsDetails(r) {
+		return respondJSON(s, r, config)
+	}
+	exists, err := s.broker.Groups.Exists(r.user, config.Name)
+	if err != nil {
+		return err
+	}
+	return s.respond(r, wire.AppendJSON(nil, config), wire.TextField(wire.FieldGroupExists, strconv.FormatBool(exists)))
 }
 
 func allGroups(s *session, r request) error {

@@ -26,11 +26,13 @@ type connection struct {
 	Address  string `json:"clientAddr"`
 	Language string `json:"language"`
 	Version  int32  `json:"version"`
+
+	Details *wire.MemberDetails `json:"uringmqDetails,omitempty"`
 }
 
 func connections(members []broker.Member) (list []connection) {
 	for _, m := range members {
-		list = append(list, connection{m.ID, m.Conn.Client().Address().String(), m.Language, m.Version})
+		list = append(list, connection{ClientID: m.ID, Address: m.Conn.Client().Address().String(), Language: m.Language, Version: m.Version})
 	}
 	return list
 }
@@ -58,11 +60,20 @@ func consumerConnections(s *session, r request) error {
 		codes, _ := subscription.TagCodes()
 		table[subscription.Topic] = shownSubscription{subscription, tags, codes}
 	}
+	list := connections(group.Members)
+	var conflicts []string
+	if wantsDetails(r) {
+		conflicts = group.Conflicts
+		for i, m := range group.Members {
+			list[i].Details = memberDetails(m, s.broker.Groups.SubscriptionsOf(&group, m))
+		}
+	}
 	return respondJSON(s, r, struct {
 		groups.Mode
 		Connections   []connection                 `json:"connectionSet"`
 		Subscriptions map[string]shownSubscription `json:"subscriptionTable"`
-	}{group.Mode, connections(group.Members), table})
+		Conflicts     []string                     `json:"uringmqConflicts,omitempty"`
+	}{group.Mode, list, table, conflicts})
 }
 
 func producerConnections(s *session, r request) error {

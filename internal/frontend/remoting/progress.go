@@ -35,7 +35,7 @@ func appendProgress(dst []byte, brokerName string, progress ...broker.TopicProgr
 
 func consumeStats(s *session, r request) error {
 	args := r.args()
-	group := args.Text("consumerGroup")
+	group, withDetails := args.Text("consumerGroup"), wantsDetails(r)
 	named := strings.FieldsFunc(cmp.Or(string(r.Field("topicList")), string(r.Field("topic"))), func(r rune) bool { return r == ';' })
 	if args.Err != nil {
 		return args.Err
@@ -43,6 +43,9 @@ func consumeStats(s *session, r request) error {
 	return s.queryListing(r, func() ([]byte, error) {
 		progress, risks, err := s.broker.Groups.Progress(context.Background(), r.user, group, named, s.results.lend)
 		body := appendProgress(nil, s.settings.Name, progress...)
+		if withDetails {
+			body = wire.AppendJSON(append(body, wire.DetailsKey...), progressDetails(progress, risks))
+		}
 		var shown []wire.QueueRisk
 		for _, risk := range risks {
 			shown = append(shown, wire.QueueRisk{

@@ -128,13 +128,19 @@ func topicStats(s *session, r request) error {
 		End     int64 `json:"maxOffset"`
 		Updated int64 `json:"lastUpdateTimestamp"`
 	}
-	name := string(r.Field("topic"))
+	name, withDetails := string(r.Field("topic")), wantsDetails(r)
 	return s.queryListing(r, func() ([]byte, error) {
 		figures, err := s.broker.Topics.Stats(context.Background(), r.user, name, s.results.lend)
 		table := make(wire.QueueTable[queueStats], len(figures.Queues))
 		for id, q := range figures.Queues {
 			table[id].Queue, table[id].Value = wire.MessageQueue{Broker: s.settings.Name, ID: id, Topic: name}, queueStats(q)
 		}
-		return fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f}`, figures.Rate), err
+		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f`, figures.Rate)
+		if err == nil && withDetails {
+			var unrouted broker.Unrouted
+			unrouted, err = s.broker.Topics.Unrouted(context.Background(), r.user, name)
+			body = wire.AppendJSON(append(body, wire.DetailsKey...), wire.TopicDetails(unrouted))
+		}
+		return append(body, '}'), err
 	})
 }

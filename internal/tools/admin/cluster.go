@@ -1,8 +1,9 @@
-// Package admin is what the operator's commands do. It uses only RocketMQ's own requests, and finds the brokers
-// through a name server, so it serves Apache's brokers as well as ours.
+// Package admin is what the operator's commands do. It uses RocketMQ's own requests wherever there is one, and finds
+// the brokers through a name server, so it serves Apache's brokers as well as ours.
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -19,17 +20,21 @@ import (
 
 // A Cluster is the master brokers that one name server knows. It is for one goroutine.
 type Cluster struct {
-	names   *client.Conn
-	brokers []*broker // by name
+	id *identity.Identity
+	// namesrvs lists all the name servers, of which names is the first that responded.
+	namesrvs string
+	names    *client.Conn
+	// Brokers are by name. Those that are masterless have no address.
+	brokers, masterless []*broker
 	// ownTopics are those that Apache's brokers name after themselves and their clusters.
 	ownTopics map[string]bool
 	warn      func(string)
 }
 
 type broker struct {
-	name, address string
-	id            *identity.Identity
-	conn          *client.Conn // nil until it is needed
+	name, cluster, address string
+	id                     *identity.Identity
+	conn                   *client.Conn // nil until it is needed
 }
 
 // Open asks a name server for its brokers. Whenever a result may be incomplete, warn is told why.
@@ -48,13 +53,14 @@ func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(
 		}
 		return nil, fmt.Errorf("%s does not list its brokers; is it a name server? (%w)", namesrv, err)
 	}
-	c := &Cluster{names: names, ownTopics: map[string]bool{}, warn: warn}
+	c := &Cluster{id: id, namesrvs: namesrv, names: names, ownTopics: map[string]bool{}, warn: warn}
 	for _, name := range slices.Sorted(maps.Keys(info.Brokers)) {
 		data := info.Brokers[name]
 		c.ownTopics[name], c.ownTopics[data.Cluster], c.ownTopics[data.Cluster+"_REPLY_TOPIC"] = true, true, true
 		if master, ok := data.Addresses[0]; ok {
-			c.brokers = append(c.brokers, &broker{name: name, address: master, id: id})
+			c.brokers = append(c.brokers, &broker{name: name, cluster: data.Cluster, address: master, id: id})
 		} else {
+			c.masterless = append(c.masterless, &broker{name: name, cluster: data.Cluster})
 			warn(fmt.Sprintf("broker %q has no master, so its queues are left out", name))
 		}
 	}
@@ -184,6 +190,21 @@ func decodeQueues[T any](response *wire.Command, err error) (wire.QueueTable[T],
 		return cmp.Or(cmp.Compare(a.Queue.Topic, b.Queue.Topic), cmp.Compare(a.Queue.ID, b.Queue.ID))
 	})
 	return table, err
+}
+
+// withDetails asks uringmq's brokers for what they add to a response.
+func withDetails(r client.Request) client.Request {
+	return with(r, client.Fields{wire.FieldDetails: "true"})
+}
+
+// decodeMember reads the value after key in a body that is not JSON as a whole. It is nil if the body has none.
+func decodeMember[T any](response *wire.Command, key string) (value *T, err error) {
+	if _, rest, found := bytes.Cut(response.Body, []byte(key)); found {
+		if err := json.NewDecoder(bytes.NewReader(rest)).Decode(&value); err != nil {
+			return nil, fmt.Errorf("a response's body cannot be read: %w", err)
+		}
+	}
+	return value, nil
 }
 
 // A QueueRef names one queue of the cluster.

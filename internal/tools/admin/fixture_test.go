@@ -64,8 +64,8 @@ func (f *fixture) answerAsNamesrv(r client.Request) (*wire.Command, error) {
 		body.Table[b.name] = wire.BrokerData{Cluster: node.DefaultCluster, Name: b.name, Addresses: map[int64]string{0: *b.address.Load()}}
 		switch r.Code {
 		case wire.GetRoute:
-			if _, err := b.names.Do(context.Background(), r); err == nil {
-				body.Brokers, body.Queues = append(body.Brokers, body.Table[b.name]), append(body.Queues, wire.QueueData{Broker: b.name})
+			if own, err := decode[wire.Route](b.names.Do(context.Background(), r)); err == nil {
+				body.Brokers, body.Queues = append(body.Brokers, body.Table[b.name]), append(body.Queues, own.Queues...)
 			}
 		case wire.GetTopicList:
 			return f.a.names.RoundTrip(context.Background(), r)

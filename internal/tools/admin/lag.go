@@ -1,22 +1,21 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	core "github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
-// A Backlog is what a group has yet to commit. Messages that have expired are no part of it.
+// A Backlog is what a group has yet to commit or acknowledge. Messages that have expired are no part of it.
 type Backlog struct {
 	Lag int64 `json:"lag"`
 	// Oldest is when the first of those messages was stored.
@@ -26,6 +25,21 @@ type Backlog struct {
 	Lost int64 `json:"lost"`
 	// Conflict says that the group's members subscribe to the topic differently.
 	Conflict bool `json:"conflict"`
+	// InFlight counts those of the messages that a member has been given.
+	InFlight int64 `json:"in_flight,omitempty"`
+	Pop      bool  `json:"pop,omitempty"`
+	// Uncommitted says that the group has no offset in the topic, and Broadcast that its members keep their own.
+	Uncommitted bool `json:"uncommitted,omitempty"`
+	Broadcast   bool `json:"broadcast,omitempty"`
+}
+
+func (b Backlog) plus(other Backlog) Backlog {
+	if b.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(b.Oldest) {
+		b.Oldest = other.Oldest
+	}
+	b.Lag, b.InFlight, b.Held, b.Lost = b.Lag+other.Lag, b.InFlight+other.InFlight, b.Held+other.Held, b.Lost+other.Lost
+	b.Conflict, b.Pop, b.Uncommitted = b.Conflict || other.Conflict, b.Pop || other.Pop, b.Uncommitted && other.Uncommitted
+	return b
 }
 
 // A QueueLag is where a group stands in one queue.
@@ -37,7 +51,7 @@ type QueueLag struct {
 	Backlog
 }
 
-// A TopicLag is where a group stands in one topic.
+// A TopicLag is where a group stands in one topic. A group that stands in none has one without a topic.
 type TopicLag struct {
 	Group string `json:"group"`
 	Topic string `json:"topic"`
@@ -46,18 +60,19 @@ type TopicLag struct {
 	Backlog
 }
 
-// QueueLags describes a group in each queue of a topic or, if that is empty, of every topic in which it has offsets.
+// QueueLags describes a group in each queue of a topic or, if that is empty, of every topic in which it has offsets or subscribers.
 func (c *Cluster) QueueLags(ctx context.Context, group, topic string) ([]QueueLag, error) {
 	brokers, groups, err := c.groups(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	// A broker would describe any name as a group at the start of the topic.
-	if topic != "" && !slices.Contains(groups, group) {
+	exists := slices.Contains(groups, group)
+	if topic != "" && !exists {
 		return nil, fmt.Errorf("group %s does not consume topic %s", group, topic)
 	}
-	lags, err := queueLags(ctx, brokers, group, topic)
-	if err == nil && len(lags) == 0 {
+	lags, _, err := c.groupLags(ctx, brokers, group, topic)
+	if err == nil && len(lags) == 0 && !exists {
 		err = fmt.Errorf("group %s has no offsets on any broker", group)
 	}
 	return lags, err
@@ -65,10 +80,11 @@ func (c *Cluster) QueueLags(ctx context.Context, group, topic string) ([]QueueLa
 
 // TopicLags shows use every group in a topic or, if that is empty, in each of its topics.
 func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag) error) error {
-	brokers, groups, err := c.groups(ctx, topic)
+	brokers, listed, err := c.groups(ctx, topic)
 	if err != nil {
 		return err
 	}
+	groups := slices.Clone(listed)
 	// Dead letters hold the log back even after their group is deleted.
 	if topic == "" {
 		dead, err := c.topicNames(ctx, func(name string) bool { return strings.HasPrefix(name, record.DeadLetterPrefix) })
@@ -83,32 +99,36 @@ func (c *Cluster) TopicLags(ctx context.Context, topic string, use func(TopicLag
 		slices.Sort(groups)
 	}
 	for _, group := range slices.Compact(groups) {
-		lags, err := queueLags(ctx, brokers, group, topic)
+		lags, online, err := c.groupLags(ctx, brokers, group, topic)
 		if err != nil {
 			return err
 		}
 		if group == redriveGroup { // a bookmark is never behind, but it can hold the log back
 			lags = slices.DeleteFunc(lags, func(q QueueLag) bool { return q.Held+q.Lost == 0 })
 		}
-		consumers, err := countConsumers(ctx, brokers, group)
-		if err != nil {
-			return err
+		sums := sumByTopic(lags, len(online.members))
+		if _, isListed := slices.BinarySearch(listed, group); sums == nil && isListed && !core.IsSystemGroup(group) {
+			sums = []TopicLag{{group, topic, len(online.members), Backlog{Uncommitted: true, Broadcast: online.isBroadcast}}}
 		}
-		var sum Backlog
-		for i, q := range lags {
-			sum.Lag, sum.Held, sum.Lost, sum.Conflict = sum.Lag+q.Lag, sum.Held+q.Held, sum.Lost+q.Lost, sum.Conflict || q.Conflict
-			if sum.Oldest.IsZero() || !q.Oldest.IsZero() && q.Oldest.Before(sum.Oldest) {
-				sum.Oldest = q.Oldest
-			}
-			if i+1 == len(lags) || lags[i+1].Topic != q.Topic {
-				if err := use(TopicLag{group, q.Topic, consumers, sum}); err != nil {
-					return err
-				}
-				sum = Backlog{}
+		for _, sum := range sums {
+			if err := use(sum); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+// sumByTopic takes one group's lags, in the order of their topics.
+func sumByTopic(lags []QueueLag, consumers int) (sums []TopicLag) {
+	for _, q := range lags {
+		if last := len(sums) - 1; last >= 0 && sums[last].Topic == q.Topic {
+			sums[last].Backlog = sums[last].plus(q.Backlog)
+		} else {
+			sums = append(sums, TopicLag{q.Group, q.Topic, consumers, q.Backlog})
+		}
+	}
+	return sums
 }
 
 // groups returns the brokers and the groups of a topic or, if that is empty, of the cluster.
@@ -136,62 +156,125 @@ func (c *Cluster) groups(ctx context.Context, topic string) (brokers []*broker, 
 }
 
 func (b *broker) allGroups(ctx context.Context) ([]string, error) {
-	table, err := decode[struct {
-		Groups map[string]struct{} `json:"subscriptionGroupTable"`
-	}](b.do(ctx, request(wire.GetAllGroups, nil)))
-	return slices.Collect(maps.Keys(table.Groups)), err
+	table, err := b.groupTable(ctx)
+	return slices.Collect(maps.Keys(table)), err
 }
 
-// queueLags is in the order of topic, broker and queue.
-func queueLags(ctx context.Context, brokers []*broker, group, topic string) (lags []QueueLag, err error) {
+// groupLags returns a group's members too. The lags are in the order of topic, broker and queue.
+func (c *Cluster) groupLags(ctx context.Context, brokers []*broker, group, topic string) (lags []QueueLag, online onlineGroup, err error) {
+	if online, err = findMembers(ctx, brokers, group); err != nil {
+		return nil, online, err
+	}
+	for _, b := range brokers {
+		share, err := b.lags(ctx, group, topic)
+		if err != nil {
+			return nil, online, err
+		}
+		for _, name := range alsoConsumed(share, group, topic, &online) {
+			more, err := b.lags(ctx, group, name)
+			if client.HasCode(err, wire.NoPermission) {
+				c.warn(fmt.Sprintf("topic %s is left out: %v", name, err))
+			} else if err != nil {
+				return nil, online, err
+			}
+			// Every member subscribes to the retry topic, in which most groups never get a message.
+			share = append(share, slices.DeleteFunc(more, func(q QueueLag) bool { return q.End == 0 && record.IsGroupTopic(q.Topic) })...)
+		}
+		lags = append(lags, share...)
+	}
+	for i := range lags {
+		lags[i].Broadcast = online.isBroadcast
+	}
+	slices.SortStableFunc(lags, func(a, b QueueLag) int { return cmp.Compare(a.Topic, b.Topic) })
+	return lags, online, nil
+}
+
+// alsoConsumed lists the topics that one broker's lags leave out: those in which members have yet to
+// commit or, if only one topic was asked for, the one with its redriven messages under POP.
+func alsoConsumed(lags []QueueLag, group, topic string, online *onlineGroup) (topics []string) {
+	if topic != "" {
+		if slices.ContainsFunc(lags, func(q QueueLag) bool { return q.Pop }) && !record.IsGroupTopic(topic) {
+			topics = append(topics, record.PopRetryTopic(group, topic))
+		}
+		return topics
+	}
+	if online.isBroadcast {
+		return nil
+	}
+	covered := map[string]bool{}
+	for _, q := range lags {
+		covered[q.Topic] = true
+	}
+	return slices.DeleteFunc(online.topics(), func(name string) bool { return covered[name] })
+}
+
+// lags covers one topic or, if that is empty, those in which the group has offsets. It is in the order of topic and queue.
+func (b *broker) lags(ctx context.Context, group, topic string) ([]QueueLag, error) {
+	lags, err := b.progress(ctx, group, topic)
+	if err != nil {
+		return nil, err
+	}
+	for i := range lags {
+		q := &lags[i]
+		var behind int64
+		if behind, q.Oldest, err = b.backlog(ctx, q.queue(), q.Committed, q.End); err != nil {
+			return nil, err
+		}
+		if !q.Pop {
+			q.Lag, q.InFlight = behind, max(q.InFlight-(q.End-q.Committed-behind), 0) // Some may have expired.
+		}
+	}
+	return lags, nil
+}
+
+// progress leaves Oldest to be set, and Lag too unless the group consumes by POP.
+func (b *broker) progress(ctx context.Context, group, topic string) ([]QueueLag, error) {
 	fields := client.Fields{"consumerGroup": group}
 	if topic != "" {
 		fields["topic"] = topic
 	}
-	for _, b := range brokers {
-		share, err := b.progress(ctx, group, fields)
-		if err != nil {
-			return nil, err
-		}
-		for _, lag := range share {
-			if lag.Lag, lag.Oldest, err = b.backlog(ctx, lag.queue(), lag.Committed, lag.End); err != nil {
-				return nil, err
-			}
-			lags = append(lags, lag)
-		}
-	}
-	slices.SortStableFunc(lags, func(a, b QueueLag) int { return cmp.Compare(a.Topic, b.Topic) })
-	return lags, nil
-}
-
-// progress is in the order of topic and queue. It leaves Lag and Oldest to be set.
-func (b *broker) progress(ctx context.Context, group string, fields client.Fields) ([]QueueLag, error) {
-	response, err := b.do(ctx, request(wire.GetConsumeStats, fields))
+	response, err := b.do(ctx, withDetails(request(wire.GetConsumeStats, fields)))
 	table, err := decodeQueues[struct {
 		Committed int64 `json:"consumerOffset"`
+		Pulled    int64 `json:"pullOffset"`
 		End       int64 `json:"brokerOffset"`
 	}](response, err)
 	if err != nil {
 		return nil, err
 	}
-	var risks []wire.QueueRisk
-	if _, rest, found := bytes.Cut(response.Body, []byte(wire.QueueRisksKey)); found {
-		if err := json.NewDecoder(bytes.NewReader(rest)).Decode(&risks); err != nil {
-			return nil, fmt.Errorf("broker %q: a response's body cannot be read: %w", b.name, err)
+	risks, risksErr := decodeMember[[]wire.QueueRisk](response, wire.QueueRisksKey)
+	details, detailsErr := decodeMember[wire.ProgressDetails](response, wire.DetailsKey)
+	if err := cmp.Or(risksErr, detailsErr); err != nil {
+		return nil, fmt.Errorf("broker %q: %w", b.name, err)
+	}
+	risks, details = cmp.Or(risks, new([]wire.QueueRisk)), cmp.Or(details, new(wire.ProgressDetails))
+
+	byQueue := map[QueueRef]*QueueLag{}
+	find := func(topic string, queue int) *QueueLag {
+		at := QueueRef{topic, b.name, queue}
+		if byQueue[at] == nil {
+			byQueue[at] = &QueueLag{Group: group, QueueRef: at, Backlog: Backlog{Uncommitted: slices.Contains(details.Uncommitted, topic)}}
 		}
+		return byQueue[at]
 	}
-	byQueue := map[QueueRef]QueueLag{}
 	for _, row := range table {
-		at := QueueRef{row.Queue.Topic, b.name, row.Queue.ID}
-		byQueue[at] = QueueLag{Group: group, QueueRef: at, Committed: row.Value.Committed, End: row.Value.End}
+		q, offsets := find(row.Queue.Topic, row.Queue.ID), row.Value
+		q.Committed, q.End, q.InFlight = offsets.Committed, offsets.End, max(min(offsets.Pulled, offsets.End)-offsets.Committed, 0)
 	}
-	for _, r := range risks {
-		at := QueueRef{r.Topic, b.name, r.Queue}
-		byQueue[at] = QueueLag{group, at, r.Committed, r.End, Backlog{Held: r.Held, Lost: r.Lost, Conflict: r.Conflict}}
+	for _, r := range *risks {
+		q := find(r.Topic, r.Queue)
+		q.Committed, q.End, q.Held, q.Lost, q.Conflict = r.Committed, r.End, r.Held, r.Lost, r.Conflict
 	}
-	return slices.SortedFunc(maps.Values(byQueue), func(a, b QueueLag) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
-	}), nil
+	for _, p := range details.Pop {
+		q := find(p.Topic, p.Queue)
+		q.Pop, q.Lag, q.InFlight = true, p.Lag, p.InFlight
+	}
+	var lags []QueueLag
+	for _, q := range byQueue {
+		lags = append(lags, *q)
+	}
+	slices.SortFunc(lags, func(a, b QueueLag) int { return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue)) })
+	return lags, nil
 }
 
 // backlog reads the first waiting message. The group's own pulls are not disturbed, since this one is not in its name.
@@ -211,20 +294,4 @@ func (b *broker) backlog(ctx context.Context, q client.Queue, from, end int64) (
 		from = pulled.Next
 	}
 	return 0, oldest, nil
-}
-
-func countConsumers(ctx context.Context, brokers []*broker, group string) (int, error) {
-	ids := map[string]bool{}
-	for _, b := range brokers {
-		list, err := decode[struct {
-			IDs []string `json:"consumerIdList"`
-		}](b.do(ctx, request(wire.GetConsumerList, client.Fields{"consumerGroup": group})))
-		if err != nil && !client.HasCode(err, wire.SystemError) && !client.HasCode(err, wire.NoGroup) { // that is how a broker says "nobody"
-			return 0, err
-		}
-		for _, id := range list.IDs {
-			ids[id] = true
-		}
-	}
-	return len(ids), nil
 }

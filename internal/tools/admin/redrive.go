@@ -70,12 +70,19 @@ func (c *Cluster) eachDeadLetter(ctx context.Context, group string, use func(Que
 	return err
 }
 
+// bookmark is the offset in a dead-letter queue below which nothing is left to send back.
+func (q Queue) bookmark(ctx context.Context) (int64, error) {
+	sentBack, err := q.broker.committed(ctx, redriveGroup, q.queue())
+	if err != nil || sentBack == nil || *sentBack > q.End { // an offset beyond the end is from an earlier topic of that name
+		return q.First, err
+	}
+	return max(q.First, *sentBack), nil
+}
+
 func readDeadLetters(ctx context.Context, q Queue, use func(Queue, record.Record) error) error {
-	next := q.First
-	if sentBack, err := q.broker.committed(ctx, redriveGroup, q.queue()); err != nil {
+	next, err := q.bookmark(ctx)
+	if err != nil {
 		return err
-	} else if sentBack != nil && *sentBack <= q.End { // an offset beyond the end is from an earlier topic of that name
-		next = max(next, *sentBack)
 	}
 	for idle := 0; next < q.End; {
 		// Apache takes a group's offsets only once it has pulled, and after a reset only once it has pulled again.

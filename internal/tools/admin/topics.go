@@ -47,17 +47,28 @@ func (c *Cluster) Queues(ctx context.Context, topic string) (queues []Queue, err
 	return queues, nil
 }
 
-func (b *broker) queues(ctx context.Context, topic string) (queues []Queue, err error) {
+func (b *broker) queues(ctx context.Context, topic string) ([]Queue, error) {
+	queues, _, err := b.contents(ctx, topic)
+	return queues, err
+}
+
+// contents returns a topic's queues and, unless the broker is Apache's, the counts of its other messages.
+func (b *broker) contents(ctx context.Context, topic string) (queues []Queue, others *wire.TopicDetails, err error) {
+	response, err := b.do(ctx, withDetails(request(wire.GetTopicStats, client.Fields{"topic": topic})))
 	table, err := decodeQueues[struct {
 		First     int64 `json:"minOffset"`
 		End       int64 `json:"maxOffset"`
 		LastWrite int64 `json:"lastUpdateTimestamp"`
-	}](b.do(ctx, request(wire.GetTopicStats, client.Fields{"topic": topic})))
+	}](response, err)
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, row := range table {
 		q, stats := row.Queue, row.Value
 		queues = append(queues, Queue{QueueRef{topic, b.name, q.ID}, stats.First, stats.End, stats.End - stats.First, timeOf(stats.LastWrite), b})
 	}
-	return queues, err
+	others, err = decodeMember[wire.TopicDetails](response, wire.DetailsKey)
+	return queues, others, err
 }
 
 // timeOf is the zero time for the 0 or -1 by which brokers say that there is none.

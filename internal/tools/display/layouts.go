@@ -43,11 +43,25 @@ var QueueLags = Layout[admin.QueueLag]{
 }
 
 func backlogCells(b admin.Backlog) []string {
-	note := ""
+	pop := fmt.Sprintf("POP, %d in flight", b.InFlight)
+	return []string{decimal(b.Lag), ageCell(b.Oldest), decimal(b.Held), decimal(b.Lost), backlogNote(b, pop)}
+}
+
+// backlogNote says pop of a group that consumes by POP.
+func backlogNote(b admin.Backlog, pop string) string {
+	var notes []string
 	if b.Conflict {
-		note = "its members subscribe differently"
+		notes = append(notes, "its members subscribe differently")
 	}
-	return []string{decimal(b.Lag), ageCell(b.Oldest), decimal(b.Held), decimal(b.Lost), note}
+	switch {
+	case b.Pop:
+		notes = append(notes, pop)
+	case b.Broadcast:
+		notes = append(notes, "broadcast, so only its members know their offsets")
+	case b.Uncommitted:
+		notes = append(notes, "it has never committed")
+	}
+	return strings.Join(notes, "; ")
 }
 
 // Moves has a row for each queue that a reset moves.

@@ -36,7 +36,7 @@ func DialWriter(ctx context.Context, id *identity.Identity, namesrv, topic strin
 	if HasCode(err, wire.NoTopic) {
 		masters, err = names.Route(ctx, wire.AutoCreateTopic)
 		if HasCode(err, wire.NoTopic) {
-			return nil, wire.Errorf(wire.NoTopic, "topic %s does not exist, and no broker makes topics by itself: use mqadmin updateTopic", topic)
+			return nil, wire.Errorf(wire.NoTopic, "topic %s does not exist, and no broker makes topics by itself: use uringmq topic create", topic)
 		} else if errors.Is(err, errNoMaster) {
 			return nil, fmt.Errorf("topic %s does not exist, and no master broker is there to make it", topic)
 		}
