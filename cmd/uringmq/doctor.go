@@ -20,6 +20,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Check that this host and a directory suit a store",
 		Long: `Check the kernel, its limits, and the disk under a directory, and give a remedy for each problem.
 "slow" costs speed. "warn" puts durability or a start at risk. "fail" rules the disk out, and makes the exit status 1.
+The time of a durable write is graded excellent, good, fair or poor.
 It writes one file of 800 KiB, and removes it.`,
 		Example: "  uringmq doctor --dir /var/lib/uringmq",
 		Args:    cobra.NoArgs,

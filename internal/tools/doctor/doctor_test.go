@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -19,39 +20,44 @@ func TestExamineDoesRealIOAndLeavesNothing(t *testing.T) {
 }
 
 func TestKernelFiles(t *testing.T) {
-	for name, c := range map[string]struct {
-		files map[string]string
-		want  Facts
-	}{
-		"cgroup v2, with a tighter parent": {map[string]string{
-			"proc/self/cgroup":                           "0::/pod/app\n",
-			"sys/fs/cgroup/pod/app/memory.max":           "max\n",
-			"sys/fs/cgroup/pod/app/cpu.max":              "400000 100000\n",
-			"sys/fs/cgroup/pod/memory.max":               "1000\n",
-			"sys/fs/cgroup/pod/cpu.max":                  "150000 100000\n",
-			"sys/fs/cgroup/pod/io.max":                   "8:16 wbps=1\n8:0 wbps=2\n",
-			"sda/dev":                                    "8:0\n",
-			"sda/queue/write_cache":                      "write back\n",
-			"sda/queue/fua":                              "1\n",
-			"sys/kernel/mm/transparent_hugepage/enabled": "always [madvise] never\n",
-		}, Facts{MemoryLimitBytes: 1000, CPULimit: 1.5, IOLimit: "wbps=2", WriteCache: "write back", FUA: true, HugePages: "madvise"}},
-		"cgroup v1 in a container, which sees its own group as the root": {map[string]string{
-			"proc/self/cgroup":                            "4:memory:/docker/x\n3:cpu,cpuacct:/docker/x\n",
-			"sys/fs/cgroup/memory/memory.limit_in_bytes":  "9223372036854771712\n",
-			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us":  "50000\n",
-			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-		}, Facts{CPULimit: 0.5}},
-		"nothing": {},
+	root := fstest.MapFS{}
+	var got Facts
+	got.readKernelFiles(root, "sda")
+	if got != (Facts{}) {
+		t.Errorf("from no files: %+v", got)
+	}
+	for path, text := range map[string]string{
+		fmt.Sprintf("proc/%d/cgroup", os.Getpid()):   "0::/pod/app\n",
+		"proc/self/mountinfo":                        "37 36 0:33 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n",
+		"sys/fs/cgroup/pod/memory.max":               "1000\n",
+		"sys/fs/cgroup/pod/cpu.max":                  "150000 100000\n",
+		"sys/fs/cgroup/pod/io.max":                   "8:16 wbps=1\n8:0 rbps=max wbps=2 riops=max wiops=3\n",
+		"sda/dev":                                    "8:0\n",
+		"sda/queue/write_cache":                      "write back\n",
+		"sda/queue/fua":                              "1\n",
+		"sys/kernel/mm/transparent_hugepage/enabled": "always [madvise] never\n",
 	} {
-		root := fstest.MapFS{}
-		for path, text := range c.files {
-			root[path] = &fstest.MapFile{Data: []byte(text)}
+		root[path] = &fstest.MapFile{Data: []byte(text)}
+	}
+	got.readKernelFiles(root, "sda")
+	if got != (Facts{MemoryLimitBytes: 1000, CPULimit: 1.5, IOLimit: "wbps=2 wiops=3", WriteCache: "write back", FUA: true, HugePages: "madvise"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSyncLatencyIsGraded(t *testing.T) {
+	for millis, want := range map[float64]string{0.02: "warn implausible", 0.07: "ok excellent", 0.6: "ok good", 4.3: "slow fair", 12: "slow poor"} {
+		f := Facts{Probe: Probe{SyncP50Millis: millis}}
+		got := f.syncFinding()
+		if fmt.Sprint(got.Verdict, " ", got.Grade) != want || !strings.HasSuffix(got.Value, string(got.Grade)) || millis == 4.3 && !strings.Contains(got.Remedy, "233 msg/s") {
+			t.Errorf("%g ms: %+v", millis, got)
 		}
-		var got Facts
-		got.readKernelFiles(root, "sda")
-		if got != c.want {
-			t.Errorf("%s: got %+v", name, got)
-		}
+	}
+	if crowded := (Facts{Probe: Probe{SyncP50Millis: 4, CPUBusy: 1}}); !strings.Contains(crowded.syncFinding().Remedy, "CPUs were 100% busy") {
+		t.Errorf("on a busy host: %+v", crowded.syncFinding())
+	}
+	if protected := (Facts{WriteCache: "write through", Probe: Probe{SyncP50Millis: 0.02}}); protected.SyncGrade() != Excellent {
+		t.Errorf("a protected cache is %s", protected.SyncGrade())
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/host"
+	"github.com/uringmq/uringmq/internal/tools/cgroup"
 	"github.com/uringmq/uringmq/uring"
 )
 
@@ -88,11 +88,7 @@ func Examine(ctx context.Context, dir string) (f Facts, err error) {
 	return f, err
 }
 
-var (
-	chosenSetting = regexp.MustCompile(`\[(\w+)\]`)
-	// cgroupLine matches the unified hierarchy, whose list of controllers is empty, and those of version 1.
-	cgroupLine = regexp.MustCompile(`(?m)^\d+:([^:]*):(.*)$`)
-)
+var chosenSetting = regexp.MustCompile(`\[(\w+)\]`)
 
 // readKernelFiles reads /proc and /sys under root. DiskDir is the block device's directory there.
 func (f *Facts) readKernelFiles(root fs.FS, diskDir string) {
@@ -106,26 +102,9 @@ func (f *Facts) readKernelFiles(root fs.FS, diskDir string) {
 	f.WriteCache = read(diskDir, "queue/write_cache")
 	f.FUA = read(diskDir, "queue/fua") == "1"
 
-	for _, match := range cgroupLine.FindAllStringSubmatch(read("proc/self/cgroup"), -1) {
-		// A group is held to the limits of all its ancestors too.
-		for group, last := path.Clean("/"+match[2]), ""; group != last; group, last = path.Dir(group), group {
-			dir := path.Join("sys/fs/cgroup", match[1], group)
-			memory, err := strconv.ParseInt(cmp.Or(read(dir, "memory.max"), read(dir, "memory.limit_in_bytes")), 10, 64)
-			if err == nil && memory < 1<<60 { // version 1 spells "none" as a huge number
-				f.MemoryLimitBytes = tighter(f.MemoryLimitBytes, memory)
-			}
-			var quota, period float64
-			share := cmp.Or(read(dir, "cpu.max"), read(dir, "cpu.cfs_quota_us")+" "+read(dir, "cpu.cfs_period_us"))
-			if _, err := fmt.Sscan(share, &quota, &period); err == nil && quota > 0 && period > 0 {
-				f.CPULimit = tighter(f.CPULimit, quota/period)
-			}
-			for line := range strings.Lines(read(dir, "io.max")) {
-				if device, limits, _ := strings.Cut(strings.TrimSpace(line), " "); device == read(diskDir, "dev") {
-					f.IOLimit = cmp.Or(f.IOLimit, limits)
-				}
-			}
-		}
+	groups := cgroup.Of(root, os.Getpid())
+	f.MemoryLimitBytes, f.CPULimit = groups.MemoryLimit(), groups.CPULimit()
+	for _, limit := range groups.IOLimits(read(diskDir, "dev")) {
+		f.IOLimit = strings.TrimSpace(f.IOLimit + " " + limit.String())
 	}
 }
-
-func tighter[T int64 | float64](limit, other T) T { return min(cmp.Or(limit, other), other) }

@@ -29,6 +29,8 @@ type Finding struct {
 	Check   string  `json:"check"`
 	Verdict Verdict `json:"verdict"`
 	Value   string  `json:"value"`
+	// Grade is set for the sync latency.
+	Grade Grade `json:"grade,omitempty"`
 	// Remedy is set unless the verdict is OK.
 	Remedy string `json:"remedy,omitempty"`
 }
@@ -44,15 +46,6 @@ func (f Finding) unless(holds bool, verdict Verdict, remedy string) Finding {
 func finding(check, format string, args ...any) Finding {
 	return Finding{Check: check, Verdict: OK, Value: fmt.Sprintf(format, args...)}
 }
-
-// The least time that a really durable write takes, in milliseconds.
-const (
-	// Flash behind a protected cache needs some 10 µs for the trip to the device alone.
-	quickestProtectedSync = 0.008
-	// A cache that must be flushed has to program a page of flash.
-	quickestFlushedSync = 0.04
-	slowSync            = 10
-)
 
 func limitText(bytes int64) string {
 	if bytes == 0 {
@@ -90,7 +83,7 @@ func (f *Facts) systemFindings() []Finding {
 		finding("cgroup", "memory %s, CPU %s, I/O %s", limitText(f.MemoryLimitBytes), cpu, cmp.Or(f.IOLimit, "no limit")).
 			unless(f.MemoryLimitBytes == 0 || f.MemoryLimitBytes >= 512<<20, Warn, "a loaded broker and its page cache want 512 MiB: raise the memory limit").
 			unless(f.CPULimit == 0 || f.CPULimit >= float64(f.CPUs), Slow, "a throttled process stalls every commit: raise the CPU quota, or pin cores instead").
-			unless(f.IOLimit == "", Slow, "figures will show this limit, not the disk: lift io.max"),
+			unless(f.IOLimit == "", Slow, "figures will show this limit, not the disk: lift it in io.max or blkio.throttle"),
 	}
 }
 
@@ -103,10 +96,9 @@ func (f *Facts) storageFindings() []Finding {
 	if f.DirectAlignment > 0 {
 		alignment = fmt.Sprintf("%d bytes", f.DirectAlignment)
 	}
-	cache, quickest := cmp.Or(f.WriteCache, "unknown"), quickestFlushedSync
+	cache := cmp.Or(f.WriteCache, "unknown")
 	switch {
 	case f.WriteCache == host.WriteThrough:
-		quickest = quickestProtectedSync
 	case f.FUA:
 		cache += ", with FUA"
 	case f.WriteCache != "":
@@ -124,8 +116,6 @@ func (f *Facts) storageFindings() []Finding {
 			unless(f.DirectAlignment <= disk.BlockSize, Slow, "the log is written in 4 KiB blocks: use a device with sectors no larger"),
 		finding("write cache", "%s", cache).
 			unless(f.WriteCache != "write back" || f.FUA, Slow, "each commit flushes the whole cache: a disk with power-loss protection or FUA commits sooner"),
-		finding("sync latency", "median %.3f ms, longest %.3f ms", f.SyncP50Millis, f.SyncMaxMillis).
-			unless(f.SyncP50Millis >= quickest, Warn, "too fast to be real: check that the device, its controller and any hypervisor honour flushes").
-			unless(f.SyncP50Millis <= slowSync, Slow, "a lone producer waits this long for each message: keep more in flight, or use a faster disk"),
+		f.syncFinding(),
 	}
 }

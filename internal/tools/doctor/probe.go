@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/uringmq/uringmq/internal/storage/disk"
@@ -32,6 +33,8 @@ type Probe struct {
 	// The times of a durable 4 KiB write in place.
 	SyncP50Millis float64 `json:"sync_p50_ms"`
 	SyncMaxMillis float64 `json:"sync_max_ms"`
+	// CPUBusy is the share of the host's CPU time that was in use meanwhile.
+	CPUBusy float64 `json:"sync_cpu_busy,omitempty"`
 }
 
 func probe(ctx context.Context, dir string) (p Probe, err error) {
@@ -53,6 +56,7 @@ func probe(ctx context.Context, dir string) (p Probe, err error) {
 
 	written, read := disk.Aligned(probeWrites*disk.BlockSize), disk.Aligned(probeWrites*disk.BlockSize)
 	var millis []float64
+	before := cpuTimes()
 	err = disk.With(d, temp.Name(), disk.Writable|disk.Direct, func(f disk.File) error {
 		// The blocks exist before the timed writes, as those of a reused segment do.
 		err := d.Writes.Do([]disk.Op{{Kind: disk.WriteDurable, File: f, Buf: written}})
@@ -68,9 +72,29 @@ func probe(ctx context.Context, dir string) (p Probe, err error) {
 	if err != nil {
 		return p, err
 	}
+	p.CPUBusy = busyShare(before, cpuTimes())
 	slices.Sort(millis)
 	p.SyncP50Millis, p.SyncMaxMillis = millis[len(millis)/2], millis[len(millis)-1]
 	err = d.ReadBatch(temp.Name(), []disk.Op{{Buf: read}})
 	p.ReadBack = bytes.Equal(read, written)
 	return p, err
+}
+
+// cpuTimes are all 0 where /proc does not have them.
+func cpuTimes() procfs.CPUStat {
+	kernel, err := procfs.NewDefaultFS()
+	if err != nil {
+		return procfs.CPUStat{}
+	}
+	stat, _ := kernel.Stat()
+	return stat.CPUTotal
+}
+
+func busyShare(before, after procfs.CPUStat) float64 {
+	busy := func(t procfs.CPUStat) float64 { return t.User + t.Nice + t.System + t.IRQ + t.SoftIRQ + t.Steal }
+	used, idle := busy(after)-busy(before), after.Idle+after.Iowait-before.Idle-before.Iowait
+	if used <= 0 {
+		return 0
+	}
+	return used / (used + max(idle, 0))
 }
