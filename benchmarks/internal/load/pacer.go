@@ -10,13 +10,21 @@ import (
 	"github.com/uringmq/uringmq/benchmarks/internal/pace"
 )
 
+// Above burstRate requests a second, a pacer sleeps for at least burstSleep and then sends all that are due.
+// A wake-up and a write for each request would take a core, and on a small host hold up the broker for far longer.
+const (
+	burstRate  = 20_000
+	burstSleep = 150 * time.Microsecond
+)
+
 // A pacer sends on a fixed schedule, for all the producers. A request that has
 // to wait, for a slot or for the pacer, still counts from its time in the
 // schedule, so a stall shows in every request that it held up.
 type pacer struct {
 	*Generator
-	limits Limits
-	lanes  []lane
+	limits   Limits
+	lanes    []lane
+	minSleep time.Duration
 	// lateness is how long after its time each request was taken up.
 	lateness *hdrhistogram.Histogram
 }
@@ -30,6 +38,9 @@ type lane struct {
 
 func (g *Generator) newPacer(limits Limits) *pacer {
 	pc := &pacer{Generator: g, limits: limits, lateness: newHistogram()}
+	if limits.Rate > burstRate*float64(g.Batch) {
+		pc.minSleep = burstSleep
+	}
 	for _, p := range g.producers {
 		l := lane{p, make(chan int, len(p.window)), make(chan struct{}, len(p.window))}
 		for slot := range p.window {
@@ -80,7 +91,9 @@ func (pc *pacer) await(ctx context.Context, l *lane, due time.Duration) (int, er
 			return 0, err
 		}
 	}
-	pace.SleepUntil(ctx, pc.began.Add(due))
+	if now := pc.now(); now < due {
+		pace.SleepUntil(ctx, pc.began.Add(max(due, now+pc.minSleep)))
+	}
 	select {
 	case slot := <-l.free:
 		return slot, ctx.Err()
