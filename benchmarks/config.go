@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
+	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/storage/disk"
@@ -61,6 +62,17 @@ func (p Policy) name() string {
 	default:
 		return string(p.Flush)
 	}
+}
+
+func (p Policy) describe() report.Policy {
+	d := report.Policy{Name: p.name(), Contract: p.contract(), ServeFlags: "--flush " + string(p.Flush)}
+	if p.CommitWait > 0 {
+		d.ServeFlags += " --commit-wait " + p.CommitWait.String()
+	}
+	if !p.Flush.Durable() {
+		d.ServeFlags, d.IntervalMillis = d.ServeFlags+" --flush-interval "+p.Interval.String(), report.Millis(p.Interval)
+	}
+	return d
 }
 
 func (p Policy) contract() string {
@@ -120,6 +132,8 @@ type Config struct {
 	Seed             uint64
 	Warmup, Duration time.Duration
 	Repeats          int
+	// Goal is what the verdict is held to.
+	Goal report.Goal
 	// ReadBack checks every acknowledged message after each case.
 	ReadBack bool
 	// Executable is the uringmq program, whose serve command is the broker.

@@ -47,7 +47,7 @@ func (c crashTest) sendUntilCrash(ctx context.Context, messages int64, due <-cha
 	defer stopLoad()
 	ended := make(chan error, 1)
 	go func() {
-		_, err := c.trial.generator.Send(sending, c.trial.subject, load.Limits{Duration: maxDuration, Messages: messages, LeaveUnsynced: true})
+		_, err := c.trial.generator.Send(sending, c.trial.subject, load.Limits{Duration: maxDuration, Messages: messages, Rate: c.trial.Rate, LeaveUnsynced: true})
 		ended <- err
 	}()
 	select {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/internal/load"
+	"github.com/uringmq/uringmq/benchmarks/internal/proc"
 	"github.com/uringmq/uringmq/benchmarks/report"
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/disk"
@@ -109,10 +110,13 @@ func (w *deviceWriter) timed(ctx context.Context, maxWrites int64) (report.Resul
 	defer w.progress.showTimed("measuring", w.Duration)()
 	writes, syncs := w.writes, w.syncs
 	before, beforeErr := self.CPU()
+	stopWatching := proc.WatchHost(self, w.diskDir)
 	summary, err := w.writeFor(ctx, w.Duration, maxWrites)
+	conditions := stopWatching()
 	after, afterErr := self.CPU()
 	used := usage{syncs: w.syncs - syncs, logBytes: (w.writes - writes) * int64(len(w.block)), cpu: after - before}
 	result := newResult(w.settings(string(w.disk.Backend())), summary, used)
+	result.ConditionsByRun = []report.Conditions{conditions}
 	if w.writes >= maxWrites {
 		result.Notes = append(result.Notes, endedEarly)
 	}

@@ -4,6 +4,7 @@
 package benchmarks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/benchmarks/report"
+	"github.com/uringmq/uringmq/internal/storage/host"
 	"github.com/uringmq/uringmq/internal/tools/doctor"
 )
 
@@ -22,6 +24,8 @@ type run struct {
 	Config
 	report report.Report
 	work   string
+	// diskDir is the directory in /sys of the disk under work. It is empty if unknown, and with a target.
+	diskDir string
 	// budget is the disk that one trial may use.
 	budget   int64
 	progress progress
@@ -37,8 +41,9 @@ type plan struct {
 }
 
 // Run measures base at each of the layers, numbers in flight and rates. With no
-// layers it takes all that can run the workload. If acknowledged messages were
-// lost it returns the report so far, and an error.
+// layers it takes all that can run the workload. If the goal bounds p99, it then
+// searches for the highest rate at which the last layer keeps that. If acknowledged
+// messages were lost it returns the report so far, and an error.
 func Run(ctx context.Context, config Config, base Case, layers []Layer, inFlight []int, rates []float64) (*report.Report, error) {
 	if config.Target != "" {
 		layers = []Layer{remote}
@@ -55,13 +60,31 @@ func Run(ctx context.Context, config Config, base Case, layers []Layer, inFlight
 		}
 	}
 	r := &run{Config: config, progress: progress{report: config.Progress}}
-	err := r.within(ctx, func() error { return r.measure(ctx, plans) })
+	searching := r.Goal.MaxP99 > 0
+	if searching {
+		if base.Layer == Device || base.Workload.traits().readsOnly {
+			return &r.report, errors.New("--max-p99 searches over rates of sends, so it needs the engine or a broker, and a workload that sends")
+		}
+		r.progress.total = (len(ladder) + maxSteps) * r.Repeats
+	}
+	err := r.within(ctx, func() error {
+		if err := r.measure(ctx, plans); err != nil || !searching {
+			return err
+		}
+		closedLoop := len(plans)
+		err := r.search(ctx, base, r.report.Results[closedLoop-1].MessagesPerSec)
+		slices.SortFunc(r.report.Results[closedLoop:], func(a, b report.Result) int { return cmp.Compare(a.Rate, b.Rate) })
+		return err
+	})
 	results := r.report.Results
 	for i := range results {
 		device := slices.IndexFunc(results, func(x report.Result) bool { return x.Layer == string(Device) && x.InFlight == results[i].InFlight })
 		if device >= 0 {
 			results[i].DeviceShare = results[i].DiskBytesPerSec / results[device].DiskBytesPerSec
 		}
+	}
+	if err == nil {
+		r.report.Verdict = r.report.Judge()
 	}
 	return &r.report, err
 }
@@ -78,14 +101,18 @@ func (r *run) within(ctx context.Context, job func() error) (err error) {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		r.report.Build = info.Main.Version
 	}
-	r.report.Time = time.Now().UTC().Truncate(time.Second)
+	r.report.Time, r.report.Goal = time.Now().UTC().Truncate(time.Second), r.Goal
 	if r.report.Host, err = doctor.Examine(ctx, r.work); err != nil {
+		return err
+	}
+	mount, err := host.Describe(r.report.Host.Dir)
+	if err != nil {
 		return err
 	}
 	r.report.Host.Dir = filepath.Dir(r.report.Host.Dir)
 	r.budget = r.MaxDisk
 	if r.Target == "" {
-		r.budget = min(r.MaxDisk, r.report.Host.FreeBytes/2)
+		r.budget, r.diskDir = min(r.MaxDisk, r.report.Host.FreeBytes/2), mount.SysDir
 	}
 	return job()
 }

@@ -28,6 +28,8 @@ type Sweep struct {
 	// Full runs every combination. Otherwise the other backends, sizes and
 	// segments are tried one at a time, under one durable and one unsafe policy.
 	Full bool
+	// rate is the goal's. At a fixed rate every policy runs on every backend, since any pair may be the one to recommend.
+	rate float64
 }
 
 // policies lists them safest first. Durable and unsafe are the two that most people choose between.
@@ -47,8 +49,21 @@ func (s *Sweep) policies() (all []Policy, durable, unsafe Policy) {
 	return append(all, Policy{Flush: flush.Memory, Interval: usual}), durable, unsafe
 }
 
+// FitInterval adds an interval of half the time that the goal lets a power cut lose. The other half is left for the sync.
+func (s *Sweep) FitInterval(goal report.Goal) {
+	millis := goal.MaxLossMillis
+	if goal.MaxLossMessages > 0 && goal.Rate > 0 {
+		millis = 1000 * float64(goal.MaxLossMessages) / goal.Rate
+	}
+	if half := millis / 2; half >= 1 && half < report.Millis(slices.Max(s.Intervals)) {
+		s.Intervals = append(s.Intervals, time.Duration(half)*time.Millisecond)
+		slices.Sort(s.Intervals)
+		s.Intervals = slices.Compact(s.Intervals)
+	}
+}
+
 func (s *Sweep) base() Case {
-	return Case{Layer: s.Layer, Workload: Send, IO: s.Backends[0], Compression: s.Compressions[0], Size: s.Sizes[0], InFlight: slices.Max(s.InFlight), Batch: 1}
+	return Case{Layer: s.Layer, Workload: Send, IO: s.Backends[0], Compression: s.Compressions[0], Size: s.Sizes[0], InFlight: slices.Max(s.InFlight), Batch: 1, Rate: s.rate}
 }
 
 func (s *Sweep) plans(repeats int, isRandom bool) (plans []plan) {
@@ -61,7 +76,7 @@ func (s *Sweep) plans(repeats int, isRandom bool) (plans []plan) {
 	for _, c.reused = range segments {
 		for _, c.Size = range s.Sizes {
 			for _, c.IO = range s.Backends {
-				departures := countTrue(c.reused, c.Size != base.Size, c.IO != base.IO)
+				departures := countTrue(c.reused, c.Size != base.Size, c.IO != base.IO && s.rate == 0)
 				for _, c.Policy = range policies {
 					for _, c.InFlight = range s.InFlight {
 						if s.Full || departures == 0 || departures == 1 && (c.Policy == durable || c.Policy == unsafe) && (c.Size == base.Size || c.InFlight == base.InFlight) {
@@ -78,6 +93,9 @@ func (s *Sweep) plans(repeats int, isRandom bool) (plans []plan) {
 		if len(s.Compressions) > 1 && (c.Compression != base.Compression || isRandom) {
 			plans = append(plans, plan{Case: c, repeats: repeats})
 		}
+	}
+	if s.rate > 0 {
+		return plans
 	}
 	base.Workload = Tail
 	for _, base.Policy = range policies {
@@ -118,6 +136,7 @@ func (s *Sweep) checkBackends(dir string) error {
 // If one lost what it promises to keep, it returns the report and an error.
 func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, error) {
 	r := &run{Config: config, sweeping: true, progress: progress{report: config.Progress, stage: "timing the policies"}}
+	s.rate = config.Goal.Rate
 	if len(config.Payload.Lines) > 0 {
 		s.Sizes = s.Sizes[:1]
 	}
@@ -145,13 +164,16 @@ func CompareFlush(ctx context.Context, config Config, s Sweep) (*report.Report, 
 			}
 		}
 		r.report.Conclude(durable.name(), unsafe.name())
+		if broken == nil {
+			r.report.Verdict = r.report.Judge()
+		}
 		return broken
 	})
 	return &r.report, err
 }
 
 func (r *run) crash(ctx context.Context, c Case) (p report.Policy, err error) {
-	p = report.Policy{Name: c.name(), Contract: c.contract()}
+	p = c.describe()
 	for _, x := range r.report.Results {
 		if x.Policy == p.Name && x.Size == r.report.Results[0].Size && x.Backend == string(c.IO) {
 			p.PeakUnsyncedBytes = max(p.PeakUnsyncedBytes, x.PeakUnsyncedBytes)

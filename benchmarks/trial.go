@@ -216,7 +216,9 @@ func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
 	// A shorter run would end, and sync, before the policy has had to.
 	duration := max(t.Duration, t.minDuration())
 	stopShowing, peakMemory := t.progress.showTimed("measuring", duration), t.subject.process.WatchMemory()
+	stopWatching := proc.WatchHost(t.subject.process, t.diskDir)
 	main, read, err := t.work(ctx, duration, quota)
+	conditions := stopWatching()
 	stopShowing()
 	memory := peakMemory()
 	after, usageErr := t.subject.usage(ctx)
@@ -227,7 +229,10 @@ func (t *trial) timed(ctx context.Context) (result report.Result, err error) {
 	}
 
 	result = newResult(t.settings(after.backend), main, after.minus(before))
-	result.PeakMemoryBytes = memory
+	result.PeakMemoryBytes, result.ConditionsByRun = memory, []report.Conditions{conditions}
+	// Batch headers and padding count as messages here, which errs on the safe side.
+	logged := int64(load.LoggedSize(load.Spec{Topics: t.subject.topics, Keys: t.Keys}, t.Size))
+	result.PeakUnsyncedMessages = (result.PeakUnsyncedBytes + logged - 1) / logged
 	if read.Messages > 0 {
 		result.Consumed, result.ConsumedPerSec, result.ReadLatency = read.Messages, read.PerSecond(), read.Latency
 	}

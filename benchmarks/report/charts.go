@@ -15,7 +15,8 @@ type curve struct {
 	results []Result
 }
 
-func (c curve) top() Result { return c.results[len(c.results)-1] }
+// top is the result under the highest load.
+func (c curve) top() Result { return slices.MaxFunc(c.results, compareLoads) }
 
 func (r *Report) curves() (curves []curve) {
 	for _, x := range r.Results {
@@ -32,27 +33,87 @@ func (r *Report) curves() (curves []curve) {
 		}
 		curves[i].results = append(curves[i].results, x)
 	}
+	for _, c := range curves {
+		slices.SortStableFunc(c.results, compareLoads)
+	}
 	return curves
 }
 
-func (r *Report) charts() ([]chart, error) {
-	curves := r.curves()
-	rates, rateErr := r.rateChart(curves)
-	percentiles, percentileErr := percentileChart(curves)
-	load, loadErr := loadChart(curves)
-	series, seriesErr := seriesChart(curves)
-	return []chart{rates, percentiles, load, series}, errors.Join(rateErr, percentileErr, loadErr, seriesErr)
+func (r *Report) charts() (charts []chart, err error) {
+	add := func(c chart, chartErr error) { charts, err = append(charts, c), errors.Join(err, chartErr) }
+	curves, fixedRates := r.curves(), r.fixedRates()
+	if len(r.Policies) == 0 && len(fixedRates) > 1 {
+		add(latencyChart(fixedRates, r.Goal.MaxP99))
+	}
+	if r.Goal.Rate > 0 {
+		add(r.policyLatencyChart(), nil)
+	} else {
+		add(r.rateChart(curves))
+	}
+	add(percentileChart(curves))
+	if r.Goal.Rate == 0 {
+		add(loadChart(curves))
+	}
+	add(seriesChart(curves))
+	return charts, err
 }
+
+// latencyChart takes one layer's results by rising rate.
+func latencyChart(results []Result, maxP99 float64) (chart, error) {
+	curves := []curve{{"p50", results}, {"p99", results}, {"p99.9", results}}
+	p, err := lines(curves, "messages a second, offered", "ms", func(c curve) (points plotter.XYs) {
+		for _, x := range c.results {
+			points = append(points, plotter.XY{X: x.Rate, Y: x.values()[slices.Index(latencyNames, c.name)]})
+		}
+		return points
+	})
+	p99Style, _ := styles(1)
+	p99Style.Width = 0.75
+	for _, x := range results {
+		p.Add(&plotter.Line{XYs: plotter.XYs{{X: x.Rate, Y: max(slices.Min(x.P99ByRun), leastValue)}, {X: x.Rate, Y: slices.Max(x.P99ByRun)}}, LineStyle: p99Style})
+	}
+	caption := "Of the " + results[0].Layer + ", from when each send was due: the median run, and a line over all the runs' p99."
+	if maxP99 > 0 {
+		p.Add(boundLine(plotter.XY{X: results[0].Rate, Y: maxP99}, plotter.XY{X: results[len(results)-1].Rate, Y: maxP99}))
+		caption += boundCaption
+	}
+	logarithmic(&p.X)
+	logarithmic(&p.Y)
+	return lineChart("Latency against rate", caption, curves, p), err
+}
+
+const (
+	boundCaption  = " The dashed line is the bound on p99."
+	colourCaption = " Blue policies are durable; orange ones are not."
+)
+
+func (r *Report) policyLatencyChart() chart {
+	var names []string
+	var runs []Result
+	for _, c := range r.candidates() {
+		names, runs = append(names, c.String()), append(runs, *c.Result)
+	}
+	c := chart{title: "p99 by policy and backend", caption: "The median run at " + count(r.Goal.Rate) + " msg/s, and a line over all the runs." + colourCaption, height: barsHeight(len(names))}
+	p := ranges(names, runs)
+	if r.Goal.MaxP99 > 0 {
+		p.Add(boundLine(plotter.XY{X: r.Goal.MaxP99, Y: -0.5}, plotter.XY{X: r.Goal.MaxP99, Y: float64(len(names)) - 0.5}))
+		c.caption += boundCaption
+	}
+	logarithmic(&p.X)
+	c.panels = []*plot.Plot{p}
+	return c
+}
+
+func barsHeight(bars int) vg.Length { return vg.Length(60 + 22*bars) }
 
 func (r *Report) rateChart(curves []curve) (chart, error) {
 	const caption = "Messages a second: the median run, and a line from the slowest to the fastest."
-	height := func(bars int) vg.Length { return vg.Length(60 + 22*bars) }
 	if len(r.Policies) == 0 {
 		names, _ := labels(r.Results, layerWord)
 		p, err := bars("", names, r.Results)
-		return chart{title: "Rate", caption: caption, height: height(len(names)), panels: []*plot.Plot{p}}, err
+		return chart{title: "Rate", caption: caption, height: barsHeight(len(names)), panels: []*plot.Plot{p}}, err
 	}
-	c := chart{title: "Rate by policy", caption: caption + " Blue policies are durable; orange ones are not.", height: height(len(curves))}
+	c := chart{title: "Rate by policy", caption: caption + colourCaption, height: barsHeight(len(curves))}
 	for i, load := range r.loads() {
 		var names []string
 		var results []Result
@@ -94,7 +155,7 @@ func loadChart(curves []curve) (chart, error) {
 	logarithmic(&p.Y)
 	caption := "One point for each load. Lower and further right is better."
 	if len(curves[0].results) == 1 {
-		caption += " A list for --rate or --inflight draws a curve."
+		caption += " --max-p99, or a list for --rate or --inflight, draws a curve."
 	}
 	return lineChart("Latency against load", caption, curves, p), err
 }

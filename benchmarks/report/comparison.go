@@ -71,6 +71,8 @@ type Gain struct {
 	Median float64 `json:"median"`
 	Min    float64 `json:"min"`
 	Max    float64 `json:"max"`
+	// WithinNoise says that the rounds show no difference.
+	WithinNoise bool `json:"within_noise"`
 }
 
 // A measure is one figure of a Turn.
@@ -127,7 +129,7 @@ func (c *Comparison) Add(l LoadComparison) {
 		if m.lowerIsBetter {
 			gains = a.over(b)
 		}
-		l.Gains[m.key] = Gain{gains.middle(), slices.Min(gains), slices.Max(gains)}
+		l.Gains[m.key] = Gain{gains.middle(), slices.Min(gains), slices.Max(gains), gains.withinNoise()}
 	}
 	c.Loads = append(c.Loads, l)
 }
@@ -147,20 +149,24 @@ func (c *Comparison) writeText(w io.Writer, headline string, warnings []string) 
 }
 
 func (l LoadComparison) table() table {
-	t := table{Header: []string{"", "A", "B", "gain", "range"}, Title: l.Name + map[loads.Kind]string{
+	t := table{Header: []string{"", "A", "B", "gain", "range", ""}, Prose: true, Title: l.Name + map[loads.Kind]string{
 		loads.Tail: "; latency from the send to the delivery", loads.Pull: "; latency of a pull", loads.CatchUp: "; the consumers' rate, and the producers' latency",
 	}[l.Kind]}
 	for _, m := range measures {
 		if gain, ok := l.Gains[m.key]; ok {
+			remark := ""
+			if gain.WithinNoise {
+				remark = "within the noise"
+			}
 			t.add(m.title, figure(m.overRounds(m.runs(l.A))), figure(m.overRounds(m.runs(l.B))),
-				fmt.Sprintf("%.2f", gain.Median), fmt.Sprintf("%.2f to %.2f", gain.Min, gain.Max))
+				fmt.Sprintf("%.2f", gain.Median), fmt.Sprintf("%.2f to %.2f", gain.Min, gain.Max), remark)
 		}
 	}
 	if len(l.Device) > 0 {
 		share := func(turns []Turn) string {
-			return fmt.Sprintf("%.0f%%", 100*measures[0].runs(turns).over(l.Device).middle())
+			return percent(measures[0].runs(turns).over(l.Device).middle())
 		}
-		t.add("of the device's "+count(l.Device.middle()), share(l.A), share(l.B), "", count(slices.Min(l.Device))+" to "+count(slices.Max(l.Device)))
+		t.add("of the device's "+count(l.Device.middle()), share(l.A), share(l.B), "", count(slices.Min(l.Device))+" to "+count(slices.Max(l.Device)), "")
 	}
 	return t
 }

@@ -15,7 +15,8 @@ func TestGainsAreTakenRoundByRound(t *testing.T) {
 	if err := r.WriteText(&text); err != nil {
 		t.Fatal(err)
 	}
-	want := "msg/s 200 250 1.50 1.00 to 2.00 p99 ms 5.00 1.50 3.00 2.00 to 4.00 worst ms 8.00 2.00 3.00 2.00 to 4.00 of the device's 350 62% 75% 300 to 400"
+	want := "msg/s 200 250 1.50 1.00 to 2.00 within the noise p99 ms 5.00 1.50 3.00 2.00 to 4.00 within the noise " +
+		"worst ms 8.00 2.00 3.00 2.00 to 4.00 within the noise of the device's 350 62% 75% 300 to 400"
 	if !strings.Contains(strings.Join(strings.Fields(text.String()), " "), want) {
 		t.Errorf("got %s", &text)
 	}

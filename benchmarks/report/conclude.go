@@ -43,7 +43,11 @@ func (r *Report) Conclude(durable, unsafe string) {
 				x.Compression, durable, x.Payload, r.atEachLoad(durable, with(x.Compression), durable, with("")), figure(x.WrittenPerPayloadByte))
 		}
 	}
-	say("These are ratios of rates. %s", tieRule)
+	if r.Goal.Rate > 0 {
+		say("These are ratios of p99, so below 1 is better. %s", tieRule)
+	} else {
+		say("These are ratios of rates. %s", tieRule)
+	}
 	if len(r.Results[0].RateByRun) == 1 {
 		say(singleRuns)
 	}
@@ -55,7 +59,11 @@ func (r *Report) atEachLoad(policy string, change func(*Settings), basePolicy st
 	for _, load := range r.loads() {
 		x := r.find(policy, func(s *Settings) { change(s); s.InFlight = load })
 		base := r.find(basePolicy, func(s *Settings) { changeBase(s); s.InFlight = load })
-		if x != nil && base != nil {
+		switch {
+		case x == nil || base == nil:
+		case x.Rate > 0:
+			parts = append(parts, fmt.Sprintf("%s at %s msg/s", x.P99ByRun.against(base.P99ByRun), count(x.Rate)))
+		default:
 			parts = append(parts, fmt.Sprintf("%s with %s in flight", x.RateByRun.against(base.RateByRun), count(load)))
 		}
 	}

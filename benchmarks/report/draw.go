@@ -31,9 +31,10 @@ var (
 	typeface = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 10}
 	// These are Okabe and Ito's colours, which the colour-blind can tell apart.
 	blue, orange = color.RGBA{0, 114, 178, 255}, color.RGBA{230, 159, 0, 255}
+	red          = color.RGBA{213, 94, 0, 255}
 	palette      = []color.Color{
 		color.Black, blue, color.RGBA{86, 180, 233, 255}, color.RGBA{0, 158, 115, 255},
-		orange, color.RGBA{213, 94, 0, 255}, color.RGBA{204, 121, 167, 255},
+		orange, red, color.RGBA{204, 121, 167, 255},
 	}
 )
 
@@ -92,18 +93,50 @@ func bars(title string, names []string, results []Result) (*plot.Plot, error) {
 			return nil, err
 		}
 		row := float64(len(results) - 1 - i)
-		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, row, blue, 0
-		if x.Flush != "" && !flush.Mode(x.Flush).Durable() {
-			bar.Color = orange
-		}
+		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, row, policyColour(x), 0
 		p.Add(bar, &plotter.Line{XYs: plotter.XYs{{X: slices.Min(x.RateByRun), Y: row}, {X: slices.Max(x.RateByRun), Y: row}}, LineStyle: plotter.DefaultLineStyle})
 	}
-	names = slices.Clone(names)
-	slices.Reverse(names)
-	p.NominalY(names...)
+	nameRows(p, names)
 	p.Title.Padding = 8
 	fromZero(&p.X)
 	return p, nil
+}
+
+// nameRows goes from the top down. It leaves room for a browser that lacks the font, and takes a wider one.
+func nameRows(p *plot.Plot, names []string) {
+	const wider = 0.15
+	names = slices.Clone(names)
+	slices.Reverse(names)
+	p.NominalY(names...)
+	for _, name := range names {
+		p.Y.Padding = max(p.Y.Padding, wider*p.Y.Tick.Label.Width(name))
+	}
+}
+
+func policyColour(x Result) color.Color {
+	if x.Flush != "" && !flush.Mode(x.Flush).Durable() {
+		return orange
+	}
+	return blue
+}
+
+// ranges draws p99 from the top down, each as a dot on its range. Unlike bars, they suit a logarithmic axis.
+func ranges(names []string, results []Result) *plot.Plot {
+	p := newPanel("", "p99, ms", "")
+	for i, x := range results {
+		at := func(millis float64) plotter.XY {
+			return plotter.XY{X: max(millis, leastValue), Y: float64(len(results) - 1 - i)}
+		}
+		p.Add(
+			&plotter.Line{XYs: plotter.XYs{at(slices.Min(x.P99ByRun)), at(slices.Max(x.P99ByRun))}, LineStyle: draw.LineStyle{Color: policyColour(x), Width: 1.5}},
+			&plotter.Scatter{XYs: plotter.XYs{at(x.P99ByRun.median())}, GlyphStyle: draw.GlyphStyle{Color: policyColour(x), Radius: 4, Shape: draw.CircleGlyph{}}})
+	}
+	nameRows(p, names)
+	return p
+}
+
+func boundLine(from, to plotter.XY) *plotter.Line {
+	return &plotter.Line{XYs: plotter.XYs{from, to}, LineStyle: draw.LineStyle{Color: red, Width: 1.5, Dashes: []vg.Length{5, 3}}}
 }
 
 func styles(i int) (draw.LineStyle, draw.GlyphStyle) {
@@ -161,12 +194,21 @@ func roundValues(low, high float64) (values []float64) {
 	return values
 }
 
+// fillEmpty gives an axis without points a range, since the search for ticks would not end without one.
+func fillEmpty(axis *plot.Axis) {
+	if axis.Min > axis.Max {
+		axis.Min, axis.Max = 1, 1
+	}
+}
+
 func fromZero(axis *plot.Axis) {
+	fillEmpty(axis)
 	axis.Min, axis.Max = 0, 1.05*axis.Max
 	axis.Tick.Marker = plot.TickerFunc(func(low, high float64) []plot.Tick { return evenTicks(low, high, 0) })
 }
 
 func logarithmic(axis *plot.Axis) {
+	fillEmpty(axis)
 	axis.Min, axis.Max, axis.Scale = axis.Min/1.6, axis.Max*1.6, plot.LogScale{}
 	axis.Tick.Marker = plot.TickerFunc(func(low, high float64) (ticks []plot.Tick) {
 		for _, value := range roundValues(low, high) {

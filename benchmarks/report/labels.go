@@ -75,6 +75,18 @@ func size[T int | int64](n T) string {
 	return strings.Replace(humanize.IBytes(uint64(n)), ".0 ", " ", 1)
 }
 
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+func bandwidth(bytesPerSec float64) string {
+	if bytesPerSec < 1e5 {
+		return count(bytesPerSec/1e3) + " kB/s"
+	}
+	return figure(bytesPerSec/1e6) + " MB/s"
+}
+
+// millis spells a bound as the user gave it.
+func millis(value float64) string { return humanize.Commaf(value) + " ms" }
+
 // figure gives three digits, or a dash for what was not measured.
 func figure(v float64) string {
 	switch {

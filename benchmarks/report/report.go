@@ -16,9 +16,12 @@ type Report struct {
 	Build string    `json:"build"`
 	Time  time.Time `json:"time"`
 	// Host is where the command ran. With a Target, the broker's disk may be another.
-	Host    doctor.Facts `json:"host"`
-	Target  string       `json:"target,omitempty"`
-	Results []Result     `json:"results,omitempty"`
+	Host   doctor.Facts `json:"host"`
+	Target string       `json:"target,omitempty"`
+	Goal   Goal         `json:"goal,omitzero"`
+	// Verdict is left out of a comparison of builds, and after an error.
+	Verdict *Verdict `json:"verdict,omitempty"`
+	Results []Result `json:"results,omitempty"`
 	// Policies and Conclusions belong to a comparison of flush policies.
 	Policies    []Policy `json:"policies,omitempty"`
 	Conclusions []string `json:"conclusions,omitempty"`
@@ -108,26 +111,35 @@ type Result struct {
 	SyncsPerSec           float64 `json:"syncs_per_sec,omitempty"`
 	MessagesPerSync       float64 `json:"msgs_per_sync,omitempty"`
 	PeakUnsyncedBytes     int64   `json:"peak_unsynced_bytes,omitempty"`
+	PeakUnsyncedMessages  int64   `json:"peak_unsynced_msgs,omitempty"`
 	CPUMicros             float64 `json:"cpu_us_per_msg,omitempty"`
 	GeneratorCPUMicros    float64 `json:"generator_cpu_us_per_msg,omitempty"`
 	PeakMemoryBytes       int64   `json:"peak_memory_bytes,omitempty"`
 
-	RateByRun Runs     `json:"msgs_per_sec_by_run"`
-	P99ByRun  Runs     `json:"p99_ms_by_run"`
-	Series    []Second `json:"series"`
+	RateByRun       Runs         `json:"msgs_per_sec_by_run"`
+	P99ByRun        Runs         `json:"p99_ms_by_run"`
+	ConditionsByRun []Conditions `json:"conditions_by_run,omitempty"`
+	Series          []Second     `json:"series"`
 	// Notes are what a reader must know before trusting the figures.
 	Notes []string `json:"notes,omitempty"`
 }
 
 // Median merges runs of the same settings into the one whose rate is in the middle, or just below it.
+// At a fixed rate they all have that, so it goes by p99.
 func Median(runs []Result) Result {
-	byRate := slices.SortedFunc(slices.Values(runs), func(a, b Result) int { return cmp.Compare(a.MessagesPerSec, b.MessagesPerSec) })
-	m := byRate[(len(runs)-1)/2]
-	m.Errors, m.Unsent, m.Checked, m.Lost, m.Series, m.Notes = 0, 0, 0, 0, nil, nil
+	worstFirst := slices.SortedFunc(slices.Values(runs), func(a, b Result) int {
+		if a.Rate > 0 {
+			return cmp.Compare(b.P99, a.P99)
+		}
+		return cmp.Compare(a.MessagesPerSec, b.MessagesPerSec)
+	})
+	m := worstFirst[(len(runs)-1)/2]
+	m.Errors, m.Unsent, m.Checked, m.Lost, m.Series, m.Notes, m.ConditionsByRun = 0, 0, 0, 0, nil, nil, nil
 	for number, run := range runs {
 		m.Errors, m.Unsent, m.Checked, m.Lost = m.Errors+run.Errors, m.Unsent+run.Unsent, m.Checked+run.Checked, m.Lost+run.Lost
 		m.PeakUnsyncedBytes, m.PeakMemoryBytes = max(m.PeakUnsyncedBytes, run.PeakUnsyncedBytes), max(m.PeakMemoryBytes, run.PeakMemoryBytes)
 		m.RateByRun, m.P99ByRun = append(m.RateByRun, run.MessagesPerSec), append(m.P99ByRun, run.P99)
+		m.PeakUnsyncedMessages, m.ConditionsByRun = max(m.PeakUnsyncedMessages, run.PeakUnsyncedMessages), append(m.ConditionsByRun, run.ConditionsByRun...)
 		for _, second := range run.Series {
 			second.Run = number
 			m.Series = append(m.Series, second)
@@ -141,8 +153,11 @@ func Median(runs []Result) Result {
 
 // A Policy is one way to flush, with what it promises and what it lost.
 type Policy struct {
-	Name     string `json:"policy"`
-	Contract string `json:"contract"`
+	Name       string `json:"policy"`
+	Contract   string `json:"contract"`
+	ServeFlags string `json:"serve_flags"`
+	// IntervalMillis is left out for a durable policy.
+	IntervalMillis float64 `json:"flush_interval_ms,omitempty"`
 	// PeakUnsyncedBytes is the most that was acknowledged and not durable, in any of its runs.
 	PeakUnsyncedBytes int64 `json:"peak_unsynced_bytes"`
 	Kill              Loss  `json:"kill"`

@@ -2,6 +2,8 @@ package report
 
 import (
 	"encoding/csv"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,17 +33,60 @@ func TestTheMedianRunStandsForAllButLosesNoError(t *testing.T) {
 	}
 }
 
-func TestDifferencesInsideTheNoiseAreTies(t *testing.T) {
-	base := Runs{95, 100, 130}
-	for want, runs := range map[string][]Runs{
-		"a tie": {{125, 200, 210}, {91, 92, 93}, {50, 60, 95}},
-		"2×":    {{131, 200, 210}}, "0.5×": {{50}}, "31×": {{3100}},
+func TestARatioIsNoMoreExactThanTheNoiseAllows(t *testing.T) {
+	steady := Runs{95, 100, 105}
+	for _, c := range []struct {
+		runs, base Runs
+		want       string
+	}{
+		{Runs{190, 200, 210}, steady, "2×"},
+		{Runs{48, 50, 52}, steady, "0.5×"},
+		{Runs{3000, 3100, 3200}, steady, "31×"},
+		{Runs{200, 200, 200}, Runs{100, 100, 100}, "2×"},
+		{Runs{106, 107, 108}, Runs{100, 100, 100}, "a tie"},
+		{Runs{100, 120, 125}, steady, "a tie"},
+		{Runs{100, 200, 210}, steady, "too noisy to tell"},
+		{Runs{110, 150, 400}, steady, "too noisy to tell"},      // apart, as three runs often are by chance
+		{Runs{20_000, 41_400, 311_000}, steady, "at least 19×"}, // ±351%, and 414× by the medians
+		{steady, Runs{20_000, 41_400, 311_000}, "at most 0.054×"},
+		{Runs{20, 100, 500}, steady, "too noisy to tell"},
+		{Runs{130, 170, 200}, Runs{99, 100, 101}, "too noisy to tell"},
+		{Runs{140, 180, 210}, Runs{99, 100, 101}, "more than 1×"},
+		{Runs{200}, steady, "noise unknown"},
+		{Runs{102}, Runs{100}, "a tie"},
 	} {
-		for _, r := range runs {
-			if got := r.against(base); got != want {
-				t.Errorf("%v: got %s, want %s", r, got, want)
+		if got := c.runs.against(c.base); got != c.want {
+			t.Errorf("%v against %v: got %s, want %s", c.runs, c.base, got, c.want)
+		}
+	}
+}
+
+func TestNoiseAloneSeldomMakesADifference(t *testing.T) {
+	const pairs = 2000
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, noise := range []float64{0.05, 0.3, 1.5} {
+		draw := func() (runs Runs) {
+			for range 3 {
+				runs = append(runs, math.Exp(noise*random.NormFloat64()))
+			}
+			return runs
+		}
+		var unpaired, paired int
+		for range pairs {
+			a, b := draw(), draw()
+			if strings.HasSuffix(a.against(b), "×") {
+				unpaired++
+			}
+			if !a.over(b).withinNoise() {
+				paired++
 			}
 		}
+		if unpaired > pairs*5/100 || paired > pairs*6/100 {
+			t.Errorf("with noise of %g, %d and %d of %d equal pairs differed", noise, unpaired, paired, pairs)
+		}
+	}
+	if (Runs{1.21, 1.29, 1.38}).withinNoise() {
+		t.Error("a steady gain must count")
 	}
 }
 
@@ -51,14 +96,14 @@ func TestConclusionsSpeakOnlyOfWhatWasMeasured(t *testing.T) {
 	}
 	r := Report{
 		Results: []Result{
-			at("sync", "uring", 1, 100), at("sync", "uring", 64, 900, 1000, 1200), at("async 1s", "uring", 1, 300), at("async 1s", "uring", 64, 1150),
-			at("sync", "direct", 64, 500),
+			at("sync", "uring", 1, 100), at("sync", "uring", 64, 950, 1000, 1100), at("async 1s", "uring", 1, 300), at("async 1s", "uring", 64, 1050, 1150, 1200),
+			at("sync", "direct", 64, 490, 500, 510),
 		},
 		Policies: []Policy{{Name: "sync"}, {Name: "async 1s", PowerCut: Loss{Acknowledged: 9000, Lost: 1234}}},
 	}
 	r.Conclude("sync", "async 1s")
 	want := []string{
-		"Giving up durability (async 1s against sync): 3× with 1 in flight, a tie with 64 in flight. The price was 1,234 acknowledged messages at a power cut, and 0 at a kill -9.",
+		"Giving up durability (async 1s against sync): noise unknown with 1 in flight, a tie with 64 in flight. The price was 1,234 acknowledged messages at a power cut, and 0 at a kill -9.",
 		"io_uring against plain O_DIRECT calls, under sync: 2× with 64 in flight.",
 		"These are ratios of rates. " + tieRule, singleRuns,
 	}

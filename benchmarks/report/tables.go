@@ -37,7 +37,7 @@ func (r *Report) tables() []table {
 	for i, x := range r.Results {
 		share := "-"
 		if x.DeviceShare > 0 {
-			share = fmt.Sprintf("%.0f%%", 100*x.DeviceShare)
+			share = percent(x.DeviceShare)
 		}
 		speed.add(append([]string{names[i], count(x.MessagesPerSec), x.RateByRun.spread(), figure(x.DiskBytesPerSec / 1e6), share}, figures(x.values()...)...)...)
 		cost.add(slices.Concat([]string{names[i]},

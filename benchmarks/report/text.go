@@ -16,7 +16,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.Comparison != nil {
 		return r.Comparison.writeText(w, r.headline(), r.warnings())
 	}
-	return writeText(w, r.headline(), r.tables(), slices.Concat(r.remarks(), r.Conclusions))
+	return writeText(w, r.headline(), r.tables(), slices.Concat(r.remarks(), r.Conclusions, r.Verdict.sentences()))
 }
 
 func writeText(w io.Writer, headline string, tables []table, sentences []string) error {
@@ -47,7 +47,7 @@ func (t *table) writeTo(text *strings.Builder) {
 		line := fmt.Sprintf("%-*s\t", width, escape.Line(row[0]))
 		for i, cell := range row[1:] {
 			if t.Prose && i == len(row)-2 {
-				line += "  " + escape.Line(cell)
+				line += strings.TrimRight("  "+escape.Line(cell), " ")
 			} else {
 				line += escape.Line(cell) + "\t"
 			}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"syscall"
@@ -34,6 +35,9 @@ func TestBenchMeasuresEveryLayer(t *testing.T) {
 		r, text := bench(t, "--duration 50ms "+flags)
 		if len(r.Results) != 3 || r.Host.FileSystem == "" || !strings.Contains(text, r.Host.FileSystem) {
 			t.Fatalf("%s: %+v", flags, r)
+		}
+		if judged := r.Judge(); !reflect.DeepEqual(r.Verdict, judged) || !strings.Contains(text, judged.Summary) {
+			t.Errorf("%s: the verdict is %+v, and from the JSON %+v", flags, r.Verdict, judged)
 		}
 		for _, x := range r.Results {
 			if x.Checked < x.Messages || x.Lost != 0 || x.DiskBytesPerSec <= x.PayloadBytesPerSec || x.WrittenPerPayloadByte <= 1 ||
@@ -73,6 +77,46 @@ func TestBenchFlushFindsWhatEachPolicyLoses(t *testing.T) {
 		if p.Kill.Acknowledged == 0 || p.PowerCut.Acknowledged == 0 || p.Kill.Lost > 0 && p.Name != "memory" ||
 			(p.PowerCut.Lost == 0) != durable || (p.PeakUnsyncedBytes == 0) != durable {
 			t.Errorf("%+v", p)
+		}
+	}
+}
+
+func TestBenchFindsTheHighestRateForAP99(t *testing.T) {
+	t.Parallel()
+	r, text := bench(t, "--layer engine --inflight 4 --max-p99 1m --duration 20ms --repeats 1")
+	h := r.Verdict.HighestRate
+	if h == nil || h.Rate == 0 || r.Goal.MaxP99 != 60_000 || r.Results[0].Rate != 0 || !strings.Contains(text, h.Summary) {
+		t.Fatalf("got %s", text)
+	}
+	for i, x := range r.Results[1:] {
+		if x.Rate <= r.Results[i].Rate || len(x.ConditionsByRun) != 1 || x.Rate > h.Rate && x.Unsent == 0 {
+			t.Errorf("%+v in %s", x, text)
+		}
+	}
+}
+
+func TestBenchFlushRecommendsFlagsThatServeTakes(t *testing.T) {
+	t.Parallel()
+	r, text := bench(t, "flush --rate 200 --max-p99 1ns --max-loss 4 --duration 10ms --repeats 1 --size 200 --io pagecache --flush-interval 10ms")
+	c := r.Verdict.Recommendation
+	if len(r.Results) != 5 || r.Goal.MaxLossMessages != 4 || c.Outcome != report.Misses || !strings.Contains(text, "uringmq serve --flush sync --io pagecache\n") {
+		t.Fatalf("got %s", text)
+	}
+	for i, p := range r.Policies {
+		if x := r.Results[i]; x.Rate != 200 || (x.PeakUnsyncedMessages > 0) != (p.IntervalMillis > 0) {
+			t.Errorf("%+v", x)
+		}
+		must(t, serveCommand().ParseFlags(strings.Fields(p.ServeFlags+" --io "+c.Backend)))
+	}
+}
+
+func TestABoundOnLossIsMessagesOrATime(t *testing.T) {
+	for text, want := range map[string]report.Goal{
+		"0": {}, "500": {MaxLossMessages: 500}, "20k": {MaxLossMessages: 20_000}, "1M": {MaxLossMessages: 1e6}, "1m": {MaxLossMillis: 60_000}, "1.5ms": {MaxLossMillis: 1.5},
+	} {
+		got := report.Goal{MaxLossMessages: 7}
+		if err := (lossFlag{&got}).Set(text); err != nil || got != want {
+			t.Errorf("%q: %+v, %v", text, got, err)
 		}
 	}
 }
