@@ -13,9 +13,11 @@ import (
 	"syscall"
 
 	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/cluster/namesrv/registrar"
 	"github.com/uringmq/uringmq/internal/frontend/grpc"
 	grpcserver "github.com/uringmq/uringmq/internal/frontend/grpc/server"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
@@ -158,4 +160,27 @@ func (c grpcCluster) Masters(ctx context.Context, topic string) ([]grpc.Master, 
 	}
 	asking.Wait()
 	return masters, nil
+}
+
+func (c grpcCluster) Recall(ctx context.Context, topic string, handle broker.RecallHandle) error {
+	route, err := c.node.directory.Route(ctx, topic)
+	if err != nil {
+		return errs.Unreachable.Wrap(err)
+	}
+	at := slices.IndexFunc(route.Brokers, func(b wire.BrokerData) bool { return b.Name == handle.Broker })
+	if at < 0 || route.Brokers[at].Addresses[wire.MasterID] == "" {
+		return errs.Invalid.Errorf("the recall handle is for broker %.255q, which is no master in the route of topic %s", handle.Broker, topic)
+	}
+	conn, err := client.DialAs(ctx, c.node.guard.own, route.Brokers[at].Addresses[wire.MasterID])
+	if err == nil {
+		defer conn.Close()
+		_, err = conn.Do(ctx, client.Request{Header: wire.Header{Code: wire.RecallMessage}, Fields: client.Fields{"topic": topic, "recallHandle": handle.String()}})
+	}
+	switch {
+	case err == nil:
+		return nil
+	case client.HasCode(err, wire.IllegalOperation):
+		return errs.MessageNotFound.Errorf("broker %s refuses the recall: %v", handle.Broker, err)
+	}
+	return errs.Unreachable.Errorf("cannot pass the recall on to broker %s: %v", handle.Broker, err)
 }

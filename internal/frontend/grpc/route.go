@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
@@ -24,6 +25,8 @@ type Cluster interface {
 	Addresses() []string
 	// IsOnlyAddress reports whether any address that leads a client here is right for all its calls.
 	IsOnlyAddress() bool
+	// Recall has the master that a handle names take its message back. It checks no rights.
+	Recall(ctx context.Context, topic string, handle broker.RecallHandle) error
 }
 
 // A Master is one broker's part of a route.

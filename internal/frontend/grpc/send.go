@@ -174,6 +174,16 @@ func recall(r *call) error {
 	}
 	ctx, cancel := r.withTimeout()
 	defer cancel()
+	// A client sends every recall to the address that it was given, whichever master has the message.
+	if handle, err := broker.ParseRecallHandle(request.GetRecallHandle()); err == nil && handle.Broker != r.settings.Name {
+		if err := r.user.Allow(auth.Publish, []byte(topic)); err != nil {
+			return err
+		}
+		if err := r.Cluster.Recall(ctx, topic, handle); err != nil {
+			return err
+		}
+		return r.respond(&api.RecallMessageResponse{Status: statusOK, MessageId: validText(handle.UniqueKey)})
+	}
 	id, receipt, err := r.broker.Messages.Recall(ctx, r.user, topic, request.GetRecallHandle())
 	if err != nil {
 		return err
