@@ -137,7 +137,7 @@ func (c *comparison) runRound(ctx context.Context, p *activePeer, l load, round 
 		}
 		return c.makeQueues(ctx, p, l)
 	}
-	result, err := c.runTrial(ctx, p, l, c.duration)
+	result, err := c.runTrial(ctx, p, trial{load: l, duration: c.duration, isTimed: true})
 	if err == nil {
 		c.report.add(p.name, l.Name, result)
 		c.progress.Printf("%-12s %d/%d  %-14s %9s msg/s, p99 %s ms", l.Name, round, c.rounds, p.name, figure(result.Rate), figure(result.P99))
@@ -155,7 +155,7 @@ func (c *comparison) warmUp(ctx context.Context, p *activePeer, flush string) er
 		if !hasFewQueues(l) {
 			l.Name, l.Topics, l.Queues = l.Name+" on few queues", 1, loads.UsualQueues
 		}
-		result, err := c.runTrial(ctx, p, l, min(warmupSlice, c.jvmWarmup))
+		result, err := c.runTrial(ctx, p, trial{load: l, duration: min(warmupSlice, c.jvmWarmup)})
 		if err != nil {
 			return fmt.Errorf("warming up with %s: %w", l.Name, err)
 		}
@@ -171,7 +171,7 @@ func (c *comparison) makeQueues(ctx context.Context, p *activePeer, l load) erro
 	}
 	c.progress.Printf("making %d queues in %s, which can take a minute", l.Topics*l.Queues, p.name)
 	for duration := time.Second; duration < timeout; duration *= 4 {
-		if result, err := c.runTrial(ctx, p, l, duration); err != nil || result.Messages >= 2*int64(l.Topics*l.Queues) {
+		if result, err := c.runTrial(ctx, p, trial{load: l, duration: duration}); err != nil || result.Messages >= 2*int64(l.Topics*l.Queues) {
 			return err
 		}
 	}
@@ -179,15 +179,16 @@ func (c *comparison) makeQueues(ctx context.Context, p *activePeer, l load) erro
 }
 
 // runTrial runs one trial with the host to itself.
-func (c *comparison) runTrial(ctx context.Context, p *activePeer, l load, duration time.Duration) (sample, error) {
-	if err := p.resume(ctx, c.scratch, c.program, l.Flush); err != nil {
+func (c *comparison) runTrial(ctx context.Context, p *activePeer, t trial) (sample, error) {
+	t.warmup, t.maxBytes = min(runWarmup, t.duration), c.runSize
+	if err := p.resume(ctx, c.scratch, c.program, t.Flush); err != nil {
 		return sample{}, err
 	}
 	if err := syncFileSystem(c.scratch); err != nil {
 		return sample{}, err
 	}
 	began := time.Now()
-	result, err := p.server.run(ctx, trial{load: l, warmup: min(runWarmup, duration), duration: duration, maxBytes: c.runSize})
+	result, err := p.server.run(ctx, t)
 	if err != nil {
 		return sample{}, errors.Join(err, p.deployment.broker().alive())
 	}

@@ -27,6 +27,8 @@ type deployment struct {
 	processes []*process
 	// slave is nil for a lone broker.
 	slave *deployment
+	// network is nil if the processes are in the host's.
+	network network
 }
 
 // addSlave makes a folder for the broker's slave.
@@ -73,6 +75,9 @@ func (s *deployment) close() (err error) {
 	}
 	for _, p := range s.processes {
 		p.kill()
+	}
+	if s.network != nil {
+		close(s.network)
 	}
 	return errors.Join(err, os.RemoveAll(s.dir))
 }

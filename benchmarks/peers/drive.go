@@ -42,10 +42,15 @@ func drive(ctx context.Context, t trial, broker *process, publish publisher, sub
 	if _, err := run(ctx, t.warmup); err != nil {
 		return sample{}, err
 	}
+	return metered(broker, func() (sample, error) { return run(ctx, t.duration) })
+}
+
+// metered adds the broker's and this process's use of the host to what run has measured.
+func metered(broker *process, run func() (sample, error)) (sample, error) {
 	peakMemory := broker.watchMemory()
 	serverBefore, err1 := cpuSeconds(broker.pid())
 	ownBefore, err2 := cpuSeconds(os.Getpid())
-	result, err := run(ctx, t.duration)
+	result, err := run()
 	serverAfter, err3 := cpuSeconds(broker.pid())
 	ownAfter, err4 := cpuSeconds(os.Getpid())
 	result.PeakMemory = peakMemory()

@@ -13,12 +13,12 @@ const recordOverhead = 200
 type load = loads.Load
 
 // allLoads leaves out the cold backlog, which takes a restart, and so would cost a JVM its compiled code.
-var allLoads = slices.DeleteFunc(slices.Clone(loads.All), func(l load) bool { return l.Kind == loads.CatchUp })
+var allLoads = append(slices.DeleteFunc(slices.Clone(loads.All), func(l load) bool { return l.Kind == loads.CatchUp }), grpcLoads...)
 
-// limitOf is the disk's work under a load. It is nil at a fixed rate, which no disk can raise.
+// limitOf is the disk's work under a load. It is nil at a fixed rate, which no disk can raise, and for gRPC, which the CPU limits.
 func limitOf(l load) *pattern {
 	switch {
-	case l.Rate > 0:
+	case l.Rate > 0, isGRPC(l):
 		return nil
 	case l.Kind == loads.Pull:
 		return sequentialReads
@@ -31,9 +31,9 @@ func limitOf(l load) *pattern {
 	}
 }
 
-func anyLoad(load) bool { return true }
+func overRemoting(l load) bool { return !isGRPC(l) }
 
-func sends(l load) bool { return l.Kind != loads.Pull }
+func sends(l load) bool { return l.Kind != loads.Pull && !isGRPC(l) }
 
 func syncSends(l load) bool { return sends(l) && l.Flush == "sync" }
 

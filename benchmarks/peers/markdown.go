@@ -39,6 +39,7 @@ func (r *report) markdown() string {
 	r.writeLoads(&out, "p50 latency, ms", r.peerColumns(medianCell(func(s sample) float64 { return s.P50 })))
 	r.writeLoads(&out, "The worst latency of a run, ms", r.peerColumns(medianCell(func(s sample) float64 { return s.Max })))
 	r.writeLoads(&out, "Messages per second of the server's CPU", r.peerColumns(medianCell(perCPUSecond)))
+	r.writeLoads(&out, "The server's CPU for a message by gRPC, µs", r.grpcCPUColumns())
 	r.writeLoads(&out, "The server's peak memory without the page cache, MiB",
 		r.peerColumns(medianCell(func(s sample) float64 { return float64(s.PeakMemory) / (1 << 20) })))
 
@@ -63,6 +64,23 @@ func (r *report) peerColumns(cell func([]sample) string) (columns []column) {
 		}})
 	}
 	return columns
+}
+
+// grpcCPUColumns has those of the peers for gRPC, and the first as a share of the second.
+func (r *report) grpcCPUColumns() (columns []column) {
+	cpu := func(p *peer, l load) float64 {
+		return seriesOf(r.runs(p.name, l.Name), func(s sample) float64 { return s.ServerCPU }).median()
+	}
+	both := slices.DeleteFunc(slices.Clone(r.peers), func(p *peer) bool { return !p.grpc })
+	for _, p := range both {
+		columns = append(columns, column{p.title, func(l load) string { return figure(cpu(p, l)) }})
+	}
+	return append(columns, column{"uringmq's share", func(l load) string {
+		if len(both) < 2 || r.rate(both[0], l) == 0 || r.rate(both[1], l) == 0 {
+			return ""
+		}
+		return figure(100*cpu(both[0], l)/cpu(both[1], l)) + "%"
+	}})
 }
 
 func (r *report) limitColumns() (columns []column) {

@@ -36,23 +36,27 @@ type options struct {
 }
 
 func parseOptions(args []string, help io.Writer) (o options, err error) {
-	var usualPeers, replicatedPeers []string
+	var usualPeers, replicatedPeers, grpcPeers []string
 	for _, p := range peers {
-		if p.replicated {
+		switch {
+		case p.replicated:
 			replicatedPeers = append(replicatedPeers, p.name)
-		} else {
+		case p.grpc:
+			grpcPeers = append(grpcPeers, p.name)
+		default:
 			usualPeers = append(usualPeers, p.name)
 		}
 	}
 	usualPeers = append(usualPeers, "fio")
-	allPeers := slices.Concat(usualPeers, replicatedPeers)
+	allPeers := slices.Concat(usualPeers, replicatedPeers, grpcPeers)
 	flags := pflag.NewFlagSet("peers", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.Usage = func() {
 		_, _ = fmt.Fprintf(help, "Install uringmq's peers, measure them beside it, and print Markdown tables.\n"+
 			"Needs go, java, mvn and fio.\n\nUsage:\n  go run . [flags]\n\nFlags:\n%s", flags.FlagUsages())
 	}
-	peerNames := flags.StringSlice("peers", usualPeers, "what to measure; with a synchronous slave: "+strings.Join(replicatedPeers, ", "))
+	peerNames := flags.StringSlice("peers", usualPeers, "what to measure; with a synchronous slave: "+strings.Join(replicatedPeers, ", ")+
+		"; for the grpc loads, as root: "+strings.Join(grpcPeers, ", "))
 	loadNames := flags.StringSlice("loads", loads.Names(allLoads), "the loads")
 	flags.IntVar(&o.rounds, "rounds", 3, "runs of each peer under each load; the median counts")
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "the length of a run")
@@ -68,7 +72,7 @@ func parseOptions(args []string, help io.Writer) (o options, err error) {
 		return o, err
 	}
 	o.fio = slices.Contains(*peerNames, "fio")
-	o.loads = loads.Named(*loadNames)
+	o.loads = slices.DeleteFunc(slices.Clone(allLoads), func(l load) bool { return !slices.Contains(*loadNames, l.Name) })
 	o.peers = slices.DeleteFunc(slices.Clone(peers), func(p *peer) bool {
 		return !slices.Contains(*peerNames, p.name) || !slices.ContainsFunc(o.loads, p.takes)
 	})

@@ -23,6 +23,8 @@ type peer struct {
 	jvm         bool
 	// A replicated peer has a synchronous slave, and is measured only if it is asked for.
 	replicated bool
+	// A peer for gRPC needs a network namespace, and so is also measured only if it is asked for.
+	grpc bool
 	// disk is the most that its files take besides the messages of one run.
 	disk int64
 	// Of uringmq's own arrangements, files is the state in which fio's must be for a fair comparison.
@@ -34,7 +36,7 @@ type peer struct {
 
 var peers = []*peer{
 	{
-		name: "uringmq", title: "uringmq", takes: anyLoad, lifetime: oneRun,
+		name: "uringmq", title: "uringmq", takes: overRemoting, lifetime: oneRun,
 		disk: 2 << 30, files: fresh, start: startFreshUringmq,
 	},
 	{
@@ -42,7 +44,7 @@ var peers = []*peer{
 		disk: reusedRetention * 3 / 2, files: written, start: startReusedUringmq,
 	},
 	{
-		name: "rocketmq", title: "RocketMQ " + rocketmqVersion, takes: anyLoad, lifetime: onePhase, jvm: true,
+		name: "rocketmq", title: "RocketMQ " + rocketmqVersion, takes: overRemoting, lifetime: onePhase, jvm: true,
 		disk: 3 << 30, install: installRocketmq, start: startRocketmq,
 	},
 	{
@@ -61,6 +63,14 @@ var peers = []*peer{
 		name: "rocketmq-replicated", title: "RocketMQ " + rocketmqVersion + " with a slave", takes: syncSends, lifetime: onePhase, jvm: true, replicated: true,
 		disk: 6 << 30, install: installRocketmq, start: startReplicatedRocketmq,
 	},
+	{
+		name: "uringmq-grpc", title: "uringmq by gRPC", takes: isGRPC, lifetime: oneRun, grpc: true,
+		disk: 2 << 30, files: fresh, start: startGRPCUringmq,
+	},
+	{
+		name: "rocketmq-grpc", title: "RocketMQ " + rocketmqVersion + " with its proxy", takes: isGRPC, lifetime: onePhase, jvm: true, grpc: true,
+		disk: 3 << 30, install: installProxy, start: startProxy,
+	},
 }
 
 // A server is a peer that has been started.
@@ -76,6 +86,8 @@ type trial struct {
 	load
 	warmup, duration time.Duration
 	maxBytes         int64
+	// isTimed is false of a run that only prepares the server.
+	isTimed bool
 }
 
 // A latency is a distribution, in milliseconds.

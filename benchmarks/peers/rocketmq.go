@@ -18,6 +18,7 @@ import (
 
 const (
 	rocketmqVersion = "5.3.3"
+	rocketmqHeap    = "2g"
 	rocketmqName    = "peers-broker"
 	// rocketmqIdleLog is the most that cannot be deleted: the file being written.
 	rocketmqIdleLog = 1<<30 + 16<<20
@@ -53,18 +54,32 @@ func startRocketmq(ctx context.Context, s *deployment) (server, error) {
 
 // startRocketmqMaster starts a name server and a broker.
 func startRocketmqMaster(ctx context.Context, s *deployment, settings ...string) (rocketmq, error) {
+	names, err := startRocketmqNamesrv(ctx, s)
+	if err != nil {
+		return rocketmq{}, err
+	}
+	return startRocketmqBroker(ctx, names, settings...)
+}
+
+func startRocketmqNamesrv(ctx context.Context, s *deployment) (target, error) {
 	port, err := freePorts(1)
 	r := rocketmq{target: target{s, loopback(port)}}
 	if err = errors.Join(err, s.writeLines("namesrv.properties", "bindAddress=127.0.0.1", "listenPort="+strconv.Itoa(port))); err != nil {
-		return r, err
+		return r.target, err
 	}
-	if err := r.launch(ctx, "namesrv", "org.apache.rocketmq.namesrv.NamesrvStartup", "256m"); err != nil {
-		return r, err
-	}
-	return startRocketmqBroker(ctx, r.target, settings...)
+	return r.target, r.launch(ctx, "namesrv", "256m", "boot success", "org.apache.rocketmq.namesrv.NamesrvStartup", "-c", "namesrv.properties")
 }
 
 func startRocketmqBroker(ctx context.Context, t target, settings ...string) (rocketmq, error) {
+	r, err := configureRocketmqBroker(ctx, t, settings...)
+	if err != nil {
+		return r, err
+	}
+	return r, r.launch(ctx, "broker", rocketmqHeap, "boot success", "org.apache.rocketmq.broker.BrokerStartup", "-c", "broker.properties")
+}
+
+// configureRocketmqBroker writes the file broker.properties.
+func configureRocketmqBroker(ctx context.Context, t target, settings ...string) (rocketmq, error) {
 	// The broker also listens two ports below its own.
 	port, err := freePorts(3)
 	haPort, brokerPort := port+1, port+2
@@ -82,10 +97,7 @@ func startRocketmqBroker(ctx context.Context, t target, settings ...string) (roc
 		// Files are deleted when reclaim lets them expire, and at no other time.
 		"deleteWhen="+strings.Join(everyHour, ";"), "cleanResourceInterval=500", "cleanFileForciblyEnable=false",
 	)
-	if err = errors.Join(err, r.writeLines("broker.properties", settings...), r.plugInLoopbackHA(ctx)); err != nil {
-		return r, err
-	}
-	return r, r.launch(ctx, "broker", "org.apache.rocketmq.broker.BrokerStartup", "2g")
+	return r, errors.Join(err, r.writeLines("broker.properties", settings...), r.plugInLoopbackHA(ctx))
 }
 
 func (r rocketmq) plugInLoopbackHA(ctx context.Context) error {
@@ -99,18 +111,19 @@ func (r rocketmq) plugInLoopbackHA(ctx context.Context) error {
 	return err
 }
 
-func (r rocketmq) launch(ctx context.Context, name, mainClass, heap string) error {
+// launch returns once the program has printed the words that say that it is ready.
+func (r rocketmq) launch(ctx context.Context, name, heap, ready string, mainAndArgs ...string) error {
 	options := []string{"-Xms" + heap, "-Xmx" + heap, "-Drocketmq.namesrv.addr=" + r.namesrv}
 	for _, opened := range []string{"java.nio", "sun.nio.ch", "jdk.internal.ref"} {
 		options = append(options, "--add-opens=java.base/"+opened+"=ALL-UNNAMED")
 	}
-	cmd := r.java(ctx, options, mainClass, "-c", name+".properties")
+	cmd := r.java(ctx, options, mainAndArgs...)
 	cmd.Env = append(cmd.Env, "ROCKETMQ_HOME="+r.dir)
 	p, err := r.start("rocketmq-"+name, cmd)
 	if err != nil {
 		return err
 	}
-	return p.awaitLog(ctx, "boot success")
+	return p.awaitLog(ctx, ready)
 }
 
 func (r rocketmq) run(ctx context.Context, t trial) (sample, error) {

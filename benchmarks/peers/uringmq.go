@@ -70,7 +70,11 @@ func parseBench(text []byte, l load) (sample, error) {
 	return result.sample, nil
 }
 
-type uringmq struct{ target }
+type uringmq struct {
+	target
+	// These are the addresses of its ports.
+	remoting, grpc string
+}
 
 // reclaim has nothing to do: the store is either thrown away or bounded by retention.
 func (uringmq) reclaim(context.Context) error { return nil }
@@ -135,10 +139,10 @@ func checkUringmqSlave(cluster []byte) error {
 	return fmt.Errorf("the slave is not in sync: %s", cluster)
 }
 
-func startUringmq(ctx context.Context, s *deployment, flags ...string) (server, error) {
-	port, err := freePorts(3)
+func startUringmq(ctx context.Context, s *deployment, flags ...string) (uringmq, error) {
+	port, err := freePorts(4)
 	if err != nil {
-		return nil, err
+		return uringmq{}, err
 	}
 	args := []string{
 		"serve", "--dir", "store", "--flush", s.flush, "--allow-volatile",
@@ -146,7 +150,7 @@ func startUringmq(ctx context.Context, s *deployment, flags ...string) (server, 
 	}
 	p, err := s.start("uringmq", command(ctx, s.dir, s.uringmq, append(args, flags...)...))
 	if err != nil {
-		return nil, err
+		return uringmq{}, err
 	}
-	return uringmq{target{s, loopback(port)}}, p.awaitLog(ctx, "msg=ready")
+	return uringmq{target{s, loopback(port)}, loopback(port + 1), loopback(port + 3)}, p.awaitLog(ctx, "msg=ready")
 }
