@@ -1,0 +1,98 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/store"
+	"github.com/uringmq/uringmq/test/harness"
+)
+
+func (c *grpcClient) awaitBrokers(topic, want string) {
+	c.t.Helper()
+	var got string
+	defer func() {
+		if got != want {
+			c.t.Logf("the route has %s", got)
+		}
+	}()
+	harness.Eventually(c.t, "the route has "+want, func() bool {
+		got = c.brokersOf(topic)
+		return got == want
+	})
+}
+
+func TestGRPCRoutesReachEveryMaster(t *testing.T) {
+	t.Parallel()
+	names, stopNames := startNamesrv(t, "127.0.0.1:0")
+	joining := func(name string, change func(*node.Config)) *fixture {
+		return newFixture(t, store.Options{}, func(f *fixture) {
+			f.config.BrokerName, f.config.NamesrvListen, f.config.Namesrvs = name, "", []string{names.String()}
+			change(&f.config)
+		})
+	}
+	a := joining("a", func(*node.Config) {})
+	b := joining("b", func(c *node.Config) { c.GRPCAdvertise = "b.example" })
+	without := joining("c", func(c *node.Config) { c.GRPCListen = "" })
+	must(t, without.CreateTopic(t.Context(), "elsewhere", 1))
+	awaitShares(t, names, "t", a, b, without)
+	awaitShares(t, names, "elsewhere", without)
+
+	atA, atB := a.grpc(), b.grpc()
+	for _, c := range []*grpcClient{atA, atB} {
+		c.awaitBrokers("t", fmt.Sprintf("a=%v b=b.example:%d", a.at.GRPC, b.at.GRPC.Port()))
+	}
+	atA.expect(statusOf(atA.route("elsewhere")), api.Code_FORBIDDEN, "--grpc-listen on c")
+	if !a.log.has("a master has no gRPC port") {
+		t.Error("the master that is left out is not logged")
+	}
+	assigned, err := atA.QueryAssignment(atA.ctx(), &api.QueryAssignmentRequest{Topic: resource("t"), Group: resource("g")})
+	if must(t, err); len(assigned.Assignments) != 2 || assigned.Assignments[1].MessageQueue.Id != -1 {
+		t.Errorf("the assignments are %v", assigned)
+	}
+
+	// Each new topic has one master, whichever is asked, and keeps it.
+	owners := map[string]bool{}
+	for i := range 8 {
+		topic := fmt.Sprint("new", i)
+		before := atA.brokersOf(topic)
+		owners[before[:1]] = true
+		map[string]*grpcClient{"a": atA, "b": atB}[before[:1]].send(grpcMessage(topic, "body"))
+		if atA.brokersOf(topic) != before || atB.brokersOf(topic) != before {
+			t.Errorf("the route of %s was %s, and is %s and %s", topic, before, atA.brokersOf(topic), atB.brokersOf(topic))
+		}
+	}
+	if len(owners) != 2 {
+		t.Errorf("new topics go to %v", owners)
+	}
+	stopNames()
+	atA.expect(statusOf(atA.route("t")), api.Code_INTERNAL_SERVER_ERROR, "no name server answers")
+}
+
+func TestAGRPCLeaseOutlastsASwapOfRoles(t *testing.T) {
+	t.Parallel()
+	master := newFixture(t, store.Options{})
+	master.become(node.SyncMaster, nil)
+	c := master.grpc()
+	harness.Eventually(t, "a master without its slave refuses", func() bool {
+		return c.trySend(grpcMessage("t", "refused")).GetCode() == api.Code_HA_NOT_AVAILABLE
+	})
+	slave := newSlave(master, store.Options{})
+	master.awaitSlave()
+	harness.Eventually(t, "the master takes sends", func() bool { return c.trySend(grpcMessage("t", "body")).Err() == nil })
+	_, leased := c.tryReceive(receiving("t"))
+	if len(leased) == 0 {
+		t.Fatal("received nothing")
+	}
+	// The slave's port was open before it had a broker.
+	atSlave := slave.grpc()
+	atSlave.cannotReceive(receiving("t"), api.Code_HA_NOT_AVAILABLE, "slave")
+
+	must(t, master.stop())
+	slave.become(node.AsyncMaster, nil)
+	c = slave.grpc()
+	harness.Eventually(t, "the new master takes the handle", func() bool { return c.ack("t", receiptOf(leased[0])).Err() == nil })
+	c.hasNothing("t")
+}
