@@ -47,6 +47,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(storeCommands()...)
 	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), explainCommand(), redriveCommand(), transactionsCommand(), clusterCommand(), versionCommand())
 	root.AddCommand(topicCommand(), groupCommand())
+	root.AddCommand(settingsCommand(), drainCommand())
 	addCompletion(root)
 	return root
 }

@@ -31,6 +31,8 @@ type serveFlags struct {
 	layout datadir.Layout
 	file   string
 	dryRun bool
+	// source is nil without a file.
+	source *configSource
 }
 
 func addServeFlags(flags *pflag.FlagSet) *serveFlags {
@@ -65,6 +67,7 @@ func serveCommand() *cobra.Command {
 		Short: "Run a broker and its name server",
 		Long: `Run a broker and its name server. Point RocketMQ's gRPC clients at --grpc-listen, and the others at the name server.
 Flags win over the environment, and the environment over the file of --config.
+On SIGHUP it reloads retention and permission from that file, the ACL and the certificates.
 On SIGTERM or Ctrl-C it responds to what it has accepted, saves consumers' offsets and exits.`,
 		Example: `  uringmq serve
   uringmq serve --dir /var/lib/uringmq/store --flush async --retention-size 100GiB
@@ -137,6 +140,7 @@ func (s *serveFlags) nodeConfig() *node.Config {
 	if strings.EqualFold(strings.TrimSpace(config.GRPCListen), "off") {
 		config.GRPCListen = ""
 	}
+	config.Reloading = s.reloading()
 	return &config
 }
 

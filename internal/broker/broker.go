@@ -42,6 +42,7 @@ type Broker struct {
 	Groups       Groups
 	Messages     Messages
 	Transactions Transactions
+	Drain        Drain
 
 	*state
 }
@@ -70,6 +71,8 @@ type state struct {
 	memory               stateMemory
 	parked               parkedFetches
 
+	permission permission
+	draining   draining
 	// ownProperties are added to each message.
 	ownProperties record.Properties
 	// generation counts the changes after which a Consumer must look its readers up again.
@@ -92,7 +95,7 @@ func New(ctx context.Context, from *store.Store, config Config) (*Broker, error)
 	if err := s.load(ctx); err != nil {
 		return nil, err
 	}
-	return &Broker{Topics{s}, Groups{s}, Messages{s}, Transactions{s}, s}, nil
+	return &Broker{Topics{s}, Groups{s}, Messages{s}, Transactions{s}, Drain{s}, s}, nil
 }
 
 func (s *state) load(ctx context.Context) (err error) {
@@ -101,7 +104,10 @@ func (s *state) load(ctx context.Context) (err error) {
 		s.store.Catalog().TakeChanges() // The tables are about to read all that has come so far.
 	}
 	s.locks = groups.LoadLocks(s.store, time.Now(), s.memory.live)
-	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: config.Permission, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}
+	if err := s.loadDrain(); err != nil {
+		return err
+	}
+	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: s.permission.inRoutes(), MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}
 	if config.AutoCreateTopics {
 		rules.AutoQueues = config.DefaultQueues
 	}
@@ -167,6 +173,7 @@ func (b *Broker) Housekeep(now time.Time) error {
 	b.locks.Expire(now)
 	b.countHalves()
 	b.renewLeases()
+	b.Drain.housekeep()
 	b.config.Meters.Sends.Sample(now)
 	if dropped := b.stats.Sample(now); dropped {
 		b.generation.Add(1)

@@ -56,7 +56,7 @@ type Policy struct {
 	AutoCreateTopics, AutoCreateGroups bool
 	// DefaultQueues is the most queues that a topic gets when its first send makes it.
 	DefaultQueues int
-	// Permission has the bits of a topic's, and masks those in the routes.
+	// Permission has the bits of a topic's, and masks those in the routes. It is the one to start with: see Broker.Permission.
 	Permission    int
 	TimerMaxDelay time.Duration
 	SQLFilters    bool

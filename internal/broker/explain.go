@@ -269,7 +269,7 @@ func (e *explainer) locate(ctx context.Context, g *explain.Group, t *topics.Topi
 		Uncommitted: max(min(offset, l.FirstUnpulled())-l.FirstUncommitted()-l.Acked, 0),
 	}
 	switch {
-	case e.config.Permission&topics.PermRead == 0:
+	case !e.permission.allows(topics.PermRead):
 		g.Obstacle, g.Remedy = "The broker is not readable.", "Change its --permission."
 	case t.Perm&topics.PermRead == 0:
 		g.Obstacle, g.Remedy = fmt.Sprintf("Topic %s is not readable.", t.Name()), "Change its permission: see uringmq topic alter --help"

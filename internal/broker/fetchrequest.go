@@ -100,7 +100,7 @@ func (c *Consumer) admitFetch(user *auth.Principal, r *FetchRequest, f *Fetch) e
 
 // admitRead finds the topic that a group wants messages of.
 func (c *Consumer) admitRead(user *auth.Principal, group string, topic []byte) (*topics.Topic, error) {
-	if c.config.Permission&topics.PermRead == 0 {
+	if !c.permission.allows(topics.PermRead) {
 		return nil, errNotReadable
 	}
 	if err := c.admitGroup(group); err != nil {

@@ -139,8 +139,8 @@ func (p *Producer) admit(user *auth.Principal, s *send) error {
 		return err
 	}
 	// A broker that is being drained still takes its consumers' retries and dead letters.
-	if p.config.Permission&topics.PermWrite == 0 && !s.toGroupTopic {
-		return errs.Forbidden.Errorf("broker %s is not writable, so topic %.255q takes no message there: see its --permission", p.config.Name, string(s.Topic))
+	if !p.permission.allows(topics.PermWrite) && !s.toGroupTopic {
+		return p.errNotWritable(s.Topic)
 	}
 	s.topic = p.topics.FindAgain(s.Topic, &p.lastTopic)
 	return nil

@@ -62,7 +62,7 @@ func (n *node) observe() {
 }
 
 func (n *node) state() metrics.State {
-	state := metrics.State{Ready: n.readiness() == nil, Store: n.store.Load()}
+	state := metrics.State{Ready: n.readiness() == nil, Store: n.store.Load(), Reloads: n.running.reloads()}
 	if s := n.serving.Load(); s != nil {
 		state.Broker, state.Unregistered = s.broker, n.routes.RegistrationErr() != nil
 	}

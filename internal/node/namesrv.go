@@ -41,7 +41,7 @@ func RunNamesrv(ctx context.Context, address string, security Security, limits L
 		return err
 	}
 	g.warnOfExposure()
-	defer g.onHangup(ctx)()
+	defer onHangup(ctx, func(context.Context) { _ = g.reload() })() // It logs its error.
 	names := namesrv.New(logger)
 	limitNames(names, limits.Memory*3/8, " (--memory)")
 	g.limitListings(names)

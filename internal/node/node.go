@@ -63,6 +63,7 @@ type Config struct {
 	Security
 	Limits
 	Monitoring
+	Reloading
 	// Tests shorten these. RetryInterval is the pause before the store is opened again or a registration is
 	// repeated, and AskTimeout the wait for another node of the same name. Zero means the default.
 	RetryInterval, AskTimeout time.Duration
@@ -109,6 +110,7 @@ type node struct {
 	announced  sync.Once
 	announcing sync.WaitGroup
 	condition
+	running running
 
 	// server is how the broker and the name server let clients in.
 	server                     server.Options
@@ -143,6 +145,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := n.check(); err != nil {
 		return err
 	}
+	n.running.start(&n.Config)
 	// Listening comes first: a taken port then leaves no store behind, and early
 	// clients wait in the backlog instead of being told something untrue.
 	defer n.closeListeners()
@@ -192,7 +195,7 @@ func (n *node) runAlone(ctx context.Context) error {
 
 func (n *node) newBroker(ctx context.Context, s *store.Store, role broker.Role) (*broker.Broker, error) {
 	return broker.New(ctx, s, broker.Config{
-		Cluster: n.Cluster, Name: n.BrokerName, Features: n.Features, Role: role, ACL: n.guard.acl, Routes: n.routes, Meters: n.meters, Logger: n.Logger,
+		Cluster: n.Cluster, Name: n.BrokerName, Features: n.features(), Role: role, ACL: n.guard.acl, Routes: n.routes, Meters: n.meters, Logger: n.Logger,
 	})
 }
 
@@ -205,12 +208,13 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	watching.Go(func() { n.watch(ctx, s, stop) })
 	n.serving.Store(&service{s, b})
 	defer n.serving.Store(nil)
+	n.applyPermission() // A reload may have come since b was made.
 	n.routes.SetRole(withStore(role, s))
 	// The broker serves meanwhile, because a node that starts under the same name will ask it.
 	n.announcing.Go(n.announce)
 	config := remoting.Config{
 		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.runtimeInfo,
-		Loops: n.Loops,
+		Loops: n.Loops, RunningSettings: n.runningSettings,
 	}
 	serveRemoting := func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }
 	if err := b.Run(ctx, serveRemoting, func(ctx context.Context) { n.serveGRPC(ctx, b) }); err != nil {

@@ -7,10 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
-	"os/signal"
-	"sync"
-	"syscall"
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/cluster/namesrv"
@@ -89,7 +85,7 @@ func (c *Config) checkSecurity() error {
 func (n *node) secure(ctx context.Context) (stop func()) {
 	n.server = n.guard.withTLS(n.server)
 	n.guard.warnOfExposure()
-	return n.guard.onHangup(ctx)
+	return onHangup(ctx, n.reload)
 }
 
 // withTLS adds TLS to a server's options.
@@ -158,48 +154,22 @@ func (g *guard) needsCertificates() bool {
 	return g.security.TLSClientAuth && g.security.TLSMode != identity.Permissive
 }
 
-// onHangup also keeps SIGHUP from ending a process that has nothing to reload.
-func (g *guard) onHangup(ctx context.Context) (stop func()) {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	ctx, cancel := context.WithCancel(ctx)
-	var waiting sync.WaitGroup
-	waiting.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-hangups:
-				g.reload()
-				g.warnOfExposure()
-			}
-		}
-	})
-	return func() {
-		cancel()
-		waiting.Wait()
-		signal.Stop(hangups)
+// parts lists the guard's files.
+func (g *guard) parts() (parts []part) {
+	if g.acl != nil {
+		parts = append(parts, part{"the users and rights", g.acl.Reread})
 	}
+	if g.security.Identity != (identity.Source{}) {
+		parts = append(parts, part{"the certificates and credentials", g.own.Reread})
+	}
+	if g.security.EtcdIdentity != (identity.Source{}) {
+		parts = append(parts, part{"the certificates for etcd", g.atEtcd.Reread})
+	}
+	return parts
 }
 
-// reload takes each part alone: a bad certificate must not delay the removal of a user.
-func (g *guard) reload() {
-	parts := 0
-	try := func(what string, isGiven bool, reload func() error) {
-		if !isGiven {
-			return
-		}
-		parts++
-		if err := reload(); err != nil {
-			g.logger.Error("cannot reload "+what+"; keeping the old ones", "error", err)
-		} else {
-			g.logger.Info("reloaded " + what)
-		}
-	}
-	try("the users and rights", g.acl != nil, func() error { return g.acl.Reload() })
-	try("the certificates and credentials", g.security.Identity != identity.Source{}, g.own.Reload)
-	try("the certificates for etcd", g.security.EtcdIdentity != identity.Source{}, g.atEtcd.Reload)
-	if parts == 0 {
-		g.logger.Info("SIGHUP reloads only the files of --acl and of TLS, and there are none")
-	}
+// reload is reloadAll for the guard's files and for others.
+func (g *guard) reload(others ...part) error {
+	defer g.warnOfExposure()
+	return reloadAll(append(g.parts(), others...), g.logger)
 }

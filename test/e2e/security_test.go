@@ -158,17 +158,23 @@ func TestSIGHUPReloadsUsersAndCertificates(t *testing.T) {
 		must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 		harness.Eventually(t, "the node logs "+logged, func() bool { return f.log.has(logged) })
 	}
+	unchanged := old
+	for _, path := range []*string{&unchanged.CA, &unchanged.Cert, &unchanged.Key} {
+		must(t, os.Link(*path, *path+".old"))
+		*path += ".old"
+	}
 	for from, to := range map[string]string{renewed.CA: old.CA, renewed.Cert: old.Cert, renewed.Key: old.Key} {
 		must(t, os.Remove(to))
 		must(t, os.Link(from, to))
 	}
-	reload(accounts+"- secretKey hunter2\n", "reloaded the certificates")
+	reload(accounts+"- secretKey hunter2\n", "cannot reload the users")
 	writer.send("", "b")
+	f.as(withCertificates(user(t, "writer"), unchanged)).send("", "b")
 	if !f.log.has("line 7") || f.log.has("hunter2") {
 		t.Error("the log must name the bad line, and not repeat it")
 	}
-	f.as(withCertificates(user(t, "writer"), renewed)).send("", "b")
 	reload(strings.Replace(accounts, "t=PUB", "t=DENY", 1), "reloaded the users")
+	f.as(withCertificates(user(t, "root"), renewed)).send("", "b")
 	writer.rejects(queue.SendRequest(nil, []byte("b")), wire.NoPermission, "needs PUB")
 }
 

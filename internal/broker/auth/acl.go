@@ -26,20 +26,28 @@ func Load(path string, rejectsPublic bool) (*ACL, error) {
 
 // Reload reads the file again, for every request from now on. After an error the old rules stay.
 func (a *ACL) Reload() error {
+	apply, err := a.Reread()
+	if err == nil {
+		apply()
+	}
+	return err
+}
+
+// Reread is a Reload that changes nothing until apply is called.
+func (a *ACL) Reread() (apply func(), err error) {
 	text, err := textfile.Read("--acl", a.path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	fresh, err := parse(text)
 	if err != nil {
-		return fmt.Errorf("--acl %s: %w", a.path, err)
+		return nil, fmt.Errorf("--acl %s: %w", a.path, err)
 	}
 	if a.rejectsPublic && fresh.admitsPublic() {
-		return fmt.Errorf("--acl %s: a white list is wider than a /8 of IPv4 or a /16 of IPv6, so it admits strangers to the ports beyond loopback: "+
+		return nil, fmt.Errorf("--acl %s: a white list is wider than a /8 of IPv4 or a /16 of IPv6, so it admits strangers to the ports beyond loopback: "+
 			"narrow it, or give --allow-anonymous", a.path)
 	}
-	a.rules.Store(fresh)
-	return nil
+	return func() { a.rules.Store(fresh) }, nil
 }
 
 // AdmitsPublic reports whether a white list is wide enough to admit the public without a signature.

@@ -1,31 +1,71 @@
 package topics
 
-import "github.com/uringmq/uringmq/internal/storage/record"
+import (
+	"sync"
 
-// masked shows a Watcher the topics of a broker that lacks the permission to read or to write.
+	"github.com/uringmq/uringmq/internal/storage/record"
+)
+
+// masked shows a Watcher the topics as far as the broker has the permission to read and to write them.
 type masked struct {
-	Watcher
+	watcher Watcher
+	// mu keeps a change of one topic from crossing a change of the permission.
+	mu         sync.Mutex
 	permission int
 }
 
+// SetPermission replaces Rules.Permission, and tells the watcher of every topic again if that is a change.
+func (r *Registry) SetPermission(permission int) {
+	m := r.watcher
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.permission != permission {
+		m.permission = permission
+		m.showAll(r.Configs())
+	}
+}
+
+// Mask returns a topic's settings as the watcher gets them.
+func (r *Registry) Mask(name string, config Config) Config {
+	r.watcher.mu.Lock()
+	defer r.watcher.mu.Unlock()
+	return r.watcher.mask(name, config)
+}
+
 // mask leaves a group's topics writable, since consumers send some retries and dead letters as a producer would.
-func (m masked) mask(name string) int {
-	if record.IsGroupTopic(name) {
-		return m.permission | PermWrite
+func (m *masked) mask(name string, config Config) Config {
+	switch {
+	case ^m.permission&(PermRead|PermWrite) == 0:
+	case record.IsGroupTopic(name):
+		config.Perm &= m.permission | PermWrite
+	default:
+		config.Perm &= m.permission
 	}
-	return m.permission
+	return config
 }
 
-func (m masked) SetTopics(configs map[string]Config) {
-	shown := make(map[string]Config, len(configs))
+// showAll changes configs.
+func (m *masked) showAll(configs map[string]Config) {
 	for name, config := range configs {
-		config.Perm &= m.mask(name)
-		shown[name] = config
+		configs[name] = m.mask(name, config)
 	}
-	m.Watcher.SetTopics(shown)
+	m.watcher.SetTopics(configs)
 }
 
-func (m masked) PutTopic(name string, config Config) {
-	config.Perm &= m.mask(name)
-	m.Watcher.PutTopic(name, config)
+func (m *masked) SetTopics(configs map[string]Config) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.showAll(configs)
+}
+
+func (m *masked) PutTopic(name string, config Config) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watcher.PutTopic(name, m.mask(name, config))
+}
+
+func (m *masked) DropTopic(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.watcher.DropTopic(name)
 }

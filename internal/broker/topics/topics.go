@@ -95,7 +95,7 @@ type Registry struct {
 	routeOnly map[string]Config
 	// broker names the one among them that a stored topic may replace.
 	broker  string
-	watcher Watcher
+	watcher *masked
 
 	// mu orders the changes of byName, and generation rises after each.
 	mu         sync.Mutex
@@ -113,10 +113,8 @@ type Watcher interface {
 
 // Load reads the topics of s, and tells the watcher of them.
 func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
-	if ^rules.Permission&(PermRead|PermWrite) != 0 {
-		watcher = masked{watcher, rules.Permission}
-	}
-	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: watcher, byName: newTable(), routeOnly: map[string]Config{
+	routes := &masked{watcher: watcher, permission: rules.Permission}
+	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: routes, byName: newTable(), routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it.
 	}}

@@ -133,7 +133,7 @@ func (r *call) findRoute(topic *api.Resource, accessPoint *api.Endpoints) (*rout
 	}
 	// A name server may not have heard yet of a topic that has just been made.
 	if isHere && !slices.ContainsFunc(masters, func(m Master) bool { return m.Broker == r.settings.Name }) {
-		masters = append(masters, Master{r.settings.Name, own.ReadQueues, own.WriteQueues, own.Perm & r.settings.Permission, r.Cluster.Addresses()})
+		masters = append(masters, Master{r.settings.Name, own.ReadQueues, own.WriteQueues, r.broker.Topics.RoutePerm(name, own), r.Cluster.Addresses()})
 	}
 	if len(masters) == 0 {
 		if masters, err = r.mastersForNew(ctx, name); err != nil {

@@ -63,19 +63,27 @@ func LoadForEtcd(source Source) (*Identity, error) {
 }
 
 // Reload reads the source again. After an error the identity is unchanged.
-func (id *Identity) Reload() (err error) {
+func (id *Identity) Reload() error {
+	apply, err := id.Reread()
+	if err == nil {
+		apply()
+	}
+	return err
+}
+
+// Reread is a Reload that changes nothing until apply is called.
+func (id *Identity) Reread() (apply func(), err error) {
 	var m material
 	if m.credentials, err = id.readCredentials(); err != nil {
-		return err
+		return nil, err
 	}
 	if m.certificate, err = id.readCertificate(); err != nil {
-		return err
+		return nil, err
 	}
 	if m.authorities, err = id.readAuthorities(); err != nil {
-		return err
+		return nil, err
 	}
-	id.current.Store(&m)
-	return nil
+	return func() { id.current.Store(&m) }, nil
 }
 
 // Credentials returns the user and its secret, if there is one.

@@ -99,6 +99,8 @@ var handlers = map[int]handler{
 	wire.GetRuntimeInfo:     forAdmin(runtimeInfo),
 	wire.GetBrokerStats:     forAdmin(brokerStats),
 	wire.GetBrokerConfig:    forAdmin(brokerConfig),
+	wire.GetSettings:        forAdmin(runningSettings),
+	wire.DrainBroker:        forAdmin(drainBroker),
 	wire.GetReplicaStatus:   forAdmin(haStatus),
 	wire.GetColdReadLimits:  forAdmin(coldReadLimits),
 	wire.DeleteExpiredLog:   forAdmin(cleanUp),

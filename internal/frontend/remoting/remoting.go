@@ -35,6 +35,8 @@ type Config struct {
 	Requests *stats.Requests
 	// RuntimeInfo, if set, adds to the broker's runtime information. By it other nodes learn who has the broker's name.
 	RuntimeInfo func() map[string]string
+	// RunningSettings, if set, lists the settings of the node.
+	RunningSettings func() wire.Settings
 }
 
 // A frontEnd is what all connections share.

@@ -15,12 +15,13 @@ import (
 // brokerConfig responds with the settings in the form of RocketMQ's broker.conf.
 func brokerConfig(s *session, r request, status broker.Status) error {
 	options, itoa := status.Store.Options(), func(n int64) string { return strconv.FormatInt(n, 10) }
+	retention := options.Retention()
 	settings := map[string]string{
 		"brokerClusterName":           s.settings.Cluster,
 		"brokerName":                  s.settings.Name,
 		"brokerId":                    itoa(s.settings.ID),
 		"brokerRole":                  cmp.Or(s.settings.RoleName, "ASYNC_MASTER"),
-		"brokerPermission":            strconv.Itoa(s.settings.Permission),
+		"brokerPermission":            strconv.Itoa(s.broker.Permission()),
 		"brokerIP1":                   s.conn.Local.Addr().String(),
 		"bindAddress":                 s.Address.Addr().String(),
 		"listenPort":                  itoa(int64(s.Address.Port())),
@@ -30,7 +31,7 @@ func brokerConfig(s *session, r request, status broker.Status) error {
 		"flushIntervalCommitLog":      itoa(options.FlushInterval.Milliseconds()),
 		"syncFlushTimeout":            itoa(s.settings.StoreTimeout.Milliseconds()),
 		"mappedFileSizeCommitLog":     itoa(options.SegmentSize),
-		"fileReservedTime":            strconv.FormatFloat(options.RetentionAge.Hours(), 'f', -1, 64),
+		"fileReservedTime":            strconv.FormatFloat(retention.Age.Hours(), 'f', -1, 64),
 		"maxMessageSize":              strconv.Itoa(s.settings.MaxMessageSize),
 		"defaultTopicQueueNums":       strconv.Itoa(s.settings.DefaultQueues),
 		"autoCreateTopicEnable":       strconv.FormatBool(s.settings.AutoCreateTopics),
@@ -52,13 +53,13 @@ func brokerConfig(s *session, r request, status broker.Status) error {
 		"uringmqDedupWindow":          s.settings.DedupWindow.String(),
 		"uringmqFlush":                string(options.Flush),
 		"uringmqRetentionStrict":      strconv.FormatBool(options.StrictRetention),
-		"uringmqRetentionSize":        itoa(options.RetentionSize),
+		"uringmqRetentionSize":        itoa(retention.Size),
 	}
 	settings["maxTransferCountOnMessageInMemory"] = strconv.Itoa(s.settings.MaxPullMessages)
 	if options.Flush.Durable() {
 		settings["flushDiskType"] = "SYNC_FLUSH"
 	}
-	if options.RetentionAge == 0 {
+	if retention.Age == 0 {
 		settings["fileReservedTime"] = "-1"
 	}
 	var body []byte
@@ -67,6 +68,14 @@ func brokerConfig(s *session, r request, status broker.Status) error {
 		body = fmt.Appendf(body, "%s=%s\n", name, quoted[1:len(quoted)-1])
 	}
 	return s.respond(r, body)
+}
+
+// runningSettings responds with the settings under the names of their flags.
+func runningSettings(s *session, r request, _ broker.Status) error {
+	if s.RunningSettings == nil {
+		return unsupported(r.Code)
+	}
+	return respondJSON(s, r, s.RunningSettings())
 }
 
 func updateBrokerConfig(*session, request, broker.Status) error { return wire.ErrRemoteConfig }

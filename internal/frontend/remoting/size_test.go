@@ -274,6 +274,8 @@ var jobs = []job{
 	{name: "consumer status", codes: []int{wire.GetConsumerStatus}, run: func(r *rig) {
 		r.do(request(wire.GetConsumerStatus, "", "group", "offline", "topic", "t"), wire.SystemError, wire.ConsumerOffline)
 	}},
+	ask("running settings", wire.GetSettings, "", wire.UnknownRequest), // Only a node has them.
+	listing(job{name: "drain status", codes: []int{wire.DrainBroker}, run: func(r *rig) { r.do(request(wire.DrainBroker, "", "action", wire.DrainStatus)) }}),
 	listing(ask("all topics", wire.GetAllTopics, "")),
 	listing(ask("all groups", wire.GetAllGroups, "")),
 	listing(ask("all consume stats", wire.GetAllConsumeStats, "")),

@@ -76,12 +76,13 @@ func (p *pendingTable) count() PendingCount { return p.timers.count().plus(p.hal
 
 // byteLimit gives pending messages half of what the working segments leave of the
 // retention size. With any more, the same ones would be relocated again and again.
-func (p *pendingTable) byteLimit() int64 {
-	o := &p.options
-	if o.RetentionSize == 0 {
+func (p *pendingTable) byteLimit() int64 { return p.byteLimitAt(p.options.Retention().Size) }
+
+func (p *pendingTable) byteLimitAt(retentionSize int64) int64 {
+	if retentionSize == 0 {
 		return math.MaxInt64
 	}
-	return max((o.RetentionSize-workingSegments*o.SegmentSize)/2, o.SegmentSize/4)
+	return max((retentionSize-workingSegments*p.options.SegmentSize)/2, p.options.SegmentSize/4)
 }
 
 // checkRoom rejects a new pending message that would pass a limit.

@@ -134,7 +134,7 @@ func (t *timeline) firstYoung(logStart int64) (young, written int64) {
 	t.pipeline.Committer.WithApplyLock(func(applied int64) {
 		young, written = applied, applied
 		t.segments = slices.DeleteFunc(t.segments, func(s segmentTime) bool { return s.Start < logStart })
-		now, age := t.dateSegments().Elapsed, t.options.RetentionAge
+		now, age := t.dateSegments().Elapsed, t.options.Retention().Age
 		if age == 0 {
 			young = logStart
 		} else if i := slices.IndexFunc(t.segments, func(s segmentTime) bool { return now-s.Elapsed <= age }); i >= 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -51,6 +52,8 @@ type Options struct {
 	RetentionSize int64
 	Logger        *slog.Logger
 	Replication
+	// LiveRetention, if set, stands for RetentionAge and RetentionSize, and may change while the store is open.
+	LiveRetention *atomic.Pointer[RetentionLimits]
 	// StrictRetention has RetentionAge delete messages that a group has yet to read, and dead letters.
 	StrictRetention bool
 	// Memory is what the write buffers and the read cache take together, outside Go's heap.
@@ -78,6 +81,20 @@ type Options struct {
 	ScrubPause      time.Duration
 }
 
+// RetentionLimits are a RetentionAge and a RetentionSize that Options.Check has accepted.
+type RetentionLimits struct {
+	Age  time.Duration
+	Size int64
+}
+
+// Retention returns the limits that are in force.
+func (o *Options) Retention() RetentionLimits {
+	if o.LiveRetention != nil {
+		return *o.LiveRetention.Load()
+	}
+	return RetentionLimits{o.RetentionAge, o.RetentionSize}
+}
+
 // An Observer hears of the writes and fsyncs of the log.
 type Observer = flush.Observer
 
@@ -94,7 +111,8 @@ func (o Options) complete() (_ Options, err error) {
 	o.Memory = cmp.Or(o.Memory, DefaultMemory)
 	share := func(usual int64) int64 { return usual * min(o.Memory, DefaultMemory) / DefaultMemory }
 	o.BufferSize = cmp.Or(o.BufferSize, share(defaultBufferSize))
-	o.RetentionAge = max(o.RetentionAge, 0)
+	limits := o.Retention()
+	o.RetentionAge, o.RetentionSize = max(limits.Age, 0), limits.Size
 	o.Clock = cmp.Or(o.Clock, clock.System)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.QueueLimits == (queue.Limits{}) {

@@ -188,8 +188,8 @@ func (r *retention) spaceWanted() (bytes int64) {
 // overSize reports whether a log from start on would, with extra bytes, pass the
 // retention size. That limit rises if it has been set too low for what is pending.
 func (r *retention) overSize(start, extra int64) bool {
-	limit := r.options.RetentionSize
-	if pending := r.derived.pending; pending.count().Bytes > pending.byteLimit() {
+	limit := r.options.Retention().Size
+	if pending := r.derived.pending; pending.count().Bytes > pending.byteLimitAt(limit) {
 		limit = 2*pending.count().Bytes + workingSegments*r.options.SegmentSize
 	}
 	return limit > 0 && r.log.SizeFrom(start)+extra > limit
@@ -228,7 +228,7 @@ func (r *retention) expiryCause(spaceWanted int64) string {
 	switch {
 	case spaceWanted > 0:
 		return "the disk is short of space"
-	case r.options.StrictRetention && r.options.RetentionSize == 0:
+	case r.options.StrictRetention && r.options.Retention().Size == 0:
 		return "the retention age is strict"
 	case r.options.StrictRetention:
 		return "the retention size, or the strict age"
@@ -240,7 +240,7 @@ func (r *retention) logEarlyExpiry(bytes int64) {
 	r.expiredEarly += max(bytes, 0)
 	if r.expiredEarly > 0 && time.Since(r.loggedAt) >= retentionLogInterval {
 		r.logger.Warn("deleted messages before their retention age, to stay within the retention size",
-			"bytes", r.expiredEarly, "retention_size", r.options.RetentionSize)
+			"bytes", r.expiredEarly, "retention_size", r.options.Retention().Size)
 		r.expiredEarly, r.loggedAt = 0, time.Now()
 	}
 }

@@ -28,6 +28,7 @@ type State struct {
 	Store    *store.Store
 	Broker   *broker.Broker
 	Replicas *replica.Status
+	Reloads  Reloads
 }
 
 // Config says which node an Exporter shows.
@@ -74,6 +75,7 @@ func (e *Exporter) gather() []*dto.MetricFamily {
 	p := newPage("cluster", e.config.Cluster, "node_id", e.config.BrokerName, "node_type", "broker")
 	p.gauge("uringmq_ready", "1 while /readyz answers 200.").add(oneIf(state.Ready), p.common)
 	p.gauge("uringmq_unregistered", "1 while no name server has accepted the broker's last registration.").add(oneIf(state.Unregistered), p.common)
+	p.addReloads(state.Reloads)
 	p.addRequests(e.config.Meters)
 	p.addDisk(store.LogDir(e.config.Dir), &e.syncs, &e.writes)
 	p.addReplicas(state.Replicas)
@@ -84,7 +86,7 @@ func (e *Exporter) gather() []*dto.MetricFamily {
 		report := state.Broker.Report()
 		backlogs := backlogsOf(report.Lags)
 		times := e.storeTimes.read(report.Store, backlogs)
-		p.addBroker(report, state.Broker.Config().Permission, times.log)
+		p.addBroker(report, state.Broker.Permission(), times.log)
 		p.addTopics(report)
 		p.addDeliveries(report)
 		p.addBacklogs(backlogs, times)

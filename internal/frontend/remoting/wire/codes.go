@@ -87,7 +87,9 @@ const (
 	GetColdReadLimits      = 2003
 	// ListTransactions is uringmq's own, since it keeps half messages in no topic that a tool could read.
 	ListTransactions = 30001
-	// ExplainMessage is uringmq's own too.
+	// These are uringmq's own too.
+	GetSettings    = 30003
+	DrainBroker    = 30004
 	ExplainMessage = 30005
 	// FirstPop to LastPop are the requests of POP consumers.
 	FirstPop = 200050
@@ -133,7 +135,7 @@ const (
 const AutoCreateTopic = "TBW102"
 
 // ErrRemoteConfig is the response to a request to change a server's configuration.
-var ErrRemoteConfig = Errorf(NoPermission, "the configuration cannot be changed remotely: start uringmq again with other flags")
+var ErrRemoteConfig = Errorf(NoPermission, "the configuration cannot be changed remotely: change the file of --config and send SIGHUP, or start uringmq again with other flags")
 
 // IsSend reports whether a request's code is that of a producer's send.
 func IsSend(code int) bool { return code == SendMessage || code == SendMessageV2 || code == SendBatch }

@@ -51,6 +51,8 @@ var requestNames = map[int]string{
 	SendBatch:              "send_batch_message",
 	ResumeTransaction:      "resume_check_half_message",
 	ExplainMessage:         "explain_message",
+	GetSettings:            "get_settings",
+	DrainBroker:            "drain_broker",
 	ListTransactions:       "list_transactions",
 	SendReply:              "send_reply_message",
 	SendReplyV2:            "send_reply_message_v2",

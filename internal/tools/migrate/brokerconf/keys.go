@@ -20,6 +20,7 @@ func translatePlainKeys(conf *confFile, flags *flagValues) {
 		{"namesrvAddr", "namesrv", conf.word},
 		{"storePathRootDir", "dir", conf.path},
 		{"mappedFileSizeCommitLog", "segment-size", conf.amount(1, math.MaxInt64, "")},
+		{"uringmqRetentionSize", "retention-size", conf.word}, // RocketMQ has no key for it
 		{"flushIntervalCommitLog", "flush-interval", conf.amount(1, math.MaxInt32, "ms")},
 		{"maxMessageSize", "max-message-size", conf.amount(1, math.MaxInt32, "")},
 		{"maxTransferCountOnMessageInMemory", "max-pull-messages", func(key string) string { return pullCount(conf, key) }},

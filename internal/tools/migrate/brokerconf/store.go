@@ -74,13 +74,17 @@ func translateForcedCleaning(conf *confFile, flags *flagValues) {
 	const leastPercent, mostPercent = 30, 85 // RocketMQ's bounds; the upper one is its default
 	forcibly := conf.boolean("cleanFileForciblyEnable")
 	percent, hasPercent := conf.number("diskSpaceCleanForciblyRatio", 0, 100)
-	if forcibly == "false" || forcibly == "" && !hasPercent || flags.isGiven("retention-size") {
+	if forcibly == "false" || forcibly == "" && !hasPercent || conf.has("uringmqRetentionSize") {
 		return
 	}
 	if !hasPercent {
 		percent = mostPercent
 	}
 	percent = min(max(percent, leastPercent), mostPercent)
+	if flags.isGiven("retention-size") { // only to say that the keys give way
+		flags.set("retention-size", fmt.Sprint(percent, "%"), "cleanFileForciblyEnable", "diskSpaceCleanForciblyRatio")
+		return
+	}
 	size := diskSize(cmp.Or(flags.effective("commitlog-dir"), flags.effective("dir"), node.DefaultDir))
 	if size == 0 {
 		conf.reject("cleanFileForciblyEnable", "asks to delete messages when the disk fills, and the disk's size is unknown: give --retention-size")
