@@ -11,11 +11,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/uringmq/uringmq/internal/base/logs"
+	"github.com/uringmq/uringmq/internal/frontend/http/console"
 	"github.com/uringmq/uringmq/internal/node"
 )
 
 func addMonitoringFlags(flags *pflag.FlagSet, config *node.Config) {
-	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of /metrics, /readyz and /healthz; /metrics needs a user or a certificate if the broker does")
+	flags.StringVar(&config.HTTPListen, "http-listen", node.DefaultHTTPListen, "the address of the console, /metrics, /readyz and /healthz; the first two need a user or a certificate if the broker does")
+	flags.Var(listFlag(&config.ConsoleHosts, func(value *string) pflag.Value { return nameFlag(value, "name", console.ParseHost) }), "console-hosts",
+		"with --acl, more host names under which the console is served, beside this host's and that of --advertise")
 	flags.BoolVar(&config.Profiles, "pprof", false, "also serve Go's profiles there, under /debug/pprof/; with --acl, to admins only")
 	flags.DurationVar(&config.StopDelay, "stop-delay", 0, "on SIGTERM, fail /readyz and serve on for this long before stopping")
 	addLogFlags(flags)

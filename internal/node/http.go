@@ -17,6 +17,8 @@ import (
 // Monitoring configures the HTTP endpoint.
 type Monitoring struct {
 	Profiles bool
+	// ConsoleHosts are more names under which the console is served.
+	ConsoleHosts []string
 	// StopDelay is how long the node serves on after /readyz has turned false.
 	StopDelay time.Duration
 }
@@ -90,13 +92,19 @@ func (n *node) delayStop(ctx context.Context) (delayed context.Context, release 
 	}
 }
 
+// serveHTTP must come before the store is opened.
 func (n *node) serveHTTP() (stop func()) {
+	pages, stopConsole := n.startConsole()
 	config := http.Config{
-		Logger: n.Logger, Metrics: n.exporter.Handler(), Health: n.health, Readiness: n.readiness, Profiles: n.Profiles,
+		Logger: n.Logger, Metrics: n.exporter.Handler(), Console: pages, Health: n.health, Readiness: n.readiness, Profiles: n.Profiles,
 		TLSMode: n.TLSMode, TLSClientAuth: n.TLSClientAuth, ACL: n.guard.acl, Rejected: n.meters.Refusals.Count,
 	}
 	if n.Identity.Cert != "" {
 		config.TLS = n.guard.own
 	}
-	return http.Serve(n.http, config)
+	stopServer := http.Serve(n.http, config)
+	return func() {
+		stopServer()
+		stopConsole()
+	}
 }

@@ -18,13 +18,13 @@ var (
 
 type connKey struct{}
 
-// withConn lets authorize see a request's connection.
+// withConn lets checkTLS see a request's connection.
 func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// authorize applies the same rules as the broker's port. Loopback is no exception, since a proxy's requests come from there.
-func (c *Config) authorize(request *http.Request, action auth.Action) error {
+// checkTLS asks of a connection what the broker's port does.
+func (c *Config) checkTLS(request *http.Request) error {
 	if conn, ok := request.Context().Value(connKey{}).(*identity.OptionalConn); ok && c.TLSMode != identity.Permissive {
 		switch state := conn.TLSState(); {
 		case !state.HandshakeComplete:
@@ -33,8 +33,13 @@ func (c *Config) authorize(request *http.Request, action auth.Action) error {
 			return errNeedsCertificate
 		}
 	}
-	if c.ACL == nil {
-		return nil
+	return nil
+}
+
+// authorize applies the same rules as the broker's port. Loopback is no exception, since a proxy's requests come from there.
+func (c *Config) authorize(request *http.Request, action auth.Action) error {
+	if err := c.checkTLS(request); err != nil || c.ACL == nil {
+		return err
 	}
 	client, _ := netip.ParseAddrPort(request.RemoteAddr) // without one, it is on no white list
 	login := auth.Login{Client: client.Addr().Unmap().WithZone("")}
@@ -44,8 +49,13 @@ func (c *Config) authorize(request *http.Request, action auth.Action) error {
 
 // restrict serves a page only to clients that may do the action.
 func (c *Config) restrict(action auth.Action, page http.Handler) http.HandlerFunc {
+	return c.guard(func(request *http.Request) error { return c.authorize(request, action) }, page)
+}
+
+// guard serves a page only to requests that pass the check.
+func (c *Config) guard(check func(*http.Request) error, page http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		err := c.authorize(request, action)
+		err := check(request)
 		if err == nil {
 			page.ServeHTTP(w, request)
 			return

@@ -1,4 +1,4 @@
-// Package http serves a node's probes, metrics and profiles.
+// Package http serves a node's probes, metrics, console and profiles.
 //
 // Probes must work when clients have used up everything else. So this port takes nothing from the
 // budget's pools: it has a small, fixed number of connections with small buffers, and evicts the oldest.
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/frontend/http/console"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 )
 
@@ -35,6 +36,8 @@ const (
 type Config struct {
 	Logger  *slog.Logger
 	Metrics http.Handler
+	// Console checks its users itself.
+	Console *console.Console
 	// Health and Readiness are the checks of /healthz and /readyz.
 	Health, Readiness func() error
 	Profiles          bool
@@ -55,6 +58,9 @@ func Serve(tcp *net.TCPListener, c Config) (stop func()) {
 	routes.Handle("GET /metrics", c.restrict(auth.ReadMetrics, c.Metrics))
 	routes.Handle("GET /healthz", c.probe(c.Health))
 	routes.Handle("GET /readyz", c.probe(c.Readiness))
+	for _, pattern := range console.Patterns {
+		routes.Handle(pattern, c.guard(c.checkTLS, c.Console))
+	}
 	if c.Profiles {
 		routes.Handle("GET /debug/pprof/", c.restrict(auth.Administer, profiles()))
 	}
