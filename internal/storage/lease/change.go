@@ -35,6 +35,17 @@ func Restart(offset int64) []Change {
 	return changes
 }
 
+// IsValid reports whether Parse would take the change back. Any other would break a window.
+func (c Change) IsValid() bool {
+	switch {
+	case c.Op == Drop:
+		return true
+	case c.Op > Drop || c.From < 0 || c.From >= c.To:
+		return false
+	}
+	return !c.IsTail() || c.Op == Set && c.Lease == Lease{}
+}
+
 // The sizes of a change in the log.
 const (
 	doneSize = 17
@@ -73,7 +84,7 @@ func Parse(b []byte) (c Change, rest []byte, err error) {
 		return c, nil, errMalformed
 	}
 	c.From, c.To = int64(be.Uint64(b[1:])), int64(be.Uint64(b[9:]))
-	if c.From < 0 || c.From >= c.To || c.IsTail() && (c.Op == Done || c.Lease != Lease{}) {
+	if !c.IsValid() {
 		return c, nil, errMalformed
 	}
 	return c, rest, nil

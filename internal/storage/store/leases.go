@@ -12,6 +12,7 @@ import (
 // Leases records what the groups that consume by POP have been given, and are done with. The caller decides all of that.
 type Leases struct {
 	*core
+	damage   *damageTracker
 	table    *leaseTable
 	catalog  *catalogTable
 	appender *appender
@@ -23,6 +24,15 @@ type Leases struct {
 func (l *Leases) Submit(ctx context.Context, group string, q *Queue, changes ...lease.Change) (receipt Receipt, err error) {
 	if len(group) > record.MaxNameLength {
 		return Receipt{}, fmt.Errorf("%w: %w", ErrInvalid, record.CheckGroup(group))
+	}
+	for _, change := range changes {
+		if !change.IsValid() {
+			return Receipt{}, invalid("the change %+v of the leases of group %s is malformed", change, group)
+		}
+	}
+	// A window that was replayed across damage may lack acks that a replica has. A new lease would outlast their repair.
+	if err := l.damage.checkDerived(backgroundTimeout); err != nil {
+		return Receipt{}, err
 	}
 	if err := l.useExtendedFrames(); err != nil {
 		return Receipt{}, err

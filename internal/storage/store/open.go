@@ -109,7 +109,7 @@ func assemble(s *Store) {
 	s.appender = &appender{core: c, clock: s.clock, pending: d.pending, checkpointer: s.checkpointer}
 	s.reader = &Reader{core: c, damage: s.damage, catalog: d.catalog, queues: d.queues, keys: d.keys, timers: d.timers}
 	s.catalog = &Catalog{core: c, table: d.catalog, appender: s.appender}
-	s.leases = &Leases{core: c, table: d.leases, catalog: d.catalog, appender: s.appender}
+	s.leases = &Leases{core: c, damage: s.damage, table: d.leases, catalog: d.catalog, appender: s.appender}
 	s.snapshotter = &snapshotter{core: c, catalog: s.catalog, leases: s.leases, times: d.times}
 	pending := &pendingMover{core: c, damage: s.damage, catalog: d.catalog, clock: s.clock, appender: s.appender, reader: s.reader}
 	s.timers = &Timers{pendingMover: pending, table: d.timers}
