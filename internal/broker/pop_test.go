@@ -298,6 +298,22 @@ func TestPopDeadLettersAndRedrives(t *testing.T) {
 	})
 }
 
+func TestAConsumerThatNamesAQueueGetsRedrivenMessages(t *testing.T) {
+	for _, ordered := range []bool{false, true} {
+		simulate(t, func(t *testing.T, f *fixture) {
+			request := polling(9)
+			request.QueueID, request.Ordered = 0, ordered
+			f.sendEach("a")
+			f.ack(f.receives(request, "a")...)
+			for _, body := range []string{"b", "c"} { // The first makes the retry topic.
+				waiting := f.poll(request)
+				f.send(retryQueue, body, "RETRY_TOPIC=t")
+				f.ack(f.gets(waiting, body, time.Second)...)
+			}
+		})
+	}
+}
+
 func TestRenewedLeasesLastAsLongAsTheirSession(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		f.sendEach("a b c")

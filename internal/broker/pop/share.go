@@ -56,7 +56,7 @@ type readiness struct {
 
 // A waiter is a consumer that has found nothing. Only is set if it wants just one queue.
 type waiter struct {
-	only  *Cursor
+	only  []*Cursor
 	woken chan struct{}
 }
 
@@ -266,12 +266,27 @@ func (s *Share) takenBy(attemptID string) *Cursor {
 }
 
 func (s *Share) hasListedFor(w *waiter) bool {
-	return w.only == nil && s.listed.Len() > 0 || w.only != nil && w.only.element != nil
+	return w.only == nil && s.listed.Len() > 0 || slices.ContainsFunc(w.only, func(c *Cursor) bool { return c.element != nil })
+}
+
+// cursorsFor returns those of a consumer that names a queue, or nil if q is nil.
+// No consumer can name the queue of the redriven messages, so they go to any, and first.
+func (s *Share) cursorsFor(q *store.Queue) (cursors []*Cursor) {
+	a := s.attached.Load()
+	if q == nil || a == nil {
+		return nil
+	}
+	for _, queue := range []*store.Queue{a.retries, q} {
+		if c := s.table.Cursor(s.group, queue); c != nil {
+			cursors = append(cursors, c)
+		}
+	}
+	return cursors
 }
 
 // Wait returns once another Take is worth making, or ctx has ended. Unless it fails, the caller must Take, or call PassOn.
 func (s *Share) Wait(ctx context.Context, r *Request) error {
-	w := &waiter{only: s.table.Cursor(s.group, r.Queue), woken: make(chan struct{})}
+	w := &waiter{only: s.cursorsFor(r.Queue), woken: make(chan struct{})}
 	s.mu.Lock()
 	if s.closed || s.hasListedFor(w) {
 		s.mu.Unlock()

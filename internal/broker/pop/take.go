@@ -117,7 +117,7 @@ func (s *Share) Take(ctx context.Context, r *Request, out *Deliveries) (failure 
 	visit := func(c *Cursor) {
 		failure = cmp.Or(failure, t.visit(ctx, c))
 	}
-	if c := s.takenBy(r.AttemptID); c != nil && r.Ordered && (r.Queue == nil || r.Queue == c.queue) {
+	if c := s.takenBy(r.AttemptID); c != nil && r.Ordered && (r.Queue == nil || r.Queue == c.queue || c.isRetry()) {
 		visit(c)
 	}
 	if r.Queue == nil {
@@ -131,8 +131,11 @@ func (s *Share) Take(ctx context.Context, r *Request, out *Deliveries) (failure 
 			}
 			visit(c)
 		}
-	} else if c := s.table.Cursor(s.group, r.Queue); c != nil && len(out.List) == 0 {
-		visit(c)
+	}
+	for _, c := range s.cursorsFor(r.Queue) {
+		if !t.isFull() && (!r.Ordered || len(out.List) == 0) {
+			visit(c)
+		}
 	}
 	if len(out.List) > 0 {
 		return nil
