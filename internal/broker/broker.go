@@ -107,7 +107,7 @@ func (s *state) load(ctx context.Context) (err error) {
 	if err := s.loadDrain(); err != nil {
 		return err
 	}
-	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: s.permission.inRoutes(), MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}
+	rules := topics.Rules{Cluster: config.Cluster, Broker: config.Name, Permission: s.permission.inRoutes(), Sealed: s.permission.sealed, MaxTopics: config.MaxTopics, Memory: stored, Traffic: &s.stats}
 	if config.AutoCreateTopics {
 		rules.AutoQueues = config.DefaultQueues
 	}

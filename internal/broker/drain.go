@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
@@ -28,6 +29,8 @@ type drainRecord struct {
 	RefusesAt time.Time `json:"refusesAt"`
 	// Closed says that the last send has been stored. From then on no node's clock has a say.
 	Closed bool `json:"closed,omitempty"`
+	// Sealed says that the last count found nothing that could need a retry.
+	Sealed bool `json:"sealed,omitempty"`
 }
 
 // draining is the broker's drain.
@@ -61,6 +64,7 @@ func (s *state) loadDrain() error {
 		}
 		s.logger.Warn("the broker is being drained, and stays out of the write routes until uringmq drain --undo", "since", d.record.Since)
 	}
+	s.permission.sealed = d.record.Sealed
 	s.permission.set(s.config.Permission, d.phase())
 	return nil
 }
@@ -109,6 +113,7 @@ func (d Drain) Undo(ctx context.Context, user *auth.Principal) error {
 		d.logger.Info("the drain is undone")
 	}
 	d.draining.record, d.draining.refusedSince = drainRecord{}, time.Time{}
+	d.setSealed(false)
 	d.setPhase(drain.Serving)
 	return d.awaitDurable(ctx, receipt)
 }
@@ -122,6 +127,28 @@ func (d Drain) Report(ctx context.Context, user *auth.Principal, assumeRead []st
 	if err := d.advance(ctx); err != nil {
 		return nil, err
 	}
+	// Consumers send some retries to any broker of the retry topic's route, so those of other brokers' messages
+	// would keep coming. An empty broker refuses them, and only a count that follows that can call it safe.
+	for {
+		r, err := d.report(ctx, assumeRead)
+		if err != nil {
+			return nil, err
+		}
+		isEmpty := r.Omitted == 0 && !slices.ContainsFunc(r.Left, func(item drain.Item) bool { return item.Kind != drain.NoGroup && item.Kind != drain.Broadcast })
+		if isEmpty == d.draining.record.Sealed {
+			r.Safe = len(r.Left) == 0
+			return r, nil
+		}
+		if err := d.seal(ctx, isEmpty); err != nil {
+			return nil, err
+		}
+		if !isEmpty {
+			return r, nil
+		}
+	}
+}
+
+func (d Drain) report(ctx context.Context, assumeRead []string) (*drain.Report, error) {
 	record := d.draining.record
 	r := &drain.Report{
 		Phase: d.draining.phase(), Since: record.Since, RefusesAt: record.RefusesAt, Permission: int(d.permission.inForce.Load()), Left: []drain.Item{},
@@ -129,11 +156,25 @@ func (d Drain) Report(ctx context.Context, user *auth.Principal, assumeRead []st
 	if !record.Closed {
 		r.Add(drain.Item{Kind: drain.Sends})
 	}
-	if err := d.count(ctx, r, assumeRead); err != nil {
-		return nil, err
+	return r, d.count(ctx, r, assumeRead)
+}
+
+// seal has the broker refuse the sends to groups' topics, or take them again. After a failure it takes them.
+func (d Drain) seal(ctx context.Context, sealed bool) error {
+	record := d.draining.record
+	record.Sealed = sealed
+	err := d.save(ctx, record)
+	d.draining.record.Sealed = sealed && err == nil
+	d.setSealed(d.draining.record.Sealed)
+	return err
+}
+
+func (d Drain) save(ctx context.Context, record drainRecord) error {
+	receipt, err := d.submit(ctx, record)
+	if err != nil {
+		return err
 	}
-	r.Safe = len(r.Left) == 0
-	return r, nil
+	return d.awaitDurable(ctx, receipt)
 }
 
 // lock admits an admin's request. If it succeeds, the caller must unlock.
@@ -170,10 +211,7 @@ func (d Drain) advance(ctx context.Context) error {
 	// A send that was admitted just before can wait this long for room in the log.
 	case phase == drain.Refusing && !record.Closed && time.Since(d.draining.refusedSince) > d.config.StoreTimeout:
 		record.Closed = true
-		receipt, err := d.submit(ctx, record)
-		if err == nil {
-			err = d.awaitDurable(ctx, receipt)
-		}
+		err := d.save(ctx, record)
 		d.draining.record.Closed = err == nil
 		return err
 	}

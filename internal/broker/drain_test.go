@@ -201,3 +201,25 @@ func TestADrainAssumesNothingOfReadersThatItCannotSee(t *testing.T) {
 		f.leaves("lag:t:h=1", "t")
 	})
 }
+
+func TestASafeBrokerTakesNoRetriesOfOtherBrokersMessages(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.putGroup(`{"groupName":"g"}`)
+		f.drainAtOnce()
+		f.send(retryQueue, "a", "")
+		f.leaves("lag:%RETRY%g:g=1")
+		f.routes(retryQueue.Topic, 6)
+		must(t, f.tryCommit(in("g", retryQueue), 1))
+		f.leaves("")
+		for range 2 {
+			f.rejects(errorOf(f.trySend(message(retryQueue, "b", ""))), errs.Forbidden, "being drained")
+			f.routes(retryQueue.Topic, 4)
+			f.crash()
+		}
+
+		must(t, f.tryCommit(in("h", retryQueue), 0))
+		f.leaves("lag:%RETRY%g:h=1")
+		f.routes(retryQueue.Topic, 6)
+		f.send(retryQueue, "c", "")
+	}, withRoutes)
+}

@@ -18,6 +18,10 @@ type permission struct {
 	mu      sync.Mutex
 	setting int
 	phase   drain.Phase
+
+	// sealed refuses the sends to retry and dead-letter topics too. Those hold sealing for reading, and a change needs both locks.
+	sealing sync.RWMutex
+	sealed  bool
 }
 
 func (p *permission) allows(bit int32) bool { return p.inForce.Load()&bit != 0 }
@@ -47,7 +51,7 @@ func (b *Broker) SetPermission(setting int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.set(setting, p.phase)
-	b.topics.SetPermission(p.inRoutes())
+	b.topics.SetPermission(p.inRoutes(), p.sealed)
 }
 
 // RoutePerm returns the permission that the routes show for a topic with these settings.
@@ -60,7 +64,18 @@ func (s *state) setPhase(phase drain.Phase) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.set(p.setting, phase)
-	s.topics.SetPermission(p.inRoutes())
+	s.topics.SetPermission(p.inRoutes(), p.sealed)
+}
+
+// setSealed returns once the sends that were admitted before it are submitted.
+func (s *state) setSealed(sealed bool) {
+	p := &s.permission
+	p.sealing.Lock()
+	defer p.sealing.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sealed = sealed
+	s.topics.SetPermission(p.inRoutes(), p.sealed)
 }
 
 func (s *state) errNotWritable(topic []byte) error {

@@ -15,6 +15,13 @@ import (
 // sendSlow is the rest of a send that may not go straight to its queue: a
 // timer, a half message, a consumer's own retry, or a duplicate.
 func (p *Producer) sendSlow(ctx context.Context, s *send, q *store.Queue) (sent Sent, err error) {
+	if s.toGroupTopic {
+		p.permission.sealing.RLock()
+		defer p.permission.sealing.RUnlock()
+		if p.permission.sealed {
+			return Sent{}, p.errNotWritable(s.Topic)
+		}
+	}
 	if first := &s.Messages[0]; s.isHalf && !s.isBatch() {
 		s.kind, first.Properties = stats.Transaction, p.session.sender.appendClientID(first.Properties)
 	}

@@ -12,15 +12,16 @@ type masked struct {
 	// mu keeps a change of one topic from crossing a change of the permission.
 	mu         sync.Mutex
 	permission int
+	sealed     bool
 }
 
-// SetPermission replaces Rules.Permission, and tells the watcher of every topic again if that is a change.
-func (r *Registry) SetPermission(permission int) {
+// SetPermission replaces Rules.Permission and Rules.Sealed, and tells the watcher of every topic again if that is a change.
+func (r *Registry) SetPermission(permission int, sealed bool) {
 	m := r.watcher
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.permission != permission {
-		m.permission = permission
+	if m.permission != permission || m.sealed != sealed {
+		m.permission, m.sealed = permission, sealed
 		m.showAll(r.Configs())
 	}
 }
@@ -36,7 +37,7 @@ func (r *Registry) Mask(name string, config Config) Config {
 func (m *masked) mask(name string, config Config) Config {
 	switch {
 	case ^m.permission&(PermRead|PermWrite) == 0:
-	case record.IsGroupTopic(name):
+	case record.IsGroupTopic(name) && !m.sealed:
 		config.Perm &= m.permission | PermWrite
 	default:
 		config.Perm &= m.permission

@@ -31,7 +31,9 @@ type Rules struct {
 	AutoQueues int
 	// Permission masks each topic's in the routes.
 	Permission int
-	MaxTopics  int
+	// Sealed has it take the right to write from the retry and dead-letter topics too.
+	Sealed    bool
+	MaxTopics int
 	// Memory counts the topics, and Traffic samples their meters.
 	Memory  *quota.Quota
 	Traffic *stats.Registry
@@ -113,7 +115,7 @@ type Watcher interface {
 
 // Load reads the topics of s, and tells the watcher of them.
 func Load(s *store.Store, rules Rules, watcher Watcher) (*Registry, error) {
-	routes := &masked{watcher: watcher, permission: rules.Permission}
+	routes := &masked{watcher: watcher, permission: rules.Permission, sealed: rules.Sealed}
 	r := &Registry{store: s, maxTopics: rules.MaxTopics, memory: rules.Memory, traffic: rules.Traffic, watcher: routes, byName: newTable(), routeOnly: map[string]Config{
 		rules.Cluster + replySuffix: Plain(1),
 		rules.Cluster:               {ReadQueues: 1, WriteQueues: 1, Perm: PermRead}, // mqadmin finds a cluster's brokers by it.

@@ -45,7 +45,7 @@ type Leftover struct {
 	Advice string `json:"advice"`
 }
 
-// DrainStatus changes nothing.
+// DrainStatus starts no drain.
 func (c *Cluster) DrainStatus(ctx context.Context, d *Drain) (*DrainReport, error) {
 	return c.askDrain(ctx, d, wire.DrainStatus)
 }
