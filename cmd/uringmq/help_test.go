@@ -17,7 +17,7 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 
 var (
 	invocation = regexp.MustCompile(`\buringmq ([a-z][^|>#)\n]*)`)
-	flagInText = regexp.MustCompile(`--[a-z-]+`)
+	flagInText = regexp.MustCompile(`--[a-z0-9-]+`)
 )
 
 func TestEveryCommandHasExamplesWithFlagsThatExist(t *testing.T) {

@@ -46,7 +46,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(serveCommand(), namesrvCommand(), sendCommand(), tailCommand(), benchCommand(), doctorCommand())
 	root.AddCommand(storeCommands()...)
 	root.AddCommand(topicsCommand(), lagCommand(), resetCommand(), findCommand(), explainCommand(), redriveCommand(), transactionsCommand(), clusterCommand(), versionCommand())
-	root.AddCommand(topicCommand(), groupCommand())
+	root.AddCommand(topicCommand(), groupCommand(), timersCommand())
 	root.AddCommand(settingsCommand(), drainCommand())
 	addCompletion(root)
 	return root

@@ -62,17 +62,20 @@ func dial(t testing.TB, address string) *client.Conn {
 //	serve [FLAG...]   start a broker on the directory data, and set $NAMESRV and $BROKER
 //	term              stop it with SIGTERM, and expect status 0
 //	join GROUP TOPIC  keep a member of GROUP connected
+//	delay TOPIC SECONDS BODY  send a timer
 //	giveup TOPIC BODY...  send transactions, and let their checks run out
 //	spoil FILE TEXT   change the first byte of TEXT where it is in FILE
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	type broker struct{}
+	certificates := harness.NewCertificates(t)
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Values[broker{}] = new(*child.Process)
 			env.Setenv(harness.AllowVolatile, "true")
 			env.Setenv(harness.GRPCListen, "127.0.0.1:0")
+			env.Vars = append(env.Vars, "CA="+certificates.CA, "CERT="+certificates.Cert, "KEY="+certificates.Key)
 			env.Setenv("CONTROLS", "\t\x1b[2J\u009b")
 			return nil
 		},
@@ -92,6 +95,7 @@ func TestScripts(t *testing.T) {
 				ts.Check(err)
 			},
 			"join":   joinGroup,
+			"delay":  sendTimer,
 			"giveup": giveUp,
 			"spoil": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.Replace(ts.ReadFile(args[0]), args[1], "?"+args[1][1:], 1)), 0o600))

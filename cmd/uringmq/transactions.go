@@ -28,6 +28,7 @@ For those whose checks have run out, see redrive --transactions.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().StringVar(&selection.ID, "id", "", "only the one with this offset id or unique key")
+	addTopicFlag(cmd, &selection.Topic)
 	cmd.Flags().DurationVar(&age, "older-than", 0, "only those that were sent at least this long ago")
 	cmd.Flags().BoolVar(&commit, "commit", false, "deliver them")
 	cmd.Flags().BoolVar(&rollback, "rollback", false, "discard them")

@@ -70,6 +70,7 @@ var handlers = map[int]handler{
 	wire.GetTopicConfig:    oneTopic,
 	wire.GetAllTopics:      listing(allTopics),
 	wire.GetSystemTopics:   systemTopics,
+	wire.ListTimers:        listTimers,
 	wire.GetTopicStats:     topicStats,
 	wire.GetTopicConsumers: listing(topicConsumers),
 

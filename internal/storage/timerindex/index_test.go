@@ -29,6 +29,7 @@ func TestItAgreesWithASortedList(t *testing.T) {
 			pending = append(pending, e)
 		}
 		for range 150 {
+			expectAscent(t, x, pending, random)
 			switch random.IntN(6) {
 			case 0, 1:
 				for range random.IntN(200) {

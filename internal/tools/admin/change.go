@@ -68,10 +68,10 @@ func (all outcomes) err() error {
 			failures = append(failures, errors.New(o.Error))
 		}
 	}
-	if failures == nil {
-		return nil
+	if len(failures) == 0 || len(all) == 1 {
+		return errors.Join(failures...)
 	}
-	return fmt.Errorf("it has failed on %d of %d servers; to finish, run it again: %w", len(failures), len(all), errors.Join(failures...))
+	return fmt.Errorf("it has failed on %d of %d servers, and can be run again: %w", len(failures), len(all), errors.Join(failures...))
 }
 
 // brokersIn fails if a broker of the scope has no master, since a change would miss it.

@@ -45,7 +45,7 @@ func TestAChangeSaysWhatItDidWhereAndCanBeFinished(t *testing.T) {
 	f.b.recover()
 	f.a.intercept(refuse(wire.CreateTopic, wire.NoPermission))
 	done, err = f.open().CreateTopic(t.Context(), "u", settings, Scope{})
-	expectError(t, err, `failed on 1 of 2 servers; to finish, run it again: broker "a": refused`)
+	expectError(t, err, `failed on 1 of 2 servers, and can be run again: broker "a": refused`)
 	expect(t, done, showOutcome, "a failed", "b "+made)
 
 	// A broker that is added gets the settings of the others.

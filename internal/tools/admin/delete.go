@@ -46,6 +46,8 @@ type Deletion struct {
 	Losses  []Loss   `json:"losses"`
 
 	scope []*broker
+	// having are those of the scope that have something to delete.
+	having []*broker
 	// topics has those that go, by broker. The one by which a second run finds the others is last.
 	topics map[*broker][]string
 	// routes has them for all brokers.
@@ -87,7 +89,7 @@ func (c *Cluster) PlanTopicDeletion(ctx context.Context, topic string, scope Sco
 	if err != nil {
 		return nil, err
 	}
-	d.Brokers = namesOf(having)
+	d.having, d.Brokers = having, namesOf(having)
 	d.lose(LostMessages, topic, "", contents.Messages)
 	for _, g := range groups {
 		if g.Topic == topic && !g.Broadcast {
@@ -130,7 +132,7 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 	if members := contents.Members; len(members) > 0 {
 		return nil, fmt.Errorf("group %s has %s, such as %q at %s: stop its consumers first", group, Count(int64(len(members)), "member"), members[0].ID, members[0].Address)
 	}
-	d := &Deletion{Group: group, Brokers: namesOf(brokers), Losses: []Loss{}, scope: brokers, topics: map[*broker][]string{}}
+	d := &Deletion{Group: group, Losses: []Loss{}, scope: brokers, topics: map[*broker][]string{}}
 	own := []string{record.RetryPrefix + group, record.DeadLetterPrefix + group}
 	for _, t := range contents.Topics {
 		switch {
@@ -151,7 +153,16 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 			retries += held.Messages
 		}
 	}
-	if firstConfig(shares) == nil && len(contents.Topics)+len(d.topics) == 0 {
+	for i, b := range brokers {
+		offsets, err := b.progress(ctx, group, "") // They can outlast the group's settings.
+		if err != nil {
+			return nil, err
+		}
+		if shares[i].config != nil || len(d.topics[b])+len(offsets) > 0 {
+			d.having, d.Brokers = append(d.having, b), append(d.Brokers, b.name)
+		}
+	}
+	if d.having == nil {
 		return nil, fmt.Errorf("group %s does not exist", group)
 	}
 	d.lose(LostRetries, "", group, retries+*cmp.Or(contents.PendingRetries, new(int64)))
@@ -168,7 +179,7 @@ func (c *Cluster) Delete(ctx context.Context, d *Deletion) ([]Outcome, error) {
 	var done outcomes
 	var cleared []*broker
 	for _, b := range d.scope {
-		if d.Group == "" && d.topics[b] == nil {
+		if !slices.Contains(d.having, b) {
 			cleared = append(cleared, b)
 			continue
 		}

@@ -3,8 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
@@ -55,12 +53,16 @@ func (s Search) filter(topic, key string) *dump.Filter {
 
 // Find calls use for the messages, by topic and broker, oldest first.
 func (c *Cluster) Find(ctx context.Context, s Search, use func(Message) error) error {
+	return c.find(ctx, s, func(b *broker, r record.Record) error { return use(b.describe(r)) })
+}
+
+func (c *Cluster) find(ctx context.Context, s Search, use func(*broker, record.Record) error) error {
 	b, r, err := c.findByOffsetID(ctx, s.Key)
 	if err != nil {
 		return err
 	}
 	if r != nil && s.filter(s.Topic, "").Selects(r) {
-		return use(b.describe(r))
+		return use(b, r)
 	}
 	topics := []string{s.Topic}
 	if s.Topic == "" {
@@ -79,9 +81,9 @@ func (c *Cluster) Find(ctx context.Context, s Search, use func(Message) error) e
 // findByOffsetID never dials the address in the id: a unique key looks the same, and spells a producer's address.
 // It asks the brokers on that port, since a route may give a broker's host by another name.
 func (c *Cluster) findByOffsetID(ctx context.Context, id string) (*broker, record.Record, error) {
-	port, logOffset, ok := parseOffsetID(id)
+	_, logOffset, _ := record.ParseOffsetID(id)
 	for _, b := range c.brokers {
-		if !ok || !strings.HasSuffix(b.address, fmt.Sprint(":", port)) {
+		if !b.mayHaveIssued(id) {
 			continue
 		}
 		r, err := b.messageAt(ctx, logOffset)
@@ -95,15 +97,6 @@ func (c *Cluster) findByOffsetID(ctx context.Context, id string) (*broker, recor
 	return nil, nil, nil
 }
 
-func parseOffsetID(id string) (port uint32, logOffset int64, ok bool) {
-	raw, err := hex.DecodeString(id)
-	if err != nil || len(raw) != 16 && len(raw) != 28 {
-		return 0, 0, false
-	}
-	port, logOffset = binary.BigEndian.Uint32(raw[len(raw)-12:]), int64(binary.BigEndian.Uint64(raw[len(raw)-8:]))
-	return port, logOffset, logOffset >= 0
-}
-
 func (b *broker) messageAt(ctx context.Context, logOffset int64) (record.Record, error) {
 	response, err := b.do(ctx, request(wire.ViewMessageByID, client.Fields{"offset": fmt.Sprint(logOffset)}))
 	if err != nil {
@@ -113,42 +106,51 @@ func (b *broker) messageAt(ctx context.Context, logOffset int64) (record.Record,
 	return r, err
 }
 
-func (c *Cluster) findByKey(ctx context.Context, s Search, topic string, use func(Message) error) error {
+func (c *Cluster) findByKey(ctx context.Context, s Search, topic string, use func(*broker, record.Record) error) error {
 	brokers, err := c.brokersOf(ctx, topic)
 	if err != nil {
 		return err
 	}
-	// Apache's index rounds times down to a second.
-	from, to := max(s.From.UnixMilli()-1000, 0), int64(math.MaxInt64)
+	to := int64(math.MaxInt64)
 	if !s.To.IsZero() {
 		to = s.To.UnixMilli()
 	}
 	for _, b := range brokers {
-		response, err := b.do(ctx, request(wire.QueryMessage, client.Fields{
-			"topic": topic, "key": s.Key, "maxNum": fmt.Sprint(maxMatches), "beginTimestamp": fmt.Sprint(from), "endTimestamp": fmt.Sprint(to),
-		}))
-		if client.HasCode(err, wire.NotFound) {
-			continue
-		} else if err != nil {
+		records, mayHaveMore, err := b.query(ctx, topic, s.Key, s.From, to)
+		if err != nil {
 			return err
 		}
-		records, err := record.ParseAll(response.Body)
-		if err != nil {
-			return fmt.Errorf("broker %q: %w", b.name, err)
-		}
-		// Ours also stops where another message might not fit in the response.
-		if len(records) >= maxMatches || len(records) > 0 && len(response.Body)+record.MaxBodySize+2*record.MaxPropertiesSize > store.MaxReadBytes {
+		if mayHaveMore {
 			c.warn(fmt.Sprintf("broker %q may have more in topic %q than it gives at once: narrow the search with --from and --to", b.name, topic))
 		}
 		slices.SortFunc(records, func(a, b record.Record) int { return cmp.Compare(a.LogOffset(), b.LogOffset()) })
 		// Apache matches by the key's hash, and twice for a message that has the key twice.
 		for _, r := range slices.CompactFunc(records, func(a, b record.Record) bool { return a.LogOffset() == b.LogOffset() }) {
 			if s.filter(topic, s.Key).Selects(r) {
-				if err := use(b.describe(r)); err != nil {
+				if err := use(b, r); err != nil {
 					return err
 				}
 			}
 		}
 	}
 	return nil
+}
+
+// query returns the newest messages with a key, up to a time in Unix milliseconds. It may add some that do not match.
+func (b *broker) query(ctx context.Context, topic, key string, from time.Time, to int64) (records []record.Record, mayHaveMore bool, err error) {
+	const rounding = 1000 // Apache's index rounds times down to a second.
+	response, err := b.do(ctx, request(wire.QueryMessage, client.Fields{
+		"topic": topic, "key": key, "maxNum": fmt.Sprint(maxMatches), "beginTimestamp": fmt.Sprint(max(from.UnixMilli()-rounding, 0)), "endTimestamp": fmt.Sprint(to),
+	}))
+	if client.HasCode(err, wire.NotFound) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	if records, err = record.ParseAll(response.Body); err != nil {
+		return nil, false, fmt.Errorf("broker %q: %w", b.name, err)
+	}
+	// Ours also stops where another message might not fit in the response.
+	isFull := len(response.Body)+record.MaxBodySize+2*record.MaxPropertiesSize > store.MaxReadBytes
+	return records, len(records) >= maxMatches || len(records) > 0 && isFull, nil
 }

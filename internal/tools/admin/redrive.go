@@ -20,9 +20,46 @@ const (
 	maxIdlePulls = 3
 )
 
+// A deadLetter is one in its queue.
+type deadLetter struct {
+	queue Queue
+	record.Record
+}
+
+func (l deadLetter) uniqueKey() []byte { return l.Properties().Get(record.PropertyUniqueKey) }
+
+func (l deadLetter) id() string {
+	return string(record.AppendOffsetID(nil, l.StoreHost(), l.LogOffset()))
+}
+
+// pass moves the bookmark past the letter.
+func (l deadLetter) pass(ctx context.Context) error {
+	return l.queue.broker.commit(ctx, redriveGroup, l.queue.queue(), l.QueueOffset()+1)
+}
+
+// A redriver works on one group's dead letters.
+type redriver struct {
+	*Cluster
+	group string
+	// retryBrokers, or else retryErr, is set when it is first needed.
+	retryBrokers []*broker
+	retryErr     error
+	// lacks has the retry topics that a broker does not have.
+	lacks map[QueueRef]bool
+}
+
+func (c *Cluster) redriver(group string) *redriver {
+	return &redriver{Cluster: c, group: group, lacks: map[QueueRef]bool{}}
+}
+
 // DeadLetters calls use for each of a group's dead letters that has not been sent back.
 func (c *Cluster) DeadLetters(ctx context.Context, group string, use func(Message) error) error {
-	return c.eachDeadLetter(ctx, group, func(q Queue, r record.Record) error { return use(q.broker.describe(r)) })
+	return c.redriver(group).each(ctx, func(l deadLetter, isSent bool) error {
+		if isSent {
+			return nil
+		}
+		return use(l.queue.broker.describe(l.Record))
+	})
 }
 
 // Redrive sends those dead letters to the group's retry topic, and calls use for each once that is done.
@@ -30,42 +67,80 @@ func (c *Cluster) DeadLetters(ctx context.Context, group string, use func(Messag
 // The offset moves past a letter only when the broker has acknowledged its copy. So a failure loses none, and the
 // next run repeats at most one. When ctx ends, the current letter is finished.
 func (c *Cluster) Redrive(ctx context.Context, group string, use func(Message) error) error {
-	var retryBrokers []*broker
-	return c.eachDeadLetter(ctx, group, func(q Queue, r record.Record) (err error) {
-		if retryBrokers == nil {
-			if retryBrokers, err = c.brokersOf(ctx, record.RetryPrefix+group); err != nil {
-				return fmt.Errorf("group %s has nowhere to take messages back; has a consumer of it ever started? (%w)", group, err)
-			}
-		}
+	r := c.redriver(group)
+	return r.each(ctx, func(l deadLetter, isSent bool) error {
 		ctx := context.WithoutCancel(ctx)
-		target := retryBrokers[max(slices.Index(retryBrokers, q.broker), 0)]
-		storedIn, err := target.sendBack(ctx, group, r)
-		if err == nil {
-			err = q.broker.commit(ctx, redriveGroup, q.queue(), r.QueueOffset()+1)
+		if isSent {
+			c.warn(fmt.Sprintf("dead letter %s has been sent back by its key, so it is passed over", l.id()))
+			return l.pass(ctx)
 		}
-		switch {
-		case err != nil:
-			return fmt.Errorf("the dead letter at offset %d is still to be sent back: %w", r.QueueOffset(), err)
-		case storedIn == q.Topic:
-			return fmt.Errorf("broker %q put the dead letter at offset %d back at the end of %s, as it does while an orderly consumer "+
-				"of the group holds a lock: stop the group's consumers, and try again", target.name, r.QueueOffset(), q.Topic)
+		if err := r.send(ctx, l, true); err != nil {
+			return err
 		}
-		return use(q.broker.describe(r))
+		return use(l.queue.broker.describe(l.Record))
 	})
 }
 
-// eachDeadLetter goes only as far as each queue reached at the start, or letters that die again would keep it going.
-func (c *Cluster) eachDeadLetter(ctx context.Context, group string, use func(Queue, record.Record) error) error {
-	queues, err := c.Queues(ctx, record.DeadLetterPrefix+group)
-	if client.HasCode(err, wire.NoTopic) {
-		_, groups, err := c.groups(ctx, "")
-		if err == nil && !slices.Contains(groups, group) {
-			err = fmt.Errorf("group %s does not exist", group)
-		}
+// target is the letter's own broker, if that has the group's retry topic.
+func (r *redriver) target(ctx context.Context, l deadLetter) (*broker, error) {
+	if r.retryBrokers == nil && r.retryErr == nil {
+		r.retryBrokers, r.retryErr = r.brokersOf(ctx, record.RetryPrefix+r.group)
+	}
+	if r.retryErr != nil {
+		return nil, fmt.Errorf("group %s has nowhere to take messages back; has a consumer of it ever started? (%w)", r.group, r.retryErr)
+	}
+	return r.retryBrokers[max(slices.Index(r.retryBrokers, l.queue.broker), 0)], nil
+}
+
+// send moves the bookmark past a letter that is the next one, and marks the copy of any other.
+func (r *redriver) send(ctx context.Context, l deadLetter, isNext bool) error {
+	target, err := r.target(ctx, l)
+	if err != nil {
 		return err
 	}
+	properties := freshProperties(l.Properties())
+	if !isNext {
+		properties = record.AppendProperty(properties, propertyRedriven, l.id())
+	}
+	storedIn, err := target.sendBack(ctx, r.group, l.Record, properties)
+	if err == nil && isNext {
+		err = l.pass(ctx)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("the dead letter at offset %d is still to be sent back: %w", l.QueueOffset(), err)
+	case storedIn == l.queue.Topic:
+		return fmt.Errorf("broker %q put the dead letter at offset %d back at the end of %s, as it does while an orderly consumer "+
+			"of the group holds a lock: stop the group's consumers, and try again", target.name, l.QueueOffset(), storedIn)
+	}
+	return nil
+}
+
+// queues is nil for a group that has never had a dead letter.
+func (r *redriver) queues(ctx context.Context) ([]Queue, error) {
+	queues, err := r.Queues(ctx, record.DeadLetterPrefix+r.group)
+	if !client.HasCode(err, wire.NoTopic) {
+		return queues, err
+	}
+	_, groups, err := r.groups(ctx, "")
+	if err == nil && !slices.Contains(groups, r.group) {
+		err = fmt.Errorf("group %s does not exist", r.group)
+	}
+	return nil, err
+}
+
+// each goes only as far as each queue reached at the start, or letters that die again would keep it going.
+// It also says whether a letter has been sent back out of turn.
+func (r *redriver) each(ctx context.Context, use func(l deadLetter, isSent bool) error) error {
+	queues, err := r.queues(ctx)
 	for i := 0; err == nil && i < len(queues); i++ {
-		err = readDeadLetters(ctx, queues[i], use)
+		err = readDeadLetters(ctx, queues[i], func(q Queue, found record.Record) error {
+			isSent, err := r.isSent(ctx, deadLetter{q, found})
+			if err != nil {
+				return err
+			}
+			return use(deadLetter{q, found}, isSent)
+		})
 	}
 	return err
 }
@@ -110,15 +185,15 @@ func readDeadLetters(ctx context.Context, q Queue, use func(Queue, record.Record
 }
 
 // sendBack returns the topic in which the broker stored the copy. Its response to the send does not tell.
-func (b *broker) sendBack(ctx context.Context, group string, r record.Record) (storedIn string, err error) {
-	response, err := b.do(ctx, with(client.Queue{Topic: record.RetryPrefix + group}.SendRequest(freshProperties(r.Properties()), r.Body()), client.Fields{
+func (b *broker) sendBack(ctx context.Context, group string, r record.Record, properties record.Properties) (storedIn string, err error) {
+	response, err := b.do(ctx, with(client.Queue{Topic: record.RetryPrefix + group}.SendRequest(properties, r.Body()), client.Fields{
 		"f": fmt.Sprint(r.SysFlag() & (record.FlagCompressed | record.FlagCodec | record.FlagMultipleTags)),
 		"g": fmt.Sprint(r.BornTime()), "h": fmt.Sprint(r.Flag()),
 	}))
 	if err != nil {
 		return "", err
 	}
-	_, logOffset, ok := parseOffsetID(string(response.Field("msgId")))
+	_, logOffset, ok := record.ParseOffsetID(string(response.Field("msgId")))
 	if !ok {
 		return "", fmt.Errorf("broker %q acknowledged it with the malformed id %.60q", b.name, response.Field("msgId"))
 	}
@@ -132,7 +207,7 @@ func (b *broker) sendBack(ctx context.Context, group string, r record.Record) (s
 // spentProperties belong to a message's earlier delivery. On a new send they would delay it, make a half message of
 // it, count old failures against it, or have it acknowledged before it is durable.
 var spentProperties = []string{
-	"DELAY", "MAX_RECONSUME_TIMES", "PGROUP", "REAL_QID", "REAL_TOPIC", "RECONSUME_TIME", "TRAN_MSG", "TRANSACTION_CHECK_TIMES", "WAIT",
+	"DELAY", "MAX_RECONSUME_TIMES", "PGROUP", "REAL_QID", "REAL_TOPIC", "RECONSUME_TIME", "TRAN_MSG", "TRANSACTION_CHECK_TIMES", "WAIT", propertyRedriven,
 }
 
 func freshProperties(old record.Properties) (fresh record.Properties) {

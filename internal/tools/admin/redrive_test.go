@@ -116,3 +116,37 @@ func TestRedriveNoticesALetterThatDiesOnArrival(t *testing.T) {
 	}
 	f.expectDeadLetters("a two", "a one")
 }
+
+func TestRedriveByKeyLeavesTheOthersAndIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	ids := map[string]string{}
+	for _, key := range []string{"one", "two", "three", "four", "five"} {
+		ids[key] = f.a.send(deadTopic, 0, key, key).ID
+	}
+	f.b.send(deadTopic, 0, "two", "other two")
+	redrive := func(key string, want ...string) {
+		t.Helper()
+		var sent []Message
+		must(t, f.open().RedriveKey(t.Context(), "g", key, into(&sent)))
+		expect(t, sent, showMessage, want...)
+	}
+	redrive("two", "a two", "b other two")
+	redrive("two")
+	redrive(ids["four"], "a four")
+	f.expectDeadLetters("a one", "a three", "a five")
+
+	// The bookmark passes the first letter, and the one after it that has been sent back.
+	redrive("one", "a one")
+	if left, err := countDeadLetters(t.Context(), f.open().brokers, "g"); left != 3 || err != nil {
+		t.Errorf("%d letters are beyond the bookmark (%v)", left, err)
+	}
+
+	// A copy that dies again is a new letter.
+	again := f.a.stored(retryTopic)[1]
+	_, err := f.a.Send(t.Context(), client.Queue{Topic: deadTopic}, again.Properties(), []byte("four again"))
+	must(t, err)
+	must(t, f.open().Redrive(t.Context(), "g", into(new([]Message))))
+	expect(t, f.a.stored(retryTopic), showBody, "two", "four", "one", "three", "five", "four again")
+	f.expectDeadLetters()
+}

@@ -15,12 +15,12 @@ import (
 
 // A Selection is the undecided transactions that meet all its conditions. An empty one is no condition.
 type Selection struct {
-	Group, ID  string
-	SentBefore time.Time
+	Group, Topic, ID string
+	SentBefore       time.Time
 }
 
 func (s Selection) selects(m Message) bool {
-	return (s.Group == "" || s.Group == m.Properties[record.PropertyProducerGroup]) &&
+	return (s.Topic == "" || s.Topic == m.Topic) && (s.Group == "" || s.Group == m.Properties[record.PropertyProducerGroup]) &&
 		(s.ID == "" || strings.EqualFold(s.ID, m.ID) || s.ID == m.Properties[record.PropertyUniqueKey]) &&
 		(s.SentBefore.IsZero() || m.BornMillis <= s.SentBefore.UnixMilli())
 }

@@ -127,6 +127,17 @@ var Undecided = Layout[admin.Message]{
 	},
 }
 
+// Timers has a row for each pending timer.
+var Timers = Layout[admin.Message]{
+	[]string{"DUE", "BROKER", "TOPIC", "QUEUE", "UNIQUE KEY", "TAG", "KEYS", "BODY"},
+	func(m admin.Message) []string {
+		return []string{
+			timeCell(m.Due), m.Broker, m.Topic, decimal(m.Queue), m.Properties[record.PropertyUniqueKey],
+			m.Properties[record.PropertyTag], m.Properties[record.PropertyKeys], bodyCell(m),
+		}
+	},
+}
+
 func ageCell(t time.Time) string {
 	if t.IsZero() {
 		return ""

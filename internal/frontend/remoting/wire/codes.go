@@ -88,6 +88,7 @@ const (
 	// ListTransactions is uringmq's own, since it keeps half messages in no topic that a tool could read.
 	ListTransactions = 30001
 	// These are uringmq's own too.
+	ListTimers     = 30002
 	GetSettings    = 30003
 	DrainBroker    = 30004
 	ExplainMessage = 30005
