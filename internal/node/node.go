@@ -214,7 +214,7 @@ func (n *node) serve(ctx context.Context, s *store.Store, b *broker.Broker, role
 	n.announcing.Go(n.announce)
 	config := remoting.Config{
 		Address: n.addresses().Broker, StoreHost: n.storeHost, Namesrv: n.namesrvList(), Server: n.server, Requests: n.requests, RuntimeInfo: n.runtimeInfo,
-		Loops: n.Loops, RunningSettings: n.runningSettings,
+		Loops: n.Loops, RunningSettings: n.runningSettings, Route: n.directory.Route,
 	}
 	serveRemoting := func(ctx context.Context) { remoting.Serve(ctx, b, config, n.broker...) }
 	if err := b.Run(ctx, serveRemoting, func(ctx context.Context) { n.serveGRPC(ctx, b) }); err != nil {

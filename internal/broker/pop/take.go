@@ -140,6 +140,7 @@ func (s *Share) Take(ctx context.Context, r *Request, out *Deliveries) (failure 
 	if len(out.List) > 0 {
 		return nil
 	}
+	_ = out.reserve(0) // A wait may follow, and must hold no memory for reads that found nothing.
 	return failure
 }
 

@@ -32,8 +32,7 @@ func dispatch(s *session, r request) error {
 	if handle := handlers[r.Code]; handle != nil {
 		return handle(s, r)
 	}
-	// Clients ask for POP by themselves, and should hear what to use instead.
-	if s.settings.ACL != nil && r.Code != wire.QueryAssignment && r.Code != wire.FirstPop {
+	if s.settings.ACL != nil {
 		return signature.Unsupported(r.Code)
 	}
 	return unsupported(r.Code)
@@ -60,7 +59,14 @@ var handlers = map[int]handler{
 	wire.EndTransaction:       endTransaction,
 	wire.SendReply:            sendReply,
 	wire.SendReplyV2:          sendReply,
-	wire.SetRequestMode:       setRequestMode,
+
+	// Clients that use POP, or let the broker divide the queues.
+	wire.PopMessage:          pop,
+	wire.AckMessage:          ackMessage,
+	wire.AckBatch:            ackBatch,
+	wire.ChangeInvisibleTime: changeInvisibleTime,
+	wire.QueryAssignment:     queryAssignment,
+	wire.SetRequestMode:      setRequestMode,
 
 	// Tools, about topics.
 	wire.CreateTopic:       createTopic,
@@ -116,8 +122,6 @@ var missingFeatures = []struct {
 	text        string
 }{
 	{354, 355, "RocksDB, which the store does not use"},
-	{wire.QueryAssignment, wire.QueryAssignment, "queue assignment by the broker, which is for POP; leave clientRebalance on"},
-	{wire.SetRequestMode, wire.SetRequestMode, noPop},
 	{513, 513, "static topics; use updateTopic"},
 	{902, 903, "adding or removing a container's brokers; change its file, and start it again"},
 	{908, 908, "a master's flush offset; replicas compare their logs by themselves"},
@@ -125,10 +129,10 @@ var missingFeatures = []struct {
 	{2001, 2002, "limits on cold reads by group; --cold-read-rate is for the whole broker"},
 	{2004, 2004, "a read-ahead mode, which the store chooses by itself"},
 	{3001, 3010, "ACL 2.0; users and their rights are in the file that --acl names"},
-	{wire.FirstPop, wire.LastPop, noPop},
+	{200052, 200052, "peeking at a POP group's messages; pull them"},
+	{200054, 200055, "notices and counts of long polls; a pop waits for messages by itself"},
+	{200056, 200056, "moving POP's state out of RocksDB, which the store does not use"},
 }
-
-const noPop = "POP; use a push, pull or lite pull consumer"
 
 func unsupported(code int) error {
 	for _, f := range missingFeatures {

@@ -3,6 +3,7 @@ package remoting
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
@@ -36,7 +37,27 @@ func translate(err error) (failure *wire.Error, cause string) {
 		return failure, causeByCode[failure.Code]
 	}
 	typed := errs.From(err)
-	return &wire.Error{Code: codes[typed.Kind], Remark: typed.Error()}, typed.Kind.Cause()
+	failure = &wire.Error{Code: codes[typed.Kind], Remark: typed.Error()}
+	if special, ok := errors.AsType[recoded](err); ok {
+		failure.Code = special.code
+	}
+	return failure, typed.Kind.Cause()
+}
+
+// A recoded error is one for which its request has a response code of its own.
+type recoded struct {
+	error
+	code int
+}
+
+func (r recoded) Unwrap() error { return r.error }
+
+// withCode gives err, which is not nil, the response code if it is of one of the kinds.
+func withCode(err error, code int, kinds ...errs.Kind) error {
+	if slices.Contains(kinds, errs.KindOf(err)) {
+		return recoded{err, code}
+	}
+	return err
 }
 
 // A withheld error is one that the client must not hear.

@@ -25,6 +25,9 @@ func heartbeat(s *session, r request) error {
 		ClientID: body.ClientID, Consumers: body.Consumers,
 		Library: groups.Library{Protocol: protocol, Language: r.Language(), Version: r.Version, VersionName: versionName(r.Version)},
 	}
+	for i := range beat.Consumers {
+		dropPopRetries(&beat.Consumers[i])
+	}
 	for _, p := range body.Producers {
 		beat.Producers = append(beat.Producers, p.Group)
 	}
@@ -70,25 +73,6 @@ func checkClientConfig(s *session, r request) error {
 	}
 	if err := s.core.Consumer.CheckFilter(&body.Subscription); err != nil {
 		return err
-	}
-	return s.respond(r, nil)
-}
-
-// setRequestMode accepts the one mode that every group has, and changes nothing.
-func setRequestMode(s *session, r request) error {
-	var body struct {
-		Mode  string `json:"mode"`
-		Group string `json:"consumerGroup"`
-		Topic string `json:"topic"`
-	}
-	if err := decodeBody(r, &body); err != nil {
-		return err
-	}
-	if err := s.broker.Groups.Authorize(r.user, body.Group, body.Topic); err != nil {
-		return err
-	}
-	if body.Mode != "PULL" {
-		return unsupported(r.Code)
 	}
 	return s.respond(r, nil)
 }

@@ -48,6 +48,8 @@ var responseNames = map[int32]string{
 	wire.NoGroup:           "subscription_group_not_exist",
 	wire.BadParameter:      "invalid_parameter",
 	wire.ConsumerOffline:   "consumer_not_online",
+	wire.PollingFull:       "polling_full",
+	wire.PollingTimeout:    "polling_timeout",
 	wire.IllegalOperation:  "illegal_operation",
 	wire.ClientTimeout:     "consume_msg_timeout",
 }

@@ -2,8 +2,11 @@ package remoting
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 
 	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/disk/mapped"
@@ -77,6 +80,23 @@ func adapted(r record.Record, decoder int32) record.Record {
 		topic = topic[:min(len(topic), record.MaxShortTopic)]
 	}
 	return r.Rewrite(topic, decoder == decodesWideTopics && len(topic) > record.MaxShortTopic, d.Properties)
+}
+
+// dropPopRetries takes out the topics in which Apache's broker keeps what POP gives out again. Java subscribes to them
+// once a broker has told it to pull. They do not exist here, and an ACL would take each for another group's retry topic.
+func dropPopRetries(d *groups.Declaration) {
+	prefix := record.RetryPrefix + d.Group + "_"
+	if !slices.ContainsFunc(d.Subscriptions, func(s groups.Subscription) bool { return strings.HasPrefix(s.Topic, prefix) }) {
+		return
+	}
+	subscribed := map[string]bool{}
+	for _, s := range d.Subscriptions {
+		subscribed[s.Topic] = true
+	}
+	d.Subscriptions = slices.DeleteFunc(d.Subscriptions, func(s groups.Subscription) bool {
+		origin, isRetry := strings.CutPrefix(s.Topic, prefix)
+		return isRetry && subscribed[origin]
+	})
 }
 
 // resetBody is the table of a reset as a client's library reads it. The C++ client reads plain JSON, in which a queue cannot be a key.

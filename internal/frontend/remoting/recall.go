@@ -25,9 +25,6 @@ func recallMessage(s *session, r request) error {
 		if err == nil {
 			return s.write(r.header, nil, wire.TextField("msgId", id), wire.TextField(record.PropertyRegion, broker.Region))
 		}
-		if kind := errs.KindOf(err); kind == errs.Invalid || kind == errs.MessageNotFound {
-			return wire.Errorf(wire.IllegalOperation, "%v", err)
-		}
-		return err
+		return withCode(err, wire.IllegalOperation, errs.Invalid, errs.MessageNotFound)
 	})
 }

@@ -37,6 +37,8 @@ type Config struct {
 	RuntimeInfo func() map[string]string
 	// RunningSettings, if set, lists the settings of the node.
 	RunningSettings func() wire.Settings
+	// Route asks the name servers which brokers have a topic.
+	Route func(ctx context.Context, topic string) (wire.Route, error)
 }
 
 // A frontEnd is what all connections share.
@@ -51,6 +53,8 @@ type frontEnd struct {
 
 	// spawned counts the requests that have a goroutine of their own.
 	spawned atomic.Int64
+	// longPolls counts the pops that may wait, until their responses are written.
+	longPolls atomic.Int64
 	// relayed counts the bytes of the requests that wait for another client's response.
 	relayed atomic.Int64
 }

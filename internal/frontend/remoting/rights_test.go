@@ -28,14 +28,15 @@ var needNoRight = map[int]string{
 // validRequest has the fields and the body of every request at once.
 func validRequest(code int, message, half string) client.Request {
 	const body = `{"clientID":"c","clientId":"c","consumerGroup":"g","groupName":"g","topic":"t","mode":"PULL","mqSet":[{"topic":"t"}],
-		"consumerDataSet":[{"groupName":"g"}],"subscriptionData":{"subString":"a"},
+		"consumerDataSet":[{"groupName":"g"}],"subscriptionData":{"subString":"a"},"strategyName":"AVG","acks":[{"c":"g","t":"t","b":"AQ=="}],
 		"topicConfigList":[{"topicName":"t","readQueueNums":4,"writeQueueNums":4,"perm":6}],"groupConfigList":[{"groupName":"g"}]}`
 	logOffset, _ := strconv.Atoi(message) // The rig has spelled it.
 	r := request(code, body,
 		"topic", "t", "b", "t", "queueId", "0", "readQueueNums", "4", "writeQueueNums", "4", "consumerGroup", "g", "group", "g", "groupName", "g",
 		"queueOffset", "0", "maxMsgNums", "1", "commitOffset", "0", "timestamp", "0", "key", "k", "index", "0", "count", "1",
 		"offset", message, "commitLogOffset", half, "commitOrRollback", "0", "producerGroup", "p", "msgId", fmt.Sprintf("%032X", logOffset),
-		"clientId", "absent", "clientAddr", "absent", "statsName", "TOPIC_PUT_NUMS", "statsKey", "t", "recallHandle", "h")
+		"clientId", "absent", "clientAddr", "absent", "statsName", "TOPIC_PUT_NUMS", "statsKey", "t", "recallHandle", "h",
+		"invisibleTime", "1", "extraInfo", "0 1 1 0 0 b 0 0")
 	if code == wire.SendBatch {
 		r.Body = []byte("\x00\x00\x00\x17" + strings.Repeat("\x00", 15) + "\x01b\x00\x00")
 	}

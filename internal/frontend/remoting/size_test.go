@@ -120,6 +120,8 @@ func newRig(tb testing.TB, size int, changes ...func(*broker.Config)) *rig {
 	names := serve(func(ctx context.Context, l *net.TCPListener) { server.Serve(ctx, l, options, namesrv.New(logger).Open) })
 	r.routes = registrar.New(registrar.Config{Cluster: "c", Broker: "b", Address: "127.0.0.1:1", Namesrvs: []string{names}, Builtin: namesrv.New(logger), Logger: logger})
 	tb.Cleanup(r.routes.Close)
+	directory := registrar.NewDirectory(registrar.Config{Namesrvs: []string{names}, Logger: logger})
+	tb.Cleanup(directory.Close)
 
 	config := broker.Config{Cluster: "c", Name: "b", Features: broker.DefaultFeatures(), Logger: logger, Meters: new(stats.Meters), Routes: r.routes}
 	config.MaxParkedPulls, config.DedupWindow, config.Transactions.Timeout = 1, time.Hour, time.Hour
@@ -129,7 +131,7 @@ func newRig(tb testing.TB, size int, changes ...func(*broker.Config)) *rig {
 	r.master, err = broker.New(tb.Context(), r.store, config)
 	must(tb, err)
 	address := serve(func(ctx context.Context, l *net.TCPListener) {
-		front := remoting.Config{Server: options, Requests: remoting.NewRequests()}
+		front := remoting.Config{Server: options, Requests: remoting.NewRequests(), Route: directory.Route}
 		_ = r.master.Run(ctx, func(ctx context.Context) { remoting.Serve(ctx, r.master, front, l) })
 	})
 	r.names = dial(names)
@@ -219,6 +221,15 @@ var jobs = []job{
 		handle := r.send("t", "TRAN_MSG=true PGROUP=p")
 		r.do(request(wire.EndTransaction, "", "producerGroup", "p", "commitLogOffset", handle, "commitOrRollback", strconv.Itoa(record.FlagCommitted)))
 	}},
+	{name: "pop and acknowledge", codes: []int{wire.PopMessage, wire.ChangeInvisibleTime, wire.AckMessage, wire.AckBatch}, run: func(r *rig) {
+		r.send("popped", "")
+		popped := r.do(request(wire.PopMessage, "", "consumerGroup", "p", "topic", "popped", "maxMsgNums", "1", "invisibleTime", "60000"))
+		at, offset := popped.Field("popTime"), fmt.Sprint(record.Record(popped.Body).QueueOffset())
+		for _, code := range []int{wire.ChangeInvisibleTime, wire.AckMessage} {
+			r.do(request(code, "", "consumerGroup", "p", "topic", "popped", "queueId", "0", "offset", offset, "invisibleTime", "60000", "extraInfo", fmt.Sprintf("0 %s 1 0 0 b", at)))
+		}
+		r.do(request(wire.AckBatch, fmt.Sprintf(`{"acks":[{"c":"p","t":"popped","so":%s,"pt":%s,"b":"AQ=="}]}`, offset, at)))
+	}},
 	{name: "recall", codes: []int{wire.RecallMessage}, run: func(r *rig) {
 		sent, err := r.conn.Do(r.tb.Context(), client.Queue{Topic: "t"}.SendRequest([]byte("DELAY\x0118"), []byte("b")))
 		must(r.tb, err)
@@ -240,7 +251,8 @@ var jobs = []job{
 	ask("offset by time", wire.SearchOffsetByTime, ""),
 	ask("earliest time", wire.GetEarliestStoreTime, ""),
 	ask("query by key", wire.QueryMessage, ""),
-	ask("request mode", wire.SetRequestMode, `{"mode":"PULL"}`),
+	ask("request mode", wire.SetRequestMode, `{"mode":"POP","topic":"t","consumerGroup":"g"}`),
+	ask("assignment", wire.QueryAssignment, `{"topic":"t","consumerGroup":"g","clientId":"c","strategyName":"AVG"}`),
 	ask("topic settings", wire.GetTopicConfig, ""),
 	ask("system topics", wire.GetSystemTopics, ""),
 	ask("topic stats", wire.GetTopicStats, ""),

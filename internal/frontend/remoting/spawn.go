@@ -31,8 +31,8 @@ func (s *session) conclude(from origin, err error) {
 		var frame []byte
 		frame, code = s.appendError(nil, s.conn, from.header, nil, err)
 		s.conn.Write(frame)
-	} else if isPull(from.header.Code) {
-		return // A pull has counted itself, under its own code.
+	} else if isPull(from.header.Code) || from.header.Code == wire.PopMessage {
+		return // It has counted itself, under its own code.
 	}
 	s.count(outcomeOf(from.header, code), from.arrived, 1)
 }

@@ -268,6 +268,9 @@ func (r Record) StoreHost() netip.AddrPort { return r.host(r.storeTimeAt()+8, fl
 // Reconsumed counts earlier failed deliveries.
 func (r Record) Reconsumed() int32 { return int32(be.Uint32(r[r.reconsumedAt():])) }
 
+// SetReconsumed is for a copy of a record, and never for a view of the store.
+func (r Record) SetReconsumed(count int32) { be.PutUint32(r[r.reconsumedAt():], uint32(count)) }
+
 // Settles returns the handle of the timer or the half message that this message was, or 0.
 func (r Record) Settles() int64 { return int64(be.Uint64(r[r.reconsumedAt()+4:])) }
 

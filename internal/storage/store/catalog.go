@@ -102,6 +102,11 @@ func (c *Catalog) commit(ctx context.Context, frame control, order func() error)
 // State returns a copy of the state that belongs to a topic or, given nil, to none.
 func (c *Catalog) State(t *Topic) map[string]string { return c.table.stateOf(t) }
 
+// StateValue returns one value of that state.
+func (c *Catalog) StateValue(t *Topic, key string) (value string, ok bool) {
+	return c.table.stateValue(t, key)
+}
+
 // ChangeState submits changes to the state that belongs to a topic or, given nil, to none.
 func (c *Catalog) ChangeState(ctx context.Context, t *Topic, changes ...Change) (receipt Receipt, err error) {
 	for _, change := range changes {

@@ -92,9 +92,11 @@ const (
 	GetSettings    = 30003
 	DrainBroker    = 30004
 	ExplainMessage = 30005
-	// FirstPop to LastPop are the requests of POP consumers.
-	FirstPop = 200050
-	LastPop  = 200151
+	// The requests of POP consumers.
+	PopMessage          = 200050
+	AckMessage          = 200051
+	ChangeInvisibleTime = 200053
+	AckBatch            = 200151
 )
 
 // Response codes.
@@ -121,6 +123,8 @@ const (
 	BadParameter      = 29
 	ConsumerOffline   = 206
 	ClientTimeout     = 207
+	PollingFull       = 209
+	PollingTimeout    = 210
 	IllegalOperation  = 604
 )
 

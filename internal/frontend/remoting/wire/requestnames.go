@@ -73,7 +73,10 @@ var requestNames = map[int]string{
 	GetReplicaStatus:       "get_broker_ha_status",
 	GetColdReadLimits:      "get_cold_data_flow_ctr_info",
 	QueryAssignment:        "query_assignment",
-	FirstPop:               "pop_message",
+	AckMessage:             "ack_message",
+	AckBatch:               "batch_ack_message",
+	ChangeInvisibleTime:    "change_message_invisibletime",
+	PopMessage:             "pop_message",
 
 	// The name server's.
 	PutKV:               "put_kv_config",
