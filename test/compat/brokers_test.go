@@ -67,6 +67,7 @@ func startApache(t *testing.T, tls *harness.Certificates, settings ...string) *d
 func startApacheBroker(t *testing.T, s *deployment, classPath string, settings ...string) *exec.Cmd {
 	return startApacheServer(t, s, classPath, "broker.BrokerStartup", slices.Concat(stock.BrokerSettings(s.namesrv, s.broker), []string{
 		"messageDelayLevel=" + delayLevels,
+		"recallMessageEnable=true",
 		fmt.Sprint("transactionTimeOut=", transactionTimeout.Milliseconds()),
 		fmt.Sprint("transactionCheckInterval=", transactionCheckInterval.Milliseconds()),
 		fmt.Sprint("transactionCheckMax=", transactionCheckMax),

@@ -13,6 +13,7 @@ var must = harness.Must
 
 const (
 	java4, java5  = "4.9.8", "5.3.3"
+	grpcJava      = "5.2.2"
 	springStarter = "2.3.4"
 	pythonClient  = "0.4.4"
 	pythonSource  = "testdata/python/scenarios.py"

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/test/harness"
 	"github.com/uringmq/uringmq/test/stock"
 )
@@ -20,6 +22,7 @@ func TestSystemEcosystem(t *testing.T) {
 	// The jars are fetched here, since the proxy's network has only loopback.
 	stock.Jars(t, "rocketmq-proxy", java5)
 	stock.Jars(t, "rocketmq-tools", java5)
+	stock.Jars(t, "rocketmq-client-java", grpcJava)
 	s := startBroker(t)
 	var all sync.WaitGroup
 	for name, list := range map[string]func(*testing.T) []scenario{
@@ -50,7 +53,36 @@ func (s *deployment) springScenarios(t *testing.T) []scenario {
 // proxyScenarios has a network and a broker of its own, since the proxy listens on every address.
 func proxyScenarios(t *testing.T) []scenario {
 	harness.Isolate(t)
-	return startBroker(t).scenariosThroughProxy(t, map[string]any{}, runsThroughProxy)
+	s := startBroker(t)
+	s.prepareGRPC(t)
+	overRemoting := s.scenariosThroughProxy(t, map[string]any{"grpcServerPort": proxyGRPCPort}, runsThroughProxy)
+	return append(s.grpcScenarios(t), overRemoting...) // Those of gRPC wait longest.
+}
+
+const proxyGRPCPort = 8081
+
+// prepareGRPC makes the topics and the groups of Grpc.java. A message has two attempts, 100 ms apart.
+func (s *deployment) prepareGRPC(t *testing.T) {
+	c := dialRaw(t, s)
+	createTopic := func(name, messageType string) {
+		c.do(wire.CreateTopic, "", client.Fields{
+			"topic": name, "defaultTopic": wire.AutoCreateTopic, "readQueueNums": "1", "writeQueueNums": "1", "perm": "6",
+			"topicFilterType": "SINGLE_TAG", "order": "false", "attributes": "+message.type=" + messageType,
+		})
+	}
+	for name, messageType := range map[string]string{"simple": "NORMAL", "push": "NORMAL", "fifo": "FIFO", "recall": "DELAY"} {
+		createTopic(name, messageType)
+		createTopic("%DLQ%"+name, "NORMAL")
+		c.do(wire.PutGroup, fmt.Sprintf(`{"groupName":%q,"consumeMessageOrderly":%t,"retryMaxTimes":1,
+			"groupRetryPolicy":{"type":"EXPONENTIAL","exponentialRetryPolicy":{"initial":100,"max":100,"multiplier":1}}}`, name, messageType == "FIFO"), nil)
+	}
+}
+
+// grpcScenarios need the proxy to be running.
+func (s *deployment) grpcScenarios(t *testing.T) []scenario {
+	home, libraries := t.TempDir(), stock.Jars(t, "rocketmq-client-java", grpcJava)
+	harness.MustRun(t, stock.Javac(libraries, home, "testdata/grpc/Grpc.java", "testdata/java/Check.java", "testdata/java/Runner.java"))
+	return startRunner(t, s.java(home, home+":"+libraries, "-Dproxy="+loopback(proxyGRPCPort), "Grpc"))
 }
 
 // securedProxyScenarios turns on what the proxy has off by default: TLS, a user at the broker, and sends to topics that do not exist yet.

@@ -46,9 +46,9 @@ func columns(t *testing.T) []column {
 		{"Go", append(named("go/", "goclient_test.go", goScenario), declared(t, "rights_test.go", goTest)...)},
 		{"Python " + pythonClient, named("python/", pythonSource, pythonScenario)},
 		{"Spring " + springStarter, java("spring")},
-		{"Proxy " + java5, slices.DeleteFunc(java("java", "proxied"), func(name string) bool {
+		{"Proxy " + java5, append(slices.DeleteFunc(java("java", "proxied"), func(name string) bool {
 			return !runsThroughProxy(name) && !runsThroughSecuredProxy.MatchString(name)
-		})},
+		}), java("grpc")...)},
 	}
 }
 

@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/node"
+	"github.com/uringmq/uringmq/internal/storage/clock/clocktest"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -39,4 +42,30 @@ func TestATimerIsRecalled(t *testing.T) {
 	f.rejects(request(wire.RecallMessage, "", "topic", "t", "recallHandle", string(soon.Field("recallHandle"))), wire.IllegalOperation, "too late")
 	f.rejects(request(wire.RecallMessage, "", "topic", "t", "recallHandle", "x"), wire.IllegalOperation, "not one that a send has returned")
 	f.holds(queue, "soon")
+}
+
+func TestARecallHoldsOnASlaveThatTakesOver(t *testing.T) {
+	t.Parallel()
+	master := newFixture(t, store.Options{})
+	master.become(node.SyncMaster, nil)
+	slave := newSlave(master, store.Options{Clock: clocktest.New()})
+	master.awaitSlave()
+	schedule := func(body string) client.Request {
+		handle := master.do(queue.SendRequest(properties("TIMER_DELAY_SEC=3600"), []byte(body))).Field("recallHandle")
+		return request(wire.RecallMessage, "", "topic", "t", "recallHandle", string(handle))
+	}
+	early, late := schedule("early"), schedule("late")
+	schedule("kept")
+	master.do(early)
+	master.Close()
+	must(t, master.stop())
+
+	slave.redial()
+	slave.rejects(late, wire.Unavailable, "is a slave")
+	slave.become(node.AsyncMaster, nil)
+	slave.do(late)
+	slave.config.Store.Clock.(*clocktest.Host).Pass(2 * time.Hour)
+	slave.restart()
+	slave.await(queue, 1)
+	slave.holds(queue, "kept")
 }

@@ -122,8 +122,8 @@ var errNoRoomNow = errors.New("the connection has no memory for the messages now
 // popMemory covers the messages of one pop from their read until they are sent.
 type popMemory struct {
 	account *budget.Account
-	parts   []budget.Reservation
-	// covered is the size of the records that the parts are for, and wanted the most that resize has refused.
+	held    budget.Reservation
+	// covered is the size of the records that held is for, and wanted the most that resize has refused.
 	covered, wanted int
 }
 
@@ -132,34 +132,29 @@ func popCost(recordBytes int) int { return 2 * recordBytes }
 
 // resize is Deliveries.Reserve, and never waits.
 func (m *popMemory) resize(bytes int) error {
-	if bytes == 0 {
+	switch {
+	case bytes == 0:
 		m.release()
-	}
-	if bytes <= max(m.covered, budget.SmallMessage) {
-		return nil
-	}
-	part, ok := m.account.TryReserveRecords(popCost(bytes - m.covered))
-	if !ok {
+	case bytes <= max(m.covered, budget.SmallMessage):
+	case !m.held.IsOverflow() && m.account.ResizeRecords(&m.held, popCost(bytes)):
+		m.covered = bytes
+	default:
 		m.wanted = max(m.wanted, bytes)
 		return errNoRoomNow
 	}
-	m.parts, m.covered = append(m.parts, part), bytes
 	return nil
 }
 
 // await gets what resize has refused.
-func (m *popMemory) await() error {
+func (m *popMemory) await() (err error) {
 	m.release()
-	whole, err := m.account.ReserveRecords(popCost(m.wanted))
-	if err == nil {
-		m.parts, m.covered = append(m.parts, whole), m.wanted
+	if m.held, err = m.account.ReserveRecords(popCost(m.wanted)); err == nil {
+		m.covered = m.wanted
 	}
 	return err
 }
 
 func (m *popMemory) release() {
-	for i := range m.parts {
-		m.parts[i].Release()
-	}
-	m.parts, m.covered = m.parts[:0], 0
+	m.held.Release()
+	m.covered = 0
 }

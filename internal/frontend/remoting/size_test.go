@@ -251,6 +251,7 @@ var jobs = []job{
 	ask("offset by time", wire.SearchOffsetByTime, ""),
 	ask("earliest time", wire.GetEarliestStoreTime, ""),
 	ask("query by key", wire.QueryMessage, ""),
+	listing(ask("explain", wire.ExplainMessage, "")),
 	ask("request mode", wire.SetRequestMode, `{"mode":"POP","topic":"t","consumerGroup":"g"}`),
 	ask("assignment", wire.QueryAssignment, `{"topic":"t","consumerGroup":"g","clientId":"c","strategyName":"AVG"}`),
 	ask("topic settings", wire.GetTopicConfig, ""),

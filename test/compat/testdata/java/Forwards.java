@@ -39,7 +39,7 @@ public class Forwards extends Scenario {
         Check.between("the new delay", third.getStoreTimestamp() - third.getBornTimestamp(), 2000, Check.DEADLINE_MILLIS);
     }
 
-    public void cancellingATimerIsRefused() throws Exception {
+    public void cancellingATimerNeedsItsTime() throws Exception {
         if (APACHE) {
             return;
         }

@@ -47,6 +47,23 @@ public class Timers extends Scenario {
         expectStored(topic, "near");
     }
 
+    public void recall() throws Exception {
+        createTopic(1);
+        send(message("now"), 0); // The first send is slow, and must not use up the time.
+        long due = Check.now() + 6000;
+        Message cancel = at("cancel", due);
+        MessageAccessor.putProperty(cancel, "TIMER_DEL_UNIQKEY", topic + "+" + send(at("cancelled", due), 0).getMsgId());
+        send(cancel, 0);
+        if (JAVA5) {
+            var recalled = send(at("recalled", due), 0);
+            Object handle = recalled.getClass().getMethod("getRecallHandle").invoke(recalled);
+            Object id = producer().getClass().getMethod("recallMessage", String.class, String.class).invoke(producer(), topic, handle);
+            Check.equal("the id", id, recalled.getMsgId());
+        }
+        send(at("kept", due + 1000), 0);
+        expectStored(topic, "now", "kept");
+    }
+
     private Message at(String body, long time) throws Exception {
         Message message = message(body);
         set(message, "setDeliverTimeMs", "TIMER_DELIVER_MS", time);

@@ -6,7 +6,7 @@ import org.apache.rocketmq.remoting.protocol.*;
 
 /** Sees the requests that a scenario's clients make and get, and signs them if the broker needs that. */
 class Wire implements RPCHook {
-    static final int PULL = 11, HEARTBEAT = 34, MEMBERS_CHANGED = 40, SEND = 310, POP = 200050;
+    static final int PULL = 11, HEARTBEAT = 34, MEMBERS_CHANGED = 40, SEND = 310;
 
     private record Request(String peer, int code) {}
 

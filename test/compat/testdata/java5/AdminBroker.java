@@ -1,8 +1,6 @@
 import com.alibaba.fastjson.JSON;
 import java.nio.file.*;
 import java.util.List;
-import org.apache.rocketmq.remoting.protocol.RemotingCommand;
-import org.apache.rocketmq.remoting.protocol.header.PopMessageRequestHeader;
 
 /** mqadmin's commands for a whole broker. */
 public class AdminBroker extends Scenario {
@@ -75,27 +73,5 @@ public class AdminBroker extends Scenario {
         for (String command : List.of("listUser", "listAcl")) {
             Check.row(Mqadmin.attempt("%s -b %s", command, BROKER), ERROR);
         }
-    }
-
-    public void pop() throws Exception {
-        createTopic(1);
-        fill("m", 1, 1);
-        String output = Mqadmin.attempt("setConsumeMode -b %s -t %s -g %s -m POP", BROKER, topic, group);
-        var header = new PopMessageRequestHeader();
-        header.setConsumerGroup(group);
-        header.setTopic(topic);
-        header.setQueueId(-1);
-        header.setMaxMsgNums(1);
-        header.setInvisibleTime(3_600_000);
-        header.setBornTime(Check.now());
-        var response = producer().getDefaultMQProducerImpl().getMqClientFactory().getMQClientAPIImpl().getRemotingClient()
-            .invokeSync(BROKER, RemotingCommand.createRequestCommand(Wire.POP, header), TIMEOUT_MILLIS);
-        if (APACHE) {
-            Check.contains(output, "success");
-            Check.equal("the pop's code", response.getCode(), 0);
-            return;
-        }
-        Check.row(output, ".*CODE: \\d+", "DESC:.*POP.*");
-        Check.that(response.getCode() != 0 && String.valueOf(response.getRemark()).contains("POP"), "the pop was answered with " + response);
     }
 }
