@@ -21,6 +21,9 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
+// maxBallast makes collections so rare that more would gain little.
+const maxBallast = 96 << 20
+
 // GRPC configures the port for RocketMQ's gRPC clients.
 type GRPC struct {
 	// GRPCListen is "" if there is no such port. GRPCOptional lets the node go on without it if the address is in use.
@@ -65,6 +68,9 @@ func (n *node) openGRPC() (closePort func()) {
 	options := grpcserver.Options{
 		Logger: n.Logger, Budget: n.server.Budget, MaxConnections: n.maxGRPCConnections, Secure: n.guard.grpcHandshake, Refused: n.server.Refused,
 		IdleTimeout: n.IdleTimeout, StuckTimeout: n.StuckTimeout, HandshakeTimeout: n.HandshakeTimeout, StopTimeout: n.StopTimeout,
+	}
+	if n.OwnsProcess {
+		options.Ballast = min(n.Memory/32, maxBallast)
 	}
 	if len(n.Etcd) > 0 {
 		options.Replicas = &n.set

@@ -3,6 +3,9 @@ package e2e
 import (
 	"fmt"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
 	"github.com/uringmq/uringmq/internal/node"
@@ -67,6 +70,8 @@ func TestGRPCRoutesReachEveryMaster(t *testing.T) {
 	if len(owners) != 2 {
 		t.Errorf("new topics go to %v", owners)
 	}
+	delayed := atB.send(grpcMessage("t", "body", func(s *api.SystemProperties) { s.DeliveryTimestamp = timestamppb.New(time.Now().Add(time.Hour)) }))[0]
+	atA.expect(statusOf(atA.RecallMessage(atA.ctx(), &api.RecallMessageRequest{Topic: resource("t"), RecallHandle: delayed.RecallHandle})), api.Code_OK, "")
 	stopNames()
 	atA.expect(statusOf(atA.route("t")), api.Code_INTERNAL_SERVER_ERROR, "no name server answers")
 }

@@ -61,6 +61,17 @@ func TestLargeGRPCSendsTakeTurnsInTheLeastMemory(t *testing.T) {
 	}
 }
 
+func TestABurstOfGRPCSendsQueuesInItsClient(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, store.Options{}, withLeastMemory, func(f *fixture) { f.config.StoreTimeout = time.Minute }).grpc()
+	c.send(grpcMessage("t", "the client now knows the limit"))
+	var sending sync.WaitGroup
+	for range 1000 {
+		sending.Go(func() { c.expect(c.trySend(grpcMessage("t", "body")), api.Code_OK, "") })
+	}
+	sending.Wait()
+}
+
 func TestLongPollsBeyondTheMemoryAreRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{}, withLeastMemory)

@@ -58,9 +58,9 @@ func (a *Account) ReserveRequest(size int) Reservation {
 	return r
 }
 
-// TryReserveCall covers a call of gRPC without waiting. One may last for minutes, so it never uses the overflow.
-func (a *Account) TryReserveCall(size int) (r Reservation, ok bool) {
-	if r, ok = a.requests.tryShared(int64(size)); !ok {
+// TryReserveCall covers a call of gRPC without waiting. Only a brief one uses the overflow, for which others may wait.
+func (a *Account) TryReserveCall(size int, isBrief bool) (r Reservation, ok bool) {
+	if r, ok = a.requests.try(int64(size), isBrief); !ok {
 		a.budget.CloseSlowClients()
 	}
 	return r, ok
@@ -126,10 +126,7 @@ func (a *Account) AwaitRecords(size int) (Reservation, error) { return a.records
 
 // TryReserveRecordsWithOverflow is TryReserveRecords that also uses the overflow if mayOverflow is set.
 func (a *Account) TryReserveRecordsWithOverflow(size int, mayOverflow bool) (r Reservation, ok bool) {
-	if r, ok = a.records.tryShared(int64(size)); ok || !mayOverflow {
-		return r, ok
-	}
-	return a.records.tryOverflow(int64(size))
+	return a.records.try(int64(size), mayOverflow)
 }
 
 // ReserveRecordsAgain is ReserveRecords for a response that gave up its memory halfway, and keeps its priority.

@@ -115,6 +115,9 @@ func (a *Account) Close() {
 	delete(b.accounts, a)
 }
 
+// CallShare is a little more than one connection can have of the memory for calls without the overflow.
+func (b *Budget) CallShare() int64 { return b.requests.half / sharedDivisor }
+
 // BeginRejection reports whether a connection that got no account may stay open to be told why. If so, EndRejection must follow.
 func (b *Budget) BeginRejection() bool { return addWithin(&b.rejections, 1, maxRejections) }
 

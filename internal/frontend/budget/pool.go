@@ -87,6 +87,13 @@ func (s *share) tryOverflow(size int64) (r Reservation, ok bool) {
 	return Reservation{share: s, size: size, overflow: true}, true
 }
 
+func (s *share) try(size int64, mayOverflow bool) (r Reservation, ok bool) {
+	if r, ok = s.tryShared(size); ok || !mayOverflow {
+		return r, ok
+	}
+	return s.tryOverflow(size)
+}
+
 // queue waits for the overflow, and has slow clients closed meanwhile.
 func (s *share) queue(ctx context.Context, size int64, priority Priority) (Reservation, error) {
 	if r, ok := s.tryOverflow(size); ok {

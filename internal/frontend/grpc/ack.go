@@ -60,8 +60,7 @@ func ack(r *call) error {
 	if len(entries) == 0 || len(entries) > maxAckEntries {
 		return api.Code_BAD_REQUEST.Errorf("the request has %d entries: it must have 1 to %d", len(entries), maxAckEntries)
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	type submitted struct {
 		receipt broker.Receipt
 		err     error
@@ -120,8 +119,7 @@ func (r *call) hide(request *api.ChangeInvisibleDurationRequest) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	_, receipt, err := r.client.session.Consumer.ChangeInvisible(ctx, r.user, at, h, invisible)
 	if err != nil {
 		return err
@@ -150,8 +148,7 @@ func deadLetter(r *call) error {
 
 // storeDeadLetter acknowledges a message once its group has a copy among its dead letters.
 func (r *call) storeDeadLetter(at broker.GroupTopic, h broker.Handle) error {
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	receipt, err := r.client.session.Consumer.DeadLetter(ctx, r.user, at, h, r.lend)
 	if err != nil {
 		return err

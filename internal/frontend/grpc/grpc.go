@@ -37,21 +37,19 @@ type frontEnd struct {
 	settings *broker.Config
 	meters   *stats.Meters
 	clients  clients
+	timeout  sharedTimeout
 }
 
 // Serve serves b on the port until ctx ends. It then responds to what it has accepted.
 func Serve(ctx context.Context, b *broker.Broker, config Config, port *server.Port) {
 	f := &frontEnd{Config: config, ctx: ctx, broker: b, settings: b.Config(), meters: b.Config().Meters}
 	f.clients.init(f)
+	f.timeout.length = f.settings.StoreTimeout
 	var expiring sync.WaitGroup
 	defer expiring.Wait()
 	expiring.Go(func() { f.clients.expire(ctx) })
-	port.Serve(ctx, api.MessagingService_Telemetry_FullMethodName, f.open)
-}
-
-// withTimeout bounds a wait for the disk and the replicas. A write that has begun goes on if its client leaves.
-func (f *frontEnd) withTimeout() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), f.settings.StoreTimeout)
+	lasting := server.Methods{Streaming: api.MessagingService_Telemetry_FullMethodName, Polling: api.MessagingService_ReceiveMessage_FullMethodName}
+	port.Serve(ctx, lasting, f.open)
 }
 
 // await returns once a write may be acknowledged.

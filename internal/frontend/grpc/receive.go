@@ -49,9 +49,7 @@ func receive(r *call) error {
 	ctx, cancel := context.WithCancel(r.rpc)
 	defer cancel()
 	defer context.AfterFunc(r.client.ctx, cancel)()
-	joining, cancelJoining := r.withTimeout()
-	r.client.subscribe(joining, r.user, wanted.Group, wanted.Renew, wanted.Filter)
-	cancelJoining()
+	r.client.subscribe(r.timeout.begin(), r.user, wanted.Group, wanted.Renew, wanted.Filter)
 
 	b := newBatch(r.conn.Memory)
 	defer b.close()

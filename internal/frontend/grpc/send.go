@@ -49,8 +49,7 @@ func send(r *call) error {
 			submission.BatchSize += len(m.Body) + len(submission.Messages[i].Properties)
 		}
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	sent, first, err := r.client.send(ctx, r.user, &submission)
 	if err != nil {
 		return err
@@ -172,8 +171,7 @@ func recall(r *call) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	// A client sends every recall to the address that it was given, whichever master has the message.
 	if handle, err := broker.ParseRecallHandle(request.GetRecallHandle()); err == nil && handle.Broker != r.settings.Name {
 		if err := r.user.Allow(auth.Publish, []byte(topic)); err != nil {

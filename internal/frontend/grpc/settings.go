@@ -43,8 +43,7 @@ func (r *call) applySettings(settings *api.Settings) error {
 		return err
 	}
 	settings.Metric = &api.Metric{On: false}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	return r.client.changeRole(ctx, r.user, func(old role) role {
 		// Java lists only the topics that its builder was given, and may have sent transactions to others.
 		if !isConsumer && len(old.topics) <= maxLearntTopics {

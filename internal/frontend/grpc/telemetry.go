@@ -14,9 +14,7 @@ func telemetry(r *call) error {
 	checks := newCheckQueue(r.conn.Memory)
 	defer checks.close()
 	defer r.client.detach(checks)
-	ctx, cancel := r.withTimeout()
-	_ = r.client.attach(ctx, r.user, checks) // Its settings will follow, and get any error.
-	cancel()
+	_ = r.client.attach(r.timeout.begin(), r.user, checks) // Its settings will follow, and get any error.
 	for {
 		var err error
 		select {
@@ -74,8 +72,7 @@ func heartbeat(r *call) error {
 			return err
 		}
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	err = r.client.changeRole(ctx, r.user, func(old role) role {
 		if isConsumer && old.consumer.Group != group {
 			old.consumer = declare(group, request.GetClientType() == api.ClientType_PUSH_CONSUMER, []groups.Subscription{})

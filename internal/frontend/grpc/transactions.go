@@ -44,8 +44,7 @@ func endTransaction(r *call) error {
 	if verdict.MessageID == "" { // Without it, the handle could be that of another message by now.
 		return api.Code_ILLEGAL_MESSAGE_ID.Errorf("the transaction's message id is empty")
 	}
-	ctx, cancel := r.withTimeout()
-	defer cancel()
+	ctx := r.timeout.begin()
 	receipt, err := r.broker.Transactions.End(ctx, r.user, verdict)
 	if err != nil {
 		return err

@@ -124,6 +124,9 @@ func (d *Directory) ask(master string) {
 		}
 	} else {
 		answer.addresses = strings.FieldsFunc(info[KeyGRPC], func(r rune) bool { return r == ',' })
+		for i, address := range answer.addresses {
+			answer.addresses[i] = onHostOf(master, address)
+		}
 		answer.until = time.Now().Add(addressesLifetime)
 		if len(answer.addresses) == 0 {
 			answer.trouble = "a master has no gRPC port that other hosts can reach, so gRPC clients will not use its queues: see its --grpc-listen"

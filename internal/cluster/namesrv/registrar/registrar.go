@@ -198,14 +198,17 @@ func (r *Registrar) wakeLinks() {
 func (r *Registrar) Master() (brokerAddress, replicaAddress string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	brokerAddress, replicaAddress = r.master.Address, r.master.ReplicaAddress
-	// A master that listens everywhere takes slaves on the host at which it takes clients.
-	if at, err := netip.ParseAddrPort(replicaAddress); err == nil && at.Addr().IsUnspecified() {
-		host, _, _ := net.SplitHostPort(brokerAddress)
-		_, port, _ := net.SplitHostPort(replicaAddress)
-		replicaAddress = net.JoinHostPort(host, port)
+	return r.master.Address, onHostOf(r.master.Address, r.master.ReplicaAddress)
+}
+
+// onHostOf gives a port that listens on every address the host at which its node's broker is reached.
+func onHostOf(brokerAddress, address string) string {
+	if at, err := netip.ParseAddrPort(address); err != nil || !at.Addr().IsUnspecified() {
+		return address
 	}
-	return brokerAddress, replicaAddress
+	host, _, _ := net.SplitHostPort(brokerAddress)
+	_, port, _ := net.SplitHostPort(address)
+	return net.JoinHostPort(host, port)
 }
 
 // SetTopics replaces all the topics.

@@ -29,9 +29,10 @@ type Call struct {
 	// Method is the full name, as in /package.Service/Method.
 	Method string
 
-	header metadata.MD
-	stream grpc.ServerStream
-	inbox  *inbox
+	header  metadata.MD
+	stream  grpc.ServerStream
+	inbox   *inbox
+	isBrief bool
 	// input and decoded cover the last request.
 	input, decoded budget.Reservation
 
@@ -76,11 +77,22 @@ func (c *Call) Receive(request proto.Message, limit int) error {
 		if err := c.TryReceive(request, limit); !errors.Is(err, ErrNothingYet) {
 			return err
 		}
-		select {
-		case <-c.Arrived():
-		case <-c.Done():
-			return c.Err()
+		if err := c.awaitArrival(); err != nil {
+			return err
 		}
+	}
+}
+
+// awaitArrival counts as a transfer, so that a client cannot keep a call's memory by sending only its headers.
+func (c *Call) awaitArrival() error {
+	arrival := &transfer{call: c}
+	c.Conn.beginTransfer(arrival)
+	defer c.Conn.endTransfer(arrival)
+	select {
+	case <-c.Arrived():
+		return nil
+	case <-c.Done():
+		return c.Err()
 	}
 }
 
@@ -116,7 +128,7 @@ func (c *Call) reserveInput(size int) (err error) {
 		return nil
 	}
 	// While the call waits, its client can fill the stream's window.
-	window, ok := account.TryReserveCall(min(size, streamWindow))
+	window, ok := account.TryReserveCall(min(size, streamWindow), true)
 	if !ok {
 		return ErrBusy
 	}

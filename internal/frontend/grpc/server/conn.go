@@ -161,7 +161,7 @@ func (c *Conn) beginCall(call *Call) bool {
 	c.calls++
 	call.holders, call.isAdmitted = 1, c.calls <= freeCalls
 	if !call.isAdmitted {
-		call.memory, call.isAdmitted = c.Memory.TryReserveCall(callCost)
+		call.memory, call.isAdmitted = c.Memory.TryReserveCall(callCost, call.isBrief)
 	}
 	return true
 }

@@ -48,6 +48,9 @@ type Options struct {
 	HandshakeTimeout          time.Duration
 	// StopTimeout is how long calls may take once the broker is stopping.
 	StopTimeout time.Duration
+	// Ballast is the size of a block that is allocated for the first client, and never touched. Every call leaves garbage, and
+	// the collector runs whenever the heap has doubled. The broker's own is so small that this would take a quarter of the CPU.
+	Ballast int64
 	// Secure runs the handshake of a new connection, and returns the stream that carries HTTP/2.
 	Secure func(net.Conn) (net.Conn, error)
 	// Refused is called for each connection that is rejected or cut off.
@@ -75,8 +78,9 @@ type Port struct {
 	// service is nil while no broker serves.
 	service atomic.Pointer[service]
 
-	mu    sync.Mutex
-	conns map[*Conn]struct{}
+	mu      sync.Mutex
+	conns   map[*Conn]struct{}
+	ballast []byte
 }
 
 // Open accepts connections until Close.
@@ -173,6 +177,9 @@ func (p *Port) add(tcp *net.TCPConn, stream net.Conn, client netip.AddrPort) *Co
 		limit = p.options.MaxConnections
 	} else if c.Memory = p.options.Budget.Open(c.ctx, c, ErrBusy); c.Memory != nil {
 		p.conns[c] = struct{}{}
+		if p.ballast == nil {
+			p.ballast = make([]byte, p.options.Ballast)
+		}
 		return c
 	}
 	p.options.Refused("connections")

@@ -21,16 +21,14 @@ import (
 )
 
 const (
-	// maxStreams bounds the calls of one connection. A client queues those beyond it.
-	maxStreams     = 4096
+	// minStreams is the least that HTTP/2 recommends.
+	minStreams     = 100
 	maxHeaderBytes = 8 << 10
 	// streamWindow is what a client may send on a stream before its call has reserved the memory. It is the least that grpc-go takes.
 	streamWindow = 64 << 10
 	// connectionWindow bounds only the bytes in flight, since grpc-go gives it back as they arrive.
 	connectionWindow = 16 << 20
 	writeBufferSize  = 64 << 10
-	// workers keep their grown stacks from call to call. A call that finds none free gets a new goroutine.
-	workers = 256
 	// A client that is silent for pingInterval is pinged, and has pingTimeout to answer. That frees the messages of a frozen one.
 	pingInterval, pingTimeout = 30 * time.Second, 20 * time.Second
 	// minClientPingInterval is well below that of any stock client.
@@ -47,11 +45,16 @@ type Session interface {
 	Close()
 }
 
+// Methods names those whose calls may last. All others take one request, and respond soon.
+type Methods struct {
+	// Streaming takes any number of requests, and Polling waits long before it responds.
+	Streaming, Polling string
+}
+
 // A service is one broker's time on a port.
 type service struct {
-	// streamingMethod is the one whose calls may bring more than one request.
-	streamingMethod string
-	open            func(*Conn) Session
+	methods Methods
+	open    func(*Conn) Session
 	// listener passes connections to grpc-go after their handshakes.
 	listener handover
 
@@ -61,12 +64,14 @@ type service struct {
 }
 
 // Serve runs a session for each connection until ctx ends. It then lets the calls finish, and closes their connections.
-func (p *Port) Serve(ctx context.Context, streamingMethod string, open func(*Conn) Session) {
-	s := &service{streamingMethod: streamingMethod, open: open}
+func (p *Port) Serve(ctx context.Context, methods Methods, open func(*Conn) Session) {
+	s := &service{methods: methods, open: open}
 	s.listener = handover{address: p.listener.Addr(), conns: make(chan net.Conn)}
 	s.listener.ctx, s.listener.cancel = context.WithCancel(context.Background())
+	// A client queues the calls beyond this, so a burst meets backpressure before it meets the budget. Calls that last cannot fill it.
+	maxStreams := uint32(max(p.options.Budget.CallShare()/callCost, minStreams))
 	server := grpc.NewServer(
-		grpc.InTapHandle(s.beginCall), grpc.UnknownServiceHandler(handleCall), grpc.NumStreamWorkers(workers),
+		grpc.InTapHandle(s.beginCall), grpc.UnknownServiceHandler(handleCall),
 		grpc.ForceServerCodecV2(codec{}), grpc.MaxRecvMsgSize(math.MaxInt32), // Call.Receive has the limit.
 		grpc.MaxConcurrentStreams(maxStreams), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
@@ -149,7 +154,8 @@ func (s *service) beginCall(ctx context.Context, info *tap.Info) (context.Contex
 	from, _ := peer.FromContext(ctx) // grpc-go always sets it
 	c := from.LocalAddr.(connAddress).conn
 	call := &Call{Context: ctx, Conn: c, Method: info.FullMethodName, header: info.Header}
-	call.inbox = c.frames.open(ctx.Done(), call.Method == s.streamingMethod)
+	call.isBrief = call.Method != s.methods.Streaming && call.Method != s.methods.Polling
+	call.inbox = c.frames.open(ctx.Done(), call.Method == s.methods.Streaming)
 	return call, nil
 }
 

@@ -89,7 +89,7 @@ func rejectUnsupported(conf *confFile, flags *flagValues) {
 		{"startAcceptSendRequestTimeStamp", conf.isAhead, "sends are taken from the start: give --permission 4 until then"},
 		{"socksProxyConfig", func(key string) bool { return !slices.Contains([]string{"", "{}"}, conf.raw(key)) }, "the broker calls others directly"},
 		{"msgTraceTopicName", func(key string) bool { return conf.has(key) && conf.word(key) != topics.Trace }, "traces go to " + topics.Trace},
-		{"defaultMessageRequestMode", func(key string) bool { return conf.oneOf(key, "PULL", "POP") == "POP" }, "consumers pull, and POP is refused"},
+		{"defaultMessageRequestMode", func(key string) bool { return conf.oneOf(key, "PULL", "POP") == "POP" }, "Java's push consumers pull, unless uringmq group gives their group the mode pop"},
 	} {
 		if k.asked(k.key) {
 			conf.reject(k.key, "is not supported: %s", k.why)
