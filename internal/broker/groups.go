@@ -45,10 +45,10 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 		if err := g.deletePopRetryTopics(ctx, user, group); err != nil {
 			return Receipt{}, err
 		}
-		if err := g.pop.ForgetGroup(ctx, group); err != nil {
+		dropOffsets := func() { g.offsets.ForgetGroup(group, len(g.consumers.Members(group)) > 0) }
+		if err := g.pop.ForgetGroup(ctx, group, dropOffsets); err != nil {
 			return Receipt{}, err
 		}
-		g.offsets.ForgetGroup(group, len(g.consumers.Members(group)) > 0)
 		if _, err := g.offsets.Save(ctx); err != nil {
 			return Receipt{}, err
 		}
@@ -76,7 +76,7 @@ func (g Groups) deletePopRetryTopics(ctx context.Context, user *auth.Principal, 
 // invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
 func (g Groups) invalidate(group string) {
 	g.generation.Add(1)
-	g.pop.Wake(group)
+	g.pop.Invalidate(group)
 	for _, m := range g.consumers.Members(group) {
 		m.Conn.Consumer.waiting.interrupt()
 	}

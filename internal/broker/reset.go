@@ -16,7 +16,7 @@ type ResetRequest struct {
 	QueueID int64
 	// Offset, unless it is -1, is the target in one queue. Otherwise Time is, in Unix milliseconds. A negative time is the end.
 	Offset, Time int64
-	// OnlyBack leaves the group where it is in a queue in which it has not passed the target.
+	// OnlyBack skips no message: a committed offset that has not passed the target stays.
 	OnlyBack bool
 }
 
@@ -39,9 +39,12 @@ func (g Groups) Reset(ctx context.Context, user *auth.Principal, r *ResetRequest
 		if err != nil {
 			return nil, err
 		}
-		if committed, known := g.offsets.Get(r.Group, q); r.OnlyBack && known && committed <= offset {
-			offset = committed
-		} else {
+		hasPassed := true
+		if at := g.queueLag(r.Group, q); r.OnlyBack && at.HasCommitted && at.Committed <= offset {
+			// Under POP a group can be done with messages beyond its offset.
+			hasPassed, offset = at.IsPop && at.Pulled > offset, at.Committed
+		}
+		if hasPassed {
 			targets = append(targets, offsets.Target{Queue: q, Offset: offset})
 		}
 		result = append(result, QueueOffset{q.ID(), offset})

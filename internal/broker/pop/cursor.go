@@ -180,16 +180,29 @@ func isOver(l lease.Lease, now int64) bool {
 // due returns a range that can be given out again. In an ordered queue that is the first, once no lease at all is running.
 func (c *Cursor) due(now int64) (r lease.Range, ok bool) {
 	earliest, ok := c.leased.Min()
-	latest, _ := c.leased.Max()
 	switch {
 	case !ok:
 		return r, false
 	case c.ordered:
-		return c.window.First(), isOver(latest.Lease, now)
+		return c.window.First(), c.hiddenUntil(now) == now
 	case isOver(earliest.Lease, now):
 		return earliest, true
 	}
+	latest, _ := c.leased.Max() // Those from before the clock was set back sort last.
 	return latest, isOver(latest.Lease, now)
+}
+
+// hiddenUntil returns the end of the last lease that is running, or now if none is.
+func (c *Cursor) hiddenUntil(now int64) int64 {
+	for r := range c.leased.Reverse {
+		if r.Deadline <= now {
+			break
+		}
+		if !isOver(r.Lease, now) {
+			return r.Deadline
+		}
+	}
+	return now
 }
 
 // arm has the share list the cursor now, or when a message arrives or a lease ends.
@@ -197,18 +210,18 @@ func (c *Cursor) arm() {
 	now, tail := c.now(), c.window.Tail().From
 	_, isDue := c.due(now)
 	first, hasLeases := c.leased.Min()
-	if isBlocked := c.ordered && hasLeases; isDue || !isBlocked && tail < c.queue.Visible() {
+	isBlocked := c.ordered && hasLeases
+	if isDue || !isBlocked && tail < c.queue.Visible() {
 		c.share.list(c)
 		return
 	}
-	if c.ordered {
-		first, _ = c.leased.Max()
+	wakeAt := now
+	if isBlocked {
+		wakeAt = c.hiddenUntil(now)
+	} else if hasLeases {
+		wakeAt = first.Deadline
 	}
-	var wakeIn time.Duration
-	if hasLeases {
-		wakeIn = time.Duration(first.Deadline-now) * time.Millisecond
-	}
-	if c.share.unlist(c, wakeIn, !c.ordered || !hasLeases) {
+	if c.share.unlist(c, time.Duration(wakeAt-now)*time.Millisecond, !isBlocked) {
 		c.watcher.Watch(c.queue, tail)
 	}
 }

@@ -179,25 +179,41 @@ func (t *Table) allShares() (all []*Share) {
 	return all
 }
 
-// Wake has a group's waiting consumers look again, after a change of its settings or its queues.
+// Wake has a group's waiting consumers look again, after a change of its queues.
 func (t *Table) Wake(group string) {
 	for _, s := range t.sharesOf(group) {
 		s.wakeAll()
 	}
 }
 
-// ForgetGroup drops a group's windows. It must come before its offsets are dropped.
-func (t *Table) ForgetGroup(ctx context.Context, group string) error {
+// Invalidate is Wake for a change of the group's settings or offsets, after which any cursor may have something to give.
+func (t *Table) Invalidate(group string) {
 	for _, s := range t.sharesOf(group) {
-		cursors := t.cursorsOf(s)
-		for i, c := range cursors {
-			if err := c.forget(ctx); err != nil {
-				for _, forgotten := range cursors[:i] {
-					forgotten.reopen()
-				}
-				return err
-			}
+		for _, c := range t.cursorsOf(s) {
+			s.list(c)
 		}
+		s.wakeAll()
+	}
+}
+
+// ForgetGroup drops a group's windows, and then calls dropOffsets. Its consumers get nothing
+// in between, or they would begin at an offset that is about to go, and be left without one.
+func (t *Table) ForgetGroup(ctx context.Context, group string, dropOffsets func()) error {
+	shares := t.sharesOf(group)
+	var cursors []*Cursor
+	for _, s := range shares {
+		cursors = append(cursors, t.cursorsOf(s)...)
+	}
+	for i, c := range cursors {
+		if err := c.forget(ctx); err != nil {
+			for _, forgotten := range cursors[:i] {
+				forgotten.reopen()
+			}
+			return err
+		}
+	}
+	dropOffsets()
+	for _, s := range shares {
 		t.end(s, false)
 	}
 	return nil
