@@ -30,6 +30,7 @@ WHERE is one of:
 	parse := func(text string) (admin.Target, error) { return admin.ParseTarget(text, time.Now()) }
 	cmd.Flags().Var(parsedFlag[admin.Target]{&reset.To, "where", parse, func(admin.Target) string { return "" }}, "to", "first, last, a time, or how long ago")
 	cmd.Flags().BoolVar(&reset.DryRun, "dry-run", false, "show what would change, and change nothing")
+	cmd.Flags().BoolVar(&reset.OnlyBack, "only-back", false, "skip no message: move no offset forwards")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		reset.Group, reset.Topic = args[0], args[1]

@@ -171,7 +171,11 @@ func (e *explainer) findCopy(ctx context.Context, g *explain.Group, key string, 
 	var in *topics.Topic
 	for _, name := range []string{record.RetryPrefix + group, record.PopRetryTopic(group, e.Topic), record.DeadLetterPrefix + group} {
 		t := e.topics.Find([]byte(name))
-		if t == nil || t.Topic == e.topic.Topic || key == "" {
+		if t == nil || t.Topic == e.topic.Topic {
+			continue
+		}
+		if key == "" {
+			g.MayHaveCopy = g.MayHaveCopy || slices.ContainsFunc(t.Queues(), func(q *store.Queue) bool { return q.Visible() > 0 })
 			continue
 		}
 		copies, err := t.Trace(ctx, key, maxCopies)
@@ -197,16 +201,33 @@ func (e *explainer) findCopy(ctx context.Context, g *explain.Group, key string, 
 		g.IsDone = g.Copy.QueueOffset < bookmark
 		return nil
 	}
+	e.checkRetriesAreRead(g, in)
 	return e.locate(ctx, g, in, g.Copy)
+}
+
+// checkRetriesAreRead notes a retry from before the group went from pulls to POP, or back. Each has its own retry topic.
+func (e *explainer) checkRetriesAreRead(g *explain.Group, retries *topics.Topic) {
+	if e.config.isSlave() || g.Readers == 0 && !g.Guests {
+		return
+	}
+	switch pops, isForPop := e.pop.Pops(g.Name, e.topic.Topic), record.IsPopRetryTopic(retries.Name()); {
+	case isForPop && !pops:
+		g.Obstacle = fmt.Sprintf("It is in %s, which only POP reads, and the group now pulls.", retries.Name())
+		g.Remedy = "Run a consumer of the group that uses POP until it has come."
+	case !isForPop && pops && !slices.Contains(e.consumers.Names(retries.Name()), g.Name):
+		g.Obstacle = fmt.Sprintf("It is in %s, which only pulls read, and the group now uses POP.", retries.Name())
+		g.Remedy = "Run a consumer of the group that pulls until it has come."
+	}
 }
 
 // isCopy tells the copies of one message from those of others that have its key.
 func (e *explainer) isCopy(c, original *store.Trace) bool {
-	if topic := c.Properties.Get(record.PropertyRetryTopic); len(topic) > 0 && string(topic) != e.Topic {
-		return false
+	topic := string(c.Properties.Get(record.PropertyRetryTopic))
+	if original == nil { // One that names no topic may be from another, which the user may not read.
+		return topic == e.Topic
 	}
-	if original == nil {
-		return true
+	if topic != "" && topic != e.Topic {
+		return false
 	}
 	// A client that sends a retry by itself names the original by its unique key.
 	host, logOffset, isOffsetID := record.ParseOffsetID(string(c.Properties.Get(record.PropertyOriginID)))
@@ -218,7 +239,7 @@ func (e *explainer) describe(group string, m *store.Trace) *explain.Group {
 	members, settings := e.consumers.Members(group), e.settings.Get(group)
 	g := &explain.Group{
 		Name: group, Members: len(members), Guests: e.pop.HasGuests(group, e.topic.Topic), IsBroadcast: e.consumers.Mode(group).IsBroadcast(),
-		IsOrdered: settings.Orderly || e.locks.HoldsAny(group, time.Now()), Conflict: slices.Contains(e.consumers.Conflicts(group), e.Topic),
+		MaxAttempts: maxAttempts(settings), IsOrdered: settings.Orderly || e.locks.HoldsAny(group, time.Now()), Conflict: slices.Contains(e.consumers.Conflicts(group), e.Topic),
 	}
 	var subscriptions []groups.Subscription
 	for _, member := range members {

@@ -110,6 +110,7 @@ func TestExplainFollowsPop(t *testing.T) {
 		time.Sleep(2 * invisible)
 		f.explains("a", explain.NoMember, "given out 1 time and not acknowledged")
 		f.receives(r, "a#2")
+		f.explains("a", explain.InFlight, "its last attempt")
 		time.Sleep(2 * invisible)
 		f.receives(r, "")
 		f.explains("a", explain.DeadLettered, "after 2 attempts")
@@ -128,7 +129,7 @@ func TestExplainTellsAJumpFromAConsumption(t *testing.T) {
 		reset(3)
 		f.explains("a", explain.Consumed, "has consumed it")
 		f.crash()
-		f.explains("b", explain.Skipped, "uringmq reset g t --to 2000-01-01T00:00:0")
+		f.explains("b", explain.Skipped, "uringmq reset g t --only-back --to 2000-01-01T00:00:0")
 		reset(2)
 		f.ack(f.receives(popping(9), "c")...)
 		f.explains("b", explain.Skipped, "jumped over it")
@@ -173,10 +174,38 @@ func TestExplainTellsOfExpiredMessages(t *testing.T) {
 			f.send(queue, strings.Repeat("x", 8<<10), "")
 			time.Sleep(time.Second)
 		}
+		f.send(deadLetters, "of an unknown topic", "KEYS=k")
 		time.Sleep(2 * time.Second)
 		f.explains(idOf(first), explain.Expired, "expired before the group had consumed them")
 		if byID, byKey := f.stories(idOf(first))[0], f.stories("k")[0]; byID.State != explain.Expired || byKey.State != explain.Unknown {
 			t.Errorf("by its id it is %+v, and by its key %+v", byID.Finding, byKey.Finding)
 		}
 	}, smallLog(512<<10, 0))
+}
+
+func TestExplainTellsOfRetriesThatNoMemberReads(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.send(queue, "a", "KEYS=k UNIQ_KEY=u")
+		f.send(retryQueue, "a", "KEYS=k UNIQ_KEY=u RETRY_TOPIC=t")
+		f.ack(f.receives(popping(9), "a")...)
+		f.explains("k", explain.Blocked, "only pulls read")
+		must(t, errorOf(f.tryReset(broker.ResetRequest{Group: "g", Topic: retryQueue.Topic, Offset: 1})))
+		f.explains("k", explain.Skipped, "jumped over it")
+
+		f.send(retryQueue, "a", "KEYS=k UNIQ_KEY=u RETRY_TOPIC=t")
+		f.explains("k", explain.Waiting, "has been redriven")
+		f.join("puller", clustering).commit("g", 1)
+		f.explains("k", explain.Blocked, "only POP reads")
+	})
+}
+
+func TestExplainDoesNotTakeADeadLetterWithoutAKeyForConsumed(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		keyless := f.submit(batch(queue, entry("a", ""), entry("b", "KEYS=k")))
+		for _, d := range f.receives(popping(9), "a b") {
+			must(t, f.acknowledged(f.session.Consumer.DeadLetter(f.begin(), f.user, inT, d.Handle, readBuffers)))
+		}
+		f.explains(idOf(keyless), explain.Unknown, "has no key")
+		f.explains("k", explain.DeadLettered, "--key "+idOf(sent{logOffset: f.read(deadLetters)[1].LogOffset()}))
+	})
 }

@@ -134,7 +134,7 @@ func (c *Consumer) take(ctx context.Context, user *auth.Principal, r *ReceiveReq
 	} else if r.QueueID >= 0 {
 		request.Queue = t.Queues()[r.QueueID]
 	}
-	request.Ordered, request.MaxAttempts = r.Ordered || settings.Orderly, min(max(settings.RetryMaxTimes, 0), math.MaxInt32-1)+1
+	request.Ordered, request.MaxAttempts = r.Ordered || settings.Orderly, maxAttempts(settings)
 	ctx, cancel := context.WithTimeout(ctx, c.config.StoreTimeout)
 	defer cancel()
 	share := c.pop.Share(r.Group, t.Topic)
@@ -157,6 +157,10 @@ func (c *Consumer) take(ctx context.Context, user *auth.Principal, r *ReceiveReq
 	c.stats.Gets.Count(len(out.List), out.Size())
 	meters.Gets.Count(len(out.List), out.Size())
 	return share, nil
+}
+
+func maxAttempts(settings *groups.Config) int32 {
+	return min(max(settings.RetryMaxTimes, 0), math.MaxInt32-1) + 1
 }
 
 func (c *Consumer) admitReceive(user *auth.Principal, r *ReceiveRequest) (*topics.Topic, *groups.Config, error) {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ type Group struct {
 	Guests           bool
 	IsBroadcast      bool
 	IsOrdered        bool
+	// MaxAttempts is how often POP gives a message out before it makes it a dead letter.
+	MaxAttempts int32
 	// Obstacle is the setting that keeps the group from the message, and Remedy the way to change that.
 	Obstacle, Remedy string
 	// Filters are those of the readers or, without any, the last that was used. There may be none.
@@ -28,6 +31,8 @@ type Group struct {
 	// Copy is the group's newest retry or dead letter of the message, or nil. Position is about that, if there is one.
 	Copy         *store.Trace
 	IsDeadLetter bool
+	// MayHaveCopy says that the message has no key by which a copy could be found.
+	MayHaveCopy bool
 	Position
 }
 
@@ -86,9 +91,12 @@ func (t Teller) ofCopy(g *Group) Finding {
 			return Finding{DeadLettered, text + " It is no longer among those that await a redrive.",
 				fmt.Sprintf("To list it again: uringmq reset %s %s --to %s", record.RedriveGroup, word(record.DeadLetterPrefix+g.Name), second(g.Copy.StoreTime))}
 		}
-		return Finding{DeadLettered, text, fmt.Sprintf("Fix what the consumer fails on, and then: uringmq redrive %s --key %s --send", word(g.Name), word(string(g.Copy.UniqueKey())))}
+		key := cmp.Or(string(g.Copy.UniqueKey()), string(record.AppendOffsetID(nil, g.Copy.StoreHost, g.Copy.LogOffset)))
+		return Finding{DeadLettered, text, fmt.Sprintf("Fix what the consumer fails on, and then: uringmq redrive %s --key %s --send", word(g.Name), word(key))}
 	case g.Copy.Stage == store.NotDue:
 		return Finding{Retrying, failed + fmt.Sprintf("The next attempt is at %s.", t.moment(g.Copy.Due)), readConsumersLog}
+	case g.IsDone && g.IsSkipped:
+		return Finding{Skipped, failed + "A reset of the group's retries has jumped over it.", "Send it again if it is still wanted."}
 	case g.IsDone:
 		return Finding{State: Consumed, Text: failed + "The group has consumed it since."}
 	}
@@ -108,7 +116,7 @@ func (t Teller) ofOriginal(m *store.Trace, g *Group) Finding {
 			rejecting = append(rejecting, f.String())
 		}
 	}
-	replay := fmt.Sprintf("uringmq reset %s %s --to %s, which repeats all that came since", word(g.Name), word(t.Topic), second(m.StoreTime))
+	replay := fmt.Sprintf("uringmq reset %s %s --only-back --to %s, which repeats all that came since", word(g.Name), word(t.Topic), second(m.StoreTime))
 	switch isGivenOut := g.Lease.Attempts > 0; {
 	case g.IsBroadcast && len(selecting) > 0:
 		return Finding{Unknown, fmt.Sprintf("The group broadcasts to %s. Each keeps its own offset, which the broker cannot see.", count(g.Readers, "member")),
@@ -119,6 +127,9 @@ func (t Teller) ofOriginal(m *store.Trace, g *Group) Finding {
 		return disagreement(g, selecting, rejecting, replay)
 	case len(rejecting) > 0 && len(selecting) == 0 && !isGivenOut:
 		return filtered(m, g, rejecting, replay)
+	case g.IsDone && g.MayHaveCopy:
+		return Finding{Unknown, "The group has passed it. It has no key, so it cannot be told whether it became a retry or a dead letter.",
+			fmt.Sprintf("To list the dead letters: uringmq redrive %s", word(g.Name))}
 	case g.IsDone && len(g.Filters) == 0:
 		return Finding{Consumed, "The group has committed past it. Its filter is not known while it is offline, so it may have filtered it out instead.",
 			"Start a member, and ask again."}
@@ -169,9 +180,13 @@ func (t Teller) ofPending(g *Group) Finding {
 	l := g.Lease
 	isOnline := g.Readers > 0 || g.Guests
 	turn := fmt.Sprintf("It waits behind %s in queue %d.", count(g.Behind, "message"), g.QueueID)
+	next := "It comes again by itself."
+	if l.Attempts >= g.MaxAttempts {
+		next = "That was its last attempt: without an acknowledgement it becomes a dead letter."
+	}
 	switch {
 	case l.Attempts > 0:
-		turn = fmt.Sprintf("It has been given out %s and not acknowledged, and is due again.", count(l.Attempts, "time"))
+		turn = fmt.Sprintf("It has been given out %s and not acknowledged. %s", count(l.Attempts, "time"), next)
 	case !g.HasOffset:
 		turn = fmt.Sprintf("The group has not begun in queue %d, which has %s before it.", g.QueueID, count(g.Behind, "message"))
 	case g.Behind == 0:
@@ -181,7 +196,7 @@ func (t Teller) ofPending(g *Group) Finding {
 	case l.Deadline > t.Now.UnixMilli() && l.Attempts > 0:
 		return Finding{InFlight,
 			fmt.Sprintf("A consumer received it at %s, on attempt %d, and has not acknowledged it. It is hidden until %s.", t.moment(l.LeasedAt), l.Attempts, t.moment(l.Deadline)),
-			"The consumer is at work on it, has failed on it, or has stopped. It comes again by itself."}
+			"The consumer is at work on it, has failed on it, or has stopped. " + next}
 	case g.Obstacle != "":
 		return Finding{Blocked, g.Obstacle + " " + turn, g.Remedy}
 	case !isOnline && g.Members > 0:

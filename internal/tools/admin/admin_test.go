@@ -61,6 +61,20 @@ func TestResetToATime(t *testing.T) {
 	}
 }
 
+func TestAResetThatOnlyGoesBackSkipsNothing(t *testing.T) {
+	f := newBusyFixture(t)
+	time.Sleep(2 * time.Millisecond)
+	reset := Reset{Group: "g", Topic: "t", To: At(time.Now()), OnlyBack: true}
+	f.a.send("t", 0, "k", "a3")
+	f.a.commit(0, 4)
+	c := f.open()
+	for _, reset.DryRun = range []bool{true, false} {
+		moves, err := c.Reset(t.Context(), reset)
+		must(t, err)
+		expect(t, moves, showMove, "a0: 4 to 3", "a1: 0", "b0: 0", "b1: 1 to 1")
+	}
+}
+
 func TestALiveConsumerDoesNotUndoAReset(t *testing.T) {
 	f := newBusyFixture(t)
 	_, err := f.open().Reset(t.Context(), Reset{Group: "g", Topic: "t", To: First})

@@ -54,6 +54,8 @@ type Reset struct {
 	Group, Topic string
 	To           Target
 	DryRun       bool
+	// OnlyBack skips no message: an offset that has not passed the target stays.
+	OnlyBack bool
 }
 
 // A Move is what a reset does in one queue.
@@ -92,9 +94,12 @@ func (c *Cluster) Reset(ctx context.Context, r Reset) (made []Move, err error) {
 }
 
 func (b *broker) planReset(ctx context.Context, r Reset) (plan []Move, err error) {
-	queues, err := b.queues(ctx, r.Topic)
+	queues, details, err := b.contents(ctx, r.Topic)
 	if err != nil {
 		return nil, err
+	}
+	if r.OnlyBack && details == nil {
+		return nil, fmt.Errorf("broker %q is Apache's or an older uringmq, so it might move the group forwards all the same", b.name)
 	}
 	for _, q := range queues {
 		move, target := Move{QueueRef: q.QueueRef, end: q.End}, q.First
@@ -109,6 +114,9 @@ func (b *broker) planReset(ctx context.Context, r Reset) (plan []Move, err error
 				return nil, err
 			}
 		}
+		if r.OnlyBack && move.Old != nil {
+			target = min(target, *move.Old)
+		}
 		plan = append(plan, move.to(target))
 	}
 	return plan, nil
@@ -122,7 +130,7 @@ func (m Move) to(offset int64) Move {
 // reset leaves the work to the broker, because a live consumer's next commit would undo one of ours.
 func (b *broker) reset(ctx context.Context, r Reset, plan []Move) (made []Move, err error) {
 	table, err := decodeQueues[int64](b.do(ctx, request(wire.ResetOffset, client.Fields{
-		"group": r.Group, "topic": r.Topic, "timestamp": fmt.Sprint(r.To), "isForce": "true", "queueId": "-1",
+		"group": r.Group, "topic": r.Topic, "timestamp": fmt.Sprint(r.To), "isForce": strconv.FormatBool(!r.OnlyBack), "queueId": "-1",
 	})))
 	if client.HasCode(err, wire.ConsumerOffline) { // from a broker that resets a group only through its members
 		for i, move := range plan {
