@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,6 +26,8 @@ const (
 	consoleTopics, consoleQueues, consoleGroups = 10_000, 4, 1000
 	// consolePoll is the page's pause between two refreshes.
 	consolePoll = 2 * time.Second
+	// consolePeriod is how long the console keeps its tables with so many topics. Each measurement thus pays for them once.
+	consolePeriod = 20 * time.Second
 )
 
 // consolePages has what each kind of page asks for in one refresh, after "node".
@@ -54,11 +57,11 @@ func BenchmarkConsole(b *testing.B) {
 		must(b, err)
 		return float64(after-before) / float64(time.Since(began)), times
 	}
-	sleep := func(seconds time.Duration) func() { return func() { time.Sleep(seconds * time.Second) } }
-	cores(1, sleep(3)) // The broker settles.
-	idle, _ := cores(0, sleep(4))
-	one, _ := cores(1, sleep(16))
-	twenty, quiet := cores(20, sleep(16))
+	sleep := func(pause time.Duration) func() { return func() { time.Sleep(pause) } }
+	time.Sleep(3 * time.Second) // The broker saves the offsets.
+	idle, _ := cores(0, sleep(3*time.Second))
+	one, _ := cores(1, sleep(consolePeriod))
+	twenty, quiet := cores(20, sleep(consolePeriod))
 	loaded, busy := cores(20, func() {
 		r := benchResult(b, exec.Command(executable, "bench", "--target", broker.Namesrv, "--duration", "6s", "--read-back=false", "--json", "-"))
 		b.ReportMetric(r.MessagesPerSec, "sent/s")
@@ -95,7 +98,7 @@ func fillForConsole(b *testing.B, conn *client.Conn) {
 	must(b, filling.Wait())
 }
 
-// openPages polls as so many open pages would, until closePages, which returns the time of each request.
+// openPages polls as so many open pages would, until closePages, which returns the time of each request for a table or a chart.
 func openPages(b *testing.B, address string, count int) (closePages func() []time.Duration) {
 	ctx, cancel := context.WithCancel(b.Context())
 	var polling sync.WaitGroup
@@ -104,6 +107,7 @@ func openPages(b *testing.B, address string, count int) (closePages func() []tim
 		polling.Go(func() {
 			transport := new(http.Transport)
 			defer transport.CloseIdleConnections()
+			expiries := map[string]time.Time{}
 			for pause := consolePoll * time.Duration(i) / time.Duration(count); ; pause = consolePoll {
 				select {
 				case <-ctx.Done():
@@ -112,11 +116,18 @@ func openPages(b *testing.B, address string, count int) (closePages func() []tim
 				}
 				for _, path := range slices.Concat([]string{"node"}, consolePages[i%len(consolePages)]) {
 					began := time.Now()
-					path = strings.Replace(path, "NOW", strconv.FormatInt(began.Add(-consolePoll).UnixMilli(), 10), 1)
-					if err := fetch(transport, "http://"+address+"/console/api/"+path); err != nil {
+					if began.Before(expiries[path]) {
+						continue
+					}
+					query := strings.Replace(path, "NOW", strconv.FormatInt(began.Add(-consolePoll).UnixMilli(), 10), 1)
+					expires, err := fetch(transport, "http://"+address+"/console/api/"+query)
+					if err != nil {
 						b.Error(err)
 					}
-					times[i] = append(times[i], time.Since(began))
+					expiries[path] = time.Now().Add(expires)
+					if path != "node" {
+						times[i] = append(times[i], time.Since(began))
+					}
 				}
 			}
 		})
@@ -128,15 +139,22 @@ func openPages(b *testing.B, address string, count int) (closePages func() []tim
 	}
 }
 
-func fetch(transport *http.Transport, url string) error {
+// fetch returns how long the page keeps the response.
+func fetch(transport *http.Transport, url string) (expires time.Duration, err error) {
 	response, err := (&http.Client{Transport: transport}).Get(url)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", url, body)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	var page struct {
+		ExpiresMillis int64 `json:"expires_ms"`
+	}
+	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &page) != nil {
+		return 0, fmt.Errorf("%s: %s", url, body)
+	}
+	return time.Duration(page.ExpiresMillis) * time.Millisecond, nil
 }

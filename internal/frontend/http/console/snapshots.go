@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// A snapshot lasts for lifePerEntry for each queue, offset and member that it covers, within these bounds. That is some
-	// hundred times what one takes to read. Timing the snapshot instead would count the waits of a busy process too.
-	lifePerEntry     = 100 * time.Microsecond
+	// A snapshot lasts for lifePerEntry for each queue, offset and member that it covers, within these bounds. One takes about
+	// 1 µs to read, so snapshots cost 0.5% of a core. Timing them instead would count the waits of a busy process too.
+	lifePerEntry     = 200 * time.Microsecond
 	minLife, maxLife = time.Second, time.Minute
 	// maxViewRows bounds the rows in all users' views of one snapshot, beyond the last user's. A view counts as viewRows more.
 	maxViewRows, viewRows = 1 << 17, 16
@@ -19,12 +19,14 @@ const (
 	snapshotTimeout = 2 * time.Second
 )
 
+// A period is the time for which a snapshot stands for the present.
+type period struct{ taken, expires time.Time }
+
 // A snapshot is one inventory of a broker, with the part of it that each user sees.
 type snapshot struct {
 	broker    *broker.Broker
 	inventory *broker.Inventory
-	taken     time.Time
-	life      time.Duration
+	period
 	// A reload of the ACL makes new principals, so no view outlives its rights.
 	views map[*auth.Principal]*view
 	rows  int
@@ -32,7 +34,7 @@ type snapshot struct {
 
 func newSnapshot(b *broker.Broker, now time.Time) *snapshot {
 	inventory := b.Inventory()
-	return &snapshot{broker: b, inventory: inventory, taken: now, life: lifeOf(inventory), views: map[*auth.Principal]*view{}}
+	return &snapshot{broker: b, inventory: inventory, period: period{now, now.Add(lifeOf(inventory))}, views: map[*auth.Principal]*view{}}
 }
 
 func lifeOf(inventory *broker.Inventory) time.Duration {
@@ -46,7 +48,7 @@ func lifeOf(inventory *broker.Inventory) time.Duration {
 	return min(max(time.Duration(entries)*lifePerEntry, minLife), maxLife)
 }
 
-func (s *snapshot) isFresh(now time.Time) bool { return s != nil && now.Sub(s.taken) < s.life }
+func (s *snapshot) isFresh(now time.Time) bool { return s != nil && now.Before(s.expires) }
 
 // snapshots makes one only when a page asks, and shares it among all.
 type snapshots struct {
@@ -82,7 +84,7 @@ func (all *snapshots) view(ctx context.Context, b *broker.Broker, user *auth.Pri
 			s.rows = 0
 		}
 		part := s.inventory.VisibleTo(user)
-		s.views[user] = newView(part, s.taken)
+		s.views[user] = newView(part, s.period)
 		s.rows += viewRows + len(part.Topics) + len(part.Groups) + len(part.Lags)
 	}
 	return s.views[user], nil

@@ -23,8 +23,9 @@ type page[T any] struct {
 	// Offset is the first row's place among the Total that match.
 	Offset int `json:"offset"`
 	Total  int `json:"total"`
-	// AgeMillis is how long ago the rows were true.
-	AgeMillis int64 `json:"age_ms"`
+	// AgeMillis is how long ago the rows were true, and ExpiresMillis how long it is of no use to ask for them again.
+	AgeMillis     int64 `json:"age_ms"`
+	ExpiresMillis int64 `json:"expires_ms"`
 }
 
 // A window is the rows that a request wants.
@@ -60,7 +61,7 @@ func by[T any, Key cmp.Ordered](key func(*T) Key) func(a, b *T) int {
 type table[T any] struct {
 	rows    []T
 	columns columns[T]
-	taken   time.Time
+	period
 	// texts has, for each row, what a filter is looked for in.
 	texts func() []string
 
@@ -69,8 +70,8 @@ type table[T any] struct {
 	orders map[string][]int32
 }
 
-func newTable[T any](rows []T, c columns[T], textOf func(*T) string, taken time.Time) *table[T] {
-	return &table[T]{rows: rows, columns: c, taken: taken, orders: map[string][]int32{}, texts: sync.OnceValue(func() []string {
+func newTable[T any](rows []T, c columns[T], textOf func(*T) string, p period) *table[T] {
+	return &table[T]{rows: rows, columns: c, period: p, orders: map[string][]int32{}, texts: sync.OnceValue(func() []string {
 		texts := make([]string, len(rows))
 		for i := range rows {
 			texts[i] = strings.ToLower(textOf(&rows[i]))
@@ -117,7 +118,7 @@ func (t *table[T]) page(q *query, keep func(*T) bool) (page[T], error) {
 	if filter != "" {
 		texts = t.texts()
 	}
-	p := page[T]{Rows: []T{}, Offset: w.offset, AgeMillis: time.Since(t.taken).Milliseconds()}
+	p := page[T]{Rows: []T{}, Offset: w.offset, AgeMillis: time.Since(t.taken).Milliseconds(), ExpiresMillis: max(time.Until(t.expires).Milliseconds(), 0)}
 	for _, i := range order {
 		if !keep(&t.rows[i]) || filter != "" && !strings.Contains(texts[i], filter) {
 			continue

@@ -1,8 +1,6 @@
 package console
 
 import (
-	"time"
-
 	"github.com/uringmq/uringmq/internal/broker"
 )
 
@@ -70,11 +68,11 @@ type totals struct {
 	Problems map[string]int `json:"problems"`
 }
 
-func newView(part *broker.Inventory, taken time.Time) *view {
+func newView(part *broker.Inventory, p period) *view {
 	v := &view{
-		topics: newTable(part.Topics, topicColumns, func(t *topicRow) string { return t.Name }, taken),
-		groups: newTable(part.Groups, groupColumns, func(g *groupRow) string { return g.Name }, taken),
-		lags:   newTable(part.Lags, lagColumns, func(l *lagRow) string { return l.Group + " " + l.Topic }, taken),
+		topics: newTable(part.Topics, topicColumns, func(t *topicRow) string { return t.Name }, p),
+		groups: newTable(part.Groups, groupColumns, func(g *groupRow) string { return g.Name }, p),
+		lags:   newTable(part.Lags, lagColumns, func(l *lagRow) string { return l.Group + " " + l.Topic }, p),
 		totals: totals{Groups: len(part.Groups), Problems: map[string]int{}},
 	}
 	for i := range part.Topics {

@@ -61,7 +61,8 @@ export class Table {
   #context;
   #options;
   #limit;
-  #total = 0;
+  /** @type {{asked: string, at: number, page: {rows: Row[], offset: number, total: number, age_ms: number, expires_ms: number}} | undefined} */
+  #last;
   #headers;
   #body = el("tbody");
   #range = el("span");
@@ -88,20 +89,24 @@ export class Table {
   async refresh() {
     const { source, params, columns, none } = this.#options;
     const request = this.#request();
-    /** @type {{rows: Row[], offset: number, total: number, age_ms: number}} */
-    const page = await get(source, { ...params, ...request });
-    if (JSON.stringify(request) !== JSON.stringify(this.#request())) return; // The user has asked for other rows meanwhile.
-    this.#total = page.total;
+    const asked = JSON.stringify(request);
+    if (this.#last?.asked !== asked || Date.now() >= this.#last.at + this.#last.page.expires_ms) {
+      const page = await get(source, { ...params, ...request });
+      if (asked !== JSON.stringify(this.#request())) return; // The user has asked for other rows meanwhile.
+      this.#last = { asked, page, at: Date.now() };
+    }
+    const { page, at } = this.#last;
+    const ageMillis = page.age_ms + Date.now() - at;
     if (page.offset > 0 && page.rows.length === 0) return this.#turnTo(Math.max(Math.ceil(page.total / this.#limit) - 1, 0) * this.#limit);
 
     if (page.rows.length > 0) patch(this.#body, page.rows.map((row) => tableRow(columns, row)));
     else this.#say(request.filter || request.show ? "Nothing matches." : none);
     this.#markOrder();
-    const isOld = page.age_ms > notableAgeMillis;
+    const isOld = ageMillis > notableAgeMillis;
     const end = page.offset + page.rows.length;
     this.#pager.hidden = page.total <= this.#limit && !isOld && page.offset === 0;
     patch(this.#range, page.total > 0 && `${format.count(page.offset + 1)}–${format.count(end)} of ${format.count(page.total)} `,
-      isOld && `(as of ${format.duration(page.age_ms / 1000)} ago)`);
+      isOld && `(as of ${format.duration(ageMillis / 1000)} ago)`);
     // A button that is really disabled would lose the focus.
     this.#previous.ariaDisabled = String(page.offset === 0);
     this.#next.ariaDisabled = String(end >= page.total);
@@ -141,7 +146,7 @@ export class Table {
 
   /** @param {number} offset */
   #turnTo(offset) {
-    if (offset <= 0 || offset < this.#total) this.#change("offset", offset > 0 ? String(offset) : "");
+    if (offset <= 0 || offset < (this.#last?.page.total ?? 0)) this.#change("offset", offset > 0 ? String(offset) : "");
   }
 
   /** @param {string} text */
