@@ -235,6 +235,12 @@ func TestTheConsoleNeedsTLSAsTheMetricsDo(t *testing.T) {
 	}
 }
 
+func TestTheConsoleSaysThatSendsAreRefused(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.Permission = 4 })
+	f.console("").sees("overview", "The broker refuses sends")
+}
+
 func TestTheConsoleShowsReplicas(t *testing.T) {
 	t.Parallel()
 	master := newFixture(t, store.Options{})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/base/escape"
 	"github.com/uringmq/uringmq/internal/broker/auth"
+	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -67,6 +68,9 @@ func (c *Console) overview(q *query) (*overview, error) {
 	if s := q.state.Store; s != nil {
 		backend, _ := s.Backend()
 		o.Backend, o.Flush, o.Problems = string(backend), string(s.Options().Flush), problemsOf(s)
+	}
+	if b := q.state.Broker; b != nil && b.Permission()&topics.PermWrite == 0 {
+		o.Problems = append(o.Problems, "The broker refuses sends: it is being drained, or its --permission says so.")
 	}
 	for _, r := range c.config.Replication().Replicas {
 		if !r.Connected {
