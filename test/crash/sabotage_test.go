@@ -20,7 +20,7 @@ type sabotage struct{ name, test, file, safeguard, without string }
 // TestSystemSabotage shows that the simulations can fail: it takes one safeguard at a
 // time out of the store, through a build overlay, and expects a seed that tells.
 func TestSystemSabotage(t *testing.T) {
-	for _, sabotage := range slices.Concat(logSabotages, storeSabotages, groupSabotages, brokerSabotages, replicaSabotages) {
+	for _, sabotage := range slices.Concat(logSabotages, storeSabotages, groupSabotages, popSabotages, brokerSabotages, replicaSabotages) {
 		t.Run(sabotage.name, func(t *testing.T) {
 			t.Parallel()
 			overlay := overlayFor(t, sabotage.file, sabotage.safeguard, sabotage.without)
