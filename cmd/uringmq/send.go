@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +20,7 @@ func sendCommand() *cobra.Command {
 	var namesrv, tag string
 	var keys []string
 	var queue int
+	var delay time.Duration
 	var source identity.Source
 	cmd := &cobra.Command{
 		Use:   "send TOPIC [MESSAGE...]",
@@ -32,10 +34,16 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 			if queue < 0 {
 				return errors.New("--queue cannot be negative")
 			}
+			if delay < 0 {
+				return errors.New("--delay cannot be negative")
+			}
 			if err := record.CheckLabels(tag, keys); err != nil {
 				return err
 			}
 			properties := record.AppendLabels(nil, tag, keys)
+			if delay > 0 {
+				properties = record.AppendProperty(properties, record.PropertyDelayMillis, fmt.Sprint(max(delay.Milliseconds(), 1)))
+			}
 			id, err := identity.Load(source)
 			if err != nil {
 				return err
@@ -47,9 +55,14 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 			defer conn.Close()
 			send := func(body []byte) error {
 				sent, err := conn.Send(cmd.Context(), client.Queue{Topic: args[0], ID: queue}, properties, body)
-				if err == nil {
-					_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d offset %d id %s\n", args[0], sent.QueueID, sent.Offset, escape.Quote(sent.ID))
+				if err != nil {
+					return err
 				}
+				place := fmt.Sprint("offset ", sent.Offset)
+				if delay > 0 {
+					place = fmt.Sprint("due in ", delay)
+				}
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent to %s queue %d %s id %s\n", args[0], sent.QueueID, place, escape.Quote(sent.ID))
 				return err
 			}
 			if len(args) == 1 {
@@ -64,6 +77,7 @@ The topic is made if it does not exist. All the messages go to one queue, so the
 		},
 	}
 	flags := cmd.Flags()
+	flags.DurationVar(&delay, "delay", 0, "deliver them only after this time")
 	flags.StringVar(&namesrv, "namesrv", node.DefaultNamesrvListen, "the name server's address")
 	flags.StringVar(&tag, "tag", "", "the messages' tag")
 	flags.StringArrayVar(&keys, "key", nil, "a key to find the messages by; may be repeated")

@@ -53,14 +53,19 @@ func TestSystemRollingUpgrade(t *testing.T) {
 		t.Run(fmt.Sprint("fixed roles, master first=", leaderFirst), func(t *testing.T) {
 			s := startFixedSet(t, old)
 			l := s.startLoad()
-			for _, n := range upgradeOrder(s, s.nodes[0], leaderFirst) {
+			for i, n := range upgradeOrder(s, s.nodes[0], leaderFirst) {
 				n.upgrade()
 				s.awaitWhole()
 				s.awaitAck("a send is acknowledged", time.Now(), func(a ack) bool { return a.producer == quick })
+				if leaderFirst && i < 2 {
+					s.refusesPop(s.nodes[0])
+				}
 			}
 			s.awaitStatus("all speak the new version", func(st status) bool { return st.Protocol == 2 })
+			must(t, s.pop(s.nodes[0]))
 			l.finish()
 			s.checkStores()
+			s.checkLockedOut(old)
 		})
 	}
 }
