@@ -18,8 +18,8 @@ func (n *node) startConsole() (c *console.Console, stop func()) {
 		ACL: n.guard.acl, Hosts: append([]string{hostname, (&url.URL{Host: n.Advertise}).Hostname()}, n.ConsoleHosts...),
 		Rejected: n.meters.Refusals.Count, Logger: n.Logger,
 	})
-	forMetrics := n.Store.Observer.Synced
-	n.Store.Observer.Synced = func(took time.Duration) {
+	forMetrics := n.Store.Synced
+	n.Store.Synced = func(took time.Duration) {
 		forMetrics(took)
 		c.Synced(took)
 	}
