@@ -94,7 +94,7 @@ func TestExplainFollowsRetriesToTheDeadLetterQueueAndBack(t *testing.T) {
 }
 
 func TestExplainFollowsPop(t *testing.T) {
-	simulate(t, func(t *testing.T, f *fixture) {
+	simulate(t, func(_ *testing.T, f *fixture) {
 		f.putGroup(`{"groupName":"g","retryMaxTimes":1}`)
 		for _, key := range []string{"a", "b", "c"} {
 			f.send(queue, key, "KEYS="+key+" n="+key)

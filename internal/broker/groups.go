@@ -65,7 +65,7 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 func (g Groups) deletePopRetryTopics(ctx context.Context, user *auth.Principal, group string) error {
 	for _, t := range g.topics.All() {
 		if owner, origin, _ := record.SplitRetryTopic(t.Name()); owner == group && origin != "" {
-			if err := (Topics{g.state}).Delete(ctx, user, t.Name()); err != nil {
+			if err := Topics(g).Delete(ctx, user, t.Name()); err != nil {
 				return err
 			}
 		}

@@ -300,7 +300,7 @@ func TestPopDeadLettersAndRedrives(t *testing.T) {
 
 func TestAConsumerThatNamesAQueueGetsRedrivenMessages(t *testing.T) {
 	for _, ordered := range []bool{false, true} {
-		simulate(t, func(t *testing.T, f *fixture) {
+		simulate(t, func(_ *testing.T, f *fixture) {
 			request := polling(9)
 			request.QueueID, request.Ordered = 0, ordered
 			f.sendEach("a")
