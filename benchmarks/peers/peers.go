@@ -64,8 +64,8 @@ var peers = []*peer{
 		disk: 6 << 30, install: installRocketmq, start: startReplicatedRocketmq,
 	},
 	{
-		name: "uringmq-grpc", title: "uringmq by gRPC", takes: isGRPC, lifetime: oneRun, grpc: true,
-		disk: 2 << 30, files: fresh, start: startGRPCUringmq,
+		name: "uringmq-grpc", title: "uringmq by gRPC", takes: isGRPC, lifetime: onePhase, grpc: true,
+		disk: 4 << 30, files: fresh, start: startGRPCUringmq,
 	},
 	{
 		name: "rocketmq-grpc", title: "RocketMQ " + rocketmqVersion + " with its proxy", takes: isGRPC, lifetime: onePhase, jvm: true, grpc: true,

@@ -29,7 +29,7 @@ func securePair(t *testing.T) (client *tls.Conn, server net.Conn, keyLog *bytes.
 	client = tls.Client(near, &tls.Config{InsecureSkipVerify: true, KeyLogWriter: keyLog})
 	done := make(chan error)
 	go func() { done <- client.HandshakeContext(t.Context()) }()
-	server, err := id.handshake(far, tls.NoClientCert)
+	server, err := handshake(far, id.serverConfig(tls.NoClientCert))
 	if clientErr := <-done; err != nil || clientErr != nil {
 		t.Fatal(err, clientErr)
 	}
