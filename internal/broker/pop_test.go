@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
@@ -431,4 +432,16 @@ func TestAGroupThatNeverAcknowledgesLeavesRoomForOthers(t *testing.T) {
 			t.Errorf("%d bytes are still counted", used)
 		}
 	}, func(f *fixture) { f.config.StateMemory = 3 << 20 })
+}
+
+func TestWhatWasAcknowledgedCanBeReceivedAtOnce(t *testing.T) {
+	for _, mode := range []flush.Mode{flush.Async, flush.Memory} {
+		simulate(t, func(_ *testing.T, f *fixture) {
+			f.receives(popping(9), "")
+			for range 20 {
+				f.sendEach("a")
+				f.ack(f.receives(popping(9), "a")...)
+			}
+		}, func(f *fixture) { f.options.Flush = mode })
+	}
 }

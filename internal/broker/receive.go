@@ -91,13 +91,26 @@ func (c *Consumer) Receive(ctx context.Context, user *auth.Principal, r *Receive
 	}
 	until := time.Now().Add(min(r.MaxWait, maxFetchWait))
 	share, err := c.take(ctx, user, r, &request, out)
-	if err == nil && len(out.List) == 0 && r.MaxWait > 0 {
+	switch {
+	case err != nil || len(out.List) > 0:
+	case r.MaxWait > 0:
 		err = c.takeUntil(ctx, until, share, user, r, &request, out)
+	case !c.store.Options().Flush.Durable():
+		// What has been acknowledged can be received, so it must be made durable first.
+		if err = c.sync(ctx); err == nil {
+			_, err = c.take(ctx, user, r, &request, out)
+		}
 	}
 	if err == nil && len(out.List) == 0 {
 		c.stats.Misses.Add(stats.Totals{Requests: 1})
 	}
 	return err
+}
+
+func (c *Consumer) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.config.StoreTimeout)
+	defer cancel()
+	return c.store.Sync(ctx)
 }
 
 func (c *Consumer) takeUntil(ctx context.Context, until time.Time, share *pop.Share, user *auth.Principal, r *ReceiveRequest, request *pop.Request, out *Deliveries) error {

@@ -116,13 +116,13 @@ func (t Teller) ofOriginal(m *store.Trace, g *Group) Finding {
 			rejecting = append(rejecting, f.String())
 		}
 	}
-	replay := fmt.Sprintf("uringmq reset %s %s --only-back --to %s, which repeats all that came since", word(g.Name), word(t.Topic), second(m.StoreTime))
+	replay := fmt.Sprintf("replay it, with all that came since: uringmq reset %s %s --only-back --to %s", word(g.Name), word(t.Topic), second(m.StoreTime))
 	switch isGivenOut := g.Lease.Attempts > 0; {
 	case g.IsBroadcast && len(selecting) > 0:
 		return Finding{Unknown, fmt.Sprintf("The group broadcasts to %s. Each keeps its own offset, which the broker cannot see.", count(g.Readers, "member")),
 			"A member gets only what is stored after its first start, unless it asks for more."}
 	case g.IsDone && g.IsSkipped:
-		return Finding{Skipped, "The group has jumped over it: it began beyond it, or was reset beyond it.", "To have it delivered: " + replay}
+		return Finding{Skipped, "The group has jumped over it: it began beyond it, or was reset beyond it.", "If the group should get it, " + replay}
 	case g.Conflict && !isGivenOut && (len(rejecting) > 0 || g.Readers < g.Members) && len(selecting) > 0:
 		return disagreement(g, selecting, rejecting, replay)
 	case len(rejecting) > 0 && len(selecting) == 0 && !isGivenOut:
@@ -149,7 +149,7 @@ func disagreement(g *Group, selecting, rejecting []string, replay string) Findin
 	}
 	return Finding{Disagree,
 		fmt.Sprintf("The members disagree: some subscribe with %s, which selects it, and others with %s. %s", strings.Join(selecting, " or "), strings.Join(rejecting, " or "), outcome),
-		fmt.Sprintf("Give all members one subscription, or split the group; see uringmq group describe %s. Then: %s", word(g.Name), replay)}
+		fmt.Sprintf("Give all members one subscription, or split the group; see uringmq group describe %s. Then %s", word(g.Name), replay)}
 }
 
 func filtered(m *store.Trace, g *Group, rejecting []string, replay string) Finding {
@@ -170,7 +170,7 @@ func filtered(m *store.Trace, g *Group, rejecting []string, replay string) Findi
 	}
 	advice := "If the group should get it, change the subscription."
 	if g.IsDone {
-		advice += " Then: " + replay
+		advice += " Then " + replay
 	}
 	return Finding{Filtered, text, advice}
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// redirectPrefix starts the keys "redirect/<topic>/<queue id>/<group>/<member>". They go with
 	// no topic, so that they outlive its deletion. A value is "<topic id> <offset>".
-	redirectPrefix = "redirect/"
+	redirectPrefix = store.RedirectKeyPrefix
 	// nowhere is the offset of a redirect that applies only to later topics of the name.
 	nowhere = -1
 	// redirectCost is the memory of a redirect, with its copy in the store, without its names.
