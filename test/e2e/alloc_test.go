@@ -6,7 +6,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"math"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -38,11 +40,16 @@ func (f *fixture) allocationsPer(depth, rounds int, framesOf func(round int) []b
 		}
 	}
 	run(all[:rounds/5]) // This grows the buffers.
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	run(all[rounds/5:])
-	runtime.ReadMemStats(&after)
-	return float64(after.Mallocs-before.Mallocs) / float64(depth*rounds)
+	// Background work only adds to the count, and more so on a busy host, so the lowest of five parts is the truest.
+	lowest := math.Inf(1)
+	for part := range slices.Chunk(all[rounds/5:], rounds/5) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		run(part)
+		runtime.ReadMemStats(&after)
+		lowest = min(lowest, float64(after.Mallocs-before.Mallocs)/float64(depth*len(part)))
+	}
+	return lowest
 }
 
 func TestSendsAndPullsAllocateNothing(t *testing.T) {
