@@ -8,7 +8,9 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/groups"
+	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/storage/record"
+	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
 // Groups makes, changes, deletes and describes consumer groups, and lists the members of groups of either kind.
@@ -33,7 +35,7 @@ func (g Groups) Put(ctx context.Context, user *auth.Principal, config *groups.Co
 	return Receipt{write: receipt}, err
 }
 
-// Delete takes a group off the list. With its offsets go the topics of its redriven messages under POP, whose names RocketMQ's tools do not know.
+// Delete takes a group off the list. With its offsets go its request modes, and the topics of its redriven messages under POP, whose names RocketMQ's tools do not know.
 func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, withOffsets bool) (Receipt, error) {
 	if err := cmp.Or(user.Allow(auth.Administer, nil), checkGroupName(group)); err != nil {
 		return Receipt{}, err
@@ -43,6 +45,9 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 	}
 	if withOffsets {
 		if err := g.deletePopRetryTopics(ctx, user, group); err != nil {
+			return Receipt{}, err
+		}
+		if err := g.forgetRequestModes(ctx, group); err != nil {
 			return Receipt{}, err
 		}
 		dropOffsets := func() { g.offsets.ForgetGroup(group, len(g.consumers.Members(group)) > 0) }
@@ -73,6 +78,22 @@ func (g Groups) deletePopRetryTopics(ctx context.Context, user *auth.Principal, 
 	return nil
 }
 
+// forgetRequestModes leaves the wait for the disk to the change that follows it.
+func (g Groups) forgetRequestModes(ctx context.Context, group string) error {
+	for _, t := range g.popTopics(group) {
+		_, err := g.store.Catalog().ChangeState(ctx, t.Topic, store.Change{Key: popModeKeyPrefix + group, Delete: true})
+		if err != nil && t.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// popTopics returns those in which a group's request mode is POP.
+func (g Groups) popTopics(group string) []*topics.Topic {
+	return slices.DeleteFunc(g.topics.All(), func(t *topics.Topic) bool { return !g.requestMode(GroupTopic{group, t.Name()}).Pop })
+}
+
 // invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
 func (g Groups) invalidate(group string) {
 	g.generation.Add(1)
@@ -99,12 +120,27 @@ func (g Groups) Config(user *auth.Principal, group string) (*groups.Config, erro
 	return g.settings.Get(group), nil
 }
 
-// Exists reports whether a group is listed or has offsets.
-func (g Groups) Exists(user *auth.Principal, group string) (bool, error) {
+// GroupDetails are what a group's Config does not say.
+type GroupDetails struct {
+	// Exists says that it is listed or has offsets.
+	Exists bool
+	// PopTopics are those in which its request mode is POP, by name, as far as the user may know of them.
+	PopTopics []string
+}
+
+// Details looks at every topic.
+func (g Groups) Details(user *auth.Principal, group string) (GroupDetails, error) {
 	if err := checkGroup(user, group); err != nil {
-		return false, err
+		return GroupDetails{}, err
 	}
-	return g.groupExists(group), nil
+	d := GroupDetails{Exists: g.groupExists(group)}
+	for _, t := range g.popTopics(group) {
+		if user.MayList(t.Name()) {
+			d.PopTopics = append(d.PopTopics, t.Name())
+		}
+	}
+	slices.Sort(d.PopTopics)
+	return d, nil
 }
 
 // IsSystemGroup reports whether a group is one of RocketMQ's built-in ones, or one of uringmq's own commands.

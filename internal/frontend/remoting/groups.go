@@ -2,7 +2,6 @@ package remoting
 
 import (
 	"cmp"
-	"strconv"
 
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -42,11 +41,14 @@ func groupConfig(s *session, r request) error {
 	if !wantsDetails(r) {
 		return respondJSON(s, r, config)
 	}
-	exists, err := s.broker.Groups.Exists(r.user, config.Name)
+	details, err := s.broker.Groups.Details(r.user, config.Name)
 	if err != nil {
 		return err
 	}
-	return s.respond(r, wire.AppendJSON(nil, config), wire.TextField(wire.FieldGroupExists, strconv.FormatBool(exists)))
+	return respondJSON(s, r, struct {
+		*groups.Config
+		Details wire.GroupDetails `json:"uringmqDetails"`
+	}{config, wire.GroupDetails(details)})
 }
 
 func allGroups(s *session, r request) error {

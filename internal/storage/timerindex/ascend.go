@@ -2,9 +2,8 @@ package timerindex
 
 import (
 	"cmp"
+	"slices"
 	"sort"
-
-	"github.com/tidwall/btree"
 )
 
 // A cursor walks one run. It has its own block, so it disturbs no other reader.
@@ -17,13 +16,12 @@ type cursor struct {
 // a binary search of each run. Any number of callers may use it at once. It may return a *runfile.DamagedError.
 func (x *Index) Ascend(from Key, visit func(Entry) bool) error {
 	v := x.version()
-	cursors := btree.NewBTreeGOptions(func(a, b *cursor) bool {
-		return cmp.Or(a.at.compare(b.at.Key), ByLogOffset(a.at, b.at)) < 0
-	}, btree.Options{NoLocks: true})
+	var cursors []*cursor // the earliest last
 	advance := func(c *cursor) (err error) {
 		for ok := true; ok; {
 			if c.at, ok, err = c.next(); ok && !v.watermarks.cover(c.at.LogOffset, c.at.Key) {
-				cursors.Set(c)
+				i, _ := slices.BinarySearchFunc(cursors, c, func(a, b *cursor) int { return b.at.compare(a.at.Key) })
+				cursors = slices.Insert(cursors, i, c)
 				break
 			}
 		}
@@ -39,7 +37,9 @@ func (x *Index) Ascend(from Key, visit func(Entry) bool) error {
 		}
 	}
 	last := Last
-	for c, ok := cursors.PopMin(); ok; c, ok = cursors.PopMin() {
+	for len(cursors) > 0 {
+		c := cursors[len(cursors)-1]
+		cursors = cursors[:len(cursors)-1]
 		// A timer that is being relocated is in the index twice for a moment.
 		if c.at.Key != last && !visit(c.at) {
 			return nil

@@ -121,7 +121,7 @@ func (c *Cluster) PlanTopicDeletion(ctx context.Context, topic string, scope Sco
 // PlanGroupDeletion counts what would be lost with a group, its offsets, and its retry and dead-letter topics.
 // It fails for a group that has members, whose next heartbeat would make it again.
 func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Scope) (*Deletion, error) {
-	brokers, shares, err := c.surveyGroup(ctx, group, GroupSettings{}, scope)
+	brokers, findings, err := c.surveyGroup(ctx, group, GroupSettings{}, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 		if err != nil {
 			return nil, err
 		}
-		if shares[i].config != nil || len(d.topics[b])+len(offsets) > 0 {
+		if findings[i].config != nil || len(d.topics[b])+len(offsets) > 0 {
 			d.having, d.Brokers = append(d.having, b), append(d.Brokers, b.name)
 		}
 	}

@@ -38,22 +38,47 @@ type GroupShare struct {
 	Retries int32  `json:"retries"`
 	Ordered bool   `json:"ordered"`
 	Consume bool   `json:"consume"`
+	// PopTopics are those whose mode is Pop. Apache's brokers do not tell.
+	PopTopics []string `json:"pop_topics,omitempty"`
 }
 
-func (g *groupConfig) share(b *broker) GroupShare {
-	return GroupShare{Broker: b.name, Retries: g.RetryMaxTimes, Ordered: g.Orderly, Consume: g.MayConsume}
+// groupShare is nil if the broker does not have the group.
+func (b *broker) groupShare(ctx context.Context, group string) (*GroupShare, error) {
+	// Only an admin gets the list. It comes first, since the other request would make the group on Apache's brokers.
+	if listed, err := b.groupConfig(ctx, group); listed == nil && !client.HasCode(err, wire.NoPermission) {
+		return nil, err
+	}
+	response, err := b.do(ctx, withDetails(request(wire.GetGroup, client.Fields{"group": group})))
+	if client.HasCode(err, wire.NoGroup) {
+		return nil, nil
+	}
+	config, err := decode[*groupConfig](response, err)
+	if client.HasCode(err, wire.UnknownRequest) { // Apache's 4.9
+		config, err = b.groupConfig(ctx, group)
+	}
+	if err != nil || config == nil {
+		return nil, err
+	}
+	details := wire.GroupDetails{Exists: true}
+	if text, ok := config.all[wire.FieldDetails]; ok {
+		err = json.Unmarshal(text, &details)
+	}
+	if err != nil || !details.Exists {
+		return nil, err
+	}
+	return &GroupShare{b.name, config.RetryMaxTimes, config.Orderly, config.MayConsume, details.PopTopics}, nil
 }
 
 // DescribeGroup needs no admin, only the right to use the group.
 func (c *Cluster) DescribeGroup(ctx context.Context, group string) (*GroupDescription, error) {
 	shares := []GroupShare{}
 	for _, b := range c.brokers {
-		config, err := b.visibleGroupConfig(ctx, group)
+		share, err := b.groupShare(ctx, group)
 		if err != nil {
 			return nil, err
 		}
-		if config != nil {
-			shares = append(shares, config.share(b))
+		if share != nil {
+			shares = append(shares, *share)
 		}
 	}
 	d, err := c.describeGroup(ctx, c.brokers, group)

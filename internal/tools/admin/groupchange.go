@@ -12,7 +12,6 @@ import (
 
 	core "github.com/uringmq/uringmq/internal/broker"
 	"github.com/uringmq/uringmq/internal/broker/groups"
-	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -103,14 +102,14 @@ func (b *broker) putGroup(ctx context.Context, config groupConfig) error {
 	return err
 }
 
-// A groupShare is what a change of a group has found on one broker.
-type groupShare struct {
+// A groupFinding is what a change of a group has found on one broker.
+type groupFinding struct {
 	config *groupConfig
 	// topics are those of the settings that the broker has.
 	topics []string
 }
 
-func (c *Cluster) surveyGroup(ctx context.Context, group string, s GroupSettings, scope Scope) ([]*broker, []groupShare, error) {
+func (c *Cluster) surveyGroup(ctx context.Context, group string, s GroupSettings, scope Scope) ([]*broker, []groupFinding, error) {
 	if core.IsSystemGroup(group) && group != redriveGroup { // Apache's brokers may need that one made.
 		return nil, nil, fmt.Errorf("the group name %s is reserved", group)
 	}
@@ -118,28 +117,28 @@ func (c *Cluster) surveyGroup(ctx context.Context, group string, s GroupSettings
 		return nil, nil, fmt.Errorf("group %s could have no retry topic: %w", group, err)
 	}
 	missing := slices.Clone(s.Topics)
-	brokers, shares, err := survey(ctx, c, scope, func(ctx context.Context, b *broker) (share groupShare, err error) {
+	brokers, findings, err := survey(ctx, c, scope, func(ctx context.Context, b *broker) (finding groupFinding, err error) {
 		for _, topic := range s.Topics {
 			config, err := b.topicConfig(ctx, topic)
 			if err != nil {
-				return share, err
+				return finding, err
 			}
 			if config != nil {
-				share.topics, missing = append(share.topics, topic), slices.DeleteFunc(missing, func(name string) bool { return name == topic })
+				finding.topics, missing = append(finding.topics, topic), slices.DeleteFunc(missing, func(name string) bool { return name == topic })
 			}
 		}
-		share.config, err = b.groupConfig(ctx, group)
-		return share, err
+		finding.config, err = b.groupConfig(ctx, group)
+		return finding, err
 	})
 	if err == nil && len(missing) > 0 {
 		err = fmt.Errorf("topic %s does not exist", missing[0])
 	}
-	return brokers, shares, err
+	return brokers, findings, err
 }
 
-func firstConfig(shares []groupShare) (config *groupConfig) {
-	for _, share := range shares {
-		config = cmp.Or(config, share.config)
+func firstConfig(findings []groupFinding) (config *groupConfig) {
+	for _, finding := range findings {
+		config = cmp.Or(config, finding.config)
 	}
 	return config
 }
@@ -147,46 +146,46 @@ func firstConfig(shares []groupShare) (config *groupConfig) {
 // CreateGroup makes a group on the brokers that lack it. Settings that are not named are those that it has on another of them, if any.
 // It fails if the group exists with other settings than the named ones.
 func (c *Cluster) CreateGroup(ctx context.Context, group string, s GroupSettings, scope Scope) ([]Outcome, error) {
-	brokers, shares, err := c.surveyGroup(ctx, group, s, scope)
+	brokers, findings, err := c.surveyGroup(ctx, group, s, scope)
 	if err != nil {
 		return nil, err
 	}
-	for i, share := range shares {
-		if share.config == nil {
+	for i, finding := range findings {
+		if finding.config == nil {
 			continue
 		}
-		if changes := differences(share.config.settings(), share.config.with(s).settings()); changes != nil {
+		if changes := differences(finding.config.settings(), finding.config.with(s).settings()); changes != nil {
 			return nil, fmt.Errorf("group %s exists on broker %q with other settings; uringmq group alter would change %s", group, brokers[i].name, strings.Join(changes, ", "))
 		}
 	}
-	return c.changeGroup(ctx, group, s, brokers, shares)
+	return c.changeGroup(ctx, group, s, brokers, findings)
 }
 
 // AlterGroup changes the named settings. A broker that does not list the group yet gets it too, or it would make it with the defaults.
 func (c *Cluster) AlterGroup(ctx context.Context, group string, s GroupSettings, scope Scope) ([]Outcome, error) {
-	brokers, shares, err := c.surveyGroup(ctx, group, s, scope)
+	brokers, findings, err := c.surveyGroup(ctx, group, s, scope)
 	if err != nil {
 		return nil, err
 	}
-	if firstConfig(shares) == nil {
+	if firstConfig(findings) == nil {
 		return nil, fmt.Errorf("group %s does not exist", group)
 	}
-	return c.changeGroup(ctx, group, s, brokers, shares)
+	return c.changeGroup(ctx, group, s, brokers, findings)
 }
 
-func (c *Cluster) changeGroup(ctx context.Context, group string, s GroupSettings, brokers []*broker, shares []groupShare) ([]Outcome, error) {
+func (c *Cluster) changeGroup(ctx context.Context, group string, s GroupSettings, brokers []*broker, findings []groupFinding) ([]Outcome, error) {
 	defaults, err := defaultGroupConfig(group)
 	if err != nil {
 		return nil, err
 	}
-	model := cmp.Or(firstConfig(shares), defaults)
+	model := cmp.Or(firstConfig(findings), defaults)
 	ctx = context.WithoutCancel(ctx)
 	var done outcomes
 	for i, b := range brokers {
 		done.add(Outcome{Broker: b.name}, func(o *Outcome) error {
-			config, result, old := cmp.Or(shares[i].config, model).with(s), Created, []named(nil)
-			if shares[i].config != nil {
-				result, old = Altered, shares[i].config.settings()
+			config, result, old := cmp.Or(findings[i].config, model).with(s), Created, []named(nil)
+			if findings[i].config != nil {
+				result, old = Altered, findings[i].config.settings()
 			}
 			if changes := differences(old, config.settings()); changes != nil {
 				if err := b.putGroup(ctx, config); err != nil {
@@ -194,7 +193,7 @@ func (c *Cluster) changeGroup(ctx context.Context, group string, s GroupSettings
 				}
 				o.did(result, changes...)
 			}
-			for _, topic := range shares[i].topics {
+			for _, topic := range findings[i].topics {
 				if err := c.startGroup(ctx, b, group, topic, s.Start, o); err != nil {
 					return err
 				}
@@ -254,17 +253,4 @@ func (c *Cluster) setMode(ctx context.Context, b *broker, group, topic string, m
 		}
 	}
 	return err
-}
-
-// visibleGroupConfig is groupConfig that also serves a user who may use the group, and is no admin.
-func (b *broker) visibleGroupConfig(ctx context.Context, group string) (*groupConfig, error) {
-	config, err := b.groupConfig(ctx, group)
-	if !client.HasCode(err, wire.NoPermission) {
-		return config, err
-	}
-	response, err := b.do(ctx, withDetails(request(wire.GetGroup, client.Fields{"group": group})))
-	if client.HasCode(err, wire.NoGroup) || err == nil && response.Is(wire.FieldGroupExists, "false") {
-		return nil, nil
-	}
-	return decode[*groupConfig](response, err)
 }

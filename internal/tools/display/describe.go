@@ -72,9 +72,9 @@ func Group(t *Table, d *admin.GroupDescription) error {
 }
 
 var groupShares = Layout[admin.GroupShare]{
-	[]string{"BROKER", "RETRIES", "ORDERED", "CONSUME"},
+	[]string{"BROKER", "RETRIES", "ORDERED", "CONSUME", "POP MODE IN"},
 	func(s admin.GroupShare) []string {
-		return []string{s.Broker, decimal(s.Retries), strconv.FormatBool(s.Ordered), admin.OnOff(s.Consume)}
+		return []string{s.Broker, decimal(s.Retries), strconv.FormatBool(s.Ordered), admin.OnOff(s.Consume), strings.Join(s.PopTopics, ",")}
 	},
 }
 

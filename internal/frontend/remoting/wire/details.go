@@ -8,8 +8,6 @@ const (
 	FieldDetails = "uringmqDetails"
 	// DetailsKey introduces them in a body.
 	DetailsKey = `,"uringmqDetails":`
-	// FieldGroupExists is in the response to GetGroup, which has default settings for any name.
-	FieldGroupExists = "uringmqExists"
 )
 
 // TopicDetails go with GetTopicStats.
@@ -18,6 +16,13 @@ type TopicDetails struct {
 	Transactions int64 `json:"transactions"`
 	// Stranded counts the messages in queues that a lowered count has taken out of the route.
 	Stranded int64 `json:"stranded"`
+}
+
+// GroupDetails go with GetGroup, which has default settings for any name.
+type GroupDetails struct {
+	Exists bool `json:"exists"`
+	// PopTopics are those in which the group's request mode is POP.
+	PopTopics []string `json:"popTopics,omitempty"`
 }
 
 // ProgressDetails go with GetConsumeStats.
