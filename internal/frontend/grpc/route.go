@@ -178,7 +178,7 @@ func (r *call) mastersForNew(ctx context.Context, topic string) ([]Master, error
 		return m.Perm&topics.PermWrite == 0 || len(m.Addresses) == 0 && m.Broker != r.settings.Name
 	})
 	if len(willing) == 0 {
-		return nil, errs.TopicNotFound.Errorf("topic %s does not exist, and no broker makes topics by itself: use mqadmin updateTopic", topic)
+		return nil, errs.TopicNotFound.Errorf("topic %s does not exist, and no broker makes topics by itself: use uringmq topic create", topic)
 	}
 	slices.SortFunc(willing, func(a, b Master) int { return cmp.Compare(a.Broker, b.Broker) })
 	picked := crc32.ChecksumIEEE([]byte(topic)) % uint32(len(willing))

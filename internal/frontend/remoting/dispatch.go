@@ -122,7 +122,7 @@ var missingFeatures = []struct {
 	text        string
 }{
 	{354, 355, "RocksDB, which the store does not use"},
-	{513, 513, "static topics; use updateTopic"},
+	{513, 513, "static topics; use uringmq topic create"},
 	{902, 903, "adding or removing a container's brokers; change its file, and start it again"},
 	{908, 908, "a master's flush offset; replicas compare their logs by themselves"},
 	{1001, 1018, "the controller; failover is by etcd, and uringmq cluster shows it"},
