@@ -111,7 +111,7 @@ func (c *configSource) reread(ctx context.Context) (*node.Revision, error) {
 		return nil, err
 	}
 	config := next.nodeConfig()
-	if err := cmp.Or(c.checkNoneLost(next), checkServeFlags(config), config.Check()); err != nil {
+	if err := cmp.Or(c.checkNoneLost(next), c.checkSameDisk(next), checkServeFlags(config), config.Check()); err != nil {
 		return nil, fmt.Errorf("%s: %w", next.file, err)
 	}
 	if err := c.checkWhole(ctx, next); err != nil {

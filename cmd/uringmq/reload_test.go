@@ -188,3 +188,17 @@ func TestABadACLHoldsBackTheSettingsToo(t *testing.T) {
 		t.Errorf("an undo says: %s", errOut)
 	}
 }
+
+func TestASizeForAnotherDiskIsNotReloaded(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	here, elsewhere := "storePathRootDir="+dir+"\n", "storePathRootDir="+t.TempDir()+"\n"
+	file := harness.WriteFile(t, here+"uringmqRetentionSize=1GiB\n")
+	command := serveCommandOn(dir, "--config", file)
+	at := slices.Index(command.Args, "--dir")
+	command.Args = slices.Delete(command.Args, at, at+2)
+	b := &reloaded{start(t, command), t, file}
+
+	b.logs(elsewhere+"uringmqRetentionSize=48MiB\n", "cannot reload", "meant for another disk")
+	b.logs(elsewhere+"uringmqRetentionSize=1GiB\nbrokerPermission=4\n", "flag=--permission", "storePathRootDir (--dir)")
+}

@@ -61,6 +61,19 @@ func (c *configSource) checkNoneLost(next *reading) error {
 	return nil
 }
 
+// checkSameDisk keeps a size that is meant for another disk, or is a share of one, from the log that is still on this one.
+func (c *configSource) checkSameDisk(next *reading) error {
+	if next.config.Store.Retention().Size == c.current.config.Store.Retention().Size {
+		return nil
+	}
+	for _, name := range []string{"dir", "commitlog-dir"} {
+		if next.set.Lookup(name).Value.String() != c.started.set.Lookup(name).Value.String() {
+			return fmt.Errorf("it changes --retention-size, and also --%s, which needs a restart: the new size may be meant for another disk", name)
+		}
+	}
+	return nil
+}
+
 // shortened lists the settings of next by which messages would expire sooner.
 func (c *configSource) shortened(next *reading) (settings []brokerconf.Setting) {
 	isTighter := func(limit, old int64) bool { return limit > 0 && (old == 0 || limit < old) }
