@@ -133,6 +133,11 @@ func (c *Cluster) askDrain(ctx context.Context, d *Drain, action string) (*Drain
 	if err != nil {
 		return nil, explainOwnRequest(err)
 	}
+	if report.Safe {
+		if err := c.addAbsentGroups(ctx, b, &report); err != nil {
+			return nil, fmt.Errorf("cannot tell whether another broker's groups have yet to read broker %q: %w", b.name, err)
+		}
+	}
 	r := &DrainReport{Broker: b.name, Report: report, Left: []Leftover{}}
 	for _, item := range report.Left {
 		r.Left = append(r.Left, Leftover{item, r.advise(item)})
@@ -157,16 +162,11 @@ func (c *Cluster) onlyWritableOn(ctx context.Context, name string) (sole []strin
 	if err != nil {
 		return nil, err
 	}
-	table, err := decode[struct {
-		Topics map[string]struct{} `json:"topicConfigTable"`
-	}](b.do(ctx, request(wire.GetAllTopics, nil)))
+	topics, err := c.applicationTopics(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	for _, topic := range slices.Sorted(maps.Keys(table.Topics)) {
-		if c.isSystemTopic(topic) || record.IsGroupTopic(topic) {
-			continue
-		}
+	for _, topic := range topics {
 		writable, err := c.writableBrokers(ctx, topic)
 		if err != nil {
 			return nil, err
@@ -176,6 +176,20 @@ func (c *Cluster) onlyWritableOn(ctx context.Context, name string) (sole []strin
 		}
 	}
 	return sole, nil
+}
+
+// applicationTopics lists those of a broker's topics that are neither the system's nor a group's.
+func (c *Cluster) applicationTopics(ctx context.Context, b *broker) ([]string, error) {
+	names, err := b.allTopics(ctx)
+	return slices.DeleteFunc(names, func(name string) bool { return c.isSystemTopic(name) || record.IsGroupTopic(name) }), err
+}
+
+// allTopics lists a broker's topics in order.
+func (b *broker) allTopics(ctx context.Context) ([]string, error) {
+	table, err := decode[struct {
+		Topics map[string]struct{} `json:"topicConfigTable"`
+	}](b.do(ctx, request(wire.GetAllTopics, nil)))
+	return slices.Sorted(maps.Keys(table.Topics)), err
 }
 
 func (c *Cluster) writableBrokers(ctx context.Context, topic string) (names []string, err error) {
