@@ -26,9 +26,9 @@ dist:
 test:
 	go test ./...
 
-# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven and pip.
+# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven, pip, node and npm.
 test-system:
-	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./test/e2e ./test/crash ./test/compat ./test/failover
+	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./test/e2e ./test/crash ./test/compat ./test/grpcclients ./test/failover
 	go -C benchmarks/peers test -tags system -count 1 .
 
 # The race detector itself can crash if two threads fire timers of one synctest bubble (golang/go#78156).
