@@ -145,6 +145,13 @@ func TestLongPollsAreLimitedAndHoldUpNoOtherRequest(t *testing.T) {
 	}
 }
 
+func TestALargePopDoesNotWaitWithMemoryThatOthersNeed(t *testing.T) {
+	f := newFixture(t, store.Options{}, withLeastMemory)
+	large := popping("pollTime", "60000", "exp", strings.Repeat("a", 900<<10), "expType", "TAG")
+	f.rejects(large, wire.PollingFull, "--memory")
+	f.pop(popping("pollTime", "1", "exp", strings.Repeat("a", 8<<10), "expType", "TAG"), "")
+}
+
 func TestPopsOfLargeMessagesWaitForMemory(t *testing.T) {
 	const count = 4
 	f := newFixture(t, store.Options{}, withLeastMemory)

@@ -58,7 +58,7 @@ func (a *Account) ReserveRequest(size int) Reservation {
 	return r
 }
 
-// TryReserveCall covers a call of gRPC without waiting. Only a brief one uses the overflow, for which others may wait.
+// TryReserveCall covers a call of gRPC, or a large pop, without waiting. Only a brief one uses the overflow, for which others may wait.
 func (a *Account) TryReserveCall(size int, isBrief bool) (r Reservation, ok bool) {
 	if r, ok = a.requests.try(int64(size), isBrief); !ok {
 		a.budget.CloseSlowClients()

@@ -76,3 +76,20 @@ func TestAClosedAccountMakesRoomForAnother(t *testing.T) {
 		t.Error("there is no room after a close")
 	}
 }
+
+func TestABatchThatFindsNothingKeepsNoMemory(t *testing.T) {
+	b := New(DefaultOptions, 1<<20)
+	batch := b.Open(t.Context(), new(quietClient), errBusy).NewBatch()
+	if err := batch.Resize(8 << 10); err != nil || b.records.sharedUsed.Load() == 0 {
+		t.Fatalf("a batch within the share got %v, or no memory", err)
+	}
+	if err := batch.Resize(1 << 20); !errors.Is(err, ErrNoRoomNow) {
+		t.Fatalf("one beyond it got %v", err)
+	}
+	if err := errors.Join(batch.Await((*Account).AwaitRecords), batch.Resize(1<<20), batch.Resize(0)); err != nil {
+		t.Fatal(err)
+	}
+	if b.records.sharedUsed.Load() != 0 || b.records.overflow.free != b.records.half {
+		t.Error("memory is still reserved")
+	}
+}

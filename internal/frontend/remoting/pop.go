@@ -21,35 +21,52 @@ type runningPop struct {
 	origin
 	session *session
 	request broker.ReceiveRequest
-	// mayNotWait says that the client asked to wait, and too many others do.
-	mayNotWait bool
-	out        broker.Deliveries
-	memory     popMemory
+	// whyNoWait is set if the client has asked to wait, and may not.
+	whyNoWait error
+	out       broker.Deliveries
+	memory    budget.Batch
 }
 
 func pop(s *session, r request) error {
-	p := &runningPop{origin: r.origin, session: s, memory: popMemory{account: s.conn.Memory}}
+	p := &runningPop{origin: r.origin, session: s, memory: s.conn.Memory.NewBatch()}
 	if err := decodePop(r, &p.request); err != nil || r.IsOneWay() {
 		return err
 	}
-	p.out.Reserve = p.memory.resize
+	p.out.Reserve = p.memory.Resize
 	s.conn.ExpectSilence(p.request.MaxWait)
-	if p.request.MaxWait == 0 || r.FieldsSize() > budget.SmallMessage {
+	if p.request.MaxWait == 0 {
 		return s.spawn(r, p.run)
 	}
-	// A long poll has the memory of a parked pull. Under spawn, a proxy's many would keep its acks from being read.
-	if s.longPolls.Add(1) > int64(s.settings.MaxParkedPulls) {
-		s.longPolls.Add(-1)
-		s.conn.Memory.Budget().CloseSlowClients() // Their pops may be what fills the limit.
-		p.request.MaxWait, p.mayNotWait = 0, true
+	memory, err := s.admitLongPoll(r.FieldsSize())
+	if err != nil {
+		p.request.MaxWait, p.whyNoWait = 0, err
 		return s.spawn(r, p.run)
 	}
 	s.postponed = true
 	s.spawning.Go(func() {
 		defer s.longPolls.Add(-1)
+		defer memory.Release()
 		s.conclude(p.origin, p.run())
 	})
 	return nil
+}
+
+// admitLongPoll gives a pop the memory of a parked pull, and more for a large one if that keeps nobody waiting.
+// Under spawn, a proxy's many polls would keep its acks from being read.
+func (s *session) admitLongPoll(size int) (memory budget.Reservation, _ error) {
+	if size > budget.SmallMessage {
+		var ok bool
+		if memory, ok = s.conn.Memory.TryReserveCall(size, false); !ok {
+			return memory, errs.TooManyWaiters.Errorf("the connection has no memory for another pop of %d bytes to wait (--memory)", size)
+		}
+	}
+	if s.longPolls.Add(1) > int64(s.settings.MaxParkedPulls) {
+		s.longPolls.Add(-1)
+		memory.Release()
+		s.conn.Memory.Budget().CloseSlowClients() // Their pops may be what fills the limit.
+		return memory, errs.TooManyWaiters.Errorf("%d pops are waiting for messages, which is the limit (--max-parked-pulls)", s.settings.MaxParkedPulls)
+	}
+	return memory, nil
 }
 
 // decodePop leaves out bornTime, so that the wait does not depend on the client's clock.
@@ -78,13 +95,13 @@ func millis(count int64) time.Duration {
 // run responds, or returns the error to respond with.
 func (p *runningPop) run() error {
 	s := p.session
-	defer p.memory.release()
+	defer p.memory.Release()
 	err := p.receive()
 	switch {
 	case s.ctx.Err() != nil: // The connection would not read the acks.
 		p.out.Release()
-	case err == nil && len(p.out.List) == 0 && p.mayNotWait:
-		err = errs.TooManyWaiters.Errorf("%d pops are waiting for messages, which is the limit (--max-parked-pulls)", s.settings.MaxParkedPulls)
+	case err == nil && len(p.out.List) == 0 && p.whyNoWait != nil:
+		err = p.whyNoWait
 		fallthrough
 	case err != nil:
 		return withCode(err, wire.PollingFull, errs.TooManyWaiters, errs.TooManyLeases)
@@ -108,53 +125,11 @@ func (p *runningPop) receive() error {
 	s, request := p.session, p.request
 	for until := time.Now().Add(request.MaxWait); ; request.MaxWait = max(time.Until(until), 0) {
 		err := s.core.Consumer.Receive(s.ctx, p.user, &request, &p.out)
-		if !errors.Is(err, errNoRoomNow) {
+		if !errors.Is(err, budget.ErrNoRoomNow) {
 			return err
 		}
-		if err := p.memory.await(); err != nil {
+		if err := p.memory.Await((*budget.Account).ReserveRecords); err != nil {
 			return err
 		}
 	}
-}
-
-var errNoRoomNow = errors.New("the connection has no memory for the messages now")
-
-// popMemory covers the messages of one pop from their read until they are sent.
-type popMemory struct {
-	account *budget.Account
-	held    budget.Reservation
-	// covered is the size of the records that held is for, and wanted the most that resize has refused.
-	covered, wanted int
-}
-
-// popCost counts the records and the copy that a slow client's socket leaves.
-func popCost(recordBytes int) int { return 2 * recordBytes }
-
-// resize is Deliveries.Reserve, and never waits.
-func (m *popMemory) resize(bytes int) error {
-	switch {
-	case bytes == 0:
-		m.release()
-	case bytes <= max(m.covered, budget.SmallMessage):
-	case !m.held.IsOverflow() && m.account.ResizeRecords(&m.held, popCost(bytes)):
-		m.covered = bytes
-	default:
-		m.wanted = max(m.wanted, bytes)
-		return errNoRoomNow
-	}
-	return nil
-}
-
-// await gets what resize has refused.
-func (m *popMemory) await() (err error) {
-	m.release()
-	if m.held, err = m.account.ReserveRecords(popCost(m.wanted)); err == nil {
-		m.covered = m.wanted
-	}
-	return err
-}
-
-func (m *popMemory) release() {
-	m.held.Release()
-	m.covered = 0
 }
