@@ -71,7 +71,8 @@ func rolledBack(a *app) {
 	// If the rollback left the transaction open, a check would commit it, as it does the later one.
 	answered := map[string]bool{}
 	p := a.producerWith(new(inbox).recording(func(m message) verdict {
-		if !ended.Load() || answered[m.ID] {
+		// Apache's broker takes the answer to a check that was under way even after a rollback.
+		if !ended.Load() || answered[m.ID] || *apache && string(m.Body) != "later" {
 			return unknown
 		}
 		answered[m.ID] = true

@@ -12,17 +12,27 @@ func find(messages []message, body string) message {
 	return messages[slices.Index(bodies(messages), body)]
 }
 
+// ackInTime takes the message again if a slow host has let its invisible time run out.
+func (c simpleConsumer) ackInTime(m message) {
+	_, err := c.try(request{Verb: "ack", Message: message{Ref: m.Ref}})
+	if err != nil {
+		c.app.refused("a late acknowledgement", err, "40013")
+		c.ack(c.take(1, longInvisible)...)
+	}
+}
+
 func redelivery(a *app) {
 	a.create(normal, 1)
-	c := a.simpleConsumer()
-	a.producer().sendAll("acknowledged", "forgotten")
+	p, c := a.producer(), a.simpleConsumer()
+	p.sendAll("acknowledged")
+	c.ackInTime(c.take(1, shortInvisible)[0])
+	p.sendAll("forgotten")
 	began := time.Now()
-	first := c.take(2, shortInvisible)
-	a.sameBodies(first, []string{"acknowledged", "forgotten"})
-	c.ack(find(first, "acknowledged"))
+	first := c.take(1, shortInvisible)[0]
+	equal(a, "the body", string(first.Body), "forgotten")
 	for attempt := 2; attempt <= maxAttempts; attempt++ {
 		again := c.take(1, shortInvisible)[0]
-		a.sameFields(again, find(first, "forgotten"))
+		a.sameFields(again, first)
 		equal(a, "the attempt", again.Attempt, attempt)
 		a.notBefore(again, began.Add(time.Duration(attempt-1)*shortInvisible))
 		if attempt == maxAttempts {
@@ -58,18 +68,26 @@ func longPoll(a *app) {
 	p.sendAll("first")
 	c.ack(c.take(1, longInvisible)...)
 
-	sent := make(chan error, 1)
-	began := time.Now()
-	time.AfterFunc(2*time.Second, func() {
-		_, err := p.try(request{Verb: "send", Message: a.message("second")})
-		sent <- err
-	})
-	got, err := c.receive(32, longInvisible)
-	must(a, err)
-	must(a, <-sent)
-	a.sameBodies(got, []string{"second"})
-	if took := got[0].arrived.Sub(began); took >= wait {
-		a.Fatalf("the receive took %v, so the send did not wake it", took)
+	for {
+		var sendTook time.Duration
+		sent, began := make(chan error, 1), time.Now()
+		time.AfterFunc(2*time.Second, func() {
+			_, err := p.try(request{Verb: "send", Message: a.message("next")})
+			sendTook = time.Since(began)
+			sent <- err
+		})
+		got, err := c.receive(32, longInvisible)
+		must(a, err)
+		must(a, <-sent)
+		if sendTook > wait/2 { // the host was too slow for this round to show anything
+			c.ack(append(got, c.take(1-len(got), longInvisible)...)...)
+			continue
+		}
+		a.sameBodies(got, []string{"next"})
+		if took := got[0].arrived.Sub(began); took >= wait {
+			a.Fatalf("the receive took %v, so the send did not wake it", took)
+		}
+		return
 	}
 }
 
