@@ -172,6 +172,28 @@ func TestDeletingATopic(t *testing.T) {
 	expectError(t, err, "topic t does not exist")
 }
 
+func TestAGroupsDeletionCountsAllThatItsTopicsHold(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	const retries, dead = "%RETRY%old", "%DLQ%old"
+	commit := func(b *testBroker, group, topic, offset string) {
+		b.do(with(client.Queue{Topic: topic}.Request(wire.UpdateConsumerOffset), client.Fields{"consumerGroup": group, "commitOffset": offset}))
+	}
+	_, err := f.open().CreateGroup(t.Context(), "old", GroupSettings{}, Scope{})
+	must(t, err)
+	// The group has an offset in its retries on a alone. Another group has yet to read a letter that was redriven.
+	f.a.send(retries, 0, "k", "consumed")
+	commit(f.a, "old", retries, "1")
+	f.b.send(retries, 0, "k", "due", "due")
+	f.a.send(dead, 0, "k", "dead")
+	commit(f.a, redriveGroup, dead, "1")
+	commit(f.a, "audit", dead, "0")
+
+	d, err := f.open().PlanGroupDeletion(t.Context(), "old", Scope{})
+	must(t, err)
+	expect(t, d.Losses, func(l Loss) string { return showLoss(l) + " " + l.Group }, "offsets 1 audit", "retries 2 old")
+}
+
 func TestAGroupsDescriptionAddsUpOverBrokers(t *testing.T) {
 	t.Parallel()
 	f := newBusyFixture(t)

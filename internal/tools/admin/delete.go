@@ -133,25 +133,14 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 		return nil, fmt.Errorf("group %s has %s, such as %q at %s: stop its consumers first", group, Count(int64(len(members)), "member"), members[0].ID, members[0].Address)
 	}
 	d := &Deletion{Group: group, Losses: []Loss{}, scope: brokers, topics: map[*broker][]string{}}
-	own := []string{record.RetryPrefix + group, record.DeadLetterPrefix + group}
 	for _, t := range contents.Topics {
-		switch {
-		case !isRetryTopicOf(group, t.Topic):
+		if !isRetryTopicOf(group, t.Topic) {
 			d.lose(LostOffsets, t.Topic, group, t.Lag)
-		case !slices.Contains(own, t.Topic):
-			own = append(own, t.Topic)
 		}
 	}
-	retries := contents.DueRetries
-	for _, topic := range own {
-		held, _, err := d.include(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		// Without members, a topic in which the group has no offset is no part of its lag.
-		if topic == record.RetryPrefix+group && !slices.ContainsFunc(contents.Topics, func(t TopicLag) bool { return t.Topic == topic }) {
-			retries += held.Messages
-		}
+	retries, err := c.includeOwnTopics(ctx, d)
+	if err != nil {
+		return nil, err
 	}
 	for i, b := range brokers {
 		offsets, err := b.progress(ctx, group, "") // They can outlast the group's settings.
@@ -171,6 +160,44 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 		d.lose(LostUncounted, "", group, 0)
 	}
 	return d, nil
+}
+
+// includeOwnTopics adds a group's retry and dead-letter topics, and what other groups would lose with them.
+// It counts the due retries anew, since the group's lag leaves out a broker's topics in which it has no offset.
+func (c *Cluster) includeOwnTopics(ctx context.Context, d *Deletion) (retries int64, err error) {
+	own := []string{record.RetryPrefix + d.Group, record.DeadLetterPrefix + d.Group}
+	for _, b := range d.scope {
+		names, err := b.allTopics(ctx)
+		if err != nil {
+			return 0, err
+		}
+		own = append(own, slices.DeleteFunc(names, func(name string) bool { return !isRetryTopicOf(d.Group, name) || slices.Contains(own, name) })...)
+	}
+	for _, topic := range own {
+		_, having, err := d.include(ctx, topic)
+		if err != nil {
+			return 0, err
+		}
+		if isRetryTopicOf(d.Group, topic) {
+			lags, _, err := c.groupLags(ctx, having, d.Group, topic)
+			if err != nil {
+				return 0, err
+			}
+			for _, q := range lags {
+				retries += q.Lag
+			}
+		}
+		readers, err := c.consumersOf(ctx, having, topic)
+		if err != nil {
+			return 0, err
+		}
+		for _, r := range readers {
+			if r.Group != d.Group && r.Group != redriveGroup {
+				d.lose(LostOffsets, topic, r.Group, r.Lag)
+			}
+		}
+	}
+	return retries, nil
 }
 
 // Delete carries out a plan on the brokers, and then on every name server.
