@@ -51,6 +51,10 @@ type billing struct {
 }
 
 func startBilling(t *testing.T, broker *child.Process) *billing {
+	// A retry topic that only its first heartbeat makes takes the client up to 40 s to find.
+	if _, errOut, ok := runAt(t, broker.Namesrv, "topic", "create", "%RETRY%billing", "--queues", "1"); !ok {
+		t.Fatal(errOut)
+	}
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver(broker)), consumer.WithGroupName("billing"), consumer.WithInstance("runbook"))
 	must(t, err)
 	b := &billing{PushConsumer: c}
