@@ -177,12 +177,8 @@ func (c grpcCluster) Recall(ctx context.Context, topic string, handle broker.Rec
 	if at < 0 || route.Brokers[at].Addresses[wire.MasterID] == "" {
 		return errs.Invalid.Errorf("the recall handle is for broker %.255q, which is no master in the route of topic %s", handle.Broker, topic)
 	}
-	conn, err := client.DialAs(ctx, c.node.guard.own, route.Brokers[at].Addresses[wire.MasterID])
-	if err == nil {
-		defer conn.Close()
-		_, err = conn.Do(ctx, client.Request{Header: wire.Header{Code: wire.RecallMessage}, Fields: client.Fields{"topic": topic, "recallHandle": handle.String()}})
-	}
-	switch {
+	request := client.Request{Header: wire.Header{Code: wire.RecallMessage}, Fields: client.Fields{"topic": topic, "recallHandle": handle.String()}}
+	switch err = c.node.directory.PassOn(route.Brokers[at].Addresses[wire.MasterID], request, c.node.StoreTimeout); {
 	case err == nil:
 		return nil
 	case client.HasCode(err, wire.IllegalOperation):

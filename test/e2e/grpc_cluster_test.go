@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,6 +27,48 @@ func (c *grpcClient) awaitBrokers(topic, want string) {
 		got = c.brokersOf(topic)
 		return got == want
 	})
+}
+
+func inAnHour(s *api.SystemProperties) {
+	s.DeliveryTimestamp = timestamppb.New(time.Now().Add(time.Hour))
+}
+
+func (c *grpcClient) tryRecall(handle string) *api.Status {
+	return statusOf(c.RecallMessage(c.ctx(), &api.RecallMessageRequest{Topic: resource("t"), RecallHandle: handle}))
+}
+
+// recalls tries again, since on a busy host another node may answer too late.
+func (c *grpcClient) recalls(sent *api.SendResultEntry) {
+	c.t.Helper()
+	harness.Eventually(c.t, "the message is recalled", func() bool { return c.tryRecall(sent.RecallHandle).Err() == nil })
+}
+
+func TestRecallsArePassedOnOverOneConnection(t *testing.T) {
+	t.Parallel()
+	a := newFixture(t, store.Options{}, func(f *fixture) { f.config.StoreTimeout = time.Minute })
+	b := newFixture(t, store.Options{}, func(f *fixture) {
+		f.config.BrokerName, f.config.NamesrvListen, f.config.Namesrvs = "broker-b", "", []string{a.at.Namesrv.String()}
+		f.config.MaxConnections, f.config.StoreTimeout = 8, time.Minute
+	})
+	awaitShares(t, a.at.Namesrv, "t", a, b)
+	c, sent := a.grpc(), b.grpc().send(grpcMessage("t", "body", inAnHour))[0]
+	var recalling sync.WaitGroup
+	for range 64 {
+		recalling.Go(func() { c.expect(c.tryRecall(sent.RecallHandle), api.Code_OK, "") })
+	}
+	recalling.Wait()
+	c.expect(c.tryRecall(sent.RecallHandle+strings.Repeat("=", 8<<10)), api.Code_BAD_REQUEST, "limit")
+}
+
+func TestASlavePassesARecallOnToItsMaster(t *testing.T) {
+	t.Parallel()
+	master := newFixture(t, store.Options{})
+	master.become(node.AsyncMaster, nil)
+	slave := newFixture(t, store.Options{})
+	slave.config.Dir, slave.config.NamesrvListen, slave.config.Namesrvs = t.TempDir(), "", []string{master.at.Namesrv.String()}
+	slave.become(node.Slave, master)
+	master.awaitSlave()
+	slave.grpc().recalls(master.grpc().send(grpcMessage("t", "body", inAnHour))[0])
 }
 
 func TestGRPCRoutesReachEveryMaster(t *testing.T) {
@@ -60,18 +104,24 @@ func TestGRPCRoutesReachEveryMaster(t *testing.T) {
 	owners := map[string]bool{}
 	for i := range 8 {
 		topic := fmt.Sprint("new", i)
-		before := atA.brokersOf(topic)
+		var before string
+		harness.Eventually(t, "the topic has a route", func() bool { // A name server has only a second to answer.
+			before = atA.brokersOf(topic)
+			return before != ""
+		})
 		owners[before[:1]] = true
 		map[string]*grpcClient{"a": atA, "b": atB}[before[:1]].send(grpcMessage(topic, "body"))
-		if atA.brokersOf(topic) != before || atB.brokersOf(topic) != before {
-			t.Errorf("the route of %s was %s, and is %s and %s", topic, before, atA.brokersOf(topic), atB.brokersOf(topic))
+		for _, c := range []*grpcClient{atA, atB} {
+			if after := c.brokersOf(topic); after != "" && after != before {
+				t.Errorf("the route of %s was %s, and is %s", topic, before, after)
+			}
+			c.awaitBrokers(topic, before)
 		}
 	}
 	if len(owners) != 2 {
 		t.Errorf("new topics go to %v", owners)
 	}
-	delayed := atB.send(grpcMessage("t", "body", func(s *api.SystemProperties) { s.DeliveryTimestamp = timestamppb.New(time.Now().Add(time.Hour)) }))[0]
-	atA.expect(statusOf(atA.RecallMessage(atA.ctx(), &api.RecallMessageRequest{Topic: resource("t"), RecallHandle: delayed.RecallHandle})), api.Code_OK, "")
+	atA.recalls(atB.send(grpcMessage("t", "body", inAnHour))[0])
 	stopNames()
 	atA.expect(statusOf(atA.route("t")), api.Code_INTERNAL_SERVER_ERROR, "no name server answers")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
 	"github.com/uringmq/uringmq/internal/node"
@@ -90,6 +91,26 @@ func TestLongPollsBeyondTheMemoryAreRefused(t *testing.T) {
 			t.Fatal("a poll has run out")
 		}
 	}
+}
+
+func TestALargeReceiveDoesNotWaitWithMemoryThatOthersNeed(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, store.Options{}, withLeastMemory).grpc()
+	large := func(r *api.ReceiveMessageRequest) { r.Group.ResourceNamespace = strings.Repeat("n", 1000<<10) }
+	c.cannotReceive(receiving("t", large, longPolling), api.Code_TOO_MANY_REQUESTS, "--memory")
+	c.cannotReceive(receiving("t", large), api.Code_MESSAGE_NOT_FOUND, "")
+}
+
+func TestARouteDoesNotMultiplyItsRequest(t *testing.T) {
+	t.Parallel()
+	c, long := newFixture(t, store.Options{}).grpc(), strings.Repeat("x", 100<<10)
+	request := &api.QueryRouteRequest{Topic: resource("t"), Endpoints: &api.Endpoints{Addresses: []*api.Address{{Host: long, Port: 1}}}}
+	route, err := c.QueryRoute(c.ctx(), request)
+	if must(t, statusOf(route, err).Err()); proto.Size(route) > len(long) {
+		t.Errorf("the route has %d bytes", proto.Size(route))
+	}
+	request.Topic.ResourceNamespace = long
+	c.expect(statusOf(c.QueryRoute(c.ctx(), request)), api.Code_ILLEGAL_TOPIC, "namespace")
 }
 
 // A cutConn drops what is written beyond a number of bytes.

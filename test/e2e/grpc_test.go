@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"crypto/md5"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -115,6 +117,8 @@ func TestWhatOneProtocolSendsTheOtherReceives(t *testing.T) {
 		}
 	}
 	f.holds(client.Queue{Topic: "%DLQ%g"}, "cannot be inflated")
+	c.cannotReceive(receiving("%DLQ%g"), api.Code_OK, "")
+	c.hasNothing("%DLQ%g") // The group's own dead letter has not been copied again.
 
 	f.do(queue.SendRequest(properties("name=a\xffb"), []byte("bytes")))
 	if got := c.receive(1, "t")[0].UserProperties["name"]; got != "a\uFFFDb" {
@@ -164,7 +168,7 @@ func TestGRPCDelaysAndRecalls(t *testing.T) {
 	if must(t, statusOf(recalled, err).Err()); recalled.MessageId != late.MessageId {
 		t.Errorf("recalled %v, want %v", recalled, late)
 	}
-	c.expect(statusOf(c.RecallMessage(c.ctx(), &api.RecallMessageRequest{Topic: resource("t"), RecallHandle: "junk"})), api.Code_BAD_REQUEST, "recall handle")
+	c.expect(c.tryRecall("junk"), api.Code_BAD_REQUEST, "recall handle")
 	c.send(soon)
 	m := c.receive(1, "t")[0]
 	if string(m.Body) != "soon" || m.SystemProperties.MessageType != api.MessageType_DELAY || time.Now().Before(soon.SystemProperties.DeliveryTimestamp.AsTime()) {
@@ -213,10 +217,43 @@ func TestGRPCAsksTheSenderOfATransaction(t *testing.T) {
 	}
 }
 
+func renewing(r *api.ReceiveMessageRequest) { r.AutoRenew, r.InvisibleDuration = true, nil }
+
+func TestRenewedMessagesReturnWhenTheirConnectionIsLost(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	lost := f.grpc()
+	kept := f.grpc().with(api.HeaderClientID, lost.headers.Get(api.HeaderClientID)[0])
+	kept.send(grpcMessage("t", "body"))
+	lost.receive(1, "t", renewing)
+	must(t, lost.conn.Close())
+	harness.Eventually(t, "the message returns", func() bool {
+		_, messages := kept.tryReceive(receiving("t", renewing))
+		return len(messages) == 1
+	})
+}
+
+func TestRenewedMessagesReturnWhenTheirResponseIsCutShort(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	c := f.grpc(grpc.WithStaticStreamWindowSize(64 << 10))
+	c.send(grpcMessage("t", noise(100<<10))) // The broker can queue all of it, but not send it.
+	ctx, giveUp := context.WithCancel(c.ctx())
+	defer giveUp()
+	stream, err := c.ReceiveMessage(ctx, receiving("t", renewing, longPolling))
+	must(t, err)
+	must(t, statusOf(stream.Recv()).Err())
+	c.hasNothing("t")
+	giveUp()
+	harness.Eventually(t, "the message returns", func() bool {
+		_, messages := c.tryReceive(receiving("t"))
+		return len(messages) == 1 && messages[0].SystemProperties.GetDeliveryAttempt() == 1
+	})
+}
+
 func TestAPushConsumersMessagesReturnWhenItLeaves(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{})
-	renewing := func(r *api.ReceiveMessageRequest) { r.AutoRenew, r.InvisibleDuration = true, nil }
 	stopped, crashed, last := f.grpc(), f.grpc(), f.grpc()
 	reply, _ := stopped.introduce(pushSettings("g", "t", "a || b"))
 	if s := reply.GetSettings(); s.BackoffPolicy.MaxAttempts != 17 || len(s.BackoffPolicy.GetCustomizedBackoff().Next) != 18 || s.GetSubscription().GetReceiveBatchSize() != 32 {
@@ -316,6 +353,7 @@ func TestGRPCNamesWhatIsWrongWithACall(t *testing.T) {
 	c.expect(statusOf(c.route("absent")), api.Code_TOPIC_NOT_FOUND, "does not exist")
 	c.expect(statusOf(c.QueryAssignment(c.ctx(), &api.QueryAssignmentRequest{Topic: resource("closed"), Group: resource("g")})), api.Code_FORBIDDEN, "not readable")
 	c.expect(statusOf(c.Heartbeat(c.ctx(), &api.HeartbeatRequest{ClientType: api.ClientType_PULL_CONSUMER})), api.Code_UNRECOGNIZED_CLIENT_TYPE, "PULL_CONSUMER")
+	c.expect(statusOf(c.Heartbeat(c.ctx(), new(api.HeartbeatRequest))), api.Code_OK, "")
 
 	reply, stream := c.introduce(pushSettings("g", "t", "||"))
 	c.expect(reply.GetStatus(), api.Code_ILLEGAL_FILTER_EXPRESSION, "tag expression")

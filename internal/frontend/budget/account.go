@@ -116,11 +116,6 @@ func (a *Account) TryReserveRecords(size int) (r Reservation, ok bool) {
 	return a.records.tryShared(int64(size))
 }
 
-// ResizeRecords is ResizeInput for records.
-func (a *Account) ResizeRecords(r *Reservation, size int) bool {
-	return a.records.resize(r, int64(size))
-}
-
 // AwaitRecords is ReserveRecords with a timeout, for a connection whose requests have no order.
 func (a *Account) AwaitRecords(size int) (Reservation, error) { return a.records.reserve(int64(size)) }
 

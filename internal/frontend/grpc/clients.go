@@ -50,6 +50,7 @@ func (r *call) findClient() (*client, error) {
 			return nil, err
 		}
 		maps.DeleteFunc(r.known, func(_ clientKey, other *client) bool { return other.hasLeft() })
+		maps.DeleteFunc(r.renewedAt, func(other *client, _ time.Time) bool { return other.hasLeft() })
 		if c = r.clients.acquire(r, key); c == nil {
 			return nil, api.Code_TOO_MANY_REQUESTS.Errorf(
 				"there is no room for another client: a connection may have %d, and the broker %d (--max-connections)", maxConnectionClients, r.MaxClients)

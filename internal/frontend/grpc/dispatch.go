@@ -60,13 +60,15 @@ type connection struct {
 	mu sync.Mutex
 	// known has the clients that have called on it.
 	known map[clientKey]*client
+	// renewedAt says when each was last sent messages whose leases the broker renews.
+	renewedAt map[*client]time.Time
 	// lastError is the last that was logged, at loggedAt.
 	lastError string
 	loggedAt  time.Time
 }
 
 func (f *frontEnd) open(conn *server.Conn) server.Session {
-	c := &connection{frontEnd: f, conn: conn, storeHost: f.StoreHost, known: map[clientKey]*client{}}
+	c := &connection{frontEnd: f, conn: conn, storeHost: f.StoreHost, known: map[clientKey]*client{}, renewedAt: map[*client]time.Time{}}
 	if f.StoreHost.Addr().IsUnspecified() {
 		c.storeHost = netip.AddrPortFrom(conn.Local.Addr(), f.StoreHost.Port())
 	}
@@ -76,8 +78,19 @@ func (f *frontEnd) open(conn *server.Conn) server.Session {
 // Close implements server.Session.
 func (c *connection) Close() {
 	for _, known := range c.known {
-		c.clients.release(known)
+		// The last responses may not have arrived. A client with another connection would have those messages renewed for hours.
+		if time.Since(c.renewedAt[known]) < clientTimeout {
+			c.clients.remove(known)
+		} else {
+			c.clients.release(known)
+		}
 	}
+}
+
+func (c *connection) noteRenewed(holder *client) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.renewedAt[holder] = time.Now()
 }
 
 // A call is what a handler gets.

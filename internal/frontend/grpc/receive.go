@@ -14,6 +14,7 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/budget"
 	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
 	"github.com/uringmq/uringmq/internal/frontend/grpc/server"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
 
@@ -110,14 +111,12 @@ func (r *call) poll(ctx context.Context, wanted *broker.ReceiveRequest, b *batch
 	wanted.MaxWait = 0 // The first try tells whether the call has to wait.
 	for {
 		err := r.client.session.Consumer.Receive(ctx, r.user, wanted, &b.Deliveries)
-		if errors.Is(err, server.ErrBusy) {
-			if err := b.awaitMemory(); err != nil {
+		if errors.Is(err, budget.ErrNoRoomNow) {
+			if err := b.memory.Await((*budget.Account).AwaitRecords); err != nil {
 				return err
 			}
-			wanted.MaxWait = 0 // Others may be waiting for that memory.
-			if err = r.client.session.Consumer.Receive(ctx, r.user, wanted, &b.Deliveries); err != nil || len(b.List) > 0 {
-				return err
-			}
+			wanted.MaxWait = 0 // The time may have run out meanwhile.
+			continue
 		}
 		// Routes list a topic before its first send has made it.
 		isAwaited := err != nil && errs.KindOf(err) == errs.TopicNotFound && r.settings.AutoCreateTopics
@@ -125,6 +124,9 @@ func (r *call) poll(ctx context.Context, wanted *broker.ReceiveRequest, b *batch
 			return err
 		}
 		b.memory.Release()
+		if r.rpc.HasOverflow() && time.Now().Before(until) {
+			return server.ErrBusy
+		}
 		r.isParked = true
 		if isAwaited {
 			wanted.FromOldest = true
@@ -143,12 +145,14 @@ func (r *call) deliver(request *api.ReceiveMessageRequest, wanted *broker.Receiv
 	if err := r.respond(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_Status{Status: statusOK}}); err != nil {
 		return err
 	}
+	if wanted.Renew {
+		r.noteRenewed(r.client)
+	}
 	invisible := durationpb.New(time.Duration(b.Deadline-b.LeasedAt) * time.Millisecond)
 	for _, d := range b.List {
 		body, memory, err := r.plainBody(d.Record)
 		if _, isHopeless := errors.AsType[*api.Error](err); isHopeless {
-			r.report("receive_message", api.Code_MESSAGE_CORRUPTED.Errorf("%v; it goes to the dead letters of group %s", err, wanted.Group))
-			err = r.storeDeadLetter(broker.GroupTopic{Group: wanted.Group, Topic: wanted.Topic}, d.Handle)
+			err = r.setAside(broker.GroupTopic{Group: wanted.Group, Topic: wanted.Topic}, d.Handle, err)
 		} else if err == nil {
 			m := toMessage(d.Record, request.GetMessageQueue().GetTopic(), body)
 			system := m.SystemProperties
@@ -163,54 +167,44 @@ func (r *call) deliver(request *api.ReceiveMessageRequest, wanted *broker.Receiv
 	if err := r.rpc.Send(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_DeliveryTimestamp{DeliveryTimestamp: timestamp(time.Now().UnixMilli())}}); err != nil {
 		return err
 	}
+	if wanted.Renew { // Such leases do not run out if the client gives up before the rest has left.
+		return r.rpc.Flush()
+	}
 	return r.rpc.Err()
+}
+
+// setAside keeps a message that cannot be delivered from holding up the others.
+func (r *call) setAside(at broker.GroupTopic, h broker.Handle, why error) error {
+	r.report("receive_message", api.Code_MESSAGE_CORRUPTED.Errorf("%v; it goes to the dead letters of group %s", why, at.Group))
+	if at.Topic == record.DeadLetterPrefix+at.Group { // It is there already, and a copy would be the next to be received.
+		_, err := r.client.session.Consumer.Ack(r.timeout.begin(), r.user, at, h)
+		return err
+	}
+	return r.storeDeadLetter(at, h)
 }
 
 // A batch is the messages of one call, with the memory that covers them.
 type batch struct {
 	broker.Deliveries
-	account *budget.Account
-	memory  budget.Reservation
-	// covered is what the memory was reserved for, and lacking what it was last too small for.
-	covered, lacking int
+	memory budget.Batch
 }
 
 var batches = sync.Pool{New: func() any {
 	b := new(batch)
-	b.Reserve = b.reserve
+	b.Reserve = b.memory.Resize
 	return b
 }}
 
 func newBatch(account *budget.Account) *batch {
 	b := batches.Get().(*batch)
-	b.account = account
+	b.memory = account.NewBatch()
 	return b
-}
-
-func (b *batch) reserve(bytes int) error {
-	switch {
-	case bytes <= budget.SmallMessage, bytes <= b.covered && !b.memory.IsZero():
-	case !b.memory.IsOverflow() && b.account.ResizeRecords(&b.memory, bytes):
-		b.covered = bytes
-	default:
-		b.lacking = bytes
-		return server.ErrBusy
-	}
-	return nil
-}
-
-// awaitMemory gets what reserve has lacked.
-func (b *batch) awaitMemory() (err error) {
-	b.memory.Release()
-	b.memory, err = b.account.AwaitRecords(b.lacking)
-	b.covered = b.lacking
-	return err
 }
 
 func (b *batch) close() {
 	b.memory.Release()
 	b.Reset()
-	b.account = nil
+	b.memory = budget.Batch{}
 	if b.Memory() <= maxPooledBatch {
 		batches.Put(b)
 	}

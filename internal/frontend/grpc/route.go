@@ -17,6 +17,9 @@ import (
 // routeTimeout leaves a client's 3 s room for the response.
 const routeTimeout = 2500 * time.Millisecond
 
+// maxEchoedLength bounds a client's namespace and its host name, which a route repeats for every queue.
+const maxEchoedLength = 255
+
 // A Cluster is the brokers that clients can be sent to.
 type Cluster interface {
 	// Masters returns those that have a topic, as the name servers know them. There are none for an unknown topic.
@@ -143,10 +146,12 @@ func (r *call) findRoute(topic *api.Resource, accessPoint *api.Endpoints) (*rout
 	// Clients pick the queue of a message group by its place in the route.
 	slices.SortFunc(masters, func(a, b Master) int { return cmp.Compare(a.Broker, b.Broker) })
 	found := &route{topic: topic, types: acceptedTypes(own)}
+	given := accessPoint.GetAddresses()
+	mayEcho := len(given) == 1 && len(given[0].GetHost()) <= maxEchoedLength && r.Cluster.IsOnlyAddress()
 	for _, m := range masters {
 		m.ReadQueues, m.WriteQueues = min(m.ReadQueues, store.MaxTopicQueues), min(m.WriteQueues, store.MaxTopicQueues)
 		endpoints := accessPoint
-		if m.Broker != r.settings.Name || len(accessPoint.GetAddresses()) != 1 || !r.Cluster.IsOnlyAddress() {
+		if m.Broker != r.settings.Name || !mayEcho {
 			endpoints = r.endpointsOf(ctx, m.Addresses)
 		}
 		if endpoints != nil {

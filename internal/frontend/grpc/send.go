@@ -162,6 +162,9 @@ func (r *call) inflateBodies(messages []*api.Message) (memory budget.Reservation
 	return memory, nil
 }
 
+// maxRecallHandleLength leaves room for the longest names and id. A huge one would end the connection on which recalls are passed on.
+const maxRecallHandleLength = 4 << 10
+
 func recall(r *call) error {
 	var request api.RecallMessageRequest
 	if err := r.read(&request); err != nil {
@@ -171,9 +174,12 @@ func recall(r *call) error {
 	if err != nil {
 		return err
 	}
+	if len(request.GetRecallHandle()) > maxRecallHandleLength {
+		return api.Code_BAD_REQUEST.Errorf("the recall handle has more than the limit of %d bytes", maxRecallHandleLength)
+	}
 	ctx := r.timeout.begin()
 	// A client sends every recall to the address that it was given, whichever master has the message.
-	if handle, err := broker.ParseRecallHandle(request.GetRecallHandle()); err == nil && handle.Broker != r.settings.Name {
+	if handle, err := broker.ParseRecallHandle(request.GetRecallHandle()); err == nil && (handle.Broker != r.settings.Name || r.settings.ID != 0) {
 		if err := r.user.Allow(auth.Publish, []byte(topic)); err != nil {
 			return err
 		}

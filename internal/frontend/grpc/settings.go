@@ -150,6 +150,9 @@ func topicName(topic *api.Resource) (string, error) {
 	if err := record.CheckTopic(topic.GetName()); err != nil {
 		return "", api.Code_ILLEGAL_TOPIC.Errorf("%v", err)
 	}
+	if len(topic.GetResourceNamespace()) > maxEchoedLength {
+		return "", api.Code_ILLEGAL_TOPIC.Errorf("the topic's namespace has more than the limit of %d bytes", maxEchoedLength)
+	}
 	return topic.GetName(), nil
 }
 

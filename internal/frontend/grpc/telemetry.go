@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"cmp"
 	"errors"
 	"io"
 
@@ -62,7 +63,8 @@ func heartbeat(r *call) error {
 	if err := r.read(&request); err != nil {
 		return err
 	}
-	isConsumer, err := checkClientType(request.GetClientType())
+	// Early releases of Java's producer name no type.
+	isConsumer, err := checkClientType(cmp.Or(request.GetClientType(), api.ClientType_PRODUCER))
 	if err != nil {
 		return err
 	}

@@ -3,11 +3,10 @@ package registrar
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,6 +45,8 @@ type Directory struct {
 	asking  singleflight.Group
 	mu      sync.Mutex
 	masters map[string]masterAnswer
+	// masterConns has those that PassOn has used, by address.
+	masterConns map[string]*sharedConn
 }
 
 type masterAnswer struct {
@@ -58,15 +59,18 @@ type masterAnswer struct {
 // NewDirectory asks the config's name servers, or the built-in one if there are none.
 func NewDirectory(config Config) *Directory {
 	d := &Directory{builtin: config.Builtin, identity: config.Identity, logger: config.Logger, masters: map[string]masterAnswer{}}
+	d.masterConns = map[string]*sharedConn{}
 	for _, address := range config.Namesrvs {
-		d.remotes = append(d.remotes, &sharedConn{address: address, caller: config.Identity})
+		d.remotes = append(d.remotes, newSharedConn(address, config.Identity))
 	}
 	return d
 }
 
 // Close ends its connections.
 func (d *Directory) Close() {
-	for _, remote := range d.remotes {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, remote := range slices.AppendSeq(slices.Clone(d.remotes), maps.Values(d.masterConns)) {
 		remote.drop(remote.conn.Load())
 	}
 }
@@ -106,6 +110,21 @@ func (d *Directory) GRPCAddresses(master string) []string {
 		return nil, nil
 	})
 	return d.answerOf(master).addresses
+}
+
+// PassOn has a master in a route carry out a client's request. All share one connection, or clients could use up the descriptors.
+func (d *Directory) PassOn(master string, request client.Request, timeout time.Duration) error {
+	_, err := d.connTo(master).do(context.Background(), request, timeout)
+	return err
+}
+
+func (d *Directory) connTo(master string) *sharedConn {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.masterConns[master] == nil {
+		d.masterConns[master] = newSharedConn(master, d.identity)
+	}
+	return d.masterConns[master]
 }
 
 func (d *Directory) answerOf(master string) masterAnswer {
@@ -150,51 +169,4 @@ func (d *Directory) runtimeInfo(master string) (map[string]string, error) {
 	}
 	defer conn.Close()
 	return conn.RuntimeInfo(ctx)
-}
-
-// A sharedConn is a connection to a name server for any number of goroutines. It is made when it is needed.
-type sharedConn struct {
-	address string
-	caller  *identity.Identity
-	conn    atomic.Pointer[client.Conn]
-}
-
-func (s *sharedConn) get(ctx context.Context) (*client.Conn, error) {
-	if conn := s.conn.Load(); conn != nil {
-		select {
-		case <-conn.Done(): // It has been idle for too long.
-			s.drop(conn)
-		default:
-			return conn, nil
-		}
-	}
-	conn, err := client.DialAs(ctx, s.caller, s.address)
-	if err == nil && !s.conn.CompareAndSwap(nil, conn) {
-		conn.Close()
-		return s.get(ctx)
-	}
-	return conn, err
-}
-
-func (s *sharedConn) drop(conn *client.Conn) {
-	if conn != nil && s.conn.CompareAndSwap(conn, nil) {
-		conn.Close()
-	}
-}
-
-func (s *sharedConn) route(ctx context.Context, topic string) (route wire.Route, err error) {
-	timed, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	conn, err := s.get(timed)
-	if err != nil {
-		return route, err
-	}
-	response, err := conn.Do(timed, client.Request{Header: wire.Header{Code: wire.GetRoute}, Fields: client.Fields{"topic": topic}})
-	if err != nil {
-		if !errors.As(err, new(*wire.Error)) && ctx.Err() == nil {
-			s.drop(conn)
-		}
-		return route, err
-	}
-	return route, json.Unmarshal(quoteKeys(response.Body), &route)
 }

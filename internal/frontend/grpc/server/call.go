@@ -40,6 +40,8 @@ type Call struct {
 	holders    int
 	isAdmitted bool
 	memory     budget.Reservation
+	// flushed, if set, is closed once only the handler holds the call.
+	flushed chan struct{}
 }
 
 type callKey struct{}
@@ -137,6 +139,9 @@ func (c *Call) reserveInput(size int) (err error) {
 	return err
 }
 
+// HasOverflow reports whether the last request has memory that others may wait for. Such a call must not last.
+func (c *Call) HasOverflow() bool { return c.input.IsOverflow() || c.decoded.IsOverflow() }
+
 // Forget releases the memory of the last request, for a call that goes on without it.
 func (c *Call) Forget() {
 	c.input.Release()
@@ -168,4 +173,15 @@ func (c *Call) Send(response proto.Message) error {
 		c.Conn.endTransfer(&out.transfer)
 	}
 	return err
+}
+
+// Flush returns nil once the call's responses have been written, and an error if the call ends first.
+func (c *Call) Flush() error {
+	if flushed := c.Conn.notifyFlushed(c); flushed != nil {
+		select {
+		case <-flushed:
+		case <-c.Done():
+		}
+	}
+	return c.Err()
 }

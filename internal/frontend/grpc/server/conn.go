@@ -176,6 +176,10 @@ func (c *Conn) endCall(call *Call) {
 
 func (c *Conn) letGo(call *Call) {
 	call.holders--
+	if call.holders == 1 && call.flushed != nil {
+		close(call.flushed)
+		call.flushed = nil
+	}
 	if call.holders == 0 {
 		c.calls--
 		call.memory.Release()
@@ -193,6 +197,16 @@ func (c *Conn) hasUnsent(call *Call) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return call.holders > 1
+}
+
+// notifyFlushed returns nil if a running call has no unwritten response.
+func (c *Conn) notifyFlushed(call *Call) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if call.holders > 1 {
+		call.flushed = make(chan struct{})
+	}
+	return call.flushed
 }
 
 func (c *Conn) beginTransfer(t *transfer) {
