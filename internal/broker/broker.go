@@ -171,7 +171,7 @@ func (b *Broker) Housekeep(now time.Time) error {
 	b.consumers.Expire(now)
 	b.producers.Expire(now)
 	b.locks.Expire(now)
-	b.countHalves()
+	b.countPending()
 	b.renewLeases()
 	b.Drain.housekeep()
 	b.config.Meters.Sends.Sample(now)

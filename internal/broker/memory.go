@@ -14,14 +14,16 @@ const (
 	groupTopicCost = topics.Cost + topics.QueueCost
 	// halfCost is the memory of an undecided transaction, with the state of its checks.
 	halfCost = 640
+	// recallCost is that of a recalled timer, until it is due.
+	recallCost = 48
 )
 
 // stateMemory has two quotas, so that a store that is too large for its own does not keep clients from joining.
 type stateMemory struct {
 	// stored counts what stays until it is deleted, and live what ends by itself.
 	stored, live *quota.Quota
-	// halves is how many undecided transactions live has counted.
-	halves atomic.Int64
+	// halves and recalls are how many undecided transactions and recalled timers live has counted.
+	halves, recalls atomic.Int64
 }
 
 func (m *stateMemory) divide(bytes int64) {
@@ -41,7 +43,7 @@ func (s *state) reservedForGroups() int64 {
 func (s *state) finishLoading() {
 	m := &s.memory
 	m.stored.Reserved, s.settings.HasOffsets = s.reservedForGroups, s.hasOffsets
-	s.countHalves()
+	s.countPending()
 	m.live.Loaded()
 	if m.stored.Loaded() {
 		s.logger.Warn("the store's topics, groups and offsets take more than their share of --memory; all are served, and new topics and groups are refused",
@@ -49,14 +51,24 @@ func (s *state) finishLoading() {
 	}
 }
 
-// countHalves brings the quota up to date with the store, in which transactions end in many ways.
-func (s *state) countHalves() {
+// countPending brings the quota up to date with the store, in which transactions and recalls end in many ways.
+func (s *state) countPending() {
 	_, halves := s.store.Pending()
 	s.memory.live.Add((halves.Count - s.memory.halves.Swap(halves.Count)) * halfCost)
+	recalls := s.store.Timers().Recalled()
+	s.memory.live.Add((recalls - s.memory.recalls.Swap(recalls)) * recallCost)
+}
+
+func (s *state) admitRecall() error {
+	s.countPending()
+	if err := s.memory.live.Check(recallCost, quota.Normal); err != nil {
+		return errs.NoMemory.Errorf("there is no memory for another recalled timer that is not due yet: %v", err)
+	}
+	return nil
 }
 
 func (s *state) admitHalf() error {
-	s.countHalves()
+	s.countPending()
 	// An eighth is theirs, whatever members and statistics have taken.
 	m := &s.memory
 	if err := m.live.Check(halfCost, quota.Normal); err != nil && m.halves.Load()*halfCost >= m.live.Limit()/8 {

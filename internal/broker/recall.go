@@ -85,7 +85,7 @@ func (s *state) recall(ctx context.Context, t *topics.Topic, uniqueKey []byte, d
 	case record.IsGroupTopic([]byte(t.Name())):
 		return last, Receipt{}, errs.Invalid.Errorf("topic %s holds a group's retries or dead letters, which cannot be recalled", t.Name())
 	}
-	if err := s.config.checkReplicas(); err != nil {
+	if err := cmp.Or(s.config.checkReplicas(), s.admitRecall()); err != nil {
 		return last, Receipt{}, err
 	}
 	receipt, err := s.store.Timers().Recall(ctx, t.Topic, uniqueKey, func(all []store.Timer) ([]store.Timer, error) {

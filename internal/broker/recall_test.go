@@ -215,3 +215,15 @@ func TestASendCancelsATimer(t *testing.T) {
 		f.holds(queueAt(1), "")
 	})
 }
+
+func TestRecallsCountTowardTheMemory(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		var err error
+		for recalls := 0; err == nil && recalls < 1000; recalls++ {
+			err = f.tryRecall(f.schedule("b", "TIMER_DELAY_SEC=3600"))
+		}
+		f.rejects(err, errs.NoMemory, "recalled timer")
+		time.Sleep(2 * time.Hour)
+		must(t, f.tryRecall(f.schedule("b", "TIMER_DELAY_SEC=3600")))
+	}, func(f *fixture) { f.config.StateMemory = 48 << 10 })
+}

@@ -70,10 +70,10 @@ func (w *world) addWindows(t *store.Topic, state map[string]string) {
 
 func (w *world) someLeaseChanges() (changes []lease.Change) {
 	size := int64(w.leasedOffsets)
-	switch {
-	case w.oneIn(30):
+	if w.oneIn(30) {
 		return []lease.Change{{Op: lease.Drop}}
-	case w.oneIn(30):
+	}
+	if w.oneIn(30) {
 		return lease.Restart(w.Int64N(size))
 	}
 	for range 1 + w.IntN(min(w.leasedOffsets/4, maxChanges)) {

@@ -101,6 +101,8 @@ func isOrdinary(request, response int, err error) bool {
 		return true
 	case request == wire.ViewMessageByID:
 		return errs.KindOf(err) == errs.MessageNotFound
+	case request == wire.GetTopicConfig: // Tools ask before they make a topic.
+		return response == wire.NoTopic
 	case request == wire.GetConsumerList, request == wire.GetProducerConnections, request == wire.GetBrokerStats:
 		return response == wire.SystemError
 	}

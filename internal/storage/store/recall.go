@@ -185,6 +185,9 @@ func (t *Timers) Recall(ctx context.Context, topic *Topic, uniqueKey []byte, cho
 	return Receipt{}, errTimerMoved
 }
 
+// Recalled counts the recalled timers that are not due yet, which are all in memory.
+func (t *Timers) Recalled() int64 { return int64(t.table.recalls.len()) }
+
 // recall does not wait for its write, so that many share one.
 func (t *Timers) recall(ctx context.Context, entries []timerindex.Entry) error {
 	if t.table.recalls.len()+len(entries) > maxRecalls {
