@@ -42,7 +42,7 @@ test-long:
 
 fuzz:
 	for target in internal/storage/record:FuzzParse internal/storage/record:FuzzLabels \
-		internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
+		internal/frontend/grpc/server:FuzzFrames internal/frontend/remoting/wire:FuzzFrames internal/frontend/remoting/wire:FuzzJSONHeader \
 		internal/frontend/remoting/wire:FuzzTemplate internal/frontend/remoting/wire:FuzzParseInt internal/broker/filters/sql92:FuzzExpression internal/storage/store:FuzzControlFrames \
 		segment:FuzzReplay segment:FuzzHeaderBlock; do \
 		go test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit 1; \

@@ -70,6 +70,17 @@ func (g Groups) SetRequestMode(ctx context.Context, user *auth.Principal, at Gro
 	return nil
 }
 
+// loadRequestModes makes the reservations that SetRequestMode has made, by which a group's modes are found.
+func (s *state) loadRequestModes() {
+	for _, t := range s.store.Topics() {
+		for key := range s.store.Catalog().State(t) {
+			if group, ok := strings.CutPrefix(key, popModeKeyPrefix); ok {
+				s.offsets.Grant(group, t)
+			}
+		}
+	}
+}
+
 func (g Groups) requestMode(at GroupTopic) (mode RequestMode) {
 	if t := g.topics.Find([]byte(at.Topic)); t != nil {
 		var value string

@@ -130,6 +130,7 @@ func (s *state) load(ctx context.Context) (err error) {
 	s.pop = pop.New(s.store, s.offsets, stored, s.memory.live)
 	if !config.isSlave() {
 		s.pop.Load()
+		s.loadRequestModes()
 	}
 	s.finishLoading()
 	if config.Trace && !config.isSlave() {

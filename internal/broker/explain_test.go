@@ -209,3 +209,22 @@ func TestExplainDoesNotTakeADeadLetterWithoutAKeyForConsumed(t *testing.T) {
 		f.explains("k", explain.DeadLettered, "--key "+idOf(sent{logOffset: f.read(deadLetters)[1].LogOffset()}))
 	})
 }
+
+func TestPopMembersDisagreeOnlyOnTheSameTopic(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		join := func(id string, subscriptions ...groups.Subscription) []string {
+			f.connect().join(id, groups.Declaration{Group: "g", Subscriptions: subscriptions, Pops: true})
+			online, err := f.broker.Groups.Describe(auth.Root, "g")
+			must(t, err)
+			return online.Conflicts
+		}
+		join("a", groups.Subscription{Topic: "t", Expression: "A"})
+		join("yet to subscribe")
+		if conflicts := join("b", groups.Subscription{Topic: "u"}); len(conflicts) > 0 {
+			t.Errorf("members with different topics conflict on %v", conflicts)
+		}
+		if conflicts := join("c", groups.Subscription{Topic: "t", Expression: "C"}); len(conflicts) != 1 {
+			t.Errorf("members with different filters conflict on %v", conflicts)
+		}
+	})
+}

@@ -68,9 +68,9 @@ func (g Groups) Delete(ctx context.Context, user *auth.Principal, group string, 
 }
 
 func (g Groups) deletePopRetryTopics(ctx context.Context, user *auth.Principal, group string) error {
-	for _, t := range g.topics.All() {
-		if owner, origin, _ := record.SplitRetryTopic(t.Name()); owner == group && origin != "" {
-			if err := Topics(g).Delete(ctx, user, t.Name()); err != nil {
+	for _, name := range g.offsets.Topics(group) { // It gets an offset in each such topic when that is made.
+		if owner, origin, _ := record.SplitRetryTopic(name); owner == group && origin != "" {
+			if err := Topics(g).Delete(ctx, user, name); err != nil {
 				return err
 			}
 		}
@@ -91,7 +91,7 @@ func (g Groups) forgetRequestModes(ctx context.Context, group string) error {
 
 // popTopics returns those in which a group's request mode is POP.
 func (g Groups) popTopics(group string) []*topics.Topic {
-	return slices.DeleteFunc(g.topics.All(), func(t *topics.Topic) bool { return !g.requestMode(GroupTopic{group, t.Name()}).Pop })
+	return slices.DeleteFunc(g.findAll(g.offsets.ReservedTopics(group)), func(t *topics.Topic) bool { return !g.requestMode(GroupTopic{group, t.Name()}).Pop })
 }
 
 // invalidate makes a change of a group's settings or offsets reach its fetches, the parked ones too.
@@ -128,7 +128,7 @@ type GroupDetails struct {
 	PopTopics []string
 }
 
-// Details looks at every topic.
+// Details describes a group beyond its settings.
 func (g Groups) Details(user *auth.Principal, group string) (GroupDetails, error) {
 	if err := checkGroup(user, group); err != nil {
 		return GroupDetails{}, err

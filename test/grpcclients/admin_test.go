@@ -69,7 +69,8 @@ func (a *app) create(kind topicType, queues int) {
 
 func (a *app) createGroup(ordered bool) {
 	policy := fmt.Sprintf(`{"type":"CUSTOMIZED","customizedRetryPolicy":{"next":[%d]}}`, backoff.Milliseconds())
-	if a.driver.language == node { // it ignores a customized policy, as Python ignores an exponential one
+	// Ours gets the kind of policy that the client does not follow, and must convert it. Apache's must get the other.
+	if *apache && a.driver.language == node || !*apache && a.driver.language == python {
 		policy = fmt.Sprintf(`{"type":"EXPONENTIAL","exponentialRetryPolicy":{"initial":%d,"max":%[1]d,"multiplier":2}}`, backoff.Milliseconds())
 	}
 	a.servers.tellMasters(a.T, client.Request{Header: wire.Header{Code: wire.PutGroup}, Body: fmt.Appendf(nil,

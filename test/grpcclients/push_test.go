@@ -40,7 +40,7 @@ func (a *app) retried(deliveries []message, body string) {
 	for i, m := range deliveries {
 		equal(a, "the attempt", m.Attempt, i+1)
 		a.sameFields(m, deliveries[0])
-		if i > 0 && a.driver.language != node { // Node takes the policy's seconds for milliseconds
+		if i > 0 && (a.driver.language != node || !*apache) { // With Apache, Node takes the policy's seconds for milliseconds
 			a.notBefore(m, deliveries[i-1].arrived.Add(backoff))
 		}
 	}

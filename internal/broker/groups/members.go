@@ -43,6 +43,7 @@ type Member[M Connection] struct {
 	Seen time.Time
 
 	mode Mode
+	pops bool
 	// subscriptions are by topic. Each heartbeat brings a new map.
 	subscriptions map[string]Subscription
 	cost          int64
@@ -90,6 +91,8 @@ type Declaration struct {
 	Group string `json:"groupName"`
 	Mode
 	Subscriptions []Subscription `json:"subscriptionDataSet"`
+	// Pops says that the member is given no queues of its own, so it takes nothing from the others by leaving a topic out.
+	Pops bool `json:"-"`
 	// Conflicts is set only by Describe.
 	Conflicts []string `json:"-"`
 }
@@ -100,6 +103,8 @@ type group[M Connection] struct {
 	members map[M]Member[M]
 	// filters counts, by topic, the members that have each filter.
 	filters map[string]map[filter]int
+	// popping counts the members that consume by POP.
+	popping int
 }
 
 type connection struct {
@@ -151,7 +156,7 @@ func (r *Registry[M]) Join(c Member[M], p Declaration) (Joined, error) {
 	if len(p.Subscriptions) > MaxSubscriptions {
 		return Joined{}, errs.Invalid.Errorf("group %s subscribes to more than %d topics", p.Group, MaxSubscriptions)
 	}
-	c.mode, c.subscriptions, c.cost = p.Mode, make(map[string]Subscription, len(p.Subscriptions)), costOf(c.ID, &p)
+	c.mode, c.pops, c.subscriptions, c.cost = p.Mode, p.Pops, make(map[string]Subscription, len(p.Subscriptions)), costOf(c.ID, &p)
 	for _, s := range p.Subscriptions {
 		c.subscriptions[s.Topic] = s
 	}
@@ -220,6 +225,9 @@ func (r *Registry[M]) checkRoom(m *connection, group string, growth int64) error
 // count adds a member's filters to the group's, or takes them away.
 func (r *Registry[M]) count(name string, c Member[M], change int) {
 	g := r.groups[name]
+	if c.pops {
+		g.popping += change
+	}
 	for topic, s := range c.subscriptions {
 		if g.filters[topic] == nil {
 			g.filters[topic] = map[filter]int{}

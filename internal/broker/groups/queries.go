@@ -90,7 +90,7 @@ func (r *Registry[M]) Describe(name string) Declaration {
 			}
 		}
 	}
-	return Declaration{name, g.mode, slices.Collect(maps.Values(newest)), g.conflicts()}
+	return Declaration{Group: name, Mode: g.mode, Subscriptions: slices.Collect(maps.Values(newest)), Conflicts: g.conflicts()}
 }
 
 // Conflicts lists the topics that the members of a clustering group do not all filter alike, or not
@@ -109,7 +109,7 @@ func (g *group[M]) conflicts() (topics []string) {
 		return nil
 	}
 	for topic, counts := range g.filters {
-		if !isUnanimous(counts, len(g.members)) {
+		if allPop := g.popping == len(g.members); len(counts) > 1 || !allPop && !isUnanimous(counts, len(g.members)) {
 			topics = append(topics, topic)
 		}
 	}

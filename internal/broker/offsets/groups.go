@@ -14,6 +14,13 @@ func (t *Table) Reserve(group string, topic *store.Topic) error {
 	return err
 }
 
+// Grant is Reserve whether or not there is room.
+func (t *Table) Grant(group string, topic *store.Topic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.committed.grant(group, topic)
+}
+
 // Topics lists the topics in which a group has an offset, by name.
 func (t *Table) Topics(group string) (names []string) {
 	t.mu.Lock()
@@ -24,6 +31,16 @@ func (t *Table) Topics(group string) (names []string) {
 		}
 	}
 	slices.Sort(names)
+	return names
+}
+
+// ReservedTopics lists those in which a group has an offset, or room for one.
+func (t *Table) ReservedTopics(group string) (names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for topic := range t.committed.byGroup[group] {
+		names = append(names, topic.Name())
+	}
 	return names
 }
 

@@ -46,8 +46,8 @@ func (s *Server) Route(topic string) wire.Route { return s.route(topic, netip.IP
 
 // Brokers counts the broker names.
 func (s *Server) Brokers() int {
-	s.table.mu.RLock()
-	defer s.table.mu.RUnlock()
+	s.mu.RLock()
+	defer s.mu.RUnlock()
 	return len(s.brokers)
 }
 

@@ -178,7 +178,7 @@ func declare(group string, isPush bool, subscriptions []groups.Subscription) gro
 	if isPush {
 		mode.Type = "CONSUME_PASSIVELY"
 	}
-	return groups.Declaration{Group: group, Mode: mode, Subscriptions: subscriptions}
+	return groups.Declaration{Group: group, Mode: mode, Subscriptions: subscriptions, Pops: true}
 }
 
 // send submits messages. Of the result's slices it keeps only the first id, since the next send reuses them.

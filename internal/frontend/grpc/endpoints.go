@@ -22,11 +22,12 @@ func (r *call) endpointsOf(ctx context.Context, addresses []string) *api.Endpoin
 			continue
 		}
 		ip, err := netip.ParseAddr(host)
-		if err != nil && len(addresses) == 1 {
+		switch {
+		case err != nil && len(addresses) == 1:
 			return &api.Endpoints{Scheme: api.AddressScheme_DOMAIN_NAME, Addresses: []*api.Address{{Host: validText(host), Port: int32(port)}}}
-		} else if err != nil {
+		case err != nil:
 			ip = resolve(ctx, host)
-		} else if ip.IsUnspecified() { // Only this node's own address can be that.
+		case ip.IsUnspecified(): // Only this node's own address can be that.
 			ip = r.conn.Local.Addr()
 		}
 		scheme, spelled := api.AddressScheme_IPv4, ip.String()
@@ -60,12 +61,14 @@ func resolve(ctx context.Context, host string) netip.Addr {
 	return slices.MinFunc(ips, netip.Addr.Compare)
 }
 
-// lastNodeWithoutScheme is the newest release of the Node client that is known to need lacksTargetScheme's help.
-var lastNodeWithoutScheme = []int{1, 0, 8}
-
 // lacksTargetScheme is true of a client that joins a list of addresses with commas, and leaves out the "ipv4:" in
 // front that keeps gRPC from taking all that for one host name. It gets the prefix as a part of the first host.
-func (r *call) lacksTargetScheme() bool {
+func (r *call) lacksTargetScheme() bool { return r.isEarlyNode() }
+
+// lastEarlyNode is the newest release of the Node client that is known to have the faults that the broker makes up for.
+var lastEarlyNode = []int{1, 0, 8}
+
+func (r *call) isEarlyNode() bool {
 	if r.client.library.Language != nodeLanguage {
 		return false
 	}
@@ -74,5 +77,5 @@ func (r *call) lacksTargetScheme() bool {
 		number, _ := strconv.Atoi(part) // Anything else counts as 0.
 		version = append(version, number)
 	}
-	return slices.Compare(version, lastNodeWithoutScheme) <= 0
+	return slices.Compare(version, lastEarlyNode) <= 0
 }

@@ -2,17 +2,12 @@ package grpc
 
 import (
 	"cmp"
-	"encoding/json"
-	"math"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/groups"
-	"github.com/uringmq/uringmq/internal/broker/pop"
-	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
@@ -102,48 +97,8 @@ func (r *call) completeConsumer(settings *api.Settings) (none groups.Declaration
 	}
 	subscription.Fifo, subscription.ReceiveBatchSize = new(config.Orderly), new(int32(pushBatchSize))
 	subscription.LongPollingTimeout = durationpb.New(maxPollTime)
-	settings.BackoffPolicy = retryPolicy(config, r.settings.DelayLevels)
+	settings.BackoffPolicy = r.understood(retryPolicy(config, r.settings.DelayLevels))
 	return declare(group, settings.GetClientType() == api.ClientType_PUSH_CONSUMER, filters), nil
-}
-
-// retryPolicy has the pauses with which a push consumer gives back a message that has failed: its group's, or else the delay levels.
-func retryPolicy(config *groups.Config, levels timers.Levels) *api.RetryPolicy {
-	attempts := min(max(config.RetryMaxTimes, 0), math.MaxInt32-1) + 1
-	// The times are in milliseconds. The defaults are RocketMQ's.
-	own := struct {
-		Type        string `json:"type"`
-		Exponential struct {
-			Initial, Max int64
-			Multiplier   float32
-		} `json:"exponentialRetryPolicy"`
-		Customized struct{ Next []int64 } `json:"customizedRetryPolicy"`
-	}{}
-	own.Exponential.Initial, own.Exponential.Max, own.Exponential.Multiplier = 5000, (2 * time.Hour).Milliseconds(), 2
-	_ = json.Unmarshal(config.RetryPolicy, &own) // What cannot be read keeps its default.
-	if e := own.Exponential; own.Type == "EXPONENTIAL" {
-		return exponential(attempts, retryPause(e.Initial), retryPause(e.Max), max(e.Multiplier, 1))
-	}
-	pauses := own.Customized.Next
-	if len(pauses) == 0 {
-		for level := range strings.Fields(levels.String()) {
-			pauses = append(pauses, levels.After(time.UnixMilli(0), int64(level+1)))
-		}
-	}
-	backoff := new(api.CustomizedBackoff)
-	for _, millis := range pauses {
-		backoff.Next = append(backoff.Next, durationpb.New(retryPause(millis)))
-	}
-	return &api.RetryPolicy{MaxAttempts: attempts, Strategy: &api.RetryPolicy_CustomizedBackoff{CustomizedBackoff: backoff}}
-}
-
-// retryPause keeps a pause to what an invisible time can be.
-func retryPause(millis int64) time.Duration {
-	return time.Duration(min(max(millis, 0), pop.MaxInvisible.Milliseconds())) * time.Millisecond
-}
-
-func exponential(attempts int32, first, last time.Duration, multiplier float32) *api.RetryPolicy {
-	backoff := &api.ExponentialBackoff{Initial: durationpb.New(first), Max: durationpb.New(last), Multiplier: multiplier}
-	return &api.RetryPolicy{MaxAttempts: attempts, Strategy: &api.RetryPolicy_ExponentialBackoff{ExponentialBackoff: backoff}}
 }
 
 func topicName(topic *api.Resource) (string, error) {

@@ -266,6 +266,7 @@ var jobs = []job{
 	ask("runtime info", wire.GetRuntimeInfo, ""),
 	ask("broker stats", wire.GetBrokerStats, ""),
 	ask("broker settings", wire.GetBrokerConfig, ""),
+	ask("list timers", wire.ListTimers, ""),
 	ask("list transactions", wire.ListTransactions, ""),
 	ask("list of topics", wire.CreateTopics, `{"topicConfigList":[{"topicName":"listed","readQueueNums":1,"writeQueueNums":1,"perm":6}]}`),
 	ask("list of groups", wire.PutGroups, `{"groupConfigList":[{"groupName":"listed"}]}`),

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/disk/simdisk"
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -21,7 +23,9 @@ import (
 
 // appendEveryKind returns once a frame for each derived structure is acknowledged.
 func (r *rig) appendEveryKind() error {
-	ctx, never := r.t.Context(), r.Now().Add(time.Hour).UnixMilli()
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
+	defer cancel()
+	never := r.Now().Add(time.Hour).UnixMilli()
 	message := record.Message{Body: []byte("b"), Properties: record.AppendLabels(nil, "tag", []string{"key"})}
 	var err error
 	note := func(_ Receipt, failure error) { err = errors.Join(err, failure) }
@@ -34,6 +38,12 @@ func (r *rig) appendEveryKind() error {
 	state := stateFrames(r.topic.id, []Change{{Key: "k", Value: strconv.FormatInt(r.pipeline.Reserved(), 10)}})
 	_, failure := r.appender.appendControl(ctx, priorityControl, state[0], nil)
 	return errors.Join(err, failure, r.Sync(ctx))
+}
+
+// isOutOfSegments reports whether messages must wait for the retention loop.
+func (r *rig) isOutOfSegments() bool {
+	_, err := r.appender.appendControl(r.t.Context(), priorityLocked, stateFrames(0, []Change{{Key: "k", Value: strings.Repeat("x", 1000)}})[0], nil)
+	return errors.As(err, new(*flush.NoRoomError))
 }
 
 // Each call to the device, but for the log's own, stalls until more appends are acknowledged. So a lock
@@ -53,8 +63,14 @@ func TestAppendsAreAcknowledgedWhileOtherIOStalls(t *testing.T) {
 			if _, isSegment := disk.ParseNumberedName(strings.TrimPrefix(c.Path, "/commitlog/")); isSegment {
 				return nil
 			}
-			if err := r.appendEveryKind(); err != nil {
-				r.t.Errorf("during %v: %v", c, err)
+			// Once appends have used up the segments they do wait for the retention loop, which may be stalled here too.
+			err := r.appendEveryKind()
+			for tries := 0; err != nil && !r.isOutOfSegments(); tries++ {
+				if tries == 10 {
+					r.t.Errorf("during %v: %v", c, err)
+					break
+				}
+				err = r.appendEveryKind()
 			}
 			top, _, _ := strings.Cut(c.Path[1:], "/")
 			stalled.Store(c.Op+" "+top, true)
