@@ -79,6 +79,10 @@ func TestSystemClients(t *testing.T) {
 		runIsolated(t)
 		return
 	}
+	// This comes first, since it ends its thread, and with that any process that the thread has started.
+	if !*apache {
+		t.Run("readme", readme)
+	}
 	certificates := harness.NewCertificates(t)
 	// The servers outlive the drivers, whose idle clients would otherwise keep dialling.
 	servers := startDeployments(t, certificates)
@@ -93,7 +97,6 @@ func TestSystemClients(t *testing.T) {
 		})
 	})
 	if !*apache {
-		t.Run("readme", readme)
 		t.Run("failover", func(t *testing.T) { failover(t, drivers) })
 	}
 }
