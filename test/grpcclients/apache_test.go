@@ -67,7 +67,7 @@ func startProxy(t *testing.T, port int, settings map[string]any, broker []string
 	maps.Copy(all, settings)
 	text, err := json.Marshal(all)
 	must(t, err)
-	args := append(javaOptions, "org.apache.rocketmq.proxy.ProxyStartup", "-n", apacheNamesrv, "-pc", harness.WriteFile(t, string(text)))
+	args := slices.Concat(javaOptions, []string{"org.apache.rocketmq.proxy.ProxyStartup", "-n", apacheNamesrv, "-pc", harness.WriteFile(t, string(text))})
 	if broker != nil {
 		args = append(args, "-pm", "local", "-bc", harness.WriteFile(t, strings.Join(broker, "\n")))
 	}

@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"errors"
+	"os"
 	"os/exec"
 	"runtime"
 	"sync"
@@ -32,7 +34,14 @@ func StartUntilCleanup(t testing.TB, command *exec.Cmd) (kill func()) {
 
 // Isolate gives the test's goroutine, and the processes that it starts, a network with loopback alone. It needs root.
 func Isolate(t testing.TB) {
-	runtime.LockOSThread() // never unlocked, so that the thread ends with the test
+	runtime.LockOSThread()
+	own, err := os.Open("/proc/thread-self/ns/net")
+	Must(t, err)
+	// The thread must not end with the test: Pdeathsig would kill the servers that other tests have started on it.
+	t.Cleanup(func() {
+		Must(t, errors.Join(unix.Setns(int(own.Fd()), unix.CLONE_NEWNET), own.Close()))
+		runtime.UnlockOSThread()
+	})
 	Must(t, unix.Unshare(unix.CLONE_NEWNET))
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	Must(t, err)

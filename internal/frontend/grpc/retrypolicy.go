@@ -64,7 +64,7 @@ func (r *call) understood(policy *api.RetryPolicy) *api.RetryPolicy {
 	case "PYTHON":
 		return asList(policy)
 	case nodeLanguage:
-		scale := time.Duration(1)
+		scale := int64(1)
 		if r.isEarlyNode() { // It takes a pause's seconds for milliseconds.
 			scale = 1000
 		}
@@ -88,10 +88,11 @@ func asList(policy *api.RetryPolicy) *api.RetryPolicy {
 }
 
 // asExponential has a list's pauses double from its first to its last.
-func asExponential(policy *api.RetryPolicy, scale time.Duration) *api.RetryPolicy {
+func asExponential(policy *api.RetryPolicy, scale int64) *api.RetryPolicy {
 	e := policy.GetExponentialBackoff()
 	if list := policy.GetCustomizedBackoff().GetNext(); len(list) > 0 {
 		e = &api.ExponentialBackoff{Initial: list[0], Max: list[len(list)-1], Multiplier: 2}
 	}
-	return exponential(policy.GetMaxAttempts(), e.GetInitial().AsDuration()*scale, e.GetMax().AsDuration()*scale, e.GetMultiplier())
+	scaled := func(pause *durationpb.Duration) time.Duration { return time.Duration(int64(pause.AsDuration()) * scale) }
+	return exponential(policy.GetMaxAttempts(), scaled(e.GetInitial()), scaled(e.GetMax()), e.GetMultiplier())
 }
