@@ -3,6 +3,7 @@ FUZZ_TIME ?= 30s
 ARCHES ?= amd64 arm64
 DIST ?= dist
 BASE ?= HEAD
+SYSTEM_TESTS = go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem'
 LIST_TESTS = go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...
 
 .PHONY: build dist test test-system test-race test-long fuzz lint bench bench-compare bench-peers bench-fio bench-scale
@@ -26,9 +27,13 @@ dist:
 test:
 	go test ./...
 
-# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven, pip, node and npm.
+# Needs root, loop devices, mkfs.ext4, mkfs.xfs, fsfreeze, fio, etcd, promtool, git, a JDK, Maven, pip, node, npm and Chromium.
+# The sabotages only compute, so they take the time that the clients' tests spend waiting.
 test-system:
-	go test -tags system -count 1 -p 1 -timeout 25m -run '^TestSystem' ./cmd/uringmq ./test/e2e ./test/crash ./test/compat ./test/grpcclients ./test/failover
+	$(SYSTEM_TESTS) ./cmd/uringmq ./test/e2e
+	nice -n 19 $(SYSTEM_TESTS) ./test/crash & sabotage=$$!; \
+		$(SYSTEM_TESTS) ./test/compat ./test/grpcclients ./test/failover; clients=$$?; \
+		wait $$sabotage && exit $$clients
 	go -C benchmarks/peers test -tags system -count 1 .
 
 # The race detector itself can crash if two threads fire timers of one synctest bubble (golang/go#78156).

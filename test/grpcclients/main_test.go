@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"syscall"
 	"testing"
@@ -79,7 +80,6 @@ func TestSystemClients(t *testing.T) {
 		runIsolated(t)
 		return
 	}
-	// This comes first, since it ends its thread, and with that any process that the thread has started.
 	if !*apache {
 		t.Run("readme", readme)
 	}
@@ -105,6 +105,7 @@ func TestSystemClients(t *testing.T) {
 func runIsolated(t *testing.T) {
 	harness.Isolate(t)
 	// It also gets its own file of host names, in a mount namespace that ends with this thread.
+	runtime.LockOSThread()
 	name, err := os.Hostname()
 	must(t, err)
 	hosts := "127.0.0.1 localhost " + name + "\n"
