@@ -73,6 +73,7 @@ func (p *Port) Serve(ctx context.Context, methods Methods, open func(*Conn) Sess
 	server := grpc.NewServer(
 		grpc.InTapHandle(s.beginCall), grpc.UnknownServiceHandler(handleCall),
 		grpc.ForceServerCodecV2(codec{}), grpc.MaxRecvMsgSize(math.MaxInt32), // Call.Receive has the limit.
+		grpc.NumStreamWorkers(maxStreams), // A new goroutine for each call spends a tenth of its time growing its stack.
 		grpc.MaxConcurrentStreams(maxStreams), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(0), grpc.WriteBufferSize(writeBufferSize), withBufferPool(),
