@@ -93,6 +93,8 @@ func asExponential(policy *api.RetryPolicy, scale int64) *api.RetryPolicy {
 	if list := policy.GetCustomizedBackoff().GetNext(); len(list) > 0 {
 		e = &api.ExponentialBackoff{Initial: list[0], Max: list[len(list)-1], Multiplier: 2}
 	}
-	scaled := func(pause *durationpb.Duration) time.Duration { return time.Duration(int64(pause.AsDuration()) * scale) }
+	scaled := func(pause *durationpb.Duration) time.Duration {
+		return time.Duration(int64(pause.AsDuration()) * scale)
+	}
 	return exponential(policy.GetMaxAttempts(), scaled(e.GetInitial()), scaled(e.GetMax()), e.GetMultiplier())
 }
