@@ -55,7 +55,7 @@ func (d *draining) phase() drain.Phase {
 // A slave takes no sends anyway, and becomes another Broker when it is promoted.
 func (s *state) loadDrain() error {
 	d := &s.draining
-	if value, ok := s.store.Catalog().State(nil)[drainKey]; ok && !s.config.isSlave() {
+	if value, ok := s.store.Catalog().StateValue(nil, drainKey); ok && !s.config.isSlave() {
 		if err := json.Unmarshal([]byte(value), &d.record); err != nil {
 			return fmt.Errorf("the record of the broker's drain: %w", err)
 		}

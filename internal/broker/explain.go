@@ -297,7 +297,7 @@ func (e *explainer) locate(ctx context.Context, g *explain.Group, t *topics.Topi
 	case q.ID() >= t.ReadQueues:
 		g.Obstacle, g.Remedy = fmt.Sprintf("Consumers read only the first %d queues of topic %s.", t.ReadQueues, t.Name()), "Give the topic its queues back: see uringmq topic alter --help"
 	}
-	if !g.IsDone && e.pop.Cursor(g.Name, q) != nil {
+	if !g.IsDone {
 		g.Lease, g.IsDone, err = e.pop.Lease(ctx, g.Name, q, offset)
 	}
 	return err

@@ -69,15 +69,6 @@ func (m Messages) Recall(ctx context.Context, user *auth.Principal, topic, handl
 	return h.UniqueKey, receipt, err
 }
 
-// Timers says what has become of a topic's timers with a unique key, in the order in which they were sent.
-func (m Messages) Timers(ctx context.Context, user *auth.Principal, topic, uniqueKey string) ([]store.Timer, error) {
-	t, err := m.findTopic(user, auth.Subscribe, []byte(topic))
-	if err != nil {
-		return nil, err
-	}
-	return m.store.Timers().Find(ctx, t.Topic, []byte(uniqueKey))
-}
-
 // recall returns the last of the timers that it has recalled.
 func (s *state) recall(ctx context.Context, t *topics.Topic, uniqueKey []byte, due int64) (last store.Timer, _ Receipt, _ error) {
 	switch {

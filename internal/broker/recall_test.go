@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker"
-	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -34,7 +33,9 @@ func (f *fixture) tryRecall(handle string) error {
 
 func (f *fixture) hasTimers(uniqueKey string, want ...store.TimerState) {
 	f.t.Helper()
-	timers, err := f.broker.Messages.Timers(f.t.Context(), auth.Root, "t", uniqueKey)
+	topic, err := f.store.Topic("t")
+	must(f.t, err)
+	timers, err := f.store.Timers().Find(f.t.Context(), topic, []byte(uniqueKey))
 	must(f.t, err)
 	if !slices.EqualFunc(timers, want, func(t store.Timer, state store.TimerState) bool { return t.State == state }) {
 		f.t.Errorf("the timers of %s are %+v, want the states %v", uniqueKey, timers, want)
