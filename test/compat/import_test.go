@@ -167,17 +167,25 @@ func makeApacheStore(t *testing.T, libraries, dir string, hasTimers bool) (want 
 	}
 	c.do(wire.PutGroup, `{"groupName":"g","retryMaxTimes":5}`, nil)
 	c.send(expired, "gone", "")
+	oldest := map[client.Queue]int64{} // once the first two segments are gone
 	for i := range 1200 {
-		c.send(orders[i%2], fmt.Sprint("order", i, " ", strings.Repeat("订单", 100+i%900)), fmt.Sprint("TAGS=tag", i%3, " KEYS=key", i))
+		q := orders[i%2]
+		sent := c.send(q, fmt.Sprint("order", i, " ", strings.Repeat("订单", 100+i%900)), fmt.Sprint("TAGS=tag", i%3, " KEYS=key", i))
+		if logOffsetOf(sent) < 2<<20 {
+			oldest[q] = sent.Offset + 1
+		}
 	}
 	time.Sleep(time.Until(began.Add(time.Minute))) // the broker expires nothing in its first minute
 	for _, name := range []string{"00000000000000000000", "00000000000001048576"} {
 		must(t, os.Chtimes(filepath.Join(dir, "commitlog", name), time.Time{}, time.Unix(1, 0)))
 	}
-	harness.Eventually(t, "two segments have expired", func() bool {
-		records, oldest, _ := c.records(orders[1])
-		return records[0].LogOffset() >= 2<<20 && records[0].QueueOffset() == oldest
-	})
+	for q, offset := range oldest {
+		// The broker tries once to delete a queue's expired file, and gives up if a pull holds it. So nothing pulls here.
+		harness.Eventually(t, fmt.Sprint(q, " begins at ", offset), func() bool {
+			response := c.do(wire.GetMinOffset, "", client.Fields{"topic": q.Topic, "queueId": fmt.Sprint(q.ID)})
+			return string(response.Field("offset")) == fmt.Sprint(offset)
+		})
+	}
 	c.do(wire.UpdateConsumerOffset, "", client.Fields{"consumerGroup": "g", "topic": "orders", "queueId": "1", "commitOffset": "555"})
 	for _, outcome := range []int{record.FlagRolledBack, record.FlagCommitted} {
 		key := fmt.Sprint("outcome", outcome)
