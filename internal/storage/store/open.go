@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -129,7 +127,7 @@ func (s *Store) openDisk(mode purpose) (err error) {
 	s.disk = s.options.Disk
 	if s.disk == nil {
 		if err = CheckDir(s.dir); err == nil && mode == serving {
-			err = makeDurableDir(s.dir)
+			err = disk.MakeDurableDir(s.dir, dirMode)
 		}
 		if err != nil {
 			return err
@@ -175,26 +173,8 @@ func openLog(c *core, damage *damageTracker, mode purpose) (err error) {
 	return nil
 }
 
-// makeDurableDir fsyncs the parent of each directory that it makes: a power cut
-// that took the store's own name would take every message with it.
-func makeDurableDir(dir string) error {
-	dir = filepath.Clean(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := makeDurableDir(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
-	}
-	f, err := os.Open(parent)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
+// dirMode is that of a store's directory, and of the parents that are made for it.
+const dirMode = 0o750
 
 // LogDir is the folder of the log of the store in dir. It may be a link to another disk.
 func LogDir(dir string) string { return filepath.Join(dir, segment.DirName) }

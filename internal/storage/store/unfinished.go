@@ -35,7 +35,7 @@ func fillDir(dir string, sources []string, job string, fill func() error) error 
 	if err := checkApart(dir, sources); err != nil {
 		return err
 	}
-	if err := makeDurableDir(dir); err != nil {
+	if err := disk.MakeDurableDir(dir, dirMode); err != nil {
 		return err
 	}
 	marker, mode := filepath.Join(dir, unfinishedName), disk.Writable

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/host"
 )
 
@@ -115,33 +116,11 @@ func stateDirs() (dirs []string) {
 }
 
 func link(dir, target string) error {
-	if err := makeSyncedDir(target); err != nil {
+	if err := disk.MakeDurableDir(target, 0o700); err != nil {
 		return err
 	}
 	if err := os.Symlink(target, dir); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
-}
-
-// makeSyncedDir syncs the parent of each directory that it makes, so that a power cut leaves the way to the store.
-func makeSyncedDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeSyncedDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(dir))
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -61,10 +61,10 @@ func (l Layout) linkLog(dryRun bool) error {
 	case dryRun:
 		return nil
 	}
-	if err := cmp.Or(makeSyncedDir(dir), link(own, segments)); err != nil {
+	if err := cmp.Or(disk.MakeDurableDir(dir, 0o700), link(own, segments)); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return disk.SyncDir(dir)
 }
 
 // ClaimLog records that the store in dir owns the log that it links to, unless another store does.
@@ -95,7 +95,7 @@ func ClaimLog(dir string, dryRun bool) error {
 	if err != nil {
 		return fmt.Errorf("cannot take the log in %s: %w", segments, err)
 	}
-	return syncDir(filepath.Dir(owner))
+	return disk.SyncDir(filepath.Dir(owner))
 }
 
 // linkedLog returns the absolute path that the log's link in dir points at. It is "" for a folder, and for a new store.
