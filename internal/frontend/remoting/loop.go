@@ -112,7 +112,7 @@ func (h *loopHandler) tryAdd(s *session, command *wire.Command) bool {
 		return false
 	}
 	if h.sends.isEmpty() {
-		h.arrived = uptime()
+		h.arrived = server.Uptime()
 	}
 	user, err := s.verifier.Verify(command)
 	return err == nil && h.sends.add(s, user, command)
@@ -127,7 +127,7 @@ func (h *loopHandler) trySubmit() bool {
 }
 
 func (h *loopHandler) dueTime() time.Time {
-	return processStart.Add(h.arrived + h.settings.StoreTimeout)
+	return server.TimeAt(h.arrived + h.settings.StoreTimeout)
 }
 
 // startWrite lets the device begin at once, because the loop has more to do before its next wait.

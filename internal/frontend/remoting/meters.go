@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/stats"
+	"github.com/uringmq/uringmq/internal/frontend/remoting/server"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 )
 
@@ -54,11 +55,6 @@ var responseNames = map[int32]string{
 	wire.ClientTimeout:     "consume_msg_timeout",
 }
 
-var processStart = time.Now()
-
-// uptime reads one clock, where time.Now reads two. It is never 0.
-func uptime() time.Duration { return time.Since(processStart) + 1 }
-
 func outcomeOf(request wire.Header, response int) stats.Outcome {
 	o := stats.Outcome{Request: int32(request.Code), Response: int32(response), OneWay: request.IsOneWay()}
 	if response == wire.UnknownRequest {
@@ -69,7 +65,7 @@ func outcomeOf(request wire.Header, response int) stats.Outcome {
 
 // count adds requests that arrived together, and have ended now.
 func (f *frontEnd) count(o stats.Outcome, arrived time.Duration, requests int64) {
-	took := uptime() - arrived
+	took := server.Uptime() - arrived
 	f.Requests.Count(o, took, requests)
 	switch code := int(o.Request); {
 	case o.Response != wire.Success || o.OneWay || o.Parked:

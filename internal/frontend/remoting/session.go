@@ -101,7 +101,7 @@ func (f *frontEnd) open(conn *server.Conn) server.Session {
 // Handle implements server.Session.
 func (s *session) Handle(command *wire.Command) {
 	if s.arrived == 0 {
-		s.arrived = uptime()
+		s.arrived = server.Uptime()
 		s.peer.activity.Add(1)
 		s.results.decoder.Store(decoderOf(command))
 	}

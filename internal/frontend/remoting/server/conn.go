@@ -50,7 +50,7 @@ func (c *Conn) Hangup() { c.socket.stop() }
 
 // ExpectSilence keeps the next d from counting as idle time.
 func (c *Conn) ExpectSilence(d time.Duration) {
-	for until := int64(uptime() + d); ; {
+	for until := int64(Uptime() + d); ; {
 		if old := c.silentUntil.Load(); old >= until || c.silentUntil.CompareAndSwap(old, until) {
 			return
 		}

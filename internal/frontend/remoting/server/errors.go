@@ -41,7 +41,7 @@ type recentErrors struct {
 func (r *recentErrors) isRepeat(hash uint64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := uptime()
+	now := Uptime()
 	for _, slot := range r.slots {
 		if slot.hash == hash && now < slot.until {
 			return true

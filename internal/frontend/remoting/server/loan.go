@@ -109,10 +109,10 @@ func (l *loan) await(space []byte, deadline time.Duration) (received bool, err e
 	defer l.conn.socket.unpin()
 	defer l.timer.Stop()
 	l.space, l.received, l.err = space, false, os.ErrDeadlineExceeded
-	timeout := min(deadline-uptime(), l.conn.options.Limits.IdleTimeout)
+	timeout := min(deadline-Uptime(), l.conn.options.Limits.IdleTimeout)
 	l.loop.post(letter{loan: l})
 	for waiting := true; waiting; {
-		l.timer.Reset(deadline - uptime())
+		l.timer.Reset(deadline - Uptime())
 		select {
 		case <-l.returned:
 			return l.received, l.err
@@ -120,7 +120,7 @@ func (l *loan) await(space []byte, deadline time.Duration) (received bool, err e
 			waiting = false
 		case <-l.timer.C:
 			deadline = time.Duration(l.readAt.Load()) + timeout
-			waiting = deadline > uptime()
+			waiting = deadline > Uptime()
 		}
 	}
 	l.loop.post(letter{loan: l, recall: true})

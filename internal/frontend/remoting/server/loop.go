@@ -243,7 +243,7 @@ func (l *Loop) completeWrites(done []uring.Completion) (hasReads bool) {
 }
 
 func (l *Loop) handleReads(done []uring.Completion) {
-	now := uptime()
+	now := Uptime()
 	for _, c := range done {
 		if c.Tag&^indexMask == receiveTag {
 			loan := l.slots[c.Tag&indexMask]

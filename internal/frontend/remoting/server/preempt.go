@@ -116,14 +116,14 @@ func (p *preemptible) writeCopy(b []byte, memory *budget.Reservation) (sent int)
 		return len(b)
 	}
 	p.socket.buffers.BeforeWrite(len(b))
-	began := uptime()
+	began := Uptime()
 	for lastProgress := began; sent < len(b) && !p.IsBroken(); {
-		left := p.timeSlice(memory) - (uptime() - began)
+		left := p.timeSlice(memory) - (Uptime() - began)
 		switch {
 		case p.findsRoom(min(left, preemptInterval)):
 			sent += p.writeSome(b[sent:])
-			lastProgress = uptime()
-		case left <= 0 || uptime()-lastProgress >= p.options.Budget.SlowTimeout:
+			lastProgress = Uptime()
+		case left <= 0 || Uptime()-lastProgress >= p.options.Budget.SlowTimeout:
 			p.keepsUp = false
 			return sent
 		}
@@ -148,7 +148,7 @@ func (p *preemptible) findsRoom(timeout time.Duration) bool {
 	if found := p.socket.hasRoom(); found || timeout <= 0 {
 		return found
 	}
-	began := uptime()
+	began := Uptime()
 	p.socket.setWriteDeadline(began + timeout)
 	err := p.socket.awaitRoom()
 	p.endWait(began, nil)

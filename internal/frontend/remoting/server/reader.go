@@ -42,7 +42,7 @@ type reader struct {
 }
 
 func newReader(c *Conn, session Session) *reader {
-	r := &reader{dispatcher: newDispatcher(c, session), frames: wire.NewFramer(), lastRead: uptime()}
+	r := &reader{dispatcher: newDispatcher(c, session), frames: wire.NewFramer(), lastRead: Uptime()}
 	r.frames.Limit = c.options.Limits.MaxFrameSize
 	r.buffered, _ = session.(BufferedSession)
 	c.loan.init(r)
@@ -64,7 +64,7 @@ func (r *reader) run() error {
 			err = r.handleAll()
 		}
 		if err == nil {
-			err = r.checkTimeouts(uptime())
+			err = r.checkTimeouts(Uptime())
 		}
 		if err != nil {
 			return err
@@ -113,7 +113,7 @@ func (r *reader) reserveBuffer(timedOut bool) int {
 	if !r.reserveLargeFrame(size) {
 		return r.reserveBuffer(true)
 	}
-	r.progress, r.progressTime = frames.Unread(), uptime()
+	r.progress, r.progressTime = frames.Unread(), Uptime()
 	r.buffers.Release()
 	return size
 }
@@ -150,7 +150,7 @@ func (r *reader) cover(size int) bool {
 
 // readDeadline comes early for a connection that has memory, so that it gives that back when it falls silent.
 func (r *reader) readDeadline() time.Duration {
-	now, deadline := uptime(), r.idleDeadline()
+	now, deadline := Uptime(), r.idleDeadline()
 	if !r.buffers.IsZero() || !r.largeFrame.IsZero() {
 		deadline = min(deadline, now+r.conn.options.Budget.SlowTimeout)
 	}
@@ -166,7 +166,7 @@ func (r *reader) handleAll() error {
 	defer func() {
 		r.session.Drained()
 		r.conn.loan.judge()
-		r.lastRead = uptime()
+		r.lastRead = Uptime()
 	}()
 	for handled := 1; ; handled++ {
 		switch ok, err := r.next(); {

@@ -14,14 +14,8 @@ import (
 	"github.com/uringmq/uringmq/internal/frontend/budget"
 )
 
-var (
-	started = time.Now()
-	// longAgo, as a deadline, interrupts a call at once.
-	longAgo = time.Unix(1, 0)
-)
-
-// uptime is a clock that fits an atomic integer. It is never 0.
-func uptime() time.Duration { return time.Since(started) + 1 }
+// longAgo, as a deadline, interrupts a call at once.
+var longAgo = time.Unix(1, 0)
 
 // A socket does a connection's I/O, and knows nothing of frames. It drops the errors of
 // deadlines and shutdowns: they fail only on a closed socket, which the next read or write reports.
@@ -83,7 +77,7 @@ func (s *socket) stream() io.ReadWriter {
 // read waits for bytes until an uptime.
 func (s *socket) read(b []byte, deadline time.Duration) (int, error) {
 	polled, _ := s.attach()
-	_ = polled.SetReadDeadline(started.Add(deadline))
+	_ = polled.SetReadDeadline(TimeAt(deadline))
 	if s.stopping.Load() {
 		return 0, net.ErrClosed
 	}
@@ -102,7 +96,7 @@ func (s *socket) write(b []byte) (int, error) {
 }
 
 func (s *socket) setWriteDeadline(deadline time.Duration) {
-	s.descriptor.setWriteDeadline(started.Add(deadline))
+	s.descriptor.setWriteDeadline(TimeAt(deadline))
 }
 
 // hasRoom reports whether a small write would not wait. It is true of a socket that has failed.
@@ -130,7 +124,7 @@ func (s *socket) stop() {
 	s.stopping.Store(true)
 	s.cancel()
 	s.interruptRead()
-	s.setWriteDeadline(uptime() + s.options.Limits.StopTimeout)
+	s.setWriteDeadline(Uptime() + s.options.Limits.StopTimeout)
 }
 
 // abort ends writing. The reader handles what has been received, and then sees the end.

@@ -63,7 +63,7 @@ func (w *writer) write(b []byte) {
 
 // renewDeadline gives the client StuckTimeout, or what is left of StopTimeout.
 func (w *writer) renewDeadline() (now time.Duration) {
-	now = uptime()
+	now = Uptime()
 	w.socket.setWriteDeadline(now + w.options.Limits.StuckTimeout)
 	if w.socket.stopping.Load() { // this comes second, since the new deadline may have replaced that of stop
 		w.socket.setWriteDeadline(now + w.options.Limits.StopTimeout - w.stopWait)
@@ -83,7 +83,7 @@ func (w *writer) endWait(began time.Duration, err error) {
 	w.waitingSince.Store(0)
 	stopping := w.socket.stopping.Load()
 	if stopping {
-		w.stopWait += uptime() - began
+		w.stopWait += Uptime() - began
 	}
 	if err == nil {
 		return
@@ -97,7 +97,7 @@ func (w *writer) endWait(began time.Duration, err error) {
 
 func (w *writer) isSlow() bool {
 	since := time.Duration(w.waitingSince.Load())
-	return since != 0 && uptime()-since >= w.options.Budget.SlowTimeout
+	return since != 0 && Uptime()-since >= w.options.Budget.SlowTimeout
 }
 
 // CloseIfSlow fails a write that has waited for the client for SlowTimeout.
