@@ -42,7 +42,8 @@ func (r *call) endpointsOf(ctx context.Context, addresses []string) *api.Endpoin
 	if len(endpoints.Addresses) == 0 {
 		return nil
 	}
-	if len(endpoints.Addresses) > 1 && r.lacksTargetScheme() {
+	// Node joins the addresses with commas, and leaves out the "ipv4:" that keeps gRPC from taking all that for one host name.
+	if len(endpoints.Addresses) > 1 && r.isEarlyNode() {
 		first := endpoints.Addresses[0]
 		first.Host = strings.ToLower(endpoints.Scheme.String()) + ":" + first.Host
 	}
@@ -60,10 +61,6 @@ func resolve(ctx context.Context, host string) netip.Addr {
 	}
 	return slices.MinFunc(ips, netip.Addr.Compare)
 }
-
-// lacksTargetScheme is true of a client that joins a list of addresses with commas, and leaves out the "ipv4:" in
-// front that keeps gRPC from taking all that for one host name. It gets the prefix as a part of the first host.
-func (r *call) lacksTargetScheme() bool { return r.isEarlyNode() }
 
 // lastEarlyNode is the newest release of the Node client that is known to have the faults that the broker makes up for.
 var lastEarlyNode = []int{1, 0, 8}
