@@ -60,6 +60,37 @@ func TestRecallsArePassedOnOverOneConnection(t *testing.T) {
 	c.expect(c.tryRecall(sent.RecallHandle+strings.Repeat("=", 8<<10)), api.Code_BAD_REQUEST, "limit")
 }
 
+// The other master sees only the first one's key, so the first must check the client's rights.
+func TestARecallThatIsPassedOnKeepsToTheACL(t *testing.T) {
+	t.Parallel()
+	a := newFixture(t, store.Options{}, withACL, func(f *fixture) { f.config.StoreTimeout = time.Minute })
+	b := newFixture(t, store.Options{}, withACL, func(f *fixture) {
+		f.config.BrokerName, f.config.NamesrvListen, f.config.Namesrvs = "broker-b", "", []string{a.at.Namesrv.String()}
+		f.config.StoreTimeout = time.Minute
+	})
+	must(t, b.CreateTopic(t.Context(), "u", 1))
+	names := a.dial(a.at.Namesrv)
+	harness.Eventually(t, "the second master has registered both topics", func() bool {
+		shares, _ := names.Route(t.Context(), "u") // A topic that nobody has is an error.
+		return len(shares) == 1
+	})
+	c, sent := a.grpc(), b.grpc().as("writer").send(grpcMessage("t", "body", inAnHour))[0]
+	c.expect(c.tryRecall(sent.RecallHandle), api.Code_UNAUTHORIZED, "no access key")
+	for _, name := range []string{"reader", "other", "clerk"} {
+		c.expect(c.as(name).tryRecall(sent.RecallHandle), api.Code_UNAUTHORIZED, "PUB on topic")
+	}
+	other := c.as("other")
+	c.expect(statusOf(other.RecallMessage(other.ctx(), &api.RecallMessageRequest{Topic: resource("u"), RecallHandle: sent.RecallHandle})), api.Code_BAD_REQUEST, `for topic "t"`)
+	const recalls = `protocol_type="remoting",request_code="recall_message"`
+	if strings.Contains(b.getAs(b.id, "/metrics"), recalls) {
+		t.Error("a recall that was refused has been passed on")
+	}
+	c.expect(c.as("writer").tryRecall(sent.RecallHandle), api.Code_OK, "")
+	harness.Eventually(t, "the second master has counted the recall", func() bool {
+		return strings.Contains(b.getAs(b.id, "/metrics"), recalls+`,response_code="success"`)
+	})
+}
+
 func TestASlavePassesARecallOnToItsMaster(t *testing.T) {
 	t.Parallel()
 	master := newFixture(t, store.Options{})

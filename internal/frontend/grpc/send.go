@@ -183,6 +183,9 @@ func recall(r *call) error {
 		if err := r.user.Allow(auth.Publish, []byte(topic)); err != nil {
 			return err
 		}
+		if handle.Topic != topic { // The other master's refusal would read as if it were too late.
+			return api.Code_BAD_REQUEST.Errorf("the recall handle is for topic %.255q, not %s", handle.Topic, topic)
+		}
 		if err := r.Cluster.Recall(ctx, topic, handle); err != nil {
 			return err
 		}
