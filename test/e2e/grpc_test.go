@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -217,6 +218,26 @@ func TestGRPCAsksTheSenderOfATransaction(t *testing.T) {
 	}
 }
 
+// A client opens a stream for each list of addresses that its routes have had, and they may all lead to one broker.
+func TestChecksGoToAProducersOtherStreamWhenOneEnds(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, store.Options{}, func(f *fixture) {
+		f.config.Transactions.Timeout, f.config.Transactions.Interval, f.config.Transactions.MaxChecks = time.Millisecond, 20*time.Millisecond, 1<<20
+	}).grpc()
+	_, kept := c.introduce(producerSettings("t"))
+	_, ended := c.introduce(producerSettings("t"))
+	must(t, ended.CloseSend())
+	if _, err := ended.Recv(); !errors.Is(err, io.EOF) {
+		t.Fatalf("the stream ends with %v", err)
+	}
+	half := c.send(grpcMessage("t", "body", asHalf))[0]
+	defer time.AfterFunc(time.Minute, func() { _ = c.conn.Close() }).Stop() // It ends a wait that would last for ever.
+	command, err := kept.Recv()
+	if must(t, err); command.GetRecoverOrphanedTransactionCommand().GetTransactionId() != half.TransactionId {
+		t.Errorf("the stream has %v, want a check of %v", command, half)
+	}
+}
+
 func renewing(r *api.ReceiveMessageRequest) { r.AutoRenew, r.InvisibleDuration = true, nil }
 
 func TestRenewedMessagesReturnWhenTheirConnectionIsLost(t *testing.T) {
@@ -249,6 +270,51 @@ func TestRenewedMessagesReturnWhenTheirResponseIsCutShort(t *testing.T) {
 		_, messages := c.tryReceive(receiving("t"))
 		return len(messages) == 1 && messages[0].SystemProperties.GetDeliveryAttempt() == 1
 	})
+}
+
+func TestARepeatedReceiveGetsTheMessagesOfItsLostResponse(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{})
+	f.do(request(wire.PutGroup, `{"groupName":"ordered","consumeMessageOrderly":true}`))
+	c := f.grpc()
+	trying := func(id string) func(*api.ReceiveMessageRequest) {
+		return func(r *api.ReceiveMessageRequest) { renewing(r); r.AttemptId = &id }
+	}
+	c.send(grpcMessage("t", "held", inMessageGroup("a")))
+	held := c.receive(1, "t", trying("1"))[0]
+	c.send(grpcMessage("t", "lost", inMessageGroup("a")))
+	c.receive(1, "t", trying("2"))
+	c.cannotReceive(receiving("t", trying("2"), func(r *api.ReceiveMessageRequest) { r.MessageQueue.Topic = resource("u") }), api.Code_MESSAGE_NOT_FOUND, "")
+	f.grpc().cannotReceive(receiving("t", trying("2")), api.Code_MESSAGE_NOT_FOUND, "")
+	again := c.receive(1, "t", trying("2"))[0]
+	if string(again.Body) != "lost" || again.SystemProperties.GetDeliveryAttempt() != 2 {
+		t.Errorf("received %v", again)
+	}
+	c.cannotReceive(receiving("t", trying("3")), api.Code_MESSAGE_NOT_FOUND, "")
+	c.expect(c.ack("t", receiptOf(held), receiptOf(again)), api.Code_OK, "")
+
+	// An ordered group keeps its queue meanwhile, and counts no attempt.
+	for range 2 {
+		first := c.receive(2, "t", trying("4"), func(r *api.ReceiveMessageRequest) { r.Group = resource("ordered") })[0]
+		if string(first.Body) != "held" || first.SystemProperties.GetDeliveryAttempt() != 1 {
+			t.Errorf("the ordered group received %v", first)
+		}
+	}
+}
+
+func TestAMessageThatNodeCannotTakeHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{}, func(f *fixture) { f.config.StoreTimeout = time.Minute })
+	c := f.grpc(grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(4<<20))).with(api.HeaderLanguage, "HTTP", api.HeaderVersion, "1.0.8")
+	large := c.send(grpcMessage("t", noise(4<<20), inMessageGroup("a")))[0]
+	c.send(grpcMessage("t", noise(4<<20-1024), inMessageGroup("a")))
+	if got := len(c.receive(1, "t", renewing)[0].Body); got != 4<<20-1024 {
+		t.Errorf("received a body of %d bytes", got)
+	}
+	dead := f.grpc().receive(1, "%DLQ%g", func(r *api.ReceiveMessageRequest) { r.Group = resource("other") })[0]
+	if dead.SystemProperties.MessageId != large.MessageId || !f.log.has("the Node client") {
+		t.Errorf("the dead letter is %v, or its cause is not logged", dead.SystemProperties)
+	}
 }
 
 func TestAPushConsumersMessagesReturnWhenItLeaves(t *testing.T) {

@@ -37,14 +37,17 @@ type client struct {
 	calls  atomic.Int64
 	// callsAtLastRound is for the goroutine that expires clients.
 	callsAtLastRound int64
-	// checks is that of its Telemetry stream, or nil.
-	checks atomic.Pointer[checkQueue]
+	// checks is the last of streams, or nil.
+	checks   atomic.Pointer[checkQueue]
+	attempts attempts
 
 	// mu keeps the session to one goroutine at a time, and guards the rest.
 	mu       sync.Mutex
 	session  *broker.Session
 	isClosed bool
 	role     role
+	// streams has the queue of each Telemetry stream, the newest last. A client opens one for each list of addresses that its routes have had.
+	streams []*checkQueue
 }
 
 // A role is what a client has said that it does. A value is never changed.
@@ -220,19 +223,26 @@ func (r role) withTopic(topic string) []string {
 	return append(slices.Clone(r.topics[:kept]), topic)
 }
 
-// attach makes checks the client's queue for them, in place of any other.
+// attach makes checks the client's queue for them, until a newer stream begins.
 func (c *client) attach(ctx context.Context, user *auth.Principal, checks *checkQueue) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.streams = append(c.streams, checks)
 	c.checks.Store(checks)
 	return c.assume(ctx, user, c.role)
 }
 
-// detach undoes attach, unless another stream has taken over.
+// detach undoes attach.
 func (c *client) detach(checks *checkQueue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.checks.CompareAndSwap(checks, nil) && !c.isClosed {
+	c.streams = slices.DeleteFunc(c.streams, func(q *checkQueue) bool { return q == checks })
+	if len(c.streams) > 0 {
+		c.checks.Store(c.streams[len(c.streams)-1])
+		return
+	}
+	c.checks.Store(nil)
+	if !c.isClosed {
 		for _, topic := range c.role.topics {
 			c.session.Leave(topic, "")
 		}

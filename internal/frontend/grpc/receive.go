@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/uringmq/uringmq/internal/broker"
@@ -30,6 +31,8 @@ const (
 	topicPollInterval = 100 * time.Millisecond
 	// maxPooledBatch is the most memory that a batch keeps for the next call.
 	maxPooledBatch = 256 << 10
+	// maxNodeResponse is gRPC's default limit on what a client takes, which the Node client has no way to raise.
+	maxNodeResponse = 4 << 20
 )
 
 var errNoMessage = api.Code_MESSAGE_NOT_FOUND.Errorf("there is no new message")
@@ -51,6 +54,9 @@ func receive(r *call) error {
 	defer cancel()
 	defer context.AfterFunc(r.client.ctx, cancel)()
 	r.client.subscribe(r.timeout.begin(), r.user, wanted.Group, wanted.Renew, wanted.Filter)
+	if isRepeatable(wanted) {
+		r.endLostLeases(wanted)
+	}
 
 	b := newBatch(r.conn.Memory)
 	defer b.close()
@@ -65,6 +71,9 @@ func receive(r *call) error {
 	}
 	if !r.isParked {
 		r.meters.Fetches.Observe(time.Since(r.arrived), 1)
+	}
+	if isRepeatable(wanted) {
+		r.noteAttempt(wanted, b.List)
 	}
 	if err := r.deliver(&request, wanted, b); err != nil {
 		b.Release()
@@ -83,7 +92,9 @@ func (r *call) toReceiveRequest(request *api.ReceiveMessageRequest) (wanted *bro
 		return nil, err
 	}
 	wanted.Topic, wanted.Limits.Count = wanted.Filter.Topic, min(int(request.GetBatchSize()), maxReceiveBatch)
-	if !wanted.Renew {
+	if wanted.Renew { // That is what the settings say, and it bounds what an attempt keeps.
+		wanted.Limits.Count = min(wanted.Limits.Count, pushBatchSize)
+	} else {
 		wanted.Invisible = request.GetInvisibleDuration().AsDuration()
 	}
 	if asked := request.GetLongPollingTimeout(); asked != nil {
@@ -150,15 +161,9 @@ func (r *call) deliver(request *api.ReceiveMessageRequest, wanted *broker.Receiv
 	}
 	invisible := durationpb.New(time.Duration(b.Deadline-b.LeasedAt) * time.Millisecond)
 	for _, d := range b.List {
-		body, memory, err := r.plainBody(d.Record)
+		err := r.sendDelivery(d, request.GetMessageQueue().GetTopic(), invisible)
 		if _, isHopeless := errors.AsType[*api.Error](err); isHopeless {
 			err = r.setAside(broker.GroupTopic{Group: wanted.Group, Topic: wanted.Topic}, d.Handle, err)
-		} else if err == nil {
-			m := toMessage(d.Record, request.GetMessageQueue().GetTopic(), body)
-			system := m.SystemProperties
-			system.ReceiptHandle, system.DeliveryAttempt, system.InvisibleDuration = new(formatHandle(d.Handle)), new(d.Attempt), invisible
-			err = r.rpc.Send(&api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_Message{Message: m}})
-			memory.Release()
 		}
 		if err != nil {
 			return err
@@ -171,6 +176,24 @@ func (r *call) deliver(request *api.ReceiveMessageRequest, wanted *broker.Receiv
 		return r.rpc.Flush()
 	}
 	return r.rpc.Err()
+}
+
+// sendDelivery fails with MESSAGE_CORRUPTED for a message that the client can never get.
+func (r *call) sendDelivery(d broker.Delivery, topic *api.Resource, invisible *durationpb.Duration) error {
+	body, memory, err := r.plainBody(d.Record)
+	if err != nil {
+		return err
+	}
+	defer memory.Release()
+	m := toMessage(d.Record, topic, body)
+	system := m.SystemProperties
+	system.ReceiptHandle, system.DeliveryAttempt, system.InvisibleDuration = new(formatHandle(d.Handle)), new(d.Attempt), invisible
+	response := &api.ReceiveMessageResponse{Content: &api.ReceiveMessageResponse_Message{Message: m}}
+	// Node would cancel the call, with the other messages in it, every time.
+	if len(body) > maxNodeResponse/2 && r.isEarlyNode() && proto.Size(response) > maxNodeResponse {
+		return api.Code_MESSAGE_CORRUPTED.Errorf("the message at log offset %d has more than the %d bytes that the Node client can receive", d.Record.LogOffset(), maxNodeResponse)
+	}
+	return r.rpc.Send(response)
 }
 
 // setAside keeps a message that cannot be delivered from holding up the others.
