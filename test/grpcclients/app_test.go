@@ -20,6 +20,8 @@ const (
 	flowLimit = 150 * time.Second
 	// requestTimeout replaces the clients' 3 s, which a loaded host does not keep.
 	requestTimeout = 30 * time.Second
+	// pythonSettingsTimeout is how long Python's push consumer waits for its settings, whatever its request timeout.
+	pythonSettingsTimeout = 10 * time.Second
 	// These are the shortest wait and the shortest invisible time that Apache's proxy allows a receive.
 	shortWait      = 5 * time.Second
 	shortInvisible = 10 * time.Second
@@ -201,7 +203,15 @@ func succeed(message) verdict { return success }
 func (a *app) pushConsumer(listener callback) pushConsumer {
 	a.Helper()
 	in := &inbox{}
-	return pushConsumer{a.mustStart("push", 0, in.recording(listener)), in}
+	for {
+		began := time.Now()
+		o, err := a.start("push", 0, in.recording(listener))
+		if _, isRefusal := thrown(err); !isRefusal || a.driver.language != python || time.Since(began) < pythonSettingsTimeout {
+			must(a, err)
+			return pushConsumer{o, in}
+		}
+		a.Logf("the host was too slow: %v", err)
+	}
 }
 
 // expect waits for as many deliveries as there are bodies, and requires exactly those, in any order.

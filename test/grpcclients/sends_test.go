@@ -49,8 +49,14 @@ func largeBody(a *app) {
 	a.create(normal, 1)
 	m := message{Topic: a.Topic, Body: noise(maxBody)}
 	if a.driver.language == node { // it keeps gRPC's limit of 4 MiB for all that it receives with the body
-		a.producer().send(m)
+		p := a.producer()
+		p.send(m)
 		a.sameList("stored", a.stored(a.servers.masters[0], a.Topic), []string{string(m.Body)})
+		if !*apache {
+			p.sendAll("next")
+			a.pushConsumer(succeed).expect("next")
+			a.sameList("the dead letters", a.deadLetters(), []string{string(m.Body)})
+		}
 		a.Topic += "-smaller"
 		a.create(normal, 1)
 		m = message{Topic: a.Topic, Body: noise(maxBody - 4096)}

@@ -7,6 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/uringmq/uringmq/internal/frontend/grpc/api"
 	"github.com/uringmq/uringmq/internal/frontend/identity"
 	"github.com/uringmq/uringmq/internal/tools/child"
 	"github.com/uringmq/uringmq/test/harness"
@@ -48,8 +53,28 @@ func startDeployments(t *testing.T, c harness.Certificates) *deployments {
 		paired:  startUringmq(t),
 	}
 	d.secured.root = root
-	d.paired.masters = append(d.paired.masters, startUringmq(t, "--broker-name", "broker-b", "--namesrv", d.paired.namesrv).masters...)
+	second := startUringmq(t, "--broker-name", "broker-b", "--namesrv", d.paired.namesrv)
+	d.paired.masters = append(d.paired.masters, second.masters...)
+	// A master has a second to tell another its gRPC port, or is left out of the route that a client then keeps for 30 s.
+	// Once it has answered, it stays in.
+	const topic = "both"
+	d.paired.createTopic(t, topic, normal, 1)
+	for _, endpoint := range []string{d.paired.endpoints, second.endpoints} {
+		awaitQueues(t, endpoint, topic, len(d.paired.masters))
+	}
 	return d
+}
+
+// awaitQueues waits until a broker's gRPC route of a topic has that many.
+func awaitQueues(t *testing.T, endpoint, topic string, want int) {
+	conn, err := grpc.NewClient("passthrough:///"+endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	defer func() { must(t, conn.Close()) }()
+	ctx := metadata.AppendToOutgoingContext(t.Context(), api.HeaderClientID, "test")
+	harness.Eventually(t, endpoint+" has the whole route of "+topic, func() bool {
+		route, _ := api.NewMessagingServiceClient(conn).QueryRoute(ctx, &api.QueryRouteRequest{Topic: &api.Resource{Name: topic}}) // an error has no queues
+		return len(route.GetMessageQueues()) == want
+	})
 }
 
 func startUringmq(t *testing.T, flags ...string) deployment {
