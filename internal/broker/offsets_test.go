@@ -72,6 +72,7 @@ func TestWhereANewGroupStartsDoesNotDependOnARestart(t *testing.T) {
 			f.restart()
 		}
 		f.sendMany(100, strings.Repeat("x", 10_000))
+		f.eventually("the first message has expired", func() bool { return f.store.LogStart() > 0 })
 		for range 2 {
 			f.rejects(errorOf(f.startOffset(in("new", queue))), errs.OffsetNotFound, "no offset")
 			f.startsAt(in("new", queueAt(1)), 0)
