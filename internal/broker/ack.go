@@ -3,13 +3,11 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/pop"
-	"github.com/uringmq/uringmq/internal/broker/topics"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
@@ -24,7 +22,7 @@ func (c *Consumer) Ack(ctx context.Context, user *auth.Principal, at GroupTopic,
 	if err != nil {
 		return Receipt{}, err
 	}
-	receipt, err := cursor.Ack(ctx, h, nil)
+	receipt, err := cursor.Ack(ctx, h)
 	return Receipt{write: receipt}, err
 }
 
@@ -41,7 +39,7 @@ func (c *Consumer) ChangeInvisible(ctx context.Context, user *auth.Principal, at
 	return deadline, Receipt{write: receipt}, err
 }
 
-// DeadLetter is Ack that first stores a copy of the message in the group's dead-letter queue.
+// DeadLetter is Ack that also stores a copy of the message in the group's dead-letter queue.
 func (c *Consumer) DeadLetter(ctx context.Context, user *auth.Principal, at GroupTopic, h Handle, buffers ReadBuffers) (Receipt, error) {
 	cursor, q, err := c.findCursor(user, at, h)
 	if err != nil {
@@ -53,11 +51,12 @@ func (c *Consumer) DeadLetter(ctx context.Context, user *auth.Principal, at Grou
 		if err := q.Read(ctx, h.Offset, store.ReadLimits{Count: 1}, nil, failed); err != nil && !errors.Is(err, store.ErrOutOfRange) {
 			return err
 		}
-		receipt, err = cursor.Ack(ctx, h, func(attempts int32) error {
-			if len(failed.List) == 0 || failed.List[0].QueueOffset() != h.Offset {
-				return errs.MessageNotFound.Errorf("the message at offset %d of queue %d has expired", h.Offset, q.ID())
-			}
-			return c.submitDeadLetter(ctx, at.Group, failed.List[0], attempts)
+		var original record.Record
+		if len(failed.List) > 0 && failed.List[0].QueueOffset() == h.Offset {
+			original = failed.List[0]
+		}
+		receipt, err = cursor.Forward(ctx, h, original, func(ctx context.Context, failed record.Record, attempts int32, submit pop.SubmitCopy) error {
+			return c.submitDeadLetter(ctx, at.Group, failed, attempts, submit)
 		})
 		return err
 	})
@@ -90,27 +89,19 @@ func (c *Consumer) findCursor(user *auth.Principal, at GroupTopic, h Handle) (*p
 	return nil, nil, pop.ErrStaleHandle
 }
 
-func (s *state) submitDeadLetter(ctx context.Context, group string, failed record.Record, attempts int32) error {
+func (s *state) submitDeadLetter(ctx context.Context, group string, failed record.Record, attempts int32, submit pop.SubmitCopy) error {
 	if err := s.admitRetries(group); err != nil {
+		return err
+	}
+	t, err := s.deadLetterTopic(ctx, group)
+	if err != nil {
 		return err
 	}
 	letter := copyForRetry(failed, group)
 	letter.Reconsumed = attempts
-	_, err := Messages{s}.submitRetry(ctx, group, &letter, 0)
-	return err
-}
-
-// popRetryTopic returns the topic in which a retry that is sent to the group must be stored for POP to find it, made if need be.
-// It returns nil if the group pulls its retries, or has not consumed the message's topic by POP.
-func (s *state) popRetryTopic(ctx context.Context, group string, retry *record.Message) (*topics.Topic, error) {
-	origin := s.topics.Find(retry.Properties.Get(record.PropertyRetryTopic))
-	if origin == nil || !s.pop.Pops(group, origin.Topic) || slices.Contains(s.consumers.Names(record.RetryPrefix+group), group) {
-		return nil, nil
+	if err := fitCopy(&letter, func() error { return submit(anyQueue(t), &letter) }); err != nil {
+		return err
 	}
-	t, err := s.topics.Ensure(ctx, record.PopRetryTopic(group, origin.Name()), topics.Plain(1))
-	if err == nil {
-		err = s.offsets.Advance(group, t.Queues()[0], 0) // Now it shows in the group's lag.
-		s.pop.Wake(group)
-	}
-	return t, err
+	s.countRetry(t, group, &letter, true)
+	return nil
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/errs"
+	"github.com/uringmq/uringmq/internal/broker/offsets"
 	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
-// A topic has the key "pop-mode/<group>" while that group is told to use POP. The value is RequestMode.Shared.
-const popModeKeyPrefix = "pop-mode/"
+// The value under this key is RequestMode.Shared.
+const popModeKeyPrefix = offsets.PopModeKeyPrefix
 
 // The strategies by which the broker can divide queues, under the names that Java's have.
 const (
@@ -68,17 +69,6 @@ func (g Groups) SetRequestMode(ctx context.Context, user *auth.Principal, at Gro
 		m.Conn.GroupChanged(at.Group)
 	}
 	return nil
-}
-
-// loadRequestModes makes the reservations that SetRequestMode has made, by which a group's modes are found.
-func (s *state) loadRequestModes() {
-	for _, t := range s.store.Topics() {
-		for key := range s.store.Catalog().State(t) {
-			if group, ok := strings.CutPrefix(key, popModeKeyPrefix); ok {
-				s.offsets.Grant(group, t)
-			}
-		}
-	}
 }
 
 func (g Groups) requestMode(at GroupTopic) (mode RequestMode) {

@@ -130,7 +130,6 @@ func (s *state) load(ctx context.Context) (err error) {
 	s.pop = pop.New(s.store, s.offsets, stored, s.memory.live)
 	if !config.isSlave() {
 		s.pop.Load()
-		s.loadRequestModes()
 	}
 	s.finishLoading()
 	if config.Trace && !config.isSlave() {
@@ -155,6 +154,7 @@ func (b *Broker) Run(ctx context.Context, frontEnds ...func(context.Context)) er
 	if !b.config.isSlave() {
 		running.Go(func() { timers.Run(ctx, b.store, b.logger) })
 		running.Go(func() { b.checker.Run(ctx) })
+		running.Go(func() { b.forwardRetries(ctx) })
 	}
 	for failing := false; wait.Sleep(ctx, housekeepingInterval) == nil; {
 		err := b.Housekeep(time.Now())

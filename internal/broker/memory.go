@@ -53,14 +53,22 @@ func (s *state) finishLoading() {
 
 // countPending brings the quota up to date with the store, in which transactions and recalls end in many ways.
 func (s *state) countPending() {
+	s.countHalves()
+	s.countRecalls()
+}
+
+func (s *state) countHalves() {
 	_, halves := s.store.Pending()
 	s.memory.live.Add((halves.Count - s.memory.halves.Swap(halves.Count)) * halfCost)
+}
+
+func (s *state) countRecalls() {
 	recalls := s.store.Timers().Recalled()
 	s.memory.live.Add((recalls - s.memory.recalls.Swap(recalls)) * recallCost)
 }
 
 func (s *state) admitRecall() error {
-	s.countPending()
+	s.countRecalls()
 	if err := s.memory.live.Check(recallCost, quota.Normal); err != nil {
 		return errs.NoMemory.Errorf("there is no memory for another recalled timer that is not due yet: %v", err)
 	}
@@ -68,7 +76,7 @@ func (s *state) admitRecall() error {
 }
 
 func (s *state) admitHalf() error {
-	s.countPending()
+	s.countHalves()
 	// An eighth is theirs, whatever members and statistics have taken.
 	m := &s.memory
 	if err := m.live.Check(halfCost, quota.Normal); err != nil && m.halves.Load()*halfCost >= m.live.Limit()/8 {

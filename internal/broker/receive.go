@@ -75,8 +75,8 @@ func (c *Consumer) Receive(ctx context.Context, user *auth.Principal, r *Receive
 			Count: min(cmp.Or(max(r.Limits.Count, 0), store.DefaultReadCount), c.config.MaxPullMessages),
 			Bytes: min(cmp.Or(max(r.Limits.Bytes, 0), store.DefaultReadBytes), store.DefaultReadBytes),
 		},
-		DeadLetter: func(ctx context.Context, failed record.Record, attempts int32) error {
-			err := c.submitDeadLetter(ctx, r.Group, failed, attempts)
+		DeadLetter: func(ctx context.Context, failed record.Record, attempts int32, submit pop.SubmitCopy) error {
+			err := c.submitDeadLetter(ctx, r.Group, failed, attempts, submit)
 			if err != nil {
 				c.logger.Warn("cannot store a dead letter, so the message is given out again", "group", r.Group, "topic", r.Topic, "error", err)
 			}
@@ -156,9 +156,8 @@ func (c *Consumer) take(ctx context.Context, user *auth.Principal, r *ReceiveReq
 	}
 	meters := c.stats.GroupMeters(t.Name(), r.Group)
 	meters.NoteFilter(stats.Filter{Type: r.Filter.Type, Expression: r.Filter.Expression})
-	if _, isMember := c.consumers.Membership(c.session, r.Group, r.Topic); !isMember {
-		share.NoteGuest(min(r.MaxWait, maxFetchWait))
-	}
+	_, isMember := c.consumers.Membership(c.session, r.Group, r.Topic)
+	share.NoteReceiver(min(r.MaxWait, maxFetchWait), !isMember)
 	if err := share.Take(ctx, request, out); err != nil || len(out.List) == 0 {
 		return share, err
 	}

@@ -65,34 +65,48 @@ func (m Messages) submitRetry(ctx context.Context, group string, again *record.M
 	if level > 0 {
 		due = m.config.DelayLevels.After(m.store.Now(), level)
 	}
-	receipt, err := submitCopy(ctx, t.Queues()[rand.IntN(max(t.WriteQueues, 1))], again, due)
-	if err != nil {
-		return receipt, err
-	}
-	size := again.Size(t.Name())
-	t.Puts.Count(1, size)
-	m.stats.Puts.Count(1, size)
-	meters := m.stats.GroupMeters(string(again.Properties.Get(record.PropertyRetryTopic)), group)
-	meters.SentBack.Count(1, size)
-	if level == 0 {
-		meters.Dead.Add(1)
-	}
-	return receipt, nil
-}
-
-// submitCopy stores a retry that is due later or, with 0, any copy at once. No limit that the original kept to rejects it.
-func submitCopy(ctx context.Context, q *store.Queue, m *record.Message, due int64) (receipt store.Receipt, err error) {
-	m.DropSpent()
-	m.AsCopy()
-	if due > 0 && q.CanSchedule(m) {
-		receipt, err = q.Schedule(ctx, m, due)
-	} else { // For a retry that is too large to wait, early is better than never.
-		receipt, err = q.Submit(ctx, []record.Message{*m})
-	}
-	if errors.Is(err, record.ErrTooLarge) && compressCopy(m) {
-		return submitCopy(ctx, q, m, due)
+	receipt, err := submitCopy(ctx, anyQueue(t), again, due)
+	if err == nil {
+		m.countRetry(t, group, again, level == 0)
 	}
 	return receipt, err
+}
+
+func anyQueue(t *topics.Topic) *store.Queue { return t.Queues()[rand.IntN(max(t.WriteQueues, 1))] }
+
+func (s *state) countRetry(t *topics.Topic, group string, again *record.Message, isDead bool) {
+	size := again.Size(t.Name())
+	t.Puts.Count(1, size)
+	s.stats.Puts.Count(1, size)
+	meters := s.stats.GroupMeters(string(again.Properties.Get(record.PropertyRetryTopic)), group)
+	meters.SentBack.Count(1, size)
+	if isDead {
+		meters.Dead.Add(1)
+	}
+}
+
+// submitCopy stores a retry that is due later or, with 0, any copy at once.
+func submitCopy(ctx context.Context, q *store.Queue, m *record.Message, due int64) (receipt store.Receipt, err error) {
+	err = fitCopy(m, func() (err error) {
+		if due > 0 && q.CanSchedule(m) {
+			receipt, err = q.Schedule(ctx, m, due)
+		} else { // For a retry that is too large to wait, early is better than never.
+			receipt, err = q.Submit(ctx, []record.Message{*m})
+		}
+		return err
+	})
+	return receipt, err
+}
+
+// fitCopy calls submit with the message changed so that no limit that its original kept to rejects it.
+func fitCopy(m *record.Message, submit func() error) error {
+	m.DropSpent()
+	m.AsCopy()
+	err := submit()
+	if errors.Is(err, record.ErrTooLarge) && compressCopy(m) {
+		return submit()
+	}
+	return err
 }
 
 // maxRetries is the consumer's own limit or, if that is negative, its group's.

@@ -31,6 +31,8 @@ type popModel struct {
 	unseenTakes int32
 	// unconfirmedReset may have taken effect in part, so the operator repeats it.
 	unconfirmedReset *broker.ResetRequest
+	// resetsTo has the target of every reset of each queue, after which a message may become a dead letter again.
+	resetsTo [2][]int64
 }
 
 func (g *popModel) inTopic() broker.GroupTopic {
@@ -78,6 +80,16 @@ func (g *popModel) message(queue int, offset int64) *popMessage {
 // mostAttempts is an upper bound on the attempts that the broker has counted.
 func (g *popModel) mostAttempts(m *popMessage) int32 {
 	return m.attempts + g.unseenTakes - m.unseenTakes
+}
+
+func (g *popModel) mostDeadLetters(queue int, offset int64) int {
+	most := 1
+	for _, target := range g.resetsTo[queue] {
+		if target <= offset {
+			most++
+		}
+	}
+	return most
 }
 
 func (g *popModel) mayBeDone(m *popMessage) bool {
@@ -177,6 +189,8 @@ func (w *brokerWorld) drain(g *popModel) {
 		at := groupQueue{g.name, popTopic, int64(id)}
 		w.readQueue(at.topic, at.queue, func(r record.Record) {
 			switch m, letters := g.message(id, r.QueueOffset()), deadLetters[idOf(r)]; {
+			case len(letters) > g.mostDeadLetters(id, r.QueueOffset()):
+				w.fail("group %s has the dead letters %v of %s", g.name, letters, positionOf(id, r.QueueOffset()))
 			case r.QueueOffset() < g.queues[id].start || !g.wants(r) || m.mayBeAcked:
 			case m.sentToDeadLetters && len(letters) > 0:
 				w.counts["dead letters by POP"]++

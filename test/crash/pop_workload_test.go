@@ -213,6 +213,7 @@ func (w *brokerWorld) repeatResets() {
 
 func (w *brokerWorld) confirmReset(g *popModel) {
 	r := g.unconfirmedReset
+	g.resetsTo[r.QueueID] = append(g.resetsTo[r.QueueID], r.Offset)
 	if _, err := w.broker.Groups.Reset(w.ctx, auth.Root, r); w.succeeded(err) {
 		w.counts["resets of POP groups"]++
 		g.queues[r.QueueID], g.unconfirmedReset = popQueue{start: r.Offset}, nil

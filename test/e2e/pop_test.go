@@ -109,6 +109,7 @@ func TestMessagesOfRetryTopicsAreAcknowledgedUnderJavasNames(t *testing.T) {
 	f := newFixture(t, store.Options{})
 	f.send("", "m")
 	f.pop(popping(), "m/0")
+	f.pop(popping("topic", "%RETRY%g"), "") // The broker would forward the messages of a retry topic that nobody reads.
 	f.sendWith(client.Queue{Topic: "%RETRY%g"}, "plain", "")
 	f.sendWith(client.Queue{Topic: "%RETRY%g"}, "redriven", "RETRY_TOPIC=t")
 	for _, c := range []struct{ topic, want, starts string }{{"t", "redriven/0", "2 0 0"}, {"%RETRY%g", "plain/0", "1 0 0"}} {

@@ -13,7 +13,7 @@ func (t *Table) Follow(changes store.Changes) (redirected bool, err error) {
 	if changes.TooMany {
 		changes = t.everything()
 	}
-	if err := t.committed.follow(changes); err != nil {
+	if err := t.committed.follow(t.store.Catalog(), changes); err != nil {
 		return false, err
 	}
 	for name, change := range changes.State[nil] {
@@ -45,7 +45,7 @@ func (t *Table) everything() store.Changes {
 	return store.Changes{Topics: topics, State: map[*store.Topic]map[string]store.Change{nil: state}}
 }
 
-func (c *committed) follow(changes store.Changes) error {
+func (c *committed) follow(catalog *store.Catalog, changes store.Changes) error {
 	for topic, byKey := range changes.State {
 		if topic == nil || changes.Topics[topic] {
 			continue
@@ -63,26 +63,29 @@ func (c *committed) follow(changes store.Changes) error {
 		}
 	}
 	for topic := range changes.Topics {
-		if err := c.reload(topic); err != nil {
+		if err := c.reload(topic, catalog.State(topic)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *committed) reload(topic *store.Topic) error {
-	stored, err := topic.CommittedOffsets()
-	if err != nil {
-		return err
-	}
+func (c *committed) reload(topic *store.Topic, state map[string]string) error {
 	for group := range c.byTopic[topic] {
 		for _, q := range topic.Queues() {
 			c.unload(key{group, q})
 		}
 		c.release(group, topic)
 	}
-	for _, p := range stored {
-		c.load(key{p.Group, p.Queue}, p.Offset)
+	for name, value := range state {
+		switch p, isOffset, err := topic.CommittedOffsetIn(store.Change{Key: name, Value: value}); {
+		case err != nil:
+			return err
+		case isOffset:
+			c.load(key{p.Group, p.Queue}, p.Offset)
+		case strings.HasPrefix(name, PopModeKeyPrefix):
+			c.grant(name[len(PopModeKeyPrefix):], topic)
+		}
 	}
 	return nil
 }

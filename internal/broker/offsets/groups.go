@@ -14,13 +14,6 @@ func (t *Table) Reserve(group string, topic *store.Topic) error {
 	return err
 }
 
-// Grant is Reserve whether or not there is room.
-func (t *Table) Grant(group string, topic *store.Topic) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.committed.grant(group, topic)
-}
-
 // Topics lists the topics in which a group has an offset, by name.
 func (t *Table) Topics(group string) (names []string) {
 	t.mu.Lock()

@@ -7,6 +7,10 @@ import "github.com/uringmq/uringmq/internal/storage/store"
 // popClient stands for all of a group's POP consumers among those that are verified. No client has a control character in its id.
 const popClient = "\x00pop"
 
+// PopModeKeyPrefix and a group's name are a key of a topic's state while that group is told to use POP.
+// The group then has a reservation in the topic, by which its modes are found.
+const PopModeKeyPrefix = "pop-mode/"
+
 // A Position is where a group stands in a queue.
 type Position struct {
 	Offset int64

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/uringmq/uringmq/internal/storage/lease"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/internal/storage/wait"
 )
@@ -20,6 +21,8 @@ const clockTolerance = time.Minute
 type Cursor struct {
 	share *Share
 	queue *store.Queue
+	// hasRetries says that the queue is of one of the group's retry topics.
+	hasRetries bool
 	// isStored says that the log has a window. Next and inFlight are its Progress, and held counts its ranges that have holders.
 	isStored             atomic.Bool
 	next, inFlight, held atomic.Int64
@@ -43,7 +46,8 @@ type Cursor struct {
 }
 
 func newCursor(s *Share, q *store.Queue) *Cursor {
-	c := &Cursor{share: s, queue: q, window: lease.NewWindow()}
+	owner, _, _ := record.SplitRetryTopic(q.Topic().Name())
+	c := &Cursor{share: s, queue: q, hasRetries: owner == s.group, window: lease.NewWindow()}
 	c.leased = btree.NewBTreeGOptions(func(a, b lease.Range) bool {
 		return a.Deadline < b.Deadline || a.Deadline == b.Deadline && a.From < b.From
 	}, btree.Options{NoLocks: true, Degree: 16})
@@ -96,18 +100,26 @@ func (c *Cursor) commit(ctx context.Context, changes ...lease.Change) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	if c.skipped.Len() > 0 {
-		changes = append([]lease.Change{c.skipped}, changes...)
-	}
+	changes = c.withSkipped(changes)
 	receipt, err := c.share.table.store.Leases().Submit(ctx, c.share.group, c.queue, changes...)
-	if err != nil {
-		return err
+	if err == nil {
+		c.noteSubmitted(receipt, changes)
 	}
+	return err
+}
+
+func (c *Cursor) withSkipped(changes []lease.Change) []lease.Change {
+	if c.skipped.Len() > 0 {
+		return append([]lease.Change{c.skipped}, changes...)
+	}
+	return changes
+}
+
+func (c *Cursor) noteSubmitted(receipt store.Receipt, changes []lease.Change) {
 	start := c.window.First().From
 	c.last, c.skipped = receipt, lease.Change{}
 	c.apply(changes)
 	c.advanceOffset(start)
-	return nil
 }
 
 // skip moves the tail past messages that the filter has passed over. The log hears of that with the next change,

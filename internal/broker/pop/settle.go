@@ -7,6 +7,7 @@ import (
 
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/storage/lease"
+	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -39,15 +40,18 @@ func (c *Cursor) settle(ctx context.Context, h Handle, do func(lease.Range) erro
 }
 
 // Ack says that a message is done. A repeat succeeds, and its receipt covers the first.
-// Before, unless it is nil, is called first with the message's attempts, and its error leaves the lease as it is.
-func (c *Cursor) Ack(ctx context.Context, h Handle, before func(attempts int32) error) (store.Receipt, error) {
-	receipt, _, err := c.settle(ctx, h, func(r lease.Range) error {
-		if before != nil {
-			if err := before(r.Attempts); err != nil {
-				return err
-			}
+func (c *Cursor) Ack(ctx context.Context, h Handle) (store.Receipt, error) {
+	receipt, _, err := c.settle(ctx, h, func(r lease.Range) error { return c.commit(ctx, lease.Finish(r.From, r.To)) })
+	return receipt, err
+}
+
+// Forward is Ack that stores a copy of the message in the same step. Original is nil if the queue no longer has it.
+func (c *Cursor) Forward(ctx context.Context, h Handle, original record.Record, f Forwarder) (receipt store.Receipt, err error) {
+	receipt, _, err = c.settle(ctx, h, func(r lease.Range) error {
+		if original == nil {
+			return errs.MessageNotFound.Errorf("the message at offset %d of queue %d has expired", h.Offset, c.queue.ID())
 		}
-		return c.commit(ctx, lease.Finish(r.From, r.To))
+		return c.forward(ctx, r, original, f)
 	})
 	return receipt, err
 }

@@ -25,8 +25,8 @@ type Share struct {
 	// These are the sums of the cursors' counts.
 	inFlight, held atomic.Int64
 	attached       atomic.Pointer[attachment]
-	// guestsUntil is in Unix milliseconds.
-	guestsUntil atomic.Int64
+	// Until these times, in Unix milliseconds, it counts as having consumers, and some that are not members.
+	receiversUntil, guestsUntil atomic.Int64
 
 	mu sync.Mutex
 	// listed has cursors, and waiting has waiters, the next in turn first.
@@ -60,7 +60,7 @@ type waiter struct {
 	woken chan struct{}
 }
 
-// RetryTopic is the name of the topic with the group's redriven messages.
+// RetryTopic is the name of the topic with the group's redriven messages, and the retries from when it pulled.
 func (s *Share) RetryTopic() []byte { return s.retryTopic }
 
 // Attach gives the share cursors in the topic's readable queues, and in that of its retry topic unless it is nil.
@@ -98,13 +98,19 @@ func (s *Share) Attach(ctx context.Context, readable int, retries *store.Queue, 
 	return nil
 }
 
-// guestTimeout is how long after its request a consumer that sends no heartbeats counts as online.
-const guestTimeout = 30 * time.Second
+// receiverTimeout is how long after its request a consumer is taken to be there still.
+const receiverTimeout = 30 * time.Second
 
-// NoteGuest is for the request of such a consumer, as all are behind rocketmq-proxy.
-func (s *Share) NoteGuest(maxWait time.Duration) {
-	s.guestsUntil.Store(time.Now().Add(maxWait + guestTimeout).UnixMilli())
+// NoteReceiver is for each request. A guest sends no heartbeats, as no consumer behind rocketmq-proxy does.
+func (s *Share) NoteReceiver(maxWait time.Duration, isGuest bool) {
+	until := time.Now().Add(maxWait + receiverTimeout).UnixMilli()
+	s.receiversUntil.Store(until)
+	if isGuest {
+		s.guestsUntil.Store(until)
+	}
 }
+
+func (s *Share) hasReceivers() bool { return time.Now().UnixMilli() < s.receiversUntil.Load() }
 
 // IsAttached reports whether Attach has ever succeeded.
 func (s *Share) IsAttached() bool { return s.attached.Load() != nil }
@@ -132,9 +138,14 @@ func (c *Cursor) isReadable() bool {
 	return a != nil && (c.queue == a.retries || !c.isRetry() && c.queue.ID() < a.readable)
 }
 
+// hasNewQueues includes a retry topic that was made just before a consumer began to wait, and so has not woken it.
 func (s *Share) hasNewQueues() bool {
 	a := s.attached.Load()
-	return a != nil && a.queues != len(s.topic.Queues())
+	if a == nil || !s.hasReceivers() {
+		return false
+	}
+	retries, _ := s.table.store.Topic(string(s.retryTopic))
+	return a.queues != len(s.topic.Queues()) || retries != nil && retries.Queues()[0] != a.retries
 }
 
 // room returns how many more messages the group may have in flight, up to wanted, or why it may have none.

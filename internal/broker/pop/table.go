@@ -158,6 +158,17 @@ func (t *Table) HasGuests(group string, topic *store.Topic) bool {
 	return s != nil && time.Now().UnixMilli() < s.guestsUntil.Load()
 }
 
+// HasReceivers reports whether a group has lately asked for messages of a topic.
+func (t *Table) HasReceivers(group string, topic *store.Topic) bool {
+	s := t.find(group, topic)
+	return s != nil && s.hasReceivers()
+}
+
+// HasAnyReceivers is HasReceivers for any topic.
+func (t *Table) HasAnyReceivers(group string) bool {
+	return slices.ContainsFunc(t.sharesOf(group), (*Share).hasReceivers)
+}
+
 func (t *Table) cursorsOf(s *Share) []*Cursor {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

@@ -32,7 +32,7 @@ type Request struct {
 	AttemptID string
 	// A message that has been given out MaxAttempts times goes to DeadLetter. If that fails, it is given out again.
 	MaxAttempts int32
-	DeadLetter  func(ctx context.Context, failed record.Record, attempts int32) error
+	DeadLetter  Forwarder
 }
 
 // A Handle names one lease of a message. It holds over changes of the invisible time, restarts and changes of leader.
@@ -240,7 +240,7 @@ func (t taker) take(ctx context.Context, c *Cursor, r lease.Range, count int64) 
 	listed, buffered := len(out.List), len(out.buffer)
 	if err = mapped.Guard(func() { t.copyRecords(c, r) }); err == nil {
 		out.read.Release()
-		t.dropDeadLetters(ctx, r, listed)
+		t.dropDeadLetters(ctx, c, r.Lease, listed)
 		if r.IsTail() && len(out.List) == listed {
 			c.skip(out.read.Next)
 		} else {
@@ -266,16 +266,20 @@ func (t taker) copyRecords(c *Cursor, r lease.Range) {
 		}
 		out.buffer = append(out.buffer, found...)
 		handle := Handle{c.isRetry(), c.queue.ID(), offset, out.LeasedAt}
-		out.List = append(out.List, Delivery{slices.Clip(out.buffer[start:]), handle, min(r.Attempts, math.MaxInt32-1) + 1})
+		out.List = append(out.List, Delivery{slices.Clip(out.buffer[start:]), handle, c.attemptsOf(found, r.Lease) + 1})
 	}
 }
 
-// dropDeadLetters stores their copies before they are done, so a crash can double one but loses none.
-func (t taker) dropDeadLetters(ctx context.Context, r lease.Range, from int) {
-	if r.Attempts >= t.MaxAttempts {
-		kept := slices.DeleteFunc(t.out.List[from:], func(d Delivery) bool { return t.DeadLetter(ctx, d.Record, r.Attempts) == nil })
-		t.out.List = t.out.List[:from+len(kept)]
+// dropDeadLetters spares a message that has had no lease yet: a consumer that pulled may have had a higher limit of its own.
+func (t taker) dropDeadLetters(ctx context.Context, c *Cursor, l lease.Lease, from int) {
+	if l.Attempts == 0 {
+		return
 	}
+	kept := slices.DeleteFunc(t.out.List[from:], func(d Delivery) bool {
+		r := lease.Range{From: d.Handle.Offset, To: d.Handle.Offset + 1, Lease: l}
+		return d.Attempt > t.MaxAttempts && c.forward(ctx, r, d.Record, t.DeadLetter) == nil
+	})
+	t.out.List = t.out.List[:from+len(kept)]
 }
 
 // changesFor leases the runs of messages that are given out, and finishes the rest of what the read has covered.
@@ -290,7 +294,7 @@ func (t taker) changesFor(r lease.Range, given []Delivery) []lease.Change {
 		if last := len(changes) - 1; last >= 0 && changes[last].Op == lease.Set {
 			changes[last].To++
 		} else {
-			l := lease.Lease{LeasedAt: out.LeasedAt, Deadline: out.Deadline, Attempts: d.Attempt, Holder: t.Holder}
+			l := lease.Lease{LeasedAt: out.LeasedAt, Deadline: out.Deadline, Attempts: min(r.Attempts, math.MaxInt32-1) + 1, Holder: t.Holder}
 			changes = append(changes, lease.Change{Op: lease.Set, Range: lease.Range{From: offset, To: offset + 1, Lease: l}})
 		}
 		at = offset + 1
