@@ -115,7 +115,9 @@ func (d Drain) countUnread(r *drain.Report, t *topics.Topic, bounds []QueueLag, 
 	switch owner, isDead := strings.CutPrefix(name, record.DeadLetterPrefix); {
 	case len(groups) > 0 && !isRedriven:
 	case isDead:
-		add(drain.Item{Kind: drain.DeadLetters, Group: owner}, record.RedriveGroup)
+		if left := d.countLettersBeyond(t, record.RedriveGroup); left > 0 {
+			r.Add(drain.Item{Kind: drain.DeadLetters, Topic: name, Group: owner, Messages: left})
+		}
 	case name == topics.Undecided:
 		add(drain.Item{Kind: drain.GivenUp}, record.RedriveGroup)
 	case len(groups) == 0 && name != topics.Trace && name != d.config.Name: // Traces and mqadmin's probes are for no consumer.

@@ -85,10 +85,7 @@ func (e *explainer) chooseGroups(user *auth.Principal, only string) error {
 		e.groups = []string{only}
 		return nil
 	}
-	names := slices.Concat(e.offsets.Groups(e.topic.Topic), e.consumers.Names(e.Topic), e.stats.Groups(e.Topic))
-	names = slices.DeleteFunc(names, func(name string) bool { return isSystemGroup(name) || checkGroup(user, name) != nil })
-	slices.Sort(names)
-	names = slices.Compact(names)
+	names := slices.DeleteFunc(e.groupsOf(e.topic.Topic), func(name string) bool { return checkGroup(user, name) != nil })
 	e.groups, e.moreGroups, e.seesAll = names[:min(len(names), maxFates)], max(len(names)-maxFates, 0), user.Allow(auth.ListGroups, nil) == nil
 	return nil
 }
@@ -198,7 +195,7 @@ func (e *explainer) findCopy(ctx context.Context, g *explain.Group, key string, 
 	g.IsDeadLetter = strings.HasPrefix(in.Name(), record.DeadLetterPrefix)
 	if g.IsDeadLetter {
 		bookmark, _ := e.offsets.Get(record.RedriveGroup, in.Queues()[g.Copy.QueueID])
-		g.IsDone = g.Copy.QueueOffset < bookmark
+		g.IsDone, g.IsRedriven = g.Copy.QueueOffset < bookmark, slices.Contains(e.redriven(in)[g.Copy.QueueID], g.Copy.QueueOffset)
 		return nil
 	}
 	e.checkRetriesAreRead(g, in)

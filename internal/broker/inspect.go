@@ -9,7 +9,6 @@ import (
 	"github.com/uringmq/uringmq/internal/broker/errs"
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/broker/topics"
-	"github.com/uringmq/uringmq/internal/storage/record"
 	"github.com/uringmq/uringmq/internal/storage/store"
 )
 
@@ -93,18 +92,4 @@ func (g Groups) Inspect(user *auth.Principal, name string) (GroupDetail, error) 
 // distinct drops the older connections of a client that has reconnected.
 func distinct(members []Member) []Member {
 	return slices.CompactFunc(slices.Clone(members), func(a, b Member) bool { return a.ID == b.ID })
-}
-
-// countDeadLetters leaves out those that uringmq redrive has passed.
-func (g Groups) countDeadLetters(group string) (count int64) {
-	t := g.topics.Find([]byte(record.DeadLetterPrefix + group))
-	if t == nil {
-		return 0
-	}
-	for _, q := range t.Queues() {
-		l := g.queueLag(record.RedriveGroup, q)
-		l.Oldest, l.End = knownBounds(q)
-		count += l.Lag()
-	}
-	return count
 }

@@ -40,7 +40,7 @@ type GroupSummary struct {
 	Name        string `json:"name"`
 	Members     int    `json:"members"`
 	IsBroadcast bool   `json:"broadcast"`
-	// DeadLetters counts those that are kept, and have not been redriven. It is nil for a user who may not see their topic.
+	// DeadLetters counts those that are neither redriven nor read. It is nil for a user who may not see their topic.
 	DeadLetters *int64 `json:"dead_letters"`
 	// The rest sum up the group's Lags.
 	Lag      int64   `json:"lag"`
@@ -117,7 +117,7 @@ func (b *Broker) summarizeGroups(listed []string, online []OnlineGroup) (list []
 	delete(byName, record.RedriveGroup)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		g := byName[name]
-		g.DeadLetters = new(b.Groups.countDeadLetters(name))
+		g.DeadLetters = new(b.countDeadLetters(name))
 		list = append(list, g)
 	}
 	return list

@@ -92,3 +92,6 @@ func (b *Broker) Report() Report {
 	r.Lags = b.Groups.committedLags(r.Groups, r.Consumers)
 	return r
 }
+
+// IsSlave reports whether the broker only follows another.
+func (r *Report) IsSlave() bool { return r.state.config.isSlave() }

@@ -93,11 +93,16 @@ func (t Topics) Delete(ctx context.Context, user *auth.Principal, name string) e
 	return err
 }
 
-// consumersOf lists whoever may have a position in a topic: by its offsets, its heartbeats or its fetches.
-func (t Topics) consumersOf(topic *store.Topic) (consumers []offsets.Consumer) {
-	names := slices.Concat(t.offsets.Groups(topic), t.consumers.Names(topic.Name()), t.stats.Groups(topic.Name()))
+// groupsOf lists, in order, the applications' groups that may have a position in a topic: by their offsets, heartbeats or fetches.
+func (s *state) groupsOf(topic *store.Topic) []string {
+	names := slices.Concat(s.offsets.Groups(topic), s.consumers.Names(topic.Name()), s.stats.Groups(topic.Name()))
 	slices.Sort(names)
-	for _, group := range slices.DeleteFunc(slices.Compact(names), isSystemGroup) {
+	return slices.DeleteFunc(slices.Compact(names), isSystemGroup)
+}
+
+// consumersOf is groupsOf with a broadcast group's members in its place.
+func (t Topics) consumersOf(topic *store.Topic) (consumers []offsets.Consumer) {
+	for _, group := range t.groupsOf(topic) {
 		if !t.consumers.Mode(group).IsBroadcast() {
 			consumers = append(consumers, offsets.Consumer{Group: group})
 			continue

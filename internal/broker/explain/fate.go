@@ -31,6 +31,8 @@ type Group struct {
 	// Copy is the group's newest retry or dead letter of the message, or nil. Position is about that, if there is one.
 	Copy         *store.Trace
 	IsDeadLetter bool
+	// IsRedriven says that the dead letter has been sent back out of turn, to a retry topic that this broker does not have.
+	IsRedriven bool
 	// MayHaveCopy says that the message has no key by which a copy could be found.
 	MayHaveCopy bool
 	Position
@@ -87,6 +89,9 @@ func (t Teller) ofCopy(g *Group) Finding {
 	switch {
 	case g.IsDeadLetter:
 		text := fmt.Sprintf("It became a dead letter at %s, after %s.", t.moment(g.Copy.StoreTime), count(g.Copy.Reconsumed, "attempt"))
+		if g.IsRedriven {
+			return Finding{State: DeadLettered, Text: text + " It has been redriven since, and its copy is not on this broker."}
+		}
 		if g.IsDone {
 			return Finding{DeadLettered, text + " It is no longer among those that await a redrive.",
 				fmt.Sprintf("To list it again: uringmq reset %s %s --to %s", record.RedriveGroup, word(record.DeadLetterPrefix+g.Name), second(g.Copy.StoreTime))}

@@ -109,3 +109,15 @@ func Lost(group string, lost int64) Fate {
 	return Fate{Group: group, Finding: Finding{Expired, fmt.Sprintf("%s of this topic expired before the group had consumed them, and this may be one.", count(lost, "message")),
 		"Send them again from their source. " + raiseRetention}}
 }
+
+// NeverCame is the fate of a stored message for a group that only other brokers know.
+func NeverCame(group string) Fate {
+	return Fate{Group: group, Finding: Finding{NoMember, "No member of the group has ever come to this broker.",
+		"Start a consumer. If one is running, check that it can reach this broker."}}
+}
+
+// NoAnswer stands for the stories of a broker that could not be asked, or has failed to tell.
+func NoAnswer(topic, broker string, why error) Story {
+	return Story{Topic: topic, Broker: broker, Groups: []Fate{}, Finding: Finding{Unanswered,
+		fmt.Sprintf("It is not known whether this broker has such a message: %v.", why), "Look at that broker, and ask again."}}
+}

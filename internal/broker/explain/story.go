@@ -18,6 +18,8 @@ const (
 	Undecided  State = "undecided"
 	RolledBack State = "rolled_back"
 	GivenUp    State = "given_up"
+	// Unanswered is that of no message: it stands for a broker that has not told of its own.
+	Unanswered State = "unanswered"
 	// Expired and Unknown can also be a group's.
 	Expired State = "expired"
 	Unknown State = "unknown"

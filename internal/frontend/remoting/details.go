@@ -2,10 +2,12 @@ package remoting
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
 	"github.com/uringmq/uringmq/internal/broker"
+	"github.com/uringmq/uringmq/internal/broker/auth"
 	"github.com/uringmq/uringmq/internal/broker/groups"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
 	"github.com/uringmq/uringmq/internal/storage/record"
@@ -14,6 +16,12 @@ import (
 // This file has what uringmq adds to RocketMQ's responses for its own commands.
 
 func wantsDetails(r request) bool { return r.Is(wire.FieldDetails, "true") }
+
+func topicDetails(all broker.Topics, user *auth.Principal, name string) (wire.TopicDetails, error) {
+	u, unroutedErr := all.Unrouted(context.Background(), user, name)
+	redriven, redrivenErr := all.Redriven(user, name)
+	return wire.TopicDetails{Timers: u.Timers, Transactions: u.Transactions, Stranded: u.Stranded, Redriven: redriven}, cmp.Or(unroutedErr, redrivenErr)
+}
 
 func progressDetails(progress []broker.TopicProgress, risks []broker.Risk) (d wire.ProgressDetails) {
 	hasOffsets := map[string]bool{}

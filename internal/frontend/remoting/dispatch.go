@@ -97,6 +97,7 @@ var handlers = map[int]handler{
 	wire.ConsumeDirectly:        forAdmin(consumeDirectly),
 
 	wire.ExplainMessage: explainMessage,
+	wire.MarkRedriven:   markRedriven,
 
 	// Tools, about transactions.
 	wire.ListTransactions:  listTransactions,

@@ -85,7 +85,8 @@ func (f *frontEnd) appendError(dst []byte, conn *server.Conn, request wire.Heade
 // report counts and logs a failed request, and returns its response.
 func (f *frontEnd) report(conn *server.Conn, request wire.Header, fields []wire.Field, err error) *wire.Error {
 	failure, cause := translate(err)
-	if cause != "" {
+	// Tools ask for a topic's settings to learn whether it exists.
+	if isAnswer := request.Code == wire.GetTopicConfig && failure.Code == wire.NoTopic; cause != "" && !isAnswer {
 		f.meters.Refusals.Count(cause)
 	}
 	if !isOrdinary(request.Code, failure.Code, err) {
@@ -103,6 +104,8 @@ func isOrdinary(request, response int, err error) bool {
 		return errs.KindOf(err) == errs.MessageNotFound
 	case request == wire.GetTopicConfig: // Tools ask before they make a topic.
 		return response == wire.NoTopic
+	case request == wire.ExplainMessage: // Only another broker may know the group.
+		return response == wire.NoGroup
 	case request == wire.GetConsumerList, request == wire.GetProducerConnections, request == wire.GetBrokerStats:
 		return response == wire.SystemError
 	}

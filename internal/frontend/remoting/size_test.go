@@ -284,6 +284,7 @@ var jobs = []job{
 	ask("running info", wire.GetConsumerRunningInfo, "", wire.SystemError),
 	ask("consume directly", wire.ConsumeDirectly, "", wire.SystemError),
 	ask("resume a transaction", wire.ResumeTransaction, "", wire.SystemError, wire.NoTopic),
+	ask("mark a dead letter", wire.MarkRedriven, "", wire.BadParameter),
 	ask("change settings", wire.UpdateBrokerConfig, "", wire.NoPermission, wire.UnknownRequest),
 	{name: "consumer status", codes: []int{wire.GetConsumerStatus}, run: func(r *rig) {
 		r.do(request(wire.GetConsumerStatus, "", "group", "offline", "topic", "t"), wire.SystemError, wire.ConsumerOffline)

@@ -137,9 +137,9 @@ func topicStats(s *session, r request) error {
 		}
 		body := fmt.Appendf(table.AppendTo([]byte(`{"offsetTable":`)), `,"topicPutTps":%f`, figures.Rate)
 		if err == nil && withDetails {
-			var unrouted broker.Unrouted
-			unrouted, err = s.broker.Topics.Unrouted(context.Background(), r.user, name)
-			body = wire.AppendJSON(append(body, wire.DetailsKey...), wire.TopicDetails(unrouted))
+			var details wire.TopicDetails
+			details, err = topicDetails(s.broker.Topics, r.user, name)
+			body = wire.AppendJSON(append(body, wire.DetailsKey...), details)
 		}
 		return append(body, '}'), err
 	})

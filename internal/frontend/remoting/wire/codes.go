@@ -92,6 +92,7 @@ const (
 	GetSettings    = 30003
 	DrainBroker    = 30004
 	ExplainMessage = 30005
+	MarkRedriven   = 30006
 	// The requests of POP consumers.
 	PopMessage          = 200050
 	AckMessage          = 200051

@@ -16,6 +16,8 @@ type TopicDetails struct {
 	Transactions int64 `json:"transactions"`
 	// Stranded counts the messages in queues that a lowered count has taken out of the route.
 	Stranded int64 `json:"stranded"`
+	// Redriven has the offsets of the dead letters that MarkRedriven has named, in order, by queue id.
+	Redriven map[int][]int64 `json:"redriven,omitempty"`
 }
 
 // GroupDetails go with GetGroup, which has default settings for any name.

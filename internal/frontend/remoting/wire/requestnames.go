@@ -51,6 +51,7 @@ var requestNames = map[int]string{
 	SendBatch:              "send_batch_message",
 	ResumeTransaction:      "resume_check_half_message",
 	ExplainMessage:         "explain_message",
+	MarkRedriven:           "mark_redriven",
 	ListTimers:             "list_timers",
 	GetSettings:            "get_settings",
 	DrainBroker:            "drain_broker",
