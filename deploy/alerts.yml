@@ -74,6 +74,12 @@ groups:
         annotations:
           summary: "Group {{ $labels.consumer_group }} has a backlog in topic {{ $labels.topic }}, and no member. Start one, or delete the group."
 
+      - alert: UringmqReloadFailed
+        expr: uringmq_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has refused its changed files, and runs with the old settings. uringmq settings says why."
+
       - alert: UringmqClockJumped
         expr: uringmq_clock_skew_seconds != 0
         labels: {severity: warning}

@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -155,6 +157,15 @@ var faults = map[string]fault{
 		return f, func() {
 			member.Close()
 			f.shows(`uringmq_group_online{.*} 0`)
+		}
+	},
+	"UringmqReloadFailed": func(t *testing.T) (*fixture, func()) {
+		f := roomy(t, store.Options{}, func(f *fixture) {
+			f.config.Reread = func(context.Context) (*node.Revision, error) { return nil, errors.New("the file is empty") }
+		})
+		return f, func() {
+			must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP)) // No test runs beside this one, whose nodes would get it too.
+			f.shows(`uringmq_reload_failed{.*} 1`)
 		}
 	},
 	"UringmqClockJumped": func(t *testing.T) (*fixture, func()) {
