@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/uringmq/uringmq/internal/base/escape"
@@ -41,9 +43,31 @@ func adminCommand(cmd *cobra.Command, job func(run *adminRun, args []string) err
 		if err = job(&run, args); err != nil && cmd.Context().Err() != nil {
 			err = errors.Join(errInterrupted, err)
 		}
+		if names, why := cluster.LeftOut(); why != nil {
+			if err != nil {
+				err = fmt.Errorf("without %s, %w", quoteBrokers(names), err)
+			}
+			err = errors.Join(why, err)
+		}
 		return errors.Join(err, run.Flush())
 	}
 	return cmd
+}
+
+// readCommand is adminCommand for a job that changes nothing. If a broker does not respond, it shows what the others know, and then fails.
+func readCommand(cmd *cobra.Command, job func(run *adminRun, args []string) error) *cobra.Command {
+	return adminCommand(cmd, func(run *adminRun, args []string) error {
+		run.AllowPartial()
+		return job(run, args)
+	})
+}
+
+func quoteBrokers(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return english.PluralWord(len(names), "broker", "") + " " + english.WordSeries(quoted, "and")
 }
 
 // printAll prints the rows that came with err, and returns that too.
@@ -59,6 +83,9 @@ func printAll[T any](run *adminRun, layout display.Layout[T], rows []T, err erro
 
 // note says something below the table, on standard error.
 func (run *adminRun) note(cmd *cobra.Command, text string) error {
+	if names, why := run.LeftOut(); why != nil {
+		text = fmt.Sprintf("without %s, %s", quoteBrokers(names), text)
+	}
 	defer cmd.PrintErrln(text)
 	return run.Flush()
 }

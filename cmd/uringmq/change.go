@@ -33,12 +33,7 @@ func withVerbs(cmd *cobra.Command, verbs ...*cobra.Command) *cobra.Command {
 func changeCommand(cmd *cobra.Command, change func(run *adminRun, name string, scope admin.Scope) ([]admin.Outcome, error)) *cobra.Command {
 	var scope admin.Scope
 	cmd.Flags().StringVar(&scope.Cluster, "cluster", "", "only this cluster's brokers; needed if the name server knows several")
-	cmd.Flags().Var(namesFlag(&scope.Brokers, func(name string) error {
-		if name == "" {
-			return errors.New("a broker's name is empty")
-		}
-		return nil
-	}), "broker", "only these brokers, with commas between them")
+	cmd.Flags().Var(namesFlag(&scope.Brokers, checkBrokerName), "broker", "only these brokers, with commas between them")
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
 		outcomes, err := change(run, args[0], scope)
 		return printAll(run, display.Outcomes, outcomes, err)

@@ -123,7 +123,7 @@ func (f *drainFlags) await(cmd *cobra.Command, run *adminRun, first *admin.Drain
 		defer cancel()
 	}
 	named := map[admin.Leftover]bool{}
-	last, err := run.AwaitDrain(ctx, &f.Drain, cmd.Flag("namesrv").Value.String(), first, func(report *admin.DrainReport) {
+	last, err := run.AwaitDrain(ctx, &f.Drain, first, func(report *admin.DrainReport) {
 		for _, l := range report.Left {
 			what := strings.TrimSpace(string(l.Kind) + " " + l.Topic + " " + l.Group)
 			if l.Messages > 0 {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/uringmq/uringmq/internal/broker/explain"
 	"github.com/uringmq/uringmq/internal/storage/record"
 )
 
@@ -15,7 +16,8 @@ func explainCommand() *cobra.Command {
 		Short: "Say why a message was not consumed, and what to do about it",
 		Long: `Tell what has become of the messages with a key, a unique key (a client's msgId) or an offset id, for each group of the topic:
 not yet due, undecided, rolled back, filtered out, waiting, without a member, in flight, retried, dead-lettered, consumed or expired.
-It changes nothing. Finding no message makes the exit status 1.`,
+It changes nothing. A broker that does not answer gets an entry of its own, after what the others know.
+Finding no message makes the exit status 1.`,
 		Example: `  uringmq explain orders order-17
   uringmq explain orders 7F00000100002A9F0000000000001040 --group billing --json`,
 		Args: namedArgs(2, record.CheckTopic, func(key string) error { return record.CheckLabels("", []string{key}) }),
@@ -27,15 +29,21 @@ It changes nothing. Finding no message makes the exit status 1.`,
 		if err != nil {
 			return err
 		}
-		found := false
+		found, silent := false, []string(nil)
 		for _, story := range stories {
 			if err := run.Story(story); err != nil {
 				return err
 			}
 			found = found || story.ID != "" || story.UniqueKey != ""
+			if story.State == explain.Unanswered {
+				silent = append(silent, story.Broker)
+			}
+		}
+		if !found && silent != nil {
+			return fmt.Errorf("the message may be on %s, which did not answer; the other brokers of topic %s do not have it", quoteBrokers(silent), topic)
 		}
 		if !found {
-			return fmt.Errorf("topic %s has no message with the key or id %q: check that its send succeeded, or search all topics with `uringmq find`", topic, key)
+			return fmt.Errorf("topic %s has no message with the key or id %q: check that its send succeeded and that the name server lists every broker, or search all topics with `uringmq find`", topic, key)
 		}
 		return nil
 	})

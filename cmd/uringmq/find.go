@@ -28,7 +28,7 @@ The table has the start of each body; --json has all of it, and the properties. 
 	addTopicFlag(cmd, &search.Topic)
 	cmd.Flags().Var(timeFlag(&search.From), "from", "only messages stored at or after this time")
 	cmd.Flags().Var(timeFlag(&search.To), "to", "only messages stored at or before this time")
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		if !search.To.IsZero() && search.To.Before(search.From) {
 			return errors.New("--to is before --from")
 		}

@@ -32,7 +32,7 @@ func groupListCommand() *cobra.Command {
 		Args:    namedArgs(0),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "also list the system's groups")
-	return adminCommand(cmd, func(run *adminRun, _ []string) error {
+	return readCommand(cmd, func(run *adminRun, _ []string) error {
 		if err := run.Groups(cmd.Context(), all, display.Groups.Printer(run.Table)); err != nil || run.Rows() > 0 {
 			return err
 		}
@@ -84,7 +84,7 @@ func groupDescribeCommand() *cobra.Command {
 		Example: "  uringmq group describe billing --json",
 		Args:    namedArgs(1, record.CheckGroup),
 	}
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		description, err := run.DescribeGroup(cmd.Context(), args[0])
 		if err != nil {
 			return err

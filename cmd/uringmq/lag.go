@@ -24,7 +24,7 @@ the log from expiring. LOST counts those that retention has deleted since the gr
 		Args: namedArgs(0, record.CheckGroup),
 	}
 	addTopicFlag(cmd, &topic)
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {
 			lags, err := run.QueueLags(cmd.Context(), args[0], topic)
 			if err == nil && len(lags) == 0 {

@@ -58,6 +58,9 @@ again and its producer is asked anew, unless --commit delivers it.`,
 		return record.CheckLabels("", []string{key})
 	}
 	return adminCommand(cmd, func(run *adminRun, args []string) error {
+		if !send {
+			run.AllowPartial()
+		}
 		rows, what, none := display.GivenUp, "transactions", "no transaction that was given up is left to send back"
 		if !transactions {
 			rows, what, none = display.DeadLetters, "dead letters", fmt.Sprintf("group %s has no dead letters to send back", args[0])

@@ -34,7 +34,7 @@ The retries that a group is waiting for are the timers of %RETRY%GROUP.`,
 	cmd.Flags().IntVarP(&search.Count, "count", "n", 100, "stop after this many; 0 lists them all")
 	cmd.Flags().Var(timeFlag(&search.From), "from", "only those that are due at or after this time")
 	cmd.Flags().Var(timeFlag(&search.To), "to", "only those that are due at or before this time")
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) > 0 {
 			search.Topic = args[0]
 		}

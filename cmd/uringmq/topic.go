@@ -62,7 +62,7 @@ func topicDescribeCommand() *cobra.Command {
 		Example: "  uringmq topic describe orders --json",
 		Args:    namedArgs(1, record.CheckTopic),
 	}
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		description, err := run.DescribeTopic(cmd.Context(), args[0])
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ Given a topic, list its queues: FIRST is the oldest message's offset, and END is
 func listTopics(cmd *cobra.Command) *cobra.Command {
 	var all bool
 	cmd.Flags().BoolVar(&all, "all", false, "also list retry, dead-letter and system topics")
-	return adminCommand(cmd, func(run *adminRun, args []string) error {
+	return readCommand(cmd, func(run *adminRun, args []string) error {
 		if len(args) == 1 {
 			queues, err := run.Queues(cmd.Context(), args[0])
 			return printAll(run, display.Queues, queues, err)

@@ -48,6 +48,9 @@ For those whose checks have run out, see redrive --transactions.`,
 		} else if rollback {
 			outcome, summary = record.FlagRolledBack, "transactions rolled back: %d"
 		}
+		if outcome == 0 {
+			run.AllowPartial()
+		}
 		if outcome != 0 && selection.ID == "" && (selection.Group == "" || age == 0) {
 			return errors.New("a verdict needs --id, or a group and --older-than: the newest transactions are still at work")
 		}

@@ -41,6 +41,22 @@ func TestTopicsAndLagAddUpOverBrokers(t *testing.T) {
 		"a0 2 3 1", "a1 0 0 0", "b0 0 0 0", "b1 1 2 1")
 }
 
+func TestLagIncludesABrokerThatAnOfflineGroupHasNeverComeTo(t *testing.T) {
+	t.Parallel()
+	f := newBusyFixture(t)
+	f.a.do(with(client.Queue{Topic: "t"}.Request(wire.UpdateConsumerOffset), client.Fields{"consumerGroup": "audit", "commitOffset": "2"}))
+	var sums []TopicLag
+	must(t, f.open().TopicLags(t.Context(), "", into(&sums)))
+	expect(t, sums, func(l TopicLag) string { return fmt.Sprint(l.Group, " ", l.Lag, l.Uncommitted) }, "audit 3 false", "g 2 false")
+}
+
+func TestAClientsTextDoesNotPassForABrokersID(t *testing.T) {
+	got, err := decode[map[string]string](&wire.Command{Body: []byte(`{"clientId":"c,1:","language":"GO"}`)}, nil)
+	if err != nil || got["clientId"] != "c,1:" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func showMove(m Move) string {
 	if m.Old == nil {
 		return fmt.Sprintf("%s%d: %d", m.Broker, m.Queue, m.New)

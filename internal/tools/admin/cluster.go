@@ -35,6 +35,12 @@ type broker struct {
 	name, cluster, address string
 	id                     *identity.Identity
 	conn                   *client.Conn // nil until it is needed
+	// givesDetails says that it has shown itself to be uringmq's, by the details of a group's progress.
+	givesDetails bool
+	// spare counts the brokers that may yet be left out. It is nil without AllowPartial.
+	spare *int
+	// leftOut is the error of every further request, so that a broker is waited for only once.
+	leftOut error
 }
 
 // Open asks a name server for its brokers. Whenever a result may be incomplete, warn is told why.
@@ -43,9 +49,7 @@ func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(
 	if err != nil {
 		return nil, err
 	}
-	info, err := decode[struct {
-		Brokers map[string]wire.BrokerData `json:"brokerAddrTable"`
-	}](names.Do(ctx, request(wire.GetClusterInfo, nil)))
+	listed, err := listBrokers(ctx, names)
 	if err != nil {
 		names.Close()
 		if client.HasCode(err, wire.NoPermission) {
@@ -54,8 +58,8 @@ func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(
 		return nil, fmt.Errorf("%s does not list its brokers; is it a name server? (%w)", namesrv, err)
 	}
 	c := &Cluster{id: id, namesrvs: namesrv, names: names, ownTopics: map[string]bool{}, warn: warn}
-	for _, name := range slices.Sorted(maps.Keys(info.Brokers)) {
-		data := info.Brokers[name]
+	for _, name := range slices.Sorted(maps.Keys(listed)) {
+		data := listed[name]
 		c.ownTopics[name], c.ownTopics[data.Cluster], c.ownTopics[data.Cluster+"_REPLY_TOPIC"] = true, true, true
 		if master, ok := data.Addresses[0]; ok {
 			c.brokers = append(c.brokers, &broker{name: name, cluster: data.Cluster, address: master, id: id})
@@ -69,6 +73,13 @@ func Open(ctx context.Context, id *identity.Identity, namesrv string, warn func(
 		return nil, fmt.Errorf("the name server at %s knows no master broker", namesrv)
 	}
 	return c, nil
+}
+
+func listBrokers(ctx context.Context, names *client.Conn) (map[string]wire.BrokerData, error) {
+	info, err := decode[struct {
+		Brokers map[string]wire.BrokerData `json:"brokerAddrTable"`
+	}](names.Do(ctx, request(wire.GetClusterInfo, nil)))
+	return info.Brokers, err
 }
 
 // Close ends every connection.
@@ -119,6 +130,9 @@ func (c *Cluster) isSystemTopic(name string) bool {
 
 // call runs use on the connection to b, and names b in any error.
 func call[T any](ctx context.Context, b *broker, use func(*client.Conn) (T, error)) (result T, err error) {
+	if b.leftOut != nil {
+		return result, b.leftOut
+	}
 	if b.conn == nil {
 		b.conn, err = client.DialAs(ctx, b.id, b.address)
 	}
@@ -126,7 +140,7 @@ func call[T any](ctx context.Context, b *broker, use func(*client.Conn) (T, erro
 		result, err = use(b.conn)
 	}
 	if err != nil {
-		err = fmt.Errorf("broker %q: %w", b.name, err)
+		err = b.failed(ctx, err)
 	}
 	return result, err
 }
@@ -174,7 +188,11 @@ func decode[T any](response *wire.Command, err error) (T, error) {
 	if err != nil {
 		return body, err
 	}
-	if err := json.Unmarshal(bareKey.ReplaceAll(response.Body, []byte(`$1"$2":"`)), &body); err != nil {
+	text := response.Body
+	if !json.Valid(text) { // In a valid body, what looks like such a key is the end of a client's text.
+		text = bareKey.ReplaceAll(text, []byte(`$1"$2":"`))
+	}
+	if err := json.Unmarshal(text, &body); err != nil {
 		return body, fmt.Errorf("a response's body cannot be read: %w", err)
 	}
 	return body, nil

@@ -163,7 +163,7 @@ func (c *Cluster) PlanGroupDeletion(ctx context.Context, group string, scope Sco
 }
 
 // includeOwnTopics adds a group's retry and dead-letter topics, and what other groups would lose with them.
-// It counts the due retries anew, since the group's lag leaves out a broker's topics in which it has no offset.
+// It counts the due retries anew, since the group's lag leaves out the topics in which it has no offset.
 func (c *Cluster) includeOwnTopics(ctx context.Context, d *Deletion) (retries int64, err error) {
 	own := []string{record.RetryPrefix + d.Group, record.DeadLetterPrefix + d.Group}
 	for _, b := range d.scope {

@@ -22,7 +22,7 @@ type GroupDescription struct {
 	DueRetries int64 `json:"due_retries"`
 	// PendingRetries are not due yet. It is nil if a broker does not count them, as Apache's do not.
 	PendingRetries *int64 `json:"pending_retries"`
-	// DeadLetters counts those beyond redrive's bookmark. It is nil if the user may not see them.
+	// DeadLetters counts those that redrive has yet to send back. It is nil if the user may not see them.
 	DeadLetters *int64 `json:"dead_letters"`
 	Broadcast   bool   `json:"broadcast"`
 	// Conflicts lists the topics to which the members subscribe differently.
@@ -44,9 +44,11 @@ type GroupShare struct {
 
 // groupShare is nil if the broker does not have the group.
 func (b *broker) groupShare(ctx context.Context, group string) (*GroupShare, error) {
-	// Only an admin gets the list. It comes first, since the other request would make the group on Apache's brokers.
-	if listed, err := b.groupConfig(ctx, group); listed == nil && !client.HasCode(err, wire.NoPermission) {
-		return nil, err
+	// Only an admin gets the list. On Apache's brokers it comes first, since the other request would make the group.
+	if !b.givesDetails {
+		if listed, err := b.groupConfig(ctx, group); listed == nil && !client.HasCode(err, wire.NoPermission) {
+			return nil, err
+		}
 	}
 	response, err := b.do(ctx, withDetails(request(wire.GetGroup, client.Fields{"group": group})))
 	if client.HasCode(err, wire.NoGroup) {
@@ -71,24 +73,24 @@ func (b *broker) groupShare(ctx context.Context, group string) (*GroupShare, err
 
 // DescribeGroup needs no admin, only the right to use the group.
 func (c *Cluster) DescribeGroup(ctx context.Context, group string) (*GroupDescription, error) {
-	shares := []GroupShare{}
-	for _, b := range c.brokers {
-		share, err := b.groupShare(ctx, group)
-		if err != nil {
-			return nil, err
-		}
-		if share != nil {
-			shares = append(shares, *share)
-		}
-	}
 	d, err := c.describeGroup(ctx, c.brokers, group)
 	if err != nil {
 		return nil, err
 	}
-	if len(shares)+len(d.Members)+len(d.Topics) == 0 {
+	d.Brokers = []GroupShare{}
+	err = eachBroker(c.brokers, func(b *broker) error {
+		share, err := b.groupShare(ctx, group)
+		if share != nil {
+			d.Brokers = append(d.Brokers, *share)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(d.Brokers)+len(d.Members)+len(d.Topics) == 0 {
 		return nil, fmt.Errorf("group %s does not exist", group)
 	}
-	d.Brokers = shares
 	return d, nil
 }
 
@@ -131,18 +133,19 @@ func isRetryTopicOf(group, topic string) bool {
 }
 
 func countDeadLetters(ctx context.Context, brokers []*broker, group string) (count int64, err error) {
-	for _, b := range brokers {
-		queues, err := b.queues(ctx, record.DeadLetterPrefix+group)
-		if err != nil && !client.HasCode(err, wire.NoTopic) {
+	dead, _, err := describeShares(ctx, brokers, record.DeadLetterPrefix+group)
+	if err != nil {
+		return 0, err
+	}
+	for _, q := range dead.Queues {
+		bookmark, err := q.bookmark(ctx)
+		if isLeftOut(err) {
+			continue
+		} else if err != nil {
 			return 0, err
 		}
-		for _, q := range queues {
-			bookmark, err := q.bookmark(ctx)
-			if err != nil {
-				return 0, err
-			}
-			count += q.End - bookmark
-		}
+		passed, _ := slices.BinarySearch(q.redriven, bookmark)
+		count += max(q.End-bookmark-int64(len(q.redriven)-passed), 0)
 	}
 	return count, nil
 }
@@ -166,7 +169,7 @@ func (c *Cluster) Groups(ctx context.Context, all bool, use func(Group) error) e
 	byName := map[string]*Group{}
 	for _, b := range c.brokers {
 		table, err := b.groupTable(ctx)
-		if err != nil {
+		if err != nil && !isLeftOut(err) {
 			return err
 		}
 		for name, text := range table {

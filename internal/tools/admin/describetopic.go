@@ -41,14 +41,17 @@ func (c *Cluster) DescribeTopic(ctx context.Context, topic string) (*TopicDescri
 	if err != nil {
 		return nil, err
 	}
-	d, brokers, err := describeShares(ctx, brokers, topic)
+	d, having, err := describeShares(ctx, brokers, topic)
 	if err != nil {
 		return nil, err
 	}
-	if len(brokers) == 0 {
+	if len(having) == 0 {
+		if at := slices.IndexFunc(brokers, func(b *broker) bool { return b.leftOut != nil }); at >= 0 {
+			return nil, fmt.Errorf("topic %s is on broker %q, which cannot describe it", topic, brokers[at].name)
+		}
 		return nil, fmt.Errorf("topic %s does not exist, but the name server still has its route; uringmq topic delete removes that", topic)
 	}
-	if d.Groups, err = c.consumersOf(ctx, brokers, topic); client.HasCode(err, wire.NoPermission) {
+	if d.Groups, err = c.consumersOf(ctx, having, topic); client.HasCode(err, wire.NoPermission) {
 		c.warn(fmt.Sprintf("the topic's groups are left out: %v", err))
 		err = nil
 	}
@@ -58,17 +61,14 @@ func (c *Cluster) DescribeTopic(ctx context.Context, topic string) (*TopicDescri
 // describeShares leaves out the groups. It also returns those of the brokers that have the topic.
 func describeShares(ctx context.Context, brokers []*broker, topic string) (d *TopicDescription, having []*broker, err error) {
 	d = &TopicDescription{Name: topic, Timers: new(int64), Transactions: new(int64)}
-	for _, b := range brokers {
+	err = eachBroker(brokers, func(b *broker) error {
 		config, err := b.topicConfig(ctx, topic)
-		if err != nil {
-			return nil, nil, err
-		}
-		if config == nil {
-			continue
+		if err != nil || config == nil {
+			return err
 		}
 		queues, others, err := b.contents(ctx, topic)
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 		having, d.Queues = append(having, b), append(d.Queues, queues...)
 		d.Brokers = append(d.Brokers, TopicShare{
@@ -79,29 +79,28 @@ func describeShares(ctx context.Context, brokers []*broker, topic string) (d *To
 		}
 		if others == nil {
 			d.Timers, d.Transactions = nil, nil
-			continue
+			return nil
 		}
 		d.Messages, d.Stranded = d.Messages+others.Stranded, d.Stranded+others.Stranded
 		if d.Timers != nil {
 			*d.Timers, *d.Transactions = *d.Timers+others.Timers, *d.Transactions+others.Transactions
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
 	}
 	return d, having, nil
 }
 
 // consumersOf returns where each group stands in a topic, and in its redriven messages under POP.
 func (c *Cluster) consumersOf(ctx context.Context, brokers []*broker, topic string) ([]TopicLag, error) {
-	var groups []string
-	for _, b := range brokers {
-		names, err := b.groupsOf(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		groups = append(groups, names...)
+	groups, err := groupsOn(ctx, brokers, topic)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(groups)
 	sums := []TopicLag{}
-	for _, group := range slices.Compact(groups) {
+	for _, group := range groups {
 		lags, online, err := c.groupLags(ctx, brokers, group, topic)
 		if err != nil {
 			return nil, err

@@ -82,7 +82,7 @@ func (c *Cluster) StartDrain(ctx context.Context, d *Drain) (*DrainReport, error
 
 // AwaitDrain shows progress each report, from the given one on, until one is safe or ctx ends. It returns the last.
 // It asks the name server again whenever the broker cannot be reached, so it follows a restart or a failover.
-func (c *Cluster) AwaitDrain(ctx context.Context, d *Drain, namesrv string, last *DrainReport, progress func(*DrainReport)) (*DrainReport, error) {
+func (c *Cluster) AwaitDrain(ctx context.Context, d *Drain, last *DrainReport, progress func(*DrainReport)) (*DrainReport, error) {
 	current, failing := c, false
 	defer func() {
 		if current != c {
@@ -110,7 +110,7 @@ func (c *Cluster) AwaitDrain(ctx context.Context, d *Drain, namesrv string, last
 			c.warn(fmt.Sprintf("%v; trying again", err))
 		}
 		failing = true
-		if reopened, err := Open(ctx, c.brokers[0].id, namesrv, func(string) {}); err == nil {
+		if reopened, err := Open(ctx, c.id, c.namesrvs, func(string) {}); err == nil {
 			if current != c {
 				current.Close()
 			}

@@ -90,6 +90,9 @@ func (c *Cluster) findByOffsetID(ctx context.Context, id string) (*broker, recor
 		if client.HasCode(err, wire.SystemError) || errors.Is(err, record.ErrMalformed) {
 			continue // no record starts there
 		}
+		if isLeftOut(err) {
+			continue
+		}
 		if err != nil || strings.EqualFold(id, string(record.AppendOffsetID(nil, r.StoreHost(), r.LogOffset()))) {
 			return b, r, err
 		}
@@ -117,7 +120,7 @@ func (c *Cluster) findByKey(ctx context.Context, s Search, topic string, use fun
 	}
 	for _, b := range brokers {
 		records, mayHaveMore, err := b.query(ctx, topic, s.Key, s.From, to)
-		if err != nil {
+		if err != nil && !isLeftOut(err) {
 			return err
 		}
 		if mayHaveMore {

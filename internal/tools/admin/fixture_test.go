@@ -38,6 +38,8 @@ type testBroker struct {
 	names *client.Conn
 	// address is the one that the name server gives.
 	address atomic.Pointer[string]
+	// id is the one under which it is listed. A master's is 0.
+	id atomic.Int64
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -61,7 +63,7 @@ func (f *fixture) answerAsNamesrv(r client.Request) (*wire.Command, error) {
 	}
 	body.Table = map[string]wire.BrokerData{}
 	for _, b := range []*testBroker{f.b, f.a} {
-		body.Table[b.name] = wire.BrokerData{Cluster: node.DefaultCluster, Name: b.name, Addresses: map[int64]string{0: *b.address.Load()}}
+		body.Table[b.name] = wire.BrokerData{Cluster: node.DefaultCluster, Name: b.name, Addresses: map[int64]string{b.id.Load(): *b.address.Load()}}
 		switch r.Code {
 		case wire.GetRoute:
 			if own, err := decode[wire.Route](b.names.Do(context.Background(), r)); err == nil {

@@ -139,20 +139,24 @@ func (c *Cluster) groups(ctx context.Context, topic string) (brokers []*broker, 
 			return nil, nil, err
 		}
 	}
-	for _, b := range brokers {
+	groups, err = groupsOn(ctx, brokers, topic)
+	return brokers, groups, err
+}
+
+// groupsOn lists, in order, the brokers' groups of a topic or, if that is empty, all their groups.
+func groupsOn(ctx context.Context, brokers []*broker, topic string) (groups []string, err error) {
+	err = eachBroker(brokers, func(b *broker) (err error) {
 		var names []string
 		if topic != "" {
 			names, err = b.groupsOf(ctx, topic)
 		} else {
 			names, err = b.allGroups(ctx)
 		}
-		if err != nil {
-			return nil, nil, err
-		}
 		groups = append(groups, names...)
-	}
+		return err
+	})
 	slices.Sort(groups)
-	return brokers, slices.Compact(groups), nil
+	return slices.Compact(groups), err
 }
 
 func (b *broker) allGroups(ctx context.Context) ([]string, error) {
@@ -165,22 +169,31 @@ func (c *Cluster) groupLags(ctx context.Context, brokers []*broker, group, topic
 	if online, err = findMembers(ctx, brokers, group); err != nil {
 		return nil, online, err
 	}
-	for _, b := range brokers {
-		share, err := b.lags(ctx, group, topic)
-		if err != nil {
-			return nil, online, err
-		}
-		for _, name := range alsoConsumed(share, group, topic, &online) {
+	shares := map[*broker][]QueueLag{}
+	err = eachBroker(brokers, func(b *broker) (err error) {
+		shares[b], err = b.lags(ctx, group, topic)
+		return err
+	})
+	if err != nil {
+		return nil, online, err
+	}
+	consumed := consumedTopics(group, shares, &online)
+	err = eachBroker(brokers, func(b *broker) error {
+		lags = append(lags, shares[b]...)
+		for _, name := range alsoConsumed(shares[b], group, topic, consumed) {
 			more, err := b.lags(ctx, group, name)
 			if client.HasCode(err, wire.NoPermission) {
 				c.warn(fmt.Sprintf("topic %s is left out: %v", name, err))
 			} else if err != nil {
-				return nil, online, err
+				return err
 			}
 			// Every member subscribes to the retry topic, in which most groups never get a message.
-			share = append(share, slices.DeleteFunc(more, func(q QueueLag) bool { return q.End == 0 && record.IsGroupTopic(q.Topic) })...)
+			lags = append(lags, slices.DeleteFunc(more, func(q QueueLag) bool { return q.End == 0 && record.IsGroupTopic(q.Topic) })...)
 		}
-		lags = append(lags, share...)
+		return nil
+	})
+	if err != nil {
+		return nil, online, err
 	}
 	for i := range lags {
 		lags[i].Broadcast = online.isBroadcast
@@ -189,23 +202,38 @@ func (c *Cluster) groupLags(ctx context.Context, brokers []*broker, group, topic
 	return lags, online, nil
 }
 
-// alsoConsumed lists the topics that one broker's lags leave out: those in which members have yet to
-// commit or, if only one topic was asked for, the one with its redriven messages under POP.
-func alsoConsumed(lags []QueueLag, group, topic string, online *onlineGroup) (topics []string) {
+// consumedTopics lists those to which a group's members subscribe, or in which it stands on some broker.
+// It has yet to read them on every broker, even on one that it has never come to.
+func consumedTopics(group string, shares map[*broker][]QueueLag, online *onlineGroup) []string {
+	if online.isBroadcast || group == redriveGroup {
+		return nil
+	}
+	topics := online.topics()
+	for _, share := range shares {
+		for _, q := range share {
+			if q.Topic != record.DeadLetterPrefix+group { // Its letters have a row once they hold the log back, though it does not read them.
+				topics = append(topics, q.Topic)
+			}
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+// alsoConsumed lists the topics that one broker's lags leave out: those in which the group has yet to
+// commit there or, if only one topic was asked for, the one with its redriven messages under POP.
+func alsoConsumed(lags []QueueLag, group, topic string, consumed []string) (topics []string) {
 	if topic != "" {
 		if slices.ContainsFunc(lags, func(q QueueLag) bool { return q.Pop }) && !record.IsGroupTopic(topic) {
 			topics = append(topics, record.PopRetryTopic(group, topic))
 		}
 		return topics
 	}
-	if online.isBroadcast {
-		return nil
-	}
 	covered := map[string]bool{}
 	for _, q := range lags {
 		covered[q.Topic] = true
 	}
-	return slices.DeleteFunc(online.topics(), func(name string) bool { return covered[name] })
+	return slices.DeleteFunc(slices.Clone(consumed), func(name string) bool { return covered[name] })
 }
 
 // lags covers one topic or, if that is empty, those in which the group has offsets. It is in the order of topic and queue.
@@ -247,6 +275,7 @@ func (b *broker) progress(ctx context.Context, group, topic string) ([]QueueLag,
 	if err := cmp.Or(risksErr, detailsErr); err != nil {
 		return nil, fmt.Errorf("broker %q: %w", b.name, err)
 	}
+	b.givesDetails = details != nil
 	risks, details = cmp.Or(risks, new([]wire.QueueRisk)), cmp.Or(details, new(wire.ProgressDetails))
 
 	byQueue := map[QueueRef]*QueueLag{}

@@ -82,7 +82,7 @@ func findMembers(ctx context.Context, brokers []*broker, group string) (online o
 	byID := map[string]Member{}
 	for _, b := range brokers {
 		list, err := decode[connectionList](b.do(ctx, withDetails(request(wire.GetConsumerConnections, client.Fields{"consumerGroup": group}))))
-		if err != nil && !client.HasCode(err, wire.ConsumerOffline) {
+		if err != nil && !client.HasCode(err, wire.ConsumerOffline) && !isLeftOut(err) {
 			return online, err
 		}
 		online.isBroadcast, online.conflicts = online.isBroadcast || list.IsBroadcast(), append(online.conflicts, list.Conflicts...)

@@ -32,9 +32,13 @@ func (l deadLetter) id() string {
 	return string(record.AppendOffsetID(nil, l.StoreHost(), l.LogOffset()))
 }
 
-// pass moves the bookmark past the letter.
+// pass moves the bookmark past the letter, and past those after it that the broker knows as sent back.
 func (l deadLetter) pass(ctx context.Context) error {
-	return l.queue.broker.commit(ctx, redriveGroup, l.queue.queue(), l.QueueOffset()+1)
+	next := l.QueueOffset() + 1
+	for l.queue.isRedriven(next) {
+		next++
+	}
+	return l.queue.broker.commit(ctx, redriveGroup, l.queue.queue(), next)
 }
 
 // A redriver works on one group's dead letters.
@@ -44,12 +48,12 @@ type redriver struct {
 	// retryBrokers, or else retryErr, is set when it is first needed.
 	retryBrokers []*broker
 	retryErr     error
-	// lacks has the retry topics that a broker does not have.
-	lacks map[QueueRef]bool
+	// has says which retry topics a broker has, as far as it was asked.
+	has map[QueueRef]bool
 }
 
 func (c *Cluster) redriver(group string) *redriver {
-	return &redriver{Cluster: c, group: group, lacks: map[QueueRef]bool{}}
+	return &redriver{Cluster: c, group: group, has: map[QueueRef]bool{}}
 }
 
 // DeadLetters calls use for each of a group's dead letters that has not been sent back.
@@ -92,7 +96,7 @@ func (r *redriver) target(ctx context.Context, l deadLetter) (*broker, error) {
 	return r.retryBrokers[max(slices.Index(r.retryBrokers, l.queue.broker), 0)], nil
 }
 
-// send moves the bookmark past a letter that is the next one, and marks the copy of any other.
+// send moves the bookmark past a letter that is the next one, and marks any other, and its copy.
 func (r *redriver) send(ctx context.Context, l deadLetter, isNext bool) error {
 	target, err := r.target(ctx, l)
 	if err != nil {
@@ -105,6 +109,8 @@ func (r *redriver) send(ctx context.Context, l deadLetter, isNext bool) error {
 	storedIn, err := target.sendBack(ctx, r.group, l.Record, properties)
 	if err == nil && isNext {
 		err = l.pass(ctx)
+	} else if err == nil {
+		r.mark(ctx, l)
 	}
 	switch {
 	case err != nil:

@@ -138,8 +138,8 @@ func TestRedriveByKeyLeavesTheOthersAndIsNotRepeated(t *testing.T) {
 
 	// The bookmark passes the first letter, and the one after it that has been sent back.
 	redrive("one", "a one")
-	if left, err := countDeadLetters(t.Context(), f.open().brokers, "g"); left != 3 || err != nil {
-		t.Errorf("%d letters are beyond the bookmark (%v)", left, err)
+	if left, err := countDeadLetters(t.Context(), f.open().brokers, "g"); left != 2 || err != nil {
+		t.Errorf("%d letters are left (%v)", left, err)
 	}
 
 	// A copy that dies again is a new letter.
@@ -149,4 +149,36 @@ func TestRedriveByKeyLeavesTheOthersAndIsNotRepeated(t *testing.T) {
 	must(t, f.open().Redrive(t.Context(), "g", into(new([]Message))))
 	expect(t, f.a.stored(retryTopic), showBody, "two", "four", "one", "three", "five", "four again")
 	f.expectDeadLetters()
+}
+
+func TestRedriveLeavesNoBookmarkBeforeALetterThatIsSent(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.a.send(deadTopic, 0, "one", "one")
+	f.a.do(client.Queue{Topic: deadTopic}.SendRequest([]byte("KEYS\x01two\x02"), []byte("two"))) // It has no unique key.
+	must(t, f.open().RedriveKey(t.Context(), "g", "two", into(new([]Message))))
+	f.expectDeadLetters("a one")
+
+	errEnough := errors.New("enough")
+	c := f.open()
+	if err := c.Redrive(t.Context(), "g", func(Message) error { return errEnough }); !errors.Is(err, errEnough) {
+		t.Fatal(err)
+	}
+	bookmark, err := c.brokers[0].committed(t.Context(), redriveGroup, client.Queue{Topic: deadTopic})
+	if err != nil || *bookmark != 2 {
+		t.Errorf("the bookmark is at %d (%v)", *bookmark, err)
+	}
+	expect(t, f.a.stored(retryTopic), showBody, "two", "one")
+}
+
+func TestRedriveByKeyIsNotRepeatedOnABrokerThatKeepsNoMarks(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.a.intercept(refuse(wire.MarkRedriven, wire.UnknownRequest))
+	f.a.send(deadTopic, 0, "one", "one")
+	f.a.send(deadTopic, 0, "two", "two")
+	must(t, f.open().RedriveKey(t.Context(), "g", "two", into(new([]Message))))
+	expect(t, f.warnings, strings.Clone)
+	must(t, f.open().Redrive(t.Context(), "g", into(new([]Message))))
+	expect(t, f.a.stored(retryTopic), showBody, "two", "one")
 }

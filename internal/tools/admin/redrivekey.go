@@ -14,6 +14,7 @@ import (
 
 // A dead letter that is sent back out of turn cannot move the bookmark, so its copy is the record of that: it has the
 // letter's offset id in propertyRedriven. The key index finds the copy, which follows the letter in the log and so outlasts it.
+// uringmq's brokers are also told of the letter, since they count dead letters without reading any message.
 const propertyRedriven = "URINGMQ_REDRIVEN"
 
 // DeadLettersWithKey is DeadLetters for those that have a key, a unique key or an offset id.
@@ -33,9 +34,6 @@ func (c *Cluster) RedriveKey(ctx context.Context, group, key string, use func(Me
 		isNext := l.QueueOffset() == bookmark
 		if err := r.send(ctx, l, isNext); err != nil {
 			return err
-		}
-		if !isNext && len(l.uniqueKey()) == 0 {
-			c.warn(fmt.Sprintf("dead letter %s has no unique key by which to find its copy, so a redrive of all will send it again", l.id()))
 		}
 		if isNext {
 			if err := r.passSent(ctx, l.queue); err != nil {
@@ -67,6 +65,23 @@ func (r *redriver) eachWithKey(ctx context.Context, key string, use func(deadLet
 	})
 }
 
+// mark tells a letter's broker that it has been sent back out of turn. That has happened either way, so a failure is only a warning.
+func (r *redriver) mark(ctx context.Context, l deadLetter) {
+	_, err := l.queue.broker.do(ctx, with(l.queue.queue().Request(wire.MarkRedriven), client.Fields{"queueOffset": fmt.Sprint(l.QueueOffset())}))
+	if err != nil && !client.HasCode(err, wire.UnknownRequest) {
+		r.warn(fmt.Sprintf("dead letter %s has been sent back, but still counts as one: %v", l.id(), err))
+	}
+	if err != nil && len(l.uniqueKey()) == 0 {
+		r.warn(fmt.Sprintf("dead letter %s has no unique key by which to find its copy, so a redrive of all will send it again", l.id()))
+	}
+}
+
+// isRedriven reports whether the broker knows a letter as sent back out of turn.
+func (q Queue) isRedriven(offset int64) bool {
+	_, found := slices.BinarySearch(q.redriven, offset)
+	return found
+}
+
 // passSent moves the bookmark past the letters just beyond it that were sent back out of turn.
 func (r *redriver) passSent(ctx context.Context, q Queue) error {
 	errWaiting := errors.New("this letter is still to be sent back")
@@ -89,6 +104,9 @@ func (r *redriver) passSent(ctx context.Context, q Queue) error {
 
 // isSent reports whether a letter has been sent back out of turn.
 func (r *redriver) isSent(ctx context.Context, l deadLetter) (bool, error) {
+	if l.queue.isRedriven(l.QueueOffset()) {
+		return true, nil
+	}
 	target, err := r.target(ctx, l)
 	// A user who may not see the retry topic can list the letters, and send none.
 	if client.HasCode(err, wire.NoTopic) || client.HasCode(err, wire.NoPermission) || len(l.uniqueKey()) == 0 {
@@ -101,14 +119,8 @@ func (r *redriver) isSent(ctx context.Context, l deadLetter) (bool, error) {
 		topics = append(topics, record.PopRetryTopic(r.group, string(origin)))
 	}
 	for _, topic := range topics {
-		if r.lacks[QueueRef{Topic: topic, Broker: target.name}] || record.CheckTopic(topic) != nil {
-			continue
-		}
-		// The retries from before the letter need not be read.
-		copies, _, err := target.query(ctx, topic, string(l.uniqueKey()), timeOf(l.StoreTime()), math.MaxInt64)
-		if client.HasCode(err, wire.NoTopic) {
-			r.lacks[QueueRef{Topic: topic, Broker: target.name}] = true
-		} else if err != nil {
+		copies, err := r.copiesIn(ctx, target, topic, l)
+		if err != nil {
 			return false, fmt.Errorf("looking for a copy of the dead letter at offset %d: %w", l.QueueOffset(), err)
 		}
 		if slices.ContainsFunc(copies, func(c record.Record) bool { return string(c.Properties().Get(propertyRedriven)) == l.id() }) {
@@ -116,4 +128,22 @@ func (r *redriver) isSent(ctx context.Context, l deadLetter) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// copiesIn first asks whether the topic exists, since a broker logs a search in one that does not.
+func (r *redriver) copiesIn(ctx context.Context, b *broker, topic string, l deadLetter) ([]record.Record, error) {
+	at := QueueRef{Topic: topic, Broker: b.name}
+	if _, isKnown := r.has[at]; !isKnown && record.CheckTopic(topic) == nil {
+		config, err := b.topicConfig(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		r.has[at] = config != nil
+	}
+	if !r.has[at] {
+		return nil, nil
+	}
+	// The retries from before the letter need not be read.
+	copies, _, err := b.query(ctx, topic, string(l.uniqueKey()), timeOf(l.StoreTime()), math.MaxInt64)
+	return copies, err
 }

@@ -23,13 +23,11 @@ type NodeSettings struct {
 // Settings calls use for each node that the name server lists under a broker's name or, if that is empty,
 // under any. A node that fails does not hide the others.
 func (c *Cluster) Settings(ctx context.Context, name string, use func(NodeSettings) error) (failure error) {
-	info, err := decode[struct {
-		Brokers map[string]wire.BrokerData `json:"brokerAddrTable"`
-	}](c.names.Do(ctx, request(wire.GetClusterInfo, nil)))
+	listed, err := listBrokers(ctx, c.names)
 	if err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(info.Brokers))
+	names := slices.Sorted(maps.Keys(listed))
 	if name != "" {
 		if !slices.Contains(names, name) {
 			return errNotListed(name, names)
@@ -37,9 +35,9 @@ func (c *Cluster) Settings(ctx context.Context, name string, use func(NodeSettin
 		names = []string{name}
 	}
 	for _, name := range names {
-		addresses := info.Brokers[name].Addresses
+		addresses := listed[name].Addresses
 		for _, id := range slices.Sorted(maps.Keys(addresses)) {
-			node := &broker{name: name, address: addresses[id], id: c.brokers[0].id}
+			node := &broker{name: name, address: addresses[id], id: c.id}
 			settings, err := decode[wire.Settings](node.do(ctx, request(wire.GetSettings, nil)))
 			if node.conn != nil {
 				node.conn.Close()

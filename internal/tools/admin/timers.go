@@ -35,14 +35,14 @@ func (c *Cluster) Timers(ctx context.Context, s TimerSearch, use func(Message) e
 		if err := r.fill(ctx); client.HasCode(err, wire.UnknownRequest) {
 			c.warn(fmt.Sprintf("broker %q cannot list its timers, so they are left out", b.name))
 			continue
-		} else if err != nil {
+		} else if err != nil && !isLeftOut(err) {
 			return 0, err
 		}
 		readers, pending = append(readers, r), pending+r.pending
 	}
 	for used := 0; s.Count == 0 || used < s.Count; used++ {
 		for _, r := range readers {
-			if err := r.fill(ctx); err != nil {
+			if err := r.fill(ctx); err != nil && !isLeftOut(err) {
 				return pending, err
 			}
 		}

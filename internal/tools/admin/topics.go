@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -19,6 +20,8 @@ type Queue struct {
 	LastWrite time.Time `json:"last_write,omitzero"`
 
 	broker *broker
+	// redriven has the offsets of the dead letters that were sent back out of turn, in order. Apache's brokers keep none.
+	redriven []int64
 }
 
 // A Topic sums up a topic's queues.
@@ -37,12 +40,13 @@ func (c *Cluster) Queues(ctx context.Context, topic string) (queues []Queue, err
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range brokers {
+	err = eachBroker(brokers, func(b *broker) error {
 		share, err := b.queues(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
 		queues = append(queues, share...)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return queues, nil
 }
@@ -63,12 +67,15 @@ func (b *broker) contents(ctx context.Context, topic string) (queues []Queue, ot
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, row := range table {
-		q, stats := row.Queue, row.Value
-		queues = append(queues, Queue{QueueRef{topic, b.name, q.ID}, stats.First, stats.End, stats.End - stats.First, timeOf(stats.LastWrite), b})
+	if others, err = decodeMember[wire.TopicDetails](response, wire.DetailsKey); err != nil {
+		return nil, nil, err
 	}
-	others, err = decodeMember[wire.TopicDetails](response, wire.DetailsKey)
-	return queues, others, err
+	redriven := cmp.Or(others, new(wire.TopicDetails)).Redriven
+	for _, row := range table {
+		id, stats := row.Queue.ID, row.Value
+		queues = append(queues, Queue{QueueRef{topic, b.name, id}, stats.First, stats.End, stats.End - stats.First, timeOf(stats.LastWrite), b, redriven[id]})
+	}
+	return queues, others, nil
 }
 
 // timeOf is the zero time for the 0 or -1 by which brokers say that there is none.
@@ -113,7 +120,7 @@ func (c *Cluster) topic(ctx context.Context, name string) (Topic, error) {
 		}
 		if !slices.Contains(topic.Brokers, q.Broker) {
 			groups, err := q.broker.groupsOf(ctx, name)
-			if err != nil {
+			if err != nil && !isLeftOut(err) {
 				return Topic{}, err
 			}
 			topic.Brokers, topic.Groups = append(topic.Brokers, q.Broker), append(topic.Groups, groups...)

@@ -43,7 +43,7 @@ func (c *Cluster) Undecided(ctx context.Context, s Selection, outcome int, use f
 		})
 		if client.HasCode(err, wire.UnknownRequest) {
 			c.warn(fmt.Sprintf("broker %q cannot list its transactions, so they are left out", b.name))
-		} else if err != nil {
+		} else if err != nil && !isLeftOut(err) {
 			return err
 		}
 	}
