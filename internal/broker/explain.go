@@ -202,18 +202,14 @@ func (e *explainer) findCopy(ctx context.Context, g *explain.Group, key string, 
 	return e.locate(ctx, g, in, g.Copy)
 }
 
-// checkRetriesAreRead notes a retry from before the group went from pulls to POP, or back. Each has its own retry topic.
+// checkRetriesAreRead notes a retry from when the group used POP, which the broker forwards only to members that pull retries.
 func (e *explainer) checkRetriesAreRead(g *explain.Group, retries *topics.Topic) {
-	if e.config.isSlave() || g.Readers == 0 && !g.Guests {
+	if e.config.isSlave() || g.Readers == 0 || !record.IsPopRetryTopic(retries.Name()) {
 		return
 	}
-	switch pops, isForPop := e.pop.Pops(g.Name, e.topic.Topic), record.IsPopRetryTopic(retries.Name()); {
-	case isForPop && !pops:
-		g.Obstacle = fmt.Sprintf("It is in %s, which only POP reads, and the group now pulls.", retries.Name())
-		g.Remedy = "Run a consumer of the group that uses POP until it has come."
-	case !isForPop && pops && !slices.Contains(e.consumers.Names(retries.Name()), g.Name):
-		g.Obstacle = fmt.Sprintf("It is in %s, which only pulls read, and the group now uses POP.", retries.Name())
-		g.Remedy = "Run a consumer of the group that pulls until it has come."
+	if !e.pop.Pops(g.Name, e.topic.Topic) && !e.pullsRetries(g.Name) {
+		g.Obstacle = fmt.Sprintf("It is in %s, and the group's members neither use POP nor pull retries.", retries.Name())
+		g.Remedy = "Run a push consumer of the group, or one that uses POP, until it has come."
 	}
 }
 

@@ -188,14 +188,14 @@ func TestExplainTellsOfRetriesThatNoMemberReads(t *testing.T) {
 		f.send(queue, "a", "KEYS=k UNIQ_KEY=u")
 		f.send(retryQueue, "a", "KEYS=k UNIQ_KEY=u RETRY_TOPIC=t")
 		f.ack(f.receives(popping(9), "a")...)
-		f.explains("k", explain.Blocked, "only pulls read")
+		f.explains("k", explain.Waiting, "") // The broker is about to forward it.
 		must(t, errorOf(f.tryReset(broker.ResetRequest{Group: "g", Topic: retryQueue.Topic, Offset: 1})))
 		f.explains("k", explain.Skipped, "jumped over it")
 
 		f.send(retryQueue, "a", "KEYS=k UNIQ_KEY=u RETRY_TOPIC=t")
 		f.explains("k", explain.Waiting, "has been redriven")
 		f.join("puller", clustering).commit("g", 1)
-		f.explains("k", explain.Blocked, "only POP reads")
+		f.explains("k", explain.Blocked, "neither use POP nor pull retries")
 	})
 }
 

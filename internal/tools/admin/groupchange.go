@@ -197,7 +197,7 @@ func (c *Cluster) changeGroup(ctx context.Context, group string, s GroupSettings
 				if err := c.startGroup(ctx, b, group, topic, s.Start, o); err != nil {
 					return err
 				}
-				if err := c.setMode(ctx, b, group, topic, s.Mode, o); err != nil {
+				if err := setMode(ctx, b, group, topic, s.Mode, o); err != nil {
 					return err
 				}
 			}
@@ -233,7 +233,7 @@ func (c *Cluster) startGroup(ctx context.Context, b *broker, group, topic string
 	return nil
 }
 
-func (c *Cluster) setMode(ctx context.Context, b *broker, group, topic string, mode *Mode, o *Outcome) error {
+func setMode(ctx context.Context, b *broker, group, topic string, mode *Mode, o *Outcome) error {
 	if mode == nil {
 		return nil
 	}
@@ -243,14 +243,5 @@ func (c *Cluster) setMode(ctx context.Context, b *broker, group, topic string, m
 		return err
 	}
 	o.did(Altered, fmt.Sprintf("mode %s in %s", *mode, topic))
-	if *mode == Pop {
-		return nil
-	}
-	lags, err := b.lags(ctx, group, record.PopRetryTopic(group, topic))
-	for _, q := range sumByTopic(lags, 0) {
-		if q.Lag > 0 {
-			c.warn(fmt.Sprintf("on broker %q, %s holds %s that only POP delivers", b.name, q.Topic, Count(q.Lag, "redriven message")))
-		}
-	}
-	return err
+	return nil
 }

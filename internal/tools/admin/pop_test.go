@@ -82,10 +82,8 @@ func TestTheCommandsServeAGroupThatUsesPop(t *testing.T) {
 	f.a.do(f.a.pop("y", "x")[1])
 	hasLag(redriven+" 1 1", "t 0 0")
 
-	f.warnings = nil
 	_, err := c.AlterGroup(t.Context(), "p", GroupSettings{Topics: []string{"t"}, Mode: new(Pull)}, Scope{})
 	must(t, err)
-	expect(t, f.warnings, strings.Clone, `on broker "a", `+redriven+` holds 1 redriven message that only POP delivers`)
 
 	d, err := c.PlanTopicDeletion(t.Context(), "t", Scope{Brokers: []string{"a"}})
 	must(t, err)
