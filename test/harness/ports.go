@@ -11,14 +11,16 @@ import (
 // be given to any other listener or outgoing connection before its server starts.
 func ReservePorts(t testing.TB, count int) (first int) {
 	t.Helper()
+	// A broker also asks for the port two below its own. So no other test's broker may get the next two.
+	const guards = 2
 	for range 100 {
 		// The search goes down from the kernel's choice, so that it cannot pass the highest port.
 		first = reserve(t, 0)
 		reserved := 1
-		for first != 0 && reserved < count && reserve(t, first-1) != 0 {
+		for first != 0 && reserved < count+guards && reserve(t, first-1) != 0 {
 			first, reserved = first-1, reserved+1
 		}
-		if first != 0 && reserved == count {
+		if first != 0 && reserved == count+guards {
 			return first
 		}
 	}

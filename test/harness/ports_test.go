@@ -19,3 +19,9 @@ func TestReservedPortsStayTakenBetweenTheLivesOfAServer(t *testing.T) {
 		}
 	}
 }
+
+func TestNoOtherBrokerHasItsVIPPortAmongTheReserved(t *testing.T) {
+	if port := ReservePorts(t, 1) + 2; reserve(t, port) != 0 {
+		t.Errorf("port %d was free for others", port)
+	}
+}
