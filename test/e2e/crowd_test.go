@@ -90,7 +90,9 @@ func TestTLSBuffersCountTowardTheConnectionLimit(t *testing.T) {
 
 func TestAHandshakeHasATimeout(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, withMutualTLS(harness.NewCertificates(t)), func(f *fixture) { f.config.HandshakeTimeout = 500 * time.Millisecond })
+	f := newFixture(t, store.Options{}, withMutualTLS(harness.NewCertificates(t)))
+	f.config.HandshakeTimeout = 250 * time.Millisecond // only now, since the fixture's own first handshake must succeed
+	f.restart()
 	if _, err := f.socket().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("a silent client got %v", err)
 	}

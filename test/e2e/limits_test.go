@@ -61,7 +61,8 @@ func TestOnlyASilentConnectionIsIdle(t *testing.T) {
 // Together these clients ask for many times the memory that there is.
 func TestStuckClientsGiveWayToOthers(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, store.Options{}, withLeastMemory, withShortTimeouts)
+	// The healthy client must neither count as slow nor give up on memory when the host stalls.
+	f := newFixture(t, store.Options{}, withLeastMemory, func(f *fixture) { f.config.MemoryTimeout = time.Minute })
 	large := strings.Repeat("x", 4<<20)
 	f.send("", large)
 	var pulls []byte

@@ -174,14 +174,16 @@ func TestANewcomerThatFillsARestartedNameServerFirstGivesWay(t *testing.T) {
 	}
 	beforeRestart, stop := context.WithCancel(t.Context())
 	serve(beforeRestart, oldPort, namesrv.New(logger))
-	old := claim(t, t.TempDir(), oldPort.Addr().String()).outcome()
+	const askTimeout = 500 * time.Millisecond
+	old := claimAsking(t, t.TempDir(), askTimeout, oldPort.Addr().String()).outcome()
 	awaitMaster(t, oldPort.Addr().String(), old)
 	stop()
 	serving.Wait()
+	time.Sleep(askTimeout) // Ages that differ by less than a call takes are a tie, which either node may win.
 
 	restarted := namesrv.New(logger)
 	serve(t.Context(), newPort, restarted)
-	newcomer := claim(t, t.TempDir(), newPort.Addr().String())
+	newcomer := claimAsking(t, t.TempDir(), askTimeout, newPort.Addr().String())
 	address := newcomer.outcome()
 	awaitMaster(t, newPort.Addr().String(), address)
 	conn, err := client.Dial(t.Context(), address)

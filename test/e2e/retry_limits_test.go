@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/broker/timers"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
@@ -22,6 +23,7 @@ func newRetryFixture(t *testing.T, options store.Options) *fixture {
 	var err error
 	f.config.DelayLevels, err = timers.ParseLevels("1ms")
 	must(t, err)
+	f.config.StoreTimeout = time.Minute // The largest bodies can take seconds to compress under the race detector.
 	f.restart()
 	return f
 }

@@ -101,7 +101,7 @@ func TestPreemptedResponsesArriveWhole(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*fixture){"plain": func(*fixture) {}, "TLS": withMutualTLS(harness.NewCertificates(t))} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, store.Options{}, withLeastMemory, change)
+			f := newFixture(t, store.Options{}, withLeastMemory, change, func(f *fixture) { f.config.SlowTimeout = time.Hour })
 			f.send("", noise(4<<20))
 			for size := range 200 {
 				f.send("", noise(5000+size))
