@@ -95,6 +95,18 @@ func scrape(t *testing.T, s *deployment) map[string]float64 {
 	return series
 }
 
+func awaitSeries(t *testing.T, s *deployment, pattern string, want float64) {
+	name := regexp.MustCompile(pattern)
+	harness.Eventually(t, fmt.Sprint(pattern, " is ", want), func() bool {
+		for series, value := range scrape(t, s) {
+			if name.MatchString(series) {
+				return value == want
+			}
+		}
+		return false
+	})
+}
+
 var (
 	// apacheOnly are the series of parts that only Apache's broker has, and three histograms that the manual lists as missing.
 	apacheOnly = regexp.MustCompile(`^rocketmq_(pop|timer|delay_message_latency|finish_message_latency|topic_create)_|is_system="true"|processor="`)
@@ -106,7 +118,14 @@ func TestSystemMetricsAreApaches(t *testing.T) {
 	ours, apaches := startUringmq(t, t.TempDir()), startApache(t, nil)
 	ours.goScenario("metrics", generateTraffic).run(t)
 	apaches.goScenario("metrics", generateTraffic).run(t)
-	time.Sleep(3 * time.Second) // Apache's broker counts timers and transactions late
+	// A Go producer's first heartbeat comes after a second, or after 31 if it has no route by then.
+	const goProducers = `^rocketmq_producer_connections\[.*version="v4_`
+	awaitSeries(t, ours, goProducers, 2)
+	awaitSeries(t, apaches, goProducers, 2)
+	// Apache's broker counts timers and transactions late.
+	for name, value := range map[string]float64{"timing_messages": 1, "commit_messages_total": 1, "rollback_messages_total": 1, "half_messages": 0} {
+		awaitSeries(t, apaches, `^rocketmq_`+name+`\[.*topic="go-metrics"`, value)
+	}
 	got := scrape(t, ours)
 	want := scrape(t, apaches)
 	maps.DeleteFunc(want, func(series string, _ float64) bool { return apacheOnly.MatchString(series) })

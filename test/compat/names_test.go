@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
@@ -72,6 +73,7 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 			must(t, err)
 			harness.Eventually(t, "the first has the name", func() bool { return master() == first.Broker })
 			must(t, first.Signal(syscall.SIGSTOP))
+			time.Sleep(time.Second) // ages that differ by less than one broker may take to ask another can be a tie
 			harness.Eventually(t, "the name is free", func() bool {
 				_, err := names.Do(t.Context(), client.Request{Header: wire.Header{Code: wire.UnregisterBroker}, Fields: client.Fields{
 					"clusterName": node.DefaultCluster, "brokerName": node.DefaultBrokerName, "brokerAddr": first.Broker, "brokerId": "0",

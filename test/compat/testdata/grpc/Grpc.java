@@ -64,7 +64,8 @@ public class Grpc {
     }
 
     public void recall() throws Exception {
-        producer.send(message("far").setDeliveryTimestamp(Check.now() + HOUR.toMillis()).build()); // The first send is slow, and must not use up the time.
+        // The first send and the first recall are slow, and must not use up the time.
+        producer.recallMessage(name, producer.send(message("far").setDeliveryTimestamp(Check.now() + HOUR.toMillis()).build()).getRecallHandle());
         long due = Check.now() + 6000;
         var sent = producer.send(message("recalled").setDeliveryTimestamp(due).build());
         Check.equal("the id", producer.recallMessage(name, sent.getRecallHandle()).getMessageId(), sent.getMessageId());

@@ -12,11 +12,13 @@ import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.messaging.Message;
 import org.springframework.messaging.support.MessageBuilder;
 
-/** A Spring Boot application with the starter's default options. Its public methods are scenarios. */
+/** A Spring Boot application with the starter's default options, but for how long a send may take. Its public methods are scenarios. */
 @EnableAutoConfiguration
 public class Spring {
     static final boolean APACHE = Boolean.getBoolean("apache");
     static final String BROKER = System.getProperty("broker");
+    /** The default of 3 s can be too short for a cold JVM on a busy host. */
+    static final String SEND_TIMEOUT = "producer.send-message-timeout=20000";
     private static final Map<Class<?>, List<String>> GOT = new ConcurrentHashMap<>();
     private static RocketMQTemplate template;
 
@@ -136,7 +138,7 @@ public class Spring {
     }
 
     public void delayAndTimer() throws Exception {
-        template.syncSend("spring-delays", message("" + (Check.now() + 2000)), 3000, 2);
+        template.syncSend("spring-delays", message("" + (Check.now() + 2000)), Check.DEADLINE_MILLIS, 2);
         long due = Check.now() + 3000;
         template.syncSendDeliverTimeMills("spring-delays", "" + (APACHE ? due - 1000 : due), due);
         expect(Delayed.class, "on time", "on time");
@@ -215,7 +217,8 @@ public class Spring {
         var runner = new Runner();
         template = start(List.of(Sent.class, Ordered.class, Broadcast.class, Tagged.class, Selected.class, Delayed.class,
                 Committed.class, Failing.class, Dead.class, Replier.class, Decider.class, Reset.class),
-            List.of("producer.group=spring", "pull-consumer.group=spring-receive", "pull-consumer.topic=spring-receive")).getBean(RocketMQTemplate.class);
+            List.of("producer.group=spring", SEND_TIMEOUT, "pull-consumer.group=spring-receive", "pull-consumer.topic=spring-receive"))
+            .getBean(RocketMQTemplate.class);
         for (Object suite : List.of(new Spring(), new SpringOptions())) {
             for (Method method : suite.getClass().getDeclaredMethods()) {
                 if (method.getModifiers() == Modifier.PUBLIC) {

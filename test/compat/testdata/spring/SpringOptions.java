@@ -156,7 +156,7 @@ public class SpringOptions {
     }
 
     private static ConfigurableApplicationContext start(String name, List<Class<?>> listeners, String... options) {
-        var all = new ArrayList<>(List.of("producer.group=p-spring-" + name, "producer.send-message-timeout=20000"));
+        var all = new ArrayList<>(List.of("producer.group=p-spring-" + name, Spring.SEND_TIMEOUT));
         all.addAll(List.of(options));
         return Spring.start(listeners, all);
     }
