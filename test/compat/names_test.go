@@ -83,7 +83,19 @@ func TestSystemANameAtApachesNameServer(t *testing.T) {
 			second, err := serve(t.TempDir())
 			must(t, err)
 			must(t, first.Signal(syscall.SIGCONT))
-			harness.Eventually(t, "the second broker stops", func() bool { return strings.Contains(second.Log(), "cannot be broker-a") })
+			// Both would next register 10 s from now, and the second can undo what the first does at the same moment.
+			// So new topics bring the first one's turn forward.
+			conn, err := client.Dial(t.Context(), first.Broker)
+			must(t, err)
+			defer conn.Close()
+			topics := 0
+			harness.Eventually(t, "the second broker stops", func() bool {
+				if master() != first.Broker {
+					topics++
+					must(t, conn.CreateTopic(t.Context(), fmt.Sprint("t", topics), 1))
+				}
+				return strings.Contains(second.Log(), "cannot be broker-a")
+			})
 			staysWith(first.Broker)
 		})
 	}
