@@ -80,7 +80,8 @@ func (b Backlog) pullOnce(r reader, first, step int, meter *Meter, deadline time
 func (g *Generator) Query(ctx context.Context, target Target, consumers int, duration time.Duration) (Summary, error) {
 	return measure(ctx, target, consumers, duration, func(r reader, id int, meter *Meter) error {
 		random := rand.New(rand.NewPCG(g.Seed, uint64(id)+uint64(duration)))
-		for time.Since(meter.began) < duration {
+		// Like every load, it makes one request even if a busy host starts it late.
+		for first := true; first || time.Since(meter.began) < duration; first = false {
 			p := g.producers[random.IntN(g.Producers)]
 			nth := random.Uint64N(uint64(p.requests) * uint64(g.Batch))
 			if !p.acknowledged.has(nth) {
