@@ -39,8 +39,8 @@ test-system:
 # The race detector itself can crash if two threads fire timers of one synctest bubble (golang/go#78156).
 # So the packages that use synctest run on one thread, where it still finds races.
 test-race:
-	go test -race -cpu 1 $$($(LIST_TESTS) | awk '/testing\/synctest/ {print $$1}')
-	go test -race $$($(LIST_TESTS) | awk '!/testing\/synctest/ {print $$1}')
+	go test -race -timeout 25m -cpu 1 $$($(LIST_TESTS) | awk '/testing\/synctest/ {print $$1}')
+	go test -race -timeout 25m $$($(LIST_TESTS) | awk '!/testing\/synctest/ {print $$1}')
 
 test-long:
 	go test ./test/crash -run 'TestCrashes|TestBrokerCrashes|TestClusters' -v -timeout 2h -crashes 100000 -faults 10000

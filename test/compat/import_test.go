@@ -235,15 +235,18 @@ func checkImported(c rawClient, want []string, dueAt int64, hasTimers bool) {
 	}
 
 	c.do(wire.Heartbeat, `{"clientID":"c","producerDataSet":[{"groupName":"p"}]}`, nil)
-	for open := map[string]int{"kept": record.FlagCommitted, "dropped": record.FlagRolledBack}; len(open) > 0; {
+	outcomes := map[string]int{"kept": record.FlagCommitted, "dropped": record.FlagRolledBack}
+	for open := maps.Clone(outcomes); len(open) > 0; {
 		half, _, err := record.Parse((<-c.Notices).Body)
 		must(c, err)
 		key := string(half.Body())
-		if open[key] == 0 {
+		if outcomes[key] == 0 {
 			c.Fatalf("the settled transaction %s was checked", key)
 		}
-		c.decide(half.LogOffset(), 0, key, open[key])
-		delete(open, key)
+		if open[key] != 0 { // A second check may have been sent before the answer to the first.
+			c.decide(half.LogOffset(), 0, key, open[key])
+			delete(open, key)
+		}
 	}
 	c.await(decided, fmt.Sprint("outcome", record.FlagCommitted, " kept"))
 
