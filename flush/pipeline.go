@@ -170,6 +170,11 @@ func (p *Pipeline) TryReserve(ctx context.Context, size int, class Class, order 
 // Reserved is the end of the last reservation.
 func (p *Pipeline) Reserved() int64 { return p.batcher.reservedEnd() }
 
+// WaitsForPageCache reports whether appends are now acknowledged by writes to the page cache, as under a light Async load.
+func (p *Pipeline) WaitsForPageCache() bool {
+	return p.writer.config.Mode == Async && !p.writer.underHeavyLoad.Load()
+}
+
 // Submitted is the end of the batches that have been handed to the device. Their bytes are final.
 func (p *Pipeline) Submitted() int64 { return p.writer.submitted.Load() }
 

@@ -49,6 +49,9 @@ type writer struct {
 	// startErr is final: a later write would follow a hole that inFlight does not know of.
 	startErr error
 
+	// underHeavyLoad says that meanSize is too large for the page cache.
+	underHeavyLoad atomic.Bool
+
 	inFlight  inFlight
 	submitted wait.Watermark
 
@@ -117,7 +120,11 @@ func (w *writer) kindOf(b *batch, alone bool) segment.WriteKind {
 		return segment.WriteDurable
 	}
 	w.meanSize += (b.Length - w.meanSize) / 8
-	if alone && w.meanSize < min(maxBufferedSize, w.batcher.tail.bufferSize/16) {
+	isHeavy := w.meanSize >= min(maxBufferedSize, w.batcher.tail.bufferSize/16)
+	if isHeavy != w.underHeavyLoad.Load() {
+		w.underHeavyLoad.Store(isHeavy)
+	}
+	if alone && !isHeavy {
 		return segment.WriteBuffered
 	}
 	return segment.WriteDirect

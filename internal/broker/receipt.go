@@ -51,6 +51,9 @@ func (b *Broker) UsesRing() bool {
 	return backend == disk.Uring
 }
 
+// WaitsForPageCache reports whether sends are now acknowledged by writes to the page cache.
+func (b *Broker) WaitsForPageCache() bool { return b.store.WaitsForPageCache() }
+
 // NewLane lets a front end's event loop write the log itself.
 func (b *Broker) NewLane(submit func(op disk.Op, tag int) error) *flush.Lane {
 	return b.store.NewLane(submit)

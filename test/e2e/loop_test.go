@@ -19,6 +19,7 @@ import (
 	"github.com/uringmq/uringmq/flush"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/client"
 	"github.com/uringmq/uringmq/internal/frontend/remoting/wire"
+	"github.com/uringmq/uringmq/internal/storage/disk"
 	"github.com/uringmq/uringmq/internal/storage/store"
 	"github.com/uringmq/uringmq/test/harness"
 	"github.com/uringmq/uringmq/uring"
@@ -357,4 +358,35 @@ func TestAConsumerLeavesItsLoopAndAProducerReturns(t *testing.T) {
 	if got := f.pull(queue.PullRequest(0, 1, "*", 0)).Max; got != int64(sends) {
 		t.Errorf("the queue has %d of %d messages", got, sends)
 	}
+}
+
+func TestAsyncSendersGoToLoopsOnlyIfTheyAreMany(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, store.Options{Flush: flush.Async, IO: disk.Uring}, withLoops(1), withLoops(0))
+	send := func(conn *client.Conn) {
+		_, err := conn.Send(t.Context(), queue, nil, []byte("b"))
+		must(t, err)
+	}
+	for range 100 {
+		send(f.Conn)
+	}
+	if count := f.onLoops(); count != 0 {
+		t.Errorf("%d connections are with loops, and one sends", count)
+	}
+	many := []*client.Conn{f.Conn}
+	for len(many) < 8 {
+		many = append(many, f.dial(f.at.Broker))
+	}
+	harness.Eventually(t, "all are with loops", func() bool {
+		var sending sync.WaitGroup
+		for _, conn := range many {
+			sending.Go(func() { send(conn) })
+		}
+		sending.Wait()
+		return f.onLoops() == len(many)
+	})
+	harness.Eventually(t, "the one that goes on alone has left its loop", func() bool {
+		send(f.Conn)
+		return f.onLoops() < len(many)
+	})
 }

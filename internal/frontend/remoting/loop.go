@@ -114,6 +114,9 @@ func (h *loopHandler) tryAdd(s *session, command *wire.Command) bool {
 	if h.sends.isEmpty() {
 		h.arrived = server.Uptime()
 	}
+	if s.prefersGoroutine(h.arrived) {
+		return false
+	}
 	user, err := s.verifier.Verify(command)
 	return err == nil && h.sends.add(s, user, command)
 }

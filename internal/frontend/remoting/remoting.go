@@ -29,7 +29,7 @@ type Config struct {
 	Address, StoreHost netip.AddrPort
 	Namesrv            string
 	Server             server.Options
-	// Loops is how many event loops serve sends. With 0 there are some if the store uses io_uring.
+	// Loops is how many event loops serve sends. With 0 there are some if the store uses io_uring, for the loads that they speed up.
 	Loops int
 	// Requests is from NewRequests.
 	Requests *stats.Requests
@@ -57,6 +57,7 @@ type frontEnd struct {
 	longPolls atomic.Int64
 	// relayed counts the bytes of the requests that wait for another client's response.
 	relayed atomic.Int64
+	senders senderCount
 }
 
 // Serve serves b on the listeners until ctx ends. It then responds to what it has accepted.

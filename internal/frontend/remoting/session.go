@@ -44,6 +44,8 @@ type session struct {
 	sends *sendList
 	// hasTooManyAcks tells a loop that the connection must wait, and unsuited that it has had a request which a loop would not take.
 	hasTooManyAcks, unsuited bool
+	// countedIn is for senderCount.
+	countedIn int64
 	// arrived is the uptime at which the present requests came, or 0 between them.
 	arrived time.Duration
 	// postponed says that another goroutine will respond to the request in hand.
@@ -165,7 +167,7 @@ func (s *session) submitSends() {
 	if !s.sends.isEmpty() {
 		s.sends.core.Submit(&s.deadline)
 		s.sends.respond(s.arrived, s.deadline.due(), nil)
-		s.unsuited = s.unsuited || s.deadline.hasWaited()
+		s.unsuited = s.unsuited || s.deadline.hasWaited() || s.prefersGoroutine(s.arrived)
 	}
 }
 

@@ -91,6 +91,9 @@ func (s *Store) NewLane(submit func(op disk.Op, tag int) error) *flush.Lane {
 	return s.pipeline.NewLane(submit)
 }
 
+// WaitsForPageCache is that of flush.Pipeline.
+func (s *Store) WaitsForPageCache() bool { return s.pipeline.WaitsForPageCache() }
+
 // Sync returns once all that was submitted before it is durable.
 func (s *Store) Sync(ctx context.Context) error { return s.syncAll(ctx) }
 
