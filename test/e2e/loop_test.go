@@ -374,7 +374,7 @@ func TestAsyncSendersGoToLoopsOnlyIfTheyAreMany(t *testing.T) {
 		t.Errorf("%d connections are with loops, and one sends", count)
 	}
 	many := []*client.Conn{f.Conn}
-	for len(many) < 8 {
+	for len(many) < 16 {
 		many = append(many, f.dial(f.at.Broker))
 	}
 	harness.Eventually(t, "all are with loops", func() bool {

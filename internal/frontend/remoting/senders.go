@@ -10,7 +10,7 @@ import (
 // the write, so a loop gains only if many connections share them. A goroutine calls pwrite itself.
 const (
 	// fewSenders is the most connections that are faster with their goroutines.
-	fewSenders = 4
+	fewSenders = 12
 	// senderPeriod is how long, at least, a connection counts after a send.
 	senderPeriod = 100 * time.Millisecond
 )
