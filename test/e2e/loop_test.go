@@ -363,13 +363,15 @@ func TestAConsumerLeavesItsLoopAndAProducerReturns(t *testing.T) {
 func TestAsyncSendersGoToLoopsOnlyIfTheyAreMany(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, store.Options{Flush: flush.Async, IO: disk.Uring}, withLoops(1), withLoops(0))
-	send := func(conn *client.Conn) {
-		_, err := conn.Send(t.Context(), queue, nil, []byte("b"))
-		must(t, err)
+	send := func(conn *client.Conn) { // often enough to move it, whatever its score was
+		for range 64 {
+			if _, err := conn.Send(t.Context(), queue, nil, []byte("b")); err != nil {
+				t.Error(err)
+				return
+			}
+		}
 	}
-	for range 100 {
-		send(f.Conn)
-	}
+	send(f.Conn)
 	if count := f.onLoops(); count != 0 {
 		t.Errorf("%d connections are with loops, and one sends", count)
 	}
