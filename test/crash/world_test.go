@@ -202,7 +202,7 @@ func (w *world) live() {
 		if !w.process.Dead() && w.device.Counts().Errors == before.Errors && (!faults.Full || !disk.IsFull(err) || len(w.history.start) > 0) {
 			w.fail("the store does not open: %v", err)
 		}
-	} else {
+	} else if !w.process.Dead() { // The kill can meet a background call as the store opens.
 		w.process.KillAfter(0, nil)
 		w.setFaults(simdisk.Faults{Latency: latency})
 		w.checkSurvivors()
